@@ -1,0 +1,28 @@
+project('quietcore', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.63',
+  default_options: ['c_std=gnu11', 'buildtype=release', 'debug=true', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-fno-strict-aliasing',
+  '-DQUIETCORE_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wformat=2', '-Wundef', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes',
+    '-Wno-format-nonliteral', '-Wno-missing-field-initializers'),
+  language: 'c')
+
+libraries = [
+  dependency('json-c', include_type: 'system'),
+  dependency('libtraceevent', include_type: 'system'),
+  cc.find_library('m'),
+]
+
+subdir('src')
+if get_option('tests')
+  subdir('tests')
+endif
+
+executable('quietcore', cli_sources, dependencies: core, install: true)

@@ -1,0 +1,137 @@
+#include "base/buf.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+void buf_free(struct buf *buf)
+{
+	free(buf->data);
+	*buf = (struct buf){ 0 };
+}
+
+static void set_length(struct buf *buf, size_t length)
+{
+	buf->length = length;
+	if (buf->data)
+		buf->data[length] = '\0';
+}
+
+void buf_clear(struct buf *buf)
+{
+	set_length(buf, 0);
+	buf->failed = false;
+}
+
+/* Room for `extra` more bytes and the NUL, or NULL. */
+static char *reserve(struct buf *buf, size_t extra)
+{
+	if (buf->failed)
+		return NULL;
+	if (!buf->data || buf->length + extra >= buf->capacity) {
+		size_t capacity = MAX(buf->capacity * 2, buf->length + extra + 64);
+		char *grown = realloc(buf->data, capacity);
+		if (!grown) {
+			buf->failed = true;
+			return NULL;
+		}
+		buf->data = grown;
+		buf->capacity = capacity;
+	}
+	return buf->data + buf->length;
+}
+
+void buf_add(struct buf *buf, const void *bytes, size_t length)
+{
+	char *end = reserve(buf, length);
+
+	if (end) {
+		memcpy(end, bytes, length);
+		set_length(buf, buf->length + length);
+	}
+}
+
+void buf_puts(struct buf *buf, const char *text)
+{
+	buf_add(buf, text, strlen(text));
+}
+
+void buf_repeat(struct buf *buf, char byte, long count)
+{
+	char *end = count > 0 ? reserve(buf, count) : NULL;
+
+	if (end) {
+		memset(end, byte, count);
+		set_length(buf, buf->length + count);
+	}
+}
+
+void buf_vprintf(struct buf *buf, const char *format, va_list args)
+{
+	va_list again;
+
+	va_copy(again, args);
+	int length = vsnprintf(NULL, 0, format, args);
+	char *end = length >= 0 ? reserve(buf, length) : NULL;
+	if (end)
+		buf->length += vsnprintf(end, (size_t)length + 1, format, again);
+	va_end(again);
+}
+
+void buf_printf(struct buf *buf, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(buf, format, args);
+	va_end(args);
+}
+
+const char *buf_str(const struct buf *buf)
+{
+	return buf->data ? buf->data : "";
+}
+
+char *buf_take(struct buf *buf)
+{
+	buf_add(buf, "", 0);
+
+	char *text = buf->failed ? NULL : MOVE(buf->data);
+	buf_free(buf);
+	return text;
+}
+
+int buf_read_fd(struct buf *buf, int fd, size_t limit)
+{
+	for (;;) {
+		char *end = reserve(buf, 4096);
+		if (!end)
+			return -ENOMEM;
+
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, end, buf->capacity - buf->length - 1));
+		set_length(buf, buf->length + MAX(got, 0));
+		if (got <= 0)
+			return got < 0 ? -errno : 0;
+		if (buf->length > limit)
+			return -EFBIG;
+	}
+}
+
+int buf_write_fd(const struct buf *buf, int fd)
+{
+	if (buf->failed)
+		return -ENOMEM;
+	for (size_t done = 0; done < buf->length;) {
+		ssize_t wrote = write(fd, buf->data + done, buf->length - done);
+
+		if (wrote >= 0)
+			done += wrote;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return -errno;
+	}
+	return 0;
+}

@@ -1,0 +1,125 @@
+#include "base/outfile.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct target {
+	char path[PATH_MAX]; /* with a link followed, so that the link itself stays */
+	char temporary[PATH_MAX + 32];
+	struct stat old; /* st_mode is 0 if there is no file yet */
+	int fd;		 /* of the temporary file; -1 for a device or pipe, written in place */
+};
+
+static void target_close(struct target *target)
+{
+	if (target->fd >= 0 && target->temporary[0])
+		unlink(target->temporary);
+	close_fd(&target->fd);
+}
+
+/* Our standard output or error, if `file` is one of them under another name; else -1. */
+static int standard_stream(const struct stat *file)
+{
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		struct stat stream;
+
+		if (file->st_mode && fstat(fd, &stream) == 0 && stream.st_dev == file->st_dev &&
+		    stream.st_ino == file->st_ino)
+			return fd;
+	}
+	return -1;
+}
+
+static int target_open(struct target *target, const char *path)
+{
+	if (!*path)
+		return -ENOENT;
+	if (stat(path, &target->old) < 0) {
+		if (errno != ENOENT)
+			return -errno;
+		target->old.st_mode = 0;
+	} else if (standard_stream(&target->old) >= 0) {
+		return 0;
+	} else if (S_ISDIR(target->old.st_mode)) {
+		return -EISDIR;
+	} else if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0) {
+		return -errno;
+	} else if (!S_ISREG(target->old.st_mode)) {
+		return 0;
+	}
+	if (!realpath(path, target->path))
+		STR_COPY(target->path, path);
+
+	const char *slash = strrchr(target->path, '/');
+	STR_FORMAT(target->temporary, "%.*s.quietcore-XXXXXX",
+		   slash ? (int)(slash + 1 - target->path) : 0, target->path);
+	target->fd = mkostemp(target->temporary, O_CLOEXEC);
+	return target->fd < 0 ? -errno : 0;
+}
+
+int outfile_check(const char *path, struct error *err)
+{
+	__attribute__((cleanup(target_close))) struct target target = { .fd = -1 };
+	int rc = str_equal(path, "-") ? 0 : target_open(&target, path);
+
+	/* A full disk lets the file be made, and fails its first byte. */
+	if (rc == 0 && target.fd >= 0 && write(target.fd, "\n", 1) < 0)
+		rc = -errno;
+	return rc < 0 ? error_system(err, -rc, "cannot write %s", path) : 0;
+}
+
+static int write_in_place(const char *path, const struct stat *file, const struct buf *content)
+{
+	int stream = standard_stream(file);
+
+	if (stream >= 0)
+		return buf_write_fd(content, stream);
+
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+	return fd < 0 ? -errno : buf_write_fd(content, fd);
+}
+
+static int fill_temporary(const struct target *target, const struct buf *content)
+{
+	mode_t mode = target->old.st_mode & 0777;
+
+	if (!target->old.st_mode) {
+		mode_t mask = umask(0);
+		umask(mask);
+		mode = 0666 & ~mask;
+	} else if (fchown(target->fd, target->old.st_uid, target->old.st_gid) < 0) {
+		mode |= S_IRUSR; /* the new file is ours then, so we must be able to read it */
+	}
+	fchmod(target->fd, mode);
+
+	int rc = buf_write_fd(content, target->fd);
+	if (rc == 0 && fsync(target->fd) < 0 && errno != EINVAL)
+		rc = -errno;
+	return rc;
+}
+
+int outfile_save(const char *path, const struct buf *content, struct error *err)
+{
+	__attribute__((cleanup(target_close))) struct target target = { .fd = -1 };
+	int rc;
+
+	if (str_equal(path, "-")) {
+		rc = buf_write_fd(content, STDOUT_FILENO);
+		return rc < 0 ? error_system(err, -rc, "cannot write to standard output") : 0;
+	}
+	rc = target_open(&target, path);
+	if (rc == 0)
+		rc = target.fd < 0 ? write_in_place(path, &target.old, content)
+				   : fill_temporary(&target, content);
+	if (rc < 0)
+		return error_system(err, -rc, "cannot write %s", path);
+	if (target.fd >= 0 && rename(target.temporary, target.path) < 0)
+		rc = error_system(err, errno, "the output is kept in %s, as it cannot replace %s",
+				  target.temporary, path);
+	target.temporary[0] = '\0';
+	return rc;
+}

@@ -1,0 +1,10 @@
+/* A file that is checked before the work starts, and replaced whole or not at all. "-" is stdout.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+/* Tries everything that saving needs, and leaves nothing behind. */
+int outfile_check(const char *path, struct error *err);
+int outfile_save(const char *path, const struct buf *content, struct error *err);

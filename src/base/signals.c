@@ -1,0 +1,49 @@
+#include "base/signals.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+
+static sigset_t held;
+static bool ending;
+
+void signals_hold(void)
+{
+	struct sigaction hangup;
+
+	sigemptyset(&held);
+	sigaddset(&held, SIGINT);
+	sigaddset(&held, SIGTERM);
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaddset(&held, SIGHUP);
+	sigprocmask(SIG_BLOCK, &held, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	/* If our parent left this ignored, we could not wait for our children. */
+	signal(SIGCHLD, SIG_DFL);
+}
+
+void signals_release(void)
+{
+	signal(SIGPIPE, SIG_DFL);
+	signal(SIGXFSZ, SIG_DFL);
+	sigprocmask(SIG_UNBLOCK, &held, NULL);
+}
+
+static bool output_is_closed(void)
+{
+	struct pollfd out = { .fd = STDOUT_FILENO };
+
+	return poll(&out, 1, 0) > 0 && out.revents & POLLERR;
+}
+
+bool signals_wait(uint64_t ns)
+{
+	struct timespec timeout = timespec_of(ns);
+
+	if (!ending)
+		ending = output_is_closed() || sigtimedwait(&held, NULL, &timeout) > 0;
+	return ending;
+}

@@ -1,0 +1,15 @@
+/* What asks a run to end: SIGINT, SIGTERM, SIGHUP, or the reader of our output going away. */
+#pragma once
+
+#include "base/util.h"
+
+/*
+ * From now on those signals are held until signals_wait takes them, so none can cut a set-up or
+ * a clean-up short. SIGHUP stays ignored under nohup. A write to a closed pipe gives EPIPE.
+ */
+void signals_hold(void);
+/* In a child about to exec: undoes signals_hold. */
+void signals_release(void);
+
+/* Sleeps for up to `ns`. True if the run should end; once true, it stays so without sleeping. */
+bool signals_wait(uint64_t ns);

@@ -1,0 +1,21 @@
+/* Any user can name a thread. These keep such names as plain text wherever they go. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Appends `text` as valid UTF-8: a stray byte becomes the four characters \xNN. */
+void text_add_utf8(struct buf *out, const char *text);
+/* The same, and control and direction characters become \xNN too. For terminals and logs. */
+void text_add_printable(struct buf *out, const char *text);
+/* Appends one word, quoted if need be, that a shell reads back as `word`. */
+void text_add_shell_word(struct buf *out, const char *word);
+
+/* Terminal columns of printable text. It errs on the wide side for rare scripts. */
+int text_width(const char *text, size_t length);
+/* Appends `text` made printable, cut or padded to exactly `width` columns. */
+void text_add_cell(struct buf *out, const char *text, int width);
+/*
+ * Appends `text` made printable, in lines of at most `width` columns. The first line starts with
+ * `lead`, and the others with as many blanks.
+ */
+void text_add_wrapped(struct buf *out, const char *lead, const char *text, int width);

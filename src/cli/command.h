@@ -1,0 +1,47 @@
+/* A command and its flags are described once, as data, which both parses and explains them. */
+#pragma once
+
+#include "base/error.h"
+#include "view/page.h"
+
+enum status {
+	STATUS_DONE = 0,
+	STATUS_ERROR = 1,
+	STATUS_LIMIT = 2,
+};
+
+/* Stores what `text` says at `place`. `text` is NULL for a flag that was given no value. */
+typedef int flag_parser(const char *text, void *place, struct error *err);
+
+struct flag {
+	char letter;	   /* 0 if it has only a name */
+	const char *name;  /* NULL ends a table */
+	const char *value; /* its name in the help; NULL for a switch; in brackets if optional */
+	flag_parser *parse;
+	size_t offset; /* of its place in the command's options */
+	const char *help;
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *operands; /* for the usage line; NULL if it takes none */
+	const char *description;
+	const struct flag *flags[3]; /* tables, ending with NULL */
+	const char *examples;
+	/* argv[0] is the command's name. Returns a status, or a negated errno with `err` set. */
+	int (*run)(const struct command *command, int argc, char **argv, struct error *err);
+};
+
+extern const struct command why_command, report_command;
+
+struct arguments {
+	const char *root; /* from --root, which every command takes; "" without it */
+	const char *operand;
+	bool showed_help; /* nothing more is to be done */
+};
+
+/* Fills `options` through the flags' offsets. */
+int command_parse(const struct command *command, int argc, char **argv, void *options,
+		  struct arguments *out, struct error *err);
+void command_write_help(const struct command *command, struct page *page);

@@ -1,0 +1,52 @@
+#include "view/report.h"
+
+#include "cli/values.h"
+#include "diagnose/result_file.h"
+#include "view/compare.h"
+
+struct report {
+	const char *before;
+};
+
+static const struct flag flags[] = {
+	{ 0, "compare", "BEFORE.json", parse_path, offsetof(struct report, before),
+	  "show what changed from that earlier result to this one" },
+	{ 0 },
+};
+
+static int run(const struct command *command, int argc, char **argv, struct error *err)
+{
+	AUTO_RESULT struct result result = { 0 };
+	AUTO_RESULT struct result before = { 0 };
+	AUTO_PAGE struct page page = page_new();
+	struct report report = { 0 };
+	struct arguments arguments;
+	int rc = command_parse(command, argc, argv, &report, &arguments, err);
+
+	if (rc < 0 || arguments.showed_help)
+		return rc;
+	if (!arguments.operand)
+		return error_set(err, EINVAL, "report needs a result file, as why --json saves it");
+	rc = result_load(arguments.operand, &result, err);
+	if (rc == 0 && report.before)
+		rc = result_load(report.before, &before, err);
+	if (rc < 0)
+		return rc;
+	if (report.before)
+		compare_write(&page, &before, &result);
+	else
+		report_write(&page, &result);
+	return page_show(&page, err);
+}
+
+const struct command report_command = {
+	.name = "report",
+	.summary = "show a saved result, or compare two",
+	.operands = "RESULT.json",
+	.description = "Shows a saved result exactly as its run did. A file named - is standard "
+		       "input.",
+	.flags = { flags },
+	.examples = "  quietcore report run.json\n"
+		    "  quietcore report after.json --compare before.json\n",
+	.run = run,
+};

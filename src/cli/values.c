@@ -1,0 +1,64 @@
+#include "cli/values.h"
+
+#include <sys/stat.h>
+
+#include "measure/measure.h"
+
+int parse_switch(const char *text, void *place, struct error *err)
+{
+	(void)text;
+	(void)err;
+	*(bool *)place = true;
+	return 0;
+}
+
+int parse_path(const char *text, void *place, struct error *err)
+{
+	*(const char **)place = text;
+	return *text ? 0 : error_set(err, EINVAL, "the name is empty");
+}
+
+int parse_root(const char *text, void *place, struct error *err)
+{
+	struct stat folder;
+
+	if (stat(text, &folder) < 0)
+		return error_system(err, errno, "%s", text);
+	if (!S_ISDIR(folder.st_mode))
+		return error_system(err, ENOTDIR, "%s", text);
+	*(const char **)place = str_equal(text, "/") ? "" : text;
+	return 0;
+}
+
+int parse_cpus(const char *text, void *place, struct error *err)
+{
+	return *text ? cpuset_parse(text, place, err)
+		     : error_set(err, EINVAL, "the CPU list is empty");
+}
+
+int parse_time(const char *text, void *place, struct error *err)
+{
+	return duration_parse(text, NS_PER_S, place, err);
+}
+
+int parse_duration(const char *text, void *place, struct error *err)
+{
+	int rc = parse_time(text, place, err);
+
+	if (rc == 0 && *(uint64_t *)place < NS_PER_MS)
+		return error_set(err, ERANGE, "'%s' is too short; the least is 1ms", text);
+	return rc;
+}
+
+int parse_microseconds(const char *text, void *place, struct error *err)
+{
+	return duration_parse(text, NS_PER_US, place, err);
+}
+
+int parse_priority(const char *text, void *place, struct error *err)
+{
+	struct measure_request *request = place;
+
+	request->has_priority = true;
+	return priority_parse(text, &request->priority, err);
+}

@@ -1,0 +1,66 @@
+/* What a rule is given and what it writes. The rules themselves are in the advice_*.c files. */
+#pragma once
+
+#include "base/duration.h"
+#include "diagnose/result.h"
+
+struct advice;
+typedef void advise_fn(struct advice *advice);
+
+/* The part of the noise that one finding is about. */
+struct suspect {
+	advise_fn *advise;
+	int number; /* with `name`, tells the suspects of one rule apart */
+	char name[CAUSE_NAME_SIZE];
+	struct cpuset cpus;
+	uint64_t count, total_ns;
+	uint64_t max_ns;	   /* 0 where the suspect is only a part of a cause */
+	const struct cause *cause; /* the largest that it is drawn from */
+	bool matters;
+};
+
+struct advice {
+	const struct host *host;
+	const struct task_view *tasks;
+	const struct result *result;
+	const struct suspect *suspect;
+	struct cpuset_label where; /* the suspect's CPUs */
+	/* The other CPUs, to which work can go. Empty on a machine that has none. */
+	struct cpuset elsewhere;
+
+	const char *id;
+	struct buf evidence, remedy;
+	struct finding *finding;
+	bool failed;
+};
+
+/* Starts the evidence: "SUBJECT took 1.2 ms of CPU 1 in 40 runs, ...", where `unit` is "run". */
+PRINTF_LIKE(4, 5)
+void advice_state(struct advice *advice, const char *id, const char *unit, const char *subject,
+		  ...);
+/* Add a sentence. */
+PRINTF_LIKE(2, 3) void advice_evidence(struct advice *advice, const char *format, ...);
+PRINTF_LIKE(2, 3) void advice_remedy(struct advice *advice, const char *format, ...);
+
+/* Adds a word to the command. No word may come from a thread's name. */
+PRINTF_LIKE(2, 3) void advice_word(struct advice *advice, const char *format, ...);
+/* Adds the blank-separated words. */
+void advice_words(struct advice *advice, const char *words);
+void advice_word_cpus(struct advice *advice, const struct cpuset *cpus);
+/* The command that writes a CPU list, or a mask, to a file. */
+void advice_write_cpus(struct advice *advice, const struct cpuset *cpus, bool as_mask,
+		       const char *path);
+/* Advises a sysctl, with the sentence `why`, unless it is missing or already has that value. */
+bool advice_sysctl(struct advice *advice, const char *name, int64_t value, const char *why);
+
+/* The CPUs that a boot option lists, after any flags. */
+struct cpuset advice_boot_cpus(const struct advice *advice, const char *option);
+/* Advises booting with the suspect's CPUs added to `option`, with `flag` (or NULL) among its own.
+ */
+void advice_boot(struct advice *advice, const char *option, const char *flag, const char *why);
+/* Advises keeping the scheduler's other work off the suspect's CPUs, unless that is done. */
+bool advice_isolate(struct advice *advice);
+
+advise_fn advise_thread, advise_kworker, advise_self, advise_throttle;
+advise_fn advise_device, advise_tick, advise_timer, advise_tlb, advise_ipi, advise_nmi;
+advise_fn advise_rcu, advise_softirq, advise_unexplained;

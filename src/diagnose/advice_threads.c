@@ -1,0 +1,229 @@
+/* Remedies for threads that run on a measured CPU. */
+
+#include <string.h>
+
+#include "base/kfile.h"
+#include "diagnose/advice.h"
+#include "host/cgroup.h"
+
+#define WORKQUEUE_MASK "/sys/devices/virtual/workqueue/cpumask"
+
+static void state_thread(struct advice *advice, const char *id)
+{
+	const struct cause *cause = advice->suspect->cause;
+	const struct task_ids *ids = &cause->id.task;
+	const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
+	char who[64] = "";
+
+	if (cause->threads)
+		STR_FORMAT(who, " (%ju short-lived threads)", (uintmax_t)cause->threads);
+	else if (ids->pid && ids->pid != ids->tid)
+		STR_FORMAT(who, " (tid %d of process %d)", ids->tid, ids->pid);
+	else if (ids->tid)
+		STR_FORMAT(who, " (%s %d)", ids->pid ? "pid" : "tid", ids->tid);
+	else
+		STR_FORMAT(who, " (tid %d on the host)", ids->host_tid);
+	advice_state(advice, id, "run", "Thread \"%s\"%s", cause->id.name, who);
+	if (waker)
+		advice_evidence(advice, "It was woken by %s (%ju of %ju).", waker->name,
+				(uintmax_t)waker->count, (uintmax_t)cause->count);
+}
+
+/* The names that the kernel gives to its per-CPU threads end in the CPU's number. */
+static bool is_named_per_cpu(const char *name)
+{
+	static const char *const prefixes[] = { "ksoftirqd/", "ktimers/",     "migration/",
+						"irq_work/",  "idle_inject/", "cpuhp/" };
+
+	FOR_EACH(prefix, prefixes, ARRAY_SIZE(prefixes))
+		if (str_after(name, *prefix))
+			return true;
+	return false;
+}
+
+static void advise_bound(struct advice *advice)
+{
+	const char *name = advice->suspect->cause->id.name;
+
+	state_thread(advice, "kernel-thread");
+	advice_remedy(advice, "The kernel ties this thread to its CPU, so it cannot be moved.");
+	if (str_after(name, "migration/")) {
+		advice_remedy(advice, "It runs when a running thread is pulled off the CPU.");
+		advice_isolate(advice);
+	} else if (str_after(name, "ksoftirqd/") || str_after(name, "ktimers/")) {
+		advice_remedy(advice, "It runs the softirqs and timers that this report lists, and "
+				      "goes quiet with them.");
+	}
+}
+
+static void advise_unseen(struct advice *advice)
+{
+	const struct cause *cause = advice->suspect->cause;
+	AUTO_BUF struct buf list = { 0 };
+	bool has_ended = cause->id.task.tid || cause->has_ended;
+
+	cpuset_format(&advice->elsewhere, &list);
+	advice_remedy(advice, has_ended ? "It has ended."
+					: "It is outside this PID namespace, and cannot be moved "
+					  "from here.");
+	if (list.length && has_ended) {
+		advice_remedy(advice, "Next time, start it with taskset -c %s.", list.data);
+		advice_isolate(advice);
+	} else if (list.length) {
+		advice_remedy(advice, "On the host, run taskset -pc %s %d.", list.data,
+			      cause->id.task.host_tid);
+	}
+}
+
+static void advise_move(struct advice *advice, pid_t id, const struct task *task)
+{
+	AUTO_BUF struct buf folder = { 0 };
+	struct cpuset target = cpuset_common(&task->affinity, &advice->elsewhere), allowed;
+	bool was_pinned = cpuset_is_empty(&target);
+
+	if (!cpuset_overlaps(&task->affinity, &advice->suspect->cpus)) {
+		advice_remedy(advice, "It has since been moved to %s; measure again.",
+			      cpuset_label(&task->affinity).text);
+		return;
+	}
+	if (cpuset_is_empty(&advice->elsewhere)) {
+		advice_remedy(advice,
+			      "There is no other CPU for it; stop it if you can do without.");
+		return;
+	}
+	if (was_pinned)
+		target = advice->elsewhere;
+	if (cgroup_cpus_of(advice->host->root, id, &allowed, &folder))
+		target = cpuset_common(&target, &allowed);
+	if (cpuset_is_empty(&target)) {
+		advice_remedy(advice,
+			      "Its cpuset, %s, allows it only %s. Give that group other CPUs, "
+			      "through whatever manages it.",
+			      buf_str(&folder), cpuset_label(&allowed).text);
+		return;
+	}
+	advice_remedy(advice, "%s it to %s.",
+		      was_pinned ? "It is pinned there; unless that is meant, move" : "Move",
+		      cpuset_label(&target).text);
+	advice_words(advice, "taskset -pc");
+	advice_word_cpus(advice, &target);
+	advice_word(advice, "%d", advice->suspect->cause->id.task.tid);
+}
+
+void advise_thread(struct advice *advice)
+{
+	const struct cause *cause = advice->suspect->cause;
+	pid_t id = task_view_id(advice->tasks, &cause->id.task);
+	struct task task;
+	/* The name is compared so that a number that has been reused is never advised. */
+	bool seen = !cause->has_ended && task_read(advice->tasks, id, &task) &&
+		    (task.is_kernel || str_equal(task.name, cause->id.name));
+
+	if (seen ? task.is_bound : !cause->id.task.tid && is_named_per_cpu(cause->id.name)) {
+		advise_bound(advice);
+		return;
+	}
+	state_thread(advice, "thread-on-core");
+	if (seen && cause->id.task.tid)
+		advise_move(advice, id, &task);
+	else if (!id && cause->id.task.tid && !cause->has_ended)
+		advice_remedy(advice,
+			      "This /proc is not of our PID namespace, so the thread cannot "
+			      "be looked up. Move it with taskset -p.");
+	else
+		advise_unseen(advice);
+}
+
+static void advise_unbound_work(struct advice *advice)
+{
+	struct cpuset mask;
+
+	if (kfile_mask(advice->host->root, &mask, WORKQUEUE_MASK) == 0 &&
+	    !cpuset_overlaps(&mask, &advice->suspect->cpus)) {
+		advice_remedy(advice,
+			      "The mask for unbound workqueues already leaves %s out; look "
+			      "for one with a cpumask of its own in /sys/bus/workqueue.",
+			      advice->where.text);
+		return;
+	}
+
+	struct cpuset target = cpuset_common(&mask, &advice->elsewhere);
+	if (cpuset_is_empty(&target))
+		target = advice->elsewhere;
+	if (cpuset_is_empty(&target)) {
+		advice_remedy(advice, "There is no other CPU for this work.");
+		return;
+	}
+	advice_remedy(advice, "Keep unbound workqueues on %s.", cpuset_label(&target).text);
+	advice_write_cpus(advice, &target, true, WORKQUEUE_MASK);
+}
+
+void advise_kworker(struct advice *advice)
+{
+	static const struct {
+		const char *prefix, *words;
+	} known_work[] = {
+		{ "vmstat_", "It runs while the CPU's memory counters keep changing." },
+		{ "lru_add_drain", "Another CPU asked for it, to migrate, lock or drop pages." },
+		{ "blk_mq_", "Submit disk I/O from other CPUs." },
+		{ "dbs_work_handler", "Use the performance governor, which does not sample load." },
+		{ "psi_avgs_work", "It goes away when you boot with psi=0." },
+	};
+	const struct suspect *suspect = advice->suspect;
+	const struct cause_detail *work = cause_top_detail(suspect->cause, RELATION_FUNCTION);
+	bool is_unbound = suspect->number;
+
+	advice_state(advice, "kworker", "run", "%s kworkers", is_unbound ? "Unbound" : "Per-CPU");
+	if (work)
+		advice_evidence(advice, "The busiest, %s, mostly ran %s.", suspect->cause->id.name,
+				work->name);
+	if (is_unbound) {
+		advise_unbound_work(advice);
+		return;
+	}
+	advice_remedy(advice, "These cannot be moved; only their work can be stopped.");
+	if (work && str_after(work->name, "vmstat_") &&
+	    advice_sysctl(advice, "vm.stat_interval", 120, "Sum the memory counters less often."))
+		return;
+	FOR_EACH(known, known_work, work ? ARRAY_SIZE(known_work) : 0)
+		if (str_after(work->name, known->prefix)) {
+			advice_remedy(advice, "%s", known->words);
+			return;
+		}
+	advice_remedy(advice, "It is mostly queued by threads and interrupts on the same CPU, so "
+			      "move those first. This shows who queues it:");
+	advice_words(advice, "perf record -ag -e workqueue:workqueue_queue_work --filter");
+	advice_word(advice, "cpu == %d", cpuset_next(&suspect->cpus, 0));
+	advice_words(advice, "sleep 10");
+}
+
+void advise_self(struct advice *advice)
+{
+	advice_state(advice, "own-footprint", "run", "quietcore itself");
+	advice_remedy(advice, "This goes away with quietcore. To keep it out of the result, leave "
+			      "one CPU out of -c, for the thread that reads the events.");
+}
+
+void advise_throttle(struct advice *advice)
+{
+	uint64_t quota_ns = advice->result->noise.throttled_ns;
+	const char *priority = advice->result->noise.priority;
+	bool is_realtime = *priority == 'f' || *priority == 'r';
+
+	advice->id = "throttled";
+	if (advice->suspect->total_ns)
+		advice_state(advice, advice->id, "stop", "Idling while the probe was ready to run");
+	if (quota_ns) {
+		advice_evidence(advice,
+				"A cgroup's CPU quota held the probe back for %s (cpu.stat).",
+				duration_label(quota_ns).text);
+		advice_remedy(advice, "Lift the CPU limit of this container or service, or give it "
+				      "whole CPUs through a cpuset instead.");
+	} else if (!is_realtime ||
+		   !advice_sysctl(advice, "kernel.sched_rt_runtime_us", -1,
+				  "This is the limit on real-time threads. Without it, one that "
+				  "never sleeps starves all else on its CPU.")) {
+		advice_remedy(advice, "Look for a CPU quota on a cgroup above this one, or a "
+				      "deadline runtime (-P d:) shorter than the loop's.");
+	}
+}

@@ -1,0 +1,10 @@
+/* Turns measured causes into findings, each with a remedy that fits this host. It changes nothing.
+ */
+#pragma once
+
+#include "diagnose/result.h"
+
+#define FINDING_LIMIT 32
+
+/* Call it while the threads are likely to be still there, and after functions are named. */
+int findings_draw(struct result *result, const struct host *host, const struct task_view *tasks);

@@ -1,0 +1,70 @@
+#include "diagnose/result.h"
+
+const char *const verdict_names[] = { "", "pass", "fail", "inconclusive", NULL };
+
+static void lines_free(struct line *lines, size_t count)
+{
+	FOR_EACH(line, lines, count)
+		free(line->text);
+	free(lines);
+}
+
+int lines_add(struct line **lines, size_t *count, const char *format, ...)
+{
+	struct buf text = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&text, format, args);
+	va_end(args);
+
+	AUTO_FREE char *taken = buf_take(&text);
+	struct line *line = taken ? ARRAY_PUSH(*lines, *count) : NULL;
+	if (!line)
+		return -ENOMEM;
+	line->text = MOVE(taken);
+	return 0;
+}
+
+void finding_free(struct finding *finding)
+{
+	free(finding->cpus);
+	free(finding->evidence);
+	free(finding->remedy);
+	lines_free(finding->command, finding->command_count);
+}
+
+void result_free(struct result *result)
+{
+	noise_result_free(&result->noise);
+	FOR_EACH(finding, result->findings, result->finding_count)
+		finding_free(finding);
+	free(result->findings);
+	lines_free(result->notes, result->note_count);
+	*result = (struct result){ 0 };
+}
+
+void result_judge(struct result *result, uint64_t max_gap_ns)
+{
+	char *reason = result->verdict_reason;
+	size_t size = sizeof(result->verdict_reason);
+
+	result->max_gap_ns = max_gap_ns;
+	str_copy(reason, size, result->noise.was_interrupted ? "the run was interrupted" : "");
+	FOR_EACH(cpu, result->noise.cpus, result->noise.cpu_count) {
+		if (noise_cpu_measured(cpu) && cpu->max_ns > max_gap_ns) {
+			result->verdict = VERDICT_FAIL;
+			*reason = '\0';
+			return;
+		}
+		if (*reason)
+			continue;
+		if (!noise_cpu_measured(cpu))
+			str_format(reason, size, "CPU %d was not measured", cpu->cpu);
+		else if (cpu->lost_gaps)
+			str_format(reason, size, "gaps were lost on CPU %d", cpu->cpu);
+		else if (cpu->caveat[0])
+			str_format(reason, size, "CPU %d was not measured throughout", cpu->cpu);
+	}
+	result->verdict = *reason ? VERDICT_INCONCLUSIVE : VERDICT_PASS;
+}

@@ -1,0 +1,51 @@
+/* One run, whole: the machine, the measurement, and what follows from it. */
+#pragma once
+
+#include "host/host.h"
+#include "noise/result.h"
+
+/* An owned string in a growing array. */
+struct line {
+	char *text;
+};
+
+struct finding {
+	char id[32];
+	char *cpus; /* a CPU list */
+	char *evidence, *remedy;
+	struct line *command; /* its words; none where no command can do it */
+	size_t command_count;
+	uint64_t total_ns; /* the noise that it accounts for */
+};
+
+enum verdict {
+	VERDICT_NONE, /* no limit was given */
+	VERDICT_PASS,
+	VERDICT_FAIL,
+	VERDICT_INCONCLUSIVE,
+};
+extern const char *const verdict_names[]; /* ends with NULL */
+
+struct result {
+	struct host_identity host;
+	char version[32]; /* of quietcore */
+	int utc_offset_s; /* of the machine's local time at the start */
+	struct noise_result noise;
+	enum verdict verdict;
+	uint64_t max_gap_ns;
+	char verdict_reason[400]; /* why it is inconclusive */
+	struct finding *findings; /* most noise first */
+	size_t finding_count;
+	struct line *notes; /* what the reader should know about this run */
+	size_t note_count;
+};
+
+#define AUTO_RESULT __attribute__((cleanup(result_free)))
+void result_free(struct result *result);
+void finding_free(struct finding *finding);
+
+PRINTF_LIKE(3, 4) int lines_add(struct line **lines, size_t *count, const char *format, ...);
+#define result_add_note(result, ...) lines_add(&(result)->notes, &(result)->note_count, __VA_ARGS__)
+
+/* Judges the run against a longest allowed gap. Only a run that saw everything can pass. */
+void result_judge(struct result *result, uint64_t max_gap_ns);

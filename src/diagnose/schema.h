@@ -1,0 +1,54 @@
+/* A struct described as a table of JSON keys, so that one description both writes and reads it. */
+#pragma once
+
+#include <json.h>
+
+#include "base/error.h"
+
+enum field_type {
+	FIELD_END,
+	FIELD_U64,
+	FIELD_INT,
+	FIELD_DOUBLE,
+	FIELD_BOOL,
+	FIELD_CHARS,  /* a char array; longer text is cut */
+	FIELD_STRING, /* an owned char pointer */
+	FIELD_ENUM,   /* written as one of `names` */
+	FIELD_GROUP,  /* `fields`, of the same struct, as an object of their own */
+	FIELD_INLINE, /* `fields`, of a member struct, in this same object */
+	FIELD_LIST,   /* an owned array, of objects with `fields` */
+	FIELD_ROWS,   /* the same, each as a bare array of its values */
+	FIELD_VALUES, /* the same, each as its only value */
+	FIELD_MAP,    /* the same, as one object: the first field is a key, the second its value */
+};
+
+struct field {
+	const char *key;
+	enum field_type type;
+	size_t offset, size; /* for an array: of its pointer, and of one element */
+	size_t count_offset;
+	const struct field *fields; /* ends with FIELD_END */
+	const char *const *names;   /* ends with NULL */
+	bool optional;		    /* left out when 0 or empty, and may be missing */
+	/* Asked at writing, and at reading once the fields before it are read. NULL is always. */
+	bool (*applies)(const void *record, const struct field *field);
+};
+
+#define FIELD(owner, member, name, kind, ...)                                     \
+	{                                                                         \
+		.key = (name), .type = (kind), .offset = offsetof(owner, member), \
+		.size = sizeof(__typeof__(((owner *)0)->member)), __VA_ARGS__     \
+	}
+#define FIELD_ARRAY(owner, member, count, name, kind, element_fields, ...)                     \
+	{                                                                                      \
+		.key = (name), .type = (kind), .offset = offsetof(owner, member),              \
+		.size = sizeof(*((owner *)0)->member), .count_offset = offsetof(owner, count), \
+		.fields = (element_fields), __VA_ARGS__                                        \
+	}
+
+DEFINE_AUTO(json_object *, json_object_put)
+
+/* Adds the record's keys to `object`. Text that is not UTF-8 has its stray bytes escaped. */
+int schema_write(const struct field *fields, const void *record, json_object *object);
+/* Fills a zeroed record, which owns what it got even after a failure. Unknown keys are passed. */
+int schema_read(const struct field *fields, json_object *object, void *record, struct error *err);

@@ -1,0 +1,176 @@
+#include "host/cgroup.h"
+
+#include <string.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+
+#define MOUNT "/sys/fs/cgroup"
+
+const char *cgroup_v2_mount(const char *root)
+{
+	static const char *const mounts[] = { MOUNT, MOUNT "/unified" };
+
+	FOR_EACH(mount, mounts, ARRAY_SIZE(mounts))
+		if (kfile_exists(root, "%s/cgroup.controllers", *mount))
+			return *mount;
+	return NULL;
+}
+
+static bool list_has(const char *list, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = list; (at = strstr(at, name)); at++)
+		if ((at == list || at[-1] == ',') && (!at[length] || at[length] == ','))
+			return true;
+	return false;
+}
+
+int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *folder)
+{
+	AUTO_BUF struct buf text = { 0 };
+	const char *v2 = cgroup_v2_mount(root);
+	int rc = pid ? kfile_read(root, &text, "/proc/%d/cgroup", pid)
+		     : kfile_read(root, &text, "/proc/self/cgroup");
+
+	if (rc < 0)
+		return rc;
+	buf_clear(folder);
+	/* Lines are ID:CONTROLLERS:PATH. A v1 line for the controller wins over the v2 line. */
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+		strsep(&line, ":");
+
+		const char *controllers = strsep(&line, ":");
+		if (!controllers || !line)
+			continue;
+
+		const char *path = str_equal(line, "/") ? "" : line;
+		if (controller && list_has(controllers, controller)) {
+			buf_clear(folder);
+			buf_printf(folder, MOUNT "/%s%s", controller, path);
+			break;
+		}
+		if (!*controllers && v2)
+			buf_printf(folder, "%s%s", v2, path);
+	}
+	return folder->failed ? -ENOMEM : folder->length ? 0 : -ENOENT;
+}
+
+int cgroup_join(const char *root, const char *folder, pid_t pid)
+{
+	char number[16];
+
+	STR_FORMAT(number, "%d", pid);
+	return kfile_write(root, number, "%s/cgroup.procs", folder);
+}
+
+struct partition_search {
+	struct cpuset all, isolated;
+	int cpu;
+	struct buf *owner; /* of `cpu`; may be NULL */
+};
+
+/* Partitions lie near the top; the depth keeps a host with thousands of groups quick to read. */
+static void search_partitions(const char *root, struct partition_search *search)
+{
+	static const char *const depths[] = { "*", "*/*", "*/*/*" };
+	const char *mount = cgroup_v2_mount(root);
+	AUTO_BUF struct buf type = { 0 };
+
+	FOR_EACH(depth, depths, mount ? ARRAY_SIZE(depths) : 0) {
+		AUTO_KFILE_LIST struct kfile_list files =
+			kfile_glob(root, "%s/%s/cpuset.cpus.partition", mount, *depth);
+
+		FOR_EACH(path, files.paths, files.count) {
+			int length = (int)(strrchr(*path, '/') - *path);
+			struct cpuset cpus;
+
+			kfile_read(root, &type, "%s", *path);
+
+			bool isolated = str_equal(buf_str(&type), "isolated");
+			if (!isolated && !str_equal(buf_str(&type), "root"))
+				continue;
+			kfile_cpus(root, &cpus, "%.*s/cpuset.cpus.effective", length, *path);
+			search->all = cpuset_union(&search->all, &cpus);
+			if (isolated)
+				search->isolated = cpuset_union(&search->isolated, &cpus);
+			if (search->owner && cpuset_has(&cpus, search->cpu)) {
+				buf_clear(search->owner);
+				buf_add(search->owner, *path, length);
+			}
+		}
+	}
+}
+
+struct cpuset cgroup_partition_cpus(const char *root)
+{
+	struct partition_search search = { 0 };
+
+	search_partitions(root, &search);
+	return search.all;
+}
+
+struct cpuset cgroup_isolated_cpus(const char *root)
+{
+	struct partition_search search = { 0 };
+
+	/* Linux 6.7 and later keep the sum. */
+	if (kfile_cpus(root, &search.isolated, MOUNT "/cpuset.cpus.isolated") < 0)
+		search_partitions(root, &search);
+	return search.isolated;
+}
+
+bool cgroup_partition_of(const char *root, int cpu, struct buf *folder)
+{
+	buf_clear(folder);
+	search_partitions(root, &(struct partition_search){ .cpu = cpu, .owner = folder });
+	return folder->length > 0;
+}
+
+static bool go_up(struct buf *folder)
+{
+	char *slash = strrchr(folder->data, '/');
+
+	if (folder->length <= strlen(MOUNT) || !slash)
+		return false;
+	*slash = '\0';
+	folder->length = slash - folder->data;
+	return true;
+}
+
+bool cgroup_cpus_of(const char *root, pid_t tid, struct cpuset *out, struct buf *folder)
+{
+	if (cgroup_of(root, tid, "cpuset", folder) < 0)
+		return false;
+	do {
+		if (kfile_cpus(root, out, "%s/cpuset.cpus.effective", folder->data) == 0 ||
+		    kfile_cpus(root, out, "%s/cpuset.effective_cpus", folder->data) == 0)
+			return true;
+	} while (go_up(folder));
+	return false;
+}
+
+int cgroup_throttled_ns(const char *root, pid_t pid, uint64_t *out)
+{
+	AUTO_BUF struct buf folder = { 0 };
+	AUTO_BUF struct buf stat = { 0 };
+	int rc = cgroup_of(root, pid, "cpu", &folder);
+
+	if (rc < 0)
+		return rc;
+	rc = -ENODATA;
+	*out = 0;
+	do {
+		kfile_read(root, &stat, "%s/cpu.stat", folder.data);
+
+		const char *v2_us = kfile_find_key(buf_str(&stat), "throttled_usec");
+		const char *text = v2_us ? v2_us : kfile_find_key(buf_str(&stat), "throttled_time");
+		uint64_t value;
+		if (text && scan_u64(&text, &value)) {
+			*out += v2_us ? value * NS_PER_US : value;
+			rc = 0;
+		}
+	} while (go_up(&folder));
+	return rc;
+}

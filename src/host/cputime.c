@@ -1,0 +1,69 @@
+#include "host/cputime.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+
+enum {
+	USER,
+	NICE,
+	SYSTEM,
+	IDLE,
+	IOWAIT,
+	IRQ,
+	SOFTIRQ,
+	STEAL,
+	COLUMNS
+};
+
+int cputimes_read(const char *root, struct cputimes *out)
+{
+	AUTO_BUF struct buf text = { 0 };
+	uint64_t step_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+	int rc = kfile_read(root, &text, "/proc/stat");
+
+	cputimes_free(out);
+	for (char *rest = text.data, *line; rc == 0 && (line = strsep(&rest, "\n"));) {
+		const char *at = str_after(line, "cpu");
+		uint64_t cpu, steps[COLUMNS] = { 0 };
+
+		if (!at || !scan_u64(&at, &cpu))
+			continue;
+		for (int i = 0; i < COLUMNS; i++) {
+			at += strspn(at, " ");
+			scan_u64(&at, &steps[i]);
+		}
+
+		struct cputime *time = ARRAY_PUSH(out->cpus, out->count);
+		if (!time)
+			return -ENOMEM;
+		*time = (struct cputime){
+			.cpu = (int)cpu,
+			.busy_ns = step_ns * (steps[USER] + steps[NICE] + steps[SYSTEM] +
+					      steps[IRQ] + steps[SOFTIRQ]),
+			.idle_ns = step_ns * (steps[IDLE] + steps[IOWAIT]),
+			.steal_ns = step_ns * steps[STEAL],
+		};
+	}
+	return rc;
+}
+
+void cputimes_free(struct cputimes *times)
+{
+	free(times->cpus);
+	*times = (struct cputimes){ 0 };
+}
+
+static int compare_cpu(const void *key, const void *element)
+{
+	return COMPARE(*(const int *)key, ((const struct cputime *)element)->cpu);
+}
+
+const struct cputime *cputimes_find(const struct cputimes *times, int cpu)
+{
+	if (!times->count)
+		return NULL;
+	return bsearch(&cpu, times->cpus, times->count, sizeof(*times->cpus), compare_cpu);
+}

@@ -1,0 +1,20 @@
+/* How each CPU has spent its time since boot, from /proc/stat. It moves in steps of 10 ms. */
+#pragma once
+
+#include "base/util.h"
+
+struct cputime {
+	int cpu;
+	uint64_t busy_ns, idle_ns, steal_ns;
+};
+
+struct cputimes {
+	struct cputime *cpus; /* by ascending CPU */
+	size_t count;
+};
+
+#define AUTO_CPUTIMES __attribute__((cleanup(cputimes_free)))
+int cputimes_read(const char *root, struct cputimes *out);
+void cputimes_free(struct cputimes *times);
+/* NULL if the CPU was offline. */
+const struct cputime *cputimes_find(const struct cputimes *times, int cpu);

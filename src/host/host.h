@@ -1,0 +1,32 @@
+/* What this machine is, and how its CPUs are set aside. */
+#pragma once
+
+#include "base/cpuset.h"
+
+struct host_identity {
+	char name[72];
+	char kernel[72];
+	char cpu_model[128];
+	char cmdline[4096];
+};
+
+struct host {
+	const char *root; /* /sys and /proc are read under it; "" for this machine's own */
+	struct host_identity identity;
+	struct cpuset present, online;
+	struct cpuset isolated; /* from load balancing, by isolcpus= or a cpuset partition */
+	struct cpuset nohz_full;
+	struct cpuset quiet; /* the online CPUs among those two */
+	bool has_nohz_full;  /* the kernel is built with it */
+	bool is_virtual;
+	bool has_steady_tsc; /* x86: it ticks at one rate in every power state */
+};
+
+int host_read(const char *root, struct host *out, struct error *err);
+
+/* Fails with the reason if any of `cpus` is not online. */
+int host_check_online(const struct host *host, const struct cpuset *cpus, struct error *err);
+/* The hardware threads of `cpu`'s core, itself included. */
+struct cpuset host_core_of(const struct host *host, int cpu);
+/* The last value of `name=` on the kernel's command line; "" for a bare `name`. */
+bool host_boot_option(const struct host *host, const char *name, struct buf *value);

@@ -1,0 +1,18 @@
+/* Names for the addresses of kernel functions. */
+#pragma once
+
+#include "base/util.h"
+
+struct symbol {
+	uint64_t address;
+	char name[48]; /* "" if it was not found */
+};
+
+/*
+ * Sorts `symbols` by address and names those that start a function, in one pass over
+ * /proc/kallsyms that keeps nothing else. Returns how many were named; the kernel hides
+ * addresses from users without CAP_SYSLOG, and from all under kernel.kptr_restrict=2.
+ */
+size_t kallsyms_resolve(const char *root, struct symbol *symbols, size_t count);
+/* In an array that kallsyms_resolve has sorted. NULL if the address is not there. */
+struct symbol *kallsyms_find(struct symbol *symbols, size_t count, uint64_t address);

@@ -1,0 +1,22 @@
+/* A scheduling policy with its parameters, written as rtla writes it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+
+/* `{ 0 }` is SCHED_OTHER at nice 0. */
+struct priority {
+	int policy;			/* SCHED_OTHER, SCHED_FIFO, SCHED_RR or SCHED_DEADLINE */
+	int level;			/* the nice value, or the real-time priority */
+	uint64_t runtime_ns, period_ns; /* SCHED_DEADLINE */
+};
+
+/* Reads o:NICE, f:PRIORITY, r:PRIORITY or d:RUNTIME:PERIOD, whose bare numbers are ns. */
+int priority_parse(const char *text, struct priority *out, struct error *err);
+void priority_format(const struct priority *priority, struct buf *out);
+bool priority_is_realtime(const struct priority *priority);
+
+/* A refusal is explained. */
+int priority_apply(const struct priority *priority, pid_t tid, struct error *err);

@@ -1,0 +1,123 @@
+#include "host/tasks.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/kfile.h"
+
+/* From the kernel's sched.h and proc_ns.h; the same since 3.10. */
+#define PF_KTHREAD 0x00200000
+#define PF_NO_SETAFFINITY 0x04000000
+#define INITIAL_PID_NAMESPACE_INODE 0xEFFFFFFC
+
+enum {
+	STAT_FIELD_STATE = 3,
+	STAT_FIELD_FLAGS = 9,
+	STAT_FIELD_CPU = 39,
+};
+
+static bool parse_stat(const char *text, struct task *out)
+{
+	/* The name may hold blanks and brackets, so it ends at the last bracket. */
+	const char *open = strchr(text, '('), *close = strrchr(text, ')');
+
+	if (!open || !close || close < open)
+		return false;
+	STR_FORMAT(out->name, "%.*s", (int)(close - open - 1), open + 1);
+
+	const char *at = close + 1;
+	for (int field = STAT_FIELD_STATE; *at == ' '; field++, at = strchrnul(at, ' ')) {
+		uint64_t value;
+
+		at++;
+		if (field == STAT_FIELD_STATE)
+			out->state = *at;
+		if (field == STAT_FIELD_FLAGS && scan_u64(&at, &value)) {
+			out->is_kernel = value & PF_KTHREAD;
+			out->is_bound = value & PF_NO_SETAFFINITY;
+		}
+		if (field == STAT_FIELD_CPU && scan_u64(&at, &value)) {
+			out->cpu = (int)value;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct task_view task_view_read(const char *root)
+{
+	struct task_view view = { .root = root };
+	AUTO_BUF struct buf text = { 0 };
+	struct task kthreadd = { 0 };
+	struct stat namespace;
+
+	view.in_pid_namespace = stat("/proc/self/ns/pid", &namespace) == 0 &&
+				namespace.st_ino != INITIAL_PID_NAMESPACE_INODE;
+
+	/* NSpid has our number in /proc's namespace, then in each one below it. */
+	kfile_read(root, &text, "/proc/self/status");
+	const char *numbers = kfile_find_key(buf_str(&text), "NSpid");
+	uint64_t first;
+	if (numbers && scan_u64(&numbers, &first)) {
+		view.our_id = (pid_t)first;
+		view.has_our_ids = *numbers != '\t' && view.our_id == getpid();
+	}
+
+	kfile_read(root, &text, "/proc/2/stat");
+	view.has_host_ids = (view.has_our_ids && !view.in_pid_namespace) ||
+			    (parse_stat(buf_str(&text), &kthreadd) && kthreadd.is_kernel);
+	return view;
+}
+
+pid_t task_view_id(const struct task_view *view, const struct task_ids *ids)
+{
+	if (view->has_host_ids && ids->host_tid > 0)
+		return ids->host_tid;
+	return view->has_our_ids ? ids->tid : 0;
+}
+
+bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE])
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (id <= 0 || kfile_read(view->root, &text, "/proc/%d/comm", id) < 0)
+		return false;
+	str_copy(name, TASK_NAME_SIZE, buf_str(&text));
+	return true;
+}
+
+bool task_read(const struct task_view *view, pid_t id, struct task *out)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct error ignored;
+
+	*out = (struct task){ 0 };
+	if (id <= 0 || kfile_read(view->root, &text, "/proc/%d/task/%d/stat", id, id) < 0 ||
+	    !parse_stat(buf_str(&text), out) || out->state == 'Z' || out->state == 'X' ||
+	    kfile_read(view->root, &text, "/proc/%d/task/%d/status", id, id) < 0)
+		return false;
+
+	char *list = (char *)kfile_find_key(buf_str(&text), "Cpus_allowed_list");
+	if (!list)
+		return false;
+	*strchrnul(list, '\n') = '\0';
+	return cpuset_parse(list, &out->affinity, &ignored) == 0;
+}
+
+void task_for_each(const struct task_view *view,
+		   void (*visit)(void *context, pid_t id, const struct task *task), void *context)
+{
+	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(view->root, "/proc/[0-9]*/task/[0-9]*");
+	AUTO_BUF struct buf text = { 0 };
+	struct task task = { 0 };
+
+	FOR_EACH(path, all.paths, all.count) {
+		int64_t id;
+
+		if (parse_i64(strrchr(*path, '/') + 1, 1, INT_MAX, &id) &&
+		    kfile_read(view->root, &text, "%s/stat", *path) == 0 &&
+		    parse_stat(buf_str(&text), &task))
+			visit(context, (pid_t)id, &task);
+	}
+}

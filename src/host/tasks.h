@@ -1,0 +1,44 @@
+/*
+ * Threads, as /proc shows them. A thread has up to two numbers: the host's, which trace events
+ * carry, and ours, which differs inside a PID namespace and is missing for threads outside it.
+ */
+#pragma once
+
+#include "base/cpuset.h"
+
+#define TASK_NAME_SIZE 16
+
+struct task_ids {
+	pid_t host_tid;
+	pid_t pid, tid; /* in our PID namespace; 0 if the thread has none there */
+};
+
+/* Which numbers the /proc under a root understands. Neither may hold, or both. */
+struct task_view {
+	const char *root;
+	bool has_our_ids;
+	bool has_host_ids;
+	bool in_pid_namespace;
+	pid_t our_id; /* of this process in that /proc; 0 if it is not there */
+};
+
+struct task {
+	char name[TASK_NAME_SIZE];
+	char state;
+	int cpu; /* the one it last ran on */
+	bool is_kernel;
+	bool is_bound; /* the kernel refuses to change its affinity */
+	struct cpuset affinity;
+};
+
+struct task_view task_view_read(const char *root);
+/* The number under which the view's /proc knows a thread, or 0. */
+pid_t task_view_id(const struct task_view *view, const struct task_ids *ids);
+
+/* `id` comes from task_view_id. False if the thread is gone. */
+bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE]);
+bool task_read(const struct task_view *view, pid_t id, struct task *out);
+
+/* Calls `visit` for every thread that /proc shows. The task's `affinity` is not filled in. */
+void task_for_each(const struct task_view *view,
+		   void (*visit)(void *context, pid_t id, const struct task *task), void *context);

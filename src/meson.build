@@ -1,0 +1,26 @@
+# In the order of the layers, which scripts/lib/check_layers.py enforces.
+core_sources = files(
+  'base/buf.c', 'base/cpuset.c', 'base/duration.c', 'base/error.c', 'base/kfile.c', 'base/log.c',
+  'base/outfile.c', 'base/signals.c', 'base/text.c', 'base/util.c',
+  'host/cgroup.c', 'host/cputime.c', 'host/host.c', 'host/interrupts.c', 'host/kallsyms.c',
+  'host/priority.c', 'host/tasks.c', 'host/tracefs.c',
+  'perf/event.c', 'perf/ring.c', 'perf/smi.c',
+  'noise/attribution.c', 'noise/cause.c', 'noise/decode.c', 'noise/edge.c', 'noise/functions.c',
+  'noise/gap_feed.c', 'noise/lanes.c', 'noise/ledger.c', 'noise/probe.c', 'noise/probe_loop.c',
+  'noise/probe_process.c', 'noise/probe_reader.c', 'noise/result.c', 'noise/tally.c',
+  'noise/timebase.c', 'noise/trace.c', 'noise/trace_format.c', 'noise/tracepoints.c',
+  'diagnose/advice.c', 'diagnose/advice_interrupts.c', 'diagnose/advice_threads.c',
+  'diagnose/findings.c', 'diagnose/result.c', 'diagnose/result_fields.c', 'diagnose/result_file.c',
+  'diagnose/schema.c',
+  'measure/counters.c', 'measure/measure.c', 'measure/plan.c',
+  'view/compare.c', 'view/page.c', 'view/report.c', 'view/report_cpu.c',
+)
+
+cli_sources = files(
+  'cli/command.c', 'cli/main.c', 'cli/report.c', 'cli/values.c', 'cli/why.c',
+)
+
+core = declare_dependency(
+  link_with: static_library('core', core_sources, dependencies: libraries),
+  include_directories: '.',
+  dependencies: libraries)

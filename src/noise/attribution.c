@@ -1,0 +1,527 @@
+#include "noise/attribution.h"
+
+#include <string.h>
+
+#include "noise/edge.h"
+#include "noise/ledger.h"
+#include "noise/tally.h"
+
+/* An NMI in an IRQ in a softirq is three; the rest is for chained handlers. */
+#define DEPTH_LIMIT 6
+#define REMEMBERED_THREADS 32
+/* The engine's clock and the kernel's may differ by this much. */
+#define CLOCK_TOLERANCE_NS 1000
+/* A waking or an IPI that has had no effect for this long went somewhere else. */
+#define ORIGIN_LIFETIME_NS (50 * NS_PER_MS)
+
+/* Where in a gap an untraced stretch lies. Each place has its own usual cost. */
+enum side {
+	SIDE_LEADING,
+	SIDE_BETWEEN,
+	SIDE_TRAILING,
+	SIDES
+};
+
+struct origin {
+	char name[CAUSE_NAME_SIZE];
+	uint64_t time_ns;
+};
+
+struct frame {
+	struct activity activity;
+	uint64_t since_ns;
+	enum ipi_channel channel;
+};
+
+/* A thread that is off the CPU, and what it will carry on with. */
+struct waiting_thread {
+	pid_t host_tid;
+	uint64_t used_ns;
+	bool was_preempted, in_softirq;
+	struct activity activity;
+	struct activity softirq; /* on PREEMPT_RT a softirq can be preempted */
+	struct origin waking;
+	char waker[CAUSE_NAME_SIZE];
+};
+
+struct attribution {
+	struct noise_cpu *out;
+	struct noise_observer observer;
+	struct ledger ledger;
+	struct tally tally;
+	uint64_t origin_ns, now_ns;
+	bool has_stopped;
+
+	/* What is on the CPU. */
+	bool losing;	 /* events are being lost */
+	bool blind;	 /* and since then nothing has shown what is on the CPU */
+	bool task_known; /* false before the first event */
+	bool task_is_measuring;
+	bool measuring_sleeps; /* so an idle CPU is no sign of throttling */
+	uint64_t task_since_ns;
+	struct activity task;
+	struct frame stack[DEPTH_LIMIT];
+	size_t depth;
+	struct waiting_thread waiting[REMEMBERED_THREADS];
+	struct origin senders[IPI_CHANNELS];
+
+	/* The period and the gap. */
+	bool measuring, in_gap;
+	uint64_t measured_to_ns, gap_start_ns;
+	struct noise_period period;
+	bool gap_has_entry;
+	uint64_t stretch_ns; /* untraced time since the last activity, not yet charged */
+	bool has_last, last_has_no_exit, last_has_ended;
+	struct activity last; /* owns the stretch that follows it */
+	struct activity unexplained, unknown, throttle;
+	struct edge edges[CAUSE_NMI + 1][SIDES];
+};
+
+struct attribution *attribution_new(struct noise_cpu *out, const struct noise_observer *observer)
+{
+	struct attribution *a = calloc(1, sizeof(*a));
+
+	if (!a)
+		return NULL;
+	a->out = out;
+	if (observer)
+		a->observer = *observer;
+	a->ledger.causes = &out->causes;
+	tally_init(&a->tally, out);
+	a->period.has_counts = true;
+	a->unexplained.id = cause_id_of_kind(CAUSE_UNEXPLAINED);
+	a->unknown.id = cause_id_of_kind(CAUSE_UNKNOWN);
+	a->throttle.id = cause_id_of_kind(CAUSE_THROTTLE);
+	return a;
+}
+
+void attribution_free(struct attribution *attribution)
+{
+	free(attribution);
+}
+
+static struct activity *innermost(struct attribution *a)
+{
+	return a->depth ? &a->stack[a->depth - 1].activity : NULL;
+}
+
+/* Whose time it is now. NULL while the measuring thread seems to be running. */
+static struct activity *owner(struct attribution *a)
+{
+	if (a->blind)
+		return &a->unknown;
+	if (a->depth)
+		return innermost(a);
+	if (!a->task_known)
+		return &a->unknown;
+	if (a->task_is_measuring)
+		return NULL;
+	if (a->task.id.task.host_tid == 0)
+		return a->measuring_sleeps ? &a->unknown : &a->throttle;
+	return &a->task;
+}
+
+static void advance(struct attribution *a, uint64_t time_ns)
+{
+	if (time_ns <= a->now_ns)
+		return;
+
+	uint64_t ns = time_ns - a->now_ns;
+	a->now_ns = time_ns;
+	if (a->measuring && a->losing)
+		a->period.has_counts = false;
+	if (!a->in_gap)
+		return;
+
+	struct activity *activity = owner(a);
+	if (activity)
+		ledger_charge(&a->ledger, activity, ns);
+	else
+		a->stretch_ns += ns;
+}
+
+/*
+ * Charges the untraced stretch: to `next`, as its entry, or without one to the last activity, as
+ * its exit. What is too long for that is unexplained.
+ */
+static void settle(struct attribution *a, struct activity *next)
+{
+	uint64_t stretch_ns = a->stretch_ns, claim = 0;
+	bool follows_last =
+		a->has_last && (!next || a->last_has_no_exit || next->id.kind == CAUSE_SOFTIRQ);
+	struct activity *claimant = follows_last ? &a->last : next;
+	enum side side = !a->has_last ? SIDE_LEADING : next ? SIDE_BETWEEN : SIDE_TRAILING;
+
+	a->stretch_ns = 0;
+	if (!stretch_ns)
+		return;
+	if (follows_last && a->last_has_no_exit)
+		claim = stretch_ns;
+	else if (claimant)
+		claim = edge_claim(&a->edges[MIN(claimant->id.kind, CAUSE_NMI)][side], stretch_ns);
+	if (claim < stretch_ns)
+		ledger_charge(&a->ledger, &a->unexplained, stretch_ns - claim);
+	if (claim)
+		ledger_charge(&a->ledger, claimant, claim);
+}
+
+static void forget_last(struct attribution *a)
+{
+	if (a->last_has_ended)
+		ledger_end_thread(&a->ledger, &a->last.id);
+	a->has_last = a->last_has_ended = false;
+}
+
+/* Notes that the CPU is going back to the measuring thread from `activity`. */
+static void leave(struct attribution *a, const struct activity *activity, bool has_no_exit)
+{
+	if (!a->in_gap || owner(a))
+		return;
+	/* The way out of a softirq is the way out of the interrupt that ran it. */
+	if (activity->id.kind == CAUSE_SOFTIRQ && a->has_last) {
+		a->last_has_no_exit = false;
+		return;
+	}
+	forget_last(a);
+	a->last = *activity;
+	a->has_last = true;
+	a->last_has_no_exit = has_no_exit;
+}
+
+/* Makes sure that an activity is counted, even if it takes no time between its tracepoints. */
+static void touch(struct attribution *a, struct activity *activity)
+{
+	if (a->in_gap && !a->blind)
+		ledger_charge(&a->ledger, activity, 0);
+}
+
+static void count_entry(struct attribution *a, uint64_t *counter)
+{
+	*counter += a->measuring;
+	a->gap_has_entry = true;
+}
+
+static const char *take_origin(struct attribution *a, struct origin *origin)
+{
+	bool fresh = origin->time_ns && a->now_ns - origin->time_ns < ORIGIN_LIFETIME_NS;
+
+	origin->time_ns = 0;
+	return fresh ? origin->name : "";
+}
+
+static void on_enter(struct attribution *a, const struct noise_event *event)
+{
+	enum cause_kind kind = event->cause.kind;
+	struct activity activity = { .id = event->cause, .function = event->function };
+
+	count_entry(a, kind == CAUSE_NMI       ? &a->period.nmis
+		       : kind == CAUSE_SOFTIRQ ? &a->period.softirqs
+					       : &a->period.irqs);
+	if (event->channel != IPI_NO_CHANNEL)
+		STR_COPY(activity.origin, take_origin(a, &a->senders[event->channel]));
+	/* A softirq nests in nothing, so whatever is still open has lost its exit. */
+	if (kind == CAUSE_SOFTIRQ)
+		a->depth = 0;
+	settle(a, &activity);
+	touch(a, &activity);
+	if (event->has_no_exit)
+		leave(a, &activity, true);
+	else if (a->depth < DEPTH_LIMIT)
+		a->stack[a->depth++] = (struct frame){ activity, a->now_ns, event->channel };
+}
+
+static void on_exit_event(struct attribution *a, const struct noise_event *event)
+{
+	for (size_t i = a->depth; i-- > 0;)
+		if (a->stack[i].activity.id.kind == event->cause.kind) {
+			a->depth = i;
+			leave(a, &a->stack[i].activity, false);
+			return;
+		}
+}
+
+static void on_function(struct attribution *a, const struct noise_event *event)
+{
+	struct activity *activity = innermost(a);
+
+	if (!activity && event->scope == FUNCTION_OF_ANY && !a->task_is_measuring)
+		activity = &a->task;
+	if (!activity || (event->scope == FUNCTION_OF_IPI && activity->id.kind != CAUSE_IPI))
+		return;
+	activity_set_function(activity, event->function);
+}
+
+/* Forgets the thread that was seen longest ago, if it must. */
+static struct waiting_thread *waiting_thread(struct attribution *a, pid_t host_tid)
+{
+	struct waiting_thread *found = a->waiting;
+
+	for (size_t i = 0; i < REMEMBERED_THREADS && found->host_tid != host_tid; i++)
+		if (a->waiting[i].host_tid == host_tid || a->waiting[i].used_ns < found->used_ns)
+			found = &a->waiting[i];
+	if (found->host_tid != host_tid)
+		*found = (struct waiting_thread){ .host_tid = host_tid };
+	found->used_ns = a->now_ns;
+	return found;
+}
+
+static void switch_out(struct attribution *a, enum task_state state)
+{
+	if (a->task_is_measuring)
+		a->measuring_sleeps = state != TASK_PREEMPTED;
+	if (a->task.id.task.host_tid == 0)
+		return;
+
+	struct waiting_thread *thread = waiting_thread(a, a->task.id.task.host_tid);
+	thread->was_preempted = state == TASK_PREEMPTED;
+	thread->in_softirq = a->depth && a->stack[0].activity.id.kind == CAUSE_SOFTIRQ;
+	thread->softirq = a->stack[0].activity;
+	thread->activity = a->task;
+	if (state == TASK_IDLE || state == TASK_ENDED)
+		thread->activity.function = 0;
+}
+
+static void switch_in(struct attribution *a, const struct noise_event *event)
+{
+	a->depth = 0;
+	a->task = (struct activity){ .id = event->cause };
+	a->task_is_measuring = event->is_to_measuring;
+	a->task_since_ns = a->now_ns;
+	if (event->cause.task.host_tid == 0)
+		return;
+
+	struct waiting_thread *thread = waiting_thread(a, event->cause.task.host_tid);
+	if (thread->was_preempted) {
+		a->task = thread->activity;
+	} else {
+		a->task.function = thread->activity.function;
+		a->task.function_counted = true;
+		STR_COPY(a->task.origin, thread->waker);
+	}
+	if (thread->in_softirq)
+		a->stack[a->depth++] = (struct frame){ thread->softirq, a->now_ns, IPI_NO_CHANNEL };
+	*thread = (struct waiting_thread){ 0 };
+}
+
+static void on_switch(struct attribution *a, const struct noise_event *event)
+{
+	struct activity before = a->task;
+	bool left_thread = !a->task_is_measuring && before.id.task.host_tid != 0;
+
+	if (a->blind)
+		a->depth = 0;
+	switch_out(a, event->state);
+	switch_in(a, event);
+	a->blind = a->losing;
+	if (a->task_is_measuring) {
+		leave(a, left_thread ? &before : &a->throttle, false);
+	} else {
+		count_entry(a, &a->period.threads);
+		settle(a, a->task.id.task.host_tid ? &a->task : owner(a));
+	}
+	if (!left_thread || event->state != TASK_ENDED)
+		return;
+	/* The way back to the measuring thread is still to be charged to it. */
+	if (a->has_last && cause_id_equal(&a->last.id, &before.id) && a->task_is_measuring)
+		a->last_has_ended = true;
+	else
+		ledger_end_thread(&a->ledger, &before.id);
+}
+
+/* Who is doing something on this CPU right now. */
+static const char *local_origin(struct attribution *a, const struct noise_event *event)
+{
+	return a->depth && !a->blind ? innermost(a)->id.name : event->cause.name;
+}
+
+static void note_origin(struct attribution *a, struct origin *origin,
+			const struct noise_event *event)
+{
+	STR_COPY(origin->name, event->is_local ? local_origin(a, event) : event->cause.name);
+	origin->time_ns = a->now_ns;
+}
+
+static void on_wakeup(struct attribution *a, const struct noise_event *event)
+{
+	struct waiting_thread *thread = waiting_thread(a, event->cause.task.host_tid);
+	const struct activity *here = event->is_local ? innermost(a) : NULL;
+	const char *waking = take_origin(a, &thread->waking);
+
+	/* A waker may leave the last step to an IPI, and that IPI is not the waker. */
+	if (here && a->stack[a->depth - 1].channel == IPI_CALL)
+		STR_COPY(thread->waker, *waking ? waking : here->origin);
+	else
+		STR_COPY(thread->waker,
+			 event->is_local ? local_origin(a, event) : event->cause.name);
+	thread->was_preempted = false;
+}
+
+/* Every event on this CPU shows who is running, and may tell more of it than the switch did. */
+static void learn_task(struct attribution *a, const struct noise_task *task, uint64_t time_ns)
+{
+	struct cause_id *id = &a->task.id;
+
+	if (!a->task_known || id->task.host_tid != task->ids.host_tid) {
+		if (a->task_known && !(a->task_is_measuring && task->is_measuring)) {
+			advance(a, time_ns);
+			settle(a, NULL);
+		}
+		a->task = (struct activity){ .id = { .kind = CAUSE_THREAD, .task = task->ids } };
+		a->task_known = true;
+	}
+	if (task->ids.tid) {
+		id->task = task->ids;
+		id->is_self = task->is_self;
+	}
+	if (task->name[0])
+		STR_COPY(id->name, task->name);
+	a->task_is_measuring = task->is_measuring;
+}
+
+/* A clock read proves that the measuring thread is running, with nothing on top of it. */
+static void resync(struct attribution *a)
+{
+	bool was_blind = a->blind;
+
+	a->blind = a->losing;
+	if (a->depth && (was_blind || a->now_ns - a->stack[0].since_ns > CLOCK_TOLERANCE_NS))
+		a->depth = 0;
+	if (!was_blind && a->task_known &&
+	    (a->task_is_measuring || a->now_ns - a->task_since_ns <= CLOCK_TOLERANCE_NS))
+		return;
+	a->task = (struct activity){ .id = { .kind = CAUSE_THREAD, .task.host_tid = -1 } };
+	a->task_known = a->task_is_measuring = true;
+}
+
+static void begin_gap(struct attribution *a, bool is_cut)
+{
+	if (!a->measuring || a->in_gap)
+		return;
+	if (!is_cut)
+		resync(a);
+	a->in_gap = true;
+	a->gap_start_ns = a->now_ns;
+	a->gap_has_entry = owner(a) != NULL;
+	ledger_open_gap(&a->ledger);
+}
+
+static void count_runtime(struct attribution *a)
+{
+	if (a->measuring) {
+		tally_add_runtime(&a->tally, a->measured_to_ns - a->origin_ns,
+				  a->now_ns - a->measured_to_ns);
+		a->period.runtime_ns += a->now_ns - a->measured_to_ns;
+	}
+	a->measured_to_ns = a->now_ns;
+}
+
+static void end_period(struct attribution *a)
+{
+	count_runtime(a);
+	if (a->period.runtime_ns && a->observer.on_period &&
+	    a->observer.on_period(a->observer.context, a->out->cpu, &a->period))
+		a->has_stopped = true;
+	a->period = (struct noise_period){ .has_counts = true };
+}
+
+static void end_gap(struct attribution *a)
+{
+	if (!a->in_gap)
+		return;
+	settle(a, NULL);
+	forget_last(a);
+	a->in_gap = false;
+
+	struct noise_gap gap = {
+		.at_ns = a->gap_start_ns - a->origin_ns,
+		.duration_ns = a->now_ns - a->gap_start_ns,
+		.chain = a->ledger.chain,
+		.chain_count = a->ledger.chain_count,
+	};
+	tally_add_gap(&a->tally, &gap);
+	a->period.noise_ns += gap.duration_ns;
+	a->period.max_ns = MAX(a->period.max_ns, gap.duration_ns);
+	a->period.hardware += !a->gap_has_entry;
+	if (a->observer.on_gap && a->observer.on_gap(a->observer.context, a->out->cpu, &gap)) {
+		end_period(a);
+		a->has_stopped = true;
+	}
+}
+
+void attribution_feed(struct attribution *attribution, const struct noise_event *event)
+{
+	struct attribution *a = attribution;
+
+	if (a->has_stopped)
+		return;
+	if (event->type >= NOISE_ENTER && event->type <= NOISE_FUNCTION)
+		learn_task(a, &event->task, event->time_ns);
+	advance(a, event->time_ns);
+	switch (event->type) {
+	case NOISE_RUN_START:
+		a->origin_ns = a->now_ns;
+		break;
+	case NOISE_MEASURE_ON:
+	case NOISE_MEASURE_OFF:
+		end_gap(a);
+		count_runtime(a);
+		a->measuring = event->type == NOISE_MEASURE_ON;
+		break;
+	case NOISE_PERIOD_END:
+		end_period(a);
+		break;
+	case NOISE_GAP_BEGIN:
+		begin_gap(a, event->is_cut);
+		break;
+	case NOISE_GAP_END:
+		end_gap(a);
+		break;
+	case NOISE_ENTER:
+		on_enter(a, event);
+		break;
+	case NOISE_EXIT:
+		on_exit_event(a, event);
+		break;
+	case NOISE_SWITCH:
+		on_switch(a, event);
+		break;
+	case NOISE_FUNCTION:
+		on_function(a, event);
+		break;
+	case NOISE_LOST_BEGIN:
+		settle(a, NULL);
+		forget_last(a);
+		a->losing = a->blind = true;
+		memset(a->waiting, 0, sizeof(a->waiting));
+		break;
+	case NOISE_LOST_END:
+		a->losing = false;
+		break;
+	case NOISE_WAKING:
+		note_origin(a, &waiting_thread(a, event->cause.task.host_tid)->waking, event);
+		break;
+	case NOISE_WAKEUP:
+		on_wakeup(a, event);
+		break;
+	case NOISE_IPI_SENT:
+		note_origin(a, &a->senders[event->channel], event);
+		break;
+	}
+}
+
+bool attribution_has_stopped(const struct attribution *attribution)
+{
+	return attribution->has_stopped;
+}
+
+int attribution_finish(struct attribution *attribution, uint64_t end_ns)
+{
+	struct attribution *a = attribution;
+
+	attribution_feed(a, &(struct noise_event){ .type = NOISE_MEASURE_OFF, .time_ns = end_ns });
+	attribution_feed(a, &(struct noise_event){ .type = NOISE_PERIOD_END, .time_ns = end_ns });
+	cause_table_rank(&a->out->causes);
+	if (a->out->causes.failed)
+		return -ENOMEM;
+	return tally_finish(&a->tally, end_ns - MIN(end_ns, a->origin_ns));
+}

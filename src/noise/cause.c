@@ -1,0 +1,200 @@
+#include "noise/cause.h"
+
+#include <string.h>
+
+/* So many ended threads of one name are a job that forks, not a thread worth a line each. */
+#define SHORT_LIVED_GROUP 4
+
+const char *const cause_kind_names[CAUSE_KINDS + 1] = {
+	[CAUSE_THREAD] = "thread",
+	[CAUSE_IRQ] = "irq",
+	[CAUSE_IPI] = "ipi",
+	[CAUSE_SOFTIRQ] = "softirq",
+	[CAUSE_NMI] = "nmi",
+	[CAUSE_THROTTLE] = "throttle",
+	[CAUSE_UNEXPLAINED] = "unexplained",
+	[CAUSE_UNKNOWN] = "unknown",
+	[CAUSE_OTHER] = "other",
+};
+
+const char *const relation_names[RELATIONS + 1] = {
+	[RELATION_FUNCTION] = "function",
+	[RELATION_WOKEN_BY] = "woken_by",
+	[RELATION_SENT_BY] = "sent_by",
+};
+
+struct cause_id cause_id_of_kind(enum cause_kind kind)
+{
+	struct cause_id id = { .kind = kind };
+
+	STR_COPY(id.name, cause_kind_names[kind]);
+	return id;
+}
+
+bool cause_id_equal(const struct cause_id *a, const struct cause_id *b)
+{
+	if (a->kind != b->kind)
+		return false;
+	if (a->kind == CAUSE_THREAD)
+		return a->task.host_tid == b->task.host_tid;
+	return a->is_device == b->is_device && a->irq == b->irq && str_equal(a->name, b->name);
+}
+
+void cause_add_detail(struct cause *cause, const struct cause_detail *detail)
+{
+	struct cause_detail *slot = NULL;
+
+	FOR_EACH(known, cause->details, cause->detail_count) {
+		if (known->relation == detail->relation && known->address == detail->address &&
+		    str_equal(known->name, detail->name)) {
+			known->count += detail->count;
+			known->total_ns += detail->total_ns;
+			return;
+		}
+		if (!slot || known->total_ns < slot->total_ns)
+			slot = known;
+	}
+	if (cause->detail_count < CAUSE_DETAIL_LIMIT)
+		slot = ARRAY_PUSH(cause->details, cause->detail_count);
+	if (slot)
+		*slot = *detail;
+}
+
+static void release(struct cause *cause)
+{
+	free(cause->details);
+	free(cause->summary);
+}
+
+/* Adds `from` to `into`, and fills its place with the table's last cause. */
+static void fold(struct cause_table *table, struct cause *from, struct cause *into)
+{
+	into->count += from->count;
+	into->total_ns += from->total_ns;
+	into->max_ns = MAX(into->max_ns, from->max_ns);
+	release(from);
+	*from = table->causes[--table->count];
+}
+
+static bool is_ended_namesake(const struct cause *a, const struct cause *b)
+{
+	return b->has_ended && a->id.is_self == b->id.is_self && str_equal(a->id.name, b->id.name);
+}
+
+static void sum_short_lived(struct cause_table *table)
+{
+	for (size_t i = 0; i < table->count; i++) {
+		struct cause *first = &table->causes[i];
+		uint64_t threads = 0;
+
+		FOR_EACH(cause, first, first->has_ended ? table->count - i : 0)
+			threads += is_ended_namesake(first, cause) ? MAX(cause->threads, 1) : 0;
+		if (threads < SHORT_LIVED_GROUP)
+			continue;
+		for (size_t j = table->count; j-- > i + 1;) {
+			struct cause *cause = &table->causes[j];
+
+			if (!is_ended_namesake(first, cause))
+				continue;
+			if (cause->id.task.pid != first->id.task.pid)
+				first->id.task.pid = 0;
+			FOR_EACH(detail, cause->details, cause->detail_count)
+				cause_add_detail(first, detail);
+			fold(table, cause, first);
+		}
+		first->threads = threads;
+		first->id.task.tid = first->id.task.host_tid = 0;
+	}
+}
+
+static int compare_causes(const void *left, const void *right)
+{
+	const struct cause *a = left, *b = right;
+
+	if (a->total_ns != b->total_ns)
+		return COMPARE(b->total_ns, a->total_ns);
+	return a->id.kind != b->id.kind ? COMPARE(a->id.kind, b->id.kind)
+					: strcmp(a->id.name, b->id.name);
+}
+
+static int compare_details(const void *a, const void *b)
+{
+	return COMPARE(((const struct cause_detail *)b)->total_ns,
+		       ((const struct cause_detail *)a)->total_ns);
+}
+
+void cause_table_rank(struct cause_table *table)
+{
+	sum_short_lived(table);
+	ARRAY_SORT(table->causes, table->count, compare_causes);
+	FOR_EACH(cause, table->causes, table->count)
+		ARRAY_SORT(cause->details, cause->detail_count, compare_details);
+}
+
+struct cause *cause_table_find(struct cause_table *table, const struct cause_id *id)
+{
+	FOR_EACH(cause, table->causes, table->count)
+		if (!cause->has_ended && cause_id_equal(&cause->id, id))
+			return cause;
+	return NULL;
+}
+
+static struct cause *append(struct cause_table *table, const struct cause_id *id)
+{
+	struct cause *cause = ARRAY_PUSH(table->causes, table->count);
+
+	if (cause)
+		cause->id = *id;
+	else
+		table->failed = true;
+	return cause;
+}
+
+/* Frees a quarter of the table at once, so that newcomers have time to grow. */
+static void make_room(struct cause_table *table)
+{
+	struct cause_id other_id = cause_id_of_kind(CAUSE_OTHER);
+	struct cause other = { 0 };
+
+	cause_table_rank(table);
+	for (size_t i = table->count; i-- > 0 && table->count > CAUSE_LIMIT * 3 / 4;)
+		if (table->causes[i].id.kind < CAUSE_THROTTLE)
+			fold(table, &table->causes[i], &other);
+	if (!other.count && !other.total_ns)
+		return;
+
+	struct cause *sum = cause_table_find(table, &other_id);
+	sum = sum ? sum : append(table, &other_id);
+	if (sum) {
+		sum->count += other.count;
+		sum->total_ns += other.total_ns;
+		sum->max_ns = MAX(sum->max_ns, other.max_ns);
+	}
+}
+
+struct cause *cause_table_get(struct cause_table *table, const struct cause_id *id)
+{
+	struct cause *cause = cause_table_find(table, id);
+
+	if (cause)
+		return cause;
+	if (table->count >= CAUSE_LIMIT)
+		make_room(table);
+	return append(table, id);
+}
+
+void cause_table_free(struct cause_table *table)
+{
+	FOR_EACH(cause, table->causes, table->count)
+		release(cause);
+	free(table->causes);
+	*table = (struct cause_table){ 0 };
+}
+
+const struct cause_detail *cause_top_detail(const struct cause *cause, enum relation relation)
+{
+	FOR_EACH(detail, cause->details, cause->detail_count)
+		if (detail->relation == relation)
+			return detail;
+	return NULL;
+}

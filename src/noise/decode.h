@@ -1,0 +1,30 @@
+/* Turns a kernel trace record into events, in the lanes of the CPUs that it concerns. */
+#pragma once
+
+#include "noise/lanes.h"
+#include "noise/tracepoints.h"
+
+struct trace_sample {
+	int cpu;
+	uint64_t time_ns;
+	pid_t pid, tid; /* of the running thread, in our PID namespace; 0 if not known */
+	struct trace_data data;
+};
+
+struct decoder {
+	const struct tracepoints *points;
+	const struct task_view *tasks;
+	struct lanes *lanes;
+	pid_t our_pid;
+	/* Most events carry only a number for the running thread. */
+	struct known_name {
+		pid_t host_tid;
+		uint64_t read_ns;
+		char name[TASK_NAME_SIZE];
+	} names[256];
+};
+
+/* A record of a tracepoint that is not among `points` is passed over. */
+void decode_sample(struct decoder *decoder, const struct trace_sample *sample);
+/* The name of a softirq, by its number. */
+void decode_softirq_name(uint64_t vector, struct cause_id *out);

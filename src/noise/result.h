@@ -1,0 +1,103 @@
+/* What a noise measurement found. Every view is drawn from this alone. */
+#pragma once
+
+#include "noise/cause.h"
+
+#define NOISE_WORST_LIMIT 10
+#define NOISE_CHAIN_LIMIT 8
+
+/* One cause's net time within one gap. */
+struct noise_link {
+	struct cause_id id;
+	uint64_t duration_ns;
+	uint64_t address; /* of the first function that it ran, until that has a name */
+	char function[CAUSE_NAME_SIZE];
+	char origin[CAUSE_NAME_SIZE]; /* who woke or sent it */
+};
+
+struct noise_gap {
+	uint64_t at_ns; /* from the start of the run */
+	uint64_t duration_ns;
+	struct noise_link *chain; /* in order of appearance; adds up to the duration */
+	size_t chain_count;
+};
+
+/* Gaps of at least `from_ns` and less than `to_ns`. */
+struct noise_bucket {
+	uint64_t from_ns, to_ns, count;
+};
+
+/* One step of the timeline. `max_ns` is the longest gap that began in it. */
+struct noise_step {
+	uint64_t runtime_ns, noise_ns, max_ns;
+};
+
+/* A count from /proc, for when there is no tracing. */
+struct noise_count {
+	char name[CAUSE_NAME_SIZE];
+	char label[16];
+	bool is_soft;
+	uint64_t count;
+};
+
+/* Why a value of a CPU is missing. `key` is the value's name in JSON. */
+struct noise_absent {
+	char key[32];
+	char reason[256];
+};
+
+struct noise_cpu {
+	int cpu;
+	char engine[16];
+	char not_measured[256]; /* the reason; if there is one, nothing below holds */
+
+	uint64_t runtime_ns, noise_ns, count;
+	uint64_t min_ns, p50_ns, p99_ns, p999_ns, max_ns;
+	double loop_ns;
+	uint64_t lost_events; /* their time is CAUSE_UNKNOWN */
+	uint64_t lost_gaps;   /* the stretch that held them is left out of the runtime */
+	uint64_t smi_count, steal_ns;
+	char caveat[256]; /* why a part of the run went unmeasured here */
+
+	struct cause_table causes;
+	struct noise_gap *worst; /* longest first */
+	size_t worst_count;
+	struct noise_bucket *histogram; /* ascending, without the empty ones */
+	size_t histogram_count;
+	uint64_t step_ns;
+	struct noise_step *timeline;
+	size_t timeline_count;
+	struct noise_count *interrupts; /* largest first */
+	size_t interrupt_count;
+	struct noise_absent *absent;
+	size_t absent_count;
+};
+
+struct noise_result {
+	char engine[16];
+	char clock[16];	   /* what the engine read */
+	char priority[48]; /* of the measuring threads, as -P writes it */
+	uint64_t threshold_ns;
+	uint64_t start_unix_ns, duration_ns;
+	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
+	bool was_interrupted;
+	char not_traced[256];	/* why causes are unknown, and how to get them; "" if traced */
+	struct noise_cpu *cpus; /* ascending */
+	size_t cpu_count;
+};
+
+void noise_cpu_free(struct noise_cpu *cpu);
+void noise_result_free(struct noise_result *result);
+/* NULL if the CPU was not asked for. */
+struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu);
+
+static inline bool noise_cpu_measured(const struct noise_cpu *cpu)
+{
+	return !cpu->not_measured[0];
+}
+
+/* The part of its runtime that a measured CPU lost, from 0 to 1. */
+double noise_cpu_share(const struct noise_cpu *cpu);
+int noise_cpu_set_absent(struct noise_cpu *cpu, const char *key, const char *reason);
+/* The reason that a value is missing, or NULL if it is there. */
+const char *noise_cpu_absent(const struct noise_cpu *cpu, const char *key);

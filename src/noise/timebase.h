@@ -1,0 +1,60 @@
+/*
+ * The clock that the probe reads, and its place on NOISE_CLOCK, which trace events carry. The two
+ * are tied together afresh at every reading of the rings, so they cannot drift apart.
+ */
+#pragma once
+
+#include "base/duration.h"
+#include "host/host.h"
+
+#define NOISE_CLOCK CLOCK_MONOTONIC_RAW
+
+#if defined(__x86_64__)
+#define COUNTER_NAME "tsc"
+static inline uint64_t counter_read(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+#elif defined(__aarch64__)
+#define COUNTER_NAME "cntvct"
+static inline uint64_t counter_read(void)
+{
+	uint64_t ticks;
+
+	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks));
+	return ticks;
+}
+#else
+#define COUNTER_NAME "vdso"
+static inline uint64_t counter_read(void)
+{
+	return clock_ns(NOISE_CLOCK);
+}
+#endif
+
+/* One moment on both clocks. */
+struct time_anchor {
+	uint64_t ticks, ns;
+};
+
+struct timebase {
+	bool uses_counter; /* else a tick is a nanosecond of NOISE_CLOCK, read through the vDSO */
+	double ns_per_tick;
+	struct time_anchor latest;
+	struct time_anchor rate_from; /* where the current measurement of the rate began */
+};
+
+/* Whether the kernel, too, trusts the cycle counter to be steady and the same on all CPUs. */
+bool timebase_counter_is_trusted(const struct host *host);
+/* Takes 10 ms to measure the counter's rate. */
+void timebase_init(struct timebase *base, bool use_counter);
+struct time_anchor timebase_sample(const struct timebase *base);
+void timebase_update(struct timebase *base, struct time_anchor anchor);
+
+uint64_t timebase_ns(const struct timebase *base, uint64_t ticks);
+uint64_t timebase_ticks(const struct timebase *base, uint64_t ns);
+/* A length of time in ticks, rounded up. */
+uint64_t timebase_span(const struct timebase *base, uint64_t ns);
+
+/* What to add to a trace event's time to get our NOISE_CLOCK; not 0 in a time namespace. */
+int64_t timebase_namespace_offset_ns(void);

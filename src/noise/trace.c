@@ -1,0 +1,292 @@
+#include "noise/trace.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "noise/decode.h"
+#include "noise/timebase.h"
+#include "perf/event.h"
+#include "perf/ring.h"
+
+/* A record is about 70 bytes, and rings are read every 10 ms. */
+#define MEASURED_RING_BYTES (2U << 20)
+#define MEASURED_RINGS_BYTES (256U << 20) /* together, unless that leaves each under 256 kB */
+#define OTHER_RING_BYTES (256U << 10)
+#define FILTER_LIMIT 2048
+
+struct cpu_trace {
+	struct trace *trace;
+	int cpu;
+	struct lane *lane; /* NULL if this CPU is traced only for what it does to others */
+	int *fds;	   /* the first owns the ring */
+	size_t fd_count;
+	struct perf_ring ring;
+	uint64_t last_ns; /* of the last record */
+	bool owes_count;  /* the ring was full, and the kernel has not yet said what it lost */
+};
+
+struct trace {
+	struct tracepoints points;
+	struct decoder decoder;
+	int64_t clock_offset_ns;
+	struct cpu_trace *cpus;
+	size_t cpu_count;
+};
+
+/* The layouts that `sample_type` and `sample_id_all` ask for. */
+struct sample_record {
+	struct perf_event_header header;
+	int32_t pid, tid;
+	uint64_t time;
+	uint32_t size;
+	unsigned char data[];
+};
+
+struct lost_record {
+	struct perf_event_header header;
+	uint64_t id, lost;
+	int32_t pid, tid;
+	uint64_t time;
+};
+
+/* Keeps what is aimed at a measured CPU. The decoder checks again, so it may keep more. */
+static void build_filter(const struct tracepoint *point, const struct cpuset *targets,
+			 struct buf *filter)
+{
+	const char *field = point->row->fields[0];
+	int first = cpuset_next(targets, 0), last = first;
+
+	if (point->row->role == ROLE_IPI_TO_MASK) {
+		buf_printf(filter, "%s & CPUS{", field);
+		cpuset_format(targets, filter);
+		buf_puts(filter, "}");
+		return;
+	}
+	for (int from = first; from >= 0; from = cpuset_next(targets, last + 1)) {
+		last = cpuset_run_end(targets, from);
+		buf_printf(filter, "%s(%s >= %d && %s <= %d)", from == first ? "" : " || ", field,
+			   from, field, last);
+	}
+	if (filter->length > FILTER_LIMIT) {
+		buf_clear(filter);
+		buf_printf(filter, "%s >= %d && %s <= %d", field, first, field, last);
+	}
+}
+
+static size_t ring_bytes(const struct cpu_trace *cpu)
+{
+	size_t bytes = cpu->lane ? MEASURED_RING_BYTES : OTHER_RING_BYTES;
+
+	while (bytes > OTHER_RING_BYTES &&
+	       bytes * cpu->trace->decoder.lanes->count > MEASURED_RINGS_BYTES)
+		bytes /= 2;
+	return bytes;
+}
+
+static int open_point(struct cpu_trace *cpu, const struct tracepoint *point)
+{
+	struct cpuset targets = cpu->trace->decoder.lanes->cpus;
+	AUTO_BUF struct buf filter = { 0 };
+
+	/* A CPU's own waking is followed by its wakeup, which tells the same. */
+	if (point->row->role == ROLE_WAKING)
+		cpuset_remove(&targets, cpu->cpu);
+	if (tracepoint_is_remote(point) ? cpuset_is_empty(&targets) : !cpu->lane)
+		return 0;
+
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = point->format.id,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
+		.sample_id_all = true,
+		.disabled = true,
+		.use_clockid = true,
+		.clockid = NOISE_CLOCK,
+		/* A wake-up costs the CPU an interrupt even if nobody waits: as few as can be. */
+		.watermark = true,
+		.wakeup_watermark = INT32_MAX,
+	};
+	AUTO_CLOSE int fd = perf_open_on_cpu(&attr, cpu->cpu, -1);
+	if (fd < 0)
+		return fd;
+
+	if (tracepoint_is_remote(point))
+		build_filter(point, &targets, &filter);
+	/* Kernels before 6.6 cannot filter a mask. */
+	if (filter.length)
+		ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.data);
+	if (point->row->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, point->row->filter) < 0)
+		return -errno;
+
+	int rc = 0;
+	if (!cpu->fd_count)
+		rc = perf_ring_map(&cpu->ring, fd, ring_bytes(cpu));
+	else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->fds[0]) < 0)
+		rc = -errno;
+	if (rc < 0)
+		return rc;
+
+	int *slot = ARRAY_PUSH(cpu->fds, cpu->fd_count);
+	if (!slot)
+		return -ENOMEM;
+	*slot = MOVE_FD(fd);
+	return 0;
+}
+
+static void close_cpu(struct cpu_trace *cpu)
+{
+	perf_ring_unmap(&cpu->ring);
+	FOR_EACH(fd, cpu->fds, cpu->fd_count)
+		close_fd(fd);
+	free(MOVE(cpu->fds));
+	cpu->fd_count = 0;
+}
+
+static int open_cpu(struct cpu_trace *cpu)
+{
+	FOR_EACH(point, cpu->trace->points.points, cpu->trace->points.count) {
+		int rc = open_point(cpu, point);
+
+		if (rc < 0) {
+			close_cpu(cpu);
+			return rc;
+		}
+	}
+	return 0;
+}
+
+static void switch_cpu(struct cpu_trace *cpu, bool on)
+{
+	FOR_EACH(fd, cpu->fds, cpu->fd_count)
+		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+DEFINE_AUTO(struct trace *, trace_close)
+
+int trace_open(struct trace **out, const struct noise_setup *setup, struct lanes *lanes,
+	       struct error *err)
+{
+	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
+	AUTO(trace_close) struct trace *trace = calloc(1, sizeof(*trace));
+	size_t cpus = cpuset_count(&setup->host->online);
+
+	if (!trace || !(trace->cpus = calloc(cpus, sizeof(*trace->cpus))))
+		return error_no_memory(err);
+
+	int rc = tracefs_open(setup->host->root, &tracefs, err);
+	if (rc == 0)
+		rc = tracepoints_load(&tracefs, &trace->points, err);
+	if (rc < 0)
+		return rc;
+	trace->decoder.points = &trace->points;
+	trace->decoder.tasks = setup->tasks;
+	trace->decoder.lanes = lanes;
+	trace->decoder.our_pid = getpid();
+	trace->clock_offset_ns = timebase_namespace_offset_ns();
+
+	perf_reserve_descriptors(trace->points.count * lanes->count + 5 * cpus);
+	CPUSET_FOR_EACH(number, &setup->host->online)
+		trace->cpus[trace->cpu_count++] = (struct cpu_trace){
+			.trace = trace,
+			.cpu = number,
+			.lane = lanes_find(lanes, number),
+		};
+	FOR_EACH(cpu, trace->cpus, trace->cpu_count)
+		if (cpu->lane && (rc = open_cpu(cpu)) < 0)
+			return perf_explain(rc, "tracing", err);
+	/* Without one of these, only the names of some wakers and senders are missing. */
+	FOR_EACH(cpu, trace->cpus, trace->cpu_count)
+		if (!cpu->lane)
+			open_cpu(cpu);
+	FOR_EACH(cpu, trace->cpus, trace->cpu_count)
+		switch_cpu(cpu, true);
+	*out = MOVE(trace);
+	return 0;
+}
+
+static void mark_loss(struct cpu_trace *cpu, uint64_t until_ns)
+{
+	struct lanes *lanes = cpu->trace->decoder.lanes;
+
+	lanes_mark(lanes, cpu->lane, NOISE_LOST_BEGIN, cpu->last_ns);
+	cpu->last_ns = MAX(cpu->last_ns, until_ns);
+	lanes_mark(lanes, cpu->lane, NOISE_LOST_END, cpu->last_ns);
+}
+
+static void take_record(void *context, const struct perf_event_header *header)
+{
+	struct cpu_trace *cpu = context;
+	const struct sample_record *sample = (const void *)header;
+	const struct lost_record *lost = (const void *)header;
+
+	if (header->type == PERF_RECORD_SAMPLE &&
+	    offsetof(struct sample_record, data) + sample->size <= header->size) {
+		uint64_t time_ns = sample->time + cpu->trace->clock_offset_ns;
+
+		cpu->last_ns = MAX(cpu->last_ns, time_ns);
+		decode_sample(&cpu->trace->decoder, &(struct trace_sample){
+							    .cpu = cpu->cpu,
+							    .time_ns = time_ns,
+							    .pid = sample->pid,
+							    .tid = sample->tid,
+							    .data = { sample->data, sample->size },
+						    });
+	} else if (header->type == PERF_RECORD_LOST && cpu->lane) {
+		cpu->lane->result->lost_events += lost->lost;
+		cpu->owes_count = false;
+		mark_loss(cpu, lost->time + cpu->trace->clock_offset_ns);
+	}
+}
+
+void trace_drain(struct trace *trace)
+{
+	FOR_EACH(cpu, trace->cpus, trace->cpu_count)
+		if (cpu->ring.page && perf_ring_drain(&cpu->ring, take_record, cpu) && cpu->lane) {
+			mark_loss(cpu, clock_ns(NOISE_CLOCK));
+			cpu->owes_count = true;
+		}
+}
+
+void trace_reopen_cpu(struct trace *trace, int cpu)
+{
+	FOR_EACH(known, trace->cpus, trace->cpu_count) {
+		if (known->cpu != cpu || !known->lane)
+			continue;
+
+		/* The new ones first, so that no tracepoint is switched off and on again. */
+		struct cpu_trace old = *known;
+		*known = (struct cpu_trace){
+			.trace = trace, .cpu = cpu, .lane = old.lane, .last_ns = old.last_ns
+		};
+		int rc = open_cpu(known);
+		close_cpu(&old);
+		switch_cpu(known, true);
+		mark_loss(known, clock_ns(NOISE_CLOCK));
+		if (rc < 0)
+			lanes_mark(trace->decoder.lanes, known->lane, NOISE_LOST_BEGIN,
+				   known->last_ns);
+	}
+}
+
+void trace_stop(struct trace *trace)
+{
+	trace_drain(trace);
+	FOR_EACH(cpu, trace->cpus, trace->cpu_count) {
+		switch_cpu(cpu, false);
+		if (cpu->owes_count && !cpu->lane->result->lost_events)
+			cpu->lane->result->lost_events = 1;
+	}
+}
+
+void trace_close(struct trace *trace)
+{
+	if (!trace)
+		return;
+	FOR_EACH(cpu, trace->cpus, trace->cpu_count)
+		close_cpu(cpu);
+	free(trace->cpus);
+	tracepoints_free(&trace->points);
+	free(trace);
+}

@@ -1,0 +1,152 @@
+#include "noise/tracepoints.h"
+
+#include <string.h>
+
+#include "base/kfile.h"
+
+#define VECTOR(name, cause, ipi)                                                          \
+	{ "irq_vectors", name "_entry", ROLE_VECTOR, .kind = (cause), .channel = (ipi) }, \
+	{                                                                                 \
+		"irq_vectors", name "_exit", ROLE_EXIT, .kind = (cause)                   \
+	}
+/* Each tracepoint takes the kernel two grace periods to release, so rare ones go without exits. */
+#define VECTOR_ENTRY(name, cause, ipi)                                                        \
+	{                                                                                     \
+		"irq_vectors", name "_entry", ROLE_VECTOR, .kind = (cause), .channel = (ipi), \
+							   .has_no_exit = true                \
+	}
+
+static const struct tracepoint_row rows[] = {
+	{ "sched", "sched_switch", ROLE_SWITCH,
+	  .fields = { "prev_comm", "prev_state", "next_comm", "next_pid" } },
+	{ "irq", "irq_handler_entry", ROLE_DEVICE, .fields = { "irq", "name" } },
+	{ "irq", "irq_handler_exit", ROLE_EXIT, .kind = CAUSE_IRQ },
+	{ "irq", "softirq_entry", ROLE_SOFTIRQ, .fields = { "vec" } },
+	{ "irq", "softirq_exit", ROLE_EXIT, .kind = CAUSE_SOFTIRQ },
+#define REQUIRED_ROWS 5
+	VECTOR("local_timer", CAUSE_IRQ, IPI_NO_CHANNEL),
+	VECTOR("reschedule", CAUSE_IPI, IPI_RESCHEDULE),
+	VECTOR("call_function", CAUSE_IPI, IPI_CALL),
+	VECTOR("call_function_single", CAUSE_IPI, IPI_CALL),
+	/* perf refuses to sample this one's exit: the sample could raise the interrupt again. */
+	VECTOR_ENTRY("irq_work", CAUSE_IPI, IPI_WORK),
+	VECTOR_ENTRY("x86_platform_ipi", CAUSE_IPI, IPI_NO_CHANNEL),
+	VECTOR_ENTRY("thermal_apic", CAUSE_IRQ, IPI_NO_CHANNEL),
+	VECTOR_ENTRY("threshold_apic", CAUSE_IRQ, IPI_NO_CHANNEL),
+	VECTOR_ENTRY("deferred_error_apic", CAUSE_IRQ, IPI_NO_CHANNEL),
+	VECTOR_ENTRY("error_apic", CAUSE_IRQ, IPI_NO_CHANNEL),
+	VECTOR_ENTRY("spurious_apic", CAUSE_IRQ, IPI_NO_CHANNEL),
+	/* Arm's IPIs. x86 has these tracepoints too, but never fires them. */
+	{ "ipi", "ipi_entry", ROLE_NAMED_IPI, .fields = { "reason" },
+	  .unless = "reschedule_entry" },
+	{ "ipi", "ipi_exit", ROLE_EXIT, .kind = CAUSE_IPI, .unless = "reschedule_entry" },
+	{ "nmi", "nmi_handler", ROLE_NMI, .fields = { "handler", "delta_ns" } },
+
+	{ "workqueue", "workqueue_execute_start", ROLE_FUNCTION, .fields = { "function" },
+	  .scope = FUNCTION_OF_ANY },
+	{ "timer", "hrtimer_expire_entry", ROLE_FUNCTION, .fields = { "function" },
+	  .scope = FUNCTION_OF_INTERRUPT },
+	{ "timer", "timer_expire_entry", ROLE_FUNCTION, .fields = { "function" },
+	  .scope = FUNCTION_OF_INTERRUPT },
+	{ "csd", "csd_function_entry", ROLE_FUNCTION, .fields = { "func" },
+	  .scope = FUNCTION_OF_IPI },
+	/* Reason 1 is a shootdown from another CPU. */
+	{ "tlb", "tlb_flush", ROLE_FUNCTION, .scope = FUNCTION_OF_IPI, .filter = "reason == 1",
+	  .unless = "csd_function_entry" },
+
+	{ "sched", "sched_waking", ROLE_WAKING, .fields = { "target_cpu", "pid" } },
+	{ "sched", "sched_wakeup", ROLE_WAKEUP, .fields = { "target_cpu", "pid" } },
+	{ "ipi", "ipi_send_cpu", ROLE_IPI_TO_CPU, .fields = { "cpu", "callback" } },
+	{ "ipi", "ipi_send_cpumask", ROLE_IPI_TO_MASK, .fields = { "cpumask", "callback" } },
+	{ "ipi", "ipi_raise", ROLE_IPI_TO_MASK, .fields = { "target_cpus", "reason" },
+	  .unless = "ipi_send_cpu" },
+};
+
+bool tracepoint_is_remote(const struct tracepoint *point)
+{
+	enum tracepoint_role role = point->row->role;
+
+	return role == ROLE_WAKING || role == ROLE_WAKEUP || role == ROLE_IPI_TO_CPU ||
+	       role == ROLE_IPI_TO_MASK;
+}
+
+static bool has_point(const struct tracepoints *points, const char *name)
+{
+	FOR_EACH(point, points->points, points->count)
+		if (str_equal(point->row->name, name))
+			return true;
+	return false;
+}
+
+static int load_row(const struct tracefs *tracefs, const struct tracepoint_row *row,
+		    struct tracepoints *out)
+{
+	struct tracepoint point = { .row = row };
+	int rc = trace_format_read(tracefs, row->system, row->name, row->fields, &point.format);
+
+	if (rc < 0)
+		return rc;
+	if (row->role == ROLE_VECTOR)
+		STR_FORMAT(point.label, "%.*s", (int)(strlen(row->name) - strlen("_entry")),
+			   row->name);
+
+	struct tracepoint *slot = ARRAY_PUSH(out->points, out->count);
+	if (!slot)
+		return -ENOMEM;
+	*slot = point;
+	return 0;
+}
+
+/* Lines are: 0xADDRESS : "TEXT" */
+static void load_strings(const struct tracefs *tracefs, struct tracepoints *out)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	kfile_read(tracefs->dir, &text, "/printk_formats");
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+		const char *quote = strchr(line, '"');
+		struct trace_string *string =
+			quote ? ARRAY_PUSH(out->strings, out->string_count) : NULL;
+
+		if (string) {
+			string->address = strtoull(line, NULL, 16);
+			STR_FORMAT(string->text, "%.*s", (int)strcspn(quote + 1, "\""), quote + 1);
+		}
+	}
+}
+
+int tracepoints_load(const struct tracefs *tracefs, struct tracepoints *out, struct error *err)
+{
+	*out = (struct tracepoints){ 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		const struct tracepoint_row *row = &rows[i];
+		int rc = row->unless && has_point(out, row->unless) ? 0
+								    : load_row(tracefs, row, out);
+
+		if (rc == -EACCES || rc == -EPERM)
+			return error_set(err, EACCES,
+					 "tracing needs root (run this with sudo), and a kernel "
+					 "that is not locked down for confidentiality");
+		if (rc < 0 && (rc != -ENOENT || i < REQUIRED_ROWS))
+			return error_system(err, -rc, "cannot read the format of tracepoint %s:%s",
+					    row->system, row->name);
+	}
+	if (has_point(out, "ipi_entry"))
+		load_strings(tracefs, out);
+	return 0;
+}
+
+void tracepoints_free(struct tracepoints *points)
+{
+	free(points->points);
+	free(points->strings);
+	*points = (struct tracepoints){ 0 };
+}
+
+const char *tracepoints_string(const struct tracepoints *points, uint64_t address)
+{
+	FOR_EACH(string, points->strings, points->string_count)
+		if (string->address == address)
+			return string->text;
+	return "";
+}

@@ -1,0 +1,58 @@
+/* The kernel tracepoints that explain gaps: which of them this kernel has, and their layouts. */
+#pragma once
+
+#include "noise/event.h"
+#include "noise/trace_format.h"
+
+/* What a tracepoint tells. Its row names the fields, in this order. */
+enum tracepoint_role {
+	ROLE_SWITCH,	/* prev_comm, prev_state, next_comm, next_pid */
+	ROLE_WAKING,	/* target_cpu, pid */
+	ROLE_WAKEUP,	/* target_cpu, pid */
+	ROLE_VECTOR,	/* the entry of an interrupt that has a tracepoint of its own */
+	ROLE_DEVICE,	/* irq, name */
+	ROLE_SOFTIRQ,	/* vec */
+	ROLE_NAMED_IPI, /* reason */
+	ROLE_EXIT,
+	ROLE_NMI,	  /* handler, delta_ns; written when the handler has returned */
+	ROLE_FUNCTION,	  /* function; none for the TLB flush */
+	ROLE_IPI_TO_CPU,  /* cpu, callback */
+	ROLE_IPI_TO_MASK, /* mask, callback or reason */
+};
+
+struct tracepoint_row {
+	const char *system, *name;
+	enum tracepoint_role role;
+	const char *fields[TRACE_FORMAT_FIELDS];
+	enum cause_kind kind;
+	enum ipi_channel channel;
+	enum function_scope scope;
+	bool has_no_exit;
+	const char *filter;
+	const char *unless; /* a tracepoint earlier in the table that tells the same and more */
+};
+
+struct tracepoint {
+	const struct tracepoint_row *row;
+	struct trace_format format;
+	char label[32]; /* a vector's name */
+};
+
+struct tracepoints {
+	struct tracepoint *points;
+	size_t count;
+	struct trace_string {
+		uint64_t address;
+		char text[CAUSE_NAME_SIZE];
+	} * strings; /* that events point to */
+	size_t string_count;
+};
+
+/* Parses the format files. Fails if what attribution cannot do without is missing. */
+int tracepoints_load(const struct tracefs *tracefs, struct tracepoints *out, struct error *err);
+void tracepoints_free(struct tracepoints *points);
+
+/* Whether it is recorded on the CPU that acts, not on the one that is disturbed. */
+bool tracepoint_is_remote(const struct tracepoint *point);
+/* The constant string at a kernel address, or "". */
+const char *tracepoints_string(const struct tracepoints *points, uint64_t address);

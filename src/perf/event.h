@@ -1,0 +1,14 @@
+/* Opening perf events. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/error.h"
+
+/* An event that covers one whole CPU. Returns its descriptor or a negated errno. */
+int perf_open_on_cpu(struct perf_event_attr *attr, int cpu, int group_fd);
+/* Turns a failure of that into words: `what` could not be done, why, and how to be allowed. */
+int perf_explain(int rc, const char *what, struct error *err);
+
+/* Raises our limit on open files so that `count` more fit, as far as we may. */
+void perf_reserve_descriptors(size_t count);

@@ -1,0 +1,25 @@
+/* The kernel's ring of perf records, read on our own schedule: waiting in poll would make the
+ * traced CPU wake us. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/util.h"
+
+struct perf_ring {
+	struct perf_event_mmap_page *page; /* NULL while unmapped */
+	size_t size;			   /* of the data, a power of two */
+};
+
+/* Maps and touches up to `size` bytes, and fewer if the limit on locked memory says so. */
+int perf_ring_map(struct perf_ring *ring, int fd, size_t size);
+void perf_ring_unmap(struct perf_ring *ring);
+
+/*
+ * Passes each waiting record to `visit`, oldest first. Returns true if the ring was full, so that
+ * records may be missing after the last one; the kernel tells how many only with the next record
+ * that it writes.
+ */
+bool perf_ring_drain(struct perf_ring *ring,
+		     void (*visit)(void *context, const struct perf_event_header *record),
+		     void *context);

@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Booted with three CPUs and isolcpus=1 nohz_full=1.
+# shellcheck source=tests/e2e/guest/common.sh
+. "$(dirname "$0")/common.sh"
+
+# The emulated loop itself can take a microsecond.
+why() { begin "$1" quietcore why -T 50 --json "/tmp/$1.json" "${@:2}"; }
+cgroups=/sys/fs/cgroup
+
+why bursts -d 1m
+await probe_runs
+load bursts 1 10 50000 50000
+cp /tmp/said bursts.said
+stop
+
+load hog 1
+why occupied -c 1 -d 1
+finish
+why forced -c 1 -d 1 --force
+finish
+unload
+
+# Without the kernel's help for starved threads, the probe never runs at all.
+echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+echo 0 2>/dev/null >/sys/kernel/debug/sched/fair_server/cpu1/runtime
+load hog 1
+why starved -c 1 -d 1 --force --max-gap 100s
+finish
+pgrep quietcore >starved.left
+unload
+
+# Reading a file that is not cached interrupts CPU 2; clearing a process's soft-dirty bits flushes
+# its TLB.
+irq=$(sed -n 's/^ *\([0-9]*\):.*virtio1-requests$/\1/p' /proc/interrupts)
+echo 2 >"/proc/irq/$irq/smp_affinity_list"
+taskset -pc 0 $$ >/dev/null
+why device -c 2 -d 1m --force
+await probe_runs
+for _ in {1..150}; do
+	echo x >scratch
+	echo 4 >"/proc/$probe/clear_refs"
+done
+stop
+step device-remedy bash -c "$(grep -o "sh -c 'echo.*/proc/irq/$irq/.*'" device.out) &&
+	cat /proc/irq/$irq/smp_affinity_list"
+
+why hotplug -c 2 -d 1m --force
+await probe_runs
+first=$probe
+echo 0 >/sys/devices/system/cpu/cpu2/online
+await test ! -e "/proc/$first"
+quietcore why -c 2 2>offline.said
+echo 1 >/sys/devices/system/cpu/cpu2/online
+await probe_runs
+load bursts 2 3 50000 50000
+stop
+
+echo '+cpu +cpuset' >$cgroups/cgroup.subtree_control
+mkdir $cgroups/{box,partition}
+echo 0,2 >$cgroups/box/cpuset.cpus
+echo '30000 100000' >$cgroups/box/cpu.max
+in_box() (
+	echo 0 >$cgroups/box/cgroup.procs
+	exec taskset -c 0,2 unshare --pid --fork --mount-proc --cgroup "$@"
+)
+step outside-cpuset in_box quietcore why -c 1
+step container in_box sh -c "umount $cgroups && mount -t cgroup2 none $cgroups &&
+	quietcore why -T 50 -d 1 --force --json /tmp/container.json"
+rmdir $cgroups/box
+
+echo 2 >$cgroups/partition/cpuset.cpus
+echo isolated >$cgroups/partition/cpuset.cpus.partition
+why partition -d 500ms --force
+finish

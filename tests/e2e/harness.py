@@ -1,0 +1,169 @@
+"""Running quietcore and the known loads, and checks that every result must pass."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[2]
+BUILD = PROJECT / os.environ.get("QUIETCORE_BUILD", "build")
+QUIETCORE = BUILD / "quietcore"
+DISTURB = BUILD / "tests/disturb"
+FIXTURES = PROJECT / "tests/fixtures"
+
+CPUS = sorted(os.sched_getaffinity(0))
+OTHER, CPU = CPUS[0], CPUS[-1]
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracing and real-time loads need root")
+needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs a CPU to measure and another")
+
+
+def words(*arguments):
+    return [word if isinstance(word, bytes) else str(word) for word in arguments]
+
+
+def run(*arguments, status=0, prefix=(), program=QUIETCORE, **options):
+    done = subprocess.run(words(*prefix, program, *arguments), capture_output=True,
+                          encoding="utf-8", timeout=120, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def refusal(*arguments, **options):
+    """The one line with which quietcore refuses these arguments."""
+    done = run(*arguments, status=1, **options)
+    assert done.stdout == ""
+    assert done.stderr.startswith("quietcore: ") and done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def check_result(result):
+    for cpu in result["cpus"]:
+        if "not_measured" in cpu:
+            assert "noise_ns" not in cpu and cpu["absent"]["noise_ns"] == cpu["not_measured"]
+            continue
+        totals = [cause["total_ns"] for cause in cpu["causes"]]
+        assert sum(totals) == cpu["noise_ns"] <= cpu["runtime_ns"] <= result["duration_ns"]
+        assert totals == sorted(totals, reverse=True)
+        assert sum(count for _, _, count in cpu["histogram"]) == cpu["count"]
+        assert sum(noise for _, noise, _ in cpu["timeline"]) == cpu["noise_ns"]
+        assert not cpu["count"] or cpu["min_ns"] >= result["threshold_ns"]
+        assert not set(cpu["absent"]) & set(cpu)
+        for gap in cpu["worst"]:
+            assert sum(link["duration_ns"] for link in gap["chain"]) == gap["duration_ns"]
+    return result
+
+
+def check_page(text):
+    assert max(len(line) for line in text.splitlines()) <= 80, text
+    assert all(letter == "\n" or letter.isprintable() for letter in text)
+    return " ".join(text.split())
+
+
+def load_result(path):
+    return check_result(json.loads(Path(path).read_text(encoding="utf-8")))
+
+
+def why(*arguments, **options):
+    """Measures CPU, whatever else runs there, and returns the result."""
+    done = run("why", "--force", "-c", CPU, "--json", "-", *arguments, **options)
+    return check_result(json.loads(done.stdout))
+
+
+def causes(cpu, **wanted):
+    return [cause for cause in cpu["causes"] if wanted.items() <= cause.items()]
+
+
+def details(cause, relation):
+    return [detail["name"] for detail in cause.get("details", []) if detail["relation"] == relation]
+
+
+def kernel_causes(cpu):
+    """Without what a hypervisor takes, which a test cannot control."""
+    return [cause for cause in cpu["causes"] if cause["kind"] != "unexplained"]
+
+
+def finding(result, name):
+    return next(found for found in result["findings"] if found["id"] == name)
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def stat_fields(pid):
+    """The fields of /proc/PID/stat from the state on, or None if the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rsplit(b")", 1)[1].decode().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def is_gone(pid):
+    return (stat_fields(pid) or "Z")[0] == "Z"
+
+
+def descendants(pid):
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except FileNotFoundError:
+        return []
+    return [found for child in map(int, children) for found in [child, *descendants(child)]]
+
+
+def user_ticks(pid):
+    return int((stat_fields(pid) or [0] * 12)[11])
+
+
+def wait_for_probe(process, ticks=10):
+    """The probe's PID, once its loop has run for that many hundredths of a second."""
+    def spinning():
+        assert process.poll() is None, process.communicate()
+        return [pid for pid in descendants(process.pid) if user_ticks(pid) >= ticks
+                and Path(f"/proc/{pid}/comm").read_text().startswith("quietcore/")]
+    return wait_for(spinning, "the probe")[0]
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    streams = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    with subprocess.Popen(words(*command), encoding="utf-8", **streams | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def measuring(path, *arguments, prefix=()):
+    """A run of `why` that lasts until stop() is called on it."""
+    with started(*prefix, QUIETCORE, "why", "--force", "-c", CPU, "-d", "1m", "--json", path,
+                 *arguments) as process:
+        process.probe = wait_for_probe(process)
+        yield process
+
+
+def stop(process, status=0):
+    process.terminate()
+    out, err = process.communicate(timeout=60)
+    assert process.returncode == status, err
+    return out
+
+
+@contextlib.contextmanager
+def disturbing(load, *arguments, name="planted"):
+    """Starts a load of tests/tools/disturb.c on CPU, and waits for its first line."""
+    with started("taskset", "-c", OTHER, DISTURB, load, CPU, name, *arguments) as process:
+        process.said = process.stdout.readline()
+        if not process.said and "memfd_secret" in (problem := process.stderr.read()):
+            pytest.skip(f"this kernel cannot make the load: {problem.strip()}")
+        assert process.said, problem
+        yield process

@@ -1,0 +1,131 @@
+"""Each remedy fits the host: one cause on CPU 2 of a made-up machine, under many settings."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import BUILD, run
+
+CPU_DIR = "sys/devices/system/cpu"
+IRQ_FILE = "proc/irq/40/smp_affinity_list"
+WORK_MASK = "sys/devices/virtual/workqueue/cpumask"
+MACHINE = {f"{CPU_DIR}/online": "0-3", f"{CPU_DIR}/nohz_full": "", "usr/sbin/grubby": "",
+           "proc/cmdline": "quiet", IRQ_FILE: "0-3", WORK_MASK: "f"}
+KERNEL_THREAD, BOUND = 0x00200000, 0x04000000
+
+
+def task(name, cpus="0-3", flags=0, tid=77):
+    return {f"proc/{tid}/task/{tid}/stat": f"{tid} ({name}) S 1 0 0 0 -1 {flags}" + " 0" * 35,
+            f"proc/{tid}/task/{tid}/status": f"Cpus_allowed_list:\t{cpus}"}
+
+
+def cause(kind, name, function=None, sender=None, **more):
+    details = [dict(relation=relation, name=who, count=9, total_ns=900_000)
+               for relation, who in [("function", function), ("sent_by", sender)] if who]
+    ids = dict(pid=77, tid=77, host_tid=77) if kind == "thread" else {}
+    return dict(kind=kind, name=name, count=9, total_ns=900_000, max_ns=100_000,
+                details=details) | ids | more
+
+
+@pytest.fixture
+def diagnose(tmp_path, sample):
+    def diagnose(causes, files, **values):
+        for path, text in (MACHINE | files).items():
+            if text is not None:
+                (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / path).write_text(text.removeprefix("read-only ") + "\n")
+                (tmp_path / path).chmod(0o444 if text.startswith("read-only") else 0o644)
+        sample["findings"] = []
+        sample["cpus"][0].update(cpu=2, causes=causes, max_ns=100_000,
+                                 noise_ns=sum(one["total_ns"] for one in causes), **values)
+        done = run(tmp_path, program=BUILD / "tests/rediagnose", input=json.dumps(sample))
+        return json.loads(done.stdout)["findings"]
+    return diagnose
+
+
+APP = cause("thread", "app")
+NIC = cause("irq", "eth0", device=True, irq=40)
+DISK = cause("irq", "nvme0q3", device=True, irq=40)
+TICK = cause("irq", "local_timer", "tick_sched_timer")
+VMSTAT = cause("thread", "kworker/2:1", "vmstat_update")
+UNBOUND = cause("thread", "kworker/u8:1")
+GRUBBY = "grubby --update-kernel=DEFAULT --args="
+
+
+@pytest.mark.parametrize("planted, files, name, words, command", [
+    (APP, task("app"), "thread-on-core", "Move it", "taskset -pc 0-1,3 77"),
+    (APP, task("app", "1-2"), "thread-on-core", "Move it", "taskset -pc 1 77"),
+    (APP, task("app", "2") | {f"{CPU_DIR}/isolated": "2-3"}, "thread-on-core", "pinned",
+     "taskset -pc 0-1 77"),
+    (APP, task("app", "0"), "thread-on-core", "since been moved", None),
+    (APP, task("another"), "thread-on-core", "has ended", GRUBBY + "isolcpus=domain,2"),
+    (APP, {f"{CPU_DIR}/isolated": "2"}, "thread-on-core", "taskset -c 0-1,3", None),
+    (APP, task("app", "2") | {f"{CPU_DIR}/online": "2"}, "thread-on-core", "no other CPU", None),
+    (APP, task("app", "2") | {"proc/77/cgroup": "0::/job", "sys/fs/cgroup/cgroup.controllers": "",
+                              "sys/fs/cgroup/job/cpuset.cpus.effective": "2"},
+     "thread-on-core", "/sys/fs/cgroup/job, allows it only CPU 2", None),
+    (cause("thread", "ksoftirqd/2"), task("ksoftirqd/2", "2", KERNEL_THREAD | BOUND),
+     "kernel-thread", "cannot be moved", None),
+    (cause("thread", "rcuop/2"), task("rcuop/2", flags=KERNEL_THREAD), "thread-on-core", "Move",
+     "taskset -pc 0-1,3 77"),
+    (NIC, {}, "device-irq", "Move it", f"sh -c echo 0-1,3 > /{IRQ_FILE}"),
+    (NIC, task("irqbalance"), "device-irq", "IRQBALANCE_BANNED", f"sh -c echo 0-1,3 > /{IRQ_FILE}"),
+    (NIC, {IRQ_FILE: "0"}, "device-irq", "since been moved", None),
+    (NIC, {IRQ_FILE: "read-only 2"}, "device-irq", "cannot be moved", None),
+    (NIC, {IRQ_FILE: "2", "sys/kernel/debug/irq/irqs/40": "IRQD_AFFINITY_MANAGED"}, "device-irq",
+     "cannot be moved", None),
+    (DISK, {"proc/cmdline": "isolcpus=3"}, "device-irq", "cannot be moved",
+     GRUBBY + "isolcpus=domain,managed_irq,2-3"),
+    (DISK, {"proc/cmdline": "isolcpus=managed_irq,2"}, "device-irq", "I/O that is submitted", None),
+    (cause("thread", "irq/40-eth0"), {}, "device-irq", "Move",
+     f"sh -c echo 0-1,3 > /{IRQ_FILE}"),
+    (TICK, {"proc/cmdline": "nohz_full=3 -- nohz_full=1"}, "tick", "in place of",
+     GRUBBY + "nohz_full=2-3"),
+    (TICK, {"usr/sbin/grubby": None}, "tick", "Boot with nohz_full=2", None),
+    (TICK, {f"{CPU_DIR}/nohz_full": "2"}, "tick", "nohz_full is set",
+     "perf record -g -e timer:tick_stop -C 2 sleep 10"),
+    (TICK, {f"{CPU_DIR}/nohz_full": None}, "tick", "CONFIG_NO_HZ_FULL", None),
+    (cause("irq", "local_timer", "watchdog_timer_fn"), {"proc/sys/kernel/watchdog_cpumask": "0-7"},
+     "timer", "watchdog", "sysctl -w kernel.watchdog_cpumask=0-1,3"),
+    (VMSTAT, {"proc/sys/vm/stat_interval": "1"}, "kworker", "cannot be moved",
+     "sysctl -w vm.stat_interval=120"),
+    (VMSTAT, {"proc/sys/vm/stat_interval": "300"}, "kworker", "memory counters", None),
+    (UNBOUND, {}, "kworker", "unbound", f"sh -c echo b > /{WORK_MASK}"),
+    (UNBOUND, {WORK_MASK: "3"}, "kworker", "already", None),
+    (cause("softirq", "RCU"), {}, "rcu-callbacks", "rcu_nocbs=2", GRUBBY + "rcu_nocbs=2"),
+    (cause("thread", "rcuc/2"), {"proc/cmdline": "rcu_nocbs=all"}, "rcu-callbacks", "already",
+     None),
+    (cause("ipi", "call_function", "flush_tlb_func", "kcompactd0"),
+     {"proc/sys/vm/compaction_proactiveness": "20"}, "tlb-shootdown", "compacting",
+     "sysctl -w vm.compaction_proactiveness=0"),
+    (cause("softirq", "NET_RX"), {"sys/class/net/e;x/queues/rx-0/rps_cpus": "00,00000006"},
+     "softirq", "RPS", "sh -c echo 2 > '/sys/class/net/e;x/queues/rx-0/rps_cpus'"),
+    (cause("softirq", "SCHED"), {f"{CPU_DIR}/isolated": "2"}, "softirq", "Nothing more", None),
+    (cause("nmi", "nmi"), {"proc/sys/kernel/nmi_watchdog": "1"}, "nmi", "watchdog",
+     "sysctl -w kernel.nmi_watchdog=0"),
+    (cause("nmi", "nmi"), {"proc/sys/kernel/nmi_watchdog": "0"}, "nmi", "is off", None),
+    (cause("unexplained", "unexplained"), {"proc/cpuinfo": "flags\t: fpu hypervisor"},
+     "hypervisor", "virtual machine", None),
+    (cause("unexplained", "unexplained"), {}, "firmware", "low-latency profile",
+     "hwlatdetect --duration=30 --threshold=1 --cpu-list 2"),
+])
+def test_remedy(diagnose, planted, files, name, words, command):
+    [found] = diagnose([planted], files, steal_ns=0)
+    assert (found["id"], found["cpus"]) == (name, "2")
+    assert "900 us of CPU 2" in found["evidence"] and words in found["remedy"]
+    assert (" ".join(found["command"]) if "command" in found else None) == command
+
+
+def test_debians_boot_command_adds_to_the_options(diagnose, tmp_path):
+    [found] = diagnose([TICK], {"usr/sbin/grubby": None, "usr/sbin/update-grub": "",
+                                "etc/default/grub.d/init-select.cfg": ""})
+    script = found["command"][2].replace("/etc/", f"{tmp_path}/etc/").replace("update-grub", (
+        f'GRUB_CMDLINE_LINUX=old && . {tmp_path}/etc/default/grub.d/quietcore.cfg && '
+        'echo "$GRUB_CMDLINE_LINUX"'))
+    assert subprocess.check_output(["sh", "-c", script], text=True) == "old nohz_full=2\n"
+
+
+def test_trifles_and_unknown_time_get_no_finding(diagnose):
+    trifle = NIC | dict(total_ns=1000, max_ns=1000)
+    assert diagnose([cause("unknown", "unknown"), trifle], {}) == []

@@ -1,0 +1,121 @@
+"""Known loads on this machine's own kernel: the right cause leads, with the right time."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import (CPU, OTHER, causes, check_page, descendants, details, disturbing, finding,
+                     kernel_causes, load_result, measuring, needs_root, needs_two_cpus, run,
+                     stat_fields, stop, user_ticks, wait_for, why)
+
+pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+
+
+@pytest.mark.timing
+def test_fifo_bursts_are_named_counted_and_timed(tmp_path):
+    with measuring(tmp_path / "r.json") as process, disturbing("bursts", 40, 1000, 8000) as load:
+        report = check_page(stop(process))
+        result = load_result(tmp_path / "r.json")
+        top = causes(result["cpus"][0], kind="thread")[0]
+        assert (top["name"], top["pid"], top["tid"]) == ("planted", load.pid, load.pid)
+        assert abs(top["count"] - 40) <= 5
+        assert abs(top["total_ns"] - int(load.said)) <= 0.05 * int(load.said) + 40 * 30_000
+        assert f"thread planted (pid {load.pid})" in report
+
+        remedy = finding(result, "thread-on-core")["command"]
+        assert os.sched_getaffinity(load.pid) == {CPU}
+        subprocess.run(remedy, check=True)
+        assert CPU not in os.sched_getaffinity(load.pid)
+
+
+@pytest.mark.timing
+def test_timer_interrupts_lead():
+    with disturbing("timers"):
+        result = why("-d", "1")
+    top = kernel_causes(result["cpus"][0])[0]
+    assert top["kind"] == "irq" and top["name"] in ("local_timer", "arch_timer")
+    assert details(top, "function")[0] == "perf_swevent_hrtimer"
+    assert top["count"] > 5000
+    assert "perf_swevent_hrtimer" in finding(result, "timer")["evidence"]
+
+
+@pytest.mark.timing
+def test_tlb_shootdowns_lead():
+    with disturbing("tlb"):
+        result = why("-d", "1")
+    top = kernel_causes(result["cpus"][0])[0]
+    assert top["kind"] == "ipi" and top["name"].startswith("call_function")
+    if tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 5):
+        assert "TLB shootdown" in top["detail"]
+        assert details(top, "sent_by")[0] == "planted"
+        assert "planted sent" in finding(result, "tlb-shootdown")["evidence"]
+
+
+@pytest.mark.timing
+def test_loopback_softirqs_lead():
+    with disturbing("packets"):
+        result = why("-d", "1")
+    top = kernel_causes(result["cpus"][0])[0]
+    assert (top["kind"], top["name"]) == ("softirq", "NET_RX")
+    assert "NET_RX" in finding(result, "softirq")["evidence"]
+
+
+def test_we_cause_no_gap_from_another_cpu():
+    cpu = why("-d", "2", "-H", OTHER)["cpus"][0]
+    assert not causes(cpu, self=True)
+    for cause in cpu["causes"]:
+        assert not [name for name in details(cause, "sent_by") + details(cause, "woken_by")
+                    if name.startswith("quietcore")], cause
+
+
+@pytest.mark.timing
+def test_the_loop_takes_no_page_fault_and_never_enters_the_kernel(tmp_path):
+    def faults_and_sleeps(pid):
+        with open(f"/proc/{pid}/status") as status:
+            sleeps = [line for line in status if line.startswith("voluntary_ctxt")]
+        return stat_fields(pid)[7], stat_fields(pid)[9], sleeps
+
+    with disturbing("timers"), measuring(tmp_path / "r.json") as process:
+        before = faults_and_sleeps(process.probe)
+        # Long enough for the gaps to go round the whole ring.
+        wait_for(lambda: user_ticks(process.probe) > 120, "a second of measuring")
+        assert faults_and_sleeps(process.probe) == before
+        assert descendants(process.pid) == [process.probe]
+
+
+def test_our_reader_on_the_measured_cpu_is_marked_as_ours():
+    result = why("-d", "500ms", "-H", CPU)
+    assert causes(result["cpus"][0], kind="thread", name="quietcore", self=True)
+    assert finding(result, "own-footprint")
+
+
+def test_lost_events_are_counted_and_their_time_is_unknown(tmp_path):
+    with measuring(tmp_path / "r.json") as process, disturbing("switches") as load:
+        def switches():
+            with open(f"/proc/{load.pid}/status") as status:
+                return int(next(line for line in status if line.startswith("volun")).split()[1])
+
+        process.send_signal(signal.SIGSTOP)
+        target = switches() + 7000  # more events than their ring holds
+        wait_for(lambda: switches() > target, "the ring to fill")
+        process.send_signal(signal.SIGCONT)
+        load.kill()
+        stop(process)
+    cpu = load_result(tmp_path / "r.json")["cpus"][0]
+    assert cpu["lost_events"] > 1000
+    assert causes(cpu, kind="unknown")[0]["count"] > 100
+    assert sum(cause["count"] for cause in causes(cpu, kind="unexplained")) < cpu["count"] / 2
+
+
+@pytest.mark.parametrize("name, shown", [(b"\x1b[2J\xff'\n$(id)", "\\x1b[2J\\xff'\\x0a$(id)"),
+                                         ("kworker/0:1", "kworker/0:1")])
+def test_a_threads_name_stays_text(tmp_path, name, shown):
+    with measuring(tmp_path / "r.json") as process, \
+            disturbing("bursts", 8, 8000, 8000, name=name) as load:
+        report = stop(process)
+    assert f"thread {shown} (pid {load.pid})" in check_page(report)
+    assert run("report", tmp_path / "r.json").stdout == report
+    commands = [found.get("command") for found in load_result(tmp_path / "r.json")["findings"]]
+    assert ["taskset", "-pc", str(load.pid)] in [c[:2] + c[3:] for c in commands if c]

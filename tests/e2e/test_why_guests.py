@@ -1,0 +1,79 @@
+"""`why` on Debian's four kernels, and all that needs a machine of its own. See guest/why.sh."""
+
+import pytest
+
+from guests import KERNELS, boot_all
+from harness import causes, check_page, details, finding
+
+pytestmark = pytest.mark.guest
+
+
+@pytest.fixture(scope="module")
+def booted(tmp_path_factory):
+    return boot_all(tmp_path_factory, "why.sh", KERNELS, "-c", 3, "-a", "isolcpus=1 nohz_full=1")
+
+
+@pytest.fixture(params=KERNELS)
+def guest(booted, request):
+    return booted[request.param]
+
+
+def test_the_isolated_cpu_is_the_default_and_its_disturber_is_named(guest):
+    [cpu] = guest["bursts"].result()["cpus"]
+    top, planted_ns = causes(cpu, kind="thread")[0], int(guest["bursts"].read("said"))
+    assert (cpu["cpu"], top["name"]) == (1, "planted")
+    assert abs(top["count"] - 10) <= 5
+    # Emulated interrupts are slow, and are rightly taken off the thread that they interrupt.
+    assert 0.5 * planted_ns < top["total_ns"] < 1.2 * planted_ns
+    check_page(guest["bursts"].out)
+
+
+def test_an_endless_fifo_loop_is_left_alone(guest):
+    assert "occupied" in guest["occupied"].result()["cpus"][0]["not_measured"]
+
+
+def test_a_forced_run_beside_it_ends_on_time(guest):
+    result = guest["forced"].result()
+    [cpu] = result["cpus"]
+    assert result["duration_ns"] == 1e9 and guest["forced"].milliseconds < 20_000
+    assert "starved" in cpu.get("not_measured", "") or cpu["causes"][0]["name"] == "planted"
+
+
+def test_a_starved_probe_ends_on_time_and_does_not_pass(guest):
+    result = guest["starved"].result(status=1)
+    assert "starved" in result["cpus"][0]["not_measured"] and result["verdict"] == "inconclusive"
+    assert guest["starved"].milliseconds < 20_000 and guest["starved"].read("left") == ""
+
+
+def test_a_device_is_named_and_its_remedy_works(guest):
+    [irq] = causes(guest["device"].result()["cpus"][0], kind="irq", name="virtio1-requests")
+    assert irq["count"] > 100
+    assert guest["device-remedy"].out == "0\n"
+
+
+def test_tlb_shootdowns_are_named_with_their_sender_where_the_kernel_tells(guest):
+    [ipi] = [cause for cause in causes(guest["device"].result()["cpus"][0], kind="ipi")
+             if "flush_tlb_func" in details(cause, "function")]
+    assert "TLB shootdown" in ipi["detail"]
+    assert details(ipi, "sent_by")[:1] == (["bash"] if "6.12" in guest.kernel else [])
+
+
+def test_measuring_resumes_after_hotplug(guest):
+    result = guest["hotplug"].result()
+    [cpu] = result["cpus"]
+    assert "offline" in cpu["caveat"] and cpu["runtime_ns"] < result["duration_ns"]
+    assert causes(cpu, name="planted")[0]["total_ns"] > 75e6
+    assert "CPU 2 is offline" in (guest.folder / "offline.said").read_text()
+
+
+def test_a_container_with_a_cpuset_a_quota_and_a_pid_namespace(guest):
+    assert "our cpuset allows only CPUs 0,2" in guest["outside-cpuset"].err
+    result = guest["container"].result()
+    [cpu] = result["cpus"]
+    assert (cpu["cpu"], cpu["causes"][0]["kind"]) == (2, "throttle")
+    assert "cpu.stat" in finding(result, "throttled")["evidence"]
+
+
+def test_an_isolated_cpuset_partition_is_measured(guest):
+    cpus = guest["partition"].result()["cpus"]
+    assert [(cpu["cpu"], cpu.get("runtime_ns")) for cpu in cpus] == [(1, 500e6), (2, 500e6)]

@@ -1,0 +1,194 @@
+/*
+ * Known loads on one CPU.
+ *
+ *   disturb bursts CPU NAME COUNT MIN_US MAX_US   takes it at SCHED_FIFO, and prints the total ns
+ *   disturb hog CPU NAME                          takes it at SCHED_FIFO, and never gives it back
+ *   disturb switches CPU NAME                     wakes on it as often as it can
+ *   disturb timers CPU NAME                       a timer interrupt every 100 us
+ *   disturb tlb CPU NAME                          TLB shootdowns, sent from the caller's CPU
+ *   disturb packets CPU NAME                      loopback packets, sent from the caller's CPU
+ *
+ * All but bursts go on for a minute or until killed; bursts then waits for its input to end.
+ */
+
+#include <arpa/inet.h>
+#include <err.h>
+#include <linux/filter.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+#include "host/priority.h"
+#include "perf/event.h"
+
+static int cpu;
+
+static void check(long rc, const char *what)
+{
+	if (rc < 0)
+		err(1, "%s", what);
+}
+
+static void say_ready(void)
+{
+	puts("ready");
+	fflush(stdout);
+}
+
+static void take_cpu(void)
+{
+	struct cpuset only = cpuset_of(cpu);
+	struct error why;
+
+	if (priority_apply(&(struct priority){ .policy = SCHED_FIFO, .level = 50 }, 0, &why) < 0)
+		errx(1, "%s", why.text);
+	check(cpuset_set_affinity(0, &only), "sched_setaffinity");
+}
+
+static void bursts(char **arguments)
+{
+	uint64_t count = strtoull(arguments[0], NULL, 10), total_ns = 0;
+	uint64_t min_us = strtoull(arguments[1], NULL, 10),
+		 max_us = strtoull(arguments[2], NULL, 10);
+
+	take_cpu();
+	for (uint64_t i = 0; i < count; i++) {
+		uint64_t length_ns = (min_us + (max_us - min_us) * (i % 8) / 7) * NS_PER_US;
+
+		sleep_ns(20 * NS_PER_MS);
+
+		uint64_t start_ns = clock_ns(CLOCK_MONOTONIC), now_ns = start_ns;
+		while (now_ns - start_ns < length_ns)
+			now_ns = clock_ns(CLOCK_MONOTONIC);
+		total_ns += now_ns - start_ns;
+	}
+	printf("%ju\n", (uintmax_t)total_ns);
+	fflush(stdout);
+	while (getchar() != EOF)
+		continue;
+	_exit(0);
+}
+
+static void hog(void)
+{
+	take_cpu();
+	say_ready();
+	for (;;)
+		__asm__ volatile("");
+}
+
+static void switches(void)
+{
+	take_cpu();
+	say_ready();
+	for (;;)
+		sleep_ns(30 * NS_PER_US);
+}
+
+static void timers(void)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_CPU_CLOCK,
+					.sample_period = 100 * NS_PER_US };
+
+	check(perf_open_on_cpu(&attr, cpu, -1), "perf_event_open");
+	say_ready();
+	pause();
+}
+
+/* Each page of secret memory is taken out of the kernel's own mappings, on every CPU. */
+static void tlb(void)
+{
+	const size_t size = 1 << 20, page = sysconf(_SC_PAGESIZE);
+
+	for (bool first = true;; first = false) {
+		AUTO_CLOSE int fd = (int)syscall(SYS_memfd_secret, 0);
+
+		check(fd, "memfd_secret");
+		check(ftruncate(fd, (off_t)size), "ftruncate");
+
+		volatile char *memory = mmap(NULL, size, PROT_WRITE, MAP_SHARED, fd, 0);
+		check(memory == MAP_FAILED ? -1 : 0, "mmap");
+		if (first)
+			say_ready();
+		for (size_t at = 0; at < size; at += page) {
+			memory[at] = 1;
+			sleep_ns(100 * NS_PER_US);
+		}
+		munmap((void *)memory, size);
+	}
+}
+
+/* In namespaces of its own, so that no setting of the machine changes. */
+static void steer_loopback(int socket_fd)
+{
+	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	struct cpuset only = cpuset_of(cpu);
+	AUTO_BUF struct buf mask = { 0 };
+
+	check(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "mount");
+	check(mount("sysfs", "/sys", "sysfs", 0, NULL), "mount");
+	check(ioctl(socket_fd, SIOCSIFFLAGS, &loopback), "ioctl");
+	cpuset_format_mask(&only, &mask);
+	check(kfile_write("", buf_str(&mask), "/sys/class/net/lo/queues/rx-0/rps_cpus"),
+	      "rps_cpus");
+}
+
+static void packets(void)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_port = htons(9),
+				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	/* Divisions, and then a drop: each packet costs its softirq more than its IPI. */
+	struct sock_filter steps[2000] = { BPF_STMT(BPF_LD | BPF_W | BPF_LEN, 0) };
+
+	for (size_t i = 1; i < ARRAY_SIZE(steps); i++)
+		steps[i] = (struct sock_filter)BPF_STMT(
+			BPF_ALU | BPF_K | (i % 2 ? BPF_DIV : BPF_XOR), i % 2 ? 3 : 0x7fffffff);
+	steps[ARRAY_SIZE(steps) - 1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
+	check(unshare(CLONE_NEWNET | CLONE_NEWNS), "unshare");
+
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
+	steer_loopback(fd);
+	check(bind(fd, (struct sockaddr *)&address, sizeof(address)), "bind");
+	check(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER,
+			 &(struct sock_fprog){ ARRAY_SIZE(steps), steps },
+			 sizeof(struct sock_fprog)),
+	      "setsockopt");
+	say_ready();
+	for (;; sleep_ns(NS_PER_MS))
+		for (int i = 0; i < 32; i++)
+			sendto(fd, "x", 1, 0, (struct sockaddr *)&address, sizeof(address));
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} loads[] = { { "hog", hog },
+		      { "switches", switches },
+		      { "timers", timers },
+		      { "tlb", tlb },
+		      { "packets", packets } };
+
+	if (argc < 4)
+		errx(2, "usage: disturb LOAD CPU NAME [ARGUMENT...]");
+	cpu = (int)strtol(argv[2], NULL, 10);
+	prctl(PR_SET_NAME, argv[3]);
+	alarm(60);
+	if (str_equal(argv[1], "bursts") && argc == 7)
+		bursts(argv + 4);
+	FOR_EACH(load, loads, ARRAY_SIZE(loads))
+		if (str_equal(argv[1], load->name))
+			load->run();
+	errx(2, "no such load, or the wrong arguments for it");
+}

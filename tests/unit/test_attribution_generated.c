@@ -1,0 +1,244 @@
+/*
+ * A generator plays a machine, and keeps its own books of who had each nanosecond. Its events
+ * reach the lanes late, out of order and with holes, and every total must come out the same.
+ */
+
+#include "stream.h"
+
+#define GAPS 300
+#define EDGE_NS 700 /* what each way in and out costs on this machine */
+
+static const int cpu_numbers[] = { 0, 3, 1027, 8191 };
+#define CPUS ARRAY_SIZE(cpu_numbers)
+
+struct book {
+	char name[CAUSE_NAME_SIZE];
+	uint64_t total_ns, wakeups;
+};
+
+struct player {
+	uint64_t *seed;
+	uint64_t now_ns;
+	pid_t running;
+	bool losing, blind, knows_irq_edge;
+	int spans_to_change; /* until a loss begins or ends */
+	struct noise_event *events;
+	size_t count, sent;
+	struct book *books;
+	size_t book_count;
+};
+
+static uint64_t pick(struct player *p, uint64_t low, uint64_t high)
+{
+	return random_between(p->seed, low, high);
+}
+
+static struct book *book(struct player *p, const char *name)
+{
+	FOR_EACH(known, p->books, p->book_count)
+		if (str_equal(known->name, name))
+			return known;
+
+	struct book *added = ARRAY_PUSH(p->books, p->book_count);
+	assert_non_null(added);
+	STR_COPY(added->name, name);
+	return added;
+}
+
+static struct noise_event *emit(struct player *p, enum noise_event_type type, struct cause_id cause)
+{
+	static struct noise_event lost;
+	bool is_kernels = type >= NOISE_ENTER && type <= NOISE_FUNCTION;
+	struct noise_event *event =
+		is_kernels && p->losing ? &lost : ARRAY_PUSH(p->events, p->count);
+
+	assert_non_null(event);
+	*event = event_of(type, p->now_ns, p->running, cause);
+	if (!p->losing && (type == NOISE_SWITCH || type == NOISE_GAP_BEGIN))
+		p->blind = false;
+	return event;
+}
+
+static void spend(struct player *p, const char *name, uint64_t ns)
+{
+	book(p, p->blind ? "unknown" : name)->total_ns += ns;
+	p->now_ns += ns;
+}
+
+/* Time inside a traced activity, in the middle of which a loss may begin or end. */
+static void work(struct player *p, const char *name)
+{
+	spend(p, name, pick(p, 1, 50000));
+	if (--p->spans_to_change > 0)
+		return;
+	p->losing = !p->losing;
+	p->blind = true;
+	emit(p, p->losing ? NOISE_LOST_BEGIN : NOISE_LOST_END, thread(0));
+	p->spans_to_change = (int)pick(p, 1, p->losing ? 12 : 300);
+	spend(p, name, pick(p, 1, 50000));
+}
+
+enum level {
+	LEVEL_SOFTIRQ,
+	LEVEL_IRQ,
+	LEVEL_NMI,
+	LEVELS
+};
+
+static struct cause_id any_at(struct player *p, enum level level)
+{
+	if (level == LEVEL_SOFTIRQ)
+		return named(CAUSE_SOFTIRQ, pick(p, 0, 1) ? "NET_RX" : "TIMER");
+	if (level == LEVEL_IRQ)
+		return named(CAUSE_IRQ, pick(p, 0, 1) ? "local_timer" : "eth0");
+	return named(CAUSE_NMI, "nmi");
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): one level deeper each time */
+static void run_body(struct player *p, const char *name, enum level lowest)
+{
+	work(p, name);
+	while (lowest < LEVELS && pick(p, 0, 2) == 0) {
+		enum level level = pick(p, lowest, LEVEL_NMI);
+		struct cause_id inner = any_at(p, level);
+
+		emit(p, NOISE_ENTER, inner);
+		run_body(p, inner.name, level + 1);
+		emit(p, NOISE_EXIT, inner);
+		work(p, name);
+	}
+}
+
+static void play_threads(struct player *p)
+{
+	struct cause_id current = thread((pid_t)pick(p, 1, 20));
+
+	spend(p, current.name, EDGE_NS);
+	for (;;) {
+		struct cause_id waking = current;
+
+		/* Another CPU records this, in the very nanosecond of the switch. */
+		STR_FORMAT(waking.name, "waker of %d", current.task.host_tid);
+		emit(p, NOISE_WAKEUP, waking);
+		emit(p, NOISE_SWITCH, current)->state =
+			p->running == PROBE ? TASK_PREEMPTED : TASK_BLOCKED;
+		p->running = current.task.host_tid;
+		book(p, current.name)->wakeups += !p->blind;
+		run_body(p, current.name, LEVEL_SOFTIRQ);
+		if (pick(p, 0, 1))
+			break;
+		current = thread(current.task.host_tid % 20 + 1);
+	}
+
+	bool was_blind = p->blind;
+	emit(p, NOISE_SWITCH, thread(PROBE))->state = TASK_BLOCKED;
+	p->running = PROBE;
+	spend(p, was_blind && p->losing ? "unknown" : current.name, EDGE_NS);
+}
+
+static void play_gap(struct player *p)
+{
+	struct cause_id irq = any_at(p, LEVEL_IRQ);
+	uint64_t shape = pick(p, 0, 9);
+
+	p->now_ns += pick(p, 2000, NS_PER_MS);
+	emit(p, NOISE_GAP_BEGIN, irq);
+	if (shape == 0 || (shape == 1 && p->knows_irq_edge))
+		spend(p, "unexplained", pick(p, 100000, 900000));
+	if (shape > 0 && shape < 8) {
+		spend(p, irq.name, EDGE_NS);
+		p->knows_irq_edge |= !p->blind;
+		emit(p, NOISE_ENTER, irq);
+		run_body(p, irq.name, LEVEL_NMI);
+		emit(p, NOISE_EXIT, irq);
+		if (shape < 5)
+			spend(p, irq.name, EDGE_NS);
+	}
+	if (shape >= 5)
+		play_threads(p);
+	emit(p, NOISE_GAP_END, irq);
+}
+
+/* Hands over some more events, source by source in any order, as rings would be read. */
+static void deliver(struct player *p, struct lanes *lanes, struct lane *lane)
+{
+	size_t end = p->sent + pick(p, 0, 60);
+	uint64_t first_source = pick(p, 0, 2);
+
+	end = MIN(end, p->count);
+	for (uint64_t turn = 0; turn < 3; turn++)
+		FOR_EACH(event, p->events + p->sent, end - p->sent) {
+			uint64_t source =
+				(event->type >= NOISE_ENTER) + (event->type >= NOISE_WAKING);
+
+			if (source == (first_source + turn) % 3)
+				lanes_push(lanes, lane, event);
+		}
+	p->sent = end;
+	lane->horizon_ns = end < p->count ? p->events[end].time_ns - 1 : p->now_ns;
+}
+
+static void check_books(const struct player *p, const struct noise_cpu *cpu)
+{
+	assert_int_equal(cpu->count, GAPS);
+	assert_adds_up(cpu);
+	FOR_EACH(expected, p->books, p->book_count) {
+		const struct cause *cause = find_cause(cpu, expected->name);
+		const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
+
+		assert_int_equal(cause->total_ns, expected->total_ns);
+		assert_int_equal(waker ? waker->count : 0, expected->wakeups);
+		if (waker)
+			assert_string_equal(waker->name + strlen("waker of "), expected->name + 1);
+	}
+}
+
+static void play_seed(uint64_t seed)
+{
+	struct noise_result result = { 0 };
+	struct player players[CPUS];
+	struct lanes lanes;
+
+	for (size_t i = 0; i < CPUS; i++) {
+		struct player *p = &players[i];
+		struct noise_cpu *cpu = ARRAY_PUSH(result.cpus, result.cpu_count);
+
+		cpu->cpu = cpu_numbers[i];
+		*p = (struct player){ &seed, NS_PER_S, PROBE, .spans_to_change = i ? 50 : INT_MAX };
+		emit(p, NOISE_RUN_START, thread(0));
+		emit(p, NOISE_MEASURE_ON, thread(0));
+		for (int gap = 0; gap < GAPS; gap++)
+			play_gap(p);
+	}
+	assert_int_equal(lanes_init(&lanes, &result, NULL), 0);
+	for (bool more = true; more; lanes_flush(&lanes, UINT64_MAX)) {
+		more = false;
+		for (size_t i = 0; i < CPUS; i++) {
+			deliver(&players[i], &lanes, lanes_find(&lanes, cpu_numbers[i]));
+			more |= players[i].sent < players[i].count;
+		}
+	}
+	for (size_t i = 0; i < CPUS; i++) {
+		assert_int_equal(attribution_finish(lanes.lanes[i].attribution, players[i].now_ns),
+				 0);
+		check_books(&players[i], &result.cpus[i]);
+		assert_int_equal(find_cause(&result.cpus[i], "unknown")->total_ns > 0, i > 0);
+		free(players[i].events);
+		free(players[i].books);
+	}
+	lanes_free(&lanes);
+	noise_result_free(&result);
+}
+
+TEST(each_cause_gets_what_the_generator_put_in)
+{
+	for (uint64_t seed = 1; seed <= 100; seed++)
+		play_seed(seed * 1000003);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = { RUN(each_cause_gets_what_the_generator_put_in) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
