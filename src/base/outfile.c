@@ -38,19 +38,16 @@ static int target_open(struct target *target, const char *path)
 {
 	if (!*path)
 		return -ENOENT;
-	if (stat(path, &target->old) < 0) {
-		if (errno != ENOENT)
-			return -errno;
-		target->old.st_mode = 0;
-	} else if (standard_stream(&target->old) >= 0) {
-		return 0;
-	} else if (S_ISDIR(target->old.st_mode)) {
-		return -EISDIR;
-	} else if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0) {
+	if (stat(path, &target->old) < 0 && errno != ENOENT)
 		return -errno;
-	} else if (!S_ISREG(target->old.st_mode)) {
+	if (standard_stream(&target->old) >= 0)
 		return 0;
-	}
+	if (S_ISDIR(target->old.st_mode))
+		return -EISDIR;
+	if (target->old.st_mode && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+		return -errno;
+	if (target->old.st_mode && !S_ISREG(target->old.st_mode))
+		return 0;
 	if (!realpath(path, target->path))
 		STR_COPY(target->path, path);
 

@@ -14,8 +14,10 @@ struct suspect {
 	char name[CAUSE_NAME_SIZE];
 	struct cpuset cpus;
 	uint64_t count, total_ns;
-	uint64_t max_ns;	   /* 0 where the suspect is only a part of a cause */
-	const struct cause *cause; /* the largest that it is drawn from */
+	uint64_t max_ns;		     /* 0 where the suspect is only a part of a cause */
+	const struct cause *cause;	     /* the largest that it is drawn from */
+	const struct cause_detail *function; /* the part of that cause, if it is only one */
+	uint64_t largest_ns;		     /* what that cause added */
 	bool matters;
 };
 

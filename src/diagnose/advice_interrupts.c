@@ -27,7 +27,7 @@ static void advise_recording(struct advice *advice, const char *event)
 }
 
 /* Newer kernels make its affinity read-only. On older ones, debugfs or the driver's name tells. */
-static bool is_managed(const struct advice *advice, int irq)
+static bool is_managed(const struct advice *advice, int irq, const char *name)
 {
 	static const char *const queues[] = { "*nvme*q[1-9]*", "*virtio*-req.*", "*virtio*-request",
 					      "*mpt3sas*-msix*", "*megasas*-msix*" };
@@ -41,10 +41,9 @@ static bool is_managed(const struct advice *advice, int irq)
 	if (kfile_exists(root, "/sys/kernel/debug/irq/irqs") &&
 	    kfile_read(root, &text, "/sys/kernel/debug/irq/irqs/%d", irq) == 0)
 		return strstr(buf_str(&text), "IRQD_AFFINITY_MANAGED");
-	if (kfile_read(root, &text, "/sys/kernel/irq/%d/actions", irq) < 0)
-		buf_puts(&text, advice->suspect->cause->id.name);
+
 	FOR_EACH(pattern, queues, ARRAY_SIZE(queues))
-		if (fnmatch(*pattern, buf_str(&text), 0) == 0)
+		if (fnmatch(*pattern, name, 0) == 0)
 			return true;
 	return false;
 }
@@ -74,20 +73,23 @@ static void spot_irqbalance(void *found, pid_t id, const struct task *task)
 
 void advise_device(struct advice *advice)
 {
+	AUTO_BUF struct buf name = { 0 };
 	int irq = advice->suspect->number;
 	struct cpuset affinity;
 	bool balanced = false;
 	char path[64];
 
 	STR_FORMAT(path, "/proc/irq/%d/smp_affinity_list", irq);
-	advice_state(advice, "device-irq", "run", "IRQ %d (%s)", irq,
-		     advice->suspect->cause->id.name);
+	if (kfile_read(advice->host->root, &name, "/sys/kernel/irq/%d/actions", irq) < 0 ||
+	    !name.length)
+		buf_puts(&name, advice->suspect->cause->id.name);
+	advice_state(advice, "device-irq", "run", "IRQ %d (%s)", irq, buf_str(&name));
 	if (kfile_cpus(advice->host->root, &affinity, "%s", path) < 0) {
 		advice_remedy(advice,
 			      "%s cannot be read here; move the IRQ through it on the host.", path);
 		return;
 	}
-	if (is_managed(advice, irq)) {
+	if (is_managed(advice, irq, buf_str(&name))) {
 		advise_managed(advice, &affinity);
 		return;
 	}
@@ -175,27 +177,35 @@ void advise_timer(struct advice *advice)
 	advise_recording(advice, "timer:hrtimer_start");
 }
 
-static const struct cause_detail *state_sender(struct advice *advice)
+/* Returns the sender's name, or NULL if that is not known. */
+static const char *state_sender(struct advice *advice)
 {
-	const struct cause *cause = advice->suspect->cause;
-	const struct cause_detail *sender = cause_top_detail(cause, RELATION_SENT_BY);
+	const struct cause_detail *function = advice->suspect->function;
+	const struct cause_detail *any = cause_top_detail(advice->suspect->cause, RELATION_SENT_BY);
 
-	if (sender)
-		advice_evidence(advice, "%s sent %ju of the %ju %s IPIs.", sender->name,
-				(uintmax_t)sender->count, (uintmax_t)cause->count, cause->id.name);
-	return sender;
+	if (function && function->sender[0]) {
+		advice_evidence(advice, "At least %ju were sent by %s.",
+				(uintmax_t)function->sender_count, function->sender);
+		return function->sender;
+	}
+	if (function || !any)
+		return NULL;
+	advice_evidence(advice, "Of all %ju %s IPIs, %ju were sent by %s.",
+			(uintmax_t)advice->suspect->cause->count, advice->suspect->cause->id.name,
+			(uintmax_t)any->count, any->name);
+	return any->name;
 }
 
 void advise_tlb(struct advice *advice)
 {
 	advice_state(advice, "tlb-shootdown", "interrupt", "TLB shootdowns");
 
-	const struct cause_detail *sender = state_sender(advice);
-	if (sender && str_after(sender->name, "kcompactd") &&
+	const char *sender = state_sender(advice);
+	if (sender && str_after(sender, "kcompactd") &&
 	    advice_sysctl(advice, "vm.compaction_proactiveness", 0,
 			  "Stop the kernel from compacting memory ahead of need."))
 		return;
-	if (sender && str_equal(sender->name, "khugepaged")) {
+	if (sender && str_equal(sender, "khugepaged")) {
 		advice_remedy(advice, "Stop the kernel from forming huge pages in the background.");
 		advice_words(advice, "sh -c");
 		advice_word(advice, "echo never > /sys/kernel/mm/transparent_hugepage/enabled");
@@ -223,7 +233,7 @@ void advise_ipi(struct advice *advice)
 	advice_state(advice, "ipi", "interrupt", "%s IPIs%s%s", advice->suspect->cause->id.name,
 		     *function ? " for " : "", function);
 
-	const struct cause_detail *sender = state_sender(advice);
+	const char *sender = state_sender(advice);
 	if (str_equal(advice->suspect->cause->id.name, "reschedule") ||
 	    function_purpose(function) == PURPOSE_WAKEUP) {
 		advice_remedy(advice, "Most announce a thread that was woken on this CPU, and end "

@@ -215,7 +215,8 @@ void advise_throttle(struct advice *advice)
 		advice_state(advice, advice->id, "stop", "Idling while the probe was ready to run");
 	if (quota_ns) {
 		advice_evidence(advice,
-				"A cgroup's CPU quota held the probe back for %s (cpu.stat).",
+				"A CPU quota throttled the probe's cgroup for %s, summed over all "
+				"the CPUs that it uses (cpu.stat).",
 				duration_label(quota_ns).text);
 		advice_remedy(advice, "Lift the CPU limit of this container or service, or give it "
 				      "whole CPUs through a cpuset instead.");

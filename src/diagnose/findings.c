@@ -20,6 +20,7 @@ struct suspects {
 
 struct share {
 	uint64_t count, total_ns, max_ns;
+	const struct cause_detail *function;
 };
 
 static struct suspect *find_or_add(struct suspects *all, advise_fn *advise, int number,
@@ -53,8 +54,11 @@ static void accuse(struct suspects *all, advise_fn *advise, int number, const ch
 
 	if (!suspect)
 		return;
-	if (!suspect->cause || all->cause->total_ns > suspect->cause->total_ns)
+	if (!suspect->cause || share.total_ns > suspect->largest_ns) {
 		suspect->cause = all->cause;
+		suspect->function = share.function;
+		suspect->largest_ns = share.total_ns;
+	}
 	cpuset_add(&suspect->cpus, all->cpu->cpu);
 	suspect->count += share.count;
 	suspect->total_ns += share.total_ns;
@@ -102,7 +106,8 @@ static void accuse_functions(struct suspects *all, struct share whole, advise_fn
 
 		enum function_purpose purpose = function_purpose(detail->name);
 		struct share part = { detail->count, detail->total_ns,
-				      detail->total_ns == whole.total_ns ? whole.max_ns : 0 };
+				      detail->total_ns == whole.total_ns ? whole.max_ns : 0,
+				      detail };
 		if (purpose == PURPOSE_TICK)
 			accuse(all, advise_tick, 0, "", part);
 		else if (purpose == PURPOSE_TLB)

@@ -23,6 +23,8 @@ static const struct field detail_fields[] = {
 	FIELD(struct cause_detail, name, "name", FIELD_CHARS),
 	FIELD(struct cause_detail, count, "count", FIELD_U64),
 	FIELD(struct cause_detail, total_ns, "total_ns", FIELD_U64),
+	FIELD(struct cause_detail, sender, "sender", FIELD_CHARS, .optional = true),
+	FIELD(struct cause_detail, sender_count, "sender_count", FIELD_U64, .optional = true),
 	{ 0 },
 };
 

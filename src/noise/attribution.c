@@ -62,6 +62,7 @@ struct attribution {
 	struct activity task;
 	struct frame stack[DEPTH_LIMIT];
 	size_t depth;
+	bool just_left_device;
 	struct waiting_thread waiting[REMEMBERED_THREADS];
 	struct origin senders[IPI_CHANNELS];
 
@@ -214,6 +215,7 @@ static void on_enter(struct attribution *a, const struct noise_event *event)
 	enum cause_kind kind = event->cause.kind;
 	struct activity activity = { .id = event->cause, .function = event->function };
 
+	a->just_left_device = false;
 	count_entry(a, kind == CAUSE_NMI       ? &a->period.nmis
 		       : kind == CAUSE_SOFTIRQ ? &a->period.softirqs
 					       : &a->period.irqs);
@@ -235,6 +237,7 @@ static void on_exit_event(struct attribution *a, const struct noise_event *event
 	for (size_t i = a->depth; i-- > 0;)
 		if (a->stack[i].activity.id.kind == event->cause.kind) {
 			a->depth = i;
+			a->just_left_device = a->stack[i].activity.id.is_device;
 			leave(a, &a->stack[i].activity, false);
 			return;
 		}
@@ -331,7 +334,13 @@ static void on_switch(struct attribution *a, const struct noise_event *event)
 /* Who is doing something on this CPU right now. */
 static const char *local_origin(struct attribution *a, const struct noise_event *event)
 {
-	return a->depth && !a->blind ? innermost(a)->id.name : event->cause.name;
+	if (a->blind)
+		return event->cause.name;
+	if (a->depth)
+		return innermost(a)->id.name;
+	/* An IRQ wakes its thread just after its handler, whose frame is still there. */
+	return event->in_interrupt && a->just_left_device ? a->stack[0].activity.id.name
+							  : event->cause.name;
 }
 
 static void note_origin(struct attribution *a, struct origin *origin,

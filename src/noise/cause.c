@@ -40,6 +40,22 @@ bool cause_id_equal(const struct cause_id *a, const struct cause_id *b)
 	return a->is_device == b->is_device && a->irq == b->irq && str_equal(a->name, b->name);
 }
 
+/* Boyer and Moore's majority vote. */
+static void vote_for_sender(struct cause_detail *known, const struct cause_detail *vote)
+{
+	if (!vote->sender_count)
+		return;
+	if (str_equal(known->sender, vote->sender)) {
+		known->sender_count++;
+		known->sender_lead++;
+	} else if (known->sender_lead) {
+		known->sender_lead--;
+	} else {
+		STR_COPY(known->sender, vote->sender);
+		known->sender_count = known->sender_lead = 1;
+	}
+}
+
 void cause_add_detail(struct cause *cause, const struct cause_detail *detail)
 {
 	struct cause_detail *slot = NULL;
@@ -49,6 +65,7 @@ void cause_add_detail(struct cause *cause, const struct cause_detail *detail)
 		    str_equal(known->name, detail->name)) {
 			known->count += detail->count;
 			known->total_ns += detail->total_ns;
+			vote_for_sender(known, detail);
 			return;
 		}
 		if (!slot || known->total_ns < slot->total_ns)

@@ -45,6 +45,10 @@ struct cause_detail {
 	uint64_t address; /* of a function, until it has a name */
 	char name[CAUSE_NAME_SIZE];
 	uint64_t count, total_ns;
+	/* An IPI's function: who asked for it at least `sender_count` times, and most if any did.
+	 */
+	char sender[CAUSE_NAME_SIZE];
+	uint64_t sender_count, sender_lead;
 };
 
 struct cause {

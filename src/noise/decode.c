@@ -102,13 +102,15 @@ static void push_to(struct record *record, enum noise_event_type type, int64_t c
 	const struct trace_sample *sample = record->sample;
 	struct lane *target = lanes_find(record->decoder->lanes, cpu);
 	struct noise_event *event = &record->event;
+	bool in_interrupt =
+		trace_data_number(sample->data, &record->point->format.flags) & FLAG_IN_INTERRUPT;
 
 	if (!target)
 		return;
+	event->in_interrupt = in_interrupt;
 	if (!event->cause.name[0]) {
 		const struct task_ids *ids = &event->task.ids;
-		bool in_interrupt = trace_data_number(sample->data, &record->point->format.flags) &
-				    FLAG_IN_INTERRUPT;
+
 		const char *name =
 			in_interrupt ? "" : name_of(record->decoder, ids, sample->time_ns);
 

@@ -71,6 +71,7 @@ struct noise_event {
 	};
 	bool has_no_exit;     /* ENTER: its end is not traced */
 	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: done on this very CPU */
+	bool in_interrupt;    /* the same: done by an interrupt, not by `task` */
 	bool is_to_measuring; /* SWITCH: `cause` is the measuring thread */
 	uint64_t function;    /* FUNCTION, and ENTER of an NMI: a kernel address */
 	struct noise_task task;

@@ -76,6 +76,7 @@ static const char *name_of(const struct symbols *table, uint64_t address)
 static int summarise(struct cause *cause)
 {
 	AUTO_BUF struct buf text = { 0 };
+	const struct cause_detail *top_sender = cause_top_detail(cause, RELATION_SENT_BY);
 	int functions = 0;
 
 	FOR_EACH(detail, cause->details, cause->detail_count) {
@@ -86,6 +87,8 @@ static int summarise(struct cause *cause)
 		buf_printf(&text, "%s%s", text.length ? ", " : "", detail->name);
 		if (words)
 			buf_printf(&text, " (%s)", words);
+		if (detail->sender[0] && top_sender && !str_equal(detail->sender, top_sender->name))
+			buf_printf(&text, " for %s", detail->sender);
 	}
 	for (enum relation relation = RELATION_WOKEN_BY; relation < RELATIONS; relation++) {
 		const struct cause_detail *origin = cause_top_detail(cause, relation);

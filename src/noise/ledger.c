@@ -58,12 +58,17 @@ static void add_details(struct cause *cause, struct activity *activity, uint64_t
 {
 	activity->unowned_ns += ns;
 	if (activity->function) {
-		cause_add_detail(cause, &(struct cause_detail){
-						.relation = RELATION_FUNCTION,
-						.address = activity->function,
-						.count = !activity->function_counted,
-						.total_ns = activity->unowned_ns,
-					});
+		struct cause_detail function = {
+			.relation = RELATION_FUNCTION,
+			.address = activity->function,
+			.count = !activity->function_counted,
+			.total_ns = activity->unowned_ns,
+		};
+		if (activity->id.kind == CAUSE_IPI && activity->origin[0] && function.count) {
+			STR_COPY(function.sender, activity->origin);
+			function.sender_count = function.sender_lead = 1;
+		}
+		cause_add_detail(cause, &function);
 		activity->function_counted = true;
 		activity->unowned_ns = 0;
 	}

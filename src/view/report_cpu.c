@@ -134,9 +134,9 @@ static void write_causes(struct page *page, const struct noise_cpu *cpu)
 		if (kind == CAUSE_UNKNOWN && cpu->lost_events)
 			page_paragraph(page, STYLE_DIM, DETAIL_LEAD, "%ju trace events were lost",
 				       (uintmax_t)cpu->lost_events);
-		else if (is_unseen)
+		else if (is_unseen && !has_unseen)
 			write_beside_unexplained(page, cpu, DETAIL_LEAD);
-		has_unseen |= is_unseen;
+		has_unseen |= is_unseen && !(kind == CAUSE_UNKNOWN && cpu->lost_events);
 	}
 	if (rest_count) {
 		char name[32];

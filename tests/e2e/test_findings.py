@@ -20,12 +20,11 @@ def task(name, cpus="0-3", flags=0, tid=77):
             f"proc/{tid}/task/{tid}/status": f"Cpus_allowed_list:\t{cpus}"}
 
 
-def cause(kind, name, function=None, sender=None, **more):
-    details = [dict(relation=relation, name=who, count=9, total_ns=900_000)
-               for relation, who in [("function", function), ("sent_by", sender)] if who]
+def cause(kind, name, function=None, sender="", **more):
+    details = [dict(relation="function", name=function, count=9, total_ns=900_000, sender=sender)]
     ids = dict(pid=77, tid=77, host_tid=77) if kind == "thread" else {}
     return dict(kind=kind, name=name, count=9, total_ns=900_000, max_ns=100_000,
-                details=details) | ids | more
+                details=details if function else []) | ids | more
 
 
 @pytest.fixture

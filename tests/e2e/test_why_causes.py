@@ -50,7 +50,7 @@ def test_tlb_shootdowns_lead():
     if tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 5):
         assert "TLB shootdown" in top["detail"]
         assert details(top, "sent_by")[0] == "planted"
-        assert "planted sent" in finding(result, "tlb-shootdown")["evidence"]
+        assert "sent by planted" in finding(result, "tlb-shootdown")["evidence"]
 
 
 @pytest.mark.timing

@@ -55,7 +55,8 @@ def test_tlb_shootdowns_are_named_with_their_sender_where_the_kernel_tells(guest
     [ipi] = [cause for cause in causes(guest["device"].result()["cpus"][0], kind="ipi")
              if "flush_tlb_func" in details(cause, "function")]
     assert "TLB shootdown" in ipi["detail"]
-    assert details(ipi, "sent_by")[:1] == (["bash"] if "6.12" in guest.kernel else [])
+    [flush] = [detail for detail in ipi["details"] if detail["name"] == "flush_tlb_func"]
+    assert flush.get("sender") == ("bash" if "6.12" in guest.kernel else None)
 
 
 def test_measuring_resumes_after_hotplug(guest):
