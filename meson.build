@@ -17,6 +17,8 @@ add_project_arguments(
 libraries = [
   dependency('json-c', include_type: 'system'),
   dependency('libtraceevent', include_type: 'system'),
+  dependency('libtracefs', version: '>= 1.6', include_type: 'system'),
+  dependency('threads'),
   cc.find_library('m'),
 ]
 

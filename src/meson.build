@@ -5,19 +5,22 @@ core_sources = files(
   'host/cgroup.c', 'host/cputime.c', 'host/host.c', 'host/interrupts.c', 'host/kallsyms.c',
   'host/priority.c', 'host/tasks.c', 'host/tracefs.c',
   'perf/event.c', 'perf/ring.c', 'perf/smi.c',
-  'noise/attribution.c', 'noise/cause.c', 'noise/decode.c', 'noise/edge.c', 'noise/functions.c',
-  'noise/gap_feed.c', 'noise/lanes.c', 'noise/ledger.c', 'noise/probe.c', 'noise/probe_loop.c',
-  'noise/probe_process.c', 'noise/probe_reader.c', 'noise/result.c', 'noise/tally.c',
-  'noise/timebase.c', 'noise/trace.c', 'noise/trace_format.c', 'noise/tracepoints.c',
+  'noise/attribution.c', 'noise/capture.c', 'noise/cause.c', 'noise/decode.c', 'noise/edge.c',
+  'noise/functions.c', 'noise/gap_feed.c', 'noise/instance.c', 'noise/lanes.c', 'noise/ledger.c',
+  'noise/leftovers.c', 'noise/probe.c', 'noise/probe_loop.c', 'noise/probe_process.c',
+  'noise/probe_reader.c', 'noise/raw_ring.c', 'noise/result.c', 'noise/tally.c', 'noise/timebase.c',
+  'noise/trace.c', 'noise/trace_format.c', 'noise/tracepoints.c', 'noise/tracer.c',
+  'noise/tracer_settings.c', 'noise/tracer_threads.c',
   'diagnose/advice.c', 'diagnose/advice_interrupts.c', 'diagnose/advice_threads.c',
   'diagnose/findings.c', 'diagnose/result.c', 'diagnose/result_fields.c', 'diagnose/result_file.c',
   'diagnose/schema.c',
-  'measure/counters.c', 'measure/measure.c', 'measure/plan.c',
-  'view/compare.c', 'view/page.c', 'view/report.c', 'view/report_cpu.c',
+  'measure/counters.c', 'measure/measure.c', 'measure/plan.c', 'measure/rtla_stats.c',
+  'view/compare.c', 'view/page.c', 'view/report.c', 'view/report_cpu.c', 'view/rtla.c',
 )
 
 cli_sources = files(
-  'cli/command.c', 'cli/main.c', 'cli/report.c', 'cli/values.c', 'cli/why.c',
+  'cli/actions.c', 'cli/command.c', 'cli/main.c', 'cli/osnoise.c', 'cli/osnoise_flags.c',
+  'cli/report.c', 'cli/values.c', 'cli/why.c',
 )
 
 core = declare_dependency(

@@ -69,18 +69,40 @@ int outfile_check(const char *path, struct error *err)
 	return rc < 0 ? error_system(err, -rc, "cannot write %s", path) : 0;
 }
 
-static int write_in_place(const char *path, const struct stat *file, const struct buf *content)
+/* Bytes in memory, or else the rest of a file. */
+struct content {
+	const struct buf *bytes;
+	int fd;
+};
+
+static int write_content(const struct content *content, int fd)
+{
+	char block[65536];
+
+	if (content->bytes)
+		return buf_write_fd(content->bytes, fd);
+	for (;;) {
+		ssize_t got = TEMP_FAILURE_RETRY(read(content->fd, block, sizeof(block)));
+		int rc = got < 0 ? -errno
+				 : buf_write_fd(&(struct buf){ .data = block, .length = got }, fd);
+
+		if (rc < 0 || !got)
+			return rc;
+	}
+}
+
+static int write_in_place(const char *path, const struct stat *file, const struct content *content)
 {
 	int stream = standard_stream(file);
 
 	if (stream >= 0)
-		return buf_write_fd(content, stream);
+		return write_content(content, stream);
 
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-	return fd < 0 ? -errno : buf_write_fd(content, fd);
+	return fd < 0 ? -errno : write_content(content, fd);
 }
 
-static int fill_temporary(const struct target *target, const struct buf *content)
+static int fill_temporary(const struct target *target, const struct content *content)
 {
 	mode_t mode = target->old.st_mode & 0777;
 
@@ -93,19 +115,19 @@ static int fill_temporary(const struct target *target, const struct buf *content
 	}
 	fchmod(target->fd, mode);
 
-	int rc = buf_write_fd(content, target->fd);
+	int rc = write_content(content, target->fd);
 	if (rc == 0 && fsync(target->fd) < 0 && errno != EINVAL)
 		rc = -errno;
 	return rc;
 }
 
-int outfile_save(const char *path, const struct buf *content, struct error *err)
+static int save(const char *path, const struct content *content, struct error *err)
 {
 	__attribute__((cleanup(target_close))) struct target target = { .fd = -1 };
 	int rc;
 
 	if (str_equal(path, "-")) {
-		rc = buf_write_fd(content, STDOUT_FILENO);
+		rc = write_content(content, STDOUT_FILENO);
 		return rc < 0 ? error_system(err, -rc, "cannot write to standard output") : 0;
 	}
 	rc = target_open(&target, path);
@@ -119,4 +141,14 @@ int outfile_save(const char *path, const struct buf *content, struct error *err)
 				  target.temporary, path);
 	target.temporary[0] = '\0';
 	return rc;
+}
+
+int outfile_save(const char *path, const struct buf *content, struct error *err)
+{
+	return save(path, &(struct content){ .bytes = content }, err);
+}
+
+int outfile_copy(const char *path, int source_fd, struct error *err)
+{
+	return save(path, &(struct content){ .fd = source_fd }, err);
 }

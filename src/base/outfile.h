@@ -8,3 +8,5 @@
 /* Tries everything that saving needs, and leaves nothing behind. */
 int outfile_check(const char *path, struct error *err);
 int outfile_save(const char *path, const struct buf *content, struct error *err);
+/* Saves the rest of an open file, of any size. */
+int outfile_copy(const char *path, int source_fd, struct error *err);

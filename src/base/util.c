@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void close_fd(int *fd)
@@ -15,6 +16,22 @@ void close_fd(int *fd)
 		close(*fd);
 	*fd = -1;
 	errno = saved;
+}
+
+void close_fds_except(const int *kept, size_t count)
+{
+	unsigned first = 0;
+
+	for (size_t i = 0; i <= count; i++) {
+		unsigned end = i < count ? (unsigned)kept[i] : INT_MAX;
+
+		/* close_range came with Linux 5.9. */
+		if (first < end && syscall(SYS_close_range, first, end - 1, 0) < 0)
+			for (long fd = first; fd < MIN(MIN(sysconf(_SC_OPEN_MAX), 65536), end);
+			     fd++)
+				close((int)fd);
+		first = end + 1;
+	}
 }
 
 void *array_push(void **array, size_t *count, size_t element_size)

@@ -48,6 +48,8 @@ static inline void free_pointer(void *pointer)
 /* Closes the descriptor unless it is negative, and keeps errno. */
 #define AUTO_CLOSE __attribute__((cleanup(close_fd)))
 void close_fd(int *fd);
+/* For a forked child. `kept` is ascending. */
+void close_fds_except(const int *kept, size_t count);
 
 /*
  * Appends a zeroed element to a malloc'd array that grows only through this macro, and returns

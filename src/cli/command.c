@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/values.h"
 
@@ -145,8 +146,12 @@ int command_parse(const struct command *command, int argc, char **argv, void *op
 	if (rc == 0 && out->showed_help) {
 		AUTO_PAGE struct page page = page_new();
 
+		page.has_colour &= !command->help_to_stderr;
 		command_write_help(command, &page);
-		return page_show(&page, err);
+		return page_explain(buf_write_fd(&page.text, command->help_to_stderr
+								     ? STDERR_FILENO
+								     : STDOUT_FILENO),
+				    err);
 	}
 	while (rc == 0 && optind < argc)
 		rc = take_operand(command, argv[optind++], out, err);

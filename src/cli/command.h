@@ -23,17 +23,20 @@ struct flag {
 };
 
 struct command {
-	const char *name;
+	const char *name; /* one word, or two */
 	const char *summary;
 	const char *operands; /* for the usage line; NULL if it takes none */
 	const char *description;
 	const struct flag *flags[3]; /* tables, ending with NULL */
 	const char *examples;
-	/* argv[0] is the command's name. Returns a status, or a negated errno with `err` set. */
+	bool help_to_stderr; /* as rtla has it */
+	/* argv[0] is the last word of its name. Returns a status, or a negated errno with `err`
+	 * set. */
 	int (*run)(const struct command *command, int argc, char **argv, struct error *err);
 };
 
 extern const struct command why_command, report_command;
+extern const struct command osnoise_top_command, osnoise_hist_command, hwnoise_command;
 
 struct arguments {
 	const char *root; /* from --root, which every command takes; "" without it */

@@ -1,11 +1,14 @@
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "cli/command.h"
 
-static const struct command *const commands[] = { &why_command, &report_command };
+static const struct command *const commands[] = { &why_command, &report_command,
+						  &osnoise_top_command, &osnoise_hist_command,
+						  &hwnoise_command };
 
 static void write_overview(struct page *page)
 {
@@ -14,21 +17,45 @@ static void write_overview(struct page *page)
 	page_paragraph(page, STYLE_PLAIN, "", "Finds what disturbs a Linux machine's CPU cores.");
 	page_blank(page);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		buf_printf(&page->text, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+		buf_printf(&page->text, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
 	buf_puts(&page->text,
 		 "\nEach command takes --help; quietcore --version shows the version.\n"
 		 "Start with: sudo quietcore why\n");
 }
 
+/* `*count` becomes the number of words that name it. */
+static const struct command *find_command(char **words, int *count)
+{
+	bool is_osnoise = str_equal(words[0], "osnoise");
+	bool has_mode = is_osnoise && words[1] && words[1][0] != '-';
+	char name[64];
+
+	*count = has_mode ? 2 : 1;
+	if (has_mode && str_equal(words[1], "hwnoise"))
+		return &hwnoise_command;
+	STR_FORMAT(name, is_osnoise ? "%s %s" : "%s", words[0], has_mode ? words[1] : "top");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (str_equal(name, commands[i]->name))
+			return commands[i];
+	return NULL;
+}
+
 static int dispatch(int argc, char **argv, struct error *err)
 {
 	AUTO_PAGE struct page page = page_new();
+	int words;
 
 	if (argc < 2)
 		return error_set(err, EINVAL, "name a command, such as why (see quietcore --help)");
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (str_equal(argv[1], commands[i]->name))
-			return commands[i]->run(commands[i], argc - 1, argv + 1, err);
+	const struct command *command = find_command(argv + 1, &words);
+	if (command)
+		return command->run(command, argc - words, argv + words, err);
+	if (str_equal(argv[1], "osnoise"))
+		return error_set(err, EINVAL, "osnoise has the modes top and hist, not '%s'",
+				 argv[2]);
+	if (str_equal(argv[1], "timerlat"))
+		return error_set(err, EINVAL,
+				 "timerlat is not part of quietcore; use rtla for that");
 	if (str_equal(argv[1], "--version"))
 		buf_puts(&page.text, "quietcore " QUIETCORE_VERSION "\n");
 	else if (str_has_word("--help -h help", argv[1]))
@@ -54,7 +81,17 @@ int main(int argc, char **argv)
 	fill_closed_streams();
 	signal(SIGPIPE, SIG_IGN);
 
-	int status = dispatch(argc, argv, &err);
+	/* rtla is also installed under the names of its commands. Then that name is the first word.
+	 */
+	AUTO_FREE char **words = calloc(argc + 2, sizeof(*words));
+	bool is_link = argc > 0 && str_has_word("osnoise hwnoise", basename(argv[0]));
+	if (!words)
+		return STATUS_ERROR;
+	memcpy(words + is_link, argv, argc * sizeof(*words));
+	if (is_link)
+		words[1] = basename(argv[0]);
+
+	int status = dispatch(argc + is_link, words, &err);
 	if (status >= 0)
 		return status;
 	log_line("%s", err.text);

@@ -36,6 +36,14 @@ int parse_cpus(const char *text, void *place, struct error *err)
 		     : error_set(err, EINVAL, "the CPU list is empty");
 }
 
+int parse_engine(const char *text, void *place, struct error *err)
+{
+	if (!str_equal(text, "probe") && !str_equal(text, "tracer"))
+		return error_set(err, EINVAL, "'%.40s' is neither probe nor tracer", text);
+	*(enum engine_choice *)place = str_equal(text, "probe") ? ENGINE_PROBE : ENGINE_TRACER;
+	return 0;
+}
+
 int parse_time(const char *text, void *place, struct error *err)
 {
 	return duration_parse(text, NS_PER_S, place, err);

@@ -6,6 +6,7 @@
 flag_parser parse_switch; /* bool */
 flag_parser parse_path;	  /* const char *, not empty */
 flag_parser parse_root;	  /* const char *, a folder */
+flag_parser parse_engine; /* enum engine_choice */
 flag_parser parse_cpus;	  /* struct cpuset, not empty */
 
 /* uint64_t nanoseconds */

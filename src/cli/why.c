@@ -40,6 +40,8 @@ static const struct flag flags[] = {
 	  "run quietcore's own reader on these" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
 	  "run the loop this long before anything counts" },
+	{ 0, "engine", "ENGINE", parse_engine, AT(request.engine),
+	  "probe (the default), or the kernel's osnoise tracer" },
 	{ 0, "force", NULL, parse_switch, AT(request.force),
 	  "probe CPUs that other work occupies too; this takes time from that work" },
 	{ 0, "max-gap", "US", parse_gap, AT(max_gap_ns),
@@ -90,7 +92,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 {
 	struct why why = { .request = { .duration_ns = 5 * NS_PER_S,
 					.threshold_ns = NS_PER_US,
-					.wants_causes = true,
+
 					.observer.context = &why,
 					.on_progress = show_progress } };
 	AUTO_RESULT struct result result = { 0 };

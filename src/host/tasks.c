@@ -15,6 +15,7 @@ enum {
 	STAT_FIELD_STATE = 3,
 	STAT_FIELD_FLAGS = 9,
 	STAT_FIELD_CPU = 39,
+	STAT_FIELD_RT_PRIORITY = 40,
 };
 
 static bool parse_stat(const char *text, struct task *out)
@@ -37,8 +38,10 @@ static bool parse_stat(const char *text, struct task *out)
 			out->is_kernel = value & PF_KTHREAD;
 			out->is_bound = value & PF_NO_SETAFFINITY;
 		}
-		if (field == STAT_FIELD_CPU && scan_u64(&at, &value)) {
+		if (field == STAT_FIELD_CPU && scan_u64(&at, &value))
 			out->cpu = (int)value;
+		if (field == STAT_FIELD_RT_PRIORITY && scan_u64(&at, &value)) {
+			out->is_realtime = value;
 			return true;
 		}
 	}
@@ -105,10 +108,21 @@ bool task_read(const struct task_view *view, pid_t id, struct task *out)
 	return cpuset_parse(list, &out->affinity, &ignored) == 0;
 }
 
-void task_for_each(const struct task_view *view,
-		   void (*visit)(void *context, pid_t id, const struct task *task), void *context)
+pid_t task_read_process(const struct task_view *view, pid_t id)
 {
-	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(view->root, "/proc/[0-9]*/task/[0-9]*");
+	AUTO_BUF struct buf text = { 0 };
+	uint64_t pid;
+
+	kfile_read(view->root, &text, "/proc/%d/status", id);
+
+	const char *value = kfile_find_key(buf_str(&text), "Tgid");
+	return value && scan_u64(&value, &pid) ? (pid_t)pid : 0;
+}
+
+static void visit_matching(const struct task_view *view, const char *pattern, task_visitor *visit,
+			   void *context)
+{
+	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(view->root, "%s", pattern);
 	AUTO_BUF struct buf text = { 0 };
 	struct task task = { 0 };
 
@@ -120,4 +134,14 @@ void task_for_each(const struct task_view *view,
 		    parse_stat(buf_str(&text), &task))
 			visit(context, (pid_t)id, &task);
 	}
+}
+
+void task_for_each(const struct task_view *view, task_visitor *visit, void *context)
+{
+	visit_matching(view, "/proc/[0-9]*/task/[0-9]*", visit, context);
+}
+
+void task_for_each_process(const struct task_view *view, task_visitor *visit, void *context)
+{
+	visit_matching(view, "/proc/[0-9]*", visit, context);
 }

@@ -27,6 +27,7 @@ struct task {
 	char state;
 	int cpu; /* the one it last ran on */
 	bool is_kernel;
+	bool is_realtime;
 	bool is_bound; /* the kernel refuses to change its affinity */
 	struct cpuset affinity;
 };
@@ -37,8 +38,12 @@ pid_t task_view_id(const struct task_view *view, const struct task_ids *ids);
 
 /* `id` comes from task_view_id. False if the thread is gone. */
 bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE]);
+/* The process of a thread, or 0. */
+pid_t task_read_process(const struct task_view *view, pid_t id);
 bool task_read(const struct task_view *view, pid_t id, struct task *out);
 
-/* Calls `visit` for every thread that /proc shows. The task's `affinity` is not filled in. */
-void task_for_each(const struct task_view *view,
-		   void (*visit)(void *context, pid_t id, const struct task *task), void *context);
+/* The task's `affinity` is not filled in. */
+typedef void task_visitor(void *context, pid_t id, const struct task *task);
+/* For every thread that /proc shows; or only for each process, which is quicker. */
+void task_for_each(const struct task_view *view, task_visitor *visit, void *context);
+void task_for_each_process(const struct task_view *view, task_visitor *visit, void *context);

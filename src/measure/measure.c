@@ -9,11 +9,14 @@
 #include "measure/plan.h"
 #include "noise/engine.h"
 #include "noise/functions.h"
+#include "noise/leftovers.h"
 #include "noise/timebase.h"
 
 #define POLL_NS (10 * NS_PER_MS)
-/* Lets the CPUs finish with the interrupts of our own set-up. */
-#define SETTLE_NS (2 * NS_PER_MS)
+/* Where the reader is itself noise, it comes less often, as long as the rings are far from full. */
+#define SHARED_POLL_NS (100 * NS_PER_MS)
+#define SHARED_URGENT_POLL_NS (40 * NS_PER_MS)
+#define SHARED_EVENT_LIMIT 2000
 /* How long after the end an engine may take to account for all time up to it. */
 #define WIND_UP_LIMIT_NS NS_PER_S
 /* A measuring thread that gets less of its CPU than this has seen nothing of it. */
@@ -29,8 +32,13 @@ struct measurement {
 	struct noise_window window;
 	struct lanes lanes;
 	struct counters counters;
+	struct tracefs tracefs;
+	struct error no_tracefs;
+	struct watcher watcher;
+	struct capture *capture;
 	const struct noise_engine *engine;
 	void *engine_state;
+	uint64_t poll_ns; /* the last interval */
 };
 
 /* A reader that shares a CPU with a real-time loop must outrank it, or it would never run. */
@@ -47,6 +55,29 @@ static int outrank_measurers(struct measurement *m, struct error *err)
 	}
 	return priority_apply(
 		&(struct priority){ .policy = SCHED_FIFO, .level = m->priority.level + 1 }, 0, err);
+}
+
+static int choose_engine(struct measurement *m, struct error *err)
+{
+	enum engine_choice choice = m->request->engine;
+
+	if (tracefs_open(m->host.root, &m->tracefs, &m->no_tracefs) == 0) {
+		m->setup.tracefs = &m->tracefs;
+		leftovers_clear(&m->tracefs, &m->tasks);
+	} else if (m->request->capture) {
+		return error_set(err, EACCES, "-t: %.400s", m->no_tracefs.text);
+	}
+	if (choice == ENGINE_PROBE)
+		return 0;
+
+	struct error why = m->no_tracefs;
+	if (m->setup.tracefs && tracer_check(&m->tracefs, &m->tasks, &why) == 0)
+		m->engine = &tracer_engine;
+	else if (choice == ENGINE_TRACER)
+		return error_set(err, ENOTSUP, "the tracer engine cannot run: %.400s", why.text);
+	else if (result_add_note(m->result, "The probe stood in for the tracer: %s.", why.text) < 0)
+		return error_no_memory(err);
+	return 0;
 }
 
 static int prepare(struct measurement *m, struct error *err)
@@ -78,8 +109,15 @@ static int prepare(struct measurement *m, struct error *err)
 		.period_ns = request->period_ns,
 		.priority = request->has_priority ? &m->priority : NULL,
 		.cgroup = request->cgroup,
-		.wants_causes = request->wants_causes,
+		.depth = request->depth,
+		.warms_up = request->warm_up_ns > 0,
+		.disables_irqs = request->disables_irqs,
+		.no_tracefs = m->no_tracefs.text,
 	};
+	rc = choose_engine(m, err);
+	if (rc < 0)
+		return rc;
+	STR_COPY(noise->engine, m->engine->name);
 	CPUSET_FOR_EACH(number, &plan.cpus) {
 		struct noise_cpu *cpu = ARRAY_PUSH(noise->cpus, noise->cpu_count);
 
@@ -111,35 +149,46 @@ static bool observer_has_stopped(const struct measurement *m)
 	return false;
 }
 
+static uint64_t poll_interval_ns(const struct measurement *m)
+{
+	if (!cpuset_overlaps(&m->setup.housekeeping, &m->lanes.cpus) || !m->poll_ns ||
+	    m->lanes.busiest > SHARED_EVENT_LIMIT / 10 * (m->poll_ns == POLL_NS ? 1 : 10))
+		return POLL_NS;
+	return m->request->is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
+}
+
 /* Polls until `end_ns`, or until something ends the run sooner. */
 static int poll_until(struct measurement *m, uint64_t end_ns, struct error *err)
 {
 	for (uint64_t now_ns; (now_ns = clock_ns(NOISE_CLOCK)) < end_ns;) {
-		if (signals_wait(MIN(POLL_NS, end_ns - now_ns))) {
+		m->poll_ns = poll_interval_ns(m);
+		if (signals_wait(MIN(m->poll_ns, end_ns - now_ns))) {
 			m->result->noise.was_interrupted = true;
 			return 0;
 		}
 
 		int rc = poll_engine(m, err);
-		if (rc < 0 || observer_has_stopped(m))
+		if (rc < 0)
 			return rc;
 		if (m->request->on_progress)
 			m->request->on_progress(
 				m->request->observer.context,
 				&(struct measure_progress){
-					.elapsed_ns = now_ns - MIN(now_ns, m->window.start_ns),
+					.elapsed_ns = measure_elapsed_ns(m),
 					.is_warming_up = m->window.start_ns == NOISE_NEVER,
 					.so_far = &m->result->noise,
 				});
+		if (observer_has_stopped(m))
+			break;
 	}
 	return 0;
 }
 
-static void stamp_start(struct result *result, uint64_t in_ns)
+static void stamp_start(struct result *result, uint64_t start_ns)
 {
 	struct tm local;
 
-	result->noise.start_unix_ns = clock_ns(CLOCK_REALTIME) + in_ns;
+	result->noise.start_unix_ns = clock_ns(CLOCK_REALTIME) + start_ns - clock_ns(NOISE_CLOCK);
 
 	time_t seconds = (time_t)(result->noise.start_unix_ns / NS_PER_S);
 	if (localtime_r(&seconds, &local))
@@ -148,17 +197,19 @@ static void stamp_start(struct result *result, uint64_t in_ns)
 
 static int open_window(struct measurement *m, struct error *err)
 {
-	const struct measure_request *request = m->request;
+	bool counts_interrupts = m->setup.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
+	int rc = capture_start(m->capture, err);
 
-	if (counters_begin(&m->counters, &m->host, &m->lanes, m->result->noise.not_traced[0]) < 0)
-		return error_no_memory(err);
-	stamp_start(m->result, SETTLE_NS);
-	m->window.start_ns = clock_ns(NOISE_CLOCK) + SETTLE_NS;
-	if (request->duration_ns)
-		m->window.end_ns = m->window.start_ns + request->duration_ns;
+	if (rc == 0 && counters_begin(&m->counters, &m->host, &m->lanes, counts_interrupts) < 0)
+		rc = error_no_memory(err);
+	if (rc == 0)
+		rc = m->engine->start(m->engine_state, m->request->duration_ns, &m->window, err);
+	if (rc < 0)
+		return rc;
+	stamp_start(m->result, m->window.start_ns);
 	FOR_EACH(lane, m->lanes.lanes, m->lanes.count)
 		lanes_mark(&m->lanes, lane, NOISE_RUN_START, m->window.start_ns);
-	return m->engine->start(m->engine_state, &m->window, err);
+	return 0;
 }
 
 static bool is_wound_up(const struct measurement *m)
@@ -176,14 +227,18 @@ static int close_window(struct measurement *m, struct error *err)
 	int rc = 0;
 
 	m->window.end_ns = MIN(m->window.end_ns, MAX(now_ns, m->window.start_ns));
+	if (m->engine->end)
+		rc = m->engine->end(m->engine_state, &m->window, err);
 	m->result->noise.duration_ns = m->window.end_ns - m->window.start_ns;
+	if (rc == 0)
+		rc = poll_engine(m, err);
 	while (rc == 0 && !is_wound_up(m) && clock_ns(NOISE_CLOCK) < now_ns + WIND_UP_LIMIT_NS) {
 		sleep_ns(NS_PER_MS);
 		rc = poll_engine(m, err);
 	}
 	if (rc == 0 && counters_end(&m->counters) < 0)
 		rc = error_no_memory(err);
-	if (rc == 0)
+	if (rc == 0 && m->engine->stop)
 		rc = m->engine->stop(m->engine_state, err);
 	FOR_EACH(lane, m->lanes.lanes, rc == 0 ? m->lanes.count : 0)
 		if (attribution_finish(lane->attribution, MIN(lane->horizon_ns, m->window.end_ns)) <
@@ -194,7 +249,16 @@ static int close_window(struct measurement *m, struct error *err)
 
 static int run_engine(struct measurement *m, struct error *err)
 {
-	int rc = m->engine->open(&m->engine_state, &m->setup, &m->lanes, &m->result->noise, err);
+	const struct capture_request *capture = m->request->capture;
+	int rc = 0;
+
+	if (capture || m->engine == &tracer_engine)
+		rc = watcher_start(&m->watcher, &m->tracefs, &m->tasks, err);
+	if (rc == 0 && capture)
+		rc = capture_open(&m->capture, capture, &m->setup, m->engine, &m->lanes.cpus, err);
+	if (rc == 0)
+		rc = m->engine->open(&m->engine_state, &m->setup, &m->lanes, &m->result->noise,
+				     err);
 
 	if (rc == 0 && m->request->warm_up_ns)
 		rc = poll_until(m, clock_ns(NOISE_CLOCK) + m->request->warm_up_ns, err);
@@ -203,6 +267,19 @@ static int run_engine(struct measurement *m, struct error *err)
 	if (rc == 0)
 		rc = poll_until(m, m->window.end_ns, err);
 	return rc == 0 ? close_window(m, err) : rc;
+}
+
+static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
+{
+	double duty =
+		m->setup.period_ns ? (double)m->setup.runtime_ns / (double)m->setup.period_ns : 1;
+	/* The tracer counts no runtime while its thread waits to begin a period. */
+	double wanted_ns = m->engine == &tracer_engine && !cpu->lost_gaps
+				   ? duty * (double)m->result->noise.duration_ns
+				   : 0;
+
+	return (double)(cpu->runtime_ns - cpu->noise_ns) <
+	       STARVED_SHARE * MAX(wanted_ns, (double)cpu->runtime_ns);
 }
 
 /* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
@@ -216,8 +293,7 @@ static void drop_if_unseen(struct noise_cpu *cpu, const struct measurement *m)
 	if (noise_cpu_measured(cpu) && !cpu->runtime_ns)
 		STR_COPY(empty.not_measured,
 			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
-	else if (noise_cpu_measured(cpu) && noise_cpu_share(cpu) > 1 - STARVED_SHARE &&
-		 !observer_has_stopped(m))
+	else if (noise_cpu_measured(cpu) && is_starved(cpu, m) && !observer_has_stopped(m))
 		STR_FORMAT(empty.not_measured,
 			   "the %s was starved: %s%s%s left it under 1%% of the CPU; give it a "
 			   "higher priority with -P, or stop that work",
@@ -256,7 +332,7 @@ static int conclude(struct measurement *m)
 
 	result->host = m->host.identity;
 	STR_COPY(result->version, QUIETCORE_VERSION);
-	STR_COPY(result->noise.engine, m->engine->name);
+
 	result->noise.threshold_ns = m->setup.threshold_ns;
 	if (m->setup.priority)
 		priority_format(m->setup.priority, &priority);
@@ -269,7 +345,7 @@ static int conclude(struct measurement *m)
 	}
 	if (functions_name(&result->noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
 		return -ENOMEM;
-	return findings_draw(result, &m->host, &m->tasks);
+	return m->setup.depth == NOISE_CAUSES ? findings_draw(result, &m->host, &m->tasks) : 0;
 }
 
 int measure_run(const struct measure_request *request, struct measurement **measurement,
@@ -283,7 +359,8 @@ int measure_run(const struct measure_request *request, struct measurement **meas
 	m->result = result;
 	m->engine = &probe_engine;
 	m->window = (struct noise_window){ NOISE_NEVER, NOISE_NEVER };
-	stamp_start(result, 0);
+	m->tracefs = TRACEFS_CLOSED;
+	stamp_start(result, clock_ns(NOISE_CLOCK));
 
 	int rc = prepare(m, err);
 	if (rc == 0 && m->lanes.count)
@@ -293,11 +370,26 @@ int measure_run(const struct measure_request *request, struct measurement **meas
 	return rc;
 }
 
+struct capture *measure_capture(const struct measurement *measurement)
+{
+	return measurement->capture;
+}
+
+uint64_t measure_elapsed_ns(const struct measurement *measurement)
+{
+	uint64_t now_ns = clock_ns(NOISE_CLOCK);
+
+	return now_ns - MIN(now_ns, measurement->window.start_ns);
+}
+
 void measure_close(struct measurement *measurement)
 {
 	if (!measurement)
 		return;
+	capture_close(measurement->capture);
 	measurement->engine->close(measurement->engine_state);
+	watcher_dismiss(&measurement->watcher);
+	tracefs_close(&measurement->tracefs);
 	counters_free(&measurement->counters);
 	lanes_free(&measurement->lanes);
 	free(measurement);

@@ -3,7 +3,7 @@
 
 #include "diagnose/result.h"
 #include "host/priority.h"
-#include "noise/attribution.h"
+#include "noise/capture.h"
 
 struct measure_progress {
 	uint64_t elapsed_ns;		   /* since measuring started */
@@ -11,9 +11,16 @@ struct measure_progress {
 	const struct noise_result *so_far; /* each CPU's count, noise and maximum are current */
 };
 
+enum engine_choice {
+	ENGINE_PROBE,
+	ENGINE_TRACER,
+	ENGINE_BEST, /* the tracer where it can run */
+};
+
 struct measure_request {
 	const char *root;
 	struct cpuset cpus;	    /* empty: the quiet ones, or all but one core */
+	bool defaults_to_all;	    /* or every CPU */
 	struct cpuset housekeeping; /* empty: what is left */
 	bool force;		    /* probe an occupied CPU too */
 	uint64_t duration_ns;	    /* 0: until a signal */
@@ -23,9 +30,13 @@ struct measure_request {
 	bool has_priority;
 	struct priority priority;
 	const char *cgroup;
-	bool wants_causes;
+	enum engine_choice engine;
+	enum noise_depth depth;
+	bool disables_irqs;
+	const struct capture_request *capture; /* NULL to keep no trace */
+	bool is_urgent;			       /* the observer must hear of a gap within 100 ms */
 	struct noise_observer observer;
-	/* Called about a hundred times a second, with the observer's context. May be NULL. */
+	/* Called after each reading of the rings, with the observer's context. May be NULL. */
 	void (*on_progress)(void *context, const struct measure_progress *progress);
 };
 
@@ -40,5 +51,8 @@ struct measurement;
  */
 int measure_run(const struct measure_request *request, struct measurement **measurement,
 		struct result *result, struct error *err);
+/* These two serve from the first call of the observer on. NULL if no trace is kept. */
+struct capture *measure_capture(const struct measurement *measurement);
+uint64_t measure_elapsed_ns(const struct measurement *measurement);
 void measure_close(struct measurement *measurement);
 DEFINE_AUTO(struct measurement *, measure_close)

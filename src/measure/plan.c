@@ -41,6 +41,9 @@ static struct cpuset default_cpus(const struct measure_request *request, const s
 	struct cpuset usable = cpuset_common(&limits->affinity, &host->online);
 	struct cpuset kept = request->housekeeping;
 
+	if (request->defaults_to_all)
+		return reachable(host, limits, &host->online);
+
 	quiet = cpuset_minus(&quiet, &kept);
 	if (!cpuset_is_empty(&quiet))
 		return quiet;

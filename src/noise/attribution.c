@@ -69,6 +69,7 @@ struct attribution {
 	/* The period and the gap. */
 	bool measuring, in_gap;
 	uint64_t measured_to_ns, gap_start_ns;
+	uint64_t first_gap_ns; /* the start of the first gap since `measured_to_ns` */
 	struct noise_period period;
 	bool gap_has_entry;
 	uint64_t stretch_ns; /* untraced time since the last activity, not yet charged */
@@ -410,6 +411,7 @@ static void begin_gap(struct attribution *a, bool is_cut)
 		resync(a);
 	a->in_gap = true;
 	a->gap_start_ns = a->now_ns;
+	a->first_gap_ns = MIN(a->first_gap_ns, a->now_ns);
 	a->gap_has_entry = owner(a) != NULL;
 	ledger_open_gap(&a->ledger);
 }
@@ -422,6 +424,7 @@ static void count_runtime(struct attribution *a)
 		a->period.runtime_ns += a->now_ns - a->measured_to_ns;
 	}
 	a->measured_to_ns = a->now_ns;
+	a->first_gap_ns = UINT64_MAX;
 }
 
 static void end_period(struct attribution *a)
@@ -477,6 +480,8 @@ void attribution_feed(struct attribution *attribution, const struct noise_event 
 		a->measuring = event->type == NOISE_MEASURE_ON;
 		break;
 	case NOISE_PERIOD_END:
+		if (event->runtime_ns && a->now_ns - a->measured_to_ns > event->runtime_ns)
+			a->measured_to_ns = MIN(a->now_ns - event->runtime_ns, a->first_gap_ns);
 		end_period(a);
 		break;
 	case NOISE_GAP_BEGIN:

@@ -1,6 +1,7 @@
 #include "noise/decode.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/duration.h"
 
@@ -46,6 +47,17 @@ static const char *name_of(struct decoder *decoder, const struct task_ids *ids, 
 		known->read_ns = now_ns;
 	}
 	return known->name;
+}
+
+/* tracefs does not record a thread's process. 0 if the thread was gone before we looked. */
+static pid_t process_of(struct decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
+{
+	struct known_name *known = known_name(decoder, ids->host_tid);
+
+	name_of(decoder, ids, now_ns);
+	if (!known->pid)
+		known->pid = task_read_process(decoder->tasks, task_view_id(decoder->tasks, ids));
+	return known->pid;
 }
 
 static bool is_ours(const struct decoder *decoder, pid_t pid, pid_t host_tid)
@@ -157,7 +169,7 @@ static void decode_switch(struct record *record)
 	push_here(record, NOISE_SWITCH);
 }
 
-void decode_softirq_name(uint64_t vector, struct cause_id *out)
+static void name_softirq(uint64_t vector, struct cause_id *out)
 {
 	static const char *const names[] = { "HI",	 "TIMER",   "NET_TX", "NET_RX",	 "BLOCK",
 					     "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU" };
@@ -215,6 +227,57 @@ static void decode_nmi(struct record *record)
 	push_here(record, NOISE_EXIT);
 }
 
+/* The event's `cause` began at the record's start time, and has just ended. */
+static void push_span(struct record *record)
+{
+	record->event.time_ns = number(record, 0) + record->sample->clock_offset_ns;
+	push_here(record, NOISE_ENTER);
+	record->event.time_ns = record->sample->time_ns;
+	push_here(record, NOISE_EXIT);
+}
+
+static void decode_irq_noise(struct record *record)
+{
+	struct cause_id *cause = &record->event.cause;
+
+	TEXT(record, 2, cause->name);
+
+	const struct tracepoint_row *vector = tracepoints_vector(cause->name);
+	cause->kind = vector ? vector->kind : str_equal(cause->name, "IPI") ? CAUSE_IPI : CAUSE_IRQ;
+	cause->is_device = !vector && cause->kind == CAUSE_IRQ;
+	cause->irq = cause->is_device ? (int)number(record, 1) : 0;
+	record->event.channel = vector ? vector->channel : IPI_NO_CHANNEL;
+	push_span(record);
+}
+
+/* It tells of one thread alone, so each is taken to come from the measuring thread and go back. */
+static void decode_thread_noise(struct record *record)
+{
+	struct noise_event *event = &record->event;
+	struct noise_task visitor = event->task;
+
+	if (!record->lane)
+		return;
+	TEXT(record, 2, visitor.name);
+	if (visitor.ids.host_tid)
+		visitor.ids.pid = process_of(record->decoder, &visitor.ids, event->time_ns);
+
+	struct noise_task measurer = { .ids = record->lane->measurer, .is_measuring = true };
+	event->time_ns = number(record, 0) + record->sample->clock_offset_ns;
+	event->task = measurer;
+	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = visitor.ids };
+	STR_COPY(event->cause.name, visitor.name);
+	event->state = TASK_PREEMPTED;
+	push_here(record, NOISE_SWITCH);
+
+	event->time_ns = record->sample->time_ns;
+	event->task = visitor;
+	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = measurer.ids };
+	event->state = TASK_IDLE;
+	event->is_to_measuring = true;
+	push_here(record, NOISE_SWITCH);
+}
+
 static void decode_ipi_sent(struct record *record)
 {
 	const struct tracepoint *point = record->point;
@@ -262,7 +325,7 @@ static void decode_record(struct record *record)
 		decode_device(record);
 		break;
 	case ROLE_SOFTIRQ:
-		decode_softirq_name(number(record, 0), &event->cause);
+		name_softirq(number(record, 0), &event->cause);
 		push_here(record, NOISE_ENTER);
 		break;
 	case ROLE_NAMED_IPI:
@@ -285,7 +348,27 @@ static void decode_record(struct record *record)
 	case ROLE_IPI_TO_MASK:
 		decode_ipi_sent(record);
 		break;
+	case ROLE_NMI_NOISE:
+		event->cause = cause_id_of_kind(CAUSE_NMI);
+		push_span(record);
+		break;
+	case ROLE_IRQ_NOISE:
+		decode_irq_noise(record);
+		break;
+	case ROLE_SOFTIRQ_NOISE:
+		name_softirq(number(record, 1), &event->cause);
+		push_span(record);
+		break;
+	case ROLE_THREAD_NOISE:
+		decode_thread_noise(record);
+		break;
 	}
+}
+
+void decoder_init(struct decoder *decoder, const struct tracepoints *points,
+		  const struct task_view *tasks, struct lanes *lanes)
+{
+	*decoder = (struct decoder){ points, tasks, lanes, getpid() };
 }
 
 void decode_sample(struct decoder *decoder, const struct trace_sample *sample)

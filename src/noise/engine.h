@@ -3,9 +3,17 @@
 
 #include "host/host.h"
 #include "host/priority.h"
+#include "host/tracefs.h"
 #include "noise/lanes.h"
 
 #define NOISE_NEVER UINT64_MAX
+
+/* How much is traced. Less costs the CPUs less, and ends sooner. */
+enum noise_depth {
+	NOISE_CAUSES,
+	NOISE_COUNTS, /* each period's counts hold, but the result's causes do not */
+	NOISE_GAPS,
+};
 
 struct noise_setup {
 	const struct host *host;
@@ -15,7 +23,11 @@ struct noise_setup {
 	uint64_t runtime_ns, period_ns;	 /* both 0 to measure without a break */
 	const struct priority *priority; /* of the measuring threads; NULL to leave it */
 	const char *cgroup;		 /* a v2 folder for them; NULL to leave it */
-	bool wants_causes;
+	enum noise_depth depth;
+	bool warms_up;		       /* polling begins well before the start */
+	bool disables_irqs;	       /* the tracer only */
+	const struct tracefs *tracefs; /* NULL if it is out of reach, for this reason: */
+	const char *no_tracefs;
 };
 
 /* The stretch that counts, on NOISE_CLOCK. Each end is NOISE_NEVER until it is known. */
@@ -32,14 +44,20 @@ struct noise_engine {
 	 */
 	int (*open)(void **state, const struct noise_setup *setup, struct lanes *lanes,
 		    struct noise_result *result, struct error *err);
-	/* Called once, when the window's start is set. */
-	int (*start)(void *state, const struct noise_window *window, struct error *err);
+	/* Sets the window, from about now. With a duration of 0 its end stays open. */
+	int (*start)(void *state, uint64_t duration_ns, struct noise_window *window,
+		     struct error *err);
 	/* Adds what has happened, and moves each horizon; to the window's end soon after it. */
 	int (*poll)(void *state, const struct noise_window *window, struct error *err);
-	/* Gives the CPUs back, and adds what only the engine knows to the result. */
+	/* The window's end has come. An engine that cannot stop at once moves it. May be NULL. */
+	int (*end)(void *state, struct noise_window *window, struct error *err);
+	/* Gives the CPUs back, and adds what only the engine knows to the result. May be NULL. */
 	int (*stop)(void *state, struct error *err);
 	/* May take a second or more. Accepts NULL. */
 	void (*close)(void *state);
 };
 
-extern const struct noise_engine probe_engine;
+extern const struct noise_engine probe_engine, tracer_engine;
+
+/* Whether the tracer engine can run here, and why not. */
+int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err);

@@ -74,6 +74,7 @@ struct noise_event {
 	bool in_interrupt;    /* the same: done by an interrupt, not by `task` */
 	bool is_to_measuring; /* SWITCH: `cause` is the measuring thread */
 	uint64_t function;    /* FUNCTION, and ENTER of an NMI: a kernel address */
+	uint64_t runtime_ns;  /* PERIOD_END: its length, if MEASURE_ON was only a guess; else 0 */
 	struct noise_task task;
 	struct cause_id cause;
 };

@@ -62,11 +62,22 @@ void gap_feed_off(struct gap_feed *feed, uint64_t at_ns)
 	feed->is_on = feed->said_on = false;
 }
 
-void gap_feed_period_end(struct gap_feed *feed, uint64_t at_ns)
+void gap_feed_period_end(struct gap_feed *feed, uint64_t at_ns, uint64_t runtime_ns)
 {
 	close_gap(feed, at_ns);
-	if (counts_at(feed, at_ns))
-		say(feed, NOISE_PERIOD_END, at_ns);
+	if (!counts_at(feed, at_ns))
+		return;
+	feed->said_ns = clamp(feed, at_ns);
+	lanes_push(feed->lanes, feed->lane,
+		   &(struct noise_event){ .type = NOISE_PERIOD_END,
+					  .time_ns = feed->said_ns,
+					  .runtime_ns = runtime_ns });
+}
+
+void gap_feed_note_break(struct gap_feed *feed, const char *what, uint64_t at_ns)
+{
+	STR_FORMAT(feed->lane->result->caveat, "%s after %s", what,
+		   duration_label(at_ns - MIN(at_ns, feed->window.start_ns)).text);
 }
 
 void gap_feed_gap(struct gap_feed *feed, uint64_t start_ns, uint64_t end_ns)

@@ -21,8 +21,12 @@ struct gap_feed {
 
 void gap_feed_on(struct gap_feed *feed, uint64_t at_ns);
 void gap_feed_off(struct gap_feed *feed, uint64_t at_ns);
-void gap_feed_period_end(struct gap_feed *feed, uint64_t at_ns);
+/* `runtime_ns` corrects a start that was only a guess; 0 if it was known. */
+void gap_feed_period_end(struct gap_feed *feed, uint64_t at_ns, uint64_t runtime_ns);
 void gap_feed_gap(struct gap_feed *feed, uint64_t start_ns, uint64_t end_ns);
+
+/* Notes in the result that measuring broke off at `at_ns`, because of `what`. */
+void gap_feed_note_break(struct gap_feed *feed, const char *what, uint64_t at_ns);
 
 /* Everything up to `at_ns` has been told. */
 void gap_feed_progress(struct gap_feed *feed, uint64_t at_ns);

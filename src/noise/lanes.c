@@ -87,8 +87,9 @@ void lanes_push(struct lanes *lanes, struct lane *lane, const struct noise_event
 	if (event->type >= NOISE_ENTER && !is_loss) {
 		bool full = lane->count >= WAITING_LIMIT;
 
+		/* The tracer tells of a thread when it ends, so the loss may reach far back. */
 		if (event->type < NOISE_WAKING)
-			set_dropping(lanes, lane, full, event->time_ns);
+			set_dropping(lanes, lane, full, full ? 0 : event->time_ns);
 		if (full) {
 			lane->result->lost_events++;
 			return;
@@ -101,6 +102,16 @@ void lanes_mark(struct lanes *lanes, struct lane *lane, enum noise_event_type ty
 		uint64_t time_ns)
 {
 	lanes_push(lanes, lane, &(struct noise_event){ .type = type, .time_ns = time_ns });
+}
+
+void lanes_go_untraced(struct lanes *lanes, struct noise_result *result, const char *reason)
+{
+	STR_COPY(result->not_traced, reason);
+	FOR_EACH(lane, lanes->lanes, lanes->count) {
+		lanes_mark(lanes, lane, NOISE_LOST_BEGIN, 0);
+		if (noise_cpu_set_absent(lane->result, "lost_events", "nothing was traced") < 0)
+			lanes->failed = true;
+	}
 }
 
 static int compare_keys(const void *left, const void *right)
@@ -143,6 +154,9 @@ static void flush(struct lane *lane, uint64_t until_ns)
 
 void lanes_flush(struct lanes *lanes, uint64_t end_ns)
 {
-	FOR_EACH(lane, lanes->lanes, lanes->count)
+	lanes->busiest = 0;
+	FOR_EACH(lane, lanes->lanes, lanes->count) {
+		lanes->busiest = MAX(lanes->busiest, lane->count);
 		flush(lane, MIN(lane->horizon_ns, end_ns));
+	}
 }

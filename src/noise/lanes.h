@@ -27,7 +27,8 @@ struct lanes {
 	struct cpuset cpus;
 	struct lane **by_cpu;
 	int cpu_limit;
-	bool failed; /* memory ran out */
+	size_t busiest; /* the most events that one lane had at the last flush */
+	bool failed;	/* memory ran out */
 };
 
 /* Makes a lane for each CPU of `result` that is to be measured. */
@@ -45,5 +46,7 @@ void lanes_push(struct lanes *lanes, struct lane *lane, const struct noise_event
 /* For the events that have only a type and a time. */
 void lanes_mark(struct lanes *lanes, struct lane *lane, enum noise_event_type type,
 		uint64_t time_ns);
+/* Marks every cause as unknown, for that reason. */
+void lanes_go_untraced(struct lanes *lanes, struct noise_result *result, const char *reason);
 /* Attributes what lies at or before each lane's horizon, and not after `end_ns`. */
 void lanes_flush(struct lanes *lanes, uint64_t end_ns);

@@ -104,7 +104,8 @@ void ledger_charge(struct ledger *ledger, struct activity *activity, uint64_t ns
 	cause->max_ns = MAX(cause->max_ns, activity->run_ns);
 	if (activity->id.kind == CAUSE_THREAD) {
 		/* A switch names the thread that arrives by its host number only. */
-		if (!activity->id.task.tid) {
+		if (!activity->id.task.pid && (cause->id.task.pid || !activity->id.task.tid) &&
+		    cause->id.task.tid) {
 			activity->id.task = cause->id.task;
 			activity->id.is_self |= cause->id.is_self;
 		}

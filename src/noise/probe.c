@@ -11,6 +11,8 @@
 
 /* A probe that has not had its CPU by then starts the run in a gap. */
 #define FIRST_READ_WAIT_NS (100 * NS_PER_MS)
+/* Lets the CPUs finish with the interrupts of our own set-up. */
+#define SETTLE_NS (2 * NS_PER_MS)
 #define OFFLINE_RETRY_NS (100 * NS_PER_MS)
 
 struct probe {
@@ -81,14 +83,9 @@ static void open_trace(struct probes *all)
 {
 	struct error why = { "causes were not asked for" };
 
-	if (all->setup->wants_causes && trace_open(&all->trace, all->setup, all->lanes, &why) == 0)
-		return;
-	STR_COPY(all->result->not_traced, why.text);
-	FOR_EACH(lane, all->lanes->lanes, all->lanes->count) {
-		lanes_mark(all->lanes, lane, NOISE_LOST_BEGIN, 0);
-		if (noise_cpu_set_absent(lane->result, "lost_events", "nothing was traced") < 0)
-			all->lanes->failed = true;
-	}
+	if (all->setup->depth == NOISE_GAPS ||
+	    trace_open(&all->trace, all->setup, all->lanes, &why) < 0)
+		lanes_go_untraced(all->lanes, all->result, why.text);
 }
 
 static int probes_open(void **state, const struct noise_setup *setup, struct lanes *lanes,
@@ -140,12 +137,15 @@ static pid_t any_probe(const struct probes *all)
 	return 0;
 }
 
-static int probes_start(void *state, const struct noise_window *window, struct error *err)
+static int probes_start(void *state, uint64_t duration_ns, struct noise_window *window,
+			struct error *err)
 {
 	struct probes *all = state;
 
 	(void)err;
 	timebase_update(&all->base, timebase_sample(&all->base));
+	window->start_ns = clock_ns(NOISE_CLOCK) + SETTLE_NS;
+	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
 	FOR_EACH(probe, all->probes, all->count)
 		if (probe->process.pid)
 			set_window(all, probe, window);
@@ -168,10 +168,7 @@ static void lose(struct probes *all, struct probe *probe, const char *what)
 {
 	struct gap_feed *feed = &probe->reader.feed;
 
-	if (!feed->lane->result->caveat[0])
-		STR_FORMAT(feed->lane->result->caveat, "%s after %s", what,
-			   duration_label(feed->said_ns - MIN(feed->said_ns, feed->window.start_ns))
-				   .text);
+	gap_feed_note_break(feed, what, feed->said_ns);
 	gap_feed_off(feed, feed->said_ns);
 	retire(all, probe);
 	probe_process_reap(&probe->process, clock_ns(NOISE_CLOCK) + 100 * NS_PER_MS);

@@ -40,14 +40,6 @@ static void wait_while(struct mapping *mapping, enum stage stage, const struct t
 	syscall(SYS_futex, &mapping->stage, FUTEX_WAIT, stage, timeout, NULL, 0);
 }
 
-/* A starved probe must not hold our output pipes, our locks or our perf events open. */
-static void close_all_files(void)
-{
-	if (syscall(SYS_close_range, 0, ~0U, 0) < 0)
-		for (long fd = MIN(sysconf(_SC_OPEN_MAX), 65536); fd-- > 0;)
-			close((int)fd);
-}
-
 /* Takes every page fault now, on the reader's CPU, by running the loop once. */
 static void fault_in(struct probe_shared *shared)
 {
@@ -77,7 +69,8 @@ __attribute__((noreturn)) static void child_main(struct mapping *mapping, int cp
 	STR_FORMAT(name, "quietcore/%d", cpu);
 	prctl(PR_SET_NAME, name);
 	prctl(PR_SET_TIMERSLACK, 1);
-	close_all_files();
+	/* A starved probe must not hold our output pipes, our locks or our perf events open. */
+	close_fds_except(NULL, 0);
 	fault_in(&mapping->shared);
 	set_stage(mapping, STAGE_READY);
 	while (mapping->stage == STAGE_READY)

@@ -64,11 +64,11 @@ static void take_record(struct probe_reader *reader, const struct record *record
 		take_gap(reader, start_ns, end_ns);
 		break;
 	case PROBE_PERIOD_END:
-		gap_feed_period_end(feed, end_ns);
+		gap_feed_period_end(feed, end_ns, 0);
 		gap_feed_on(feed, end_ns);
 		break;
 	case PROBE_SLEEP:
-		gap_feed_period_end(feed, end_ns);
+		gap_feed_period_end(feed, end_ns, 0);
 		gap_feed_off(feed, end_ns);
 		break;
 	default:

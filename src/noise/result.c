@@ -29,6 +29,16 @@ struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu)
 	return NULL;
 }
 
+const struct noise_link *noise_gap_leader(const struct noise_gap *gap)
+{
+	const struct noise_link *leader = NULL;
+
+	FOR_EACH(link, gap->chain, gap->chain_count)
+		if (!leader || link->duration_ns > leader->duration_ns)
+			leader = link;
+	return leader;
+}
+
 double noise_cpu_share(const struct noise_cpu *cpu)
 {
 	return cpu->runtime_ns ? (double)cpu->noise_ns / (double)cpu->runtime_ns : 0;

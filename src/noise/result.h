@@ -96,6 +96,8 @@ static inline bool noise_cpu_measured(const struct noise_cpu *cpu)
 	return !cpu->not_measured[0];
 }
 
+/* The longest link of the chain, or NULL. */
+const struct noise_link *noise_gap_leader(const struct noise_gap *gap);
 /* The part of its runtime that a measured CPU lost, from 0 to 1. */
 double noise_cpu_share(const struct noise_cpu *cpu);
 int noise_cpu_set_absent(struct noise_cpu *cpu, const char *key, const char *reason);

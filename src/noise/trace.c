@@ -13,7 +13,6 @@
 #define MEASURED_RING_BYTES (2U << 20)
 #define MEASURED_RINGS_BYTES (256U << 20) /* together, unless that leaves each under 256 kB */
 #define OTHER_RING_BYTES (256U << 10)
-#define FILTER_LIMIT 2048
 
 struct cpu_trace {
 	struct trace *trace;
@@ -49,30 +48,6 @@ struct lost_record {
 	int32_t pid, tid;
 	uint64_t time;
 };
-
-/* Keeps what is aimed at a measured CPU. The decoder checks again, so it may keep more. */
-static void build_filter(const struct tracepoint *point, const struct cpuset *targets,
-			 struct buf *filter)
-{
-	const char *field = point->row->fields[0];
-	int first = cpuset_next(targets, 0), last = first;
-
-	if (point->row->role == ROLE_IPI_TO_MASK) {
-		buf_printf(filter, "%s & CPUS{", field);
-		cpuset_format(targets, filter);
-		buf_puts(filter, "}");
-		return;
-	}
-	for (int from = first; from >= 0; from = cpuset_next(targets, last + 1)) {
-		last = cpuset_run_end(targets, from);
-		buf_printf(filter, "%s(%s >= %d && %s <= %d)", from == first ? "" : " || ", field,
-			   from, field, last);
-	}
-	if (filter->length > FILTER_LIMIT) {
-		buf_clear(filter);
-		buf_printf(filter, "%s >= %d && %s <= %d", field, first, field, last);
-	}
-}
 
 static size_t ring_bytes(const struct cpu_trace *cpu)
 {
@@ -113,7 +88,7 @@ static int open_point(struct cpu_trace *cpu, const struct tracepoint *point)
 		return fd;
 
 	if (tracepoint_is_remote(point))
-		build_filter(point, &targets, &filter);
+		tracepoint_filter(point, point->row->fields[0], &targets, &filter);
 	/* Kernels before 6.6 cannot filter a mask. */
 	if (filter.length)
 		ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.data);
@@ -168,22 +143,21 @@ DEFINE_AUTO(struct trace *, trace_close)
 int trace_open(struct trace **out, const struct noise_setup *setup, struct lanes *lanes,
 	       struct error *err)
 {
-	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
+
 	AUTO(trace_close) struct trace *trace = calloc(1, sizeof(*trace));
 	size_t cpus = cpuset_count(&setup->host->online);
 
 	if (!trace || !(trace->cpus = calloc(cpus, sizeof(*trace->cpus))))
 		return error_no_memory(err);
 
-	int rc = tracefs_open(setup->host->root, &tracefs, err);
-	if (rc == 0)
-		rc = tracepoints_load(&tracefs, &trace->points, err);
+	if (!setup->tracefs)
+		return error_set(err, EACCES, "%s", setup->no_tracefs);
+
+	unsigned more = setup->depth == NOISE_CAUSES ? TRACEPOINTS_EXITS | TRACEPOINTS_DETAILS : 0;
+	int rc = tracepoints_load(setup->tracefs, TRACEPOINTS_ENTRIES | more, &trace->points, err);
 	if (rc < 0)
 		return rc;
-	trace->decoder.points = &trace->points;
-	trace->decoder.tasks = setup->tasks;
-	trace->decoder.lanes = lanes;
-	trace->decoder.our_pid = getpid();
+	decoder_init(&trace->decoder, &trace->points, setup->tasks, lanes);
 	trace->clock_offset_ns = timebase_namespace_offset_ns();
 
 	perf_reserve_descriptors(trace->points.count * lanes->count + 5 * cpus);

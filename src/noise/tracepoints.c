@@ -4,6 +4,8 @@
 
 #include "base/kfile.h"
 
+#define FILTER_LIMIT 2048
+
 #define VECTOR(name, cause, ipi)                                                          \
 	{ "irq_vectors", name "_entry", ROLE_VECTOR, .kind = (cause), .channel = (ipi) }, \
 	{                                                                                 \
@@ -17,13 +19,13 @@
 	}
 
 static const struct tracepoint_row rows[] = {
-	{ "sched", "sched_switch", ROLE_SWITCH,
+	{ "sched", "sched_switch", ROLE_SWITCH, .is_required = true,
 	  .fields = { "prev_comm", "prev_state", "next_comm", "next_pid" } },
-	{ "irq", "irq_handler_entry", ROLE_DEVICE, .fields = { "irq", "name" } },
-	{ "irq", "irq_handler_exit", ROLE_EXIT, .kind = CAUSE_IRQ },
-	{ "irq", "softirq_entry", ROLE_SOFTIRQ, .fields = { "vec" } },
-	{ "irq", "softirq_exit", ROLE_EXIT, .kind = CAUSE_SOFTIRQ },
-#define REQUIRED_ROWS 5
+	{ "irq", "irq_handler_entry", ROLE_DEVICE, .fields = { "irq", "name" },
+	  .is_required = true },
+	{ "irq", "irq_handler_exit", ROLE_EXIT, .kind = CAUSE_IRQ, .is_required = true },
+	{ "irq", "softirq_entry", ROLE_SOFTIRQ, .fields = { "vec" }, .is_required = true },
+	{ "irq", "softirq_exit", ROLE_EXIT, .kind = CAUSE_SOFTIRQ, .is_required = true },
 	VECTOR("local_timer", CAUSE_IRQ, IPI_NO_CHANNEL),
 	VECTOR("reschedule", CAUSE_IPI, IPI_RESCHEDULE),
 	VECTOR("call_function", CAUSE_IPI, IPI_CALL),
@@ -60,7 +62,35 @@ static const struct tracepoint_row rows[] = {
 	{ "ipi", "ipi_send_cpumask", ROLE_IPI_TO_MASK, .fields = { "cpumask", "callback" } },
 	{ "ipi", "ipi_raise", ROLE_IPI_TO_MASK, .fields = { "target_cpus", "reason" },
 	  .unless = "ipi_send_cpu" },
+
+	{ "osnoise", "nmi_noise", ROLE_NMI_NOISE, .fields = { "start" }, .is_required = true },
+	{ "osnoise", "irq_noise", ROLE_IRQ_NOISE, .fields = { "start", "vector", "desc" },
+	  .is_required = true },
+	{ "osnoise", "softirq_noise", ROLE_SOFTIRQ_NOISE, .fields = { "start", "vector" },
+	  .is_required = true },
+	{ "osnoise", "thread_noise", ROLE_THREAD_NOISE, .fields = { "start", "pid", "comm" },
+	  .is_required = true },
 };
+
+static enum tracepoint_set set_of(enum tracepoint_role role)
+{
+	if (role >= ROLE_NMI_NOISE)
+		return TRACEPOINTS_NOISE;
+	if (role == ROLE_WAKING || role == ROLE_WAKEUP || role >= ROLE_FUNCTION)
+		return TRACEPOINTS_DETAILS;
+	return role == ROLE_EXIT ? TRACEPOINTS_EXITS : TRACEPOINTS_ENTRIES;
+}
+
+const struct tracepoint_row *tracepoints_vector(const char *name)
+{
+	FOR_EACH(row, rows, ARRAY_SIZE(rows)) {
+		const char *rest = row->role == ROLE_VECTOR ? str_after(row->name, name) : NULL;
+
+		if (rest && str_equal(rest, "_entry"))
+			return row;
+	}
+	return NULL;
+}
 
 bool tracepoint_is_remote(const struct tracepoint *point)
 {
@@ -68,6 +98,49 @@ bool tracepoint_is_remote(const struct tracepoint *point)
 
 	return role == ROLE_WAKING || role == ROLE_WAKEUP || role == ROLE_IPI_TO_CPU ||
 	       role == ROLE_IPI_TO_MASK;
+}
+
+void tracepoint_filter(const struct tracepoint *point, const char *field, const struct cpuset *cpus,
+		       struct buf *filter)
+{
+	int first = cpuset_next(cpus, 0), last = first;
+
+	if (point->row->role == ROLE_IPI_TO_MASK) {
+		buf_printf(filter, "%s & CPUS{", field);
+		cpuset_format(cpus, filter);
+		buf_puts(filter, "}");
+		return;
+	}
+	for (int from = first; from >= 0; from = cpuset_next(cpus, last + 1)) {
+		last = cpuset_run_end(cpus, from);
+		buf_printf(filter, "%s(%s >= %d && %s <= %d)", from == first ? "" : " || ", field,
+			   from, field, last);
+	}
+	if (filter->length > FILTER_LIMIT) {
+		buf_clear(filter);
+		buf_printf(filter, "%s >= %d && %s <= %d", field, first, field, last);
+	}
+}
+
+int tracepoints_enable(const struct tracepoints *points, const struct instance *instance,
+		       const struct cpuset *cpus, struct error *err)
+{
+	FOR_EACH(point, points->points, points->count) {
+		const struct tracepoint_row *row = point->row;
+		AUTO_BUF struct buf filter = { 0 };
+
+		if (row->filter)
+			buf_puts(&filter, row->filter);
+		else if (set_of(row->role) != TRACEPOINTS_NOISE)
+			tracepoint_filter(point,
+					  tracepoint_is_remote(point) ? row->fields[0] : "CPU",
+					  cpus, &filter);
+
+		int rc = instance_enable(instance, row->system, row->name, buf_str(&filter), err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 static bool has_point(const struct tracepoints *points, const char *name)
@@ -115,23 +188,25 @@ static void load_strings(const struct tracefs *tracefs, struct tracepoints *out)
 	}
 }
 
-int tracepoints_load(const struct tracefs *tracefs, struct tracepoints *out, struct error *err)
+int tracepoints_load(const struct tracefs *tracefs, unsigned sets, struct tracepoints *out,
+		     struct error *err)
 {
 	*out = (struct tracepoints){ 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		const struct tracepoint_row *row = &rows[i];
-		int rc = row->unless && has_point(out, row->unless) ? 0
-								    : load_row(tracefs, row, out);
+		bool is_wanted =
+			sets & set_of(row->role) && !(row->unless && has_point(out, row->unless));
+		int rc = is_wanted ? load_row(tracefs, row, out) : 0;
 
 		if (rc == -EACCES || rc == -EPERM)
 			return error_set(err, EACCES,
 					 "tracing needs root (run this with sudo), and a kernel "
 					 "that is not locked down for confidentiality");
-		if (rc < 0 && (rc != -ENOENT || i < REQUIRED_ROWS))
+		if (rc < 0 && (rc != -ENOENT || row->is_required))
 			return error_system(err, -rc, "cannot read the format of tracepoint %s:%s",
 					    row->system, row->name);
 	}
-	if (has_point(out, "ipi_entry"))
+	if (has_point(out, "ipi_entry") || has_point(out, "ipi_raise"))
 		load_strings(tracefs, out);
 	return 0;
 }

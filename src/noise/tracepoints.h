@@ -2,6 +2,7 @@
 #pragma once
 
 #include "noise/event.h"
+#include "noise/instance.h"
 #include "noise/trace_format.h"
 
 /* What a tracepoint tells. Its row names the fields, in this order. */
@@ -18,6 +19,18 @@ enum tracepoint_role {
 	ROLE_FUNCTION,	  /* function; none for the TLB flush */
 	ROLE_IPI_TO_CPU,  /* cpu, callback */
 	ROLE_IPI_TO_MASK, /* mask, callback or reason */
+	/* The osnoise tracer's, each written when its source has ended. */
+	ROLE_NMI_NOISE,	    /* start */
+	ROLE_IRQ_NOISE,	    /* start, vector, desc */
+	ROLE_SOFTIRQ_NOISE, /* start, vector */
+	ROLE_THREAD_NOISE,  /* start, pid, comm */
+};
+
+enum tracepoint_set {
+	TRACEPOINTS_ENTRIES = 1, /* switches, and the entries of interrupts */
+	TRACEPOINTS_EXITS = 2,
+	TRACEPOINTS_DETAILS = 4, /* functions, wakers and senders */
+	TRACEPOINTS_NOISE = 8,	 /* from the osnoise tracer, what the first two tell */
 };
 
 struct tracepoint_row {
@@ -27,7 +40,7 @@ struct tracepoint_row {
 	enum cause_kind kind;
 	enum ipi_channel channel;
 	enum function_scope scope;
-	bool has_no_exit;
+	bool has_no_exit, is_required;
 	const char *filter;
 	const char *unless; /* a tracepoint earlier in the table that tells the same and more */
 };
@@ -49,10 +62,20 @@ struct tracepoints {
 };
 
 /* Parses the format files. Fails if what attribution cannot do without is missing. */
-int tracepoints_load(const struct tracefs *tracefs, struct tracepoints *out, struct error *err);
+int tracepoints_load(const struct tracefs *tracefs, unsigned sets, struct tracepoints *out,
+		     struct error *err);
 void tracepoints_free(struct tracepoints *points);
 
 /* Whether it is recorded on the CPU that acts, not on the one that is disturbed. */
 bool tracepoint_is_remote(const struct tracepoint *point);
+/* Appends a filter that keeps the records whose `field` is one of `cpus`, and perhaps more. */
+void tracepoint_filter(const struct tracepoint *point, const char *field, const struct cpuset *cpus,
+		       struct buf *filter);
+/* Switches them on in an instance, for what concerns `cpus`. */
+int tracepoints_enable(const struct tracepoints *points, const struct instance *instance,
+		       const struct cpuset *cpus, struct error *err);
+
+/* The row of the x86 vector of that name, or NULL. */
+const struct tracepoint_row *tracepoints_vector(const char *name);
 /* The constant string at a kernel address, or "". */
 const char *tracepoints_string(const struct tracepoints *points, uint64_t address);

@@ -23,7 +23,11 @@ void page_free(struct page *page)
 
 int page_show(const struct page *page, struct error *err)
 {
-	int rc = buf_write_fd(&page->text, STDOUT_FILENO);
+	return page_explain(buf_write_fd(&page->text, STDOUT_FILENO), err);
+}
+
+int page_explain(int rc, struct error *err)
+{
 
 	/* EIO from what is not a file is a terminal that has hung up. */
 	if (rc == 0 || rc == -EPIPE || (rc == -EIO && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0))

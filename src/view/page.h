@@ -27,6 +27,8 @@ struct page page_new(void);
 void page_free(struct page *page);
 /* A reader that has gone away is no error. */
 int page_show(const struct page *page, struct error *err);
+/* The same judgement, for what a write to standard output returned. */
+int page_explain(int rc, struct error *err);
 
 /* A wrapped paragraph whose first line starts with `lead`. What it quotes is made printable. */
 PRINTF_LIKE(4, 5)

@@ -91,15 +91,11 @@ static struct label name_in_sentence(const struct cause_id *id)
 
 static void add_longest_gap(struct buf *text, const struct noise_cpu *cpu, bool name_cpu)
 {
-	const struct noise_gap *gap = cpu->worst_count ? cpu->worst : NULL;
-	const struct noise_link *top = NULL;
+	const struct noise_link *top = cpu->worst_count ? noise_gap_leader(cpu->worst) : NULL;
 
 	buf_printf(text, "the longest gap was %s", duration_label(cpu->max_ns).text);
 	if (name_cpu)
 		buf_printf(text, " on CPU %d", cpu->cpu);
-	FOR_EACH(link, gap ? gap->chain : NULL, gap->chain_count)
-		if (!top || link->duration_ns > top->duration_ns)
-			top = link;
 	if (top && top->id.kind != CAUSE_UNKNOWN)
 		buf_printf(text, ", led by %s", name_in_sentence(&top->id).text);
 }

@@ -1,0 +1,121 @@
+#include "cli/actions.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/outfile.h"
+#include "base/signals.h"
+
+/* "num=N,pid=P", in either order. */
+static bool parse_signal(const char *text, struct action *action)
+{
+	AUTO_FREE char *copy = strdup(text);
+	int64_t number = 0, pid = 0;
+
+	for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
+		const char *as_number = str_after(item, "num="), *as_pid = str_after(item, "pid=");
+
+		if (as_pid && str_equal(as_pid, "parent"))
+			pid = getppid();
+		else if (!(as_number && parse_i64(as_number, 1, SIGRTMAX, &number)) &&
+			 !(as_pid && parse_i64(as_pid, 1, INT_MAX, &pid)))
+			return false;
+	}
+	*action =
+		(struct action){ .type = ACTION_SIGNAL, .signal = (int)number, .pid = (pid_t)pid };
+	return number && pid;
+}
+
+int parse_action(const char *text, void *place, struct error *err)
+{
+	struct actions *actions = place;
+	struct action action = { .type = ACTION_TRACE, .text = DEFAULT_TRACE_FILE };
+	const char *rest;
+
+	if ((rest = str_after(text, "trace,file=")) && *rest)
+		action.text = rest;
+	else if ((rest = str_after(text, "shell,command=")) && *rest)
+		action = (struct action){ .type = ACTION_SHELL, .text = rest };
+	else if (str_equal(text, "continue"))
+		action.type = ACTION_CONTINUE;
+	else if (!str_equal(text, "trace") &&
+		 !((rest = str_after(text, "signal,")) && parse_signal(rest, &action)))
+		return error_set(err, EINVAL,
+				 "'%.80s' is not an action (write trace, trace,file=F, "
+				 "signal,num=N,pid=P, shell,command=C or continue)",
+				 text);
+
+	struct action *slot = ARRAY_PUSH(actions->actions, actions->count);
+	if (!slot)
+		return error_no_memory(err);
+	*slot = action;
+	return 0;
+}
+
+bool actions_have(const struct actions *actions, enum action_type type)
+{
+	FOR_EACH(action, actions->actions, actions->count)
+		if (action->type == type)
+			return true;
+	return false;
+}
+
+int actions_check(const struct actions *actions, struct error *err)
+{
+	FOR_EACH(action, actions->actions, actions->count) {
+		int rc = action->type == ACTION_TRACE ? outfile_check(action->text, err) : 0;
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int run_shell(const char *command, int out_fd, struct error *err)
+{
+	int status = 0;
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		/* The reader may have raised itself above a real-time loop. */
+		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+		signals_release();
+		dup2(out_fd, STDOUT_FILENO);
+		execl("/bin/sh", "sh", "-c", command, NULL);
+		_exit(127);
+	}
+	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return error_system(err, errno, "cannot run '%.200s'", command);
+	if (status)
+		return error_set(err, ECANCELED, "'%.200s' ended with %s %d", command,
+				 WIFEXITED(status) ? "status" : "signal",
+				 WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+	return 0;
+}
+
+int actions_run(const struct actions *actions, const struct capture *capture, int out_fd,
+		struct error *err)
+{
+	FOR_EACH(action, actions->actions, actions->count) {
+		int rc = 0;
+
+		if (action->type == ACTION_CONTINUE)
+			break;
+		if (action->type == ACTION_TRACE) {
+			dprintf(out_fd, "  Saving trace to %s\n", action->text);
+			rc = capture_save(capture, action->text, err);
+		} else if (action->type == ACTION_SHELL) {
+			rc = run_shell(action->text, out_fd, err);
+		} else if (kill(action->pid, action->signal) < 0) {
+			rc = error_system(err, errno, "cannot send signal %d to process %d",
+					  action->signal, action->pid);
+		}
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}

@@ -1,0 +1,39 @@
+/* What --on-threshold and --on-end do. */
+#pragma once
+
+#include "cli/command.h"
+#include "noise/capture.h"
+
+#define DEFAULT_TRACE_FILE "osnoise_trace.txt"
+
+enum action_type {
+	ACTION_TRACE,
+	ACTION_SIGNAL,
+	ACTION_SHELL,
+	ACTION_CONTINUE
+};
+
+struct action {
+	enum action_type type;
+	const char *text; /* the file, or the command */
+	int signal;
+	pid_t pid;
+};
+
+struct actions {
+	struct action *actions;
+	size_t count;
+};
+
+/* Adds one to a struct actions. */
+flag_parser parse_action;
+bool actions_have(const struct actions *actions, enum action_type type);
+/* Tries the files that they would write. */
+int actions_check(const struct actions *actions, struct error *err);
+
+/*
+ * Runs them in order, up to the first that fails or is `continue`. What they say goes to `out_fd`.
+ * `capture` may be NULL if none saves the trace.
+ */
+int actions_run(const struct actions *actions, const struct capture *capture, int out_fd,
+		struct error *err);

@@ -1,0 +1,338 @@
+/* osnoise hist, osnoise top and hwnoise: the run, its limits, and what is printed when. */
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "cli/osnoise_flags.h"
+#include "diagnose/result_file.h"
+
+#define TERMINAL_RESET "\033c"
+/* A frame waits this long for the period that ends with its second. */
+#define FRAME_LAG_NS (100 * NS_PER_MS)
+
+/* A limit that was hit, and whose actions have not run yet. */
+struct hit {
+	bool is_pending, is_frozen;
+	uint64_t end_ns; /* of the sample, from the start; 0 for a period */
+	char words[320];
+};
+
+struct osnoise {
+	struct osnoise_options options;
+	struct rtla_stats stats;
+	struct result result;
+	struct measurement *measurement;
+	int out_fd; /* standard output, unless the JSON has that */
+	bool has_announced;
+	uint64_t frame_due_ns;
+	struct hit hit;
+	uint64_t resumed_ns; /* samples from before this trip no limit again */
+	int action_rc;
+	struct error action_error;
+};
+
+static bool goes_on(const struct osnoise *run)
+{
+	return actions_have(&run->options.on_threshold, ACTION_CONTINUE);
+}
+
+static void describe_sample(struct osnoise *run, int cpu, const struct noise_gap *gap)
+{
+	const struct noise_link *top = noise_gap_leader(gap);
+	bool is_named =
+		run->options.request.depth == NOISE_CAUSES && top && top->id.kind != CAUSE_UNKNOWN;
+
+	run->hit = (struct hit){ .is_pending = true, .end_ns = gap->at_ns + gap->duration_ns };
+	STR_FORMAT(run->hit.words, "CPU %d had a sample of %ju us, %.6f s into the run%s%s", cpu,
+		   (uintmax_t)(gap->duration_ns / NS_PER_US), (double)gap->at_ns / (double)NS_PER_S,
+		   is_named ? ", led by " : "", is_named ? label_cause(&top->id).text : "");
+}
+
+static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
+{
+	struct osnoise *run = context;
+	bool is_over = run->options.stop_ns && gap->duration_ns > run->options.stop_ns;
+
+	rtla_stats_add_sample(&run->stats, cpu, gap->duration_ns);
+	if (is_over && !run->hit.is_pending && gap->at_ns >= run->resumed_ns)
+		describe_sample(run, cpu, gap);
+	return is_over && !goes_on(run);
+}
+
+static bool on_period(void *context, int cpu, const struct noise_period *period)
+{
+	struct osnoise *run = context;
+	bool is_over = run->options.stop_total_ns && period->noise_ns > run->options.stop_total_ns;
+
+	rtla_stats_add_period(&run->stats, cpu, period);
+	if (is_over && !run->hit.is_pending) {
+		run->hit = (struct hit){ .is_pending = true };
+		STR_FORMAT(run->hit.words, "CPU %d had %ju us of noise in one period", cpu,
+			   (uintmax_t)(period->noise_ns / NS_PER_US));
+	}
+	return is_over && !goes_on(run);
+}
+
+/* The trace goes on for a moment after the sample, so a last line points back to it. */
+static void freeze_trace(struct osnoise *run)
+{
+	struct capture *capture = measure_capture(run->measurement);
+	uint64_t now_ns = measure_elapsed_ns(run->measurement);
+	AUTO_BUF struct buf note = { 0 };
+
+	if (!capture || run->hit.is_frozen)
+		return;
+	buf_puts(&note, "stop tracing hit: ");
+	text_add_printable(&note, run->hit.words);
+	if (run->hit.end_ns)
+		buf_printf(&note, "; it ended %ju us before this line",
+			   (uintmax_t)((now_ns - MIN(now_ns, run->hit.end_ns)) / NS_PER_US));
+	capture_freeze(capture, run->hit.is_pending ? buf_str(&note) : NULL);
+	run->hit.is_frozen = true;
+}
+
+/* The first failure is the run's; later ones are only logged. */
+static void note_failure(struct osnoise *run, int rc, const struct error *err)
+{
+	if (rc < 0 && run->action_rc < 0) {
+		log_line("%s", err->text);
+	} else if (rc < 0) {
+		run->action_rc = rc;
+		run->action_error = *err;
+	}
+}
+
+static void run_actions(struct osnoise *run, const struct actions *actions)
+{
+	struct error err;
+
+	note_failure(run,
+		     actions_run(actions, measure_capture(run->measurement), run->out_fd, &err),
+		     &err);
+}
+
+static void handle_hit(struct osnoise *run)
+{
+	log_line("limit hit: %s", run->hit.words);
+	run_actions(run, &run->options.on_threshold);
+}
+
+static void announce(struct osnoise *run, const struct noise_result *noise)
+{
+	const struct measure_request *request = &run->options.request;
+	struct cpuset cpus = { 0 };
+
+	if (run->has_announced)
+		return;
+	run->has_announced = true;
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		cpuset_add(&cpus, cpu->cpu);
+	log_line("measuring %s with the %s engine, threshold %s", cpuset_label(&cpus).text,
+		 noise->engine, duration_label_exact(request->threshold_ns).text);
+	if (run->options.debug)
+		log_line("debug: period %ju us, runtime %ju us, stop %ju us, stop-total %ju us, "
+			 "clock %s, trace %s, cgroup %s",
+			 (uintmax_t)(request->period_ns / NS_PER_US),
+			 (uintmax_t)(request->runtime_ns / NS_PER_US),
+			 (uintmax_t)(run->options.stop_ns / NS_PER_US),
+			 (uintmax_t)(run->options.stop_total_ns / NS_PER_US), noise->clock,
+			 request->capture ? "on" : "off",
+			 request->cgroup ? request->cgroup : "unchanged");
+}
+
+static int show_table(const struct osnoise *run, uint64_t elapsed_ns, struct error *err)
+{
+	const struct osnoise_options *options = &run->options;
+	AUTO_PAGE struct page page = page_new();
+
+	if (run->out_fd != STDOUT_FILENO)
+		return 0;
+	if (options->mode == OSNOISE_HIST)
+		return page_explain(
+			rtla_write_hist(STDOUT_FILENO, &run->stats, &options->style, elapsed_ns),
+			err);
+	if (!options->quiet && !options->debug)
+		buf_puts(&page.text, TERMINAL_RESET);
+	rtla_write_top(&page, &run->stats, options->mode == OSNOISE_HWNOISE, elapsed_ns);
+	return page_show(&page, err);
+}
+
+static void on_progress(void *context, const struct measure_progress *progress)
+{
+	struct osnoise *run = context;
+	struct capture *capture = measure_capture(run->measurement);
+	struct error ignored;
+
+	if (run->hit.is_pending)
+		freeze_trace(run);
+	announce(run, progress->so_far);
+	if (run->hit.is_pending && goes_on(run)) {
+		handle_hit(run);
+		run->hit = (struct hit){ 0 };
+		if (capture)
+			capture_resume(capture);
+		run->resumed_ns = measure_elapsed_ns(run->measurement);
+	}
+	if (run->options.mode != OSNOISE_HIST && !run->options.quiet &&
+	    progress->elapsed_ns >= run->frame_due_ns) {
+		show_table(run, progress->elapsed_ns, &ignored);
+		run->frame_due_ns = (progress->elapsed_ns / NS_PER_S + 1) * NS_PER_S + FRAME_LAG_NS;
+	}
+}
+
+/* A missing column or row must not pass for a quiet CPU. Returns how many were measured. */
+static size_t tell_what_the_table_cannot(const struct osnoise *run)
+{
+	const struct noise_result *noise = &run->result.noise;
+	struct cpuset silent = { 0 }, lossy = { 0 };
+	size_t measured = 0;
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		measured += noise_cpu_measured(cpu);
+		if (!noise_cpu_measured(cpu))
+			log_line("CPU %d was not measured: %s", cpu->cpu, cpu->not_measured);
+		else if (!cpu->count && run->options.mode == OSNOISE_HIST)
+			cpuset_add(&silent, cpu->cpu);
+		if (cpu->caveat[0])
+			log_line("CPU %d was measured for only %s: %s", cpu->cpu,
+				 duration_label(cpu->runtime_ns).text, cpu->caveat);
+		if (cpu->lost_gaps)
+			log_line(
+				"CPU %d: %ju samples were lost, as they came faster than they were "
+				"read; raise -T, or leave a CPU out of -c",
+				cpu->cpu, (uintmax_t)cpu->lost_gaps);
+		if (cpu->lost_events)
+			cpuset_add(&lossy, cpu->cpu);
+	}
+	if (!cpuset_is_empty(&silent))
+		log_line("%s: measured, with no sample, so no column", cpuset_label(&silent).text);
+	if (!cpuset_is_empty(&lossy))
+		log_line("%s: trace events were lost, so counts and some causes are unknown",
+			 cpuset_label(&lossy).text);
+	if (noise->not_traced[0] && run->options.request.depth != NOISE_GAPS)
+		log_line("counts and causes are unknown: %s", noise->not_traced);
+	FOR_EACH(note, run->result.notes, run->result.note_count)
+		log_line("%s", note->text);
+	return measured;
+}
+
+static int save_histogram(void *context, const struct capture_event *event, const char *path,
+			  struct error *err)
+{
+	struct osnoise *run = context;
+
+	dprintf(run->out_fd, "  Saving event %s:%s hist to %s\n", event->system, event->name, path);
+	return capture_save_histogram(measure_capture(run->measurement), event, path, err);
+}
+
+/* Everything is tried, whatever fails, so that no part of the run is lost. */
+static int finish(struct osnoise *run, struct error *err)
+{
+	const struct osnoise_options *options = &run->options;
+	bool has_stopped = run->hit.is_pending && !goes_on(run);
+
+	freeze_trace(run);
+	announce(run, &run->result.noise);
+	rtla_stats_keep_measured(&run->stats, &run->result.noise);
+	note_failure(run,
+		     run->stats.failed ? error_no_memory(err)
+				       : show_table(run, run->result.noise.duration_ns, err),
+		     err);
+
+	size_t measured = tell_what_the_table_cannot(run);
+	if (options->json) {
+		int rc = result_save(&run->result, options->json, err);
+		note_failure(run, rc == -EPIPE ? 0 : rc, err);
+	}
+	if (has_stopped)
+		dprintf(run->out_fd, "%sosnoise hit stop tracing\n",
+			options->mode == OSNOISE_HIST ? "rtla " : "");
+	if (run->hit.is_pending)
+		handle_hit(run);
+	note_failure(run, osnoise_for_each_histogram(options, save_histogram, run, err), err);
+	run_actions(run, &options->on_end);
+	if (run->action_rc < 0) {
+		*err = run->action_error;
+		return run->action_rc;
+	}
+	if (!measured && !run->result.noise.was_interrupted)
+		return error_set(err, ENODATA, "no CPU was measured");
+	return has_stopped ? STATUS_LIMIT : STATUS_DONE;
+}
+
+static void osnoise_free(struct osnoise *run)
+{
+	measure_close(run->measurement);
+	result_free(&run->result);
+	rtla_stats_free(&run->stats);
+	osnoise_options_free(&run->options);
+}
+
+static int run_mode(const struct command *command, int argc, char **argv, struct error *err)
+{
+	__attribute__((cleanup(osnoise_free))) struct osnoise run = {
+		.options = { .bucket_us = 1, .entries = 256 },
+		.frame_due_ns = NS_PER_S + FRAME_LAG_NS,
+	};
+	struct osnoise_options *options = &run.options;
+	struct arguments arguments;
+
+	options->mode = command == &osnoise_hist_command ? OSNOISE_HIST
+			: command == &hwnoise_command	 ? OSNOISE_HWNOISE
+							 : OSNOISE_TOP;
+	options->request.engine = ENGINE_BEST;
+	options->request.observer = (struct noise_observer){ on_gap, on_period, &run };
+	options->request.on_progress = on_progress;
+
+	int rc = command_parse(command, argc, argv, options, &arguments, err);
+	if (rc < 0 || arguments.showed_help)
+		return rc;
+	signals_hold();
+	options->request.root = arguments.root;
+	rc = osnoise_options_complete(options, err);
+	if (rc < 0)
+		return rc;
+	run.out_fd = options->json && str_equal(options->json, "-") ? STDERR_FILENO : STDOUT_FILENO;
+	run.stats.bucket_us = options->bucket_us;
+	run.stats.entries = options->mode == OSNOISE_HIST ? options->entries : 0;
+	rc = measure_run(&options->request, &run.measurement, &run.result, err);
+	return rc < 0 ? rc : finish(&run, err);
+}
+
+const struct command osnoise_top_command = {
+	.name = "osnoise top",
+	.summary = "rtla's live summary of OS noise (also just osnoise)",
+	.description = "A summary of each CPU's noise, in the layout of rtla osnoise top. A count "
+		       "that cannot be measured is shown as -. See also osnoise hist.",
+	.flags = { osnoise_flags, osnoise_top_flags },
+	.examples = "  quietcore osnoise top -c 2-5 -d 1m -q\n"
+		    "  quietcore osnoise top -c 3 -P f:1 -a 50     stop, and save a trace, past 50 "
+		    "us\n",
+	.help_to_stderr = true,
+	.run = run_mode,
+};
+
+const struct command osnoise_hist_command = {
+	.name = "osnoise hist",
+	.summary = "rtla's histogram of OS noise",
+	.description =
+		"A histogram of each CPU's noise samples, in the layout of rtla osnoise hist.",
+	.flags = { osnoise_flags, osnoise_hist_flags },
+	.examples = "  quietcore osnoise hist -c 2-5 -d 1m -b 10 -E 25\n"
+		    "  quietcore osnoise hist -c 3 -s 100 -t spike.txt -e sched:sched_wakeup\n",
+	.help_to_stderr = true,
+	.run = run_mode,
+};
+
+const struct command hwnoise_command = {
+	.name = "hwnoise",
+	.summary = "osnoise top with interrupts off; needs the osnoise tracer",
+	.description = "Noise from hardware and firmware alone, in the layout of rtla hwnoise. The "
+		       "measured CPUs take no interrupt for most of each period.",
+	.flags = { osnoise_flags, osnoise_top_flags },
+	.examples = "  quietcore hwnoise -c 2-5 -d 10m -q\n",
+	.help_to_stderr = true,
+	.run = run_mode,
+};

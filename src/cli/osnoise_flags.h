@@ -1,0 +1,39 @@
+/* rtla's flags. */
+#pragma once
+
+#include "cli/actions.h"
+#include "measure/measure.h"
+#include "view/rtla.h"
+
+enum osnoise_mode {
+	OSNOISE_TOP,
+	OSNOISE_HIST,
+	OSNOISE_HWNOISE
+};
+
+struct osnoise_options {
+	enum osnoise_mode mode;
+	struct measure_request request;
+	uint64_t stop_ns, stop_total_ns; /* 0 is off */
+	const char *trace_file;		 /* of -t; NULL without it */
+	struct capture_request capture;
+	struct actions on_threshold, on_end;
+	const char *cgroup_name; /* "" for our own */
+	struct buf cgroup_folder;
+	const char *json;
+	bool debug, quiet;
+	uint64_t bucket_us, entries;
+	struct rtla_hist_style style;
+};
+
+extern const struct flag osnoise_flags[], osnoise_top_flags[], osnoise_hist_flags[];
+
+/* Fills in what follows from the flags, and refuses those that conflict or cannot be written. */
+int osnoise_options_complete(struct osnoise_options *options, struct error *err);
+void osnoise_options_free(struct osnoise_options *options);
+
+/* Calls `visit` for each event that has a hist trigger, with the file that it is saved as. */
+int osnoise_for_each_histogram(const struct osnoise_options *options,
+			       int (*visit)(void *context, const struct capture_event *event,
+					    const char *path, struct error *err),
+			       void *context, struct error *err);

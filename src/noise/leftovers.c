@@ -1,0 +1,105 @@
+#include "noise/leftovers.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+#include "noise/instance.h"
+#include "noise/tracer_settings.h"
+#include "noise/tracer_threads.h"
+
+static bool is_abandoned(const struct tracefs *tracefs, const char *path)
+{
+	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_RDONLY | O_DIRECTORY, "%s", path);
+
+	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
+}
+
+static void clear_matching(const struct tracefs *tracefs, const struct task_view *tasks,
+			   bool of_tracer)
+{
+	AUTO_KFILE_LIST struct kfile_list found =
+		kfile_glob(tracefs->dir, "/instances/" INSTANCE_PREFIX "[0-9]*-*-*");
+
+	FOR_EACH(path, found.paths, found.count) {
+		if (str_equal(strrchr(*path, '-') + 1, TRACER_INSTANCE_ROLE) != of_tracer ||
+		    !is_abandoned(tracefs, *path))
+			continue;
+
+		struct rescue *rescue = rescue_begin(tasks);
+		kfile_write(tracefs->dir, "nop", "%s/current_tracer", *path);
+		rescue_end(rescue);
+		if (of_tracer)
+			tracer_settings_recover(tracefs);
+		unlinkat(tracefs->fd, *path + 1, AT_REMOVEDIR);
+	}
+}
+
+void leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks)
+{
+	AUTO_CLOSE int lock = instances_lock(tracefs);
+
+	if (lock < 0)
+		return;
+	/* The tracer's comes last: it marks that settings are owed, and no thread may run by then.
+	 */
+	clear_matching(tracefs, tasks, false);
+	clear_matching(tracefs, tasks, true);
+}
+
+__attribute__((noreturn)) static void
+watch(int pipe_fd, pid_t parent, const struct tracefs *tracefs, const struct task_view *tasks)
+{
+	sigset_t all;
+	char byte;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	/* Out of reach of a kill that is aimed at our process group, or at our name. */
+	setsid();
+	prctl(PR_SET_NAME, "qc-cleanup");
+	close_fds_except((int[]){ MIN(pipe_fd, tracefs->fd), MAX(pipe_fd, tracefs->fd) }, 2);
+	if (read(pipe_fd, &byte, 1) < 0)
+		_exit(1);
+	/* Its locks and its open rings go a moment after the pipe. */
+	while (getppid() == parent)
+		sleep_ns(NS_PER_MS);
+	leftovers_clear(tracefs, tasks);
+	_exit(0);
+}
+
+int watcher_start(struct watcher *watcher, const struct tracefs *tracefs,
+		  const struct task_view *tasks, struct error *err)
+{
+	pid_t parent = getpid();
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_system(err, errno, "cannot start the clean-up process");
+
+	AUTO_CLOSE int reading = ends[0];
+	AUTO_CLOSE int writing = ends[1];
+	pid_t pid = fork();
+	if (pid == 0)
+		watch(reading, parent, tracefs, tasks);
+	if (pid < 0)
+		return error_system(err, errno, "cannot start the clean-up process");
+	*watcher = (struct watcher){ pid, MOVE_FD(writing) };
+	return 0;
+}
+
+void watcher_dismiss(struct watcher *watcher)
+{
+	if (!watcher->pid)
+		return;
+	kill(watcher->pid, SIGKILL);
+	waitpid(watcher->pid, NULL, 0);
+	close_fd(&watcher->pipe_fd);
+	watcher->pid = 0;
+}

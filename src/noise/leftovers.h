@@ -1,0 +1,22 @@
+/* Undoing what a killed run left in tracefs: by a watcher at once, or else by the next run. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "host/tasks.h"
+#include "host/tracefs.h"
+
+/* Removes our instances that no run holds, and puts the osnoise settings back that theirs changed.
+ */
+void leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks);
+
+/* A process that calls leftovers_clear when this one has ended, however that came about. */
+struct watcher {
+	pid_t pid; /* 0 if there is none */
+	int pipe_fd;
+};
+
+int watcher_start(struct watcher *watcher, const struct tracefs *tracefs,
+		  const struct task_view *tasks, struct error *err);
+/* Call it once all is cleaned up. Accepts a zeroed one. */
+void watcher_dismiss(struct watcher *watcher);

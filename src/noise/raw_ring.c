@@ -1,0 +1,105 @@
+#include "noise/raw_ring.h"
+
+#include <kbuffer.h>
+#include <tracefs.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+
+/* Several times what a ring holds; a writer that outruns us must not keep us here. */
+#define DRAIN_LIMIT_BYTES (8U << 20)
+
+struct raw_ring {
+	const struct instance *instance;
+	int cpu;
+	struct tracefs_cpu *reader;
+	struct kbuffer *parser;
+	void *page;
+	uint64_t overruns;
+};
+
+DEFINE_AUTO(struct raw_ring *, raw_ring_close)
+
+int raw_ring_open(struct raw_ring **out, const struct instance *instance, int cpu,
+		  struct error *err)
+{
+	AUTO(raw_ring_close) struct raw_ring *ring = calloc(1, sizeof(*ring));
+
+	if (!ring)
+		return error_no_memory(err);
+	*ring = (struct raw_ring){ .instance = instance, .cpu = cpu };
+	ring->reader = tracefs_cpu_open(instance->handle, cpu, true);
+	if (!ring->reader)
+		return error_system(err, errno, "cannot open the trace ring of CPU %d", cpu);
+	ring->page = calloc(1, tracefs_cpu_read_size(ring->reader));
+	ring->parser = kbuffer_alloc(sizeof(long) == 8 ? KBUFFER_LSIZE_8 : KBUFFER_LSIZE_4,
+				     BYTE_ORDER == BIG_ENDIAN ? KBUFFER_ENDIAN_BIG
+							      : KBUFFER_ENDIAN_LITTLE);
+	if (!ring->page || !ring->parser)
+		return error_no_memory(err);
+	*out = MOVE(ring);
+	return 0;
+}
+
+void raw_ring_close(struct raw_ring *ring)
+{
+	if (!ring)
+		return;
+	if (ring->reader)
+		tracefs_cpu_close(ring->reader);
+	if (ring->parser)
+		kbuffer_free(ring->parser);
+	free(ring->page);
+	free(ring);
+}
+
+static const char *read_stat(const struct raw_ring *ring, const char *key, struct buf *text)
+{
+	kfile_read(ring->instance->dir, text, "/per_cpu/cpu%d/stats", ring->cpu);
+
+	const char *value = kfile_find_key(buf_str(text), key);
+	return value ? value : "";
+}
+
+uint64_t raw_ring_now_ns(const struct raw_ring *ring)
+{
+	AUTO_BUF struct buf text = { 0 };
+	const char *at = read_stat(ring, "now ts", &text);
+	uint64_t seconds, microseconds;
+
+	if (!scan_u64(&at, &seconds) || *at++ != '.' || !scan_u64(&at, &microseconds))
+		return 0;
+	return seconds * NS_PER_S + microseconds * NS_PER_US;
+}
+
+/* A page says that records are missing, but how many only if it has room; the statistics know. */
+static uint64_t count_loss(struct raw_ring *ring)
+{
+	AUTO_BUF struct buf text = { 0 };
+	const char *at = read_stat(ring, "overrun", &text);
+	uint64_t before = ring->overruns;
+
+	if (!scan_u64(&at, &ring->overruns))
+		return MAX(kbuffer_missed_events(ring->parser), 1);
+	return ring->overruns - before;
+}
+
+void raw_ring_drain(struct raw_ring *ring, const struct raw_visitor *visitor)
+{
+	for (size_t total = 0; total < DRAIN_LIMIT_BYTES;) {
+		int size = tracefs_cpu_read(ring->reader, ring->page, true);
+		unsigned long long time_ns = 0;
+
+		if (size <= 0 || kbuffer_load_subbuffer(ring->parser, ring->page) < 0)
+			return;
+		total += size;
+
+		const unsigned char *bytes = kbuffer_read_event(ring->parser, &time_ns);
+		if (kbuffer_missed_events(ring->parser))
+			visitor->on_loss(visitor->context, ring->cpu, time_ns, count_loss(ring));
+		for (; bytes; bytes = kbuffer_next_event(ring->parser, &time_ns))
+			visitor->on_record(
+				visitor->context, ring->cpu, time_ns,
+				(struct trace_data){ bytes, kbuffer_event_size(ring->parser) });
+	}
+}

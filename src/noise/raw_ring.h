@@ -1,0 +1,24 @@
+/* One CPU's ring of a tracefs instance, read without waiting. Times are the instance's clock. */
+#pragma once
+
+#include "noise/instance.h"
+#include "noise/trace_format.h"
+
+struct raw_ring;
+
+struct raw_visitor {
+	void (*on_record)(void *context, int cpu, uint64_t time_ns, struct trace_data data);
+	/* That many records are missing before the next one, which has that time. */
+	void (*on_loss)(void *context, int cpu, uint64_t time_ns, uint64_t count);
+	void *context;
+};
+
+int raw_ring_open(struct raw_ring **out, const struct instance *instance, int cpu,
+		  struct error *err);
+/* Accepts NULL. */
+void raw_ring_close(struct raw_ring *ring);
+
+/* Reads at least all that the ring held when it was called. */
+void raw_ring_drain(struct raw_ring *ring, const struct raw_visitor *visitor);
+/* What the instance's clock shows now, to a microsecond; 0 if it cannot be read. */
+uint64_t raw_ring_now_ns(const struct raw_ring *ring);

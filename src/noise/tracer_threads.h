@@ -1,0 +1,16 @@
+/* The kernel's osnoise/N threads. A user's thread of such a name is never touched. */
+#pragma once
+
+#include "noise/engine.h"
+
+/* Finds the thread of each lane that has none, and gives it the set-up's priority and cgroup. */
+int tracer_threads_adopt(const struct noise_setup *setup, struct lanes *lanes, struct error *err);
+
+/*
+ * Stopping the tracer waits for each of its threads to run, which a starved one never does. While
+ * a rescue lasts, those that are still there after a moment are raised to the highest priority.
+ */
+struct rescue;
+struct rescue *rescue_begin(const struct task_view *tasks);
+/* Accepts NULL. */
+void rescue_end(struct rescue *rescue);
