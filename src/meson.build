@@ -14,7 +14,8 @@ core_sources = files(
   'diagnose/advice.c', 'diagnose/advice_interrupts.c', 'diagnose/advice_threads.c',
   'diagnose/findings.c', 'diagnose/result.c', 'diagnose/result_fields.c', 'diagnose/result_file.c',
   'diagnose/schema.c',
-  'measure/counters.c', 'measure/measure.c', 'measure/plan.c', 'measure/rtla_stats.c',
+  'measure/counters.c', 'measure/look.c', 'measure/measure.c', 'measure/plan.c',
+  'measure/rtla_stats.c',
   'view/compare.c', 'view/page.c', 'view/report.c', 'view/report_cpu.c', 'view/rtla.c',
 )
 

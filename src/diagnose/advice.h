@@ -18,7 +18,15 @@ struct suspect {
 	const struct cause *cause;	     /* the largest that it is drawn from */
 	const struct cause_detail *function; /* the part of that cause, if it is only one */
 	uint64_t largest_ns;		     /* what that cause added */
+	bool was_steered;		     /* NET_RX: packet steering was seen to send it */
 	bool matters;
+};
+
+/* What all the findings of one report share, so that their boot options agree. */
+struct isolation_plan {
+	struct cpuset
+		cpus; /* to be set aside; empty if that would be most of the machine, unasked */
+	bool wants_domain, wants_managed_irq; /* flags of isolcpus */
 };
 
 struct advice {
@@ -26,6 +34,7 @@ struct advice {
 	const struct task_view *tasks;
 	const struct result *result;
 	const struct suspect *suspect;
+	struct isolation_plan *plan;
 	struct cpuset_label where; /* the suspect's CPUs */
 	/* The other CPUs, to which work can go. Empty on a machine that has none. */
 	struct cpuset elsewhere;
@@ -57,7 +66,7 @@ bool advice_sysctl(struct advice *advice, const char *name, int64_t value, const
 
 /* The CPUs that a boot option lists, after any flags. */
 struct cpuset advice_boot_cpus(const struct advice *advice, const char *option);
-/* Advises booting with the suspect's CPUs added to `option`, with `flag` (or NULL) among its own.
+/* Advises booting with the plan's CPUs added to `option`, with `flag` (or NULL) among its own.
  */
 void advice_boot(struct advice *advice, const char *option, const char *flag, const char *why);
 /* Advises keeping the scheduler's other work off the suspect's CPUs, unless that is done. */

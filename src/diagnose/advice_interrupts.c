@@ -9,6 +9,8 @@
 #include "diagnose/advice.h"
 #include "noise/functions.h"
 
+#define HUGE_PAGES_FILE "/sys/kernel/mm/transparent_hugepage/enabled"
+
 static bool covers(const struct cpuset *set, const struct advice *advice)
 {
 	struct cpuset rest = cpuset_minus(&advice->suspect->cpus, set);
@@ -120,7 +122,12 @@ void advise_tick(struct advice *advice)
 {
 	const struct host *host = advice->host;
 
-	advice_state(advice, "tick", "interrupt", "The scheduler's tick");
+	bool is_guess = advice->suspect->number;
+
+	advice_state(advice, "tick", "interrupt", is_guess ? "Timers" : "The scheduler's tick");
+	if (is_guess)
+		advice_evidence(advice, "Their functions are not known, so the scheduler's tick "
+					"cannot be told from the rest.");
 	if (covers(&host->nohz_full, advice)) {
 		advice_remedy(advice,
 			      "nohz_full is set, but something keeps the tick going: a "
@@ -198,17 +205,21 @@ static const char *state_sender(struct advice *advice)
 
 void advise_tlb(struct advice *advice)
 {
+	AUTO_BUF struct buf huge_pages = { 0 };
+
 	advice_state(advice, "tlb-shootdown", "interrupt", "TLB shootdowns");
 
 	const char *sender = state_sender(advice);
-	if (sender && str_after(sender, "kcompactd") &&
+	if (sender && str_after(sender, KERNEL_SENDER_PREFIX "kcompactd") &&
 	    advice_sysctl(advice, "vm.compaction_proactiveness", 0,
 			  "Stop the kernel from compacting memory ahead of need."))
 		return;
-	if (sender && str_equal(sender, "khugepaged")) {
+	if (sender && str_equal(sender, KERNEL_SENDER_PREFIX "khugepaged") &&
+	    kfile_read(advice->host->root, &huge_pages, HUGE_PAGES_FILE) == 0 &&
+	    !strstr(buf_str(&huge_pages), "[never]")) {
 		advice_remedy(advice, "Stop the kernel from forming huge pages in the background.");
 		advice_words(advice, "sh -c");
-		advice_word(advice, "echo never > /sys/kernel/mm/transparent_hugepage/enabled");
+		advice_word(advice, "echo never > " HUGE_PAGES_FILE);
 		return;
 	}
 	advice_remedy(advice, "They follow changes to memory that is mapped on this CPU, the "
@@ -282,25 +293,36 @@ void advise_rcu(struct advice *advice)
 
 static bool advise_steering(struct advice *advice)
 {
-	const char *root = advice->host->root;
+	const char *root = advice->host->root, *first = NULL;
 	AUTO_KFILE_LIST struct kfile_list queues =
 		kfile_glob(root, "/sys/class/net/*/queues/rx-*/rps_cpus");
+	AUTO_BUF struct buf state = { 0 };
+	struct cpuset mask, target;
+	size_t count = 0;
 
 	FOR_EACH(path, queues.paths, queues.count) {
-		struct cpuset mask;
-
+		kfile_read(root, &state, "%.*s/operstate",
+			   (int)(strstr(*path, "/queues/rx-") - *path), *path);
 		kfile_mask(root, &mask, "%s", *path);
-		if (!cpuset_overlaps(&mask, &advice->suspect->cpus))
+		if (str_equal(buf_str(&state), "down") ||
+		    !cpuset_overlaps(&mask, &advice->suspect->cpus) || count++)
 			continue;
-		mask = cpuset_common(&mask, &advice->elsewhere);
-		advice_remedy(advice,
-			      "Packet steering (RPS) sends this work to %s; take that out of "
-			      "the queue's mask.",
-			      advice->where.text);
-		advice_write_cpus(advice, &mask, true, *path);
-		return true;
+		first = *path;
+		target = cpuset_common(&mask, &advice->elsewhere);
 	}
-	return false;
+	if (!first)
+		return false;
+	advice_remedy(advice, "Packet steering (RPS) sends this work to %s.", advice->where.text);
+	if (count > 1) {
+		advice_remedy(advice,
+			      "%zu queues have that in their mask, such as %s; take it out of "
+			      "those of the busy device.",
+			      count, first);
+	} else {
+		advice_remedy(advice, "Take that out of the queue's mask.");
+		advice_write_cpus(advice, &target, true, first);
+	}
+	return true;
 }
 
 void advise_softirq(struct advice *advice)
@@ -308,7 +330,7 @@ void advise_softirq(struct advice *advice)
 	const char *name = advice->suspect->name;
 
 	advice_state(advice, "softirq", "run", "The %s softirq", name);
-	if (str_equal(name, "NET_RX") && advise_steering(advice))
+	if (advice->suspect->was_steered && advise_steering(advice))
 		return;
 	if (str_equal(name, "SCHED")) {
 		advice_remedy(advice, "This is load balancing.");
@@ -361,13 +383,15 @@ void advise_unexplained(struct advice *advice)
 			      "ask for a dedicated instance.");
 		return;
 	}
-	advice_remedy(advice,
-		      "%s In the firmware's set-up, pick the low-latency profile, and turn "
-		      "off what polls: power capping, memory error polling and legacy USB. "
-		      "This checks it with interrupts off, and stalls the CPU meanwhile:",
-		      has_smis && !smis ? "No SMI did it, so suspect frequency changes, which stop "
-					  "the core briefly."
-					: "Firmware is the usual cause.");
+	if (advice->host->may_be_virtual)
+		advice_remedy(advice, "If this is a virtual machine, suspect its host, and give "
+				      "each vCPU a quiet core there.");
+	advice_remedy(advice, has_smis && !smis ? "No SMI did it, so suspect frequency changes, "
+						  "which stop the core briefly."
+						: "On real hardware, firmware is the usual cause.");
+	advice_remedy(advice, "In the firmware's set-up, pick the low-latency profile, and turn "
+			      "off what polls: power capping, memory error polling and legacy USB. "
+			      "This checks it with interrupts off, and stalls the CPU meanwhile:");
 	advice_words(advice, "hwlatdetect --duration=30 --threshold=1 --cpu-list");
 	advice_word_cpus(advice, &advice->suspect->cpus);
 }

@@ -115,9 +115,12 @@ void advise_thread(struct advice *advice)
 	const struct cause *cause = advice->suspect->cause;
 	pid_t id = task_view_id(advice->tasks, &cause->id.task);
 	struct task task;
-	/* The name is compared so that a number that has been reused is never advised. */
+	/* A number may have been reused, unless its thread is older than the run or has the name.
+	 */
+	uint64_t run_age_ns = clock_ns(CLOCK_REALTIME) - advice->result->noise.start_unix_ns;
 	bool seen = !cause->has_ended && task_read(advice->tasks, id, &task) &&
-		    (task.is_kernel || str_equal(task.name, cause->id.name));
+		    (task.is_kernel || str_equal(task.name, cause->id.name) ||
+		     task.start_ns + run_age_ns < clock_ns(CLOCK_BOOTTIME));
 
 	if (seen ? task.is_bound : !cause->id.task.tid && is_named_per_cpu(cause->id.name)) {
 		advise_bound(advice);
@@ -152,6 +155,11 @@ static void advise_unbound_work(struct advice *advice)
 		target = advice->elsewhere;
 	if (cpuset_is_empty(&target)) {
 		advice_remedy(advice, "There is no other CPU for this work.");
+		return;
+	}
+	if (cpuset_is_empty(&advice->plan->cpus)) {
+		advice_remedy(advice, "Take the CPUs that must be quiet out of " WORKQUEUE_MASK
+				      ". Measure just those, with -c, to get the command.");
 		return;
 	}
 	advice_remedy(advice, "Keep unbound workqueues on %s.", cpuset_label(&target).text);

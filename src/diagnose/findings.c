@@ -9,6 +9,9 @@
 #define MATTERS_OF_NOISE 0.02
 #define MATTERS_OF_WORST 0.25
 
+/* No command sets aside so many CPUs that the rest of the machine has less than this part. */
+#define SPARE_ONE_IN 16
+
 struct suspects {
 	struct suspect *suspects;
 	size_t count;
@@ -64,6 +67,7 @@ static void accuse(struct suspects *all, advise_fn *advise, int number, const ch
 	suspect->total_ns += share.total_ns;
 	suspect->max_ns = MAX(suspect->max_ns, share.max_ns);
 	suspect->matters |= matters;
+	suspect->was_steered |= advise == advise_softirq && all->cause->id.kind == CAUSE_IPI;
 }
 
 /* Any user can name a thread "kworker/0:0". One that is gone or out of sight is believed. */
@@ -73,6 +77,19 @@ static bool is_impostor(const struct suspects *all)
 
 	return task_read(all->tasks, task_view_id(all->tasks, &all->cause->id.task), &task) &&
 	       !task.is_kernel;
+}
+
+static bool is_local_timer(const char *name)
+{
+	return str_equal(name, "local_timer") || str_equal(name, "arch_timer");
+}
+
+/* Its timer hands a part of the work to the migration thread. */
+static bool is_lockup_watchdog(const struct cause *cause)
+{
+	const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
+
+	return str_after(cause->id.name, "migration/") && waker && is_local_timer(waker->name);
 }
 
 static void accuse_thread(struct suspects *all, struct share whole)
@@ -85,6 +102,9 @@ static void accuse_thread(struct suspects *all, struct share whole)
 		accuse(all, advise_self, 0, "", whole);
 	else if (str_after(name, "kworker/") && !is_impostor(all))
 		accuse(all, advise_kworker, str_after(name, "kworker/u") != NULL, "", whole);
+	else if (is_lockup_watchdog(cause) && !is_impostor(all))
+		accuse(all, advise_timer, 0, "watchdog_timer_fn",
+		       (struct share){ .total_ns = whole.total_ns, .max_ns = whole.max_ns });
 	else if (str_after(name, "rcuc/") && !is_impostor(all))
 		accuse(all, advise_rcu, 0, "", whole);
 	else if (irq && scan_u64(&irq, &number) && *irq == '-' && !is_impostor(all))
@@ -134,7 +154,9 @@ static void accuse_cause(struct suspects *all)
 		accuse_thread(all, whole);
 		break;
 	case CAUSE_IRQ:
-		if (str_equal(id->name, "local_timer") || str_equal(id->name, "arch_timer"))
+		if (is_local_timer(id->name) && !all->cause->detail_count)
+			accuse(all, advise_tick, true, "", whole);
+		else if (is_local_timer(id->name))
 			accuse_functions(all, whole, advise_timer);
 		else if (id->is_device)
 			accuse(all, advise_device, id->irq, "", whole);
@@ -203,7 +225,39 @@ static int add_finding(struct result *result, struct advice *advice)
 	return 0;
 }
 
-int findings_draw(struct result *result, const struct host *host, const struct task_view *tasks)
+static void add_findings(struct result *result, struct suspects *all, const struct advice *common,
+			 const struct cpuset *asked)
+{
+	FOR_EACH(suspect, all->suspects, all->count) {
+		struct advice advice = *common;
+
+		if (!suspect->matters || result->finding_count >= FINDING_LIMIT)
+			continue;
+		advice.suspect = suspect;
+		advice.where = cpuset_label(&suspect->cpus);
+		advice.elsewhere = find_elsewhere(common->host, asked, suspect);
+		all->failed |= add_finding(result, &advice) < 0;
+	}
+}
+
+static struct isolation_plan plan_isolation(const struct host *host, const struct cpuset *asked,
+					    bool is_survey)
+{
+	struct isolation_plan plan = { .cpus = *asked };
+	struct cpuset new = cpuset_minus(asked, &host->quiet);
+	struct cpuset left = cpuset_minus(&host->online, &host->quiet);
+
+	/* The boot CPU keeps the timekeeping, and what the others are spared. */
+	cpuset_remove(&plan.cpus, 0);
+	left = cpuset_minus(&left, asked);
+	if (!cpuset_is_empty(&new) &&
+	    (is_survey || cpuset_count(&left) * SPARE_ONE_IN < cpuset_count(&host->online)))
+		plan.cpus = (struct cpuset){ 0 };
+	return plan;
+}
+
+int findings_draw(struct result *result, const struct host *host, const struct task_view *tasks,
+		  bool is_survey)
 {
 	struct suspects all = { .tasks = tasks };
 	struct cpuset asked = { 0 };
@@ -228,19 +282,15 @@ int findings_draw(struct result *result, const struct host *host, const struct t
 		}
 	}
 	ARRAY_SORT(all.suspects, all.count, compare_suspects);
-	FOR_EACH(suspect, all.suspects, all.count) {
-		if (!suspect->matters || result->finding_count >= FINDING_LIMIT)
-			continue;
 
-		struct advice advice = {
-			.host = host,
-			.tasks = tasks,
-			.result = result,
-			.suspect = suspect,
-			.where = cpuset_label(&suspect->cpus),
-			.elsewhere = find_elsewhere(host, &asked, suspect),
-		};
-		all.failed |= add_finding(result, &advice) < 0;
+	struct isolation_plan plan = plan_isolation(host, &asked, is_survey);
+	struct advice common = { .host = host, .tasks = tasks, .result = result, .plan = &plan };
+	add_findings(result, &all, &common, &asked);
+	/* A finding has added a flag to isolcpus that an earlier one did not know of. */
+	if (plan.wants_domain && plan.wants_managed_irq) {
+		while (result->finding_count)
+			finding_free(&result->findings[--result->finding_count]);
+		add_findings(result, &all, &common, &asked);
 	}
 	free(all.suspects);
 	return all.failed ? -ENOMEM : 0;

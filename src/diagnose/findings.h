@@ -6,5 +6,9 @@
 
 #define FINDING_LIMIT 32
 
-/* Call it while the threads are likely to be still there, and after functions are named. */
-int findings_draw(struct result *result, const struct host *host, const struct task_view *tasks);
+/*
+ * Call it while the threads are likely to be still there, and after functions are named. A survey
+ * covers CPUs that nobody has picked, so it gets no command that would set them all aside.
+ */
+int findings_draw(struct result *result, const struct host *host, const struct task_view *tasks,
+		  bool is_survey);

@@ -26,7 +26,9 @@ static void read_cpuinfo(struct host *host)
 	host->has_steady_tsc =
 		str_has_word(flags, "constant_tsc") && str_has_word(flags, "nonstop_tsc");
 	host->is_virtual = str_has_word(flags, "hypervisor") ||
-			   kfile_exists(host->root, "/sys/hypervisor/type");
+			   kfile_exists(host->root, "/sys/hypervisor/type") ||
+			   kfile_exists(host->root, "/proc/device-tree/hypervisor");
+	host->may_be_virtual = !flags[0];
 
 	const char *model = kfile_find_key(text, "model name");
 	const char *maker = kfile_find_key(text, "CPU implementer");

@@ -19,6 +19,7 @@ struct host {
 	struct cpuset quiet; /* the online CPUs among those two */
 	bool has_nohz_full;  /* the kernel is built with it */
 	bool is_virtual;
+	bool may_be_virtual; /* only x86 has a sure sign */
 	bool has_steady_tsc; /* x86: it ticks at one rate in every power state */
 };
 

@@ -13,10 +13,8 @@ static const struct policy {
 	int policy;
 	int min, max;
 } policies[] = {
-	{ 'o', SCHED_OTHER, -20, 19 },
-	{ 'f', SCHED_FIFO, 1, 99 },
-	{ 'r', SCHED_RR, 1, 99 },
-	{ 'd', SCHED_DEADLINE, 0, 0 },
+	{ 'o', SCHED_OTHER, -20, 19 }, { 'f', SCHED_FIFO, 1, 99 },    { 'r', SCHED_RR, 1, 99 },
+	{ 'd', SCHED_DEADLINE, 0, 0 }, { 'b', SCHED_BATCH, -20, 19 }, { 'i', SCHED_IDLE, -20, 19 },
 };
 
 /* The kernel's struct sched_attr; its header clashes with glibc's. */
@@ -86,13 +84,23 @@ bool priority_is_realtime(const struct priority *priority)
 	return priority->policy == SCHED_FIFO || priority->policy == SCHED_RR;
 }
 
+bool priority_is_inherited(struct priority *out)
+{
+	struct scheduling attr = { 0 };
+
+	syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0);
+	*out = (struct priority){ .policy = (int)attr.policy };
+	out->level = priority_is_realtime(out) ? (int)attr.priority : attr.nice;
+	return out->policy != SCHED_DEADLINE && (out->policy != SCHED_OTHER || out->level);
+}
+
 int priority_apply(const struct priority *priority, pid_t tid, struct error *err)
 {
 	AUTO_BUF struct buf name = { 0 };
 	struct scheduling attr = {
 		.size = sizeof(attr),
 		.policy = priority->policy,
-		.nice = priority->policy == SCHED_OTHER ? priority->level : 0,
+		.nice = priority_is_realtime(priority) ? 0 : priority->level,
 		.priority = priority_is_realtime(priority) ? priority->level : 0,
 		.runtime = priority->runtime_ns,
 		.deadline = priority->period_ns,

@@ -8,7 +8,7 @@
 
 /* `{ 0 }` is SCHED_OTHER at nice 0. */
 struct priority {
-	int policy;			/* SCHED_OTHER, SCHED_FIFO, SCHED_RR or SCHED_DEADLINE */
+	int policy;			/* SCHED_OTHER, SCHED_FIFO, ... */
 	int level;			/* the nice value, or the real-time priority */
 	uint64_t runtime_ns, period_ns; /* SCHED_DEADLINE */
 };
@@ -18,5 +18,7 @@ int priority_parse(const char *text, struct priority *out, struct error *err);
 void priority_format(const struct priority *priority, struct buf *out);
 bool priority_is_realtime(const struct priority *priority);
 
+/* Reads the caller's own. False if that is the default. */
+bool priority_is_inherited(struct priority *out);
 /* A refusal is explained. */
 int priority_apply(const struct priority *priority, pid_t tid, struct error *err);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/duration.h"
 #include "base/kfile.h"
 
 /* From the kernel's sched.h and proc_ns.h; the same since 3.10. */
@@ -14,6 +15,7 @@
 enum {
 	STAT_FIELD_STATE = 3,
 	STAT_FIELD_FLAGS = 9,
+	STAT_FIELD_START = 22,
 	STAT_FIELD_CPU = 39,
 	STAT_FIELD_RT_PRIORITY = 40,
 };
@@ -38,6 +40,8 @@ static bool parse_stat(const char *text, struct task *out)
 			out->is_kernel = value & PF_KTHREAD;
 			out->is_bound = value & PF_NO_SETAFFINITY;
 		}
+		if (field == STAT_FIELD_START && scan_u64(&at, &value))
+			out->start_ns = value * (NS_PER_S / sysconf(_SC_CLK_TCK));
 		if (field == STAT_FIELD_CPU && scan_u64(&at, &value))
 			out->cpu = (int)value;
 		if (field == STAT_FIELD_RT_PRIORITY && scan_u64(&at, &value)) {
@@ -80,13 +84,17 @@ pid_t task_view_id(const struct task_view *view, const struct task_ids *ids)
 	return view->has_our_ids ? ids->tid : 0;
 }
 
-bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE])
+bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE],
+		    bool *is_kernel)
 {
 	AUTO_BUF struct buf text = { 0 };
+	struct task task;
 
-	if (id <= 0 || kfile_read(view->root, &text, "/proc/%d/comm", id) < 0)
+	if (id <= 0 || kfile_read(view->root, &text, "/proc/%d/task/%d/stat", id, id) < 0 ||
+	    !parse_stat(buf_str(&text), &task))
 		return false;
-	str_copy(name, TASK_NAME_SIZE, buf_str(&text));
+	str_copy(name, TASK_NAME_SIZE, task.name);
+	*is_kernel = task.is_kernel;
 	return true;
 }
 

@@ -25,7 +25,8 @@ struct task_view {
 struct task {
 	char name[TASK_NAME_SIZE];
 	char state;
-	int cpu; /* the one it last ran on */
+	int cpu;	   /* the one it last ran on */
+	uint64_t start_ns; /* on CLOCK_BOOTTIME */
 	bool is_kernel;
 	bool is_realtime;
 	bool is_bound; /* the kernel refuses to change its affinity */
@@ -37,7 +38,8 @@ struct task_view task_view_read(const char *root);
 pid_t task_view_id(const struct task_view *view, const struct task_ids *ids);
 
 /* `id` comes from task_view_id. False if the thread is gone. */
-bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE]);
+bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE],
+		    bool *is_kernel);
 /* The process of a thread, or 0. */
 pid_t task_read_process(const struct task_view *view, pid_t id);
 bool task_read(const struct task_view *view, pid_t id, struct task *out);

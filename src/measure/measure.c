@@ -6,12 +6,16 @@
 #include "diagnose/findings.h"
 #include "diagnose/result_fields.h"
 #include "measure/counters.h"
+#include "measure/look.h"
 #include "measure/plan.h"
 #include "noise/engine.h"
 #include "noise/functions.h"
 #include "noise/leftovers.h"
 #include "noise/timebase.h"
 
+#define LOOK_NS (200 * NS_PER_MS)
+/* Enough to find a CPU that the reader would never get. */
+#define FORCED_LOOK_NS (60 * NS_PER_MS)
 #define POLL_NS (10 * NS_PER_MS)
 /* Where the reader is itself noise, it comes less often, as long as the rings are far from full. */
 #define SHARED_POLL_NS (100 * NS_PER_MS)
@@ -27,6 +31,7 @@ struct measurement {
 	struct result *result;
 	struct host host;
 	struct task_view tasks;
+	bool is_survey;
 	struct priority priority;
 	struct noise_setup setup;
 	struct noise_window window;
@@ -84,21 +89,28 @@ static int prepare(struct measurement *m, struct error *err)
 {
 	const struct measure_request *request = m->request;
 	struct noise_result *noise = &m->result->noise;
+	AUTO_LOOK struct look look = { 0 };
 	struct plan_limits limits;
 	struct plan plan;
 	int rc = host_read(request->root, &m->host, err);
 
 	if (rc == 0)
 		rc = plan_read_limits(&limits, err);
-	if (rc == 0)
-		rc = plan_choose(request, &m->host, &limits, &plan, err);
 	if (rc < 0)
 		return rc;
+	m->tasks = task_view_read(request->root);
+	if (look_at_cpus(&m->tasks, request->force ? FORCED_LOOK_NS : LOOK_NS, &look) < 0)
+		return error_no_memory(err);
+	limits.occupied = look.occupied;
+	limits.hogged = look.hogged;
+	rc = plan_choose(request, &m->host, &limits, &plan, err);
+	if (rc < 0)
+		return rc;
+	m->is_survey = plan.is_survey;
 	rc = cpuset_set_affinity(0, &plan.housekeeping);
 	if (rc < 0)
 		return error_system(err, -rc, "cannot move to %s",
 				    cpuset_label(&plan.housekeeping).text);
-	m->tasks = task_view_read(request->root);
 	m->priority = request->priority;
 	m->setup = (struct noise_setup){
 		.host = &m->host,
@@ -118,17 +130,23 @@ static int prepare(struct measurement *m, struct error *err)
 	if (rc < 0)
 		return rc;
 	STR_COPY(noise->engine, m->engine->name);
+	/* A probe inherits what chrt or nice gave us, and that must be handled and reported like
+	 * -P. */
+	if (!request->has_priority && m->engine == &probe_engine &&
+	    priority_is_inherited(&m->priority))
+		m->setup.priority = &m->priority;
 	CPUSET_FOR_EACH(number, &plan.cpus) {
 		struct noise_cpu *cpu = ARRAY_PUSH(noise->cpus, noise->cpu_count);
 
 		if (!cpu)
 			return error_no_memory(err);
 		cpu->cpu = number;
+		if (!request->force)
+			look_explain(&look, number, cpu->not_measured, sizeof(cpu->not_measured));
 	}
-	rc = request->force ? 0 : plan_skip_occupied(&m->tasks, noise, err);
-	if (rc == 0 && lanes_init(&m->lanes, noise, &request->observer) < 0)
+	if (lanes_init(&m->lanes, noise, &request->observer) < 0)
 		return error_no_memory(err);
-	return rc == 0 ? outrank_measurers(m, err) : rc;
+	return outrank_measurers(m, err);
 }
 
 static int poll_engine(struct measurement *m, struct error *err)
@@ -345,7 +363,9 @@ static int conclude(struct measurement *m)
 	}
 	if (functions_name(&result->noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
 		return -ENOMEM;
-	return m->setup.depth == NOISE_CAUSES ? findings_draw(result, &m->host, &m->tasks) : 0;
+	return m->setup.depth == NOISE_CAUSES
+		       ? findings_draw(result, &m->host, &m->tasks, m->is_survey)
+		       : 0;
 }
 
 int measure_run(const struct measure_request *request, struct measurement **measurement,

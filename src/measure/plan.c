@@ -2,11 +2,7 @@
 
 #include <string.h>
 
-#include "base/duration.h"
 #include "host/cgroup.h"
-#include "host/cputime.h"
-
-#define LOOK_NS (200 * NS_PER_MS)
 
 int plan_read_limits(struct plan_limits *out, struct error *err)
 {
@@ -34,6 +30,18 @@ static struct cpuset reachable(const struct host *host, const struct plan_limits
 	return cpuset_common(cpus, &open);
 }
 
+/* A free one, if that leaves another to measure; never one that we might not get. */
+static int pick_kept_cpu(const struct plan_limits *limits, const struct cpuset *usable)
+{
+	struct cpuset idle = cpuset_minus(usable, &limits->occupied);
+	struct cpuset yielding = cpuset_minus(usable, &limits->hogged);
+
+	return cpuset_next(cpuset_count(&idle) > 2	? &idle
+			   : cpuset_is_empty(&yielding) ? usable
+							: &yielding,
+			   0);
+}
+
 static struct cpuset default_cpus(const struct measure_request *request, const struct host *host,
 				  const struct plan_limits *limits)
 {
@@ -48,7 +56,7 @@ static struct cpuset default_cpus(const struct measure_request *request, const s
 	if (!cpuset_is_empty(&quiet))
 		return quiet;
 	if (cpuset_is_empty(&kept))
-		kept = host_core_of(host, cpuset_next(&usable, 0));
+		kept = host_core_of(host, pick_kept_cpu(limits, &usable));
 
 	struct cpuset rest = cpuset_minus(&usable, &kept);
 	return cpuset_is_empty(&rest) ? usable : rest;
@@ -65,7 +73,9 @@ static struct cpuset default_housekeeping(const struct host *host, const struct 
 		cores = cpuset_union(&cores, &core);
 	}
 
-	const struct cpuset avoid[] = { cpuset_union(&cores, &host->quiet),
+	cores = cpuset_union(&cores, &host->quiet);
+
+	const struct cpuset avoid[] = { cpuset_union(&cores, &limits->occupied), cores,
 					cpuset_union(measured, &host->quiet), host->quiet,
 					*measured };
 	const struct cpuset *const within[] = { &limits->affinity, &limits->allowed };
@@ -73,12 +83,14 @@ static struct cpuset default_housekeeping(const struct host *host, const struct 
 		for (size_t j = 0; j < ARRAY_SIZE(within); j++) {
 			struct cpuset left = cpuset_minus(within[j], &avoid[i]);
 
+			left = cpuset_minus(&left, &limits->hogged);
+
 			if (cpuset_overlaps(&left, measured))
 				return cpuset_of(cpuset_next(&left, 0)); /* disturb only one */
 			if (!cpuset_is_empty(&left))
 				return left;
 		}
-	return cpuset_of(cpuset_next(&limits->affinity, 0));
+	return limits->affinity;
 }
 
 static int check_cpus(const struct host *host, const struct cpuset *cpus, const struct cpuset *open,
@@ -110,94 +122,9 @@ int plan_choose(const struct measure_request *request, const struct host *host,
 						    : request->cpus;
 	if (cpuset_is_empty(&out->cpus))
 		return error_set(err, ENODEV, "none of the CPUs that we may use is online");
+	out->is_survey = cpuset_is_empty(&request->cpus) && cpuset_count(&out->cpus) > 1;
 	out->housekeeping = cpuset_is_empty(&request->housekeeping)
 				    ? default_housekeeping(host, limits, &out->cpus)
 				    : request->housekeeping;
-	return 0;
-}
-
-struct occupant {
-	int percent; /* 0 if the CPU is free */
-	pid_t id;
-	char name[TASK_NAME_SIZE];
-};
-
-struct look {
-	struct noise_result *result;
-	struct occupant *occupants; /* one for each of its CPUs */
-	pid_t our_id;
-};
-
-static void spot_occupant(void *context, pid_t id, const struct task *task)
-{
-	struct look *look = context;
-	const struct noise_cpu *cpu = noise_result_cpu(look->result, task->cpu);
-
-	if (task->state != 'R' || !cpu || id == look->our_id)
-		return;
-
-	/* Kernel threads queue up behind a thread that never yields, and are not the occupant. */
-	struct occupant *occupant = &look->occupants[cpu - look->result->cpus];
-	if (task->is_kernel && occupant->id)
-		return;
-	occupant->id = id;
-	STR_COPY(occupant->name, task->name);
-}
-
-static int busy_percent(const struct cputime *before, const struct cputime *after, uint64_t ns)
-{
-	/* Idle time is exact where busy time is sampled by the tick, so it decides. */
-	if (!before || !after || after->busy_ns <= before->busy_ns)
-		return 0;
-
-	int64_t free_ns = (int64_t)(after->idle_ns - before->idle_ns) +
-			  (int64_t)(after->steal_ns - before->steal_ns);
-	return (int)(100 - MIN(MAX(free_ns, 0) * 100 / (int64_t)ns, 100));
-}
-
-int plan_skip_occupied(const struct task_view *tasks, struct noise_result *result,
-		       struct error *err)
-{
-	AUTO_CPUTIMES struct cputimes before = { 0 };
-	AUTO_CPUTIMES struct cputimes after = { 0 };
-	AUTO_FREE struct occupant *occupants = calloc(result->cpu_count, sizeof(*occupants));
-	int rc = occupants ? cputimes_read(tasks->root, &before) : -ENOMEM;
-	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-	bool any = false;
-
-	sleep_ns(LOOK_NS);
-
-	uint64_t elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
-	if (rc == 0)
-		rc = cputimes_read(tasks->root, &after);
-	if (rc < 0)
-		return error_system(err, -rc,
-				    "cannot tell whether the CPUs are in use (--force skips that): "
-				    "%s/proc/stat",
-				    tasks->root);
-	for (size_t i = 0; i < result->cpu_count; i++) {
-		int cpu = result->cpus[i].cpu;
-		int percent = busy_percent(cputimes_find(&before, cpu), cputimes_find(&after, cpu),
-					   elapsed_ns);
-
-		occupants[i].percent = percent > 50 ? percent : 0;
-		any |= percent > 50;
-	}
-	if (any)
-		task_for_each(tasks, spot_occupant,
-			      &(struct look){ result, occupants, tasks->our_id });
-	for (size_t i = 0; i < result->cpu_count; i++) {
-		char who[64] = "";
-
-		if (occupants[i].id)
-			STR_FORMAT(who, " (thread \"%s\", %d, was there)", occupants[i].name,
-				   occupants[i].id);
-		if (occupants[i].percent)
-			STR_FORMAT(
-				result->cpus[i].not_measured,
-				"it is occupied: other work used %d%% of it%s, and a probe would "
-				"take time from that; --force probes it anyway",
-				occupants[i].percent, who);
-	}
 	return 0;
 }

@@ -31,6 +31,9 @@ struct cause_id {
 	char name[CAUSE_NAME_SIZE];
 };
 
+/* Marks a sender as one of the kernel's. It makes the name too long for any user to copy. */
+#define KERNEL_SENDER_PREFIX "kernel thread "
+
 enum relation {
 	RELATION_FUNCTION, /* the kernel function that it ran */
 	RELATION_WOKEN_BY,

@@ -43,7 +43,8 @@ static const char *name_of(struct decoder *decoder, const struct task_ids *ids, 
 	if (known->host_tid != ids->host_tid)
 		*known = (struct known_name){ .host_tid = ids->host_tid };
 	if (!known->read_ns || now_ns > known->read_ns + NAME_LIFETIME_NS) {
-		task_read_name(decoder->tasks, task_view_id(decoder->tasks, ids), known->name);
+		task_read_name(decoder->tasks, task_view_id(decoder->tasks, ids), known->name,
+			       &known->is_kernel);
 		known->read_ns = now_ns;
 	}
 	return known->name;
@@ -130,7 +131,13 @@ static void push_to(struct record *record, enum noise_event_type type, int64_t c
 			STR_FORMAT(event->cause.name, "%s CPU %d",
 				   in_interrupt ? "an interrupt on" : "idle", sample->cpu);
 		else if (*name)
-			STR_COPY(event->cause.name, name);
+			STR_FORMAT(event->cause.name, "%s%s",
+				   type == NOISE_IPI_SENT &&
+						   known_name(record->decoder, ids->host_tid)
+							   ->is_kernel
+					   ? KERNEL_SENDER_PREFIX
+					   : "",
+				   name);
 		else
 			STR_FORMAT(event->cause.name, "%s %d", ids->tid ? "thread" : "host thread",
 				   ids->tid ? ids->tid : ids->host_tid);
@@ -146,7 +153,8 @@ static void remember_name(struct record *record, pid_t host_tid, const char *nam
 {
 	struct known_name *known = known_name(record->decoder, host_tid);
 
-	*known = (struct known_name){ .host_tid = host_tid, .read_ns = record->sample->time_ns };
+	if (known->host_tid != host_tid)
+		*known = (struct known_name){ .host_tid = host_tid };
 	STR_COPY(known->name, name);
 }
 

@@ -21,6 +21,7 @@ struct decoder {
 	struct known_name {
 		pid_t host_tid, pid;
 		uint64_t read_ns;
+		bool is_kernel; /* for sure */
 		char name[TASK_NAME_SIZE];
 	} names[256];
 };

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -15,8 +16,9 @@ MACHINE = {f"{CPU_DIR}/online": "0-3", f"{CPU_DIR}/nohz_full": "", "usr/sbin/gru
 KERNEL_THREAD, BOUND = 0x00200000, 0x04000000
 
 
-def task(name, cpus="0-3", flags=0, tid=77):
-    return {f"proc/{tid}/task/{tid}/stat": f"{tid} ({name}) S 1 0 0 0 -1 {flags}" + " 0" * 35,
+def task(name, cpus="0-3", flags=0, tid=77, start=10**10):
+    stat = f"{tid} ({name}) S 1 0 0 0 -1 {flags}" + " 0" * 12 + f" {start}" + " 0" * 22
+    return {f"proc/{tid}/task/{tid}/stat": stat,
             f"proc/{tid}/task/{tid}/status": f"Cpus_allowed_list:\t{cpus}"}
 
 
@@ -29,16 +31,19 @@ def cause(kind, name, function=None, sender="", **more):
 
 @pytest.fixture
 def diagnose(tmp_path, sample):
-    def diagnose(causes, files, **values):
+    def diagnose(causes, files, cpus=(2,), survey=False):
         for path, text in (MACHINE | files).items():
             if text is not None:
                 (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / path).write_text(text.removeprefix("read-only ") + "\n")
                 (tmp_path / path).chmod(0o444 if text.startswith("read-only") else 0o644)
         sample["findings"] = []
-        sample["cpus"][0].update(cpu=2, causes=causes, max_ns=100_000,
-                                 noise_ns=sum(one["total_ns"] for one in causes), **values)
-        done = run(tmp_path, program=BUILD / "tests/rediagnose", input=json.dumps(sample))
+        sample["start_unix_ns"] = time.time_ns()
+        sample["cpus"] = [sample["cpus"][0] | dict(
+            cpu=cpu, causes=causes, max_ns=100_000, steal_ns=0,
+            noise_ns=sum(one["total_ns"] for one in causes)) for cpu in cpus]
+        done = run(tmp_path, *["survey"] * survey, program=BUILD / "tests/rediagnose",
+                   input=json.dumps(sample))
         return json.loads(done.stdout)["findings"]
     return diagnose
 
@@ -49,6 +54,9 @@ DISK = cause("irq", "nvme0q3", device=True, irq=40)
 TICK = cause("irq", "local_timer", "tick_sched_timer")
 VMSTAT = cause("thread", "kworker/2:1", "vmstat_update")
 UNBOUND = cause("thread", "kworker/u8:1")
+STEERED = cause("ipi", "call_function_single", "rps_trigger_softirq")
+QUEUE = {"sys/class/net/e;x/queues/rx-0/rps_cpus": "00,00000006"}
+HUGE_PAGES = "sys/kernel/mm/transparent_hugepage/enabled"
 GRUBBY = "grubby --update-kernel=DEFAULT --args="
 
 
@@ -95,11 +103,30 @@ GRUBBY = "grubby --update-kernel=DEFAULT --args="
     (cause("softirq", "RCU"), {}, "rcu-callbacks", "rcu_nocbs=2", GRUBBY + "rcu_nocbs=2"),
     (cause("thread", "rcuc/2"), {"proc/cmdline": "rcu_nocbs=all"}, "rcu-callbacks", "already",
      None),
-    (cause("ipi", "call_function", "flush_tlb_func", "kcompactd0"),
+    (cause("ipi", "call_function", "flush_tlb_func", "kernel thread kcompactd0"),
      {"proc/sys/vm/compaction_proactiveness": "20"}, "tlb-shootdown", "compacting",
      "sysctl -w vm.compaction_proactiveness=0"),
-    (cause("softirq", "NET_RX"), {"sys/class/net/e;x/queues/rx-0/rps_cpus": "00,00000006"},
+    (cause("ipi", "call_function", "flush_tlb_func", "khugepaged"), {HUGE_PAGES: "[always] never"},
+     "tlb-shootdown", "keep its mappings",
+     "perf record -ag -e ipi:ipi_send_cpu,ipi:ipi_send_cpumask sleep 10"),
+    (cause("ipi", "call_function", "flush_tlb_func", "kernel thread khugepaged"),
+     {HUGE_PAGES: "[always] never"}, "tlb-shootdown", "huge", f"sh -c echo never > /{HUGE_PAGES}"),
+    (STEERED, QUEUE | {"sys/class/net/a/queues/rx-0/rps_cpus": "4",
+                       "sys/class/net/a/operstate": "down"},
      "softirq", "RPS", "sh -c echo 2 > '/sys/class/net/e;x/queues/rx-0/rps_cpus'"),
+    (STEERED, QUEUE | {"sys/class/net/a/queues/rx-0/rps_cpus": "4"}, "softirq", "2 queues", None),
+    (cause("softirq", "NET_RX"), QUEUE, "softirq", "where it is raised",
+     "perf record -g -e irq:softirq_raise -C 2 sleep 10"),
+    (APP, task("renamed", start=0), "thread-on-core", "Move it", "taskset -pc 0-1,3 77"),
+    (cause("irq", "local_timer"), {}, "tick", "nohz_full=2", GRUBBY + "nohz_full=2"),
+    (TICK, {"proc/cmdline": "nohz_full=3-N"}, "tick", "in place", GRUBBY + "nohz_full=2-3"),
+    (TICK, {"proc/cmdline": "nohz_full=1-7:1/3"}, "tick", "in place", GRUBBY + "nohz_full=1-2,4,7"),
+    (TICK, {"proc/cmdline": "nohz_full=3;reboot"}, "tick", "Add the CPUs", None),
+    (cause("thread", "migration/2", details=[dict(relation="woken_by", name="local_timer", count=9,
+                                                  total_ns=9)]),
+     {"proc/sys/kernel/watchdog_cpumask": "2"}, "timer", "watchdog", "sysctl -w kernel.watchdog=0"),
+    (cause("unexplained", "unexplained"), {"proc/cpuinfo": "Features\t: fp"}, "firmware",
+     "If this is a virtual machine", "hwlatdetect --duration=30 --threshold=1 --cpu-list 2"),
     (cause("softirq", "SCHED"), {f"{CPU_DIR}/isolated": "2"}, "softirq", "Nothing more", None),
     (cause("nmi", "nmi"), {"proc/sys/kernel/nmi_watchdog": "1"}, "nmi", "watchdog",
      "sysctl -w kernel.nmi_watchdog=0"),
@@ -110,7 +137,7 @@ GRUBBY = "grubby --update-kernel=DEFAULT --args="
      "hwlatdetect --duration=30 --threshold=1 --cpu-list 2"),
 ])
 def test_remedy(diagnose, planted, files, name, words, command):
-    [found] = diagnose([planted], files, steal_ns=0)
+    [found] = diagnose([planted], files)
     assert (found["id"], found["cpus"]) == (name, "2")
     assert "900 us of CPU 2" in found["evidence"] and words in found["remedy"]
     assert (" ".join(found["command"]) if "command" in found else None) == command
@@ -120,9 +147,23 @@ def test_debians_boot_command_adds_to_the_options(diagnose, tmp_path):
     [found] = diagnose([TICK], {"usr/sbin/grubby": None, "usr/sbin/update-grub": "",
                                 "etc/default/grub.d/init-select.cfg": ""})
     script = found["command"][2].replace("/etc/", f"{tmp_path}/etc/").replace("update-grub", (
-        f'GRUB_CMDLINE_LINUX=old && . {tmp_path}/etc/default/grub.d/quietcore.cfg && '
+        f'GRUB_CMDLINE_LINUX=old && . {tmp_path}/etc/default/grub.d/quietcore-nohz_full.cfg && '
         'echo "$GRUB_CMDLINE_LINUX"'))
     assert subprocess.check_output(["sh", "-c", script], text=True) == "old nohz_full=2\n"
+
+
+@pytest.mark.parametrize("cpus, survey", [(range(1, 9), True), (range(1, 64), False)])
+def test_no_command_sets_aside_most_of_a_machine_or_cpus_that_nobody_picked(diagnose, cpus, survey):
+    found = diagnose([TICK, UNBOUND, cause("softirq", "SCHED")],
+                     {f"{CPU_DIR}/online": "0-63", WORK_MASK: "ffffffff,ffffffff"}, cpus, survey)
+    assert len(found) == 3
+    assert all("command" not in one and "with -c" in one["remedy"] for one in found)
+
+
+def test_boot_options_agree_across_findings(diagnose):
+    found = diagnose([cause("softirq", "SCHED"), DISK, APP], {}, cpus=(2, 3))
+    assert [" ".join(one["command"]) for one in found] == [
+        GRUBBY + "isolcpus=domain,managed_irq,2-3"] * 3
 
 
 def test_trifles_and_unknown_time_get_no_finding(diagnose):

@@ -45,6 +45,10 @@ def test_a_starved_probe_ends_on_time_and_does_not_pass(guest):
     assert guest["starved"].milliseconds < 20_000 and guest["starved"].read("left") == ""
 
 
+def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_one_that_never_yields(guest):
+    assert "reader shared CPU 0" in guest["beside-hog"].result()["notes"][0]
+
+
 def test_a_device_is_named_and_its_remedy_works(guest):
     [irq] = causes(guest["device"].result()["cpus"][0], kind="irq", name="virtio1-requests")
     assert irq["count"] > 100

@@ -53,6 +53,18 @@ def test_a_realtime_probe_may_share_its_cpu_with_the_reader():
     assert result["priority"] == "f:98" and result["cpus"][0]["runtime_ns"] == 300_000_000
 
 
+def test_an_inherited_priority_counts_like_a_given_one():
+    result = why("-d", "300ms", "-H", CPU, prefix=["chrt", "-f", 50])
+    assert result["priority"] == "f:50" and result["cpus"][0]["runtime_ns"] == 300_000_000
+    assert why("-d", "10ms", prefix=["nice", "-n", 5])["priority"] == f"o:{os.nice(0) + 5}"
+
+
+def test_a_cpu_that_may_be_occupied_is_left_alone(tmp_path):
+    (tmp_path / "sys").symlink_to("/sys")
+    report = check_page(run("why", "-c", CPU, "-d", "1h", "--root", tmp_path).stdout)
+    assert "does not show whether it is occupied; --force" in report
+
+
 def test_without_root_it_still_measures():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)

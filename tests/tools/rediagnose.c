@@ -1,4 +1,5 @@
-/* rediagnose ROOT: draws the findings of the result on standard input anew, for the tree at ROOT.
+/* rediagnose ROOT [survey]: draws the findings of the result on standard input anew, for the tree
+ * at ROOT.
  */
 
 #include <err.h>
@@ -9,14 +10,15 @@
 int main(int argc, char **argv)
 {
 	AUTO_RESULT struct result result = { 0 };
-	struct error why = { "usage: rediagnose ROOT" };
+	struct error why = { "usage: rediagnose ROOT [survey]" };
 	struct host host;
 
-	if (argc != 2 || host_read(argv[1], &host, &why) < 0 || result_load("-", &result, &why) < 0)
+	if (argc < 2 || host_read(argv[1], &host, &why) < 0 || result_load("-", &result, &why) < 0)
 		errx(1, "%s", why.text);
 
 	struct task_view tasks = { .root = argv[1], .has_our_ids = true, .has_host_ids = true };
-	if (findings_draw(&result, &host, &tasks) < 0 || result_save(&result, "-", &why) < 0)
+	if (findings_draw(&result, &host, &tasks, argc > 2) < 0 ||
+	    result_save(&result, "-", &why) < 0)
 		errx(1, "%s", why.text);
 	return 0;
 }

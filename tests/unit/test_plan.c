@@ -6,7 +6,7 @@
 
 static const struct plan_case {
 	const char *online, *isolated, *partition, *affinity, *allowed, *asked;
-	const char *cpus, *housekeeping, *error;
+	const char *cpus, *housekeeping, *error, *occupied, *hogged;
 } cases[] = {
 	/* CPUs 0 and 4 are one core. */
 	{ "0-7", "", "", "0-7", "0-7", "", "1-3,5-7", "0,4" },
@@ -21,6 +21,10 @@ static const struct plan_case {
 	{ "0-1,3-7", "", "", "0-1,3-7", "0-1,3-7", "3", "3", "0-1,4-7" },
 	{ "1-2,1020-1100,8191", "1024-1100,8191", "", "1-2", "1-2,1020-1100,8191", "",
 	  "1024-1100,8191", "1-2" },
+	{ "0-7", "", "", "0-7", "0-7", "", "0,2-7", "1", .occupied = "0" },
+	{ "0-7", "", "", "0-7", "0-7", "7", "7", "2-6", .occupied = "0-1" },
+	{ "0-1", "", "", "0-1", "0-1", "", "1", "0", .occupied = "0" },
+	{ "0-1", "", "", "0-1", "0-1", "1", "1", "1", .occupied = "0", .hogged = "0" },
 	{ "0-1,3-7", "", "", "0", "0-7", "2", .error = "CPU 2 is offline" },
 	{ "0-7", "", "", "0", "0-7", "9000", .error = "CPU 9000 does not exist" },
 	{ "0-7", "", "", "2-3", "2-3", "1-2", .error = "CPU 1: our cpuset allows only CPUs 2-3" },
@@ -30,7 +34,8 @@ TEST(cpus_are_chosen)
 {
 	FOR_EACH(one, cases, ARRAY_SIZE(cases)) {
 		AUTO_TREE struct tree tree = tree_new();
-		struct plan_limits limits = { cpus(one->affinity), cpus(one->allowed) };
+		struct plan_limits limits = { cpus(one->affinity), cpus(one->allowed),
+					      cpus(one->occupied ?: ""), cpus(one->hogged ?: "") };
 		struct measure_request request = { .cpus = cpus(one->asked) };
 		struct error err;
 		struct host host;

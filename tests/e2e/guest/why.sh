@@ -28,6 +28,9 @@ why starved -c 1 -d 1 --force --max-gap 100s
 finish
 pgrep quietcore >starved.left
 unload
+load hog 2
+step beside-hog taskset -c 0,2 quietcore why -c 0 -d 100ms -T 50 --force --json /tmp/beside-hog.json
+unload
 
 # Reading a file that is not cached interrupts CPU 2; clearing a process's soft-dirty bits flushes
 # its TLB.
