@@ -91,6 +91,13 @@ def finding(result, name):
     return next(found for found in result["findings"] if found["id"] == name)
 
 
+def tracing_state():
+    script = ("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; "
+              "cd /sys/kernel/tracing && ls instances && cat set_event tracing_on current_tracer")
+    return (subprocess.check_output(["unshare", "-m", "sh", "-c", script]),
+            Path("/proc/self/mountinfo").read_text())
+
+
 def wait_for(condition, what):
     deadline = time.monotonic() + 60
     while not (value := condition()):

@@ -4,6 +4,7 @@ import pytest
 
 from guests import KERNELS, boot_all
 from harness import causes, check_page, details, finding
+from layouts import read_top
 
 pytestmark = pytest.mark.guest
 
@@ -26,6 +27,13 @@ def test_the_isolated_cpu_is_the_default_and_its_disturber_is_named(guest):
     # Emulated interrupts are slow, and are rightly taken off the thread that they interrupt.
     assert 0.5 * planted_ns < top["total_ns"] < 1.2 * planted_ns
     check_page(guest["bursts"].out)
+
+
+def test_osnoise_takes_the_tracer_or_serves_where_rtla_fails(guest):
+    engine = "tracer" if guest.kernel.endswith("-rt") else "probe"
+    assert f"with the {engine} engine" in guest["osnoise"].err
+    assert read_top(guest["osnoise"].out)[0][1]["irq"] is not None
+    assert engine == "tracer" or guest["rtla"].status != 0
 
 
 def test_an_endless_fifo_loop_is_left_alone(guest):

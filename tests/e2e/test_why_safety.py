@@ -13,17 +13,10 @@ import pytest
 
 from harness import (CPU, CPUS, DISTURB, OTHER, QUIETCORE, causes, check_page, check_result,
                      descendants, disturbing, is_gone, load_result, measuring, needs_root,
-                     needs_two_cpus, run, started, stat_fields, stop, user_ticks, wait_for,
-                     wait_for_probe, why)
+                     needs_two_cpus, run, started, stat_fields, stop, tracing_state, user_ticks,
+                     wait_for, wait_for_probe, why)
 
 pytestmark = [needs_root, needs_two_cpus]
-
-
-def tracing_state():
-    script = ("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; "
-              "cd /sys/kernel/tracing && ls instances && cat set_event tracing_on current_tracer")
-    return (subprocess.check_output(["unshare", "-m", "sh", "-c", script]),
-            Path("/proc/self/mountinfo").read_text())
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ load bursts 1 10 50000 50000
 cp /tmp/said bursts.said
 stop
 
+[[ -d /sys/kernel/tracing/osnoise ]] || step rtla rtla osnoise hist -c 1 -d 1 -T 50
+step osnoise quietcore osnoise top -q -c 1 -d 200ms -T 50
+
 load hog 1
 why occupied -c 1 -d 1
 finish

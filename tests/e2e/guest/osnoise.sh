@@ -1,0 +1,186 @@
+# shellcheck shell=bash
+# Booted with three CPUs and isolcpus=1, on a kernel that has the osnoise tracer.
+# shellcheck source=tests/e2e/guest/common.sh
+. "$(dirname "$0")/common.sh"
+
+tracefs=/sys/kernel/tracing
+settings=(osnoise/{cpus,period_us,runtime_us,stop_tracing_us,stop_tracing_total_us,options}
+	tracing_thresh)
+
+state() { (cd $tracefs && grep '' "${settings[@]}" && ls instances && pgrep osnoise/); }
+is_as_found() { [[ $(state) == "$found" ]]; }
+# Records whether the step has left everything as it was found.
+check() { diff <(echo "$found") <(state) >"$name.changed"; }
+
+# hist NAME [FLAG...]: start one. It works in /tmp, as the shared folder is slow.
+hist() { begin "$1" env -C /tmp quietcore osnoise hist -c 1 -T 50 "${@:2}"; }
+# thread_runs CPU: whether the tracer's thread there is measuring; it is then $thread.
+thread_runs() { thread=$(pgrep -P 2 "^osnoise/$1$") && has_run "$thread" 20; }
+tracer_runs() { thread_runs 1; }
+policy_of() { chrt -p "$1" | sed 's/.*: //' | xargs; }
+has_policy() { [[ $(policy_of "$1") == "$2"* ]]; }
+
+for flags in 'hist -b 20 -E 10' 'top -q'; do
+	mode=${flags%% *}
+	# shellcheck disable=SC2086
+	{
+		step "rtla-$mode" rtla osnoise $flags -c 1-2 -T 50 -d 2
+		step "tracer-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1.5
+		step "probe-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1.5 --engine probe
+	}
+done
+
+# From here on, every run meets settings that another has left, and must put them back.
+echo 0 >$tracefs/osnoise/cpus
+echo 200 >$tracefs/osnoise/runtime_us
+echo 5000 >$tracefs/osnoise/period_us
+echo 7 >$tracefs/osnoise/stop_tracing_us
+echo 8 >$tracefs/osnoise/stop_tracing_total_us
+echo 900000 >$tracefs/tracing_thresh
+echo NO_OSNOISE_WORKLOAD >$tracefs/osnoise/options
+found=$(state)
+
+# watch_samples KEYS: put a hist trigger of the kernel's on the same samples.
+watch_samples() {
+	kernels=$tracefs/instances/kernels/events/osnoise/sample_threshold
+	mkdir $tracefs/instances/kernels
+	echo "hist:keys=$1" >$kernels/trigger
+}
+keep_samples() {
+	cat $kernels/hist >"$name.kernel"
+	rmdir $tracefs/instances/kernels
+}
+watch_samples duration.buckets=500000,common_cpu
+hist buckets -c 1-2 -d 2 -b 500 -E 9999999
+finish
+keep_samples
+check
+
+# At a threshold of 1 us the emulated loop makes samples all the time.
+many_taken() { (($(sed -n 's/^ *Dropped: //p' $kernels/hist) > $1)); }
+watch_samples duration,start
+hist flood -T 1
+await many_taken 1000
+stop
+keep_samples
+watch_samples duration,start
+hist overrun -T 1
+await tracer_runs
+kill -STOP "$pid"
+load switches 1
+await many_taken 50000
+unload
+kill -CONT "$pid"
+stop
+keep_samples
+
+for engine in tracer probe; do
+	hist "$engine-stop" --engine $engine -s 250000 -t "$engine-stop.trace" \
+		--json "$engine-stop.json" --on-threshold "shell,command=date +%s%3N >$engine-stop.at"
+	await ${engine}_runs
+	load bursts 1 1 300000 300000
+	milliseconds >"$name.burst-ended"
+	cp /tmp/said "$name.said"
+	finish
+	check
+done
+
+hist trigger -d 500ms -t -e osnoise:irq_noise --filter 'duration > 0' --trigger hist:key=desc \
+	--trace-buffer-size 128
+finish
+cp /tmp/osnoise_irq_noise_hist.txt trigger.saved
+hist at-once -s 50 -t at-once.trace
+finish
+hist warm-up --warm-up 3 -d 100ms -s 250000 -S 250000 --json warm-up.json
+await tracer_runs
+load bursts 1 1 300000 300000
+finish
+step short-top quietcore osnoise -q -c 1 -T 50 -d 1 -p 200000 -r 50000
+step hwnoise quietcore hwnoise -q -c 1 -T 50 -d 500ms -p 100000
+check
+begin why quietcore why --engine tracer -c 1 -T 50 -d 1m --json /tmp/why.json
+await tracer_runs
+load bursts 1 5 50000 50000
+stop
+
+for signal in INT HUP KILL; do
+	hist "$signal" -t
+	await tracer_runs
+	while kill -$signal "$pid" 2>/dev/null && [[ $signal == INT ]]; do read -rt 0.01 <> <(:); done
+	finish 2>/dev/null
+	[[ $signal != KILL ]] || await is_as_found
+	check
+done
+step pipe bash -o pipefail -c 'quietcore osnoise -c 1 -T 50 | head -c 1'
+check
+has_instance() { compgen -G "$tracefs/instances/quietcore-*" >/dev/null; }
+hist early -t
+await has_instance
+kill -INT "$pid"
+finish
+check
+
+hist both-killed
+await tracer_runs
+pkill -KILL -P "$pid"
+kill -KILL "$pid"
+finish 2>/dev/null
+check
+step next quietcore why -c 2 -d 10ms -T 50
+check
+
+hist first
+await tracer_runs
+during=$(state)
+quietcore osnoise hist -c 2 -d 1 2>second.said
+diff <(echo "$during") <(state) >second.changed
+stop
+mkdir $tracefs/instances/theirs
+echo timerlat >$tracefs/instances/theirs/current_tracer
+step theirs quietcore osnoise -d 1
+rmdir $tracefs/instances/theirs
+check
+
+disturb timers 0 osnoise/2 >/dev/null &
+impostor=$!
+echo 0 >/sys/devices/system/cpu/cpu1/online
+hist middle-offline -c 2 -d 200ms
+finish
+echo 1 >/sys/devices/system/cpu/cpu1/online
+hist hotplug -c 1-2 -P r:3 --json hotplug.json
+await thread_runs 2
+await thread_runs 1
+steady=$thread
+echo 0 >/sys/devices/system/cpu/cpu2/online
+echo 1 >/sys/devices/system/cpu/cpu2/online
+await thread_runs 2
+await has_policy "$thread" SCHED_RR
+{ policy_of "$thread" && policy_of $impostor && policy_of "$steady"; } >hotplug.policies
+stop
+kill $impostor
+
+mkdir /sys/fs/cgroup/group
+for engine in tracer probe; do
+	hist "$engine-cgroup" --engine $engine -C group -d 1m
+	await eval "! kill -0 $pid 2>/dev/null || grep -q . /sys/fs/cgroup/group/cgroup.procs" &&
+		cat /sys/fs/cgroup/group/cgroup.procs >"$name.members"
+	stop 2>/dev/null
+done
+
+hist deadline-refused -d 100ms -P d:100000:1000000
+finish
+check
+echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+for engine in tracer probe; do
+	hist "$engine-deadline" --engine $engine -d 300ms -P d:5ms:10ms --json "$engine-deadline.json"
+	finish
+done
+
+echo 0 2>/dev/null >/sys/kernel/debug/sched/fair_server/cpu1/runtime
+load hog 1
+hist starved -d 1
+finish
+check
+hist resize -d 1 -t --trace-buffer-size 64
+finish
+unload

@@ -1,0 +1,172 @@
+"""Both engines beside the real rtla, on kernels with the tracer. See guest/osnoise.sh.
+
+A number in a name is a row of docs/osnoise.md.
+"""
+
+import re
+
+import pytest
+
+from guests import boot_all
+from harness import causes, details
+from layouts import read_hist, read_top
+
+pytestmark = pytest.mark.guest
+KERNELS = ["6.1-rt", "6.12-rt"]
+both_engines = pytest.mark.parametrize("engine", ["tracer", "probe"])
+
+
+@pytest.fixture(scope="module")
+def booted(tmp_path_factory):
+    return boot_all(tmp_path_factory, "osnoise.sh", KERNELS, "-c", 3, "-a", "isolcpus=1")
+
+
+@pytest.fixture(params=KERNELS)
+def guest(booted, request):
+    return booted[request.param]
+
+
+def output(step, status=0):
+    assert step.status == status, step.err
+    return step.out
+
+
+def kernels_total(step):
+    return sum(map(int, re.findall(r"(?:Hits|Dropped): (\d+)", step.read("kernel"))))
+
+
+@pytest.mark.parametrize("program", ["rtla", "tracer", "probe"])
+def test_one_layout(guest, program):
+    table, after = read_hist(output(guest[f"{program}-hist"]))
+    assert set(table) == {1, 2} and not after
+    table, after = read_top(output(guest[f"{program}-top"]))
+    assert set(table) == {1, 2} and not after
+    assert all(row["runtime"] > 900_000 and row["irq"] > 100 for row in table.values())
+    assert program == "rtla" or f"with the {program} engine" in guest[f"{program}-top"].err
+
+
+def test_4_and_5_our_buckets_equal_the_kernels_whatever_settings_were_left(guest):
+    table = read_hist(output(guest["buckets"]))[0]
+    ours = {(cpu, bucket): count for cpu in table for bucket, count in table[cpu].items()
+            if isinstance(bucket, int) and count}
+    rows = re.findall(r"~ (\d+)-\d+, \w*cpu: +(\d+) } hitcount: +(\d+)",
+                      guest["buckets"].read("kernel"))
+    assert ours == {(int(cpu), int(ns) // 1000): int(count) for ns, cpu, count in rows}
+    assert set(table) == {1, 2} and sum(ours.values()) > 100
+
+
+def test_1_past_the_kernels_2048_keys_no_sample_is_lost(guest):
+    assert "Entries: 2048" in guest["flood"].read("kernel")
+    assert read_hist(output(guest["flood"]))[0][1]["count"] == kernels_total(guest["flood"])
+
+
+def test_1_an_overrun_is_counted(guest):
+    step = guest["overrun"]
+    lost = int(re.search(r"(\d+) samples were lost", step.err)[1])
+    # The count includes the records of the periods that went with them.
+    extra = read_hist(output(step))[0][1]["count"] + lost - kernels_total(step)
+    assert lost > 1000 and 0 <= extra <= step.milliseconds / 1000
+
+
+@both_engines
+def test_13_and_19_a_burst_stops_the_run_and_is_in_the_trace(guest, engine):
+    step = guest[f"{engine}-stop"]
+    worst = step.result(status=2)["cpus"][0]["worst"][0]
+    assert max(worst["chain"], key=lambda link: link["duration_ns"])["name"] == "planted"
+    assert int(step.read("at")) - int(step.read("burst-ended")) < 1000
+    assert re.search(r"had a sample of 3\d{5} us, .* led by thread planted", step.err)
+    assert read_hist(step.out)[1] == ["rtla osnoise hit stop tracing",
+                                      f"  Saving trace to {engine}-stop.trace"]
+    culprit = r"thread_noise: +planted:" if engine == "tracer" else "next_comm=planted"
+    assert re.search(culprit, step.read("trace"))
+
+
+def test_both_engines_give_a_burst_the_same_length(guest):
+    tracer, probe = (guest[f"{engine}-stop"].result(status=2)["cpus"][0]["max_ns"]
+                     for engine in ("tracer", "probe"))
+    assert tracer == pytest.approx(probe, rel=0.1) and 300e6 <= tracer
+
+
+@pytest.mark.parametrize("name, status", [
+    ("buckets", 0), ("tracer-stop", 2), ("probe-stop", 2), ("hwnoise", 0), ("INT", 0), ("HUP", 0),
+    ("KILL", 137), ("pipe", 0), ("early", 0), ("next", 0), ("theirs", 1), ("starved", 1),
+    ("deadline-refused", 1)])
+def test_3_and_20_tracefs_is_left_as_found(guest, name, status):
+    output(guest[name], status)
+    assert guest[name].read("changed") == ""
+    assert name not in ("INT", "HUP") or read_hist(guest[name].out)[0][1]["count"]
+
+
+def test_3_a_killed_watcher_leaves_the_work_to_the_next_run(guest):
+    assert "quietcore-" in guest["both-killed"].read("changed")
+    assert guest["next"].read("changed") == ""
+
+
+def test_6_a_tracer_in_use_is_named_and_left_alone(guest):
+    assert "in use by the tracefs instance quietcore-" in (guest.folder / "second.said").read_text()
+    assert (guest.folder / "second.changed").read_text() == ""
+    assert read_hist(output(guest["first"]))[0]
+    assert "timerlat tracer is in use by the tracefs instance theirs" in guest["theirs"].err
+
+
+def test_a_hist_trigger_is_saved(guest):
+    assert read_hist(output(guest["trigger"]))[1] == [
+        "  Saving event osnoise:irq_noise hist to osnoise_irq_noise_hist.txt"]
+    assert re.search(r"desc: local_timer +} hitcount", guest["trigger"].read("saved"))
+
+
+def test_a_limit_that_is_hit_at_once_yields_its_trace(guest):
+    output(guest["at-once"], status=2)
+    assert "sample_threshold:" in guest["at-once"].read("trace")
+
+
+def test_noise_in_the_warm_up_does_not_count(guest):
+    assert not causes(guest["warm-up"].result()["cpus"][0], name="planted")
+
+
+def test_period_and_runtime(guest):
+    row = read_top(output(guest["short-top"]))[0][1]
+    assert 3 <= row["periods"] <= 7 and 40_000 < row["runtime"] / row["periods"] < 100_000
+
+
+def test_hwnoise(guest):
+    title, _, heads, row = output(guest["hwnoise"]).splitlines()
+    assert title.strip() == "Hardware-related Noise" and heads.endswith(" HW          NMI")
+    assert len(row) == len(heads) and int(row.split()[2]) > 100_000
+
+
+def test_why_with_the_tracer(guest):
+    result = guest["why"].result()
+    [cpu] = result["cpus"]
+    top = causes(cpu, kind="thread")[0]
+    assert (result["engine"], top["name"]) == ("tracer", "planted") and details(top, "woken_by")
+    assert "the tick" in causes(cpu, name="local_timer")[0]["detail"] and "loop_ns" in cpu["absent"]
+
+
+def test_12_and_20_a_new_thread_gets_the_policy_and_an_impostor_does_not(guest):
+    assert guest["hotplug"].read("policies") == "SCHED_RR 3\nSCHED_OTHER 0\nSCHED_RR 3\n"
+    assert re.search("CPU 2 was measured for only .* went offline", guest["hotplug"].err)
+    assert "caveat" not in guest["hotplug"].result()["cpus"][0]
+    assert set(read_hist(output(guest["middle-offline"]))[0]) == {2}
+
+
+@both_engines
+def test_cgroup(guest, engine):
+    step = guest[f"{engine}-cgroup"]
+    if (engine, guest.kernel) == ("tracer", "6.1-rt"):
+        assert step.status == 1 and "use --engine probe" in step.err
+    else:
+        assert step.status == 0 and len(step.read("members").split()) == 1
+
+
+@both_engines
+def test_10_deadline(guest, engine):
+    assert "kernel.sched_rt_runtime_us is -1" in guest["deadline-refused"].err
+    result = guest[f"{engine}-deadline"].result()
+    assert result["priority"] == "d:5000000:10000000"
+    assert causes(result["cpus"][0], kind="throttle")
+
+
+def test_5_a_starved_tracer_ends_and_fails(guest):
+    assert "CPU 1 was not measured: the tracer was starved" in guest["starved"].err
+    assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
