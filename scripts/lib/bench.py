@@ -6,6 +6,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -59,6 +60,25 @@ def footprint(quietcore: str) -> None:
     print(f"  of {cpu['count']} gaps in 30 s, our threads ran in, woke or sent {ours} (target: 0)")
 
 
+def stop(quietcore: str) -> None:
+    """how soon osnoise -s stops after the sample"""
+    burst = ("import time; end = time.monotonic() + 0.1\nwhile time.monotonic() < end: pass\n"
+             "print(time.monotonic(), flush=True); import os; os._exit(0)")
+    command = [quietcore, "osnoise", "hist", "--engine", "probe", "-c", str(CPU), "-s", "90000"]
+    reports, exits = [], []
+    for _ in range(ROUNDS):
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+            assert run.stdout and run.stderr
+            run.stderr.readline()
+            ended = float(output_of("chrt", "-f", 50, "taskset", "-c", CPU, sys.executable, "-Sc",
+                                    burst))
+            run.stdout.readline()
+            reports.append((time.monotonic() - ended) * 1000)
+            run.communicate()
+            exits.append((time.monotonic() - ended) * 1000)
+    print(f"  worst of {ROUNDS}, in ms: table {verdict(max(reports), 100)}, exit {max(exits):.2f}")
+
+
 def resident_kb(pid: int) -> int:
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     own = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
@@ -81,7 +101,7 @@ def memory(quietcore: str) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
-    run.__name__: run for run in (probe, footprint, memory)
+    run.__name__: run for run in (probe, footprint, stop, memory)
 }
 
 

@@ -226,8 +226,10 @@ int osnoise_for_each_histogram(const struct osnoise_options *options,
 static int check_histogram(void *context, const struct capture_event *event, const char *path,
 			   struct error *err)
 {
-	(void)context;
+	struct measure_request *request = context;
+
 	(void)event;
+	request->may_block |= request->warm_up_ns > 0;
 	return outfile_check(path, err);
 }
 
@@ -258,7 +260,8 @@ static int complete_capture(struct osnoise_options *options, struct error *err)
 	else if (options->capture.step_count || options->capture.buffer_kb)
 		log_line("warning: %s is ignored without -t",
 			 options->capture.step_count ? "-e" : "--trace-buffer-size");
-	rc = osnoise_for_each_histogram(options, check_histogram, NULL, err);
+	options->request.may_block = actions->count > 1 && actions_have(actions, ACTION_CONTINUE);
+	rc = osnoise_for_each_histogram(options, check_histogram, &options->request, err);
 	return rc < 0 ? error_wrap(err, rc, "--trigger") : 0;
 }
 

@@ -52,6 +52,11 @@ static int outrank_measurers(struct measurement *m, struct error *err)
 	if (!priority_is_realtime(&m->priority) ||
 	    !cpuset_overlaps(&m->setup.housekeeping, &m->lanes.cpus))
 		return 0;
+	if (m->request->may_block)
+		return error_set(err, EINVAL,
+				 "-P: a real-time loop on every CPU would starve what has to be "
+				 "done in mid-run (continue, or a hist trigger after a warm-up); "
+				 "leave a CPU out of -c");
 	if (m->priority.level == 99) {
 		m->priority.level--;
 		if (result_add_note(m->result, "The priority was 98, not 99: quietcore shared a "
@@ -216,7 +221,7 @@ static void stamp_start(struct result *result, uint64_t start_ns)
 static int open_window(struct measurement *m, struct error *err)
 {
 	bool counts_interrupts = m->setup.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
-	int rc = capture_start(m->capture, err);
+	int rc = capture_start(m->capture, m->setup.warms_up, err);
 
 	if (rc == 0 && counters_begin(&m->counters, &m->host, &m->lanes, counts_interrupts) < 0)
 		rc = error_no_memory(err);
@@ -254,20 +259,28 @@ static int close_window(struct measurement *m, struct error *err)
 		sleep_ns(NS_PER_MS);
 		rc = poll_engine(m, err);
 	}
-	if (rc == 0 && counters_end(&m->counters) < 0)
-		rc = error_no_memory(err);
-	if (rc == 0 && m->engine->stop)
-		rc = m->engine->stop(m->engine_state, err);
-	FOR_EACH(lane, m->lanes.lanes, rc == 0 ? m->lanes.count : 0)
-		if (attribution_finish(lane->attribution, MIN(lane->horizon_ns, m->window.end_ns)) <
-		    0)
-			rc = error_no_memory(err);
-	return rc;
+	return rc == 0 && counters_end(&m->counters) < 0 ? error_no_memory(err) : rc;
+}
+
+static int measure_window(struct measurement *m, struct error *err)
+{
+	int rc = capture_attach(m->capture, err);
+
+	if (rc == 0)
+		rc = m->engine->release(m->engine_state, err);
+	if (rc == 0 && m->request->warm_up_ns)
+		rc = poll_until(m, clock_ns(NOISE_CLOCK) + m->request->warm_up_ns, err);
+	if (rc == 0)
+		rc = open_window(m, err);
+	if (rc == 0)
+		rc = poll_until(m, m->window.end_ns, err);
+	return rc == 0 ? close_window(m, err) : rc;
 }
 
 static int run_engine(struct measurement *m, struct error *err)
 {
 	const struct capture_request *capture = m->request->capture;
+	struct error later;
 	int rc = 0;
 
 	if (capture || m->engine == &tracer_engine)
@@ -277,14 +290,18 @@ static int run_engine(struct measurement *m, struct error *err)
 	if (rc == 0)
 		rc = m->engine->open(&m->engine_state, &m->setup, &m->lanes, &m->result->noise,
 				     err);
+	if (rc < 0)
+		return rc;
+	rc = measure_window(m, err);
 
-	if (rc == 0 && m->request->warm_up_ns)
-		rc = poll_until(m, clock_ns(NOISE_CLOCK) + m->request->warm_up_ns, err);
-	if (rc == 0)
-		rc = open_window(m, err);
-	if (rc == 0)
-		rc = poll_until(m, m->window.end_ns, err);
-	return rc == 0 ? close_window(m, err) : rc;
+	int stopped = m->engine->stop(m->engine_state, rc < 0 ? &later : err);
+	if (rc < 0 || stopped < 0)
+		return rc < 0 ? rc : stopped;
+	FOR_EACH(lane, m->lanes.lanes, m->lanes.count)
+		if (attribution_finish(lane->attribution, MIN(lane->horizon_ns, m->window.end_ns)) <
+		    0)
+			return error_no_memory(err);
+	return 0;
 }
 
 static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
@@ -296,6 +313,9 @@ static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
 				   ? duty * (double)m->result->noise.duration_ns
 				   : 0;
 
+	/* A loop that is slower than the threshold is all gaps too, but very many short ones. */
+	if (cpu->count > cpu->runtime_ns / NS_PER_MS + 1)
+		return false;
 	return (double)(cpu->runtime_ns - cpu->noise_ns) <
 	       STARVED_SHARE * MAX(wanted_ns, (double)cpu->runtime_ns);
 }

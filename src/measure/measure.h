@@ -34,7 +34,8 @@ struct measure_request {
 	enum noise_depth depth;
 	bool disables_irqs;
 	const struct capture_request *capture; /* NULL to keep no trace */
-	bool is_urgent;			       /* the observer must hear of a gap within 100 ms */
+	bool may_block; /* in mid-run, on work that ordinary threads must do */
+	bool is_urgent; /* the observer must hear of a gap within 100 ms */
 	struct noise_observer observer;
 	/* Called after each reading of the rings, with the observer's context. May be NULL. */
 	void (*on_progress)(void *context, const struct measure_progress *progress);

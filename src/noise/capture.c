@@ -165,16 +165,20 @@ int capture_open(struct capture **out, const struct capture_request *request,
 	return rc;
 }
 
-int capture_start(struct capture *capture, struct error *err)
+int capture_attach(struct capture *capture, struct error *err)
+{
+	/* That adds the period records. */
+	if (capture && capture->follows_tracer)
+		return instance_write(&capture->instance, "osnoise", err, "current_tracer");
+	return 0;
+}
+
+int capture_start(struct capture *capture, bool after_warm_up, struct error *err)
 {
 	struct capture_event event = { "", "" };
-	int rc = 0;
 
 	if (!capture)
 		return 0;
-	/* That adds the period records. */
-	if (capture->follows_tracer)
-		rc = instance_write(&capture->instance, "osnoise", err, "current_tracer");
 	/* A histogram counts even while recording is off, as in the warm-up. */
 	FOR_EACH(step, capture->request->steps, capture->request->step_count) {
 		AUTO_BUF struct buf clear = { 0 };
@@ -182,7 +186,7 @@ int capture_start(struct capture *capture, struct error *err)
 
 		if (step->type == CAPTURE_EVENT)
 			capture_parse_event(step->text, &event);
-		if (!capture_step_is_histogram(step))
+		if (!after_warm_up || !capture_step_is_histogram(step))
 			continue;
 
 		const char *condition = strstr(step->text, " if ");
@@ -192,7 +196,7 @@ int capture_start(struct capture *capture, struct error *err)
 		instance_write(&capture->instance, buf_str(&clear), &ignored,
 			       "events/%s/%s/trigger", event.system, event.name);
 	}
-	return rc < 0 ? rc : instance_write(&capture->instance, "1", err, "tracing_on");
+	return instance_write(&capture->instance, "1", err, "tracing_on");
 }
 
 void capture_close(struct capture *capture)

@@ -35,8 +35,9 @@ struct capture;
 int capture_open(struct capture **out, const struct capture_request *request,
 		 const struct noise_setup *setup, const struct noise_engine *engine,
 		 const struct cpuset *cpus, struct error *err);
-/* Call it once the engine is open, and before it is closed call capture_close. Accepts NULL. */
-int capture_start(struct capture *capture, struct error *err);
+/* These three accept NULL. Attach it to an engine that is open, and close it before that one. */
+int capture_attach(struct capture *capture, struct error *err);
+int capture_start(struct capture *capture, bool after_warm_up, struct error *err);
 void capture_close(struct capture *capture);
 
 /* Stops recording, after a line with `note` if there is one. */

@@ -44,6 +44,8 @@ struct noise_engine {
 	 */
 	int (*open)(void **state, const struct noise_setup *setup, struct lanes *lanes,
 		    struct noise_result *result, struct error *err);
+	/* Lets the measuring threads run. From here to `stop` they may starve the kernel's own. */
+	int (*release)(void *state, struct error *err);
 	/* Sets the window, from about now. With a duration of 0 its end stays open. */
 	int (*start)(void *state, uint64_t duration_ns, struct noise_window *window,
 		     struct error *err);
@@ -51,7 +53,8 @@ struct noise_engine {
 	int (*poll)(void *state, const struct noise_window *window, struct error *err);
 	/* The window's end has come. An engine that cannot stop at once moves it. May be NULL. */
 	int (*end)(void *state, struct noise_window *window, struct error *err);
-	/* Gives the CPUs back, and adds what only the engine knows to the result. May be NULL. */
+	/* Gives the CPUs back, and adds what only the engine knows to the result. It is called once
+	 * after any `open` that succeeded. */
 	int (*stop)(void *state, struct error *err);
 	/* May take a second or more. Accepts NULL. */
 	void (*close)(void *state);

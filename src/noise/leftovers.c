@@ -32,7 +32,11 @@ static void clear_matching(const struct tracefs *tracefs, const struct task_view
 		    !is_abandoned(tracefs, *path))
 			continue;
 
-		struct rescue *rescue = rescue_begin(tasks);
+		AUTO_BUF struct buf tracer = { 0 };
+		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", *path);
+
+		struct rescue *rescue =
+			str_equal(buf_str(&tracer), "osnoise") ? rescue_begin(tasks, true) : NULL;
 		kfile_write(tracefs->dir, "nop", "%s/current_tracer", *path);
 		rescue_end(rescue);
 		if (of_tracer)

@@ -64,8 +64,11 @@ static void set_window(const struct probes *all, struct probe *probe,
 		timebase_ticks(&all->base, MAX(window->start_ns, all->base.latest.ns));
 }
 
-static void release_all(struct probes *all)
+static int probes_release(void *state, struct error *err)
 {
+	struct probes *all = state;
+
+	(void)err;
 	FOR_EACH(probe, all->probes, all->count)
 		if (probe->process.pid) {
 			probe_process_release(&probe->process);
@@ -77,6 +80,7 @@ static void release_all(struct probes *all)
 		while (probe->process.pid && !probe->process.shared->status.alive_at &&
 		       clock_ns(NOISE_CLOCK) < deadline_ns)
 			sleep_ns(NS_PER_MS);
+	return 0;
 }
 
 static void open_trace(struct probes *all)
@@ -125,7 +129,7 @@ static int probes_open(void **state, const struct noise_setup *setup, struct lan
 			return rc;
 	}
 	open_trace(all);
-	release_all(all);
+
 	return 0;
 }
 
@@ -309,6 +313,7 @@ static void probes_close(void *state)
 const struct noise_engine probe_engine = {
 	.name = "probe",
 	.open = probes_open,
+	.release = probes_release,
 	.start = probes_start,
 	.poll = probes_poll,
 	.stop = probes_stop,

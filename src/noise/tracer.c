@@ -174,12 +174,16 @@ static int tracer_open(void **state, const struct noise_setup *setup, struct lan
 		lanes_go_untraced(lanes, result, "causes were not asked for");
 	else if (rc == 0)
 		rc = open_causes(tracer, err);
-	if (rc == 0)
-		rc = find_offset(tracer, err);
+	return rc < 0 ? rc : find_offset(tracer, err);
+}
+
+static int tracer_release(void *state, struct error *err)
+{
+	struct tracer *tracer = state;
+	const struct noise_setup *setup = tracer->setup;
+
 	/* Otherwise they start with the window, and every sample that the kernel takes counts. */
-	if (rc == 0 && (setup->warms_up || setup->priority || setup->cgroup))
-		rc = start_threads(tracer, err);
-	return rc;
+	return setup->warms_up || setup->priority || setup->cgroup ? start_threads(tracer, err) : 0;
 }
 
 static int tracer_start(void *state, uint64_t duration_ns, struct noise_window *window,
@@ -320,16 +324,27 @@ static int tracer_poll(void *state, const struct noise_window *window, struct er
 	return tracer->threads_run ? follow_hotplug(tracer, err) : 0;
 }
 
+static int tracer_stop(void *state, struct error *err)
+{
+	struct tracer *tracer = state;
+
+	if (!tracer->threads_run)
+		return 0;
+
+	struct rescue *rescue = rescue_begin(tracer->setup->tasks, false);
+	int rc = tracer_settings_set_cpus(&tracer->settings, &(struct cpuset){ 0 }, err);
+	rescue_end(rescue);
+	tracer->threads_run = false;
+	return rc;
+}
+
 /* A thread that is stopped still reports its unfinished period. The window ends after that. */
 static int tracer_end(void *state, struct noise_window *window, struct error *err)
 {
 	struct tracer *tracer = state;
-	struct rescue *rescue = rescue_begin(tracer->setup->tasks);
-	int rc = tracer_settings_set_cpus(&tracer->settings, &(struct cpuset){ 0 }, err);
+	int rc = tracer_stop(tracer, err);
 
 	window->end_ns = clock_ns(NOISE_CLOCK);
-	rescue_end(rescue);
-	tracer->threads_run = false;
 	drain(tracer);
 	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
 		window->end_ns = MAX(window->end_ns, cpu->feed.said_ns);
@@ -351,12 +366,8 @@ static void tracer_close(void *state)
 		raw_ring_close(cpu->samples);
 	FOR_EACH(slot, tracer->cause_rings, tracer->cause_ring_count)
 		raw_ring_close(slot->ring);
-	if (tracer->samples.handle) {
-		struct rescue *rescue = rescue_begin(tracer->setup->tasks);
-
+	if (tracer->samples.handle)
 		instance_write(&tracer->samples, "nop", &ignored, "current_tracer");
-		rescue_end(rescue);
-	}
 	tracer_settings_restore(&tracer->settings);
 	instance_destroy(&tracer->causes);
 	instance_destroy(&tracer->samples);
@@ -387,8 +398,10 @@ int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks, s
 const struct noise_engine tracer_engine = {
 	.name = "tracer",
 	.open = tracer_open,
+	.release = tracer_release,
 	.start = tracer_start,
 	.poll = tracer_poll,
 	.end = tracer_end,
+	.stop = tracer_stop,
 	.close = tracer_close,
 };

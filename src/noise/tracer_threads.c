@@ -69,32 +69,37 @@ struct rescue {
 	sem_t is_over;
 };
 
-static void raise_priority(void *context, pid_t id, const struct task *task)
+static void set_priority(void *priority, pid_t id, const struct task *task)
 {
 	struct error ignored;
 
-	(void)context;
 	if (cpu_of(task) >= 0)
-		priority_apply(&(struct priority){ .policy = SCHED_FIFO, .level = 99 }, id,
-			       &ignored);
+		priority_apply(priority, id, &ignored);
 }
 
 static void *run_rescue(void *argument)
 {
+	struct priority turns[] = { { .policy = SCHED_FIFO, .level = 99 }, { 0 } };
 	struct rescue *rescue = argument;
-	struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + RESCUE_DELAY_NS);
 
-	if (sem_clockwait(&rescue->is_over, CLOCK_MONOTONIC, &deadline) < 0)
-		task_for_each_process(rescue->tasks, raise_priority, NULL);
-	return NULL;
+	for (size_t turn = 0;; turn++) {
+		struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + RESCUE_DELAY_NS);
+
+		if (sem_clockwait(&rescue->is_over, CLOCK_MONOTONIC, &deadline) == 0)
+			return NULL;
+		task_for_each_process(rescue->tasks, set_priority,
+				      &turns[turn % ARRAY_SIZE(turns)]);
+	}
 }
 
-struct rescue *rescue_begin(const struct task_view *tasks)
+struct rescue *rescue_begin(const struct task_view *tasks, bool lower_first)
 {
 	AUTO_FREE struct rescue *rescue = calloc(1, sizeof(*rescue));
 
 	if (!rescue || !tasks->has_our_ids)
 		return NULL;
+	if (lower_first)
+		task_for_each_process(tasks, set_priority, &(struct priority){ 0 });
 	rescue->tasks = tasks;
 	sem_init(&rescue->is_over, 0, 0);
 	return pthread_create(&rescue->thread, NULL, run_rescue, rescue) == 0 ? MOVE(rescue) : NULL;

@@ -7,10 +7,11 @@
 int tracer_threads_adopt(const struct noise_setup *setup, struct lanes *lanes, struct error *err);
 
 /*
- * Stopping the tracer waits for each of its threads to run, which a starved one never does. While
- * a rescue lasts, those that are still there after a moment are raised to the highest priority.
+ * Stopping the tracer waits for each of its threads to run, which a starved one never does. It
+ * also waits for RCU and for CPU hotplug, which a real-time one holds up for ever. So while a
+ * rescue lasts, the threads that are still there get the highest and the default priority by turns.
  */
 struct rescue;
-struct rescue *rescue_begin(const struct task_view *tasks);
+struct rescue *rescue_begin(const struct task_view *tasks, bool lower_first);
 /* Accepts NULL. */
 void rescue_end(struct rescue *rescue);

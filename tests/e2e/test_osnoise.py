@@ -56,6 +56,7 @@ def test_the_layout_readers_accept_captured_rtla_output():
     ("hist -t -e sched:sched_switch --trigger bogus", "--trigger: the kernel refuses"),
     ("hist --on-end signal,num=1", "--on-end"), ("hist --on-end signal,num=9,pid=-1", "--on-end"),
     ("hist --on-threshold trace,file=/no/such", "--on-threshold"),
+    (f"hist -c {CPU} -H {CPU} -P f:1 -a 5 --on-threshold continue", "leave a CPU out of -c"),
     ("hist --engine x", "--engine"), ("hwnoise", "needs the tracer"), ("bogus", "top and hist"),
 ])
 def test_bad_flags_are_named_and_change_nothing(arguments, cause):

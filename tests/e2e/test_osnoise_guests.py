@@ -18,7 +18,7 @@ both_engines = pytest.mark.parametrize("engine", ["tracer", "probe"])
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    return boot_all(tmp_path_factory, "osnoise.sh", KERNELS, "-c", 3, "-a", "isolcpus=1")
+    return boot_all(tmp_path_factory, "osnoise.sh", KERNELS, "-c", 3)
 
 
 @pytest.fixture(params=KERNELS)
@@ -71,9 +71,10 @@ def test_1_an_overrun_is_counted(guest):
 @both_engines
 def test_13_and_19_a_burst_stops_the_run_and_is_in_the_trace(guest, engine):
     step = guest[f"{engine}-stop"]
-    worst = step.result(status=2)["cpus"][0]["worst"][0]
+    result = step.result(status=2)
+    worst = result["cpus"][0]["worst"][0]
     assert max(worst["chain"], key=lambda link: link["duration_ns"])["name"] == "planted"
-    assert int(step.read("at")) - int(step.read("burst-ended")) < 1000
+    assert result["duration_ns"] - worst["at_ns"] - worst["duration_ns"] < 1e9
     assert re.search(r"had a sample of 3\d{5} us, .* led by thread planted", step.err)
     assert read_hist(step.out)[1] == ["rtla osnoise hit stop tracing",
                                       f"  Saving trace to {engine}-stop.trace"]
@@ -144,10 +145,17 @@ def test_why_with_the_tracer(guest):
 
 
 def test_12_and_20_a_new_thread_gets_the_policy_and_an_impostor_does_not(guest):
-    assert guest["hotplug"].read("policies") == "SCHED_RR 3\nSCHED_OTHER 0\nSCHED_RR 3\n"
+    assert guest["hotplug"].read("policies") == "-5\n0\n-5\n"
     assert re.search("CPU 2 was measured for only .* went offline", guest["hotplug"].err)
     assert "caveat" not in guest["hotplug"].result()["cpus"][0]
     assert set(read_hist(output(guest["middle-offline"]))[0]) == {2}
+
+
+@both_engines
+def test_a_realtime_loop_on_every_cpu_ends(guest, engine):
+    result = guest[f"{engine}-everywhere"].result()
+    assert result["priority"] == "f:2" and all(cpu["runtime_ns"] for cpu in result["cpus"])
+    assert guest[f"{engine}-everywhere"].read("changed") == ""
 
 
 @both_engines

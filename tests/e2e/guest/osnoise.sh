@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Booted with three CPUs and isolcpus=1, on a kernel that has the osnoise tracer.
+# Booted with three CPUs, on a kernel that has the osnoise tracer.
 # shellcheck source=tests/e2e/guest/common.sh
 . "$(dirname "$0")/common.sh"
 
+taskset -pc 0 $$ >/dev/null
 tracefs=/sys/kernel/tracing
 settings=(osnoise/{cpus,period_us,runtime_us,stop_tracing_us,stop_tracing_total_us,options}
 	tracing_thresh)
@@ -17,8 +18,8 @@ hist() { begin "$1" env -C /tmp quietcore osnoise hist -c 1 -T 50 "${@:2}"; }
 # thread_runs CPU: whether the tracer's thread there is measuring; it is then $thread.
 thread_runs() { thread=$(pgrep -P 2 "^osnoise/$1$") && has_run "$thread" 20; }
 tracer_runs() { thread_runs 1; }
-policy_of() { chrt -p "$1" | sed 's/.*: //' | xargs; }
-has_policy() { [[ $(policy_of "$1") == "$2"* ]]; }
+nice_of() { cut -d' ' -f19 "/proc/$1/stat"; }
+is_raised() { (($(nice_of "$1") < 0)); }
 
 for flags in 'hist -b 20 -E 10' 'top -q'; do
 	mode=${flags%% *}
@@ -76,11 +77,9 @@ keep_samples
 
 for engine in tracer probe; do
 	hist "$engine-stop" --engine $engine -s 250000 -t "$engine-stop.trace" \
-		--json "$engine-stop.json" --on-threshold "shell,command=date +%s%3N >$engine-stop.at"
+		--json "$engine-stop.json" 
 	await ${engine}_runs
 	load bursts 1 1 300000 300000
-	milliseconds >"$name.burst-ended"
-	cp /tmp/said "$name.said"
 	finish
 	check
 done
@@ -147,17 +146,24 @@ echo 0 >/sys/devices/system/cpu/cpu1/online
 hist middle-offline -c 2 -d 200ms
 finish
 echo 1 >/sys/devices/system/cpu/cpu1/online
-hist hotplug -c 1-2 -P r:3 --json hotplug.json
+hist hotplug -c 1-2 -P o:-5 --json hotplug.json
 await thread_runs 2
 await thread_runs 1
 steady=$thread
 echo 0 >/sys/devices/system/cpu/cpu2/online
 echo 1 >/sys/devices/system/cpu/cpu2/online
 await thread_runs 2
-await has_policy "$thread" SCHED_RR
-{ policy_of "$thread" && policy_of $impostor && policy_of "$steady"; } >hotplug.policies
+await is_raised "$thread"
+{ nice_of "$thread" && nice_of $impostor && nice_of "$steady"; } >hotplug.policies
 stop
 kill $impostor
+
+for engine in tracer probe; do
+	hist "$engine-everywhere" --engine $engine -c 0-2 -P f:2 -t -d 300ms \
+		--json "$engine-everywhere.json"
+	finish
+	check
+done
 
 mkdir /sys/fs/cgroup/group
 for engine in tracer probe; do
