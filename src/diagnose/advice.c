@@ -102,6 +102,13 @@ bool advice_sysctl(struct advice *advice, const char *name, int64_t value, const
 	return true;
 }
 
+struct cpuset advice_target(const struct advice *advice, const struct cpuset *allowed)
+{
+	return cpuset_overlaps(allowed, &advice->elsewhere)
+		       ? cpuset_common(allowed, &advice->elsewhere)
+		       : advice->elsewhere;
+}
+
 /* One item of a list as the kernel reads it: "3", "2-N", "all", or "8-63:1/2" for every other. */
 static bool parse_boot_range(const char *item, int last_cpu, struct cpuset *cpus)
 {

@@ -64,6 +64,9 @@ void advice_write_cpus(struct advice *advice, const struct cpuset *cpus, bool as
 /* Advises a sysctl, with the sentence `why`, unless it is missing or already has that value. */
 bool advice_sysctl(struct advice *advice, const char *name, int64_t value, const char *why);
 
+/* Where work that may now use `allowed` should go: the part of that elsewhere, or all of it. */
+struct cpuset advice_target(const struct advice *advice, const struct cpuset *allowed);
+
 /* The CPUs that a boot option lists, after any flags. */
 struct cpuset advice_boot_cpus(const struct advice *advice, const char *option);
 /* Advises booting with the plan's CPUs added to `option`, with `flag` (or NULL) among its own.

@@ -101,9 +101,7 @@ void advise_device(struct advice *advice)
 		return;
 	}
 
-	struct cpuset target = cpuset_common(&affinity, &advice->elsewhere);
-	if (cpuset_is_empty(&target))
-		target = advice->elsewhere;
+	struct cpuset target = advice_target(advice, &affinity);
 	if (cpuset_is_empty(&target)) {
 		advice_remedy(advice, "There is no other CPU for it.");
 		return;

@@ -78,8 +78,8 @@ static void advise_unseen(struct advice *advice)
 static void advise_move(struct advice *advice, pid_t id, const struct task *task)
 {
 	AUTO_BUF struct buf folder = { 0 };
-	struct cpuset target = cpuset_common(&task->affinity, &advice->elsewhere), allowed;
-	bool was_pinned = cpuset_is_empty(&target);
+	struct cpuset target = advice_target(advice, &task->affinity), allowed;
+	bool was_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
 
 	if (!cpuset_overlaps(&task->affinity, &advice->suspect->cpus)) {
 		advice_remedy(advice, "It has since been moved to %s; measure again.",
@@ -91,8 +91,7 @@ static void advise_move(struct advice *advice, pid_t id, const struct task *task
 			      "There is no other CPU for it; stop it if you can do without.");
 		return;
 	}
-	if (was_pinned)
-		target = advice->elsewhere;
+
 	if (cgroup_cpus_of(advice->host->root, id, &allowed, &folder))
 		target = cpuset_common(&target, &allowed);
 	if (cpuset_is_empty(&target)) {
@@ -150,9 +149,7 @@ static void advise_unbound_work(struct advice *advice)
 		return;
 	}
 
-	struct cpuset target = cpuset_common(&mask, &advice->elsewhere);
-	if (cpuset_is_empty(&target))
-		target = advice->elsewhere;
+	struct cpuset target = advice_target(advice, &mask);
 	if (cpuset_is_empty(&target)) {
 		advice_remedy(advice, "There is no other CPU for this work.");
 		return;

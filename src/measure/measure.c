@@ -3,13 +3,11 @@
 #include <sched.h>
 
 #include "base/signals.h"
-#include "diagnose/findings.h"
-#include "diagnose/result_fields.h"
+#include "measure/conclude.h"
 #include "measure/counters.h"
 #include "measure/look.h"
 #include "measure/plan.h"
 #include "noise/engine.h"
-#include "noise/functions.h"
 #include "noise/leftovers.h"
 #include "noise/timebase.h"
 
@@ -23,8 +21,6 @@
 #define SHARED_EVENT_LIMIT 2000
 /* How long after the end an engine may take to account for all time up to it. */
 #define WIND_UP_LIMIT_NS NS_PER_S
-/* A measuring thread that gets less of its CPU than this has seen nothing of it. */
-#define STARVED_SHARE 0.01
 
 struct measurement {
 	const struct measure_request *request;
@@ -304,90 +300,6 @@ static int run_engine(struct measurement *m, struct error *err)
 	return 0;
 }
 
-static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
-{
-	double duty =
-		m->setup.period_ns ? (double)m->setup.runtime_ns / (double)m->setup.period_ns : 1;
-	/* The tracer counts no runtime while its thread waits to begin a period. */
-	double wanted_ns = m->engine == &tracer_engine && !cpu->lost_gaps
-				   ? duty * (double)m->result->noise.duration_ns
-				   : 0;
-
-	/* A loop that is slower than the threshold is all gaps too, but very many short ones. */
-	if (cpu->count > cpu->runtime_ns / NS_PER_MS + 1)
-		return false;
-	return (double)(cpu->runtime_ns - cpu->noise_ns) <
-	       STARVED_SHARE * MAX(wanted_ns, (double)cpu->runtime_ns);
-}
-
-/* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
-static void drop_if_unseen(struct noise_cpu *cpu, const struct measurement *m)
-{
-	const struct cause *top = cpu->causes.count ? cpu->causes.causes : NULL;
-	bool is_thread = top && top->id.kind == CAUSE_THREAD;
-	struct noise_cpu empty = { .cpu = cpu->cpu };
-
-	STR_COPY(empty.not_measured, cpu->not_measured);
-	if (noise_cpu_measured(cpu) && !cpu->runtime_ns)
-		STR_COPY(empty.not_measured,
-			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
-	else if (noise_cpu_measured(cpu) && is_starved(cpu, m) && !observer_has_stopped(m))
-		STR_FORMAT(empty.not_measured,
-			   "the %s was starved: %s%s%s left it under 1%% of the CPU; give it a "
-			   "higher priority with -P, or stop that work",
-			   m->engine->name, is_thread ? "thread \"" : "other work",
-			   is_thread ? top->id.name : "", is_thread ? "\"" : "");
-	if (!noise_cpu_measured(&empty)) {
-		noise_cpu_free(cpu);
-		*cpu = empty;
-	}
-}
-
-static int add_notes(struct measurement *m, bool functions_unnamed)
-{
-	struct cpuset shared = cpuset_common(&m->setup.housekeeping, &m->lanes.cpus);
-	int rc = 0;
-
-	if (!cpuset_is_empty(&shared))
-		rc = result_add_note(m->result, "quietcore's own reader shared %s with the loop.",
-				     cpuset_label(&shared).text);
-	if (rc == 0 && functions_unnamed)
-		rc = result_add_note(m->result, "Kernel functions are not named: /proc/kallsyms "
-						"shows addresses only with CAP_SYSLOG, and with "
-						"kernel.kptr_restrict below 2.");
-	if (rc == 0 && m->tasks.in_pid_namespace && m->lanes.count &&
-	    !m->result->noise.not_traced[0])
-		rc = result_add_note(m->result, "This ran in a PID namespace. Threads outside it "
-						"have no number here, and show the host's.");
-	return rc;
-}
-
-static int conclude(struct measurement *m)
-{
-	struct result *result = m->result;
-	AUTO_BUF struct buf priority = { 0 };
-	bool unnamed;
-
-	result->host = m->host.identity;
-	STR_COPY(result->version, QUIETCORE_VERSION);
-
-	result->noise.threshold_ns = m->setup.threshold_ns;
-	if (m->setup.priority)
-		priority_format(m->setup.priority, &priority);
-	STR_COPY(result->noise.priority, buf_str(&priority));
-	FOR_EACH(cpu, result->noise.cpus, result->noise.cpu_count) {
-		drop_if_unseen(cpu, m);
-		STR_COPY(cpu->engine, m->engine->name);
-		if (!noise_cpu_measured(cpu) && result_mark_not_measured(cpu) < 0)
-			return -ENOMEM;
-	}
-	if (functions_name(&result->noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
-		return -ENOMEM;
-	return m->setup.depth == NOISE_CAUSES
-		       ? findings_draw(result, &m->host, &m->tasks, m->is_survey)
-		       : 0;
-}
-
 int measure_run(const struct measure_request *request, struct measurement **measurement,
 		struct result *result, struct error *err)
 {
@@ -405,7 +317,9 @@ int measure_run(const struct measure_request *request, struct measurement **meas
 	int rc = prepare(m, err);
 	if (rc == 0 && m->lanes.count)
 		rc = run_engine(m, err);
-	if (rc == 0 && conclude(m) < 0)
+	struct conclusion run = { &m->setup, m->engine, &m->lanes.cpus, m->is_survey,
+				  observer_has_stopped(m) };
+	if (rc == 0 && conclude(result, &run) < 0)
 		rc = error_no_memory(err);
 	return rc;
 }

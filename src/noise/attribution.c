@@ -1,18 +1,14 @@
 #include "noise/attribution.h"
 
-#include <string.h>
-
 #include "noise/edge.h"
-#include "noise/ledger.h"
+#include "noise/offstage.h"
 #include "noise/tally.h"
 
 /* An NMI in an IRQ in a softirq is three; the rest is for chained handlers. */
 #define DEPTH_LIMIT 6
-#define REMEMBERED_THREADS 32
+
 /* The engine's clock and the kernel's may differ by this much. */
 #define CLOCK_TOLERANCE_NS 1000
-/* A waking or an IPI that has had no effect for this long went somewhere else. */
-#define ORIGIN_LIFETIME_NS (50 * NS_PER_MS)
 
 /* Where in a gap an untraced stretch lies. Each place has its own usual cost. */
 enum side {
@@ -22,26 +18,10 @@ enum side {
 	SIDES
 };
 
-struct origin {
-	char name[CAUSE_NAME_SIZE];
-	uint64_t time_ns;
-};
-
 struct frame {
 	struct activity activity;
 	uint64_t since_ns;
 	enum ipi_channel channel;
-};
-
-/* A thread that is off the CPU, and what it will carry on with. */
-struct waiting_thread {
-	pid_t host_tid;
-	uint64_t used_ns;
-	bool was_preempted, in_softirq;
-	struct activity activity;
-	struct activity softirq; /* on PREEMPT_RT a softirq can be preempted */
-	struct origin waking;
-	char waker[CAUSE_NAME_SIZE];
 };
 
 struct attribution {
@@ -63,7 +43,7 @@ struct attribution {
 	struct frame stack[DEPTH_LIMIT];
 	size_t depth;
 	bool just_left_device;
-	struct waiting_thread waiting[REMEMBERED_THREADS];
+	struct offstage offstage;
 	struct origin senders[IPI_CHANNELS];
 
 	/* The period and the gap. */
@@ -203,14 +183,6 @@ static void count_entry(struct attribution *a, uint64_t *counter)
 	a->gap_has_entry = true;
 }
 
-static const char *take_origin(struct attribution *a, struct origin *origin)
-{
-	bool fresh = origin->time_ns && a->now_ns - origin->time_ns < ORIGIN_LIFETIME_NS;
-
-	origin->time_ns = 0;
-	return fresh ? origin->name : "";
-}
-
 static void on_enter(struct attribution *a, const struct noise_event *event)
 {
 	enum cause_kind kind = event->cause.kind;
@@ -221,7 +193,7 @@ static void on_enter(struct attribution *a, const struct noise_event *event)
 		       : kind == CAUSE_SOFTIRQ ? &a->period.softirqs
 					       : &a->period.irqs);
 	if (event->channel != IPI_NO_CHANNEL)
-		STR_COPY(activity.origin, take_origin(a, &a->senders[event->channel]));
+		STR_COPY(activity.origin, origin_take(&a->senders[event->channel], a->now_ns));
 	/* A softirq nests in nothing, so whatever is still open has lost its exit. */
 	if (kind == CAUSE_SOFTIRQ)
 		a->depth = 0;
@@ -255,20 +227,6 @@ static void on_function(struct attribution *a, const struct noise_event *event)
 	activity_set_function(activity, event->function);
 }
 
-/* Forgets the thread that was seen longest ago, if it must. */
-static struct waiting_thread *waiting_thread(struct attribution *a, pid_t host_tid)
-{
-	struct waiting_thread *found = a->waiting;
-
-	for (size_t i = 0; i < REMEMBERED_THREADS && found->host_tid != host_tid; i++)
-		if (a->waiting[i].host_tid == host_tid || a->waiting[i].used_ns < found->used_ns)
-			found = &a->waiting[i];
-	if (found->host_tid != host_tid)
-		*found = (struct waiting_thread){ .host_tid = host_tid };
-	found->used_ns = a->now_ns;
-	return found;
-}
-
 static void switch_out(struct attribution *a, enum task_state state)
 {
 	if (a->task_is_measuring)
@@ -276,7 +234,8 @@ static void switch_out(struct attribution *a, enum task_state state)
 	if (a->task.id.task.host_tid == 0)
 		return;
 
-	struct waiting_thread *thread = waiting_thread(a, a->task.id.task.host_tid);
+	struct waiting_thread *thread =
+		offstage_thread(&a->offstage, a->task.id.task.host_tid, a->now_ns);
 	thread->was_preempted = state == TASK_PREEMPTED;
 	thread->in_softirq = a->depth && a->stack[0].activity.id.kind == CAUSE_SOFTIRQ;
 	thread->softirq = a->stack[0].activity;
@@ -294,7 +253,8 @@ static void switch_in(struct attribution *a, const struct noise_event *event)
 	if (event->cause.task.host_tid == 0)
 		return;
 
-	struct waiting_thread *thread = waiting_thread(a, event->cause.task.host_tid);
+	struct waiting_thread *thread =
+		offstage_thread(&a->offstage, event->cause.task.host_tid, a->now_ns);
 	if (thread->was_preempted) {
 		a->task = thread->activity;
 	} else {
@@ -332,10 +292,10 @@ static void on_switch(struct attribution *a, const struct noise_event *event)
 		ledger_end_thread(&a->ledger, &before.id);
 }
 
-/* Who is doing something on this CPU right now. */
-static const char *local_origin(struct attribution *a, const struct noise_event *event)
+/* Who did it. On this CPU we know more than the event does. */
+static const char *origin_of(struct attribution *a, const struct noise_event *event)
 {
-	if (a->blind)
+	if (a->blind || !event->is_local)
 		return event->cause.name;
 	if (a->depth)
 		return innermost(a)->id.name;
@@ -344,25 +304,18 @@ static const char *local_origin(struct attribution *a, const struct noise_event 
 							  : event->cause.name;
 }
 
-static void note_origin(struct attribution *a, struct origin *origin,
-			const struct noise_event *event)
-{
-	STR_COPY(origin->name, event->is_local ? local_origin(a, event) : event->cause.name);
-	origin->time_ns = a->now_ns;
-}
-
 static void on_wakeup(struct attribution *a, const struct noise_event *event)
 {
-	struct waiting_thread *thread = waiting_thread(a, event->cause.task.host_tid);
+	struct waiting_thread *thread =
+		offstage_thread(&a->offstage, event->cause.task.host_tid, a->now_ns);
 	const struct activity *here = event->is_local ? innermost(a) : NULL;
-	const char *waking = take_origin(a, &thread->waking);
+	const char *waking = origin_take(&thread->waking, a->now_ns);
 
 	/* A waker may leave the last step to an IPI, and that IPI is not the waker. */
 	if (here && a->stack[a->depth - 1].channel == IPI_CALL)
 		STR_COPY(thread->waker, *waking ? waking : here->origin);
 	else
-		STR_COPY(thread->waker,
-			 event->is_local ? local_origin(a, event) : event->cause.name);
+		STR_COPY(thread->waker, origin_of(a, event));
 	thread->was_preempted = false;
 }
 
@@ -506,19 +459,21 @@ void attribution_feed(struct attribution *attribution, const struct noise_event 
 		settle(a, NULL);
 		forget_last(a);
 		a->losing = a->blind = true;
-		memset(a->waiting, 0, sizeof(a->waiting));
+		a->offstage = (struct offstage){ 0 };
 		break;
 	case NOISE_LOST_END:
 		a->losing = false;
 		break;
 	case NOISE_WAKING:
-		note_origin(a, &waiting_thread(a, event->cause.task.host_tid)->waking, event);
+		origin_note(&offstage_thread(&a->offstage, event->cause.task.host_tid, a->now_ns)
+				     ->waking,
+			    origin_of(a, event), a->now_ns);
 		break;
 	case NOISE_WAKEUP:
 		on_wakeup(a, event);
 		break;
 	case NOISE_IPI_SENT:
-		note_origin(a, &a->senders[event->channel], event);
+		origin_note(&a->senders[event->channel], origin_of(a, event), a->now_ns);
 		break;
 	}
 }

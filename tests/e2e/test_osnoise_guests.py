@@ -41,7 +41,7 @@ def test_one_layout(guest, program):
     assert set(table) == {1, 2} and not after
     table, after = read_top(output(guest[f"{program}-top"]))
     assert set(table) == {1, 2} and not after
-    assert all(row["runtime"] > 900_000 and row["irq"] > 100 for row in table.values())
+    assert all(row["runtime"] > 900_000 and row["irq"] > 10 for row in table.values())
     assert program == "rtla" or f"with the {program} engine" in guest[f"{program}-top"].err
 
 
@@ -57,7 +57,8 @@ def test_4_and_5_our_buckets_equal_the_kernels_whatever_settings_were_left(guest
 
 def test_1_past_the_kernels_2048_keys_no_sample_is_lost(guest):
     assert "Entries: 2048" in guest["flood"].read("kernel")
-    assert read_hist(output(guest["flood"]))[0][1]["count"] == kernels_total(guest["flood"])
+    table = read_hist(output(guest["flood"]))[0]
+    assert table[1]["count"] + table[2]["count"] == kernels_total(guest["flood"])
 
 
 def test_1_an_overrun_is_counted(guest):

@@ -33,6 +33,7 @@ await() {
 		((SECONDS < deadline)) || return 1
 		read -rt 0.05 <> <(:)
 	done
+	return 0
 }
 
 # has_run PID TICKS: whether it has used that many hundredths of a second.

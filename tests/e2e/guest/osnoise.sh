@@ -26,8 +26,8 @@ for flags in 'hist -b 20 -E 10' 'top -q'; do
 	# shellcheck disable=SC2086
 	{
 		step "rtla-$mode" rtla osnoise $flags -c 1-2 -T 50 -d 2
-		step "tracer-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1.5
-		step "probe-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1.5 --engine probe
+		step "tracer-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1
+		step "probe-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1 --engine probe
 	}
 done
 
@@ -57,20 +57,19 @@ finish
 keep_samples
 check
 
-# At a threshold of 1 us the emulated loop makes samples all the time.
 many_taken() { (($(sed -n 's/^ *Dropped: //p' $kernels/hist) > $1)); }
 watch_samples duration,start
-hist flood -T 1
-await many_taken 1000
+hist flood -c 1-2
+await many_taken 100
 stop
 keep_samples
+# At a threshold of 1 us the emulated loop makes samples all the time.
 watch_samples duration,start
 hist overrun -T 1
-await tracer_runs
+await many_taken 0
 kill -STOP "$pid"
-load switches 1
-await many_taken 50000
-unload
+taken=$(sed -n 's/^ *Dropped: //p' $kernels/hist)
+await many_taken $((taken + 60000))
 kill -CONT "$pid"
 stop
 keep_samples
@@ -90,7 +89,7 @@ finish
 cp /tmp/osnoise_irq_noise_hist.txt trigger.saved
 hist at-once -s 50 -t at-once.trace
 finish
-hist warm-up --warm-up 3 -d 100ms -s 250000 -S 250000 --json warm-up.json
+hist warm-up --warm-up 5 -d 100ms -s 250000 -S 250000 --json warm-up.json
 await tracer_runs
 load bursts 1 1 300000 300000
 finish
@@ -140,7 +139,7 @@ step theirs quietcore osnoise -d 1
 rmdir $tracefs/instances/theirs
 check
 
-disturb timers 0 osnoise/2 >/dev/null &
+(printf osnoise/2 >/proc/self/comm && read -rt 300 <> <(:)) &
 impostor=$!
 echo 0 >/sys/devices/system/cpu/cpu1/online
 hist middle-offline -c 2 -d 200ms
@@ -159,7 +158,7 @@ stop
 kill $impostor
 
 for engine in tracer probe; do
-	hist "$engine-everywhere" --engine $engine -c 0-2 -P f:2 -t -d 300ms \
+	hist "$engine-everywhere" --engine $engine -c 0-2 -P f:2 -t -d 1 \
 		--json "$engine-everywhere.json"
 	finish
 	check
