@@ -69,13 +69,14 @@ int actions_check(const struct actions *actions, struct error *err)
 	FOR_EACH(action, actions->actions, actions->count) {
 		int rc = action->type == ACTION_TRACE ? outfile_check(action->text, err) : 0;
 
-		if (rc < 0)
-			return rc;
+		if (rc)
+			return MIN(rc, 0);
 	}
 	return 0;
 }
 
-static int run_shell(const char *command, int out_fd, struct error *err)
+/* Returns 1 if the command was left running. */
+static int run_shell(const char *command, int out_fd, uint64_t until_ns, struct error *err)
 {
 	int status = 0;
 	pid_t pid = fork();
@@ -88,7 +89,11 @@ static int run_shell(const char *command, int out_fd, struct error *err)
 		execl("/bin/sh", "sh", "-c", command, NULL);
 		_exit(127);
 	}
-	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+	pid_t ended = pid;
+	while (pid > 0 && (ended = waitpid(pid, &status, until_ns ? WNOHANG : 0)) == 0)
+		if (signals_wait(NS_PER_MS) || clock_ns(CLOCK_MONOTONIC) >= until_ns)
+			return 1;
+	if (ended < 0)
 		return error_system(err, errno, "cannot run '%.200s'", command);
 	if (status)
 		return error_set(err, ECANCELED, "'%.200s' ended with %s %d", command,
@@ -98,7 +103,7 @@ static int run_shell(const char *command, int out_fd, struct error *err)
 }
 
 int actions_run(const struct actions *actions, const struct capture *capture, int out_fd,
-		struct error *err)
+		uint64_t until_ns, struct error *err)
 {
 	FOR_EACH(action, actions->actions, actions->count) {
 		int rc = 0;
@@ -109,13 +114,13 @@ int actions_run(const struct actions *actions, const struct capture *capture, in
 			dprintf(out_fd, "  Saving trace to %s\n", action->text);
 			rc = capture_save(capture, action->text, err);
 		} else if (action->type == ACTION_SHELL) {
-			rc = run_shell(action->text, out_fd, err);
+			rc = run_shell(action->text, out_fd, until_ns, err);
 		} else if (kill(action->pid, action->signal) < 0) {
 			rc = error_system(err, errno, "cannot send signal %d to process %d",
 					  action->signal, action->pid);
 		}
-		if (rc < 0)
-			return rc;
+		if (rc)
+			return MIN(rc, 0);
 	}
 	return 0;
 }

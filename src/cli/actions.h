@@ -34,6 +34,8 @@ int actions_check(const struct actions *actions, struct error *err);
 /*
  * Runs them in order, up to the first that fails or is `continue`. What they say goes to `out_fd`.
  * `capture` may be NULL if none saves the trace.
+ * In mid-run, `until_ns` is the run's end on CLOCK_MONOTONIC: then, or at a signal, a command is
+ * left to finish by itself and the rest are skipped. With 0, commands are waited for.
  */
 int actions_run(const struct actions *actions, const struct capture *capture, int out_fd,
-		struct error *err);
+		uint64_t until_ns, struct error *err);

@@ -1,5 +1,6 @@
 /* osnoise hist, osnoise top and hwnoise: the run, its limits, and what is printed when. */
 
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -35,7 +36,7 @@ struct osnoise {
 
 static bool goes_on(const struct osnoise *run)
 {
-	return actions_have(&run->options.on_threshold, ACTION_CONTINUE);
+	return actions_have(&run->options.on_threshold, ACTION_CONTINUE) && run->action_rc == 0;
 }
 
 static void describe_sample(struct osnoise *run, int cpu, const struct noise_gap *gap)
@@ -104,19 +105,20 @@ static void note_failure(struct osnoise *run, int rc, const struct error *err)
 	}
 }
 
-static void run_actions(struct osnoise *run, const struct actions *actions)
+static void run_actions(struct osnoise *run, const struct actions *actions, uint64_t until_ns)
 {
 	struct error err;
 
 	note_failure(run,
-		     actions_run(actions, measure_capture(run->measurement), run->out_fd, &err),
+		     actions_run(actions, measure_capture(run->measurement), run->out_fd, until_ns,
+				 &err),
 		     &err);
 }
 
-static void handle_hit(struct osnoise *run)
+static void handle_hit(struct osnoise *run, uint64_t until_ns)
 {
 	log_line("limit hit: %s", run->hit.words);
-	run_actions(run, &run->options.on_threshold);
+	run_actions(run, &run->options.on_threshold, until_ns);
 }
 
 static void announce(struct osnoise *run, const struct noise_result *noise)
@@ -159,7 +161,13 @@ static int show_table(const struct osnoise *run, uint64_t elapsed_ns, struct err
 	return page_show(&page, err);
 }
 
-static void on_progress(void *context, const struct measure_progress *progress)
+/* A reader like less may hold a frame up for good, and the run must still be able to end. */
+static bool output_has_room(void)
+{
+	return poll(&(struct pollfd){ .fd = STDOUT_FILENO, .events = POLLOUT }, 1, 0) > 0;
+}
+
+static bool on_progress(void *context, const struct measure_progress *progress)
 {
 	struct osnoise *run = context;
 	struct capture *capture = measure_capture(run->measurement);
@@ -169,7 +177,11 @@ static void on_progress(void *context, const struct measure_progress *progress)
 		freeze_trace(run);
 	announce(run, progress->so_far);
 	if (run->hit.is_pending && goes_on(run)) {
-		handle_hit(run);
+		uint64_t duration_ns = run->options.request.duration_ns;
+
+		handle_hit(run, duration_ns ? clock_ns(CLOCK_MONOTONIC) + duration_ns -
+						      progress->elapsed_ns
+					    : UINT64_MAX);
 		run->hit = (struct hit){ 0 };
 		if (capture)
 			capture_resume(capture);
@@ -177,9 +189,11 @@ static void on_progress(void *context, const struct measure_progress *progress)
 	}
 	if (run->options.mode != OSNOISE_HIST && !run->options.quiet &&
 	    progress->elapsed_ns >= run->frame_due_ns) {
-		show_table(run, progress->elapsed_ns, &ignored);
+		if (output_has_room())
+			show_table(run, progress->elapsed_ns, &ignored);
 		run->frame_due_ns = (progress->elapsed_ns / NS_PER_S + 1) * NS_PER_S + FRAME_LAG_NS;
 	}
+	return run->action_rc < 0;
 }
 
 /* A missing column or row must not pass for a quiet CPU. Returns how many were measured. */
@@ -196,8 +210,7 @@ static size_t tell_what_the_table_cannot(const struct osnoise *run)
 		else if (!cpu->count && run->options.mode == OSNOISE_HIST)
 			cpuset_add(&silent, cpu->cpu);
 		if (cpu->caveat[0])
-			log_line("CPU %d was measured for only %s: %s", cpu->cpu,
-				 duration_label(cpu->runtime_ns).text, cpu->caveat);
+			log_line("CPU %d was not measured throughout: %s", cpu->cpu, cpu->caveat);
 		if (cpu->lost_gaps)
 			log_line(
 				"CPU %d: %ju samples were lost, as they came faster than they were "
@@ -250,16 +263,24 @@ static int finish(struct osnoise *run, struct error *err)
 		dprintf(run->out_fd, "%sosnoise hit stop tracing\n",
 			options->mode == OSNOISE_HIST ? "rtla " : "");
 	if (run->hit.is_pending)
-		handle_hit(run);
+		handle_hit(run, 0);
 	note_failure(run, osnoise_for_each_histogram(options, save_histogram, run, err), err);
-	run_actions(run, &options->on_end);
+	run_actions(run, &options->on_end, 0);
 	if (run->action_rc < 0) {
 		*err = run->action_error;
 		return run->action_rc;
 	}
 	if (!measured && !run->result.noise.was_interrupted)
 		return error_set(err, ENODATA, "no CPU was measured");
-	return has_stopped ? STATUS_LIMIT : STATUS_DONE;
+	if (has_stopped)
+		return STATUS_LIMIT;
+	if (run->result.noise.spoilt[0])
+		return error_set(err, EBUSY, "%s", run->result.noise.spoilt);
+	FOR_EACH(cpu, run->result.noise.cpus, run->result.noise.cpu_count)
+		if (cpu->lost_gaps && options->request.is_urgent)
+			return error_set(err, EOVERFLOW,
+					 "a lost sample may have been over the stop limit");
+	return STATUS_DONE;
 }
 
 static void osnoise_free(struct osnoise *run)

@@ -290,6 +290,10 @@ int osnoise_options_complete(struct osnoise_options *options, struct error *err)
 			 duration_label_exact(request->threshold_ns).text);
 
 	int rc = complete_period(request, err);
+	if (rc == 0 && request->disables_irqs &&
+	    (request->runtime_ns > 5 * NS_PER_S || request->runtime_ns == request->period_ns))
+		log_line("warning: with this -r, interrupts stay off for so long that the kernel "
+			 "may report a lockup");
 	if (rc == 0 && options->cgroup_name)
 		rc = complete_cgroup(options, err);
 	if (rc == 0 && options->json && (rc = outfile_check(options->json, err)) < 0)

@@ -51,13 +51,13 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
-static void show_progress(void *context, const struct measure_progress *progress)
+static bool show_progress(void *context, const struct measure_progress *progress)
 {
 	struct why *why = context;
 	uint64_t gaps = 0, max_ns = 0, now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	if (now_ns < why->progress_due_ns)
-		return;
+		return false;
 	why->progress_due_ns = now_ns + PROGRESS_STEP_NS;
 	FOR_EACH(cpu, progress->so_far->cpus, progress->so_far->cpu_count) {
 		gaps += cpu->count;
@@ -70,6 +70,7 @@ static void show_progress(void *context, const struct measure_progress *progress
 			     (double)progress->elapsed_ns / (double)NS_PER_S,
 			     duration_label_exact(why->request.duration_ns).text, (uintmax_t)gaps,
 			     plural(gaps), duration_label(max_ns).text);
+	return false;
 }
 
 /* The report is shown even if the file cannot be saved, so that the run is not lost. */
@@ -120,6 +121,8 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	rc = deliver(&why, &result, err);
 	if (rc < 0)
 		return rc;
+	if (result.noise.spoilt[0] && result.verdict != VERDICT_FAIL)
+		return error_set(err, EBUSY, "%s", result.noise.spoilt);
 	return result.verdict == VERDICT_FAIL		? STATUS_LIMIT
 	       : result.verdict == VERDICT_INCONCLUSIVE ? STATUS_ERROR
 							: STATUS_DONE;

@@ -50,7 +50,8 @@ void result_judge(struct result *result, uint64_t max_gap_ns)
 	size_t size = sizeof(result->verdict_reason);
 
 	result->max_gap_ns = max_gap_ns;
-	str_copy(reason, size, result->noise.was_interrupted ? "the run was interrupted" : "");
+	str_copy(reason, size,
+		 result->noise.was_interrupted ? "the run was interrupted" : result->noise.spoilt);
 	FOR_EACH(cpu, result->noise.cpus, result->noise.cpu_count) {
 		if (noise_cpu_measured(cpu) && cpu->max_ns > max_gap_ns) {
 			result->verdict = VERDICT_FAIL;
@@ -63,7 +64,7 @@ void result_judge(struct result *result, uint64_t max_gap_ns)
 			str_format(reason, size, "CPU %d was not measured", cpu->cpu);
 		else if (cpu->lost_gaps)
 			str_format(reason, size, "gaps were lost on CPU %d", cpu->cpu);
-		else if (cpu->caveat[0])
+		else if (cpu->caveat[0] || cpu->blind_ns > max_gap_ns)
 			str_format(reason, size, "CPU %d was not measured throughout", cpu->cpu);
 	}
 	result->verdict = *reason ? VERDICT_INCONCLUSIVE : VERDICT_PASS;

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/log.h"
 #include "base/signals.h"
 #include "measure/conclude.h"
 #include "measure/counters.h"
@@ -66,10 +67,11 @@ static int outrank_measurers(struct measurement *m, struct error *err)
 static int choose_engine(struct measurement *m, struct error *err)
 {
 	enum engine_choice choice = m->request->engine;
+	AUTO_BUF struct buf left = { 0 };
 
 	if (tracefs_open(m->host.root, &m->tracefs, &m->no_tracefs) == 0) {
 		m->setup.tracefs = &m->tracefs;
-		leftovers_clear(&m->tracefs, &m->tasks);
+		leftovers_clear(&m->tracefs, &m->tasks, &left);
 	} else if (m->request->capture) {
 		return error_set(err, EACCES, "-t: %.400s", m->no_tracefs.text);
 	}
@@ -189,15 +191,13 @@ static int poll_until(struct measurement *m, uint64_t end_ns, struct error *err)
 		int rc = poll_engine(m, err);
 		if (rc < 0)
 			return rc;
-		if (m->request->on_progress)
-			m->request->on_progress(
-				m->request->observer.context,
-				&(struct measure_progress){
-					.elapsed_ns = measure_elapsed_ns(m),
-					.is_warming_up = m->window.start_ns == NOISE_NEVER,
-					.so_far = &m->result->noise,
-				});
-		if (observer_has_stopped(m))
+
+		struct measure_progress progress = { measure_elapsed_ns(m),
+						     m->window.start_ns == NOISE_NEVER,
+						     &m->result->noise };
+		if ((m->request->on_progress &&
+		     m->request->on_progress(m->request->observer.context, &progress)) ||
+		    observer_has_stopped(m) || m->result->noise.spoilt[0])
 			break;
 	}
 	return 0;
@@ -342,7 +342,14 @@ void measure_close(struct measurement *measurement)
 		return;
 	capture_close(measurement->capture);
 	measurement->engine->close(measurement->engine_state);
-	watcher_dismiss(&measurement->watcher);
+	AUTO_BUF struct buf left = { 0 };
+	if (!measurement->watcher.pid ||
+	    leftovers_clear(&measurement->tracefs, &measurement->tasks, &left))
+		watcher_dismiss(&measurement->watcher);
+	else
+		log_line("another program has our tracefs instances open (%s); qc-cleanup stays "
+			 "until it can remove them",
+			 buf_str(&left));
 	tracefs_close(&measurement->tracefs);
 	counters_free(&measurement->counters);
 	lanes_free(&measurement->lanes);

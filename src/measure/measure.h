@@ -37,8 +37,9 @@ struct measure_request {
 	bool may_block; /* in mid-run, on work that ordinary threads must do */
 	bool is_urgent; /* the observer must hear of a gap within 100 ms */
 	struct noise_observer observer;
-	/* Called after each reading of the rings, with the observer's context. May be NULL. */
-	void (*on_progress)(void *context, const struct measure_progress *progress);
+	/* Called after each reading of the rings, with the observer's context; true ends the run.
+	 * May be NULL. */
+	bool (*on_progress)(void *context, const struct measure_progress *progress);
 };
 
 struct measurement;

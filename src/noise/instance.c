@@ -54,9 +54,15 @@ int instance_create(struct instance *instance, const struct tracefs *tracefs, co
 
 void instance_destroy(struct instance *instance)
 {
+	if (instance->handle)
+		tracefs_instance_destroy(instance->handle);
+	instance_abandon(instance);
+}
+
+void instance_abandon(struct instance *instance)
+{
 	if (!instance->handle)
 		return;
-	tracefs_instance_destroy(instance->handle);
 	tracefs_instance_free(MOVE(instance->handle));
 	close_fd(&instance->lock_fd);
 }

@@ -24,8 +24,9 @@ int instances_lock(const struct tracefs *tracefs);
 /* It starts with recording switched off. `role` ends its name. */
 int instance_create(struct instance *instance, const struct tracefs *tracefs, const char *role,
 		    struct error *err);
-/* Accepts a zeroed one. */
+/* Both accept a zeroed one. One that someone holds open stays, abandoned, for leftovers_clear. */
 void instance_destroy(struct instance *instance);
+void instance_abandon(struct instance *instance);
 
 /* A failure comes with the kernel's own explanation, where it gives one. */
 PRINTF_LIKE(4, 5)

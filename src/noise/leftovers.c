@@ -21,45 +21,57 @@ static bool is_abandoned(const struct tracefs *tracefs, const char *path)
 	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
-static void clear_matching(const struct tracefs *tracefs, const struct task_view *tasks,
-			   bool of_tracer)
+/* Returns how many of those instances are left. */
+static int clear_matching(const struct tracefs *tracefs, const struct task_view *tasks,
+			  bool of_tracer, struct buf *left)
 {
 	AUTO_KFILE_LIST struct kfile_list found =
 		kfile_glob(tracefs->dir, "/instances/" INSTANCE_PREFIX "[0-9]*-*-*");
+	AUTO_BUF struct buf tracer = { 0 };
+	int count = 0;
 
 	FOR_EACH(path, found.paths, found.count) {
-		if (str_equal(strrchr(*path, '-') + 1, TRACER_INSTANCE_ROLE) != of_tracer ||
+		const char *name = strrchr(*path, '/') + 1;
+
+		if (str_equal(strrchr(name, '-') + 1, TRACER_INSTANCE_ROLE) != of_tracer ||
 		    !is_abandoned(tracefs, *path))
 			continue;
-
-		AUTO_BUF struct buf tracer = { 0 };
 		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", *path);
+		if (str_equal(buf_str(&tracer), "osnoise")) {
+			struct rescue *rescue = rescue_begin(tasks, true);
 
-		struct rescue *rescue =
-			str_equal(buf_str(&tracer), "osnoise") ? rescue_begin(tasks, true) : NULL;
-		kfile_write(tracefs->dir, "nop", "%s/current_tracer", *path);
-		rescue_end(rescue);
-		if (of_tracer)
-			tracer_settings_recover(tracefs);
-		unlinkat(tracefs->fd, *path + 1, AT_REMOVEDIR);
+			/* This works even if someone who has the instance open keeps the next from.
+			 */
+			tracer_settings_halt(tracefs);
+			kfile_write(tracefs->dir, "nop", "%s/current_tracer", *path);
+			rescue_end(rescue);
+		}
+		if ((of_tracer && !tracer_settings_recover(tracefs)) ||
+		    unlinkat(tracefs->fd, *path + 1, AT_REMOVEDIR) < 0) {
+			kfile_write(tracefs->dir, "0", "%s/events/enable", *path);
+			buf_printf(left, "%s%s", left->length ? ", " : "", name);
+			count++;
+		}
 	}
+	return count;
 }
 
-void leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks)
+bool leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks, struct buf *left)
 {
 	AUTO_CLOSE int lock = instances_lock(tracefs);
 
+	buf_clear(left);
 	if (lock < 0)
-		return;
-	/* The tracer's comes last: it marks that settings are owed, and no thread may run by then.
-	 */
-	clear_matching(tracefs, tasks, false);
-	clear_matching(tracefs, tasks, true);
+		return lock != -EWOULDBLOCK;
+	/* The tracer's comes last: it marks that settings are owed. */
+	int count = clear_matching(tracefs, tasks, false, left);
+	return count + clear_matching(tracefs, tasks, true, left) == 0;
 }
 
 __attribute__((noreturn)) static void
 watch(int pipe_fd, pid_t parent, const struct tracefs *tracefs, const struct task_view *tasks)
 {
+	struct buf left = { 0 };
 	sigset_t all;
 	char byte;
 
@@ -74,7 +86,8 @@ watch(int pipe_fd, pid_t parent, const struct tracefs *tracefs, const struct tas
 	/* Its locks and its open rings go a moment after the pipe. */
 	while (getppid() == parent)
 		sleep_ns(NS_PER_MS);
-	leftovers_clear(tracefs, tasks);
+	while (!leftovers_clear(tracefs, tasks, &left))
+		sleep_ns(NS_PER_S);
 	_exit(0);
 }
 

@@ -6,11 +6,14 @@
 #include "host/tasks.h"
 #include "host/tracefs.h"
 
-/* Removes our instances that no run holds, and puts the osnoise settings back that theirs changed.
+/*
+ * Removes our instances that no run holds, and puts back the osnoise settings that theirs changed.
+ * False if some must stay because another program has them open; `left` then names them.
  */
-void leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks);
+bool leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks,
+		     struct buf *left);
 
-/* A process that calls leftovers_clear when this one has ended, however that came about. */
+/* A process that clears the leftovers, as soon as it can, when this one has ended in any way. */
 struct watcher {
 	pid_t pid; /* 0 if there is none */
 	int pipe_fd;

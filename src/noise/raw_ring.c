@@ -1,7 +1,9 @@
 #include "noise/raw_ring.h"
 
+#include <fcntl.h>
 #include <kbuffer.h>
 #include <tracefs.h>
+#include <unistd.h>
 
 #include "base/duration.h"
 #include "base/kfile.h"
@@ -28,9 +30,16 @@ int raw_ring_open(struct raw_ring **out, const struct instance *instance, int cp
 	if (!ring)
 		return error_no_memory(err);
 	*ring = (struct raw_ring){ .instance = instance, .cpu = cpu };
-	ring->reader = tracefs_cpu_open(instance->handle, cpu, true);
+	/* tracefs_cpu_open would let a shell action inherit it, and an open ring pins its instance.
+	 */
+	AUTO_CLOSE int fd = kfile_open(instance->dir, O_RDONLY | O_NONBLOCK,
+				       "/per_cpu/cpu%d/trace_pipe_raw", cpu);
+	if (fd < 0)
+		return error_system(err, -fd, "cannot open the trace ring of CPU %d", cpu);
+	ring->reader = tracefs_cpu_alloc_fd(fd, (int)sysconf(_SC_PAGESIZE), true);
 	if (!ring->reader)
-		return error_system(err, errno, "cannot open the trace ring of CPU %d", cpu);
+		return error_no_memory(err);
+	(void)MOVE_FD(fd);
 	ring->page = calloc(1, tracefs_cpu_read_size(ring->reader));
 	ring->parser = kbuffer_alloc(sizeof(long) == 8 ? KBUFFER_LSIZE_8 : KBUFFER_LSIZE_4,
 				     BYTE_ORDER == BIG_ENDIAN ? KBUFFER_ENDIAN_BIG

@@ -57,7 +57,8 @@ struct noise_cpu {
 	uint64_t lost_events; /* their time is CAUSE_UNKNOWN */
 	uint64_t lost_gaps;   /* the stretch that held them is left out of the runtime */
 	uint64_t smi_count, steal_ns;
-	char caveat[256]; /* why a part of the run went unmeasured here */
+	uint64_t blind_ns; /* the tracer's longest wait for the CPU between periods */
+	char caveat[256];  /* why a part of the run went unmeasured here */
 
 	struct cause_table causes;
 	struct noise_gap *worst; /* longest first */
@@ -81,6 +82,7 @@ struct noise_result {
 	uint64_t start_unix_ns, duration_ns;
 	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
 	bool was_interrupted;
+	char spoilt[200];	/* why the run was ended, and its last moments cannot be trusted */
 	char not_traced[256];	/* why causes are unknown, and how to get them; "" if traced */
 	struct noise_cpu *cpus; /* ascending */
 	size_t cpu_count;

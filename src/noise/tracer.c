@@ -18,14 +18,14 @@
 
 #define RESCAN_NS (50 * NS_PER_MS)
 /* The tracer is blind until its thread gets the CPU. A longer wait for that is reported. */
-#define FIRST_WAIT_LIMIT_NS (500 * NS_PER_MS)
-#define LATER_WAIT_LIMIT_NS (20 * NS_PER_MS)
+#define WAIT_LIMIT_NS (20 * NS_PER_MS)
+#define GUARD_NS (100 * NS_PER_MS)
 
 struct tracer_cpu {
 	struct gap_feed feed;
 	struct raw_ring *samples;
-	uint64_t due_ns; /* the earliest that the present period can have begun */
-	bool had_period;
+	uint64_t due_ns;	   /* the earliest that the present period can have begun */
+	uint64_t waits, waited_ns; /* those over the limit */
 };
 
 struct tracer {
@@ -44,7 +44,9 @@ struct tracer {
 	/* From the trace clock to ours. It is fixed for the run, so that no length is changed. */
 	int64_t offset_ns;
 	bool threads_run;
-	uint64_t rescan_ns;
+	uint64_t woken_ns; /* by when they had all been woken */
+	uint64_t rescan_ns, guard_ns;
+	struct noise_result *result;
 };
 
 static struct tracer_cpu *cpu_of(const struct tracer *tracer, const struct lane *lane)
@@ -138,6 +140,7 @@ static int start_threads(struct tracer *tracer, struct error *err)
 	tracer->threads_run = true;
 
 	int rc = tracer_settings_set_cpus(&tracer->settings, &tracer->lanes->cpus, err);
+	tracer->woken_ns = clock_ns(NOISE_CLOCK);
 	return rc < 0 ? rc : tracer_threads_adopt(tracer->setup, tracer->lanes, err);
 }
 
@@ -150,6 +153,7 @@ static int tracer_open(void **state, const struct noise_setup *setup, struct lan
 		return error_no_memory(err);
 	tracer->setup = setup;
 	tracer->lanes = lanes;
+	tracer->result = result;
 	if (setup->threshold_ns % NS_PER_US ||
 	    setup->threshold_ns / NS_PER_US > TRACER_MAX_THRESHOLD_US)
 		return error_set(err, EINVAL, "-T: the tracer takes whole microseconds, up to %d",
@@ -198,26 +202,37 @@ static int tracer_start(void *state, uint64_t duration_ns, struct noise_window *
 	return tracer->threads_run ? 0 : start_threads(tracer, err);
 }
 
+static void note_wait(const struct tracer *tracer, struct tracer_cpu *cpu, uint64_t until_ns)
+{
+	uint64_t from_ns = MAX(MAX(cpu->due_ns, tracer->woken_ns), cpu->feed.window.start_ns);
+	uint64_t wait_ns = until_ns - MIN(until_ns, from_ns);
+	struct noise_cpu *result = cpu->feed.lane->result;
+
+	result->blind_ns = MAX(result->blind_ns, wait_ns);
+	if (wait_ns <= WAIT_LIMIT_NS || (result->caveat[0] && !cpu->waits))
+		return;
+	cpu->waits++;
+	cpu->waited_ns += wait_ns;
+	STR_FORMAT(
+		result->caveat,
+		"the tracer saw nothing while it waited for the CPU before %ju of its periods, %s "
+		"in all and %s at the longest",
+		(uintmax_t)cpu->waits, duration_label(cpu->waited_ns).text,
+		duration_label(result->blind_ns).text);
+}
+
 static void take_period(const struct tracer *tracer, struct tracer_cpu *cpu, uint64_t end_ns,
 			uint64_t runtime_ns)
 {
 	const struct noise_setup *setup = tracer->setup;
 	uint64_t start_ns = end_ns - MIN(end_ns, runtime_ns);
-	uint64_t wait_ns = start_ns - MIN(start_ns, MAX(cpu->due_ns, cpu->feed.window.start_ns));
-	struct noise_cpu *result = cpu->feed.lane->result;
 
-	if (wait_ns > (cpu->had_period ? LATER_WAIT_LIMIT_NS : FIRST_WAIT_LIMIT_NS) &&
-	    !result->caveat[0])
-		STR_FORMAT(result->caveat,
-			   "the tracer's thread waited %s for the CPU before a period, and saw "
-			   "nothing meanwhile",
-			   duration_label(wait_ns).text);
+	note_wait(tracer, cpu, start_ns);
 	gap_feed_on(&cpu->feed, start_ns);
 	gap_feed_period_end(&cpu->feed, end_ns, runtime_ns);
 	gap_feed_off(&cpu->feed, end_ns);
 	gap_feed_progress(&cpu->feed, end_ns);
 	cpu->due_ns = end_ns + setup->period_ns - setup->runtime_ns;
-	cpu->had_period = true;
 }
 
 /* Either record shows that the thread was running, so all that disturbed it before is written. */
@@ -289,8 +304,9 @@ static void drain(struct tracer *tracer)
 }
 
 /* A CPU that goes offline loses its thread, and gets a new one with default settings. */
-static int follow_hotplug(struct tracer *tracer, struct error *err)
+static void follow_hotplug(struct tracer *tracer)
 {
+	struct error why;
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 	struct cpuset missing = { 0 }, online;
 
@@ -307,12 +323,29 @@ static int follow_hotplug(struct tracer *tracer, struct error *err)
 		cpuset_add(&missing, lane->cpu);
 	}
 	if (cpuset_is_empty(&missing) || now_ns < tracer->rescan_ns)
-		return 0;
+		return;
 	tracer->rescan_ns = now_ns + RESCAN_NS;
 	kfile_cpus(tracer->setup->host->root, &online, "/sys/devices/system/cpu/online");
-	return cpuset_overlaps(&missing, &online)
-		       ? tracer_threads_adopt(tracer->setup, tracer->lanes, err)
-		       : 0;
+	if (!cpuset_overlaps(&missing, &online) ||
+	    tracer_threads_adopt(tracer->setup, tracer->lanes, &why) == 0)
+		return;
+	CPUSET_FOR_EACH(cpu, &missing)
+		STR_FORMAT(lanes_find(tracer->lanes, cpu)->result->caveat,
+			   "it went offline, and its new thread has the default settings (%.180s)",
+			   why.text);
+}
+
+/* rtla and scripts know nothing of our lock. Their stop limits switch our recording off too. */
+static void guard_settings(struct tracer *tracer)
+{
+	int64_t is_on = 0;
+
+	tracer->guard_ns = clock_ns(NOISE_CLOCK) + GUARD_NS;
+	kfile_number(tracer->samples.dir, &is_on, "/tracing_on");
+	if (!is_on || !tracer_settings_are_intact(&tracer->settings))
+		STR_COPY(tracer->result->spoilt,
+			 "another program changed the osnoise tracer's settings or stopped it, so "
+			 "samples may be missing");
 }
 
 static int tracer_poll(void *state, const struct noise_window *window, struct error *err)
@@ -320,8 +353,13 @@ static int tracer_poll(void *state, const struct noise_window *window, struct er
 	struct tracer *tracer = state;
 
 	(void)window;
+	(void)err;
 	drain(tracer);
-	return tracer->threads_run ? follow_hotplug(tracer, err) : 0;
+	if (tracer->threads_run)
+		follow_hotplug(tracer);
+	if (clock_ns(NOISE_CLOCK) >= tracer->guard_ns || !tracer->threads_run)
+		guard_settings(tracer);
+	return 0;
 }
 
 static int tracer_stop(void *state, struct error *err)
@@ -368,9 +406,11 @@ static void tracer_close(void *state)
 		raw_ring_close(slot->ring);
 	if (tracer->samples.handle)
 		instance_write(&tracer->samples, "nop", &ignored, "current_tracer");
-	tracer_settings_restore(&tracer->settings);
 	instance_destroy(&tracer->causes);
-	instance_destroy(&tracer->samples);
+	if (tracer_settings_restore(&tracer->settings))
+		instance_destroy(&tracer->samples);
+	else
+		instance_abandon(&tracer->samples);
 	tracepoints_free(&tracer->points);
 	free(tracer->cause_rings);
 	free(tracer->cpus);

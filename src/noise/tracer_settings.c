@@ -9,6 +9,7 @@
 #include "base/duration.h"
 #include "base/kfile.h"
 #include "base/outfile.h"
+#include "noise/instance.h"
 
 #define RECORD_FOLDER "/run/quietcore"
 #define RECORD_FILE RECORD_FOLDER "/osnoise-settings"
@@ -84,45 +85,58 @@ static int write_all(const struct tracefs *tracefs, const char *lines, struct er
 	return write_options(tracefs, values[OPTIONS], err) < 0 ? -EIO : rc;
 }
 
-static int check_unused(const struct tracefs *tracefs, struct error *err)
+/* Describes the first instance, of those whose name starts so, that runs the tracer's threads. */
+static bool find_user(const struct tracefs *tracefs, const char *prefix, struct buf *user)
 {
-	AUTO_KFILE_LIST struct kfile_list instances = kfile_glob(tracefs->dir, "/instances/*");
+	AUTO_KFILE_LIST struct kfile_list instances =
+		kfile_glob(tracefs->dir, "/instances/%s*", prefix);
 	AUTO_BUF struct buf tracer = { 0 };
 
-	for (size_t i = 0; i <= instances.count; i++) {
+	for (size_t i = 0; i < instances.count + !*prefix; i++) {
 		const char *path = i < instances.count ? instances.paths[i] : "";
 
 		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", path);
-		if (str_has_word("osnoise timerlat", buf_str(&tracer)))
-			return error_set(
-				err, EBUSY,
-				"the %s tracer is in use by %s%s, and its settings are "
-				"global; wait for that to end (if it was killed, write nop to "
-				"its current_tracer), or use --engine probe",
-				tracer.data, *path ? "the tracefs instance " : "top-level tracefs",
-				*path ? strrchr(path, '/') + 1 : "");
+		if (str_has_word("osnoise timerlat", buf_str(&tracer))) {
+			buf_printf(user, "the %s tracer is in use by %s%s", tracer.data,
+				   *path ? "the tracefs instance " : "top-level tracefs",
+				   *path ? strrchr(path, '/') + 1 : "");
+			return true;
+		}
 	}
-	return 0;
+	return false;
+}
+
+/* There is one tracefs, so a lock on its file reaches into every container. */
+static int take_lock(const struct tracefs *tracefs)
+{
+	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_RDONLY, "/%s", files[CPUS]);
+
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+		return -errno;
+	return MOVE_FD(fd);
 }
 
 int tracer_settings_lock(struct tracer_settings *settings, const struct tracefs *tracefs,
 			 struct error *err)
 {
-	/* There is one tracefs, so a lock on its file reaches into every container. */
-	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_RDONLY, "/%s", files[CPUS]);
+	AUTO_CLOSE int fd = take_lock(tracefs);
+	AUTO_BUF struct buf user = { 0 };
 
+	if (find_user(tracefs, "", &user))
+		return error_set(
+			err, EBUSY,
+			"%.200s, and its settings are global; wait for that to end (if it was "
+			"killed, write nop to its current_tracer), or use --engine probe",
+			buf_str(&user));
+	if (fd == -EWOULDBLOCK)
+		return error_set(
+			err, EBUSY,
+			"another quietcore holds the osnoise tracer; wait for it to end, or "
+			"use --engine probe");
 	if (fd < 0)
-		return error_system(err, -fd, "cannot open %s", files[CPUS]);
-
-	bool is_ours = flock(fd, LOCK_EX | LOCK_NB) == 0;
-	int rc = check_unused(tracefs, err);
-	if (rc == 0 && !is_ours)
-		rc = error_set(err, EBUSY,
-			       "another quietcore holds the osnoise tracer; wait for it to end, or "
-			       "use --engine probe");
-	if (rc == 0)
-		*settings = (struct tracer_settings){ .tracefs = tracefs, .lock_fd = MOVE_FD(fd) };
-	return rc;
+		return error_system(err, -fd, "cannot lock %s", files[CPUS]);
+	*settings = (struct tracer_settings){ .tracefs = tracefs, .lock_fd = MOVE_FD(fd) };
+	return 0;
 }
 
 static int save_old(struct tracer_settings *settings, struct error *err)
@@ -173,6 +187,8 @@ int tracer_settings_apply(struct tracer_settings *settings, const struct noise_s
 		: setup->disables_irqs ? "OSNOISE_IRQ_DISABLE"
 				       : "NO_OSNOISE_IRQ_DISABLE");
 
+	STR_COPY(settings->ours, lines + 1);
+
 	int rc = save_old(settings, err);
 	return rc < 0 ? rc : write_all(settings->tracefs, lines, err);
 }
@@ -196,13 +212,30 @@ int tracer_settings_set_cpus(const struct tracer_settings *settings, const struc
 	return rc;
 }
 
-void tracer_settings_restore(struct tracer_settings *settings)
+bool tracer_settings_are_intact(const struct tracer_settings *settings)
 {
+	AUTO_BUF struct buf value = { 0 };
+	const char *expected = settings->ours;
+
+	for (int i = PERIOD; i <= THRESHOLD; i++) {
+		kfile_read(settings->tracefs->dir, &value, "/%s", files[i]);
+		expected = str_after(expected, buf_str(&value));
+		if (!expected || *expected++ != '\n')
+			return false;
+	}
+	return true;
+}
+
+bool tracer_settings_restore(struct tracer_settings *settings)
+{
+	AUTO_BUF struct buf user = { 0 };
 	struct error ignored;
 
 	if (!settings->tracefs)
-		return;
-	if (settings->old.length) {
+		return true;
+
+	bool is_owed = settings->old.length && find_user(settings->tracefs, INSTANCE_PREFIX, &user);
+	if (settings->old.length && !is_owed) {
 		write_all(settings->tracefs, settings->old.data, &ignored);
 		unlink(RECORD_FILE);
 		rmdir(RECORD_FOLDER);
@@ -210,14 +243,24 @@ void tracer_settings_restore(struct tracer_settings *settings)
 	buf_free(&settings->old);
 	close_fd(&settings->lock_fd);
 	settings->tracefs = NULL;
+	return !is_owed;
 }
 
-void tracer_settings_recover(const struct tracefs *tracefs)
+void tracer_settings_halt(const struct tracefs *tracefs)
 {
-	struct tracer_settings settings = { 0 };
+	AUTO_CLOSE int fd = take_lock(tracefs);
 	struct error ignored;
 
-	if (tracer_settings_lock(&settings, tracefs, &ignored) == 0)
-		kfile_read("", &settings.old, RECORD_FILE);
-	tracer_settings_restore(&settings);
+	if (fd >= 0 && kfile_exists("", RECORD_FILE))
+		write_one(tracefs, CPUS, "", 0, &ignored);
+}
+
+bool tracer_settings_recover(const struct tracefs *tracefs)
+{
+	struct tracer_settings settings = { .tracefs = tracefs, .lock_fd = take_lock(tracefs) };
+
+	if (settings.lock_fd < 0)
+		return false;
+	kfile_read("", &settings.old, RECORD_FILE);
+	return tracer_settings_restore(&settings);
 }

@@ -14,6 +14,7 @@
 struct tracer_settings {
 	const struct tracefs *tracefs; /* NULL until they are locked */
 	int lock_fd;
+	char ours[128]; /* the numbers among them, as we wrote them */
 	struct buf old; /* a line for each setting; empty until they are saved */
 };
 
@@ -26,8 +27,14 @@ int tracer_settings_apply(struct tracer_settings *settings, const struct noise_s
 /* While the tracer is on, this stops its threads and starts one on each of `cpus`. */
 int tracer_settings_set_cpus(const struct tracer_settings *settings, const struct cpuset *cpus,
 			     struct error *err);
-/* Puts the old ones back, and unlocks. Accepts a zeroed one. */
-void tracer_settings_restore(struct tracer_settings *settings);
+/* Whether the period, limits and threshold are still as we wrote them. */
+bool tracer_settings_are_intact(const struct tracer_settings *settings);
+/*
+ * Puts the old ones back, and unlocks. Accepts a zeroed one. While an instance of ours still has
+ * the tracer on, the old CPU list would start threads: then it returns false, and they stay owed.
+ */
+bool tracer_settings_restore(struct tracer_settings *settings);
 
-/* Puts back what a killed run recorded, unless someone has taken the tracer since. */
-void tracer_settings_recover(const struct tracefs *tracefs);
+/* For a killed run: stops its threads; and puts back what it recorded, as restore does. */
+void tracer_settings_halt(const struct tracefs *tracefs);
+bool tracer_settings_recover(const struct tracefs *tracefs);

@@ -160,6 +160,8 @@ static void write_setting(struct page *page, const struct result *result)
 			       duration_label(noise->duration_ns).text, noise->engine,
 			       noise->priority[0] ? " at priority " : "", noise->priority,
 			       duration_label_exact(noise->threshold_ns).text);
+	if (noise->spoilt[0])
+		page_paragraph(page, STYLE_WARNING, "", "Ended early: %s.", noise->spoilt);
 	if (noise->not_traced[0])
 		page_paragraph(page, STYLE_WARNING, "", "Causes are unknown: %s.",
 			       noise->not_traced);

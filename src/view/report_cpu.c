@@ -208,8 +208,8 @@ void report_write_cpu(struct page *page, const struct result *result, const stru
 			       duration_label(cpu->p50_ns).text, duration_label(cpu->p99_ns).text,
 			       duration_label(cpu->p999_ns).text, duration_label(cpu->max_ns).text);
 	if (cpu->caveat[0])
-		page_paragraph(page, STYLE_WARNING, "  ", "Measured for only %s: %s.",
-			       duration_label(cpu->runtime_ns).text, cpu->caveat);
+		page_paragraph(page, STYLE_WARNING, "  ", "Not measured throughout: %s.",
+			       cpu->caveat);
 	if (cpu->lost_gaps)
 		page_paragraph(
 			page, STYLE_WARNING, "  ",

@@ -1,5 +1,6 @@
 """osnoise with the probe, on this machine. A number in a name is a row of docs/osnoise.md."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ import pytest
 
 from harness import (CPU, CPUS, PROJECT, QUIETCORE, causes, check_page, check_result, descendants,
                      disturbing, is_gone, load_result, needs_root, needs_two_cpus, refusal, run,
-                     started, tracing_state, wait_for, wait_for_probe)
+                     started, tracing_state, user_ticks, wait_for, wait_for_probe)
 from layouts import read_hist, read_top
 
 pytestmark = [needs_root, needs_two_cpus]
@@ -261,6 +262,41 @@ def test_continue_goes_on_to_the_end():
                     "shell,command=echo hit", "--on-threshold", "continue")
     assert check_result(json.loads(done.stdout))["duration_ns"] == 500e6
     assert done.stderr.splitlines().count("hit") > 1
+
+
+def test_a_failed_action_does_not_continue():
+    done = hist("-s", 1, "--on-threshold", "shell,command=false", "--on-threshold", "continue",
+                status=1)
+    assert "'false' ended with status 1" in done.stderr
+
+
+def test_a_slow_action_does_not_outlast_the_run():
+    with started(QUIETCORE, "osnoise", "hist", *PROBE, "-d", "300ms", "-s", 1, "--on-threshold",
+                 "shell,command=[ -e once ] || { touch once; read line; }", "--on-threshold",
+                 "continue") as process:
+        assert process.wait(60) == 0
+
+
+def test_a_full_pipe_does_not_keep_the_probe_running():
+    reading, writing = os.pipe()
+    os.write(writing, b"x" * fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ))
+    with started(QUIETCORE, "osnoise", *PROBE, "-d", "1.5", stdout=writing) as process:
+        probe = wait_for_probe(process)
+        wait_for(lambda: is_gone(probe), "the probe to end")
+        os.close(reading)
+        assert process.wait(60) == 0
+    os.close(writing)
+
+
+def test_lost_samples_do_not_pass_a_limit():
+    with disturbing("timers"), \
+            started(QUIETCORE, "osnoise", "hist", *PROBE, "-s", 10**9) as process:
+        probe = wait_for_probe(process)
+        process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: user_ticks(probe) > 150, "the ring to be overwritten")
+        process.terminate()
+        process.send_signal(signal.SIGCONT)
+        assert process.wait(60) == 1 and "samples were lost" in process.stderr.read()
 
 
 def test_noise_in_the_warm_up_trips_no_limit():

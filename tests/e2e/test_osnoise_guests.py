@@ -91,8 +91,8 @@ def test_both_engines_give_a_burst_the_same_length(guest):
 
 @pytest.mark.parametrize("name, status", [
     ("buckets", 0), ("tracer-stop", 2), ("probe-stop", 2), ("hwnoise", 0), ("INT", 0), ("HUP", 0),
-    ("KILL", 137), ("pipe", 0), ("early", 0), ("next", 0), ("theirs", 1), ("starved", 1),
-    ("deadline-refused", 1)])
+    ("KILL", 137), ("pipe", 0), ("early", 0), ("next", 0), ("theirs", 1), ("held", 0),
+    ("deadline-refused", 1), ("background", 0), ("changed", 1)])
 def test_3_and_20_tracefs_is_left_as_found(guest, name, status):
     output(guest[name], status)
     assert guest[name].read("changed") == ""
@@ -147,8 +147,8 @@ def test_why_with_the_tracer(guest):
 
 def test_12_and_20_a_new_thread_gets_the_policy_and_an_impostor_does_not(guest):
     assert guest["hotplug"].read("policies") == "-5\n0\n-5\n"
-    assert re.search("CPU 2 was measured for only .* went offline", guest["hotplug"].err)
-    assert "caveat" not in guest["hotplug"].result()["cpus"][0]
+    assert re.search("CPU 2 was not measured throughout: it went offline", guest["hotplug"].err)
+    assert "offline" not in guest["hotplug"].result()["cpus"][0].get("caveat", "")
     assert set(read_hist(output(guest["middle-offline"]))[0]) == {2}
 
 
@@ -176,6 +176,10 @@ def test_10_deadline(guest, engine):
     assert causes(result["cpus"][0], kind="throttle")
 
 
-def test_5_a_starved_tracer_ends_and_fails(guest):
-    assert "CPU 1 was not measured: the tracer was starved" in guest["starved"].err
-    assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
+def test_an_instance_that_is_held_open_is_named_and_removed_later(guest):
+    assert "has our tracefs instances open" in guest["held"].err
+    assert guest["held"].read("threads") == ""
+
+
+def test_settings_that_another_program_changes_end_the_run(guest):
+    assert "another program changed" in guest["changed"].err and read_hist(guest["changed"].out)[0]

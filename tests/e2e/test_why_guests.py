@@ -53,6 +53,12 @@ def test_a_starved_probe_ends_on_time_and_does_not_pass(guest):
     assert guest["starved"].milliseconds < 20_000 and guest["starved"].read("left") == ""
 
 
+def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):
+    step = guest["osnoise-starved"]
+    assert step.status == 1 and "was starved" in step.err and step.read("left") == ""
+    assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
+
+
 def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_one_that_never_yields(guest):
     assert "reader shared CPU 0" in guest["beside-hog"].result()["notes"][0]
 

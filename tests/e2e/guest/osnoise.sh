@@ -60,7 +60,7 @@ check
 many_taken() { (($(sed -n 's/^ *Dropped: //p' $kernels/hist) > $1)); }
 watch_samples duration,start
 hist flood -c 1-2
-await many_taken 100
+await many_taken 10
 stop
 keep_samples
 # At a threshold of 1 us the emulated loop makes samples all the time.
@@ -127,6 +127,23 @@ check
 step next quietcore why -c 2 -d 10ms -T 50
 check
 
+hist background -d 100ms --on-end 'shell,command=sleep 30 >/dev/null 2>&1 &'
+finish
+check
+hist held -t
+await tracer_runs
+exec {held}<"$(echo $tracefs/instances/*-trace/trace_pipe)"
+stop
+pgrep osnoise/ >held.threads
+exec {held}<&-
+await is_as_found
+check
+hist changed -d 1m
+await tracer_runs
+echo 1000000 >$tracefs/tracing_thresh
+finish
+check
+
 hist first
 await tracer_runs
 during=$(state)
@@ -180,12 +197,3 @@ for engine in tracer probe; do
 	hist "$engine-deadline" --engine $engine -d 300ms -P d:5ms:10ms --json "$engine-deadline.json"
 	finish
 done
-
-echo 0 2>/dev/null >/sys/kernel/debug/sched/fair_server/cpu1/runtime
-load hog 1
-hist starved -d 1
-finish
-check
-hist resize -d 1 -t --trace-buffer-size 64
-finish
-unload

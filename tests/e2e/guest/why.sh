@@ -30,6 +30,9 @@ load hog 1
 why starved -c 1 -d 1 --force --max-gap 100s
 finish
 pgrep quietcore >starved.left
+step osnoise-starved quietcore osnoise hist -c 1 -d 1 -T 50
+step resize quietcore osnoise hist -c 1 -d 1 -t --trace-buffer-size 64
+ls /sys/kernel/tracing/instances >osnoise-starved.left
 unload
 load hog 2
 step beside-hog taskset -c 0,2 quietcore why -c 0 -d 100ms -T 50 --force --json /tmp/beside-hog.json
