@@ -34,7 +34,8 @@ static void drop_if_unseen(struct noise_cpu *cpu, const struct conclusion *run,
 	struct noise_cpu empty = { .cpu = cpu->cpu };
 
 	STR_COPY(empty.not_measured, cpu->not_measured);
-	if (noise_cpu_measured(cpu) && !cpu->runtime_ns)
+	if (noise_cpu_measured(cpu) && !cpu->runtime_ns &&
+	    (cpu->caveat[0] || run->engine != &tracer_engine || duration_ns < 100 * NS_PER_MS))
 		STR_COPY(empty.not_measured,
 			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
 	else if (noise_cpu_measured(cpu) && is_starved(cpu, run, duration_ns) && !run->was_stopped)

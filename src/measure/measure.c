@@ -102,7 +102,7 @@ static int prepare(struct measurement *m, struct error *err)
 	if (rc < 0)
 		return rc;
 	m->tasks = task_view_read(request->root);
-	if (look_at_cpus(&m->tasks, request->force ? FORCED_LOOK_NS : LOOK_NS, &look) < 0)
+	if (look_at_cpus(&m->host, &m->tasks, request->force ? FORCED_LOOK_NS : LOOK_NS, &look) < 0)
 		return error_no_memory(err);
 	limits.occupied = look.occupied;
 	limits.hogged = look.hogged;

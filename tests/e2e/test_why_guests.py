@@ -59,8 +59,9 @@ def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):
     assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
 
 
-def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_one_that_never_yields(guest):
-    assert "reader shared CPU 0" in guest["beside-hog"].result()["notes"][0]
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_hogged_one(booted, kernel):
+    assert "reader shared CPU 0" in booted[kernel]["beside-hog"].result()["notes"][0]
 
 
 def test_a_device_is_named_and_its_remedy_works(guest):

@@ -25,7 +25,7 @@ for flags in 'hist -b 20 -E 10' 'top -q'; do
 	mode=${flags%% *}
 	# shellcheck disable=SC2086
 	{
-		step "rtla-$mode" rtla osnoise $flags -c 1-2 -T 50 -d 2
+		step "rtla-$mode" rtla osnoise $flags -c 1-2 -T 50 -d 4
 		step "tracer-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1
 		step "probe-$mode" quietcore osnoise $flags -c 1-2 -T 50 -d 1 --engine probe
 	}

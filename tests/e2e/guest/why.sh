@@ -34,9 +34,12 @@ step osnoise-starved quietcore osnoise hist -c 1 -d 1 -T 50
 step resize quietcore osnoise hist -c 1 -d 1 -t --trace-buffer-size 64
 ls /sys/kernel/tracing/instances >osnoise-starved.left
 unload
-load hog 2
-step beside-hog taskset -c 0,2 quietcore why -c 0 -d 100ms -T 50 --force --json /tmp/beside-hog.json
-unload
+# On PREEMPT_RT such a loop would stall RCU, and the whole guest.
+if [[ $(uname -r) != *-rt-* ]]; then
+	load hog 2
+	step beside-hog quietcore why -c 0 -d 100ms -T 50 --force --json /tmp/beside-hog.json
+	unload
+fi
 
 # Reading a file that is not cached interrupts CPU 2; clearing a process's soft-dirty bits flushes
 # its TLB.
