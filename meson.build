@@ -19,6 +19,7 @@ libraries = [
   dependency('libtraceevent', include_type: 'system'),
   dependency('libtracefs', version: '>= 1.6', include_type: 'system'),
   dependency('threads'),
+  cc.find_library('pfm'),
   cc.find_library('m'),
 ]
 

@@ -3,8 +3,9 @@ core_sources = files(
   'base/buf.c', 'base/cpuset.c', 'base/duration.c', 'base/error.c', 'base/kfile.c', 'base/log.c',
   'base/outfile.c', 'base/signals.c', 'base/text.c', 'base/util.c',
   'host/cgroup.c', 'host/cputime.c', 'host/host.c', 'host/interrupts.c', 'host/kallsyms.c',
-  'host/priority.c', 'host/tasks.c', 'host/tracefs.c',
-  'perf/event.c', 'perf/ring.c', 'perf/smi.c',
+  'host/priority.c', 'host/tasks.c', 'host/topology.c', 'host/tracefs.c',
+  'perf/counting.c', 'perf/event.c', 'perf/events.c', 'perf/group.c', 'perf/names.c', 'perf/pmu.c',
+  'perf/ring.c', 'perf/scope.c', 'perf/series.c', 'perf/smi.c',
   'noise/attribution.c', 'noise/capture.c', 'noise/cause.c', 'noise/decode.c', 'noise/edge.c',
   'noise/functions.c', 'noise/gap_feed.c', 'noise/instance.c', 'noise/lanes.c', 'noise/ledger.c',
   'noise/leftovers.c', 'noise/offstage.c', 'noise/probe.c', 'noise/probe_loop.c',
@@ -14,14 +15,15 @@ core_sources = files(
   'diagnose/advice.c', 'diagnose/advice_interrupts.c', 'diagnose/advice_threads.c',
   'diagnose/findings.c', 'diagnose/result.c', 'diagnose/result_fields.c', 'diagnose/result_file.c',
   'diagnose/schema.c',
-  'measure/conclude.c', 'measure/counters.c', 'measure/look.c', 'measure/measure.c',
-  'measure/plan.c', 'measure/rtla_stats.c',
-  'view/compare.c', 'view/page.c', 'view/report.c', 'view/report_cpu.c', 'view/rtla.c',
+  'measure/capabilities.c', 'measure/conclude.c', 'measure/counters.c', 'measure/look.c',
+  'measure/measure.c', 'measure/plan.c', 'measure/rtla_stats.c',
+  'view/check.c', 'view/compare.c', 'view/page.c', 'view/report.c', 'view/report_cpu.c',
+  'view/rtla.c', 'view/stat.c',
 )
 
 cli_sources = files(
-  'cli/actions.c', 'cli/command.c', 'cli/main.c', 'cli/osnoise.c', 'cli/osnoise_flags.c',
-  'cli/report.c', 'cli/values.c', 'cli/why.c',
+  'cli/actions.c', 'cli/check.c', 'cli/command.c', 'cli/main.c', 'cli/osnoise.c',
+  'cli/osnoise_flags.c', 'cli/report.c', 'cli/stat.c', 'cli/values.c', 'cli/why.c',
 )
 
 core = declare_dependency(

@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['attribution', 'attribution_generated', 'base', 'host', 'plan', 'probe', 'rtla',
-                'tally']
+foreach name : ['attribution', 'attribution_generated', 'base', 'counting', 'host', 'plan',
+                'probe', 'rtla', 'tally']
   test(name, executable('test_' + name, 'unit/test_' + name + '.c', dependencies: [core, cmocka]))
 endforeach
 

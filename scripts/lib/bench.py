@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -79,6 +80,55 @@ def stop(quietcore: str) -> None:
     print(f"  worst of {ROUNDS}, in ms: table {verdict(max(reports), 100)}, exit {max(exits):.2f}")
 
 
+COUNTERS = ("context-switches,cpu-migrations,page-faults,minor-faults,major-faults,"
+            "alignment-faults,emulation-faults,cpu-clock")
+
+
+def interrupts_and_preemptions(loop: int) -> tuple[int, int]:
+    """The CPU's function-call and irq_work interrupts, and how often `loop` was preempted."""
+    head, *rows = (line.split() for line in Path("/proc/interrupts").read_text().splitlines())
+    calls = sum(int(row[1 + head.index(f"CPU{CPU}")]) for row in rows
+                if row[0] in ("CAL:", "IWI:") or "Function" in row or "work" in row)
+    status = Path(f"/proc/{loop}/status").read_text()
+    return calls, int(re.findall(r"nonvoluntary_ctxt_switches:\s*(\d+)", status)[0])
+
+
+def per_reading(loop: int, *command: object) -> tuple[float, ...]:
+    """Interrupts, preemptions and CPU microseconds for each reading, past the start-up."""
+    def totals(pid: int) -> tuple[float, ...]:
+        used_ns = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+        return *interrupts_and_preemptions(loop), used_ns / 1000
+
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL) as run:
+        time.sleep(1)
+        before = totals(run.pid)
+        time.sleep(10)
+        after = totals(run.pid)
+        run.send_signal(signal.SIGINT)
+    return tuple((late - early) / 100 for early, late in zip(before, after))
+
+
+def counters(quietcore: str) -> None:
+    """reading 8 counters of a busy CPU every 100 ms, against perf stat"""
+    os.sched_setaffinity(0, os.sched_getaffinity(0) - {CPU})
+    ours = [quietcore, "stat", "-e", COUNTERS, "-c", CPU, "-I", "100ms", "--json", "-", "--read"]
+    with subprocess.Popen(["taskset", "-c", str(CPU), "sh", "-c", "while :; do :; done"]) as loop:
+        try:
+            idle = per_reading(loop.pid, "sleep", 60)
+            perf = per_reading(loop.pid, "perf", "stat", "-e", COUNTERS, "-C", CPU, "-I", 100, "-j")
+            modes = {mode: per_reading(loop.pid, *ours, mode) for mode in ("tick", "interrupt")}
+        finally:
+            loop.kill()
+            os.sched_setaffinity(0, os.sched_getaffinity(0) | {CPU})
+    for name, row in {"no reader": idle, "perf stat": perf, **modes}.items():
+        print(f"  {name:10} {row[0]:5.2f} interrupts, {row[1]:5.2f} preemptions and "
+              f"{row[2]:6.1f} us of its own CPU time a reading")
+    for mode, limit in ("tick", 0.05), ("interrupt", 1.1):
+        print(f"  {mode}: added interrupts {verdict(modes[mode][0] - idle[0], limit)}, "
+              f"CPU time against perf's {verdict(modes[mode][2] / perf[2], 0.33)}")
+
+
 def resident_kb(pid: int) -> int:
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     own = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
@@ -101,7 +151,7 @@ def memory(quietcore: str) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
-    run.__name__: run for run in (probe, footprint, stop, memory)
+    run.__name__: run for run in (probe, footprint, stop, counters, memory)
 }
 
 

@@ -64,6 +64,21 @@ void text_add_printable(struct buf *out, const char *text)
 	add_escaped(out, text, true);
 }
 
+void text_add_json(struct buf *out, const char *text)
+{
+	AUTO_BUF struct buf valid = { 0 };
+
+	text_add_utf8(&valid, text);
+	buf_puts(out, "\"");
+	FOR_EACH(byte, valid.data, valid.length)
+		if ((unsigned char)*byte < ' ')
+			buf_printf(out, "\\u%04x", *byte);
+		else
+			buf_printf(out, "%s%c", *byte == '"' || *byte == '\\' ? "\\" : "", *byte);
+	buf_puts(out, "\"");
+	out->failed |= valid.failed;
+}
+
 void text_add_shell_word(struct buf *out, const char *word)
 {
 	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -7,6 +7,8 @@
 void text_add_utf8(struct buf *out, const char *text);
 /* The same, and control and direction characters become \xNN too. For terminals and logs. */
 void text_add_printable(struct buf *out, const char *text);
+/* Appends `text` as a JSON string, for output that is written line by line. */
+void text_add_json(struct buf *out, const char *text);
 /* Appends one word, quoted if need be, that a shell reads back as `word`. */
 void text_add_shell_word(struct buf *out, const char *word);
 

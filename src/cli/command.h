@@ -35,7 +35,7 @@ struct command {
 	int (*run)(const struct command *command, int argc, char **argv, struct error *err);
 };
 
-extern const struct command why_command, report_command;
+extern const struct command why_command, report_command, check_command, stat_command;
 extern const struct command osnoise_top_command, osnoise_hist_command, hwnoise_command;
 
 struct arguments {

@@ -6,9 +6,10 @@
 #include "base/log.h"
 #include "cli/command.h"
 
-static const struct command *const commands[] = { &why_command, &report_command,
+static const struct command *const commands[] = { &why_command,		&report_command,
 						  &osnoise_top_command, &osnoise_hist_command,
-						  &hwnoise_command };
+						  &hwnoise_command,	&stat_command,
+						  &check_command };
 
 static void write_overview(struct page *page)
 {

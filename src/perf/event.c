@@ -4,12 +4,26 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int perf_open_on_cpu(struct perf_event_attr *attr, int cpu, int group_fd)
-{
-	attr->size = sizeof(*attr);
+/* The kernel's layout never changes, so this holds whatever our headers know of it. */
+#define CONFIG3_OFFSET 128
 
-	int fd = (int)syscall(SYS_perf_event_open, attr, -1, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
+int perf_open_wide(const struct perf_event_attr *attr, uint64_t config3, int cpu, int group_fd)
+{
+	union {
+		struct perf_event_attr attr;
+		uint64_t words[CONFIG3_OFFSET / sizeof(uint64_t) + 1];
+	} wide = { .attr = *attr };
+
+	wide.words[ARRAY_SIZE(wide.words) - 1] = config3;
+	wide.attr.size = sizeof(wide);
+
+	int fd = (int)syscall(SYS_perf_event_open, &wide, -1, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
+}
+
+int perf_open_on_cpu(const struct perf_event_attr *attr, int cpu, int group_fd)
+{
+	return perf_open_wide(attr, 0, cpu, group_fd);
 }
 
 int perf_explain(int rc, const char *what, struct error *err)

@@ -58,7 +58,7 @@ def test_an_offline_cpu(tmp_path):
     assert "CPU 2 is offline" in refusal("why", "--root", tmp_path, "-c", "1-3")
 
 
-@pytest.mark.parametrize("command", ["", "why", "report"])
+@pytest.mark.parametrize("command", ["", "why", "report", "stat", "check"])
 def test_help(command):
     assert "Usage: quietcore" in check_page(run(*command.split(), "--help").stdout)
 

@@ -1,4 +1,6 @@
-"""`why` on Debian's four kernels, and all that needs a machine of its own. See guest/why.sh."""
+"""`why` and `stat` on Debian's four kernels, and what needs a machine to itself. See guest/why.sh."""
+
+import json
 
 import pytest
 
@@ -84,6 +86,18 @@ def test_measuring_resumes_after_hotplug(guest):
     assert "offline" in cpu["caveat"] and cpu["runtime_ns"] < result["duration_ns"]
     assert causes(cpu, name="planted")[0]["total_ns"] > 75e6
     assert "CPU 2 is offline" in (guest.folder / "offline.said").read_text()
+
+
+@pytest.mark.parametrize("mode", ["interrupt", "tick"])
+def test_hotplug_leaves_a_gap_in_counts_and_no_spike(guest, mode):
+    lines = [json.loads(line) for line in guest[f"stat-{mode}"].out.splitlines()]
+    gap = [i for i, line in enumerate(lines) if "offline" in line.get("reason", "")]
+    after = [line for line in lines[gap[-1]:] if line["value"] is not None]
+    assert len(gap) >= 3 and len(after) >= 3
+    assert sum(line["value"] for line in after) == pytest.approx(
+        sum(line["interval_ns"] for line in after), rel=0.1)
+    assert sum(line["value"] for line in after) < 1.1 * (
+        lines[-1]["time_ns"] - lines[gap[-1] - 1]["time_ns"])
 
 
 def test_a_container_with_a_cpuset_a_quota_and_a_pid_namespace(guest):

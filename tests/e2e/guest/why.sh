@@ -67,6 +67,23 @@ await probe_runs
 load bursts 2 3 50000 50000
 stop
 
+# lines_are N: whether the step has printed that many.
+lines_are() { (($(wc -l <"/tmp/$name.out") >= $1)); }
+three_more() { await lines_are $(($(wc -l <"/tmp/$name.out") + 3)); }
+for mode in interrupt tick; do
+	begin "stat-$mode" quietcore stat -e cpu-clock -c 2 -I 200ms --read $mode --json -
+	await lines_are 1
+	echo 0 >/sys/devices/system/cpu/cpu2/online
+	three_more
+	echo 1 >/sys/devices/system/cpu/cpu2/online
+	taskset -c 2 sh -c 'while :; do :; done' &
+	load=$!
+	three_more
+	three_more
+	stop
+	unload
+done
+
 echo '+cpu +cpuset' >$cgroups/cgroup.subtree_control
 mkdir $cgroups/{box,partition}
 echo 0,2 >$cgroups/box/cpuset.cpus

@@ -1,0 +1,321 @@
+#include "view/stat.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "cli/values.h"
+
+#define SOFTWARE_EVENTS "context-switches,cpu-migrations,page-faults"
+#define HARDWARE_EVENTS "{cycles,instructions}:W,cache-misses,branch-misses"
+
+struct stat_run {
+	struct buf list;
+	struct cpuset cpus;
+	enum level level; /* LEVELS if none was given */
+	uint64_t interval_ns, duration_ns;
+	enum read_mode mode;
+	bool is_dry_run;
+	const char *json;
+
+	struct host host;
+	struct topology topology;
+	struct pmus pmus;
+	struct events events;
+	struct counting_request request;
+	struct counting *counting;
+	struct series *series;
+	size_t series_count;
+	int json_fd;
+	struct buf told; /* the reasons that have been given, each once */
+	bool has_value;
+};
+
+static int parse_events(const char *text, void *place, struct error *err)
+{
+	struct buf *list = place;
+
+	buf_printf(list, "%s%s", list->length ? "," : "", text);
+	return *text ? 0 : error_set(err, EINVAL, "the list of events is empty");
+}
+
+static int parse_level(const char *text, void *place, struct error *err)
+{
+	return level_parse(text, place, err);
+}
+
+static int parse_mode(const char *text, void *place, struct error *err)
+{
+	static const char *const names[] = { "auto", "interrupt", "tick" };
+
+	for (enum read_mode mode = 0; mode < ARRAY_SIZE(names); mode++)
+		if (str_equal(text, names[mode])) {
+			*(enum read_mode *)place = mode;
+			return 0;
+		}
+	return error_set(err, EINVAL, "'%.40s' is none of auto, tick and interrupt", text);
+}
+
+#define AT(member) offsetof(struct stat_run, member)
+
+static const struct flag flags[] = {
+	{ 'e', "event", "EVENTS", parse_events, AT(list),
+	  "as for perf stat; may be repeated (default: a few common ones)" },
+	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus), "count on these (default: all)" },
+	{ 0, "per", "LEVEL", parse_level, AT(level),
+	  "sum for each hwthread (the default), core, llc, die, memoryDomain, socket or node" },
+	{ 'I', "interval", "TIME", parse_duration, AT(interval_ns),
+	  "show counts this often (default: 1s, or once with -d)" },
+	{ 'd', "duration", "TIME", parse_duration, AT(duration_ns), "(default: until a signal)" },
+	{ 0, "read", "HOW", parse_mode, AT(mode),
+	  "interrupt each CPU to read it, or have it write its counts at its own tick; auto, the "
+	  "default, is tick on isolated CPUs" },
+	{ 0, "dry-run", NULL, parse_switch, AT(is_dry_run),
+	  "open nothing, and print what would be opened" },
+	{ 0, "json", "FILE", parse_path, AT(json),
+	  "write a line for each value too; - prints them in place of the tables" },
+	{ 0 },
+};
+
+static const char *default_events(const struct stat_run *run)
+{
+	if (run->pmus.core_count)
+		return HARDWARE_EVENTS "," SOFTWARE_EVENTS;
+	log_line("the kernel has found no PMU, so only software events are counted");
+	return SOFTWARE_EVENTS;
+}
+
+/* Returns how many events are wrong. */
+static int prepare(struct stat_run *run, const char *root, struct error *err)
+{
+	int rc = host_read(root, &run->host, err), wrong = 0;
+
+	if (rc == 0 && (rc = host_check_online(&run->host, &run->cpus, err)) < 0)
+		error_prefix(err, "-c");
+	if (rc == 0)
+		rc = topology_read(&run->host, &run->topology, err);
+	if (rc == 0 && (pmus_read(&run->host, &run->pmus) < 0 || run->list.failed))
+		rc = error_no_memory(err);
+	if (rc == 0 && (rc = events_parse(&run->events, &run->pmus,
+					  run->list.data ?: default_events(run), err)) < 0)
+		error_prefix(err, "-e");
+	if (rc < 0)
+		return rc;
+	if (cpuset_is_empty(&run->cpus))
+		run->cpus = run->host.online;
+	FOR_EACH(event, run->events.events, run->events.count) {
+		if (event->problem && ++wrong < (int)run->events.count)
+			log_line("%s: %s", event->name, event->problem);
+		else if (event->problem)
+			return error_set(err, EINVAL, "%.100s: %.400s", event->name,
+					 event->problem);
+		else if (event->has_overlap)
+			log_line("%s: two terms set the same field, and are ORed, as by perf",
+				 event->name);
+	}
+	return wrong;
+}
+
+static int open_json(struct stat_run *run, struct error *err)
+{
+	if (!run->json || str_equal(run->json, "-"))
+		run->json_fd = run->json || run->is_dry_run ? dup(STDOUT_FILENO) : -1;
+	else if ((run->json_fd = open(run->json, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) <
+		 0)
+		return error_system(err, errno, "cannot write %s", run->json);
+	return 0;
+}
+
+static int write_json(const struct stat_run *run, const struct buf *lines, struct error *err)
+{
+	int rc = buf_write_fd(lines, run->json_fd);
+
+	return rc < 0 && rc != -EPIPE ? error_system(err, -rc, "cannot write %s", run->json ?: "-")
+				      : 0;
+}
+
+static int dry_run(struct stat_run *run, struct error *err)
+{
+	AUTO_BUF struct buf lines = { 0 };
+	int rc = open_json(run, err);
+
+	FOR_EACH(event, run->events.events, run->events.count)
+		stat_write_dry_run(&lines, &run->topology, event, &run->cpus);
+	return rc < 0 ? rc : write_json(run, &lines, err);
+}
+
+/* Off the quiet CPUs, and off those that are counted too if any other is left. */
+static void move_aside(const struct stat_run *run)
+{
+	struct cpuset ours = { 0 };
+
+	cpuset_get_affinity(0, &ours);
+
+	struct cpuset busy = cpuset_minus(&run->host.online, &run->host.quiet);
+	struct cpuset others = cpuset_minus(&busy, &run->cpus);
+	const struct cpuset choices[] = { cpuset_common(&ours, &others), others,
+					  cpuset_common(&ours, &busy), busy };
+	FOR_EACH(choice, choices, ARRAY_SIZE(choices))
+		if (cpuset_set_affinity(0, choice) == 0)
+			return;
+}
+
+static int start(struct stat_run *run, struct error *err)
+{
+	FOR_EACH(event, run->events.events, run->events.count) {
+		struct series *series =
+			event->problem ? NULL : ARRAY_PUSH(run->series, run->series_count);
+
+		if (event->problem)
+			continue;
+		if (!series || series_init(series, &run->topology, event,
+					   run->level == LEVELS ? LEVEL_HWTHREAD : run->level) < 0)
+			return error_no_memory(err);
+		if (run->level != LEVELS && series->level != run->level)
+			log_line("%s cannot be given per %s, so it is per %s", event->name,
+				 level_names[run->level], level_names[series->level]);
+		if (!series->count)
+			return error_set(err, ENOENT, "--per: sysfs shows no %s on this machine",
+					 level_names[series->level]);
+	}
+	move_aside(run);
+	run->request = (struct counting_request){ &run->topology, &run->host, &run->events,
+						  run->cpus,	  run->mode,  run->interval_ns };
+
+	int rc = counting_open(&run->counting, &run->request, err);
+	return rc < 0 ? rc : open_json(run, err);
+}
+
+/* A table has only a dash for an absent value, so each reason is given once beside it. */
+static void tell_reasons(struct stat_run *run, const struct counter *counters, size_t count)
+{
+	FOR_EACH(counter, counters, count) {
+		AUTO_BUF struct buf key = { 0 };
+		struct cpuset cpus = { 0 };
+
+		run->has_value |= !counter->count.absent;
+		if (!counter->count.absent)
+			continue;
+		buf_printf(&key, "\n%s %s\n", counter->event->name, counter->count.absent);
+		if (strstr(buf_str(&run->told), buf_str(&key)))
+			continue;
+		buf_puts(&run->told, buf_str(&key));
+		FOR_EACH(other, counters, count)
+			if (other->event == counter->event && other->count.absent &&
+			    str_equal(other->count.absent, counter->count.absent))
+				cpuset_add(&cpus, other->cpu);
+		log_line("%s has no value on %s: %s", counter->event->name,
+			 cpuset_label(&cpus).text, counter->count.absent);
+	}
+}
+
+static int show(struct stat_run *run, uint64_t elapsed_ns, struct error *err)
+{
+	AUTO_PAGE struct page page = page_new();
+	AUTO_BUF struct buf lines = { 0 };
+	uint64_t unix_ns = clock_ns(CLOCK_REALTIME);
+	size_t count;
+	const struct counter *counters = counting_counters(run->counting, &count);
+
+	tell_reasons(run, counters, count);
+	FOR_EACH(series, run->series, run->series_count) {
+		series_update(series, &run->topology, counters, count);
+		if (run->json)
+			stat_write_json(&lines, &run->topology, series, unix_ns);
+	}
+
+	int rc = run->json ? write_json(run, &lines, err) : 0;
+	if (rc < 0 || (run->json && str_equal(run->json, "-")))
+		return rc;
+	stat_write_table(&page, &run->topology, run->series, run->series_count, elapsed_ns);
+	return page_show(&page, err);
+}
+
+static bool any_is_open(const struct stat_run *run)
+{
+	size_t count;
+	const struct counter *counters = counting_counters(run->counting, &count);
+
+	FOR_EACH(counter, counters, count)
+		if (!counter->failure)
+			return true;
+	return false;
+}
+
+static int count_to_the_end(struct stat_run *run, struct error *err)
+{
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC), elapsed_ns = 0;
+	uint64_t end_ns = !any_is_open(run) ? 0 : run->duration_ns ?: UINT64_MAX;
+
+	for (bool is_last = false; !is_last;) {
+		/* From the start, so that it does not drift; a missed reading is not made up for.
+		 */
+		uint64_t due_ns =
+			MIN((elapsed_ns / run->interval_ns + 1) * run->interval_ns, end_ns);
+
+		while (!is_last && (elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start_ns) < due_ns)
+			is_last = signals_wait(MIN(due_ns - elapsed_ns, NS_PER_S));
+		elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
+		is_last |= elapsed_ns >= end_ns;
+		/* Closing will interrupt the CPUs anyway, so the last reading may, and is complete.
+		 */
+		counting_read(run->counting, is_last);
+
+		int rc = show(run, elapsed_ns, err);
+		if (rc < 0)
+			return rc;
+	}
+	return run->has_value ? 0 : error_set(err, ENODATA, "nothing could be counted");
+}
+
+static void stat_run_free(struct stat_run *run)
+{
+	counting_close(run->counting);
+	FOR_EACH(series, run->series, run->series_count)
+		series_free(series);
+	free(run->series);
+	events_free(&run->events);
+	pmus_free(&run->pmus);
+	topology_free(&run->topology);
+	buf_free(&run->list);
+	buf_free(&run->told);
+	close_fd(&run->json_fd);
+}
+
+static int run_stat(const struct command *command, int argc, char **argv, struct error *err)
+{
+	__attribute__((cleanup(stat_run_free))) struct stat_run run = { .level = LEVELS,
+									.json_fd = -1 };
+	struct arguments arguments;
+	int rc = command_parse(command, argc, argv, &run, &arguments, err);
+
+	if (rc < 0 || arguments.showed_help)
+		return rc;
+	run.interval_ns = run.interval_ns ?: run.duration_ns ?: NS_PER_S;
+	signals_hold();
+
+	int wrong = prepare(&run, arguments.root, err);
+	if (wrong < 0)
+		return wrong;
+	if (run.is_dry_run)
+		rc = dry_run(&run, err);
+	else if ((rc = start(&run, err)) == 0)
+		rc = count_to_the_end(&run, err);
+	return rc < 0 ? rc : wrong && run.is_dry_run ? STATUS_ERROR : STATUS_DONE;
+}
+
+const struct command stat_command = {
+	.name = "stat",
+	.summary = "count perf events without disturbing quiet CPUs",
+	.description =
+		"Counts events on whole CPUs, like perf stat -a, but never runs on them, and "
+		"can read them without interrupting them. A value that was not counted is "
+		"shown as -, with its reason on standard error.",
+	.flags = { flags },
+	.examples = "  quietcore stat -d 5\n"
+		    "  quietcore stat -e '{cycles,instructions}:u' -c 2-5 -I 100ms --read tick\n"
+		    "  quietcore stat -e imc/cas_count_read/ --per socket --json -\n",
+	.run = run_stat,
+};

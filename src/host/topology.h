@@ -1,0 +1,35 @@
+/* How the online CPUs are grouped, at seven levels. Ids are labels: they may be sparse or large. */
+#pragma once
+
+#include "host/host.h"
+
+enum level {
+	LEVEL_HWTHREAD,
+	LEVEL_CORE,
+	LEVEL_LLC,
+	LEVEL_DIE,
+	LEVEL_MEMORY_DOMAIN,
+	LEVEL_SOCKET,
+	LEVEL_NODE,
+	LEVELS,
+};
+extern const char *const level_names[LEVELS];
+
+struct topology {
+	struct cpuset cpus;
+	int cpu_limit;
+	struct topology_level {
+		int *ids; /* of its objects, which are in the order of their lowest CPUs */
+		size_t count;
+		int *object_of; /* for each CPU, an index into `ids`, or -1 */
+	} levels[LEVELS];
+};
+
+#define AUTO_TOPOLOGY __attribute__((cleanup(topology_free)))
+int topology_read(const struct host *host, struct topology *out, struct error *err);
+void topology_free(struct topology *topology);
+
+int level_parse(const char *text, enum level *out, struct error *err);
+/* The index of the object that holds `cpu`, or -1: a CPU may be offline, or have no memory node. */
+int topology_object_of(const struct topology *topology, enum level level, int cpu);
+struct cpuset topology_cpus_of(const struct topology *topology, enum level level, int object);

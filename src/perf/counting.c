@@ -1,0 +1,453 @@
+#include "perf/counting.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+#include "perf/event.h"
+#include "perf/scope.h"
+
+#define SPARE_DESCRIPTORS 64
+/* Long enough for multiplexing to give each of many groups its turn. */
+#define TRIAL_NS (100 * NS_PER_MS)
+#define PINNED_RETRY_NS (10 * NS_PER_S)
+#define LOOKS_PER_SAMPLE_NS (100 * NS_PER_MS)
+
+static const char never_ran[] = "it never got a hardware counter; the NMI watchdog or another "
+				"program may hold them";
+static const char lost_counter[] = "it is pinned, and no hardware counter is free for it";
+static const char tick_stopped[] = "the CPU's tick is stopped, so it has written no new count";
+static const char is_offline[] = "the CPU is offline";
+static const char was_offline[] = "the CPU was offline for a part of the interval";
+
+/* Counters of one CPU that were opened as a group. */
+struct team {
+	struct group group;
+	struct counter *members[GROUP_LIMIT];
+	size_t count;
+	bool is_whole; /* the user's own group, which is never split */
+	bool is_split; /* its members go singly from now on */
+	struct group_totals totals;
+	bool has_baseline;
+	uint64_t read_ns; /* just after the last interrupting read, or 0 after a look */
+	uint64_t retry_ns;
+};
+
+struct cpu_counting {
+	int cpu;
+	struct team *teams;
+	size_t team_count;
+	bool is_offline;
+	ino_t generation; /* of a sysfs folder that is made anew when the CPU comes online */
+};
+
+struct counting {
+	const struct counting_request *request;
+	struct counter *counters;
+	size_t count;
+	struct cpu_counting *cpus;
+	size_t cpu_count;
+	struct tick_source tick;
+	struct error no_tick; /* empty if there is one */
+};
+
+struct count count_between(const struct group_totals *before, const struct group_totals *after,
+			   size_t index, const struct counter *counter)
+{
+	struct count count = { .enabled_ns = after->enabled_ns - before->enabled_ns,
+			       .running_ns = after->running_ns - before->running_ns };
+	long double delta = after->values[index] - before->values[index];
+
+	if (!count.running_ns)
+		count.absent = never_ran;
+	else if (counter->event->is_snapshot && (int64_t)after->values[index] == -1)
+		count.absent = "the hardware marks its reading as invalid";
+	else if (counter->event->is_snapshot)
+		count.value = (double)(int64_t)after->values[index] * counter->part->scale;
+	else
+		count.value = (double)roundl(delta * count.enabled_ns / count.running_ns) *
+			      counter->part->scale;
+	return count;
+}
+
+static bool is_uncore(const struct counter *counter)
+{
+	return counter->part->pmu && counter->part->pmu->is_uncore;
+}
+
+/* Counters with the same key can share a group. Software ones take no hardware, and all can. */
+static uint64_t pmu_key(const struct counter *counter)
+{
+	const struct event_part *part = counter->part;
+	uint32_t type = part->attr.type;
+
+	if (is_uncore(counter))
+		return (uintptr_t)part->pmu;
+	if (type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT ||
+	    (part->pmu && str_equal(part->pmu->name, "msr")))
+		return PERF_TYPE_SOFTWARE;
+	return !part->pmu || part->pmu->is_core ? PERF_TYPE_HARDWARE : (uintptr_t)part->pmu;
+}
+
+static bool goes_alone(const struct counter *counter)
+{
+	return counter->part->attr.pinned || counter->part->attr.exclusive;
+}
+
+static bool may_join(const struct team *team, const struct counter *counter)
+{
+	const struct counter *first = team->members[0];
+	bool same_pmu = pmu_key(first) == pmu_key(counter);
+
+	if (first->event->group != counter->event->group || team->is_split)
+		return false;
+	if (counter->event->group)
+		return same_pmu || (!is_uncore(first) && !is_uncore(counter));
+	return same_pmu && !goes_alone(first) && !goes_alone(counter);
+}
+
+static void fail(struct counter *counter, const char *words)
+{
+	counter->failure = counter->failure ?: strdup(words);
+	counter->count = (struct count){ .absent = counter->failure ?: "out of memory" };
+}
+
+static void fail_to_open(struct counter *counter, int rc, bool in_group)
+{
+	const struct perf_event_attr *attr = &counter->part->attr;
+	bool excludes = attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
+			attr->exclude_idle || attr->exclude_guest || attr->exclude_host;
+	struct error why;
+
+	if (rc == -ENOENT || rc == -EOPNOTSUPP)
+		error_format(&why, "this CPU cannot count it, or a hypervisor hides its counters");
+	else if (rc == -EINVAL || rc == -E2BIG || rc == -ENOSPC)
+		error_format(&why, "the kernel refuses it%s%s",
+			     in_group ? "; its group may be too large (:W lets it be split)" : "",
+			     excludes ? "; many PMUs take no modifier" : "");
+	else
+		perf_explain(rc, "counting", &why);
+	fail(counter, why.text);
+}
+
+static bool reads_by_tick(const struct counting *counting, const struct counter *counter)
+{
+	const struct counting_request *request = counting->request;
+
+	return !is_uncore(counter) &&
+	       (request->mode == READ_TICK ||
+		(request->mode == READ_AUTO && cpuset_has(&request->host->quiet, counter->cpu)));
+}
+
+static void start_team(struct counting *counting, struct cpu_counting *cpu, struct counter *counter,
+		       bool is_split)
+{
+	struct group group = { .cpu = cpu->cpu };
+	struct tick_source tick = counting->tick;
+	int rc = 0;
+
+	if (reads_by_tick(counting, counter) && counting->no_tick.text[0]) {
+		fail(counter, counting->no_tick.text);
+		return;
+	}
+	/* Where ticks are rare, each is needed. */
+	if (!cpuset_has(&counting->request->host->nohz_full, cpu->cpu))
+		tick.every = MIN(MAX(counting->request->interval_ns / LOOKS_PER_SAMPLE_NS, 1), 100);
+	if (reads_by_tick(counting, counter))
+		rc = group_add_tick_leader(&group, &tick, counter->part);
+	if (rc == 0)
+		rc = group_add(&group, counter->part);
+
+	struct team *team = rc == 0 ? ARRAY_PUSH(cpu->teams, cpu->team_count) : NULL;
+	if (!team) {
+		group_close(&group);
+		fail_to_open(counter, rc ?: -ENOMEM, false);
+		return;
+	}
+	*team = (struct team){ .group = group,
+			       .members = { counter },
+			       .count = 1,
+			       .is_whole = counter->event->group && !counter->event->is_weak,
+			       .is_split = is_split };
+}
+
+static void place(struct counting *counting, struct cpu_counting *cpu, struct counter *counter)
+{
+	free(MOVE(counter->failure));
+	FOR_EACH(team, cpu->teams, cpu->team_count) {
+		if (team->has_baseline || !may_join(team, counter))
+			continue;
+
+		int rc = group_add(&team->group, counter->part);
+		if (rc == 0)
+			team->members[team->count++] = counter;
+		else if (team->is_whole)
+			fail_to_open(counter, rc, true);
+		if (rc == 0 || team->is_whole)
+			return;
+	}
+	start_team(counting, cpu, counter, false);
+}
+
+static void set_absent(struct team *team, const char *reason)
+{
+	for (size_t i = 0; i < team->count; i++)
+		team->members[i]->count = (struct count){ .absent = reason };
+}
+
+static void take_baseline(struct team *team)
+{
+	team->has_baseline = group_read(&team->group, &team->totals) == 0;
+	team->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+}
+
+static void enable_new(struct cpu_counting *cpu)
+{
+	FOR_EACH(team, cpu->teams, cpu->team_count)
+		if (!team->has_baseline && team->count) {
+			group_enable(&team->group);
+			take_baseline(team);
+		}
+}
+
+static ino_t read_generation(const struct counting *counting, int cpu)
+{
+	AUTO_CLOSE int fd = kfile_open(counting->request->host->root, O_PATH,
+				       "/sys/devices/system/cpu/cpu%d/topology", cpu);
+	struct stat folder;
+
+	return fd >= 0 && fstat(fd, &folder) == 0 ? folder.st_ino : 0;
+}
+
+/* The kernel moves an uncore event to another CPU by itself, so hotplug leaves those alone. */
+static void close_teams(struct cpu_counting *cpu, bool uncore_too)
+{
+	size_t kept = 0;
+
+	FOR_EACH(team, cpu->teams, cpu->team_count)
+		if (!uncore_too && team->count && is_uncore(team->members[0]))
+			cpu->teams[kept++] = *team;
+		else
+			group_close(&team->group);
+	cpu->team_count = kept;
+}
+
+static void open_cpu(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+{
+	cpu->generation = read_generation(counting, cpu->cpu);
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu && (uncore_too || !is_uncore(counter)))
+			place(counting, cpu, counter);
+	enable_new(cpu);
+}
+
+static bool can_split(const struct team *team)
+{
+	return !team->is_whole && team->count > 1 &&
+	       pmu_key(team->members[0]) != PERF_TYPE_SOFTWARE;
+}
+
+/* The kernel admits a group that would fit an empty PMU, so one may open and never run. */
+static void split_if_idle(struct counting *counting, struct cpu_counting *cpu)
+{
+	for (size_t i = 0, count = cpu->team_count; i < count; i++) {
+		struct team old = cpu->teams[i];
+
+		if (!can_split(&old) || !old.has_baseline || old.totals.running_ns)
+			continue;
+		group_close(&cpu->teams[i].group);
+		cpu->teams[i].count = 0;
+		cpu->teams[i].is_split = true;
+		for (size_t member = 0; member < old.count; member++)
+			start_team(counting, cpu, old.members[member], true);
+	}
+	enable_new(cpu);
+}
+
+static int list_counters(struct counting *counting, struct error *err)
+{
+	const struct counting_request *request = counting->request;
+	struct cpuset used = { 0 };
+
+	FOR_EACH(event, request->events->events, request->events->count)
+		FOR_EACH(part, event->parts, event->part_count) {
+			struct cpuset cpus =
+				scope_cpus(request->topology, event, part, &request->cpus);
+
+			used = cpuset_union(&used, &cpus);
+			CPUSET_FOR_EACH(cpu, &cpus) {
+				struct counter *counter =
+					ARRAY_PUSH(counting->counters, counting->count);
+
+				if (!counter)
+					return error_no_memory(err);
+				*counter = (struct counter){ .event = event,
+							     .part = part,
+							     .cpu = cpu };
+			}
+		}
+	CPUSET_FOR_EACH(number, &used) {
+		struct cpu_counting *cpu = ARRAY_PUSH(counting->cpus, counting->cpu_count);
+
+		if (!cpu)
+			return error_no_memory(err);
+		cpu->cpu = number;
+	}
+	return 0;
+}
+
+static int prepare(struct counting *counting, struct error *err)
+{
+	size_t ticking = 0;
+	struct rlimit limit;
+
+	FOR_EACH(counter, counting->counters, counting->count)
+		ticking += reads_by_tick(counting, counter);
+	if (ticking && tick_source_find(counting->request->host->root, &counting->tick, err) < 0)
+		error_format(&counting->no_tick,
+			     "it cannot be read by the tick (--read interrupt can): %.400s",
+			     err->text);
+
+	/* At worst, each counter that is read by the tick has a leader to itself. */
+	size_t needed = counting->count + MIN(ticking, 2 * counting->cpu_count) + SPARE_DESCRIPTORS;
+	perf_reserve_descriptors(needed + ticking);
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < needed)
+		return error_set(err, EMFILE,
+				 "these events need %zu open files, and the limit is %ju; raise it "
+				 "(ulimit -n), or count fewer",
+				 needed, (uintmax_t)limit.rlim_cur);
+	return 0;
+}
+
+int counting_open(struct counting **out, const struct counting_request *request, struct error *err)
+{
+	AUTO(counting_close) struct counting *counting = calloc(1, sizeof(*counting));
+	bool needs_trial = false;
+
+	if (!counting)
+		return error_no_memory(err);
+	counting->request = request;
+
+	int rc = list_counters(counting, err);
+	if (rc == 0)
+		rc = prepare(counting, err);
+	if (rc < 0)
+		return rc;
+	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
+		open_cpu(counting, cpu, true);
+		FOR_EACH(team, cpu->teams, cpu->team_count)
+			needs_trial |= can_split(team) && !team->totals.running_ns;
+	}
+	if (needs_trial)
+		sleep_ns(TRIAL_NS);
+	/* Opening takes a while, and the first interval starts here for all. */
+	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
+		FOR_EACH(team, cpu->teams, cpu->team_count)
+			take_baseline(team);
+		split_if_idle(counting, cpu);
+	}
+	*out = MOVE(counting);
+	return 0;
+}
+
+/* False if the group is dead, as hotplug leaves it. */
+static bool read_team(struct team *team, bool may_interrupt)
+{
+	bool interrupts = may_interrupt || !team->group.has_tick_leader;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	uint64_t least_ns = interrupts && team->read_ns ? (now_ns - team->read_ns) / 10 * 9 : 0;
+	struct group_totals totals;
+	int rc = interrupts ? group_read(&team->group, &totals) : group_look(&team->group, &totals);
+
+	if (rc == -EBUSY && now_ns >= team->retry_ns) {
+		group_enable(&team->group);
+		team->retry_ns = now_ns + PINNED_RETRY_NS;
+	}
+	if (rc == -EBUSY || rc == -EAGAIN) {
+		set_absent(team, rc == -EBUSY || !team->has_baseline ? lost_counter
+				 : team->totals.running_ns	     ? tick_stopped
+								     : never_ran);
+		team->has_baseline &= rc == -EAGAIN;
+		return true;
+	}
+	if (rc < 0 ||
+	    (team->has_baseline && totals.enabled_ns < team->totals.enabled_ns + least_ns)) {
+		set_absent(team, was_offline);
+		return false;
+	}
+	set_absent(team, lost_counter);
+	for (size_t i = 0; team->has_baseline && i < team->count; i++)
+		team->members[i]->count =
+			count_between(&team->totals, &totals, i, team->members[i]);
+	team->totals = totals;
+	team->has_baseline = true;
+	team->read_ns = interrupts ? clock_ns(CLOCK_MONOTONIC_RAW) : 0;
+	return true;
+}
+
+static void read_cpu(struct counting *counting, struct cpu_counting *cpu, bool is_online,
+		     bool may_interrupt)
+{
+	bool is_alive = is_online && !cpu->is_offline;
+	bool ticks = false;
+
+	FOR_EACH(team, cpu->teams, cpu->team_count) {
+		bool survives = team->count && is_uncore(team->members[0]);
+
+		ticks |= team->group.has_tick_leader;
+		if (survives && !read_team(team, may_interrupt))
+			take_baseline(team);
+		else if (!survives && team->count && is_alive)
+			is_alive = read_team(team, may_interrupt);
+	}
+	/* A dead group that is only looked at cannot be told from a stopped tick. */
+	if (is_alive && (!ticks || read_generation(counting, cpu->cpu) == cpu->generation))
+		return;
+	close_teams(cpu, false);
+
+	bool stays_offline = cpu->is_offline && !is_online;
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu && !is_uncore(counter))
+			counter->count =
+				(struct count){ .absent = stays_offline ? is_offline : was_offline,
+						.is_offline = stays_offline };
+	cpu->is_offline = !is_online;
+	if (is_online)
+		open_cpu(counting, cpu, false);
+}
+
+void counting_read(struct counting *counting, bool may_interrupt)
+{
+	struct cpuset online;
+
+	if (kfile_cpus(counting->request->host->root, &online, "/sys/devices/system/cpu/online") <
+	    0)
+		online = counting->request->host->online;
+	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
+		read_cpu(counting, cpu, cpuset_has(&online, cpu->cpu), may_interrupt);
+}
+
+const struct counter *counting_counters(const struct counting *counting, size_t *count)
+{
+	*count = counting->count;
+	return counting->counters;
+}
+
+void counting_close(struct counting *counting)
+{
+	if (!counting)
+		return;
+	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
+		close_teams(cpu, true);
+		free(cpu->teams);
+	}
+	FOR_EACH(counter, counting->counters, counting->count)
+		free(counter->failure);
+	free(counting->counters);
+	free(counting->cpus);
+	free(counting);
+}

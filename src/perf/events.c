@@ -1,0 +1,320 @@
+#include "perf/events.h"
+
+#include <string.h>
+
+#include "base/kfile.h"
+#include "host/tracefs.h"
+#include "perf/names.h"
+
+#define MODIFIERS "ukhGHIDeWpPS"
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+
+struct parser {
+	const struct pmus *pmus;
+	struct event *event;
+	struct error *err;
+};
+
+static int add_part(struct parser *parser, const struct perf_event_attr *attr,
+		    const struct pmu *pmu)
+{
+	struct event_part *part = ARRAY_PUSH(parser->event->parts, parser->event->part_count);
+
+	if (!part)
+		return error_no_memory(parser->err);
+	*part = (struct event_part){ .attr = *attr,
+				     .pmu = pmu,
+				     .cpus = pmu ? pmu->cpus : parser->pmus->host->online,
+				     .scale = 1 };
+	return 0;
+}
+
+/* With several kinds of core, a generic event says in its upper half which PMU it is for. */
+static int add_generic(struct parser *parser, struct perf_event_attr attr, const struct pmu *only)
+{
+	uint64_t config = attr.config;
+	int rc = 0;
+
+	if (attr.type == PERF_TYPE_SOFTWARE && config <= PERF_COUNT_SW_TASK_CLOCK)
+		STR_COPY(parser->event->unit, "ns");
+	if (attr.type == PERF_TYPE_SOFTWARE || parser->pmus->core_count < 2)
+		return add_part(parser, &attr, NULL);
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count) {
+		attr.config = config | (uint64_t)pmu->type << 32;
+		if (rc == 0 && pmu->is_core && (!only || pmu == only))
+			rc = add_part(parser, &attr, pmu);
+	}
+	return rc;
+}
+
+static int add_encoded(struct parser *parser, const struct pmu *pmu, const char *terms)
+{
+	struct event *event = parser->event;
+	struct perf_event_attr attr = { 0 };
+	struct pmu_encoding code;
+
+	if (pmu->is_core && !pmu_has_event(parser->pmus, pmu, terms) &&
+	    names_find_generic(terms, &attr) && attr.type != PERF_TYPE_SOFTWARE)
+		return add_generic(parser, attr, pmu);
+
+	int rc = pmu_encode(parser->pmus, pmu, terms, &code, parser->err);
+	attr = (struct perf_event_attr){ .type = pmu->type,
+					 .config = code.config[0],
+					 .config1 = code.config[1],
+					 .config2 = code.config[2] };
+	if (rc == 0)
+		rc = add_part(parser, &attr, pmu);
+	if (rc < 0)
+		return rc;
+	event->parts[event->part_count - 1].config3 = code.config[3];
+	event->parts[event->part_count - 1].scale = code.scale;
+	STR_COPY(event->unit, code.unit);
+	event->is_per_package = code.is_per_package;
+	event->is_snapshot = code.is_snapshot;
+	event->has_overlap |= code.has_overlap;
+	return 0;
+}
+
+/* Adds "; did you mean ...?" to the error, if any name is close. */
+static int suggest(struct parser *parser, const char *name)
+{
+	AUTO_BUF struct buf names = { 0 };
+	struct error words = *parser->err;
+
+	names_suggest(parser->pmus, name, &names);
+	if (names.length)
+		error_format(parser->err, "%.200s; the nearest known: %s", words.text, names.data);
+	return -ENOENT;
+}
+
+static int add_with_pmu(struct parser *parser, const char *pattern, const char *terms)
+{
+	char with_slash[96];
+	int rc = 0;
+
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
+		if (rc == 0 && pmu_matches(parser->pmus, pmu, pattern))
+			rc = add_encoded(parser, pmu, terms);
+	if (rc < 0 || parser->event->part_count)
+		return rc == -ENOENT ? suggest(parser, terms) : rc;
+	error_format(parser->err, "this machine has no PMU '%.60s'", pattern);
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
+		if (pmu->is_core && str_equal(pattern, "cpu"))
+			return error_set(
+				parser->err, ENOENT,
+				"this machine has no PMU 'cpu'; name a core PMU, such as %s",
+				pmu->name);
+	STR_FORMAT(with_slash, "%s/", pattern);
+	return suggest(parser, with_slash);
+}
+
+/* Type 4 reaches only the first kind of an Intel hybrid's cores, and codes differ between them. */
+static int add_raw(struct parser *parser, const struct perf_event_attr *attr)
+{
+	const struct pmu *owner = NULL;
+
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
+		if (pmu->type == attr->type && attr->type != PERF_TYPE_SOFTWARE)
+			owner = pmu;
+	if (owner && owner->is_core && parser->pmus->core_count > 1)
+		return error_set(
+			parser->err, EINVAL,
+			"codes differ between this CPU's kinds of core; name the PMU, as in "
+			"%s/config=%#llx/",
+			owner->name, attr->config);
+	return add_part(parser, attr, owner);
+}
+
+int events_find_tracepoint(const char *root, const char *name, uint64_t *id, struct error *err)
+{
+	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
+	const char *colon = strchr(name, ':');
+	int64_t number;
+
+	if (!colon || strpbrk(name, "./"))
+		return -ENOENT;
+
+	int rc = tracefs_open(root, &tracefs, err);
+	if (rc == 0)
+		rc = kfile_number(tracefs.dir, &number, "/events/%.*s/%s/id", (int)(colon - name),
+				  name, colon + 1);
+	if (rc == 0)
+		*id = number;
+	else if (rc != -ENOENT)
+		error_format(err,
+			     "tracefs cannot be read, which CAP_PERFMON alone does not allow; run "
+			     "as root, or give the tracepoint's id as tracepoint/config=ID/");
+	return rc;
+}
+
+static int add_named(struct parser *parser, const char *name)
+{
+	struct perf_event_attr attr = { 0 };
+	size_t digits = name[0] == 'r' ? strspn(name + 1, HEX_DIGITS) : 0;
+	uint64_t id;
+	int rc = 0;
+
+	if (names_find_generic(name, &attr))
+		return add_generic(parser, attr, NULL);
+	if (digits && digits <= 16 && !name[1 + digits])
+		return add_raw(parser,
+			       &(struct perf_event_attr){ .type = PERF_TYPE_RAW,
+							  .config = strtoull(name + 1, NULL, 16) });
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
+		if (rc == 0 && pmu_has_event(parser->pmus, pmu, name))
+			rc = add_encoded(parser, pmu, name);
+	if (rc < 0 || parser->event->part_count)
+		return rc;
+	rc = events_find_tracepoint(parser->pmus->host->root, name, &id, parser->err);
+	if (rc == 0)
+		return add_part(
+			parser,
+			&(struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT, .config = id },
+			NULL);
+	if (names_find_libpfm(name, &attr))
+		return attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE
+			       ? add_generic(parser, attr, NULL)
+			       : add_raw(parser, &attr);
+	if (rc != -ENOENT)
+		return rc;
+	error_format(parser->err, "no such event");
+	return suggest(parser, name);
+}
+
+static bool are_modifiers(const char *text)
+{
+	return *text && !text[strspn(text, MODIFIERS)];
+}
+
+/* Naming any of a family of places excludes those that are not named. */
+static void apply_modifiers(struct event *event, const char *letters)
+{
+	event->is_weak = strchr(letters, 'W');
+	FOR_EACH(part, event->parts, event->part_count) {
+		struct perf_event_attr *attr = &part->attr;
+
+		if (strpbrk(letters, "ukh")) {
+			attr->exclude_user = !strchr(letters, 'u');
+			attr->exclude_kernel = !strchr(letters, 'k');
+			attr->exclude_hv = !strchr(letters, 'h');
+		}
+		if (strpbrk(letters, "GH")) {
+			attr->exclude_guest = !strchr(letters, 'G');
+			attr->exclude_host = !strchr(letters, 'H');
+		}
+		attr->exclude_idle = strchr(letters, 'I') != NULL;
+		attr->pinned = strchr(letters, 'D') != NULL;
+		attr->exclusive = strchr(letters, 'e') != NULL;
+	}
+}
+
+/* `text` is ours to cut up. */
+static int parse_event(struct parser *parser, char *text, const char *group_modifiers)
+{
+	char *slash = strchr(text, '/'), *colon = strrchr(text, ':'), letters[64];
+	const char *own = "";
+	int rc;
+
+	if (slash) {
+		char *last = strrchr(text, '/');
+
+		own = last + 1 + (last[1] == ':');
+		*slash = *last = '\0';
+		if (*own && !are_modifiers(own))
+			return error_set(parser->err, EINVAL,
+					 "'%.40s' are not modifiers, which are " MODIFIERS, own);
+		rc = add_with_pmu(parser, text, slash + 1);
+	} else {
+		if (colon && are_modifiers(colon + 1)) {
+			*colon = '\0';
+			own = colon + 1;
+		}
+		rc = add_named(parser, text);
+	}
+	STR_FORMAT(letters, "%s%s", group_modifiers, own);
+	apply_modifiers(parser->event, letters);
+	return rc;
+}
+
+static int add_event(struct events *events, const struct pmus *pmus, const char *text,
+		     size_t length, const char *group_modifiers, struct error *err)
+{
+	while (length && text[length - 1] == ' ')
+		length--;
+	if (!length)
+		return error_set(err, EINVAL, "the list of events has an empty item");
+
+	struct error problem;
+	struct parser parser = { pmus, ARRAY_PUSH(events->events, events->count), &problem };
+	AUTO_FREE char *copy = strndup(text, length);
+	if (!parser.event || !copy || !(parser.event->name = strdup(copy)))
+		return error_no_memory(err);
+	parser.event->group = group_modifiers ? events->groups : 0;
+	if (parse_event(&parser, copy, group_modifiers ?: "") == 0)
+		return 0;
+	parser.event->part_count = 0;
+	parser.event->problem = strdup(problem.text);
+	return parser.event->problem ? 0 : error_no_memory(err);
+}
+
+/* The length of the event at `text`: up to a comma or a brace, but not inside slashes. */
+static int measure_event(const char *text, size_t *length, struct error *err)
+{
+	bool in_terms = false;
+
+	for (*length = 0; text[*length] && (in_terms || !strchr(",{}", text[*length])); ++*length)
+		in_terms ^= text[*length] == '/';
+	return in_terms ? error_set(err, EINVAL, "'%.80s' lacks its closing /", text) : 0;
+}
+
+int events_parse(struct events *events, const struct pmus *pmus, const char *list,
+		 struct error *err)
+{
+	char modifiers[32];
+	const char *close = NULL; /* of the group that we are in */
+	size_t length;
+
+	for (const char *at = list;; at++) {
+		at += strspn(at, " ");
+		if (*at == '{' && !close) {
+			close = strchr(at, '}');
+			if (!close)
+				return error_set(err, EINVAL, "'%.80s' lacks its closing }", at);
+			if (memchr(at + 1, '{', close - at))
+				return error_set(err, EINVAL, "groups cannot be nested");
+			STR_FORMAT(modifiers, "%.*s", (int)strcspn(close + 1, ", "), close + 1);
+			if (*modifiers && (*modifiers != ':' || !are_modifiers(modifiers + 1)))
+				return error_set(err, EINVAL, "'%s' are not a group's modifiers",
+						 modifiers);
+			events->groups++;
+			at += 1 + strspn(at + 1, " ");
+		}
+
+		int rc = measure_event(at, &length, err);
+		if (rc == 0)
+			rc = add_event(events, pmus, at, length, close ? modifiers : NULL, err);
+		if (rc < 0)
+			return rc;
+		at += length;
+		if (at == close) {
+			at += 1 + strlen(modifiers);
+			at += strspn(at, " ");
+			close = NULL;
+		}
+		if (!*at && !close)
+			return 0;
+		if (*at != ',')
+			return error_set(err, EINVAL, "the braces in '%.80s' do not pair up", list);
+	}
+}
+
+void events_free(struct events *events)
+{
+	FOR_EACH(event, events->events, events->count) {
+		free(event->name);
+		free(event->problem);
+		free(event->parts);
+	}
+	free(events->events);
+	*events = (struct events){ 0 };
+}

@@ -1,0 +1,48 @@
+/* Counters on one CPU that run together and are read together, in one of two ways. */
+#pragma once
+
+#include "perf/events.h"
+
+#define GROUP_LIMIT 64
+
+enum read_mode {
+	READ_AUTO,	/* by the tick on quiet CPUs, and by interrupt on the others */
+	READ_INTERRUPT, /* a read() interrupts the CPU once */
+	READ_TICK,	/* the CPU writes its counts to a ring at its own tick; we only look */
+};
+
+/* Totals since the group was enabled. */
+struct group_totals {
+	uint64_t enabled_ns, running_ns;
+	uint64_t values[GROUP_LIMIT];
+};
+
+/* What the leader of a group that is read by the tick samples. */
+struct tick_source {
+	uint64_t tracepoint;
+	uint64_t every; /* so many ticks */
+};
+
+struct group {
+	int cpu;
+	int *fds; /* the first leads */
+	size_t fd_count;
+	bool has_tick_leader; /* then it is no member */
+	void *ring;
+	uint64_t ring_head; /* at the last look */
+};
+
+int tick_source_find(const char *root, struct tick_source *out, struct error *err);
+
+/* `group` starts zeroed but for its CPU. These return a negated errno, and leave it as it was. */
+int group_add_tick_leader(struct group *group, const struct tick_source *source,
+			  const struct event_part *first);
+int group_add(struct group *group, const struct event_part *part);
+int group_enable(const struct group *group);
+void group_close(struct group *group);
+
+/* Interrupts the CPU. -EBUSY if a pinned group has lost its counters, -ESTALE if it is dissolved.
+ */
+int group_read(struct group *group, struct group_totals *out);
+/* Does not. -EAGAIN if the CPU has written nothing since the last read or look. */
+int group_look(struct group *group, struct group_totals *out);

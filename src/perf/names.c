@@ -1,0 +1,236 @@
+#include "perf/names.h"
+
+#include <ctype.h>
+#include <perfmon/pfmlib.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/kfile.h"
+
+#define SUGGESTIONS 3
+
+/* Blank-separated spellings, the usual one first. A name's place in its table is its number. */
+static const char *const hardware_names[] = {
+	"cycles cpu-cycles",
+	"instructions",
+	"cache-references",
+	"cache-misses",
+	"branches branch-instructions",
+	"branch-misses",
+	"bus-cycles",
+	"stalled-cycles-frontend idle-cycles-frontend",
+	"stalled-cycles-backend idle-cycles-backend",
+	"ref-cycles",
+};
+static const char *const software_names[] = {
+	"cpu-clock",
+	"task-clock",
+	"page-faults faults",
+	"context-switches cs",
+	"cpu-migrations migrations",
+	"minor-faults",
+	"major-faults",
+	"alignment-faults",
+	"emulation-faults",
+	"dummy",
+	"bpf-output",
+	"cgroup-switches",
+};
+static const char *const cache_names[] = {
+	"L1-dcache l1-d l1d L1-data",
+	"L1-icache l1-i l1i L1-instruction",
+	"LLC L2",
+	"dTLB d-tlb Data-TLB",
+	"iTLB i-tlb Instruction-TLB",
+	"branch bpu btb bpc",
+	"node",
+};
+static const char *const operation_names[] = {
+	"load loads read",
+	"store stores write",
+	"prefetch prefetches speculative-read speculative-load",
+};
+static const char *const result_names[] = { "refs Reference ops access", "misses miss" };
+
+/* Finds the spelling that `*text` starts with, and moves past it and its dash. */
+static int take_word(const char **text, const char *const *table, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		for (const char *word = table[i]; *word; word += strspn(word, " ")) {
+			size_t length = strcspn(word, " ");
+
+			if (strncasecmp(*text, word, length) == 0 &&
+			    (!(*text)[length] || ((*text)[length] == '-' && (*text)[length + 1]))) {
+				*text += length + ((*text)[length] == '-');
+				return (int)i;
+			}
+			word += length;
+		}
+	return -1;
+}
+#define TAKE(text, table) take_word((text), (table), ARRAY_SIZE(table))
+
+bool names_find_generic(const char *name, struct perf_event_attr *attr)
+{
+	const char *rest = name;
+	int number = TAKE(&rest, hardware_names);
+
+	attr->type = PERF_TYPE_HARDWARE;
+	if (number < 0 || *rest) {
+		rest = name;
+		number = TAKE(&rest, software_names);
+		attr->type = PERF_TYPE_SOFTWARE;
+	}
+	if (number < 0 || *rest) {
+		rest = name;
+		number = TAKE(&rest, cache_names);
+		attr->type = PERF_TYPE_HW_CACHE;
+
+		int operation = TAKE(&rest, operation_names), result = TAKE(&rest, result_names);
+		number |= MAX(operation, 0) << 8 | MAX(result, 0) << 16;
+	}
+	attr->config = number;
+	return number >= 0 && !*rest;
+}
+
+static bool libpfm_is_ready(void)
+{
+	return pfm_initialize() == PFM_SUCCESS;
+}
+
+bool names_find_libpfm(const char *name, struct perf_event_attr *attr)
+{
+	/* libpfm's own header for this redefines the kernel's, so its argument is described here.
+	 */
+	struct {
+		struct perf_event_attr *attr;
+		char **full_name;
+		size_t size;
+		int index, cpu, flags, padding;
+	} argument = { .size = sizeof(argument) };
+	union {
+		struct perf_event_attr attr;
+		char room[256];
+	} found = { .room = "" };
+
+	found.attr.size = sizeof(found.attr);
+	argument.attr = &found.attr;
+	if (!libpfm_is_ready() ||
+	    pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3 | PFM_PLMH, PFM_OS_PERF_EVENT_EXT,
+				      &argument) != PFM_SUCCESS)
+		return false;
+	/* Not its exclude_guest, which it sets unasked and some PMUs refuse. */
+	*attr = (struct perf_event_attr){ .type = found.attr.type,
+					  .config = found.attr.config,
+					  .config1 = found.attr.config1,
+					  .config2 = found.attr.config2,
+					  .exclude_user = found.attr.exclude_user,
+					  .exclude_kernel = found.attr.exclude_kernel };
+	attr->exclude_hv = attr->exclude_user || attr->exclude_kernel;
+	return true;
+}
+
+struct nearest {
+	const char *wanted;
+	struct candidate {
+		size_t distance;
+		char name[96];
+	} best[SUGGESTIONS];
+	size_t count;
+};
+
+/* Levenshtein's, without regard to case. */
+static size_t distance(const char *a, const char *b)
+{
+	size_t row[sizeof(((struct candidate *)0)->name)], length = strlen(b);
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; a[i]; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 0; j < length; j++) {
+			size_t change = diagonal + (tolower((unsigned char)a[i]) !=
+						    tolower((unsigned char)b[j]));
+
+			diagonal = row[j + 1];
+			row[j + 1] = MIN(change, MIN(row[j], row[j + 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+PRINTF_LIKE(2, 3) static void consider(struct nearest *nearest, const char *format, ...)
+{
+	struct candidate candidate;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(candidate.name, sizeof(candidate.name), format, args);
+	va_end(args);
+	candidate.distance = distance(nearest->wanted, candidate.name);
+	if (candidate.distance > MAX(strlen(nearest->wanted) / 3, 2))
+		return;
+	FOR_EACH(known, nearest->best, nearest->count)
+		if (strcasecmp(known->name, candidate.name) == 0)
+			return;
+
+	size_t at = nearest->count;
+	for (; at > 0 && nearest->best[at - 1].distance > candidate.distance; at--)
+		if (at < SUGGESTIONS)
+			nearest->best[at] = nearest->best[at - 1];
+	if (at < SUGGESTIONS)
+		nearest->best[at] = candidate;
+	nearest->count = MIN(nearest->count + 1, SUGGESTIONS);
+}
+
+#define USUAL(spellings) (int)strcspn((spellings), " "), (spellings)
+
+static void consider_generic(struct nearest *nearest)
+{
+	FOR_EACH(names, hardware_names, ARRAY_SIZE(hardware_names))
+		consider(nearest, "%.*s", USUAL(*names));
+	FOR_EACH(names, software_names, ARRAY_SIZE(software_names))
+		consider(nearest, "%.*s", USUAL(*names));
+	FOR_EACH(cache, cache_names, ARRAY_SIZE(cache_names))
+		FOR_EACH(operation, operation_names, ARRAY_SIZE(operation_names)) {
+			consider(nearest, "%.*s-%.*s-misses", USUAL(*cache), USUAL(*operation));
+			consider(nearest, "%.*s-%.*s%s", USUAL(*cache), USUAL(*operation),
+				 **operation == 'p' ? "es" : "s");
+		}
+}
+
+static void consider_libpfm(struct nearest *nearest)
+{
+	for (int number = 0; libpfm_is_ready() && number < PFM_PMU_MAX; number++) {
+		pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
+
+		if (pfm_get_pmu_info(number, &pmu) != PFM_SUCCESS || !pmu.is_present)
+			continue;
+		for (int i = pmu.first_event; i >= 0; i = pfm_get_event_next(i)) {
+			pfm_event_info_t event = { .size = sizeof(event) };
+
+			if (pfm_get_event_info(i, PFM_OS_NONE, &event) == PFM_SUCCESS)
+				consider(nearest, "%s", event.name);
+		}
+	}
+}
+
+void names_suggest(const struct pmus *pmus, const char *name, struct buf *out)
+{
+	struct nearest nearest = { .wanted = name };
+
+	consider_generic(&nearest);
+	FOR_EACH(pmu, pmus->pmus, pmus->count) {
+		AUTO_KFILE_LIST struct kfile_list events =
+			kfile_glob(pmus->host->root, PMU_DIR "/%s/events/*", pmu->name);
+
+		consider(&nearest, "%s/", pmu->name);
+		FOR_EACH(path, events.paths, events.count)
+			if (pmu_has_event(pmus, pmu, strrchr(*path, '/') + 1))
+				consider(&nearest, "%s", strrchr(*path, '/') + 1);
+	}
+	consider_libpfm(&nearest);
+	FOR_EACH(candidate, nearest.best, nearest.count)
+		buf_printf(out, "%s%s", candidate > nearest.best ? ", " : "", candidate->name);
+}

@@ -1,0 +1,78 @@
+#include "perf/scope.h"
+
+#include <string.h>
+
+/* The platform's energy is one figure, which the PMU offers on every socket. */
+static bool is_platform_wide(const struct event *event)
+{
+	return strstr(event->name, "energy-psys");
+}
+
+/* How many objects hold one of `cpus`. */
+static int objects_met(const struct topology *topology, enum level level, const struct cpuset *cpus)
+{
+	struct cpuset objects = { 0 };
+
+	CPUSET_FOR_EACH(cpu, cpus)
+		cpuset_add(&objects, topology_object_of(topology, level, cpu));
+	return cpuset_count(&objects);
+}
+
+enum level scope_of(const struct topology *topology, const struct event *event)
+{
+	static const enum level coarse_first[] = {
+		LEVEL_SOCKET, LEVEL_DIE, LEVEL_LLC, LEVEL_MEMORY_DOMAIN, LEVEL_CORE, LEVEL_HWTHREAD
+	};
+	struct cpuset standing = { 0 };
+
+	FOR_EACH(part, event->parts, event->part_count)
+		if (part->pmu && part->pmu->is_uncore)
+			standing = cpuset_union(&standing, &part->cpus);
+
+	int count = cpuset_count(&standing);
+	if (!count)
+		return event->is_per_package ? LEVEL_DIE : LEVEL_HWTHREAD;
+	/* The level that has exactly one of them in each object. */
+	FOR_EACH(level, coarse_first, is_platform_wide(event) ? 0 : ARRAY_SIZE(coarse_first))
+		if (objects_met(topology, *level, &standing) == count &&
+		    topology->levels[*level].count == (size_t)count)
+			return *level;
+	bool covers_sockets = (size_t)objects_met(topology, LEVEL_SOCKET, &standing) ==
+			      topology->levels[LEVEL_SOCKET].count;
+	return count > 1 && covers_sockets && !is_platform_wide(event) ? LEVEL_SOCKET : LEVEL_NODE;
+}
+
+bool scope_fits(const struct topology *topology, const struct event *event, enum level level)
+{
+	enum level scope = scope_of(topology, event);
+
+	if (event->is_snapshot || scope == LEVEL_HWTHREAD)
+		return !event->is_snapshot || level == scope;
+	for (size_t object = 0; object < topology->levels[scope].count; object++) {
+		struct cpuset cpus = topology_cpus_of(topology, scope, (int)object);
+
+		if (objects_met(topology, level, &cpus) != 1)
+			return false;
+	}
+	return true;
+}
+
+struct cpuset scope_cpus(const struct topology *topology, const struct event *event,
+			 const struct event_part *part, const struct cpuset *wanted)
+{
+	enum level scope = scope_of(topology, event);
+	bool once_each = event->is_per_package || is_platform_wide(event);
+	struct cpuset objects = { 0 }, cpus = { 0 };
+
+	CPUSET_FOR_EACH(cpu, wanted)
+		cpuset_add(&objects, topology_object_of(topology, scope, cpu));
+	CPUSET_FOR_EACH(cpu, &part->cpus) {
+		int object = topology_object_of(topology, scope, cpu);
+
+		if (cpuset_has(&objects, object))
+			cpuset_add(&cpus, cpu);
+		if (once_each)
+			cpuset_remove(&objects, object);
+	}
+	return cpus;
+}

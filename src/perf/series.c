@@ -1,0 +1,49 @@
+#include "perf/series.h"
+
+#include <string.h>
+
+#include "perf/scope.h"
+
+int series_init(struct series *series, const struct topology *topology, const struct event *event,
+		enum level wanted)
+{
+	*series = (struct series){ .event = event };
+	series->level = scope_fits(topology, event, wanted) ? wanted : scope_of(topology, event);
+	series->count = topology->levels[series->level].count;
+	series->values = calloc(series->count + 1, sizeof(*series->values));
+	return series->values ? 0 : -ENOMEM;
+}
+
+void series_update(struct series *series, const struct topology *topology,
+		   const struct counter *counters, size_t count)
+{
+	memset(series->values, 0, series->count * sizeof(*series->values));
+	/* Offline CPUs come last: they make a sum absent only if it has nothing else. */
+	for (int offline = 0; offline <= 1; offline++)
+		FOR_EACH(counter, counters, count) {
+			const struct count *one = &counter->count;
+			int object = topology_object_of(topology, series->level, counter->cpu);
+
+			if (counter->event != series->event || object < 0 ||
+			    one->is_offline != offline)
+				continue;
+
+			struct series_value *sum = &series->values[object];
+			if (sum->is_covered && (offline || sum->absent))
+				continue;
+
+			double running =
+				one->absent ? 0 : (double)one->running_ns / (double)one->enabled_ns;
+			sum->running = sum->is_covered ? MIN(sum->running, running) : running;
+			sum->is_covered = true;
+			sum->absent = one->absent;
+			sum->value += one->value;
+			sum->interval_ns = MAX(sum->interval_ns, one->enabled_ns);
+		}
+}
+
+void series_free(struct series *series)
+{
+	free(series->values);
+	*series = (struct series){ 0 };
+}

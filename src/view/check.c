@@ -1,0 +1,75 @@
+#include "view/check.h"
+
+#define SHOWN_OBJECTS 8
+
+static void write_level(struct page *page, const struct topology *topology, enum level level)
+{
+	const struct topology_level *objects = &topology->levels[level];
+	AUTO_BUF struct buf text = { 0 };
+	char lead[32];
+
+	if (level == LEVEL_HWTHREAD)
+		cpuset_format(&topology->cpus, &text);
+	for (size_t i = 0; level != LEVEL_HWTHREAD && i < MIN(objects->count, SHOWN_OBJECTS); i++) {
+		struct cpuset cpus = topology_cpus_of(topology, level, (int)i);
+
+		buf_printf(&text, "%s%d=", i ? " " : "", objects->ids[i]);
+		cpuset_format(&cpus, &text);
+	}
+	if (level != LEVEL_HWTHREAD && objects->count > SHOWN_OBJECTS)
+		buf_puts(&text, " ...");
+	STR_FORMAT(lead, "  %-12s %4zu  ", level_names[level], objects->count);
+	page_paragraph(page, STYLE_PLAIN, lead, "%s",
+		       objects->count ? buf_str(&text) : "not in sysfs");
+	page->text.failed |= text.failed;
+}
+
+void check_write(struct page *page, const struct host *host, const struct topology *topology,
+		 const struct capability capabilities[CAPABILITIES])
+{
+	page_paragraph(page, STYLE_BOLD, "", "Topology (how many, then id=CPUs)");
+	for (enum level level = 0; level < LEVELS; level++)
+		write_level(page, topology, level);
+	page_paragraph(page, STYLE_PLAIN, "  ", "Isolated or nohz_full: %s",
+		       cpuset_label(&host->quiet).text);
+	page_blank(page);
+	page_paragraph(page, STYLE_BOLD, "", "What this kernel and user can do");
+	FOR_EACH(capability, capabilities, CAPABILITIES) {
+		char lead[48];
+
+		STR_FORMAT(lead, "  %-21s%s", capability->words,
+			   capability->is_there ? "" : "no: ");
+		page_paragraph(page, capability->is_there ? STYLE_PLAIN : STYLE_WARNING, lead, "%s",
+			       capability->is_there ? "yes" : capability->why_not.text);
+	}
+}
+
+void check_write_json(struct buf *out, const struct host *host, const struct topology *topology,
+		      const struct capability capabilities[CAPABILITIES])
+{
+	buf_puts(out, "{\n  \"topology\": {");
+	for (enum level level = 0; level < LEVELS; level++) {
+		buf_printf(out, "%s\n    \"%s\": [", level ? "," : "", level_names[level]);
+		for (size_t i = 0; i < topology->levels[level].count; i++) {
+			struct cpuset cpus = topology_cpus_of(topology, level, (int)i);
+
+			buf_printf(out, "%s{\"id\": %d, \"cpus\": \"", i ? ", " : "",
+				   topology->levels[level].ids[i]);
+			cpuset_format(&cpus, out);
+			buf_puts(out, "\"}");
+		}
+		buf_puts(out, "]");
+	}
+	buf_puts(out, "\n  },\n  \"quiet_cpus\": \"");
+	cpuset_format(&host->quiet, out);
+	buf_puts(out, "\",\n  \"capabilities\": {");
+	FOR_EACH(capability, capabilities, CAPABILITIES) {
+		buf_printf(out, "%s\n    \"%s\": {\"available\": %s",
+			   capability > capabilities ? "," : "", capability->key,
+			   capability->is_there ? "true" : "false, \"reason\": ");
+		if (!capability->is_there)
+			text_add_json(out, capability->why_not.text);
+		buf_puts(out, "}");
+	}
+	buf_puts(out, "\n  },\n  \"findings\": []\n}\n");
+}

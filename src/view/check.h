@@ -1,0 +1,11 @@
+/* What `check` shows. */
+#pragma once
+
+#include "host/topology.h"
+#include "measure/capabilities.h"
+#include "view/page.h"
+
+void check_write(struct page *page, const struct host *host, const struct topology *topology,
+		 const struct capability capabilities[CAPABILITIES]);
+void check_write_json(struct buf *out, const struct host *host, const struct topology *topology,
+		      const struct capability capabilities[CAPABILITIES]);

@@ -1,0 +1,99 @@
+"""Event strings, through `stat --dry-run`."""
+
+import json
+import os
+
+import pytest
+
+from harness import needs_root, refusal, run
+from trees import machine, members, needs_samples, pmu, table, unpack, write
+
+TOPOLOGY_OF = {"intel-server": "intel-clx-snc-2s4n", "intel-hybrid": "intel-hybrid-1370p",
+               "amd-zen4": "amd-epyc7451-2s8n", "arm-biglittle": "arm-phone-4-core-types",
+               "power-parameters": "power9-gpu-nodes"}
+
+
+def dry_run(events, *flags, **options):
+    done = run("stat", "--dry-run", "-e", events, *flags, **options)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@needs_samples
+@pytest.mark.parametrize("tree", TOPOLOGY_OF)
+def test_encodings_equal_perfs(tmp_path, tree):
+    unpack(tmp_path, f"topology/{TOPOLOGY_OF[tree]}", f"pmu/{tree}")
+    online = (tmp_path / "sys/devices/system/cpu/online").read_text().strip("\0\n")
+    rows = table(f"pmu/{tree}.expected.tsv")
+    for event in dict.fromkeys(row[0] for row in rows):
+        theirs = [row[1:8] for row in rows if row[0] == event]
+        # perf leaves one kind of core uncounted for a raw code, without a word.
+        if theirs[0][0] == "ERROR" or (tree, event) == ("intel-hybrid", "r01c2"):
+            assert event in refusal("stat", "--dry-run", "--root", tmp_path, "-e", event)
+            continue
+        # The table says that the generic event and this sysfs event count the same.
+        if event.endswith(("_core/cycles/", "_atom/cycles/")):
+            [ours] = dry_run(event, "--root", tmp_path)
+            assert members(ours["cpus"]) == members(theirs[0][6])
+            assert ours["config"] in (theirs[0][1], "0x3c")
+            continue
+        assert [[str(ours["type"]), *(ours[f"config{n}"] for n in ("", 1, 2, 3)),
+                 ",".join(ours["flags"]) or "-", members(ours["cpus"])]
+                for ours in dry_run(event, "--root", tmp_path)] == [
+            [*row[:6], members(online if row[6] == "online" else row[6])] for row in theirs], event
+
+
+@pytest.fixture
+def root(tmp_path):
+    formats = {"format/event": "config:0-7,32-35", "format/edge": "config:18"}
+    uncore = formats | {"cpumask": "0,4", "events/reads": "event=0x4"}
+    return write(machine(tmp_path), pmu("cpu", type=4, **formats)
+                 | pmu("uncore_imc_1", type=20, **uncore) | pmu("uncore_imc_10", type=21, **uncore)
+                 | pmu("power", type=9, cpumask="0,4", **formats, **{
+                     "events/energy-psys": "event=5", "events/energy-psys.unit": "Joules"}))
+
+
+@pytest.mark.parametrize("events, expected", [
+    ("cpu/event=0x1c0,edge/k", [(4, "0x1000400c0", "exclude_user exclude_hv", "0-7")]),
+    ("{cycles:k, cs}:uD,L1-icache-prefetch-misses:GI", [
+        (0, "0x0", "pinned exclude_hv", "0-7"),
+        (1, "0x3", "pinned exclude_kernel exclude_hv", "0-7"),
+        (3, "0x10201", "exclude_idle exclude_host", "0-7")]),
+    ("branch-misses,branch-load-misses", [(0, "0x5", "", "0-7"), (3, "0x10005", "", "0-7")]),
+    ("imc/reads/,imc_1/reads/", [(20, "0x4", "", "0,4"), (21, "0x4", "", "0,4"),
+                                 (20, "0x4", "", "0,4")]),
+    ("energy-psys", [(9, "0x5", "", "0")]),
+])
+def test_forms(root, events, expected):
+    assert [(one["type"], one["config"], " ".join(one["flags"]), one["cpus"])
+            for one in dry_run(events, "--root", root)] == expected
+
+
+def test_an_uncore_event_is_opened_where_it_covers_the_chosen_cpus(root):
+    assert [(one["cpus"], one["scope"]) for one in dry_run("reads", "--root", root, "-c", 6)] == [
+        ("4", "socket")] * 2
+
+
+@pytest.mark.parametrize("events, cause", [
+    ("cylces", "the nearest known: cycles"), ("LLC-load-miss-x", "LLC-load-misses"),
+    ("imc/raeds/", "nearest known: reads"), ("powr/event=1/", "power/"),
+    ("cpu/event=0x1000/", "12 bits"), ("cpu/event=x/", "not a number"), ("cpu/event/", "a value"),
+    ("cpu/event=1/z", "not modifiers"), ("cpu/event=1", "closing /"), ("{cs", "closing }"),
+    ("cs}", "pair up"), ("{{cs}}", "nested"), ("{cs}x", "modifiers"), ("cs,,cs", "empty item"),
+    ("energy-psys.unit", "no such event"), ("cpu/../", "no term"),
+])
+def test_errors(root, events, cause):
+    assert cause in refusal("stat", "--dry-run", "--root", root, "-e", events)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="libpfm4 has Intel's names on x86 only")
+def test_libpfm_names(root):
+    [ours] = dry_run("MEM_LOAD_RETIRED:L3_MISS:u", "--root", root,
+                     env=os.environ | {"LIBPFM_FORCE_PMU": "skx"})
+    assert (ours["type"], int(ours["config"], 16) & 0xffff) == (4, 0x20d1)
+    assert ours["flags"] == ["exclude_kernel", "exclude_hv"]
+
+
+@needs_root
+def test_a_tracepoint():
+    [ours] = dry_run("sched:sched_switch:k")
+    assert ours["type"] == 2 and ours["flags"] == ["exclude_user", "exclude_hv"]

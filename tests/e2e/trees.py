@@ -1,0 +1,51 @@
+"""Trees that stand in for /sys: captured ones, where they are present, and a made-up one."""
+
+import subprocess
+
+import pytest
+
+from harness import PROJECT
+
+SAMPLES = PROJECT.parent / "shared/samples"
+needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="captured trees are not present")
+
+
+def unpack(root, *names):
+    for name in names:
+        subprocess.run(["tar", "xzf", SAMPLES / f"{name}.tar.gz", "-C", root], check=True)
+    return root
+
+
+def table(name):
+    return [line.split("\t") for line in (SAMPLES / name).read_text().splitlines()
+            if not line.startswith("#")]
+
+
+def members(cpus):
+    ranges = [[int(end) for end in item.split("-")] for item in cpus.split(",") if item]
+    return frozenset(cpu for ends in ranges for cpu in range(ends[0], ends[-1] + 1))
+
+
+def write(root, files):
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(f"{text}\n")
+    return root
+
+
+def pmu(name, **files):
+    return {f"sys/bus/event_source/devices/{name}/{path}": text for path, text in files.items()}
+
+
+def machine(root, cpus=8, per_socket=4, per_node=2):
+    """Sockets with several memory nodes each, and no SMT."""
+    files = {"sys/devices/system/cpu/online": f"0-{cpus - 1}"}
+    for cpu in range(cpus):
+        socket, node = cpu // per_socket, cpu // per_node
+        files |= {f"sys/devices/system/cpu/cpu{cpu}/topology/{name}": text for name, text in dict(
+            thread_siblings=f"{1 << cpu:x}", core_id=cpu % per_socket,
+            physical_package_id=8 * socket,
+            core_siblings=f"{(1 << per_socket) - 1 << socket * per_socket:x}").items()}
+        files[f"sys/devices/system/node/node{node}/cpumap"] = (
+            f"{(1 << per_node) - 1 << node * per_node:x}")
+    return write(root, files)
