@@ -58,6 +58,16 @@ void buf_puts(struct buf *buf, const char *text)
 	buf_add(buf, text, strlen(text));
 }
 
+void buf_add_u64(struct buf *buf, uint64_t value)
+{
+	char digits[20], *first = digits + sizeof(digits);
+
+	do
+		*--first = (char)('0' + value % 10);
+	while (value /= 10);
+	buf_add(buf, first, digits + sizeof(digits) - first);
+}
+
 void buf_repeat(struct buf *buf, char byte, long count)
 {
 	char *end = count > 0 ? reserve(buf, count) : NULL;
@@ -73,10 +83,15 @@ void buf_vprintf(struct buf *buf, const char *format, va_list args)
 	va_list again;
 
 	va_copy(again, args);
-	int length = vsnprintf(NULL, 0, format, args);
-	char *end = length >= 0 ? reserve(buf, length) : NULL;
-	if (end)
-		buf->length += vsnprintf(end, (size_t)length + 1, format, again);
+
+	char *end = reserve(buf, 0);
+	size_t room = buf->capacity - buf->length;
+	int length = end ? vsnprintf(end, room, format, args) : -1;
+	if (length >= 0 && (size_t)length >= room) {
+		end = reserve(buf, length);
+		length = end ? vsnprintf(end, (size_t)length + 1, format, again) : -1;
+	}
+	set_length(buf, buf->length + MAX(length, 0));
 	va_end(again);
 }
 

@@ -21,6 +21,8 @@ void buf_clear(struct buf *buf);
 
 void buf_add(struct buf *buf, const void *bytes, size_t length);
 void buf_puts(struct buf *buf, const char *text);
+/* Many times quicker than printf, when that has left the caches. */
+void buf_add_u64(struct buf *buf, uint64_t value);
 void buf_repeat(struct buf *buf, char byte, long count);
 PRINTF_LIKE(2, 3) void buf_printf(struct buf *buf, const char *format, ...);
 PRINTF_LIKE(2, 0) void buf_vprintf(struct buf *buf, const char *format, va_list args);

@@ -50,7 +50,9 @@ static int read_path(const struct path *path, struct buf *out)
 	int rc = fd < 0 ? fd : buf_read_fd(out, fd, FILE_LIMIT);
 	if (rc < 0)
 		buf_clear(out);
-	else if (out->length && out->data[out->length - 1] == '\n')
+	/* Some files, and captures of them, are padded with NULs. */
+	out->length = strlen(buf_str(out));
+	if (out->length && out->data[out->length - 1] == '\n')
 		out->data[--out->length] = '\0';
 	return rc;
 }

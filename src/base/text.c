@@ -66,17 +66,20 @@ void text_add_printable(struct buf *out, const char *text)
 
 void text_add_json(struct buf *out, const char *text)
 {
-	AUTO_BUF struct buf valid = { 0 };
+	buf_puts(out, "\"");
+	while (*text) {
+		uint32_t code;
+		size_t length = decode(text, &code);
 
-	text_add_utf8(&valid, text);
-	buf_puts(out, "\"");
-	FOR_EACH(byte, valid.data, valid.length)
-		if ((unsigned char)*byte < ' ')
-			buf_printf(out, "\\u%04x", *byte);
+		if (!length)
+			buf_printf(out, "\\\\x%02x", (unsigned char)*text);
+		else if (code < ' ' || code == '"' || code == '\\')
+			buf_printf(out, "\\u%04x", code);
 		else
-			buf_printf(out, "%s%c", *byte == '"' || *byte == '\\' ? "\\" : "", *byte);
+			buf_add(out, text, length);
+		text += MAX(length, 1);
+	}
 	buf_puts(out, "\"");
-	out->failed |= valid.failed;
 }
 
 void text_add_shell_word(struct buf *out, const char *word)

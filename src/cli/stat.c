@@ -29,6 +29,7 @@ struct stat_run {
 	struct series *series;
 	size_t series_count;
 	int json_fd;
+	struct buf lines;
 	struct buf told; /* the reasons that have been given, each once */
 	bool has_value;
 };
@@ -192,12 +193,12 @@ static int start(struct stat_run *run, struct error *err)
 static void tell_reasons(struct stat_run *run, const struct counter *counters, size_t count)
 {
 	FOR_EACH(counter, counters, count) {
-		AUTO_BUF struct buf key = { 0 };
-		struct cpuset cpus = { 0 };
-
 		run->has_value |= !counter->count.absent;
 		if (!counter->count.absent)
 			continue;
+
+		AUTO_BUF struct buf key = { 0 };
+		struct cpuset cpus = { 0 };
 		buf_printf(&key, "\n%s %s\n", counter->event->name, counter->count.absent);
 		if (strstr(buf_str(&run->told), buf_str(&key)))
 			continue;
@@ -213,8 +214,6 @@ static void tell_reasons(struct stat_run *run, const struct counter *counters, s
 
 static int show(struct stat_run *run, uint64_t elapsed_ns, struct error *err)
 {
-	AUTO_PAGE struct page page = page_new();
-	AUTO_BUF struct buf lines = { 0 };
 	uint64_t unix_ns = clock_ns(CLOCK_REALTIME);
 	size_t count;
 	const struct counter *counters = counting_counters(run->counting, &count);
@@ -223,12 +222,14 @@ static int show(struct stat_run *run, uint64_t elapsed_ns, struct error *err)
 	FOR_EACH(series, run->series, run->series_count) {
 		series_update(series, &run->topology, counters, count);
 		if (run->json)
-			stat_write_json(&lines, &run->topology, series, unix_ns);
+			stat_write_json(&run->lines, &run->topology, series, unix_ns);
 	}
 
-	int rc = run->json ? write_json(run, &lines, err) : 0;
+	int rc = run->json ? write_json(run, &run->lines, err) : 0;
+	buf_clear(&run->lines);
 	if (rc < 0 || (run->json && str_equal(run->json, "-")))
 		return rc;
+	AUTO_PAGE struct page page = page_new();
 	stat_write_table(&page, &run->topology, run->series, run->series_count, elapsed_ns);
 	return page_show(&page, err);
 }
@@ -281,6 +282,7 @@ static void stat_run_free(struct stat_run *run)
 	topology_free(&run->topology);
 	buf_free(&run->list);
 	buf_free(&run->told);
+	buf_free(&run->lines);
 	close_fd(&run->json_fd);
 }
 

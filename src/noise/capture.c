@@ -80,10 +80,9 @@ static void spot_hog(void *context, pid_t id, const struct task *task)
 }
 
 /* The kernel resizes a ring through a worker on each CPU, and waits for them all, unkillably. */
-static int resize(const struct capture *capture, const struct task_view *tasks, struct error *err)
+static int check_resize(const struct task_view *tasks, struct error *err)
 {
 	struct hogs hogs = { 0 };
-	char size[32];
 
 	task_for_each(tasks, spot_hog, &hogs);
 	if (hogs.count) {
@@ -93,11 +92,11 @@ static int resize(const struct capture *capture, const struct task_view *tasks, 
 	}
 	if (hogs.found_id)
 		return error_set(err, EBUSY,
-				 "resizing the trace waits for every CPU, and the real-time thread "
+				 "--trace-buffer-size: resizing the trace waits for every CPU, and "
+				 "the real-time thread "
 				 "\"%s\" (%d) may never yield CPU %d; leave the flag out",
 				 hogs.found.name, hogs.found_id, hogs.found.cpu);
-	STR_FORMAT(size, "%ju", (uintmax_t)capture->request->buffer_kb);
-	return instance_write(&capture->instance, size, err, "buffer_size_kb");
+	return 0;
 }
 
 static int enable_own_events(const struct capture *capture, const struct tracefs *tracefs,
@@ -152,9 +151,15 @@ int capture_open(struct capture **out, const struct capture_request *request,
 	capture->follows_tracer = engine == &tracer_engine;
 
 	int rc = check_events(capture, setup->tracefs, err);
+	if (rc == 0 && request->buffer_kb)
+		rc = check_resize(setup->tasks, err);
 	if (rc == 0)
 		rc = instance_create(&capture->instance, setup->tracefs, "trace", err);
-	if (rc == 0 && request->buffer_kb && (rc = resize(capture, setup->tasks, err)) < 0)
+
+	char size[32];
+	STR_FORMAT(size, "%ju", (uintmax_t)request->buffer_kb);
+	if (rc == 0 && request->buffer_kb &&
+	    (rc = instance_write(&capture->instance, size, err, "buffer_size_kb")) < 0)
 		error_prefix(err, "--trace-buffer-size");
 	if (rc == 0)
 		rc = enable_own_events(capture, setup->tracefs, cpus, err);

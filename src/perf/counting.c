@@ -60,7 +60,7 @@ struct count count_between(const struct group_totals *before, const struct group
 {
 	struct count count = { .enabled_ns = after->enabled_ns - before->enabled_ns,
 			       .running_ns = after->running_ns - before->running_ns };
-	long double delta = after->values[index] - before->values[index];
+	double delta = (double)(after->values[index] - before->values[index]);
 
 	if (!count.running_ns)
 		count.absent = never_ran;
@@ -69,8 +69,11 @@ struct count count_between(const struct group_totals *before, const struct group
 	else if (counter->event->is_snapshot)
 		count.value = (double)(int64_t)after->values[index] * counter->part->scale;
 	else
-		count.value = (double)roundl(delta * count.enabled_ns / count.running_ns) *
-			      counter->part->scale;
+		count.value =
+			counter->part->scale * (count.running_ns == count.enabled_ns
+							? delta
+							: round(delta * (double)count.enabled_ns /
+								(double)count.running_ns));
 	return count;
 }
 
@@ -389,46 +392,53 @@ static bool read_team(struct team *team, bool may_interrupt)
 	return true;
 }
 
-static void read_cpu(struct counting *counting, struct cpu_counting *cpu, bool is_online,
-		     bool may_interrupt)
+static bool is_online(const struct counting *counting, int cpu)
 {
-	bool is_alive = is_online && !cpu->is_offline;
-	bool ticks = false;
+	struct cpuset online;
+
+	return kfile_cpus(counting->request->host->root, &online,
+			  "/sys/devices/system/cpu/online") < 0 ||
+	       cpuset_has(&online, cpu);
+}
+
+/* Groups that keep counting prove that their CPU is online, so sysfs is read only when they stop.
+ */
+static void read_cpu(struct counting *counting, struct cpu_counting *cpu, bool may_interrupt)
+{
+	bool is_alive = !cpu->is_offline, is_silent = false;
 
 	FOR_EACH(team, cpu->teams, cpu->team_count) {
-		bool survives = team->count && is_uncore(team->members[0]);
+		if (!team->count)
+			continue;
 
-		ticks |= team->group.has_tick_leader;
-		if (survives && !read_team(team, may_interrupt))
+		bool has_lived = read_team(team, may_interrupt);
+		if (is_uncore(team->members[0]) && !has_lived)
 			take_baseline(team);
-		else if (!survives && team->count && is_alive)
-			is_alive = read_team(team, may_interrupt);
+		is_alive &= has_lived || is_uncore(team->members[0]);
+		is_silent |= team->members[0]->count.absent != NULL;
 	}
 	/* A dead group that is only looked at cannot be told from a stopped tick. */
-	if (is_alive && (!ticks || read_generation(counting, cpu->cpu) == cpu->generation))
+	if (is_alive && (!is_silent || read_generation(counting, cpu->cpu) == cpu->generation))
 		return;
 	close_teams(cpu, false);
 
-	bool stays_offline = cpu->is_offline && !is_online;
+	bool was_gone = cpu->is_offline;
+	cpu->is_offline = !is_online(counting, cpu->cpu);
+
+	bool stays_offline = was_gone && cpu->is_offline;
 	FOR_EACH(counter, counting->counters, counting->count)
 		if (counter->cpu == cpu->cpu && !is_uncore(counter))
 			counter->count =
 				(struct count){ .absent = stays_offline ? is_offline : was_offline,
 						.is_offline = stays_offline };
-	cpu->is_offline = !is_online;
-	if (is_online)
+	if (!cpu->is_offline)
 		open_cpu(counting, cpu, false);
 }
 
 void counting_read(struct counting *counting, bool may_interrupt)
 {
-	struct cpuset online;
-
-	if (kfile_cpus(counting->request->host->root, &online, "/sys/devices/system/cpu/online") <
-	    0)
-		online = counting->request->host->online;
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
-		read_cpu(counting, cpu, cpuset_has(&online, cpu->cpu), may_interrupt);
+		read_cpu(counting, cpu, may_interrupt);
 }
 
 const struct counter *counting_counters(const struct counting *counting, size_t *count)

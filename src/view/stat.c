@@ -10,7 +10,7 @@
 
 static bool is_whole(double value)
 {
-	return value == floor(value) && fabs(value) < 1e19;
+	return fabs(value) < 9e18 && value == (double)(int64_t)value;
 }
 
 static struct label label_value(const struct series_value *value)
@@ -94,15 +94,28 @@ void stat_write_table(struct page *page, const struct topology *topology,
 	page_blank(page);
 }
 
+static void add_number(struct buf *out, double value)
+{
+	if (value >= 0 && is_whole(value))
+		buf_add_u64(out, (uint64_t)value);
+	else
+		buf_printf(out, "%.15g", value);
+}
+
 static void start_line(struct buf *out, const struct event *event, uint64_t unix_ns,
 		       enum level level, int id)
 {
 	buf_puts(out, "{\"name\": ");
 	text_add_json(out, event->name);
-	buf_printf(out, ", \"time_ns\": %ju, \"tags\": {\"type\": \"%s\"", (uintmax_t)unix_ns,
-		   level_names[level]);
-	if (level != LEVEL_NODE)
-		buf_printf(out, ", \"type-id\": \"%d\"", id);
+	buf_puts(out, ", \"time_ns\": ");
+	buf_add_u64(out, unix_ns);
+	buf_puts(out, ", \"tags\": {\"type\": ");
+	text_add_json(out, level_names[level]);
+	if (level != LEVEL_NODE) {
+		buf_puts(out, ", \"type-id\": \"");
+		buf_add_u64(out, id);
+		buf_puts(out, "\"");
+	}
 	buf_puts(out, "}, \"value\": ");
 }
 
@@ -120,9 +133,11 @@ void stat_write_json(struct buf *out, const struct topology *topology, const str
 			buf_puts(out, "null, \"reason\": ");
 			text_add_json(out, value->absent);
 		} else {
-			buf_printf(out, is_whole(value->value) ? "%.0f" : "%.15g", value->value);
-			buf_printf(out, ", \"interval_ns\": %ju, \"running\": %.6g",
-				   (uintmax_t)value->interval_ns, value->running);
+			add_number(out, value->value);
+			buf_puts(out, ", \"interval_ns\": ");
+			buf_add_u64(out, value->interval_ns);
+			buf_puts(out, ", \"running\": ");
+			add_number(out, value->running);
 		}
 		if (series->event->unit[0]) {
 			buf_puts(out, ", \"unit\": ");

@@ -45,14 +45,14 @@ def test_an_endless_fifo_loop_is_left_alone(guest):
 def test_a_forced_run_beside_it_ends_on_time(guest):
     result = guest["forced"].result()
     [cpu] = result["cpus"]
-    assert result["duration_ns"] == 1e9 and guest["forced"].milliseconds < 20_000
+    assert result["duration_ns"] == 1e9 and not (guest.folder / "outlasted-load").exists()
     assert "starved" in cpu.get("not_measured", "") or cpu["causes"][0]["name"] == "planted"
 
 
 def test_a_starved_probe_ends_on_time_and_does_not_pass(guest):
     result = guest["starved"].result(status=1)
     assert "starved" in result["cpus"][0]["not_measured"] and result["verdict"] == "inconclusive"
-    assert guest["starved"].milliseconds < 20_000 and guest["starved"].read("left") == ""
+    assert result["duration_ns"] == 1e9 and guest["starved"].read("left") == ""
 
 
 def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):

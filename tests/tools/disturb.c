@@ -8,7 +8,7 @@
  *   disturb tlb CPU NAME                          TLB shootdowns, sent from the caller's CPU
  *   disturb packets CPU NAME                      loopback packets, sent from the caller's CPU
  *
- * All but bursts go on for a minute or until killed; bursts then waits for its input to end.
+ * All but bursts go on for 150 s or until killed; bursts then waits for its input to end.
  */
 
 #include <arpa/inet.h>
@@ -184,7 +184,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: disturb LOAD CPU NAME [ARGUMENT...]");
 	cpu = (int)strtol(argv[2], NULL, 10);
 	prctl(PR_SET_NAME, argv[3]);
-	alarm(60);
+	alarm(150);
 	if (str_equal(argv[1], "bursts") && argc == 7)
 		bursts(argv + 4);
 	FOR_EACH(load, loads, ARRAY_SIZE(loads))

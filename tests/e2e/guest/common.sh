@@ -66,7 +66,8 @@ load() {
 	await test -s /tmp/said
 }
 
+# A step that had waited for the load would have outlasted it.
 unload() {
-	kill -KILL "$load"
+	kill -KILL "$load" || echo "$name" >>outlasted-load
 	wait "$load"
 } 2>/dev/null

@@ -30,7 +30,7 @@ load hog 1
 why starved -c 1 -d 1 --force --max-gap 100s
 finish
 pgrep quietcore >starved.left
-step osnoise-starved quietcore osnoise hist -c 1 -d 1 -T 50
+step osnoise-starved quietcore osnoise hist -c 1 -d 500ms -T 50
 step resize quietcore osnoise hist -c 1 -d 1 -t --trace-buffer-size 64
 ls /sys/kernel/tracing/instances >osnoise-starved.left
 unload
