@@ -30,7 +30,7 @@ class Guest:
     def __init__(self, folder, kernel, script, options):
         self.folder, self.kernel = folder, kernel
         with open(folder / "log", "w") as log:
-            subprocess.run(words(PROJECT / "tests/lab/in-vm", "-k", kernel, "-t", os.environ.get("GUEST_TIMEOUT", 420), *options,
+            subprocess.run(words(PROJECT / "tests/lab/in-vm", "-k", kernel, "-t", 400, *options,
                                  "--", "env", f"BUILD={BUILD}", "bash",
                                  PROJECT / "tests/e2e/guest" / script),
                            cwd=folder, stdout=log, stderr=log)

@@ -1,4 +1,4 @@
-"""`why` and `stat` on Debian's four kernels, and what needs a machine to itself. See guest/why.sh."""
+"""`why` and `stat` on four Debian kernels, and what changes a machine. See guest/why.sh."""
 
 import json
 
