@@ -28,7 +28,7 @@ def words(*arguments):
 
 def run(*arguments, status=0, prefix=(), program=QUIETCORE, **options):
     done = subprocess.run(words(*prefix, program, *arguments), capture_output=True,
-                          encoding="utf-8", timeout=120, **options)
+                          encoding="utf-8", **{"timeout": 120} | options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
