@@ -9,11 +9,15 @@ from harness import causes, check_page, details, finding
 from layouts import read_top
 
 pytestmark = pytest.mark.guest
+# These run the whole script, and so go first.
+THOROUGH = ["6.1-rt", "6.12"]
+thorough = pytest.mark.parametrize("guest", THOROUGH, indirect=True)
 
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    return boot_all(tmp_path_factory, "why.sh", KERNELS, "-c", 3, "-a", "isolcpus=1 nohz_full=1")
+    kernels = sorted(KERNELS, key=lambda kernel: kernel not in THOROUGH)
+    return boot_all(tmp_path_factory, "why.sh", kernels, "-c", 3, "-a", "isolcpus=1 nohz_full=1")
 
 
 @pytest.fixture(params=KERNELS)
@@ -49,21 +53,22 @@ def test_a_forced_run_beside_it_ends_on_time(guest):
     assert "starved" in cpu.get("not_measured", "") or cpu["causes"][0]["name"] == "planted"
 
 
+@thorough
 def test_a_starved_probe_ends_on_time_and_does_not_pass(guest):
     result = guest["starved"].result(status=1)
     assert "starved" in result["cpus"][0]["not_measured"] and result["verdict"] == "inconclusive"
     assert result["duration_ns"] == 1e9 and guest["starved"].read("left") == ""
 
 
+@thorough
 def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):
     step = guest["osnoise-starved"]
     assert step.status == 1 and "was starved" in step.err and step.read("left") == ""
     assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
 
 
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_hogged_one(booted, kernel):
-    assert "reader shared CPU 0" in booted[kernel]["beside-hog"].result()["notes"][0]
+def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_hogged_one(booted):
+    assert "reader shared CPU 0" in booted["6.12"]["beside-hog"].result()["notes"][0]
 
 
 def test_a_device_is_named_and_its_remedy_works(guest):
@@ -80,6 +85,7 @@ def test_tlb_shootdowns_are_named_with_their_sender_where_the_kernel_tells(guest
     assert flush.get("sender") == ("bash" if "6.12" in guest.kernel else None)
 
 
+@thorough
 def test_measuring_resumes_after_hotplug(guest):
     result = guest["hotplug"].result()
     [cpu] = result["cpus"]
@@ -89,6 +95,7 @@ def test_measuring_resumes_after_hotplug(guest):
 
 
 @pytest.mark.parametrize("mode", ["interrupt", "tick"])
+@thorough
 def test_hotplug_leaves_a_gap_in_counts_and_no_spike(guest, mode):
     lines = [json.loads(line) for line in guest[f"stat-{mode}"].out.splitlines()]
     gap = [i for i, line in enumerate(lines) if "offline" in line.get("reason", "")]
@@ -100,6 +107,7 @@ def test_hotplug_leaves_a_gap_in_counts_and_no_spike(guest, mode):
         lines[-1]["time_ns"] - lines[gap[-1] - 1]["time_ns"])
 
 
+@thorough
 def test_a_container_with_a_cpuset_a_quota_and_a_pid_namespace(guest):
     assert "our cpuset allows only CPUs 0,2" in guest["outside-cpuset"].err
     result = guest["container"].result()
@@ -108,6 +116,7 @@ def test_a_container_with_a_cpuset_a_quota_and_a_pid_namespace(guest):
     assert "cpu.stat" in finding(result, "throttled")["evidence"]
 
 
+@thorough
 def test_an_isolated_cpuset_partition_is_measured(guest):
     cpus = guest["partition"].result()["cpus"]
     assert [(cpu["cpu"], cpu.get("runtime_ns")) for cpu in cpus] == [(1, 500e6), (2, 500e6)]

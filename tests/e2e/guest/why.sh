@@ -23,6 +23,24 @@ why forced -c 1 -d 1 --force
 finish
 unload
 
+# Reading a file that is not cached interrupts CPU 2; clearing a process's soft-dirty bits flushes
+# its TLB.
+irq=$(sed -n 's/^ *\([0-9]*\):.*virtio1-requests$/\1/p' /proc/interrupts)
+echo 2 >"/proc/irq/$irq/smp_affinity_list"
+taskset -pc 0 $$ >/dev/null
+why device -c 2 -d 1m --force
+await probe_runs
+for _ in {1..150}; do
+	echo x >scratch
+	echo 4 >"/proc/$probe/clear_refs"
+done
+stop
+step device-remedy bash -c "$(grep -o "sh -c 'echo.*/proc/irq/$irq/.*'" device.out) &&
+	cat /proc/irq/$irq/smp_affinity_list"
+
+# The rest is slow, so it runs on one kernel of each series and of each flavour.
+[[ $(uname -r) == 6.1.*-rt-* || $(uname -r) == 6.12.* && $(uname -r) != *-rt-* ]] || exit 0
+
 # Without the kernel's help for starved threads, the probe never runs at all.
 echo -1 >/proc/sys/kernel/sched_rt_runtime_us
 echo 0 2>/dev/null >/sys/kernel/debug/sched/fair_server/cpu1/runtime
@@ -40,21 +58,6 @@ if [[ $(uname -r) != *-rt-* ]]; then
 	step beside-hog quietcore why -c 0 -d 100ms -T 50 --force --json /tmp/beside-hog.json
 	unload
 fi
-
-# Reading a file that is not cached interrupts CPU 2; clearing a process's soft-dirty bits flushes
-# its TLB.
-irq=$(sed -n 's/^ *\([0-9]*\):.*virtio1-requests$/\1/p' /proc/interrupts)
-echo 2 >"/proc/irq/$irq/smp_affinity_list"
-taskset -pc 0 $$ >/dev/null
-why device -c 2 -d 1m --force
-await probe_runs
-for _ in {1..150}; do
-	echo x >scratch
-	echo 4 >"/proc/$probe/clear_refs"
-done
-stop
-step device-remedy bash -c "$(grep -o "sh -c 'echo.*/proc/irq/$irq/.*'" device.out) &&
-	cat /proc/irq/$irq/smp_affinity_list"
 
 why hotplug -c 2 -d 1m --force
 await probe_runs
