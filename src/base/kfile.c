@@ -57,6 +57,16 @@ static int read_path(const struct path *path, struct buf *out)
 	return rc;
 }
 
+/* For a file that holds one value. Older kernels end some with a second newline. */
+static int read_value(const struct path *path, struct buf *out)
+{
+	int rc = read_path(path, out);
+
+	while (out->length && strchr("\n ", out->data[out->length - 1]))
+		out->data[--out->length] = '\0';
+	return rc;
+}
+
 int kfile_open(const char *root, int flags, const char *path, ...)
 {
 	struct path full = JOIN(root, path);
@@ -82,7 +92,7 @@ int kfile_number(const char *root, int64_t *out, const char *path, ...)
 {
 	AUTO_BUF struct buf text = { 0 };
 	struct path full = JOIN(root, path);
-	int rc = read_path(&full, &text);
+	int rc = read_value(&full, &text);
 
 	if (rc < 0)
 		return rc;
@@ -94,7 +104,7 @@ int kfile_cpus(const char *root, struct cpuset *out, const char *path, ...)
 	AUTO_BUF struct buf text = { 0 };
 	struct path full = JOIN(root, path);
 	struct error ignored;
-	int rc = read_path(&full, &text);
+	int rc = read_value(&full, &text);
 
 	*out = (struct cpuset){ 0 };
 	/* Some kernels print an unallocated nohz_full mask as a null pointer. */
@@ -107,7 +117,7 @@ int kfile_mask(const char *root, struct cpuset *out, const char *path, ...)
 {
 	AUTO_BUF struct buf text = { 0 };
 	struct path full = JOIN(root, path);
-	int rc = read_path(&full, &text);
+	int rc = read_value(&full, &text);
 
 	*out = (struct cpuset){ 0 };
 	if (rc < 0)

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "base/kfile.h"
 #include "host/cgroup.h"
 #include "host/host.h"
 #include "host/interrupts.h"
@@ -27,6 +28,16 @@ TEST(interrupt_columns_follow_the_header)
 	assert_string_equal(table.rows[2].name, "NET_RX");
 	assert_memory_equal(table.rows[2].counts, ((uint32_t[]){ 7, 8, 9 }), 12);
 	interrupts_free(&table);
+}
+
+TEST(a_value_may_end_in_blank_lines)
+{
+	AUTO_TREE struct tree tree = tree_new();
+	struct cpuset set;
+
+	tree_put(&tree, "/mask", "0000,000000ff\n");
+	assert_int_equal(kfile_mask(tree.root, &set, "/mask"), 0);
+	assert_cpus(&set, "0-7");
 }
 
 TEST(a_name_may_look_like_the_rest_of_stat)
@@ -80,6 +91,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RUN(interrupt_columns_follow_the_header),
+		RUN(a_value_may_end_in_blank_lines),
 		RUN(a_name_may_look_like_the_rest_of_stat),
 		RUN(throttling_is_summed_up_the_tree_in_both_versions),
 		RUN(a_counter_that_the_kernel_gave_up_is_not_trusted),
