@@ -1,24 +1,25 @@
 /*
  * Known loads on one CPU.
  *
- *   disturb bursts CPU NAME COUNT MIN_US MAX_US   takes it at SCHED_FIFO, and prints the total ns
- *   disturb hog CPU NAME                          takes it at SCHED_FIFO, and never gives it back
- *   disturb switches CPU NAME                     wakes on it as often as it can
+ *   disturb bursts CPU NAME COUNT MIN_US MAX_US
+ *                              takes it at SCHED_FIFO, and prints the total ns
+ *   disturb hog CPU NAME       takes it at SCHED_FIFO, and never gives it back
+ *   disturb switches CPU NAME  wakes on it as often as it can
  *   disturb ticker CPU NAME PRIORITY PERIOD_US WORK_US
- *                                                 a control loop, at SCHED_FIFO unless PRIORITY is
- * 0; SIGUSR1 prints its cycles and its worst lateness in ns disturb pool CPU NAME THREADS so many
- * threads wake together, ten times a second disturb timers CPU NAME                       a timer
- * interrupt every 100 us disturb tlb CPU NAME                          TLB shootdowns, sent from
- * the caller's CPU disturb packets CPU NAME                      loopback packets, sent from the
- * caller's CPU
+ *                              a control loop, at SCHED_FIFO unless PRIORITY is 0;
+ *                              SIGUSR1 prints its cycles and its worst lateness in ns
+ *   disturb pool CPU NAME THREADS
+ *                              so many threads wake together, ten times a second
+ *   disturb timers CPU NAME    a timer interrupt every 100 us
+ *   disturb tlb CPU NAME       TLB shootdowns, sent from the caller's CPU
+ *   disturb packets CPU NAME   loopback packets, sent from the caller's CPU
  *
  * And workloads, at ordinary priority:
  *
- *   disturb spin CPU NAME                         never sleeps
- *   disturb naps CPU NAME                         sleeps for 1 ms at a time
- *   disturb faults CPU NAME                       touches fresh pages
- *   disturb pingpong CPU NAME                     two threads wake each other; SIGUSR1 prints how
- * often
+ *   disturb spin CPU NAME      never sleeps
+ *   disturb naps CPU NAME      sleeps for 1 ms at a time
+ *   disturb faults CPU NAME    touches fresh pages
+ *   disturb pingpong CPU NAME  two threads wake each other; SIGUSR1 prints how often
  *
  * All but bursts go on for 150 s or until killed; bursts then waits for its input to end.
  */
@@ -260,6 +261,8 @@ static void timers(void)
 static void tlb(void)
 {
 	const size_t size = 1 << 20, page = sysconf(_SC_PAGESIZE);
+	/* A shootdown is so short that few of them lose to one hypervisor stall inside a tick. */
+	const size_t pages_per_sleep = 8;
 
 	for (bool first = true;; first = false) {
 		AUTO_CLOSE int fd = (int)syscall(SYS_memfd_secret, 0);
@@ -273,7 +276,8 @@ static void tlb(void)
 			say_ready();
 		for (size_t at = 0; at < size; at += page) {
 			memory[at] = 1;
-			sleep_ns(100 * NS_PER_US);
+			if (at / page % pages_per_sleep == 0)
+				sleep_ns(100 * NS_PER_US);
 		}
 		munmap((void *)memory, size);
 	}
