@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/feed.h"
 #include "agent/housekeeping.h"
-#include "agent/retire.h"
+#include "agent/pipeline.h"
 #include "agent/schedule.h"
 #include "agent/service.h"
+#include "agent/shutdown.h"
 #include "base/duration.h"
 #include "base/log.h"
 #include "base/signals.h"

@@ -1,7 +1,7 @@
 /* The main file, in both of cc-metric-collector's layouts, and the files that it names. */
 #pragma once
 
-#include "collectors/collector.h"
+#include "agent/collectors/collector.h"
 #include "host/user.h"
 
 enum section {

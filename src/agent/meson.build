@@ -1,11 +1,19 @@
+subdir('collectors')
+subdir('config')
+subdir('delivery')
+subdir('metric')
+subdir('processor')
+subdir('receivers')
+subdir('sinks')
+
 core_sources += files(
   'agent.c',
-  'feed.c',
   'housekeeping.c',
   'layout.c',
-  'retire.c',
+  'pipeline.c',
   'router.c',
   'schedule.c',
   'service.c',
   'setup.c',
+  'shutdown.c',
 )

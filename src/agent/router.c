@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/feed.h"
+#include "agent/pipeline.h"
 #include "base/duration.h"
 
 struct router_options {

@@ -5,8 +5,8 @@
 #include <pthread.h>
 
 #include "agent/layout.h"
-#include "processor/aggregates.h"
-#include "sinks/sink.h"
+#include "agent/processor/aggregates.h"
+#include "agent/sinks/sink.h"
 
 struct router {
 	struct context context;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/feed.h"
+#include "agent/pipeline.h"
 #include "base/duration.h"
 #include "base/log.h"
 

@@ -1,8 +1,8 @@
 /* All the parts that a configuration describes. A part that is wrong is named, and left out. */
 #pragma once
 
+#include "agent/receivers/receiver.h"
 #include "agent/router.h"
-#include "receivers/receiver.h"
 
 struct setup {
 	struct layout layout;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "noise/capture.h"
+#include "noise/trace/snapshot.h"
 
 #define DEFAULT_TRACE_FILE "osnoise_trace.txt"
 

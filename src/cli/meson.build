@@ -1,14 +1,14 @@
-cli_sources = files(
+cli_sources += files(
   'actions.c',
   'agent.c',
   'check.c',
   'command.c',
+  'exports.c',
   'intervals.c',
   'launch.c',
   'main.c',
   'osnoise.c',
   'osnoise_flags.c',
-  'pictures.c',
   'rdt.c',
   'report.c',
   'stat.c',
@@ -16,3 +16,4 @@ cli_sources = files(
   'values.c',
   'why.c',
 )
+cli_sources += files(has['ncurses'] ? 'screen.c' : 'screen_none.c')

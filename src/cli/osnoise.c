@@ -6,7 +6,7 @@
 #include "base/output.h"
 #include "base/signals.h"
 #include "cli/osnoise_flags.h"
-#include "diagnose/result_file.h"
+#include "result/file.h"
 
 #define TERMINAL_RESET "\033c"
 /* A frame waits this long for the period that ends with its second. */

@@ -7,7 +7,7 @@
 #include "base/outfile.h"
 #include "cli/values.h"
 #include "host/cgroup.h"
-#include "noise/tracer_settings.h"
+#include "noise/engines/osnoise/settings.h"
 
 #define MIN_RUNTIME_US 100
 #define MAX_PERIOD_US 10000000

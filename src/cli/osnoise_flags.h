@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/actions.h"
-#include "measure/measure.h"
+#include "run/run.h"
 #include "view/rtla.h"
 
 enum osnoise_mode {

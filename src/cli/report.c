@@ -1,8 +1,8 @@
 #include "view/report.h"
 
-#include "cli/pictures.h"
+#include "cli/exports.h"
 #include "cli/values.h"
-#include "diagnose/result_file.h"
+#include "result/file.h"
 #include "view/compare.h"
 
 struct report {

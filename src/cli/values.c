@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "measure/measure.h"
+#include "run/run.h"
 
 int parse_switch(const char *text, void *place, struct error *err)
 {

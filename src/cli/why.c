@@ -4,11 +4,11 @@
 #include "base/outfile.h"
 #include "base/output.h"
 #include "base/signals.h"
+#include "cli/exports.h"
 #include "cli/launch.h"
-#include "cli/pictures.h"
 #include "cli/values.h"
-#include "diagnose/result_file.h"
-#include "measure/recorder.h"
+#include "result/file.h"
+#include "run/recorder/recorder.h"
 #include "view/report.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)

@@ -3,9 +3,9 @@
 
 #include <collectd/core/daemon/plugin.h>
 
+#include "agent/metric/number.h"
 #include "base/duration.h"
 #include "base/text.h"
-#include "metric/number.h"
 #include "rdt/reader.h"
 
 #define PLUGIN "intel_rdt"

@@ -1,6 +1,6 @@
 #include "diagnose/findings.h"
 
-#include "diagnose/suspects.h"
+#include "diagnose/candidates.h"
 
 static int compare_suspects(const void *a, const void *b)
 {

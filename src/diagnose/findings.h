@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "diagnose/choice.h"
-#include "diagnose/result.h"
+#include "diagnose/cpu_choice.h"
+#include "result/run.h"
 
 #define FINDING_LIMIT 32
 

@@ -1,23 +1,10 @@
+subdir('audit')
+subdir('rules')
+
 core_sources += files(
-  'advice.c',
-  'advice_boot.c',
-  'advice_devices.c',
-  'advice_interrupts.c',
-  'advice_kworker.c',
-  'advice_plan.c',
-  'advice_realtime.c',
-  'advice_slowing.c',
-  'advice_threads.c',
-  'advice_timers.c',
-  'audit.c',
-  'audit_irqs.c',
-  'audit_placement.c',
-  'audit_settings.c',
   'boot_change.c',
+  'candidates.c',
   'findings.c',
-  'result.c',
-  'result_fields.c',
-  'result_file.c',
-  'schema.c',
-  'suspects.c',
+  'isolation_plan.c',
+  'rule.c',
 )

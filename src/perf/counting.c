@@ -6,8 +6,8 @@
 
 #include "base/descriptors.h"
 #include "base/duration.h"
+#include "perf/event_sets.h"
 #include "perf/scope.h"
-#include "perf/teams.h"
 
 #define SPARE_DESCRIPTORS 64
 /* Long enough for multiplexing to give each of many groups its turn. */

@@ -3,6 +3,7 @@ core_sources += files(
   'energy.c',
   'event.c',
   'event_parts.c',
+  'event_sets.c',
   'events.c',
   'group.c',
   'machine.c',
@@ -12,7 +13,9 @@ core_sources += files(
   'scope.c',
   'series.c',
   'smi.c',
-  'teams.c',
   'topdown.c',
   'tracepoint.c',
 )
+if has['libpfm']
+  core_sources += files('libpfm.c')
+endif

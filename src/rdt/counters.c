@@ -8,7 +8,7 @@
 #include "base/kfile.h"
 #include "host/tasks.h"
 #include "perf/event.h"
-#include "rdt/watch.h"
+#include "rdt/internal.h"
 
 #define CORE_KIND_LIMIT 4
 

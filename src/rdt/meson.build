@@ -1,11 +1,11 @@
 core_sources += files(
   'counters.c',
-  'folder.c',
-  'meters.c',
+  'mon_group.c',
   'place.c',
   'plan.c',
   'rdt.c',
   'reader.c',
+  'readings.c',
   'resctrl.c',
   'tasks.c',
 )

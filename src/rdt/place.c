@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/duration.h"
-#include "rdt/watch.h"
+#include "rdt/internal.h"
 
 /* libpqos waits only 100 ms for the lock. */
 #define FOLDERS_FOR_EACH_LOCK 16

@@ -1,7 +1,7 @@
 #include "rdt/rdt.h"
 
 #include "base/descriptors.h"
-#include "rdt/watch.h"
+#include "rdt/internal.h"
 
 const char *const rdt_measure_names[RDT_MEASURES] = { "llc_occupancy", "mem_bw_total",
 						      "mem_bw_local",  "mem_bw_remote",

@@ -4,7 +4,7 @@
 
 #include "base/duration.h"
 #include "base/thread.h"
-#include "rdt/watch.h"
+#include "rdt/internal.h"
 
 struct rdt_reader {
 	struct rdt *rdt;

@@ -5,7 +5,7 @@
 
 #include "base/kfile.h"
 #include "host/tasks.h"
-#include "rdt/watch.h"
+#include "rdt/internal.h"
 
 struct tids {
 	pid_t *ids;

@@ -1,6 +1,6 @@
 #include "view/check.h"
 
-#include "diagnose/result_fields.h"
+#include "result/fields.h"
 #include "view/findings.h"
 
 #define SHOWN_OBJECTS 8

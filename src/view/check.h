@@ -1,9 +1,9 @@
 /* What `check` shows. */
 #pragma once
 
-#include "diagnose/audit.h"
+#include "diagnose/audit/audit.h"
 #include "host/topology.h"
-#include "measure/capabilities.h"
+#include "run/features.h"
 #include "view/page.h"
 
 void check_write(struct page *page, const struct host *host, const struct topology *topology,

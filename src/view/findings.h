@@ -1,7 +1,7 @@
 /* Findings as text: the evidence, the remedy, and a command that can be pasted. */
 #pragma once
 
-#include "diagnose/result.h"
+#include "result/run.h"
 #include "view/page.h"
 
 void findings_write(struct page *page, const struct finding *findings, size_t count);

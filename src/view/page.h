@@ -3,7 +3,7 @@
 
 #include "base/duration.h"
 #include "base/text.h"
-#include "noise/result.h"
+#include "result/noise.h"
 
 #define PAGE_WIDTH 80
 

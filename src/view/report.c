@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "noise/families.h"
+#include "result/process_tree.h"
 #include "view/findings.h"
 
 #define DETAILED_CPUS 4

@@ -1,7 +1,7 @@
 /* The report of one run. It depends on the result alone, so a saved one shows the same. */
 #pragma once
 
-#include "diagnose/result.h"
+#include "result/run.h"
 #include "view/page.h"
 
 void report_write(struct page *page, const struct result *result);

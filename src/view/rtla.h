@@ -1,7 +1,7 @@
 /* rtla's layouts. Programs parse these, so every blank counts. */
 #pragma once
 
-#include "measure/rtla_stats.h"
+#include "run/observers/rtla_stats.h"
 #include "view/page.h"
 
 struct rtla_hist_style {

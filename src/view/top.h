@@ -1,7 +1,7 @@
 /* What the live screen says, as lines of text, and how keys change that. */
 #pragma once
 
-#include "measure/board.h"
+#include "run/observers/top_model.h"
 #include "view/page.h"
 
 enum top_key {

@@ -1,7 +1,7 @@
 /* A file of processor rules is refused with a reason, or can be applied to a message. */
+#include "agent/metric/encode.h"
+#include "agent/processor/processor.h"
 #include "fuzz.h"
-#include "metric/encode.h"
-#include "processor/processor.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 /* A condition is refused with a reason, or can be evaluated on a message. */
+#include "agent/processor/condition.h"
 #include "fuzz.h"
-#include "processor/condition.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/metric/message.h"
 #include "base/log.h"
 #include "host/host.h"
-#include "metric/message.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

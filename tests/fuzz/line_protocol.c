@@ -1,6 +1,6 @@
 /* Whatever is decoded and encoded decodes again, and then encodes to the same bytes. */
+#include "agent/metric/decode.h"
 #include "fuzz.h"
-#include "metric/decode.h"
 
 static uint64_t relay(const void *data, size_t size, struct buf *out)
 {

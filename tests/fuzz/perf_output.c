@@ -1,5 +1,5 @@
 /* A line of perf's output that passes for a count has a finite value, or a reason for none. */
-#include "collectors/perf_output.h"
+#include "agent/collectors/perf/cmd_output.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* A result file that opens can be shown in every view, and opens again once it is saved. */
-#include "diagnose/result_file.h"
 #include "fuzz.h"
+#include "result/file.h"
 #include "view/compare.h"
 #include "view/html.h"
 #include "view/report.h"

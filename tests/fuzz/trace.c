@@ -4,9 +4,9 @@
  * the last, and one for its size; one without a size is a probe's gap.
  */
 #include "fuzz.h"
-#include "noise/decode.h"
-#include "noise/tracepoints.c" /* NOLINT(bugprone-suspicious-include): for its table */
-#include "noise/watch.h"
+#include "noise/engines/passive/sched_tracker.h"
+#include "noise/trace/decode.h"
+#include "noise/trace/tracepoints.c" /* NOLINT(bugprone-suspicious-include): for its table */
 
 #define WATCHED 'w'
 #define START_NS 1000000

@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-#include "metric/decode.h"
+#include "agent/metric/decode.h"
 
 static void print_text(const char *text)
 {

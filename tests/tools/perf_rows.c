@@ -1,7 +1,7 @@
 /* Prints the counts in perf's output on standard input: stamp, CPU, event, value and unit. */
 #include <stdio.h>
 
-#include "collectors/perf_output.h"
+#include "agent/collectors/perf/cmd_output.h"
 
 int main(void)
 {

@@ -5,7 +5,7 @@
 #include <err.h>
 
 #include "diagnose/findings.h"
-#include "diagnose/result_file.h"
+#include "result/file.h"
 
 int main(int argc, char **argv)
 {

@@ -1,0 +1,106 @@
+#include "agent/collectors/collector.h"
+
+#include <string.h>
+
+#include "base/log.h"
+
+static void say(void *context, const char *text, bool has_cleared)
+{
+	const struct collector *collector = context;
+
+	log_at(has_cleared ? SAY_INFO : SAY_WARNING, "%s: %s%s", collector->type->name,
+	       has_cleared ? "this no longer holds: " : "", text);
+}
+
+int collector_new(const struct collector_type *type, const struct node *node,
+		  const struct settings *settings, struct collector **out, struct error *err)
+{
+	AUTO(collector_free) struct collector *collector = calloc(1, type->size);
+
+	if (!collector)
+		return error_no_memory(err);
+	if (type->defaults)
+		memcpy(collector, type->defaults, type->size);
+	*collector = (struct collector){ type,
+					 settings,
+					 { say, collector },
+					 .stats = { "collector", type->name },
+					 .table_fd = -1 };
+
+	static const struct option_row common[] = {
+		{ "exclude_metrics", option_texts, offsetof(struct collector, excluded) }, { 0 }
+	};
+	const struct option_table tables[] = { { common, collector },
+					       { type->options, collector } };
+	int rc = options_read_all(node, tables, ARRAY_SIZE(tables), err);
+	if (rc == 0 && type->configure)
+		rc = type->configure(collector, node, err);
+	if (rc == 0)
+		*out = MOVE(collector);
+	return rc;
+}
+
+void collector_free(struct collector *collector)
+{
+	if (!collector)
+		return;
+	if (collector->type->close)
+		collector->type->close(collector);
+	notices_free(&collector->notices);
+	close_fd(&collector->table_fd);
+	buf_free(&collector->table);
+	past_free(&collector->past);
+	free(collector);
+}
+
+void metric_start(struct metric *metric, const struct collector *collector, const struct tick *tick,
+		  const char *name, enum level level, int id)
+{
+	struct message *message = &metric->message;
+	char *digit = metric->id + sizeof(metric->id);
+
+	metric->collector = collector;
+	message_start(message, name, tick->unix_ns);
+	message_set_meta(message, "group", collector->type->group);
+	message_set_meta(message, "source", collector->type->source);
+	message_set_tag(message, "type", level_names[level]);
+	if (level == LEVEL_NODE)
+		return;
+	*--digit = '\0';
+	do
+		*--digit = (char)('0' + id % 10);
+	while (id /= 10);
+	message_set_tag(message, "type-id", digit);
+}
+
+void metric_send(struct metric *metric, const struct tick *tick, struct field value)
+{
+	message_set_field(&metric->message, value);
+	if (tick->kind == TICK_SAMPLE &&
+	    !collector_excludes(metric->collector, metric->message.name))
+		tick->out->emit(tick->out, &metric->message);
+}
+
+void metric_put(const struct metric *base, const struct tick *tick, const char *name,
+		const char *unit, struct field value)
+{
+	struct metric metric;
+
+	metric.collector = base->collector;
+	message_copy(&metric.message, &base->message);
+	metric.message.name = name;
+	if (unit)
+		message_set_meta(&metric.message, "unit", unit);
+	metric_send(&metric, tick, value);
+}
+
+bool collector_excludes(const struct collector *collector, const char *name)
+{
+	if (!collector->excluded)
+		return false;
+
+	const char *rest =
+		collector->type->prefix ? str_after(name, collector->type->prefix) : NULL;
+	return texts_have(collector->excluded, name) ||
+	       (rest && texts_have(collector->excluded, rest));
+}

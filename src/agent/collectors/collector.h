@@ -1,0 +1,107 @@
+/* What a collector is. Adding one takes a file, and a row in agent/collectors/table.c. */
+#pragma once
+
+#include "agent/collectors/counter_cache.h"
+#include "agent/config/options.h"
+#include "agent/metric/message.h"
+#include "agent/metric/stats.h"
+#include "base/cpuset.h"
+#include "base/notices.h"
+#include "base/waiter.h"
+#include "host/topology.h"
+
+/* What the main file says to all collectors. */
+struct settings {
+	const char *root;
+	uint64_t interval_ns, duration_ns;
+	const struct cpuset *quiet; /* NULL leaves it to the kernel's settings */
+	uint64_t quiet_max_age_ns;  /* 0 is never */
+	bool may_multiplex;	    /* hardware counters on quiet CPUs too */
+};
+
+/* The first member of each collector's own state, which starts zeroed. */
+struct collector {
+	const struct collector_type *type;
+	const struct settings *settings;
+	struct notices notices;
+	const struct node *excluded; /* exclude_metrics */
+	struct stats stats;
+
+	/* For agent/collectors/reading.h. */
+	int table_fd;
+	struct buf table;
+	uint64_t read_ns;
+	struct past past;
+};
+
+enum tick_kind {
+	TICK_BASELINE, /* when the schedule starts; nothing is sent */
+	TICK_SAMPLE,
+	TICK_UPKEEP, /* between samples, for a type that asks for it */
+};
+
+struct tick {
+	enum tick_kind kind;
+	int64_t unix_ns;
+	uint64_t next_ns;	     /* when the next sample is due, on the monotonic clock */
+	bool is_paused;		     /* hardware counters must not be held */
+	const struct waiter *waiter; /* woken when the collector must return at once */
+	struct emitter *out;
+};
+
+struct collector_type {
+	const char *name;
+	const char *source, *group; /* the meta of its messages */
+	size_t size;
+	const struct option_row *options;
+	uint64_t capabilities; /* that it needs as another user than root */
+	bool is_quick;	       /* it never waits, so it shares a thread with its like */
+	bool measures_alone;   /* it starts when the others are done */
+	uint64_t upkeep_ns;
+	const void *defaults; /* its state before the options are read; NULL for zeroes */
+	const char *prefix;   /* that exclude_metrics may leave out */
+
+	/* These run on the main thread. All but `collect` may be NULL. */
+	/* After the options are read. It may look at the machine, but starts nothing. */
+	int (*configure)(struct collector *collector, const struct node *node, struct error *err);
+	/* Adds indented lines on what would be collected. */
+	void (*describe)(const struct collector *collector, struct buf *out);
+	/* Takes what needs root. It must not wait for anything. */
+	void (*open)(struct collector *collector, bool is_paused);
+	/* Also after a failure. */
+	void (*close)(struct collector *collector);
+
+	/* These run on the collector's own thread. A failure is told once, and it is called again.
+	 */
+	int (*collect)(struct collector *collector, const struct tick *tick, struct error *err);
+	/* Gives back the hardware counters, for a pause and before the thread ends. */
+	void (*release)(struct collector *collector);
+	/* Last of all: undoes what may hang, and so is not for `close`. */
+	void (*finish)(struct collector *collector);
+};
+
+extern const struct collector_type *const collector_types[];
+extern const size_t collector_type_count;
+
+int collector_new(const struct collector_type *type, const struct node *node,
+		  const struct settings *settings, struct collector **out, struct error *err);
+void collector_free(struct collector *collector);
+DEFINE_AUTO(struct collector *, collector_free)
+
+/* A message with the room for its type-id. */
+struct metric {
+	const struct collector *collector;
+	struct message message;
+	char id[16];
+};
+
+/* `id` is ignored for LEVEL_NODE. */
+void metric_start(struct metric *metric, const struct collector *collector, const struct tick *tick,
+		  const char *name, enum level level, int id);
+void metric_send(struct metric *metric, const struct tick *tick, struct field value);
+/* Sends a copy of `base`, under that name. `unit` may be NULL. */
+void metric_put(const struct metric *base, const struct tick *tick, const char *name,
+		const char *unit, struct field value);
+bool collector_excludes(const struct collector *collector, const char *name);
+/* What to use in place of a collector that cc-metric-collector has and we lack; or NULL. */
+const char *collector_substitute(const char *name);

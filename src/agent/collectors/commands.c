@@ -1,0 +1,101 @@
+#include "agent/collectors/commands.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/duration.h"
+
+#define READ_BYTES 65536
+
+static void start(struct job *job)
+{
+	int ends[2];
+
+	job->fd = -1;
+	if (pipe2(ends, O_CLOEXEC) < 0) {
+		(void)error_system(&job->fault, errno, "cannot run %.200s", job->words[0]);
+		return;
+	}
+	job->fd = ends[0];
+	fcntl(job->fd, F_SETFL, O_NONBLOCK);
+	if (child_start(&(struct child_request){ job->words, { -1, ends[1], -1 }, 3 }, &job->pid,
+			&job->fault) < 0)
+		close_fd(&job->fd);
+	close(ends[1]);
+}
+
+/* False if there is too much. */
+static bool drain(struct job *job)
+{
+	while (job->fd >= 0) {
+		char *end = job->output.length < COMMAND_OUTPUT_LIMIT
+				    ? buf_reserve(&job->output, READ_BYTES)
+				    : NULL;
+		ssize_t size = end ? read(job->fd, end, READ_BYTES) : 0;
+
+		if (!end)
+			return false;
+		buf_end_at(&job->output, end + MAX(size, 0));
+		if (size < 0)
+			break;
+		if (size == 0)
+			close_fd(&job->fd);
+	}
+	return true;
+}
+
+/* `why` is NULL if it has ended by itself. */
+static void finish(struct job *job, const char *why)
+{
+	struct error how;
+	int status = child_stop(job->pid, &how);
+
+	job->pid = 0;
+	close_fd(&job->fd);
+	if (!why && status == 0)
+		return;
+	error_format(&job->fault, "%.200s %s", job->words[0], why ?: how.text);
+
+	/* A number that is cut short would read as another. */
+	const char *last = memrchr(buf_str(&job->output), '\n', job->output.length);
+	buf_cut(&job->output, last ? last + 1 - job->output.data : 0);
+}
+
+void jobs_run(struct job *jobs, size_t count, uint64_t timeout_ns, const struct waiter *waiter)
+{
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ns, nap_ns = 200 * NS_PER_US;
+	bool is_over = false;
+	char late[80];
+
+	STR_FORMAT(late, "was killed after %s", duration_label_exact(timeout_ns).text);
+	FOR_EACH(job, jobs, count)
+		start(job);
+	for (size_t running = 1; running; nap_ns = MIN(2 * nap_ns, 20 * NS_PER_MS)) {
+		struct pollfd fds[WAITER_FD_LIMIT];
+		size_t watched = 0;
+
+		running = 0;
+		FOR_EACH(job, jobs, count) {
+			/* A child of its own may hold the pipe open. */
+			bool has_ended = job->pid && child_has_ended(job->pid), fits = drain(job);
+
+			if (job->pid && (has_ended || !fits || is_over))
+				finish(job, !fits	? "wrote more than 16 MiB, and was killed"
+					    : has_ended ? NULL
+							: late);
+			running += job->pid != 0;
+			if (job->fd >= 0 && watched < WAITER_FD_LIMIT)
+				fds[watched++] = (struct pollfd){ job->fd, POLLIN };
+		}
+
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+		if (running &&
+		    waiter_wait(waiter, MIN(now_ns + nap_ns, end_ns), fds, watched) == -EINTR) {
+			STR_COPY(late, "was killed, as the agent stops");
+			is_over = true;
+		}
+		is_over |= now_ns >= end_ns;
+	}
+}

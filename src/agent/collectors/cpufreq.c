@@ -1,0 +1,78 @@
+/* The clock of each core, as cpufreq has it. */
+
+#include "agent/collectors/reading.h"
+#include "base/kfile.h"
+
+struct cpufreq {
+	struct collector collector;
+	bool has_true_unit;
+	struct manners manners;
+	struct topology topology;
+};
+
+static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+{
+	struct cpufreq *self = (void *)collector;
+	const struct topology *topology = &self->topology;
+	int rc = tick->kind == TICK_SAMPLE ? manners_update(&self->manners, collector, err) : 0;
+	struct cpuset cores = { 0 };
+	bool has_tried = false, has_any = false;
+	struct metric base;
+	char package[16];
+	int64_t khz;
+
+	if (rc == 0 && !cpuset_equal(&topology->cpus, &self->manners.host.online)) {
+		topology_free(&self->topology);
+		rc = topology_read(&self->manners.host, &self->topology, err);
+	}
+	if (rc < 0)
+		return rc;
+	CPUSET_FOR_EACH(cpu, &topology->cpus) {
+		int core = topology_object_of(topology, LEVEL_CORE, cpu),
+		    socket = topology_object_of(topology, LEVEL_SOCKET, cpu);
+
+		if (cpuset_has(&cores, core))
+			continue;
+		cpuset_add(&cores, core);
+		if (!manners_allow(&self->manners, collector, cpu))
+			continue;
+		has_tried = true;
+		if (kfile_number(collector->settings->root, &khz,
+				 "/sys/devices/system/cpu/cpu%d/cpufreq/scaling_cur_freq", cpu) < 0)
+			continue;
+		has_any = true;
+		/* A driver that fails to read the clock gives 0. */
+		if (khz <= 0)
+			continue;
+		metric_start(&base, collector, tick, "", LEVEL_HWTHREAD, cpu);
+		if (socket >= 0) {
+			STR_FORMAT(package, "%d", topology->levels[LEVEL_SOCKET].ids[socket]);
+			message_set_tag(&base.message, "package_id", package);
+		}
+		metric_put(&base, tick, "cpufreq", self->has_true_unit ? "kHz" : "Hz",
+			   VALUE_INT(khz));
+	}
+	return has_tried && !has_any
+		       ? error_set(err, ENOENT,
+				   "no CPU has scaling_cur_freq; most virtual machines lack it")
+		       : 0;
+}
+
+static void close_collector(struct collector *collector)
+{
+	topology_free(&((struct cpufreq *)collector)->topology);
+}
+
+const struct collector_type cpufreq_collector = {
+	.name = "cpufreq",
+	.source = "CPUFreqCollector",
+	.group = "CPU",
+	.size = sizeof(struct cpufreq),
+	.options =
+		(const struct option_row[]){
+			{ "true_unit", option_switch, offsetof(struct cpufreq, has_true_unit) },
+			{ 0 },
+		},
+	.close = close_collector,
+	.collect = collect,
+};

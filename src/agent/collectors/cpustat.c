@@ -1,0 +1,197 @@
+/* How each CPU spent its time, from /proc/stat. */
+
+#include <unistd.h>
+
+#include "agent/collectors/reading.h"
+
+/* In a shorter interval, time that is booked a second late can be most of it. */
+#define UNBOOKED_SECONDS 3
+
+enum {
+	USER,
+	NICE,
+	IDLE = 3,
+	IOWAIT,
+	STEAL = 7,
+	GUEST,
+	GUEST_NICE,
+	STATES
+};
+
+static const char *const names[STATES] = { "cpu_user",	    "cpu_nice",	  "cpu_system",
+					   "cpu_idle",	    "cpu_iowait", "cpu_irq",
+					   "cpu_softirq",   "cpu_steal",  "cpu_guest",
+					   "cpu_guest_nice" };
+
+/* The time of guests is in that of user and nice already. */
+static bool counts_as_used(const struct collector *collector, int state)
+{
+	return state != IDLE && !collector_excludes(collector, names[state]) &&
+	       (state < GUEST || collector_excludes(collector, names[state - GUEST]));
+}
+
+/*
+ * The kernel shows a sleep that still goes on as idle or as iowait, and may book it as the other
+ * in the end. So what one of the two has lost is no new time of the other.
+ */
+static void settle_sleep(struct step *step, const uint64_t *ticks)
+{
+	uint64_t *idle = &step->changes[IDLE], *iowait = &step->changes[IOWAIT];
+
+	if (*idle != MISSING && step->earlier[IOWAIT] != MISSING &&
+	    ticks[IOWAIT] < step->earlier[IOWAIT]) {
+		uint64_t moved = step->earlier[IOWAIT] - ticks[IOWAIT];
+
+		*iowait = 0;
+		if (moved <= *idle)
+			*idle -= moved;
+	} else if (*iowait != MISSING && step->earlier[IDLE] != MISSING &&
+		   ticks[IDLE] < step->earlier[IDLE]) {
+		uint64_t moved = step->earlier[IDLE] - ticks[IDLE];
+
+		if (moved <= *iowait) {
+			*idle = 0;
+			*iowait -= moved;
+		}
+	}
+}
+
+/* Leaves out each state in which one CPU claims more time than has passed. */
+static void drop_jumps(struct step *step, double ticks_per_second)
+{
+	double passed = step->seconds * ticks_per_second;
+	/* The time of a CPU whose tick is stopped may be booked a second late. */
+	uint64_t most = (uint64_t)(passed + ticks_per_second);
+
+	FOR_EACH(change, step->changes, STATES)
+		if (*change > most)
+			*change = MISSING;
+	/* Steal is the hypervisor's word, and only rounding is allowed for. */
+	if (step->changes[STEAL] > (uint64_t)(1.1 * passed) + 2)
+		step->changes[STEAL] = MISSING;
+}
+
+/* Older kernels book the time of a busy CPU without a tick only when its thread leaves. */
+static void drop_if_unbooked(struct step *step, double ticks_per_second)
+{
+	uint64_t booked = 0;
+
+	if (step->seconds < UNBOOKED_SECONDS)
+		return;
+	FOR_EACH(change, step->changes, GUEST) {
+		if (*change == MISSING)
+			return;
+		booked += *change;
+	}
+	if ((double)booked < step->seconds * ticks_per_second / 2)
+		step_discard(step, STATES);
+}
+
+/* The kernel's sum holds each CPU's faults too, where the other CPUs' time can mask them. */
+struct node_faults {
+	bool is_spoilt[STATES]; /* some CPU has no change */
+	bool has_gone_back;
+	uint64_t idle, iowait; /* the CPUs' settled changes, summed */
+};
+
+static void correct_cpu(struct step *step, double ticks_per_second, struct node_faults *faults)
+{
+	drop_jumps(step, ticks_per_second);
+	drop_if_unbooked(step, ticks_per_second);
+	faults->has_gone_back |= step->went_back;
+	if (step->changes[IDLE] != MISSING)
+		faults->idle += step->changes[IDLE];
+	if (step->changes[IOWAIT] != MISSING)
+		faults->iowait += step->changes[IOWAIT];
+}
+
+static void correct_node(struct step *step, const struct node_faults *faults)
+{
+	if (!faults->has_gone_back || step->earlier[IDLE] == MISSING)
+		return;
+	step->changes[IDLE] = faults->idle;
+	step->changes[IOWAIT] = faults->iowait;
+}
+
+/* `cpu` is -1 for the sum of all, which comes last. */
+static void send_cpu(struct collector *collector, const struct tick *tick, const char *key, int cpu,
+		     char *line, struct node_faults *faults)
+{
+	double ticks_per_second = (double)sysconf(_SC_CLK_TCK);
+	uint64_t ticks[STATES], used = 0;
+	size_t count = reading_numbers(&line, ticks, STATES);
+	bool is_whole = count > IDLE;
+	struct metric base;
+	struct step step;
+
+	past_step(&collector->past, key, ticks, STATES, collector->read_ns, &step);
+	if (step.went_back)
+		settle_sleep(&step, ticks);
+	if (cpu >= 0)
+		correct_cpu(&step, ticks_per_second, faults);
+	else
+		correct_node(&step, faults);
+	metric_start(&base, collector, tick, "", cpu < 0 ? LEVEL_NODE : LEVEL_HWTHREAD, cpu);
+	message_set_tag(&base.message, "unit", "Percent");
+
+	double percent = 100 / ticks_per_second / step.seconds;
+	for (int state = 0; state < (int)count; state++) {
+		if (cpu < 0 && faults->is_spoilt[state])
+			step.changes[state] = MISSING;
+		if (step.changes[state] == MISSING) {
+			faults->is_spoilt[state] = true;
+			/* After a live migration, steal may run backwards for good. */
+			if (state != STEAL && counts_as_used(collector, state))
+				is_whole = false;
+			continue;
+		}
+		metric_put(&base, tick, names[state], NULL,
+			   VALUE_FLOAT((double)step.changes[state] * percent));
+		if (counts_as_used(collector, state))
+			used += step.changes[state];
+	}
+	if (is_whole && step.changes[USER] != MISSING &&
+	    !collector_excludes(collector, names[IDLE]))
+		metric_put(&base, tick, "cpu_used", NULL, VALUE_FLOAT((double)used * percent));
+}
+
+static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+{
+	char *rest = reading_table(collector, "/proc/stat", err), *sum = NULL, *line, key[32];
+	uint64_t cpu, members = 0;
+	struct node_faults faults = { 0 };
+	int64_t count = 0;
+	struct metric metric;
+
+	if (!rest)
+		return -EIO;
+	while ((line = reading_line(&rest)) && str_after(line, "cpu")) {
+		const char *word = reading_word(&line), *number = word + strlen("cpu");
+
+		if (!*number) {
+			sum = line;
+		} else if (scan_u64(&number, &cpu) && cpu < CPUSET_LIMIT) {
+			send_cpu(collector, tick, word, (int)cpu, line, &faults);
+			members = members * 1000003 + cpu + 1;
+			count++;
+		}
+	}
+	/* The sum jumps when a CPU comes or goes, so each set of CPUs has a past of its own. */
+	STR_FORMAT(key, "%jx", (uintmax_t)members);
+	if (sum)
+		send_cpu(collector, tick, key, -1, sum, &faults);
+	if (!count)
+		return error_set(err, ENODATA, "/proc/stat lists no CPU");
+	metric_start(&metric, collector, tick, "num_cpus", LEVEL_NODE, 0);
+	metric_send(&metric, tick, VALUE_INT(count));
+	return 0;
+}
+
+const struct collector_type cpustat_collector = {
+	.name = "cpustat",
+	.source = "CpustatCollector",
+	.group = "CPU",
+	.size = sizeof(struct collector),
+	.is_quick = true,
+	.collect = collect,
+};

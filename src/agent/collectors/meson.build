@@ -1,0 +1,28 @@
+subdir('perf')
+
+core_sources += files(
+  'collector.c',
+  'commands.c',
+  'counter_cache.c',
+  'cpufreq.c',
+  'cpustat.c',
+  'customcmd.c',
+  'diskstat.c',
+  'ibstat.c',
+  'iostat.c',
+  'loadavg.c',
+  'lustrestat.c',
+  'memstat.c',
+  'netstat.c',
+  'nfsiostat.c',
+  'nfsstat.c',
+  'noise.c',
+  'numastats.c',
+  'rapl.c',
+  'rdt.c',
+  'reading.c',
+  'schedstat.c',
+  'self.c',
+  'table.c',
+  'tempstat.c',
+)

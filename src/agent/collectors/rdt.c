@@ -1,0 +1,164 @@
+/* Cache occupancy, memory bandwidth and IPC for groups of cores or processes. */
+#include "rdt/rdt.h"
+
+#include "agent/collectors/collector.h"
+#include "host/user.h"
+#include "perf/group.h"
+
+struct rdt_collector {
+	struct collector collector;
+	const struct node *cores, *processes;
+	bool may_multiplex;
+	struct rdt_plan plan;
+	struct rdt_request request;
+	struct rdt *rdt;
+};
+
+static int read_plan(struct rdt_collector *self, struct error *err)
+{
+	struct host host;
+	int rc = host_read(self->collector.settings->root, &host, err);
+
+	for (size_t i = 0; rc == 0 && i < texts_count(self->cores); i++)
+		if ((rc = rdt_plan_add_cores(&self->plan, &host, texts_at(self->cores, i)->text,
+					     err)) < 0)
+			return node_wrap(texts_at(self->cores, i), err, rc);
+	if (rc == 0 && (texts_count(self->cores) || !texts_count(self->processes)))
+		rc = rdt_plan_default_cores(&self->plan, &host, err);
+	for (size_t i = 0; rc == 0 && i < texts_count(self->processes); i++)
+		if ((rc = rdt_plan_add_processes(&self->plan, texts_at(self->processes, i)->text,
+						 err)) < 0)
+			return node_wrap(texts_at(self->processes, i), err, rc);
+	return rc;
+}
+
+static int configure(struct collector *collector, const struct node *node, struct error *err)
+{
+	struct rdt_collector *self = (void *)collector;
+	const struct settings *settings = collector->settings;
+	struct error words;
+	int rc = read_plan(self, err);
+
+	if (rc < 0)
+		return rc;
+	FOR_EACH(spec, self->plan.specs, self->plan.count)
+		if (rdt_spec_remark(spec, &words))
+			node_warn(node, "%s", words.text);
+	texts_check(collector->excluded, rdt_measure_names, RDT_MEASURES);
+	self->request = (struct rdt_request){ settings->root,
+					      &self->plan,
+					      settings->quiet,
+					      settings->interval_ns,
+					      settings->quiet_max_age_ns,
+					      .notices = &collector->notices,
+					      .may_multiplex = self->may_multiplex ||
+							       settings->may_multiplex,
+					      .multiplex_switch = "\"multiplex\": true" };
+	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++)
+		self->request.wants[measure] =
+			!texts_have(collector->excluded, rdt_measure_names[measure]);
+	if (rdt_open(&self->rdt, &self->request, &words) < 0)
+		notices_tell(&collector->notices, "%s", words.text);
+	return 0;
+}
+
+static void describe(const struct collector *collector, struct buf *out)
+{
+	const struct rdt_collector *self = (const void *)collector;
+
+	FOR_EACH(spec, self->plan.specs, self->plan.count)
+		buf_printf(out, "  group %s: %s\n", spec->name,
+			   spec->kind == RDT_CORES ? cpuset_label(&spec->cpus).text : "processes");
+}
+
+/* Only root can look this up, and it is remembered. */
+static void find_tick(struct collector *collector, __attribute__((unused)) bool is_paused)
+{
+	struct tick_source tick;
+	struct error unused;
+
+	tick_source_find(collector->settings->root, &tick, &unused);
+}
+
+/* cc-metric-store tells series apart by their type and its id, and ignores a tag like group. */
+static void send_group(const struct rdt_collector *self, const struct rdt_spec *spec,
+		       const struct rdt_value *values, const struct tick *tick)
+{
+	static const char *const units[RDT_MEASURES] = { "bytes", "bytes/sec", "bytes/sec",
+							 "bytes/sec" };
+	bool is_one_cpu = cpuset_count(&spec->cpus) == 1;
+	struct metric metric;
+
+	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++) {
+		if (values[measure].absent || !self->request.wants[measure])
+			continue;
+		metric_start(&metric, &self->collector, tick, rdt_measure_names[measure],
+			     is_one_cpu ? LEVEL_HWTHREAD : LEVEL_NODE, cpuset_next(&spec->cpus, 0));
+		message_set_tag(&metric.message, spec->kind == RDT_CORES ? "cores" : "processes",
+				spec->name);
+		if (!is_one_cpu) {
+			message_set_tag(&metric.message, "type", "group");
+			message_set_tag(&metric.message, "type-id", spec->name);
+		}
+		if (units[measure])
+			message_set_meta(&metric.message, "unit", units[measure]);
+		metric_send(&metric, tick, VALUE_FLOAT(values[measure].value));
+	}
+}
+
+static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+{
+	struct rdt_collector *self = (void *)collector;
+	int rc = self->rdt ? 0 : rdt_open(&self->rdt, &self->request, err);
+
+	if (rc < 0)
+		return rc;
+	rdt_read(self->rdt, !tick->is_paused);
+	for (size_t i = 0; i < self->plan.count; i++)
+		send_group(self, &self->plan.specs[i], rdt_values(self->rdt, i), tick);
+	return rdt_refusal(self->rdt) ? error_set(err, EPERM, "%s", rdt_refusal(self->rdt)) : 0;
+}
+
+static void release(struct collector *collector)
+{
+	struct rdt_collector *self = (void *)collector;
+
+	if (self->rdt)
+		rdt_release_counters(self->rdt);
+}
+
+/* Removing a group waits for the same lock in the kernel as a reading. */
+static void finish(struct collector *collector)
+{
+	rdt_close(MOVE(((struct rdt_collector *)collector)->rdt));
+}
+
+static void close_collector(struct collector *collector)
+{
+	finish(collector);
+	rdt_plan_free(&((struct rdt_collector *)collector)->plan);
+}
+
+const struct collector_type rdt_collector = {
+	.name = "rdt",
+	.source = "RDTCollector",
+	.group = "RDT",
+	.size = sizeof(struct rdt_collector),
+	.options =
+		(const struct option_row[]){
+			{ "cores", option_texts, offsetof(struct rdt_collector, cores) },
+			{ "processes", option_texts, offsetof(struct rdt_collector, processes) },
+			{ "multiplex", option_switch,
+			  offsetof(struct rdt_collector, may_multiplex) },
+			{ 0 },
+		},
+	.capabilities =
+		CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_DAC_OVERRIDE),
+	.configure = configure,
+	.describe = describe,
+	.open = find_tick,
+	.close = close_collector,
+	.collect = collect,
+	.release = release,
+	.finish = finish,
+};

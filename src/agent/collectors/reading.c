@@ -1,0 +1,122 @@
+#include "agent/collectors/reading.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+
+#define TABLE_LIMIT (64U << 20)
+
+char *reading_table(struct collector *collector, const char *path, struct error *err)
+{
+	const char *root = collector->settings->root;
+	struct buf *text = &collector->table;
+	ssize_t size = 1;
+
+	if (collector->table_fd < 0)
+		collector->table_fd = kfile_open(root, O_RDONLY, "%s", path);
+	buf_clear(text);
+
+	int rc = MIN(collector->table_fd, 0);
+	while (rc == 0 && size > 0) {
+		char *end = text->length < TABLE_LIMIT ? buf_reserve(text, 2048) : NULL;
+
+		size = end ? pread(collector->table_fd, end, text->capacity - text->length - 1,
+				   (off_t)text->length)
+			   : -1;
+		if (size < 0)
+			rc = end ? -errno : -ENOMEM;
+		else
+			buf_end_at(text, end + size);
+	}
+	collector->read_ns = clock_ns(CLOCK_MONOTONIC);
+	/* Under another root, a file may be replaced. */
+	if (rc < 0 || *root)
+		close_fd(&collector->table_fd);
+	if (rc < 0)
+		(void)error_system(err, -rc, "cannot read %s%s", root, path);
+	return rc < 0 ? NULL : text->data;
+}
+
+char *reading_line(char **rest)
+{
+	return *rest && **rest ? strsep(rest, "\n") : NULL;
+}
+
+char *reading_word(char **rest)
+{
+	char *word = *rest, *end;
+
+	while (*word == ' ' || *word == '\t')
+		word++;
+	for (end = word; *end && *end != ' ' && *end != '\t';)
+		end++;
+	*rest = end + (*end != 0);
+	*end = '\0';
+	return *word ? word : NULL;
+}
+
+size_t reading_numbers(char **rest, uint64_t *out, size_t count)
+{
+	size_t found = 0;
+
+	for (; found < count; found++) {
+		while (**rest == ' ' || **rest == '\t')
+			++*rest;
+		if (!scan_u64((const char **)rest, &out[found]))
+			break;
+	}
+	memset(out + found, 0xff, (count - found) * sizeof(*out));
+	return found;
+}
+
+void reading_send(const struct metric *base, const struct tick *tick, const struct series *series,
+		  const struct forms *forms, uint64_t total, const struct step *step, size_t index)
+{
+	uint64_t change = step->changes[index];
+
+	if (forms->has_totals && series->name && total != MISSING &&
+	    (series->is_unsigned || total <= INT64_MAX))
+		metric_put(base, tick, series->name, series->unit,
+			   series->is_unsigned ? VALUE_UINT(total) : VALUE_INT((int64_t)total));
+	if (forms->has_changes && series->change_name && change <= INT64_MAX)
+		metric_put(base, tick, series->change_name, series->unit,
+			   VALUE_INT((int64_t)change));
+	if (forms->has_rates && series->rate_name && change != MISSING)
+		metric_put(base, tick, series->rate_name, series->rate_unit,
+			   VALUE_FLOAT((double)change / step->seconds));
+}
+
+int manners_update(struct manners *manners, const struct collector *collector, struct error *err)
+{
+	const struct settings *settings = collector->settings;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (cpuset_is_empty(&manners->host.online)) {
+		int rc = host_read(settings->root, &manners->host, err);
+
+		if (rc < 0)
+			return rc;
+		host_choose_quiet(&manners->host, settings->quiet);
+	}
+	host_refresh(&manners->host);
+	manners->may_interrupt =
+		settings->quiet_max_age_ns &&
+		(!manners->last_ns || now_ns - manners->last_ns + settings->interval_ns / 4 >=
+					      settings->quiet_max_age_ns);
+	if (manners->may_interrupt)
+		manners->last_ns = now_ns;
+	return 0;
+}
+
+bool manners_allow(const struct manners *manners, struct collector *collector, int cpu)
+{
+	if (!cpuset_has(&manners->host.quiet, cpu))
+		return true;
+	if (!collector->settings->quiet_max_age_ns)
+		notices_tell_once(&collector->notices,
+				  "quiet CPUs are not read, as that can interrupt them; "
+				  "quiet_max_age would allow it");
+	return manners->may_interrupt;
+}

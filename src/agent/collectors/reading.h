@@ -1,0 +1,49 @@
+/* What the host's collectors share: reading the kernel's tables, and sending counters. */
+#pragma once
+
+#include <string.h>
+
+#include "agent/collectors/collector.h"
+
+#define NODE_FOLDER "/sys/devices/system/node/node"
+
+/* Reads the collector's one table, which stays open. NULL after a failure. */
+char *reading_table(struct collector *collector, const char *path, struct error *err);
+/* Cuts off the next line, or blank-separated word. NULL at the end. */
+char *reading_line(char **rest);
+char *reading_word(char **rest);
+/* Reads as many numbers as are there, and makes the others MISSING. Returns how many were. */
+size_t reading_numbers(char **rest, uint64_t *out, size_t count);
+
+/* Which of a counter's forms are sent. */
+struct forms {
+	bool has_totals, has_changes, has_rates;
+};
+
+#define FORM_ROW(owner, key, member)                              \
+	{                                                         \
+		key, option_switch, offsetof(owner, forms.member) \
+	}
+#define TOTALS_ROW(owner) FORM_ROW(owner, "send_abs_values", has_totals)
+#define RATES_ROW(owner) FORM_ROW(owner, "send_derived_values", has_rates)
+
+/* A form without a name is never sent. */
+struct series {
+	const char *name, *unit, *rate_name, *rate_unit, *change_name;
+	bool is_unsigned;
+};
+
+/* Sends counter `index` of a step, with the tags of `base`. */
+void reading_send(const struct metric *base, const struct tick *tick, const struct series *series,
+		  const struct forms *forms, uint64_t total, const struct step *step, size_t index);
+
+/* For a value whose reading interrupts its CPU. Start from `{ 0 }`. */
+struct manners {
+	struct host host;
+	uint64_t last_ns;
+	bool may_interrupt; /* in this round, a quiet CPU too */
+};
+
+/* Call it once a round. */
+int manners_update(struct manners *manners, const struct collector *collector, struct error *err);
+bool manners_allow(const struct manners *manners, struct collector *collector, int cpu);

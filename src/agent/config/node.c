@@ -1,0 +1,88 @@
+#include "agent/config/node.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+const struct node *node_find(const struct node *object, const char *key)
+{
+	const struct node *found = NULL;
+
+	NODE_FOR_EACH(member, object)
+		if (member->key && strcasecmp(member->key, key) == 0)
+			found = member;
+	return found && found->kind != NODE_NULL ? found : NULL;
+}
+
+const char *node_file(const struct node *node)
+{
+	while (node->parent)
+		node = node->parent;
+	return node->file;
+}
+
+const char *node_kind_name(enum node_kind kind)
+{
+	static const char *const names[] = { "null",   "true or false", "a number",
+					     "a text", "a list [...]",	"an object {...}" };
+
+	return names[kind];
+}
+
+struct node_place node_place(const struct node *node)
+{
+	const struct node *chain[DOCUMENT_DEPTH_LIMIT + 1];
+	AUTO_BUF struct buf keys = { 0 };
+	const char *file = node_file(node);
+	struct node_place place;
+	size_t depth = 0;
+
+	for (const struct node *at = node; at->parent; at = at->parent)
+		chain[depth++] = at;
+	while (depth--) {
+		const struct node *at = chain[depth];
+
+		if (at->key)
+			buf_printf(&keys, "%s%.60s", keys.length ? "." : "", at->key);
+		else
+			buf_printf(&keys, "[%zu]", at->index);
+	}
+
+	/* Of what is too long, the end says most. */
+	const char *tail = buf_str(&keys) + (keys.length > 100 ? keys.length - 100 : 0);
+	size_t cut = strlen(file) > 130 ? strlen(file) - 130 : 0;
+	STR_FORMAT(place.text, "%s%s:%u%s%s", cut ? "..." : "", file + cut, node->line,
+		   *tail ? ": " : "", tail);
+	return place;
+}
+
+void node_warn(const struct node *node, const char *format, ...)
+{
+	AUTO_BUF struct buf text = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&text, format, args);
+	va_end(args);
+	log_at(SAY_WARNING, "%s: %s", node_place(node).text, buf_str(&text));
+}
+
+int node_expect(const struct node *node, enum node_kind kind, struct error *err)
+{
+	if (node->kind == kind)
+		return 0;
+	return node_fail(node, err, "must be %s, not %s", node_kind_name(kind),
+			 node_kind_name(node->kind));
+}
+
+char *node_path(const struct node *node)
+{
+	AUTO_BUF struct buf beside = { 0 };
+	const char *file = node_file(node), *slash = strrchr(file, '/');
+
+	if (node->text[0] == '/' || !slash || access(node->text, F_OK) == 0)
+		return strdup(node->text);
+	buf_printf(&beside, "%.*s/%s", (int)(slash - file), file, node->text);
+	return access(buf_str(&beside), F_OK) == 0 ? buf_take(&beside) : strdup(node->text);
+}

@@ -1,0 +1,29 @@
+/* Posts parcels to one URL, and tells the queue what to make of the answer. */
+#pragma once
+
+#include "agent/delivery/http_proxy.h"
+#include "agent/delivery/queue.h"
+#include "agent/delivery/trust.h"
+
+/* Start with the first part. Nothing is connected until the first post. */
+struct http_client {
+	const char *url;
+	const char *username, *password; /* for Basic; NULL or empty for none */
+	const char *authorization;	 /* a whole header's value, in their place */
+	uint64_t timeout_ns, idle_ns;
+	bool uses_gzip;
+	const struct trust *trust;
+	struct http_proxy proxy;
+
+	struct http_url target;
+	void *multi, *easy;
+	struct curl_slist *headers, *anonymous_headers;
+	char answer[4096], location[2048]; /* the start of the last answer's body, and its header */
+};
+
+/* Checks the URL, and loads libcurl. For the main thread. */
+int http_client_prepare(struct http_client *client, struct error *err);
+int http_client_post(struct http_client *client, struct parcel *parcel, struct error *err);
+void http_client_close(struct http_client *client);
+/* For a value in a URL's query. */
+void http_add_escaped(struct buf *out, const char *text);

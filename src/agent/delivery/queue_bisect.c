@@ -1,0 +1,150 @@
+/*
+ * A status like 500 may mean that the server is down, or that it will never take some line. Only
+ * its answer to another line tells which. So after several such failures we send a probe: a copy of
+ * one line. If the server takes probes and still fails the batch, the batch is halved until the
+ * lines at fault are found. If it fails a probe too, it is down, and nothing is given up. Nor is
+ * anything until it has taken a later line, as a store can be unable to take any new data.
+ */
+
+#include "agent/delivery/queue_state.h"
+#include "agent/metric/decode.h"
+#include "base/duration.h"
+
+#define FAILURES_BEFORE_PROBES 5
+/* A server that fails at random passes a probe and fails the line at most once in four times. */
+#define FIRST_PROOFS 8
+/* Once a server has shown that it fails single lines, it is believed sooner for a while. */
+#define LATER_PROOFS 3
+#define MOST_PROBES_IN_A_ROW 3
+#define BELIEF_NS (600 * NS_PER_S)
+/* The pieces that are given up double after so many, which bounds the requests for one chunk. */
+#define PIECES_OF_ONE_SIZE 16
+#define SAMPLE_LIMIT_BYTES 4096
+
+void queue_keep_sample(struct buf *sample, const char *lines, size_t length)
+{
+	size_t first_length = length ? line_skip(lines, lines + length) - lines : 0;
+
+	if (!first_length || first_length > SAMPLE_LIMIT_BYTES)
+		return;
+	buf_clear(sample);
+	buf_add(sample, lines, first_length);
+}
+
+static bool is_taken(struct queue *queue, const char *line, size_t length)
+{
+	char id[40];
+	struct parcel parcel = { line, length, id, &queue->is_called_off };
+	struct error why;
+
+	if (!length || queue->is_called_off)
+		return false;
+	STR_FORMAT(id, "probe-%016jx", (uintmax_t)random_u64());
+	if (queue->request.send(queue->request.context, &parcel, &why) < 0)
+		return false;
+	if (line != queue->taken_line.data) {
+		queue_keep_sample(&queue->taken_line, line, length);
+		queue->is_taken_line_ahead = true;
+	}
+	return true;
+}
+
+/* Any but the first that waits, as that is in every parcel that has failed. */
+static bool takes_line_of_chunk(struct queue *queue, const struct chunk *chunk)
+{
+	const char *line = chunk->lines.data + chunk->sent_bytes,
+		   *end = chunk->lines.data + chunk->lines.length;
+	uint64_t left = chunk->count - chunk->sent_count;
+
+	if (left < 2)
+		return false;
+	for (uint64_t skips = 1 + random_u64() % (left - 1); skips && line < end; skips--)
+		line = line_skip(line, end);
+	return line < end && is_taken(queue, line, line_skip(line, end) - line);
+}
+
+static bool takes_newest_line(struct queue *queue)
+{
+	AUTO_BUF struct buf line = { 0 };
+
+	pthread_mutex_lock(&queue->lock);
+	queue_keep_sample(&line, queue->newest_line.data, queue->newest_line.length);
+	pthread_mutex_unlock(&queue->lock);
+
+	/* It proves nothing new if it was the last to be delivered. */
+	const struct buf *taken = &queue->taken_line;
+	if (!queue->is_taken_line_ahead && str_equal(buf_str(&line), buf_str(taken)))
+		return false;
+	return is_taken(queue, line.data, line.length);
+}
+
+/*
+ * A line that the server has already is the best probe, as it leaves the order alone. But there may
+ * be none, or it may have become too old for the server.
+ */
+static bool takes_probe(struct queue *queue, const struct chunk *chunk)
+{
+	const struct buf *taken = &queue->taken_line;
+
+	if (is_taken(queue, taken->data, taken->length))
+		return true;
+	if (taken->length && ++queue->suspicion.failed_probes % 4)
+		return false;
+	return takes_line_of_chunk(queue, chunk) || takes_newest_line(queue);
+}
+
+/* Their number varies, or a balancer that takes its servers in turns could fool us every time. */
+static bool takes_probes(struct queue *queue, const struct chunk *chunk)
+{
+	for (unsigned i = 0; i <= queue->suspicion.proofs % MOST_PROBES_IN_A_ROW; i++)
+		if (!takes_probe(queue, chunk))
+			return false;
+	return true;
+}
+
+/* Once for each chunk is enough, and spares the store more lines out of order. */
+static bool takes_later_line(struct queue *queue, const struct chunk *chunk)
+{
+	if (!queue->suspicion.has_taken_later_line)
+		queue->suspicion.has_taken_later_line =
+			takes_line_of_chunk(queue, chunk) || takes_newest_line(queue);
+	return queue->suspicion.has_taken_later_line;
+}
+
+enum verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk, uint64_t count)
+{
+	struct suspicion *suspicion = &queue->suspicion;
+	bool is_believed = clock_ns(CLOCK_MONOTONIC) < suspicion->believed_until_ns;
+	uint64_t piece_lines = UINT64_C(1) << MIN(suspicion->pieces / PIECES_OF_ONE_SIZE, 32);
+
+	if (!is_believed && ++suspicion->failures < FAILURES_BEFORE_PROBES &&
+	    !suspicion->most_lines)
+		return VERDICT_WAIT;
+	if (count > piece_lines && (suspicion->proofs || suspicion->most_lines)) {
+		suspicion->most_lines = count / 2;
+		return VERDICT_SEND_AGAIN;
+	}
+	if (!takes_probes(queue, chunk)) {
+		*suspicion = (struct suspicion){ .failures = suspicion->failures,
+						 .failed_probes = suspicion->failed_probes };
+		return VERDICT_WAIT;
+	}
+	if (++suspicion->proofs < (is_believed ? LATER_PROOFS : FIRST_PROOFS))
+		return is_believed ? VERDICT_SEND_AGAIN : VERDICT_WAIT_BRIEFLY;
+	if (!takes_later_line(queue, chunk))
+		return VERDICT_WAIT;
+	suspicion->pieces++;
+	suspicion->believed_until_ns = clock_ns(CLOCK_MONOTONIC) + BELIEF_NS;
+	return VERDICT_GIVE_UP;
+}
+
+void queue_ease_suspicion(struct queue *queue, const struct chunk *chunk)
+{
+	struct suspicion *suspicion = &queue->suspicion;
+
+	suspicion->failures = suspicion->proofs = suspicion->failed_probes = 0;
+	suspicion->most_lines = MIN(2 * suspicion->most_lines, chunk->count);
+	if (chunk->sent_bytes == chunk->lines.length)
+		*suspicion =
+			(struct suspicion){ .believed_until_ns = suspicion->believed_until_ns };
+}

@@ -1,0 +1,291 @@
+/* A queue's spooling thread. It has its own, as the sender may be waiting for a server. */
+
+#include "agent/delivery/queue_state.h"
+#include "agent/metric/decode.h"
+#include "base/duration.h"
+#include "base/log.h"
+
+/* The rest of a second is for the disk. */
+#define SPOOL_AFTER_NS (750 * NS_PER_MS)
+#define RETRY_NS NS_PER_S
+
+static void complain(struct queue *queue, const char *consequence, const struct error *why)
+{
+	pthread_mutex_lock(&queue->lock);
+	queue->flow.failed++;
+	notices_tell(&queue->notices, "%s: %s", consequence, why->text);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+/* After an attempt to open one, which holds `count` lines in the place of those so far. */
+static void note_spool(struct queue *queue, int rc, uint64_t count, const struct error *why)
+{
+	count = rc < 0 ? 0 : count;
+	pthread_mutex_lock(&queue->lock);
+	queue->flow.in += count - MIN(count, queue->spooled_count);
+	queue->flow.dropped += queue->spooled_count - MIN(count, queue->spooled_count);
+	queue->spooled_count = count;
+	queue->lacks_spool = rc < 0;
+	queue->reopen_ns = rc < 0 ? clock_ns(CLOCK_MONOTONIC) + RETRY_NS : 0;
+	pthread_mutex_unlock(&queue->lock);
+	pthread_cond_signal(rc < 0 ? &queue->wakes_spooler : &queue->wakes_sender);
+	if (rc < 0)
+		complain(queue, "lines wait in memory alone", why);
+}
+
+static void renew(struct queue *queue, struct error *damage)
+{
+	const struct queue_request *request = &queue->request;
+	uint64_t count = 0, left_count = 0;
+	struct error why;
+
+	/* First, as the agent may not live to say how it went. */
+	log_at(SAY_WARNING, "sink %s: copying the sound batches of a damaged spool in %s",
+	       request->name, request->spool_folder);
+
+	int rc = spool_renew(&queue->spool, request->spool_folder, request->name,
+			     request->max_spool_bytes, &count, &left_count, damage, &why);
+	if (left_count)
+		error_prefix(damage, "%ju were copied, and %ju more are sound but found no room",
+			     (uintmax_t)count, (uintmax_t)left_count);
+	else
+		error_prefix(damage, "%ju could still be read", (uintmax_t)count);
+	complain(queue, "spooled lines are lost", damage);
+	pthread_mutex_lock(&queue->lock);
+	queue->has_lost = true;
+	/* At a start, those that are left have not been counted as taken in. */
+	if (!queue->spooled_count) {
+		queue->flow.in += left_count;
+		queue->flow.dropped += left_count;
+	}
+	if (queue->current && queue->current->row)
+		queue->current->row = -1;
+	pthread_mutex_unlock(&queue->lock);
+	note_spool(queue, rc, count, &why);
+}
+
+static void open_spool(struct queue *queue)
+{
+	const struct queue_request *request = &queue->request;
+	uint64_t count = 0;
+	struct error why;
+
+	if (queue->spool || clock_ns(CLOCK_MONOTONIC) < queue->reopen_ns)
+		return;
+
+	int rc = spool_open(&queue->spool, request->spool_folder, request->name,
+			    request->max_spool_bytes, &count, &why);
+	if (rc == -EBADMSG)
+		renew(queue, &why);
+	else
+		note_spool(queue, rc, count, &why);
+}
+
+void queue_forget_spooled(struct queue *queue, const struct chunk *chunk)
+{
+	if (spool_forget(queue->spool, chunk))
+		return;
+	spool_close(MOVE(queue->spool));
+	pthread_mutex_lock(&queue->lock);
+	/* The file had no more rows, so any lines that are still counted were damaged. */
+	queue->flow.dropped += queue->spooled_count;
+	queue->has_lost |= queue->spooled_count > 0;
+	queue->spooled_count = 0;
+	queue->lacks_spool = true;
+	pthread_mutex_unlock(&queue->lock);
+	pthread_cond_signal(&queue->wakes_spooler);
+}
+
+/* With the lock held. The spool that it came from was damaged, so it is in memory alone. */
+static void requeue_current(struct queue *queue)
+{
+	struct chunk *chunk = queue->current;
+
+	chunk->row = 0;
+	chunk->next = queue->first;
+	queue->first = chunk;
+	if (!queue->last)
+		queue->last = chunk;
+	queue->bytes += chunk->lines.length;
+}
+
+void queue_trim_current(struct queue *queue)
+{
+	struct chunk *chunk = queue->current;
+
+	if (!chunk)
+		return;
+	pthread_mutex_lock(&queue->disk_lock);
+	pthread_mutex_lock(&queue->lock);
+
+	size_t sent_bytes = chunk->sent_bytes;
+	uint64_t sent_count = chunk->sent_count;
+	if (chunk == queue->first)
+		queue->bytes -= sent_bytes;
+	chunk_trim(chunk);
+	if (chunk->row < 0)
+		requeue_current(queue);
+	pthread_mutex_unlock(&queue->lock);
+	if (sent_bytes && chunk->row > 0 && queue->spool)
+		spool_replace(queue->spool, chunk, sent_count, queue->request.format.precision_ns);
+	pthread_mutex_unlock(&queue->disk_lock);
+}
+
+/* Moves every chunk to the disk. False if some had to stay. */
+static bool spool_chunks(struct queue *queue)
+{
+	size_t count = 0, written = 0;
+	struct error why;
+
+	open_spool(queue);
+	if (!queue->spool)
+		return false;
+	pthread_mutex_lock(&queue->lock);
+
+	struct chunk *first = queue->first;
+	for (struct chunk *chunk = first; chunk; chunk = chunk->next, count++)
+		chunk->is_sealed = true;
+	pthread_mutex_unlock(&queue->lock);
+
+	int rc = count ? spool_write(queue->spool, first, count, queue->request.format.precision_ns,
+				     &written, &why)
+		       : 0;
+	pthread_mutex_lock(&queue->lock);
+	for (size_t i = 0; i < written; i++) {
+		struct chunk *chunk = queue->first;
+
+		queue_unlink_first(queue);
+		if (chunk == queue->current)
+			continue;
+		queue->spooled_count += chunk->count;
+		queue_discard(queue, chunk);
+	}
+	pthread_mutex_unlock(&queue->lock);
+	pthread_cond_signal(&queue->wakes_sender);
+	if (rc == -EBADMSG)
+		renew(queue, &why);
+	else if (rc < 0)
+		complain(queue, "lines wait in memory alone", &why);
+	return rc == 0;
+}
+
+struct chunk *queue_unspool(struct queue *queue)
+{
+	const struct line_format *format = &queue->request.format;
+	int64_t precision_ns = 0;
+	struct error why;
+
+	/* Only the holder of the disk's lock changes that count. */
+	if (!queue->spooled_count)
+		return NULL;
+
+	struct chunk *chunk = calloc(1, sizeof(*chunk));
+	int rc = chunk ? spool_read(queue->spool,
+				    queue->request.keeps_ids ? 0 : queue->request.batch_bytes,
+				    chunk, &precision_ns, &why)
+		       : -ENOMEM;
+	if (rc == -ENOMEM)
+		sleep_ns(RETRY_NS / 10);
+	if (rc == -EBADMSG)
+		renew(queue, &why);
+	if (rc == -EILSEQ) {
+		queue_forget_spooled(queue, chunk);
+		complain(queue, "spooled lines are lost", &why);
+	}
+	pthread_mutex_lock(&queue->lock);
+
+	uint64_t count = rc == -ENOENT		    ? queue->spooled_count
+			 : rc == 0 || rc == -EILSEQ ? MIN(chunk->count, queue->spooled_count)
+						    : 0;
+	queue->spooled_count -= count;
+	if (rc == 0) {
+		queue->flow.in += chunk->count - count;
+		queue->current = chunk;
+	} else if (chunk) {
+		queue->flow.dropped += count;
+		queue->has_lost |= count > 0;
+		queue_discard(queue, MOVE(chunk));
+	}
+	pthread_mutex_unlock(&queue->lock);
+	if (chunk && (precision_ns != format->precision_ns || format->has_no_uints))
+		lines_convert(&chunk->lines, precision_ns, format);
+	return chunk;
+}
+
+/* With the lock held: when the first chunk must go to disk. */
+static uint64_t due_ns(const struct queue *queue)
+{
+	const struct chunk *first = queue->first;
+	bool is_behind = queue->is_failing || queue->spooled_count ||
+			 (queue->current && queue->current->row);
+
+	if (queue->lacks_spool)
+		return queue->reopen_ns;
+	if (!first)
+		return UINT64_MAX;
+	if (queue->bytes > queue->request.max_bytes / 2 ||
+	    (is_behind && first->ticket <= queue->hurried_ticket))
+		return 0;
+	return first->born_ns + SPOOL_AFTER_NS;
+}
+
+/* The next configuration's queue may want it. */
+static void leave_spool(struct queue *queue)
+{
+	spool_close(MOVE(queue->spool));
+	pthread_mutex_lock(&queue->lock);
+
+	const struct chunk *current = queue->current;
+	uint64_t count = queue->spooled_count +
+			 (current && current->row > 0 ? current->count - current->sent_count : 0);
+	if (count && (!queue->has_heir || queue->changes_folder))
+		log_at(SAY_WARNING,
+		       "sink %s: %ju lines stay in %s, until a sink of this name has that "
+		       "spool_dir",
+		       queue->request.name, (uintmax_t)count, queue->request.spool_folder);
+	queue->spooled_count = 0;
+	pthread_mutex_unlock(&queue->lock);
+}
+
+void *queue_spool_all(void *context)
+{
+	struct queue *queue = context;
+	uint64_t rest_until_ns = 0;
+
+	pthread_mutex_lock(&queue->disk_lock);
+	open_spool(queue);
+	pthread_mutex_unlock(&queue->disk_lock);
+	pthread_mutex_lock(&queue->lock);
+	queue->awaits_spool = false;
+	pthread_mutex_unlock(&queue->lock);
+	pthread_cond_broadcast(&queue->has_settled);
+	pthread_cond_signal(&queue->wakes_sender);
+	for (bool is_done = false; !is_done;) {
+		uint64_t next_ns;
+
+		pthread_mutex_lock(&queue->lock);
+		while (!(is_done = queue->is_spooler_done) &&
+		       clock_ns(CLOCK_MONOTONIC) < (next_ns = MAX(due_ns(queue), rest_until_ns)))
+			queue_wait(queue, &queue->wakes_spooler, next_ns);
+		pthread_mutex_unlock(&queue->lock);
+		if (is_done && queue->has_sender_ended)
+			queue_trim_current(queue);
+		pthread_mutex_lock(&queue->disk_lock);
+		pthread_mutex_lock(&queue->lock);
+
+		/* The last chance does not wait for its turn to open the spool. */
+		if (is_done)
+			queue->reopen_ns = 0;
+
+		/* The sender may have caught up while we waited for the disk. */
+		bool is_due = is_done ? !queue->changes_folder
+				      : due_ns(queue) <= clock_ns(CLOCK_MONOTONIC);
+		pthread_mutex_unlock(&queue->lock);
+		if (is_due && !spool_chunks(queue))
+			rest_until_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+		if (is_done)
+			leave_spool(queue);
+		pthread_mutex_unlock(&queue->disk_lock);
+	}
+	return NULL;
+}

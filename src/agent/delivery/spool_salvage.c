@@ -1,0 +1,86 @@
+#include "agent/delivery/spool_salvage.h"
+
+#include "agent/delivery/spool_pages.h"
+
+/* Each transaction waits for the disk, so it takes many rows. */
+#define GROUP_BYTES (1U << 20)
+
+struct group {
+	struct chunk *first, *last;
+	size_t count, bytes;
+	int64_t precision_ns;
+};
+
+/* Empties the group, and counts its lines. Once some have found no room, the rest are only counted.
+ */
+static void write_group(struct group *group, struct spool *fresh, struct salvage *counts)
+{
+	size_t written = 0;
+	struct error why;
+
+	if (!counts->left)
+		spool_write(fresh, group->first, group->count, group->precision_ns, &written, &why);
+	for (size_t i = 0; group->first; i++) {
+		struct chunk *chunk = group->first;
+
+		if (i < written)
+			counts->copied += chunk->count;
+		else
+			counts->left += chunk->count;
+		group->first = chunk->next;
+		buf_free(&chunk->lines);
+		free(chunk);
+	}
+	*group = (struct group){ 0 };
+}
+
+/* Takes the row's lines. False if memory ran out. */
+static bool add_to_group(struct group *group, struct chunk *row, int64_t precision_ns)
+{
+	struct chunk *chunk = malloc(sizeof(*chunk));
+
+	if (!chunk)
+		return false;
+	*chunk = *row;
+	*row = (struct chunk){ 0 };
+	*(group->last ? &group->last->next : &group->first) = chunk;
+	group->last = chunk;
+	group->count++;
+	group->bytes += chunk->lines.length;
+	group->precision_ns = precision_ns;
+	return true;
+}
+
+struct salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
+			     struct spool *fresh)
+{
+	AUTO(spool_pages_close) struct spool_pages *pages = spool_pages_open(path);
+	struct group group = { 0 };
+	struct chunk row = { 0 };
+	struct salvage counts = { 0 };
+	int64_t precision_ns;
+
+	if (!pages)
+		return counts;
+	if (must_check_mark && sent.oldest_crc != spool_pages_oldest_crc(pages))
+		sent = (struct spool_mark){ 0 };
+	while (spool_pages_next(pages, &row, &precision_ns)) {
+		if (row.row <= sent.row)
+			continue;
+		/* After a row that is lost, we cannot tell which of the mark's lines were its own.
+		 */
+		if (sent.row && row.row != sent.row + 1)
+			sent.lines = 0;
+		sent.row = row.row;
+		sent.lines -= chunk_skip_lines(&row, sent.lines);
+
+		bool is_complete = group.bytes >= GROUP_BYTES || precision_ns != group.precision_ns;
+		if (is_complete)
+			write_group(&group, fresh, &counts);
+		if (!add_to_group(&group, &row, precision_ns))
+			break;
+	}
+	buf_free(&row.lines);
+	write_group(&group, fresh, &counts);
+	return counts;
+}

@@ -1,0 +1,35 @@
+#include "agent/metric/aggregate.h"
+
+#include <string.h>
+
+bool aggregation_parse(const char *name, enum aggregation *out)
+{
+	static const char *const names[] = { "sum", "min", "max", "mean", "median" };
+
+	for (enum aggregation how = 0; how < ARRAY_SIZE(names); how++)
+		if (strcasecmp(strcasecmp(name, "avg") ? name : "mean", names[how]) == 0) {
+			*out = how;
+			return true;
+		}
+	return false;
+}
+
+static int ascending(const void *a, const void *b)
+{
+	return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+double aggregate(enum aggregation how, double *numbers, size_t count)
+{
+	double result = numbers[0];
+
+	if (how == AGGREGATE_MEDIAN) {
+		ARRAY_SORT(numbers, count, ascending);
+		return numbers[(count - 1) / 2] / 2 + numbers[count / 2] / 2;
+	}
+	for (size_t i = 1; i < count; i++)
+		result = how == AGGREGATE_MIN	? MIN(result, numbers[i])
+			 : how == AGGREGATE_MAX ? MAX(result, numbers[i])
+						: result + numbers[i];
+	return how == AGGREGATE_MEAN ? result / (double)count : result;
+}

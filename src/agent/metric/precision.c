@@ -1,0 +1,46 @@
+#include "agent/metric/precision.h"
+
+#include <strings.h>
+
+#include "base/duration.h"
+
+static const struct {
+	const char *name, *others;
+	int64_t ns;
+} precisions[] = { { "ns", "n nanosecond", 1 },
+		   { "us", "u µs µ microsecond", NS_PER_US },
+		   { "ms", "millisecond", NS_PER_MS },
+		   { "s", "second", NS_PER_S } };
+
+int64_t precision_parse(const char *text)
+{
+	FOR_EACH(precision, precisions, *text ? ARRAY_SIZE(precisions) : 0)
+		if (!strcasecmp(text, precision->name) || str_has_word(precision->others, text))
+			return precision->ns;
+	return 0;
+}
+
+int64_t precision_parse_received(const char *text)
+{
+	if (str_equal(text, "m"))
+		return 60 * NS_PER_S;
+	if (str_equal(text, "h"))
+		return 3600 * NS_PER_S;
+	return precision_parse(text);
+}
+
+int option_precision(const struct node *node, void *place, struct error *err)
+{
+	if (node->text && !node->text[0])
+		return 0;
+	*(int64_t *)place = precision_parse(node->text ?: "");
+	return *(int64_t *)place ? 0 : node_fail(node, err, "must be s, ms, us or ns");
+}
+
+const char *precision_name(int64_t precision_ns)
+{
+	FOR_EACH(precision, precisions, ARRAY_SIZE(precisions))
+		if (precision->ns == precision_ns)
+			return precision->name;
+	return NULL;
+}

@@ -1,0 +1,17 @@
+/* interval_aggregates: one metric from the values that were collected in an interval. */
+#pragma once
+
+#include "agent/processor/condition.h"
+
+struct aggregates;
+
+/* `*out` must be freed after a failure too. They serve one thread at a time. */
+int aggregates_new(const struct node *list, struct scope *scope, struct aggregates **out,
+		   struct error *err);
+void aggregates_free(struct aggregates *aggregates);
+
+/* Begins an interval; what was taken and not sent is forgotten. */
+void aggregates_begin(struct aggregates *aggregates, int64_t start_ns, int64_t end_ns);
+void aggregates_take(struct aggregates *aggregates, const struct message *message,
+		     uint64_t *failed);
+void aggregates_send(struct aggregates *aggregates, struct emitter *out, uint64_t *failed);

@@ -1,0 +1,34 @@
+/* A rule's condition on a message, in today's syntax or the legacy one. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "agent/metric/message.h"
+#include "agent/processor/scope.h"
+
+struct condition {
+	const struct node *node; /* for messages */
+	struct expr *expr;	 /* NULL if it always holds */
+	atomic_bool has_warned;
+};
+
+/* Where a rule finds its names, after the constants and the message's own. Each may be NULL. */
+struct condition_names {
+	const struct constant *constants;
+	struct scope *scope;
+	const struct expr_names *more;
+};
+
+/* `text` is the node's value, or its key. */
+int condition_compile(struct condition *out, const struct node *node, const char *text,
+		      const struct condition_names *names, struct error *err);
+/* One that cannot be evaluated is false, and adds to `*failed`. */
+bool condition_test(struct condition *condition, const struct message *message, uint64_t *failed);
+
+static inline bool condition_holds(struct condition *condition, const struct message *message,
+				   uint64_t *failed)
+{
+	return !condition->expr || condition_test(condition, message, failed);
+}
+
+struct value field_value(const struct field *field);

@@ -1,0 +1,51 @@
+/* A processor's rules, as the file that reads them and the one that applies them share them. */
+#pragma once
+
+#include "agent/metric/units.h"
+#include "agent/processor/processor.h"
+
+#define STAGES 19
+
+enum place {
+	IN_TAGS,
+	IN_META,
+	IN_FIELDS
+};
+
+enum action {
+	DROP_NAMED,
+	DROP_TYPED,
+	DROP_IF,
+	ADD,
+	DELETE,
+	MOVE_KEY,
+	RENAME_NAMED,
+	RENAME_IF,
+	CHANGE_PREFIX,
+	NORMALIZE
+};
+
+struct rule {
+	struct condition condition;
+	const char *name; /* it holds only for a message of this name, unless NULL */
+	const char *key, *value;
+	const struct prefix *prefix;
+	size_t order; /* in its stage */
+};
+
+struct stage {
+	const char *name, *key;
+	enum action action;
+	enum place from, to;
+};
+extern const struct stage stages[STAGES];
+
+struct processor {
+	struct constant constants;
+	struct rules {
+		struct rule *items; /* sorted by name, in the stages that go by that */
+		size_t count;
+	} rules[STAGES];
+	const struct stage **order; /* of those that have rules */
+	size_t order_count;
+};

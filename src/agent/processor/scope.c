@@ -1,0 +1,196 @@
+#include "agent/processor/scope.h"
+
+#include <string.h>
+
+static struct value get_hostname(UNUSED struct expr_run *run, const struct expr_binding *self,
+				 UNUSED const struct value *arguments, UNUSED size_t count)
+{
+	return value_of_text(((const struct scope *)self->data)->hostname);
+}
+
+/* LEVELS stands for the threads of a core. */
+static struct value get_count(UNUSED struct expr_run *run, const struct expr_binding *self,
+			      UNUSED const struct value *arguments, UNUSED size_t count)
+{
+	const struct topology_level *levels = ((const struct scope *)self->data)->topology.levels;
+
+	if (self->number == LEVELS)
+		return INT(
+			(int64_t)(levels[LEVEL_HWTHREAD].count / MAX(levels[LEVEL_CORE].count, 1)));
+	return INT((int64_t)levels[self->number].count);
+}
+
+static int64_t id_of(struct value value)
+{
+	value = value_as_number(value);
+	return value.type == TYPE_INT && value.integer <= INT32_MAX ? MAX(value.integer, -1) : -1;
+}
+
+/* -1 for a CPU that is not there, as upstream has it. */
+static struct value get_owner(UNUSED struct expr_run *run, const struct expr_binding *self,
+			      const struct value *arguments, UNUSED size_t count)
+{
+	const struct topology *topology = &((const struct scope *)self->data)->topology;
+	int cpu = (int)id_of(*arguments),
+	    object = cpu < 0 ? -1 : topology_object_of(topology, self->number, cpu);
+
+	return INT(object < 0 ? -1 : topology->levels[self->number].ids[object]);
+}
+
+/* With LEVELS, the first argument names the level. */
+static struct value get_cpus(struct expr_run *run, const struct expr_binding *self,
+			     const struct value *arguments, size_t count)
+{
+	const struct scope *scope = self->data;
+	enum level level = self->number;
+	struct error ignored;
+
+	if (level == LEVELS) {
+		const char *name = arguments->type == TYPE_TEXT ? arguments->text : "";
+
+		if (level_parse(str_equal(name, "numa")	 ? "memoryDomain"
+				: str_equal(name, "cpu") ? "hwthread"
+							 : name,
+				&level, &ignored) < 0)
+			return expr_fail(run, "getCpuListOfType needs a type such as socket");
+		arguments++, count--;
+	}
+	if (level == LEVEL_NODE || !count)
+		return scope->lists[LEVEL_NODE][0];
+
+	const struct topology_level *objects = &scope->topology.levels[level];
+	for (size_t i = 0; i < objects->count; i++)
+		if (objects->ids[i] == id_of(*arguments))
+			return scope->lists[level][i];
+	return (struct value){ TYPE_LIST };
+}
+
+static bool read_topology(struct scope *scope)
+{
+	struct topology *topology = &scope->topology;
+	struct error ignored;
+
+	if (topology->cpu_limit)
+		return scope->lists[LEVELS - 1];
+	if (topology_read(scope->host, topology, &ignored) < 0)
+		return false;
+	for (enum level level = 0; level < LEVELS; level++) {
+		struct value *next = scope->cpus[level] =
+			calloc(topology->cpu_limit + 1, sizeof(*next));
+
+		if (!next || !(scope->lists[level] =
+				       calloc(topology->levels[level].count + 1, sizeof(*next))))
+			return false;
+		for (size_t object = 0; object < topology->levels[level].count; object++) {
+			struct cpuset cpus = topology_cpus_of(topology, level, (int)object);
+
+			scope->lists[level][object] =
+				(struct value){ TYPE_LIST, .items = next,
+						.count = cpuset_count(&cpus) };
+			CPUSET_FOR_EACH(cpu, &cpus)
+				*next++ = INT(cpu);
+		}
+	}
+	return true;
+}
+
+bool scope_bind(struct scope *scope, const char *name, bool is_call, struct expr_binding *out)
+{
+	static const struct expr_binding names[] = {
+		{ get_hostname, .name = "hostname" },
+		{ get_count, .number = LEVEL_HWTHREAD, .name = "numHWThreads" },
+		{ get_count, .number = LEVEL_SOCKET, .name = "numSockets" },
+		{ get_count, .number = LEVEL_MEMORY_DOMAIN, .name = "numNumaDomains" },
+		{ get_count, .number = LEVEL_DIE, .name = "numDies" },
+		{ get_count, .number = LEVELS, .name = "smtWidth" },
+		{ get_owner, 1, 1, LEVEL_CORE, .name = "getCpuCore" },
+		{ get_owner, 1, 1, LEVEL_SOCKET, .name = "getCpuSocket" },
+		{ get_owner, 1, 1, LEVEL_MEMORY_DOMAIN, .name = "getCpuNuma" },
+		{ get_owner, 1, 1, LEVEL_DIE, .name = "getCpuDie" },
+		{ get_cpus, 1, 1, LEVEL_CORE, .name = "getCoreCpuList" },
+		{ get_cpus, 1, 1, LEVEL_SOCKET, .name = "getSockCpuList" },
+		{ get_cpus, 1, 1, LEVEL_MEMORY_DOMAIN, .name = "getNumaCpuList" },
+		{ get_cpus, 1, 1, LEVEL_DIE, .name = "getDieCpuList" },
+		{ get_cpus, 0, 0, LEVEL_NODE, .name = "getCpuList" },
+		{ get_cpus, 1, 2, LEVELS, .name = "getCpuListOfType" },
+	};
+
+	FOR_EACH(known, names, ARRAY_SIZE(names))
+		if (str_equal(known->name, name) && is_call == (str_after(name, "get") != NULL)) {
+			*out = *known;
+			out->data = scope;
+			return known->get == get_hostname || read_topology(scope);
+		}
+	return false;
+}
+
+void scope_free(struct scope *scope)
+{
+	for (enum level level = 0; level < LEVELS; level++) {
+		free(scope->cpus[level]);
+		free(scope->lists[level]);
+	}
+	topology_free(&scope->topology);
+}
+
+static const struct constant *find_member(const struct constant *object, const char *key)
+{
+	const struct constant *found = NULL;
+
+	FOR_EACH(member, object->members, object->count)
+		found = str_equal(member->key, key) ? member : found;
+	return found;
+}
+
+static struct value look_up(const void *object, const char *key)
+{
+	const struct constant *member = find_member(object, key);
+
+	return member ? member->value : NIL;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): a document's depth has a limit */
+int constant_read(struct constant *out, const struct node *node)
+{
+	out->key = node->key;
+	out->value = node->kind == NODE_NULL   ? NIL
+		     : node->kind == NODE_BOOL ? BOOL(node->text[0] == 't')
+					       : value_of_text(node->text);
+	if (node->kind == NODE_NUMBER)
+		out->value = value_as_number(out->value);
+	if (node->kind != NODE_LIST && node->kind != NODE_OBJECT)
+		return 0;
+	out->members = calloc(node->count + 1, sizeof(*out->members));
+	out->items = calloc(node->count + 1, sizeof(*out->items));
+	NODE_FOR_EACH(item, node) {
+		if (!out->members || !out->items ||
+		    constant_read(&out->members[out->count++], item) < 0)
+			return -ENOMEM;
+		out->items[item->index] = out->members[item->index].value;
+	}
+	out->value = node->kind == NODE_LIST
+			     ? (struct value){ TYPE_LIST, .items = out->items, .count = out->count }
+			     : (struct value){ TYPE_MAP, .lookup = look_up, .map = out };
+	return 0;
+}
+
+void constant_free(struct constant *constant)
+{
+	FOR_EACH(member, constant->members, constant->count)
+		constant_free(member);
+	free(constant->members);
+	free(constant->items);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+static struct value get_constant(UNUSED struct expr_run *run, const struct expr_binding *self,
+				 UNUSED const struct value *arguments, UNUSED size_t count)
+{
+	return ((const struct constant *)self->data)->value;
+}
+
+bool constant_bind(const struct constant *object, const char *name, struct expr_binding *out)
+{
+	*out = (struct expr_binding){ get_constant, .data = find_member(object, name) };
+	return out->data;
+}

@@ -1,0 +1,39 @@
+/* What the surroundings_*.c files share. */
+#pragma once
+
+#include "contention/sample.h"
+#include "host/cputime.h"
+#include "perf/counting.h"
+#include "perf/energy.h"
+#include "rdt/reader.h"
+
+struct surroundings {
+	struct surroundings_request request;
+	struct cpuset cpus;  /* watched or probed */
+	struct cpuset quiet; /* that a reading must not interrupt */
+	struct machine machine;
+	struct error missing[SOURCES];
+	uint64_t read_ns, span_ns; /* the latest reading, and the time since the one before */
+
+	struct events events;
+	struct cpuset *event_cpus;
+	struct counting_request counting_request;
+	struct counting *counting;
+
+	struct cputimes times;
+	struct heat *heat; /* for each CPU number */
+	struct zones zones;
+	uint64_t upkeep_ns;
+
+	int *domains; /* the L3 cache of each CPU number */
+	struct rdt_plan plan;
+	struct rdt_request rdt_request;
+	struct notices notices;
+	struct rdt_reader *reader;
+};
+
+/* Only a lack of memory fails. A reading without a result takes the baseline. */
+int sources_open_counters(struct surroundings *all);
+void sources_read_counters(struct surroundings *all, const struct noise_result *result);
+int sources_open_cache(struct surroundings *all);
+void sources_read_cache(struct surroundings *all, const struct noise_result *result);

@@ -1,0 +1,5 @@
+core_sources += files(
+  'cache.c',
+  'pmu.c',
+  'sample.c',
+)

@@ -1,0 +1,259 @@
+#include "diagnose/audit/rules.h"
+#include "diagnose/candidates.h"
+#include "diagnose/findings.h"
+#include "host/irq.h"
+#include "host/realtime.h"
+#include "result/kernel_functions.h"
+
+#define OFFENDERS_SHOWN 5
+
+const char *const outcome_names[] = { "ok", "finding", "unknown", NULL };
+
+/* Whether a setting is what let this suspect's noise through. */
+typedef bool blame_fn(const struct advice *advice, const struct suspect *suspect);
+
+static bool is_thread(const struct advice *advice, const struct suspect *suspect, bool must_roam)
+{
+	struct task task;
+
+	if (suspect->advise != advise_thread)
+		return false;
+	/* One that has ended cannot be asked, and was most likely started anywhere. */
+	if (!task_read(advice->tasks, task_view_id(advice->tasks, &suspect->cause->id.task), &task))
+		return suspect->cause->id.task.tid || suspect->cause->has_ended;
+	return !task.is_bound &&
+	       (!must_roam || cpuset_overlaps(&task.affinity, &advice->elsewhere));
+}
+
+static bool is_stray(const struct advice *advice, const struct suspect *suspect)
+{
+	return is_thread(advice, suspect, false);
+}
+
+static bool is_balanced(const struct advice *advice, const struct suspect *suspect)
+{
+	return is_thread(advice, suspect, true) ||
+	       (suspect->advise == advise_softirq && str_equal(suspect->name, "SCHED"));
+}
+
+static bool is_irq(const struct advice *advice, const struct suspect *suspect, enum irq_kind kind)
+{
+	return suspect->advise == advise_device &&
+	       irq_kind_of(advice->host->root, suspect->number, suspect->cause->id.name) == kind;
+}
+
+static bool is_managed(const struct advice *advice, const struct suspect *suspect)
+{
+	return is_irq(advice, suspect, IRQ_MANAGED);
+}
+
+static bool is_movable(const struct advice *advice, const struct suspect *suspect)
+{
+	return is_irq(advice, suspect, IRQ_MOVABLE);
+}
+
+static bool is_unbound(__attribute__((unused)) const struct advice *advice,
+		       const struct suspect *suspect)
+{
+	return suspect->advise == advise_kworker && suspect->number;
+}
+
+static bool is_watchdog(__attribute__((unused)) const struct advice *advice,
+			const struct suspect *suspect)
+{
+	return suspect->advise == advise_timer &&
+	       function_purpose(suspect->name) == PURPOSE_WATCHDOG;
+}
+
+static bool is_realtime_limit(const struct advice *advice, const struct suspect *suspect)
+{
+	if (suspect->advise == advise_fair_server)
+		return fair_server_exists(advice->host) && advice_is_realtime(advice);
+	return suspect->advise == advise_throttle && !advice->result->noise.throttled_ns &&
+	       advice_is_realtime(advice);
+}
+
+static bool is_khugepaged(__attribute__((unused)) const struct advice *advice,
+			  const struct suspect *suspect)
+{
+	if (suspect->advise == advise_tlb)
+		return suspect->function &&
+		       str_equal(suspect->function->sender, KERNEL_SENDER_PREFIX "khugepaged");
+	return suspect->advise == advise_thread && str_equal(suspect->name, "khugepaged");
+}
+
+static const struct rule {
+	const char *id;
+	advise_fn *inspect;
+	blame_fn *blames;
+	advise_fn *blames_all; /* the suspects of that rule */
+} rules[] = {
+	{ "isolcpus", audit_isolcpus, is_balanced },
+	{ "nohz-full", audit_nohz_full, .blames_all = advise_tick },
+	{ "rcu-nocbs", audit_rcu_nocbs, .blames_all = advise_rcu },
+	{ "cpuset", audit_cpusets },
+	{ "irq-affinity", audit_irqs, is_movable },
+	{ "managed-irq", audit_managed_irqs, is_managed },
+	{ "irqbalance", audit_irqbalance },
+	{ "workqueue-mask", audit_workqueues, is_unbound },
+	{ "stray-threads", audit_threads, is_stray },
+	{ "smt-sibling", audit_sibling },
+	{ "governor", audit_governor },
+	{ "idle-states", audit_idle_states, .blames_all = advise_slow_waking },
+	{ "watchdog", audit_watchdog, is_watchdog },
+	{ "nmi-watchdog", audit_nmi_watchdog, .blames_all = advise_nmi },
+	{ "rt-throttling", audit_realtime_limit, is_realtime_limit },
+	{ "transparent-hugepages", audit_huge_pages, is_khugepaged },
+	{ "numa-balancing", audit_numa_balancing },
+	{ "clock-source", audit_clock_source },
+};
+
+void offenders_free(struct offenders *offenders)
+{
+	buf_free(&offenders->names);
+}
+
+void offenders_add(struct offenders *offenders, const struct cpuset *cpus, const char *name)
+{
+	offenders->cpus = cpuset_union(&offenders->cpus, cpus);
+	if (offenders->count++ <= OFFENDERS_SHOWN)
+		buf_printf(&offenders->names, "%s%s", offenders->count > 1 ? ", " : "",
+			   offenders->count > OFFENDERS_SHOWN ? "and more" : name);
+}
+
+bool audit_blame(struct advice *advice, const struct cpuset *cpus)
+{
+	struct inspection *inspection = (void *)advice;
+
+	inspection->suspect.cpus = cpuset_common(inspection->cpus, cpus);
+	advice_aim(advice, &inspection->suspect, inspection->cpus);
+	return !cpuset_is_empty(&inspection->suspect.cpus);
+}
+
+bool audit_blame_outside(struct advice *advice, const struct cpuset *cpus)
+{
+	struct cpuset rest = cpuset_minus(((struct inspection *)advice)->cpus, cpus);
+
+	return audit_blame(advice, &rest);
+}
+
+void audit_cannot_read(struct advice *advice, const char *path)
+{
+	struct audit_check *check = ((struct inspection *)advice)->check;
+
+	check->outcome = OUTCOME_UNKNOWN;
+	STR_FORMAT(check->reason, "%s cannot be read", path);
+}
+
+void audit_note_pending(struct advice *advice, const char *text)
+{
+	STR_COPY(((struct inspection *)advice)->check->reason, text);
+}
+
+static int add_noise(const struct rule *rule, const struct advice *advice, struct finding *finding)
+{
+	struct suspects all = { .host = advice->host, .tasks = advice->tasks };
+
+	suspects_gather(&all, &advice->result->noise, &advice->suspect->cpus);
+	FOR_EACH(suspect, all.suspects, all.count)
+		if (suspect->advise == rule->blames_all ||
+		    (rule->blames && rule->blames(advice, suspect)))
+			finding->total_ns += suspect->total_ns;
+	free(all.suspects);
+	return all.failed ? -ENOMEM : 0;
+}
+
+static int inspect(struct audit *out, const struct rule *rule, const struct advice *common)
+{
+	struct inspection inspection = {
+		*common,
+		{ rule->inspect, .cpus = out->cpus, .basis = BASIS_SETTING },
+		&out->cpus,
+		ARRAY_PUSH(out->checks, out->check_count),
+	};
+	struct advice *advice = &inspection.advice;
+	size_t count = out->finding_count;
+
+	if (!inspection.check)
+		return -ENOMEM;
+	STR_COPY(inspection.check->id, rule->id);
+	advice->id = rule->id;
+	advice_aim(advice, &inspection.suspect, &out->cpus);
+
+	int rc = advice_add_finding(advice, &out->findings, &out->finding_count);
+	if (rc < 0 || count == out->finding_count)
+		return rc;
+	inspection.check->outcome = OUTCOME_FINDING;
+	return advice->result ? add_noise(rule, advice, &out->findings[count]) : 0;
+}
+
+static int inspect_all(struct audit *out, const struct advice *common)
+{
+	do {
+		audit_free(out);
+		common->plan->is_outdated = false;
+		FOR_EACH(rule, rules, ARRAY_SIZE(rules)) {
+			int rc = inspect(out, rule, common);
+
+			if (rc < 0)
+				return rc;
+		}
+	} while (common->plan->is_outdated);
+	return 0;
+}
+
+int audit_run(struct audit *out, const struct host *host, const struct task_view *tasks,
+	      enum cpu_choice choice)
+{
+	struct advice common = { .host = host, .tasks = tasks };
+	struct isolation_plan plan = advice_plan(&common, &out->cpus, choice);
+
+	common.plan = &plan;
+	return inspect_all(out, &common);
+}
+
+/* The result's findings and its settings must give the same value of isolcpus=. */
+static int inspect_with_findings(struct audit *out, struct result *result,
+				 const struct advice *common)
+{
+	int rc = findings_redraw(result, common);
+	unsigned flags = common->plan->flags;
+
+	if (rc == 0)
+		rc = inspect_all(out, common);
+	if (rc == 0 && flags && flags != common->plan->flags)
+		rc = findings_redraw(result, common);
+	return rc;
+}
+
+void audit_free(struct audit *audit)
+{
+	findings_free(audit->findings, audit->finding_count);
+	free(audit->checks);
+	*audit = (struct audit){ audit->cpus };
+}
+
+int audit_rank(struct result *result, const struct host *host, const struct task_view *tasks,
+	       enum cpu_choice choice)
+{
+	AUTO_AUDIT struct audit audit = { noise_result_cpus(&result->noise) };
+	struct advice common = { .host = host, .tasks = tasks, .result = result };
+	struct isolation_plan plan = advice_plan(&common, &audit.cpus, choice);
+
+	common.plan = &plan;
+
+	int rc = inspect_with_findings(&audit, result, &common);
+
+	/* Those without noise stay in the order of the rules. */
+	for (size_t i = 1; i < audit.finding_count; i++)
+		for (struct finding *at = &audit.findings[i];
+		     at > audit.findings && at->total_ns > at[-1].total_ns; at--) {
+			struct finding moved = *at;
+
+			*at = at[-1];
+			at[-1] = moved;
+		}
+	result->settings = MOVE(audit.findings);
+	result->setting_count = audit.finding_count;
+	return rc;
+}

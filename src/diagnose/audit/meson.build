@@ -1,0 +1,6 @@
+core_sources += files(
+  'audit.c',
+  'irqs.c',
+  'placement.c',
+  'settings.c',
+)

@@ -1,0 +1,26 @@
+/* Sorts what a run has seen by the rule that has a remedy for it. */
+#pragma once
+
+#include "diagnose/rule.h"
+
+/* Start with `host` and `tasks` alone, and free `suspects`. */
+struct suspects {
+	struct suspect *suspects;
+	size_t count;
+	bool failed;
+	const struct host *host;
+	const struct task_view *tasks;
+	const struct noise_result *noise;
+	const struct noise_cpu *cpu; /* being gone through */
+	const struct cause *cause;
+};
+
+/* Finds or adds one. NULL if memory ran out. */
+struct suspect *suspects_get(struct suspects *all, advise_fn *advise, int number, const char *name);
+/* What took time from those CPUs. */
+void suspects_gather(struct suspects *all, const struct noise_result *noise,
+		     const struct cpuset *cpus);
+/* The gaps of `all->cpu` in which the fair server may have let a thread in. */
+void suspects_gather_fair_server(struct suspects *all);
+/* What slowed the work, or may have. */
+void suspects_gather_slowing(struct suspects *all, const struct noise_result *noise);

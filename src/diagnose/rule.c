@@ -1,0 +1,187 @@
+#include "diagnose/rule.h"
+
+#include <string.h>
+
+#include "base/kfile.h"
+#include "base/text.h"
+
+/* A longer run of numbers is written with seq. */
+#define LONGEST_SPELLED_RANGE 8
+
+#define ADD_SENTENCE(buf, format)                        \
+	do {                                             \
+		va_list args;                            \
+		va_start(args, format);                  \
+		buf_puts(buf, (buf)->length ? " " : ""); \
+		buf_vprintf(buf, format, args);          \
+		va_end(args);                            \
+	} while (0)
+
+void advice_evidence(struct advice *advice, const char *format, ...)
+{
+	ADD_SENTENCE(&advice->evidence, format);
+}
+
+void advice_remedy(struct advice *advice, const char *format, ...)
+{
+	ADD_SENTENCE(&advice->remedy, format);
+}
+
+void advice_state(struct advice *advice, const char *id, const char *unit, const char *subject, ...)
+{
+	const struct suspect *suspect = advice->suspect;
+
+	advice->id = id;
+	ADD_SENTENCE(&advice->evidence, subject);
+	buf_printf(&advice->evidence, " took %s of %s in %ju %s%s",
+		   duration_label(suspect->total_ns).text, advice->where.text,
+		   (uintmax_t)suspect->count, unit, suspect->count == 1 ? "" : "s");
+	if (suspect->max_ns && suspect->count > 1)
+		buf_printf(&advice->evidence, ", the longest %s",
+			   duration_label(suspect->max_ns).text);
+	buf_puts(&advice->evidence, ".");
+}
+
+void advice_word(struct advice *advice, const char *format, ...)
+{
+	AUTO_BUF struct buf word = { 0 };
+	struct finding *finding = advice->finding;
+
+	ADD_SENTENCE(&word, format);
+	if (word.failed ||
+	    lines_add(&finding->command, &finding->command_count, "%s", buf_str(&word)) < 0)
+		advice->failed = true;
+}
+
+void advice_words(struct advice *advice, const char *words)
+{
+	for (; *words; words += strspn(words, " ")) {
+		int length = (int)strcspn(words, " ");
+
+		advice_word(advice, "%.*s", length, words);
+		words += length;
+	}
+}
+
+void advice_word_cpus(struct advice *advice, const struct cpuset *cpus)
+{
+	AUTO_BUF struct buf list = { 0 };
+
+	cpuset_format(cpus, &list);
+	advice_word(advice, "%s", buf_str(&list));
+	advice->failed |= list.failed;
+}
+
+void advice_write_cpus(struct advice *advice, const struct cpuset *cpus, bool as_mask,
+		       const char *path)
+{
+	AUTO_BUF struct buf script = { 0 };
+
+	buf_puts(&script, "echo ");
+	(as_mask ? cpuset_format_mask : cpuset_format)(cpus, &script);
+	buf_puts(&script, " > ");
+	text_add_shell_word(&script, path);
+	advice_words(advice, "sh -c");
+	advice_word(advice, "%s", buf_str(&script));
+	advice->failed |= script.failed;
+}
+
+bool advice_sysctl(struct advice *advice, const char *name, int64_t value, const char *why)
+{
+	char path[64];
+	int64_t now;
+
+	STR_COPY(path, name);
+	*strchrnul(path, '.') = '/';
+	/* A setting above 1 is an interval, and a longer one is as good. */
+	if (kfile_number(advice->host->root, &now, "/proc/sys/%s", path) < 0 || now == value ||
+	    (value > 1 && now > value))
+		return false;
+	advice_remedy(advice, "%s", why);
+	advice_words(advice, "sysctl -w");
+	advice_word(advice, "%s=%jd", name, (intmax_t)value);
+	return true;
+}
+
+void advice_add_range(struct buf *words, int first, int last)
+{
+	if (last - first >= LONGEST_SPELLED_RANGE) {
+		buf_printf(words, " $(seq %d %d)", first, last);
+		return;
+	}
+	for (int offset = 0; offset <= last - first; offset++)
+		buf_printf(words, " %d", first + offset);
+}
+
+void advice_record(struct advice *advice, const char *event)
+{
+	advice_words(advice, "perf record -g -e");
+	advice_word(advice, "%s", event);
+	advice_words(advice, "-C");
+	advice_word_cpus(advice, &advice->suspect->cpus);
+	advice_words(advice, "sleep 10");
+}
+
+void advice_write_each_cpu(struct advice *advice, const struct cpuset *cpus, const char *text,
+			   const char *folder, const char *file)
+{
+	AUTO_BUF struct buf numbers = { 0 };
+
+	CPUSET_FOR_EACH(cpu, cpus)
+		if (!cpuset_has(cpus, cpu - 1))
+			advice_add_range(&numbers, cpu, cpuset_run_end(cpus, cpu));
+	advice_words(advice, "sh -c");
+	if (cpuset_count(cpus) == 1)
+		advice_word(advice, "echo %s > %s/cpu%d/%s", text, folder, cpuset_next(cpus, 0),
+			    file);
+	else
+		advice_word(advice, "for n in%s; do echo %s > %s/cpu$n/%s; done", buf_str(&numbers),
+			    text, folder, file);
+	advice->failed |= numbers.failed;
+}
+
+bool advice_is_within(const struct advice *advice, const struct cpuset *cpus)
+{
+	struct cpuset rest = cpuset_minus(&advice->suspect->cpus, cpus);
+
+	return cpuset_is_empty(&rest);
+}
+
+uint64_t advice_workload_wakeups(const struct advice *advice)
+{
+	const struct noise_result *noise = &advice->result->noise;
+	uint64_t wakeups = 0;
+
+	FOR_EACH(thread, noise->threads, noise->thread_count)
+		if (cpuset_has(&advice->suspect->cpus, thread->cpu))
+			wakeups += thread->wakeups;
+	return wakeups;
+}
+
+int advice_add_finding(struct advice *advice, struct finding **findings, size_t *count)
+{
+	struct finding finding = { 0 };
+	struct buf cpus = { 0 };
+
+	advice->finding = &finding;
+	advice->suspect->advise(advice);
+	advice->finding = NULL;
+
+	bool is_stated = advice->evidence.length || advice->evidence.failed;
+	cpuset_format(&advice->suspect->cpus, &cpus);
+	STR_COPY(finding.id, advice->id ?: "");
+	finding.total_ns = advice->suspect->total_ns;
+	finding.basis = advice->suspect->basis;
+	finding.cpus = buf_take(&cpus);
+	finding.evidence = buf_take(&advice->evidence);
+	finding.remedy = buf_take(&advice->remedy);
+
+	bool is_whole = !advice->failed && finding.cpus && finding.evidence && finding.remedy;
+	struct finding *slot = is_stated && is_whole ? ARRAY_PUSH(*findings, *count) : NULL;
+	if (!slot) {
+		finding_free(&finding);
+		return is_stated ? -ENOMEM : 0;
+	}
+	*slot = finding;
+	return 0;
+}

@@ -1,0 +1,316 @@
+/* What slows a workload without taking its CPU. Most of it is only seen at the same time. */
+
+#include "base/kfile.h"
+#include "diagnose/candidates.h"
+
+#define FAULTS_LEAST 100
+#define FAULTS_SHARE 0.002 /* of the run */
+#define GIGA 1e9
+#define MEBI 1048576.0
+
+static const struct noise_surroundings *around(const struct advice *advice)
+{
+	return &advice->suspect->cpu->surroundings;
+}
+
+static int cpu_of(const struct advice *advice)
+{
+	return advice->suspect->cpu->cpu;
+}
+
+static void state_doubt(struct advice *advice)
+{
+	advice_evidence(advice, "This was seen at the same time; no loss from it was measured.");
+}
+
+static struct cpuset siblings_of(const struct advice *advice)
+{
+	struct cpuset siblings = { 0 };
+
+	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+		struct cpuset core = host_core_of(advice->host, cpu);
+
+		siblings = cpuset_union(&siblings, &core);
+	}
+	return cpuset_minus(&siblings, &advice->suspect->cpus);
+}
+
+void remedy_sibling(struct advice *advice)
+{
+	struct cpuset siblings = siblings_of(advice);
+	struct cpuset needed = cpuset_union(&advice->plan->workload, &advice->plan->idle_workload);
+
+	needed = cpuset_union(&needed, &advice->plan->cpus);
+	if (cpuset_is_empty(&siblings) || cpuset_overlaps(&siblings, &needed)) {
+		advice_remedy(advice, "Use only one hardware thread of each core.");
+	} else if (cpuset_has(&siblings, 0) || cpuset_overlaps(&siblings, &advice->host->quiet) ||
+		   cpuset_count(&advice->elsewhere) <= cpuset_count(&siblings)) {
+		advice_remedy(advice, "Keep other work off %s.", cpuset_label(&siblings).text);
+	} else {
+		advice_remedy(advice, "Keep work off %s, or take that offline:",
+			      cpuset_label(&siblings).text);
+		advice_write_each_cpu(advice, &siblings, "0", CPU_FOLDER, "online");
+	}
+}
+
+static void advise_sibling(struct advice *advice)
+{
+	advice->id = "busy-sibling";
+	advice_evidence(advice,
+			"CPU %d may have been slowed by the other thread of its core, which was "
+			"busy %.0f%% of the time.",
+			cpu_of(advice), 100 * around(advice)->sibling_busy.value);
+	state_doubt(advice);
+	remedy_sibling(advice);
+}
+
+static void advise_heat(struct advice *advice)
+{
+	const struct noise_surroundings *seen = around(advice);
+
+	advice->id = "thermal-throttle";
+	advice_evidence(advice,
+			"CPU %d was slowed by heat: it or its package was throttled %.0f time%s.",
+			cpu_of(advice), seen->thermal_throttles.value,
+			seen->thermal_throttles.value == 1 ? "" : "s");
+	advice_evidence(advice, "What that cost the workload was not measured.");
+	advice_remedy(advice, "Check fans, airflow and the heat sink, or switch turbo off.");
+}
+
+static void advise_power(struct advice *advice)
+{
+	const struct noise_surroundings *seen = around(advice);
+
+	advice->id = "power-limit";
+	advice_evidence(advice, "CPU %d may have been slowed by a power limit.", cpu_of(advice));
+	if (seen->package_limit_watts.is_known)
+		advice_evidence(advice, "Its package drew %.0f W of the %.0f W that it may.",
+				seen->package_watts.value, seen->package_limit_watts.value);
+	if (seen->power_throttles.value > 0)
+		advice_evidence(advice, "Limit events counted: %.0f.", seen->power_throttles.value);
+	state_doubt(advice);
+	advice_remedy(advice, "Raise the limit, in the firmware or under /sys/class/powercap, or "
+			      "take load off the package.");
+}
+
+void remedy_governor(struct advice *advice)
+{
+	advice_remedy(advice, "Use the performance governor.");
+	advice_write_each_cpu(advice, &advice->suspect->cpus, "performance", CPU_FOLDER,
+			      "cpufreq/scaling_governor");
+}
+
+static void advise_frequency(struct advice *advice)
+{
+	AUTO_BUF struct buf governor = { 0 };
+
+	advice->id = "low-frequency";
+	advice_evidence(advice,
+			"CPU %d was slowed by its clock: it ran at %.2f GHz of a nominal %.2f.",
+			cpu_of(advice), around(advice)->frequency_hz.value / GIGA,
+			around(advice)->nominal_hz.value / GIGA);
+	advice_evidence(advice, "What that cost the workload was not measured.");
+	if (kfile_read(advice->host->root, &governor, CPU_FOLDER "/cpu%d/cpufreq/scaling_governor",
+		       cpu_of(advice)) == 0 &&
+	    !str_equal(buf_str(&governor), "performance"))
+		remedy_governor(advice);
+	else
+		advice_remedy(
+			advice,
+			"Look at cpufreq's scaling_max_freq, and at the firmware's power profile.");
+}
+
+static void advise_stalls(struct advice *advice)
+{
+	advice->id = "memory-stalls";
+	advice_evidence(advice,
+			"CPU %d may have been slowed by memory: it ran %.2f instructions a cycle, "
+			"with %.0f cache misses in each thousand.",
+			cpu_of(advice), around(advice)->ipc.value,
+			around(advice)->misses_per_kilo_instruction.value);
+	state_doubt(advice);
+	advice_remedy(advice, "Keep the data small, and on this CPU's memory node. This shows "
+			      "where the misses are:");
+	advice_words(advice, "perf record -e cache-misses -C");
+	advice_word_cpus(advice, &advice->suspect->cpus);
+	advice_words(advice, "sleep 10");
+}
+
+static void advise_cache(struct advice *advice)
+{
+	const struct noise_surroundings *seen = around(advice);
+
+	advice->id = "cache-hog";
+	advice_evidence(
+		advice,
+		"CPU %d may have been crowded out of the cache by its neighbours: they held %.1f "
+		"MiB of it against its %.1f, and moved %.1f GB/s against its %.1f.",
+		cpu_of(advice), seen->neighbours_llc_bytes.value / MEBI,
+		seen->llc_bytes.value / MEBI, seen->neighbours_memory_bytes_per_s.value / GIGA,
+		seen->memory_bytes_per_s.value / GIGA);
+	if (seen->top_neighbour.is_known)
+		advice_evidence(advice, "CPU %.0f moved most.", seen->top_neighbour.value);
+	state_doubt(advice);
+	advice_remedy(advice, "Move that work to another L3 cache, or give yours a part of the "
+			      "cache with a resctrl group. This shows who uses it:");
+	advice_words(advice, "quietcore rdt");
+}
+
+/* Each returns a guess at the part of the CPU's time that was lost; 0 if there is no sign of it. */
+
+static double guess_sibling(const struct noise_surroundings *seen)
+{
+	return seen->sibling_busy.value >= 0.25 ? 0.3 * seen->sibling_busy.value : 0;
+}
+
+static double guess_heat(const struct noise_surroundings *seen)
+{
+	return seen->thermal_throttles.value > 0 ? 0.2 : 0;
+}
+
+static double guess_power(const struct noise_surroundings *seen)
+{
+	bool is_near = seen->package_limit_watts.is_known &&
+		       seen->package_watts.value >= 0.97 * seen->package_limit_watts.value;
+
+	return is_near || seen->power_throttles.value > 0 ? 0.1 : 0;
+}
+
+static double guess_frequency(const struct noise_surroundings *seen)
+{
+	double share = seen->frequency_hz.is_known
+			       ? 1 - seen->frequency_hz.value / seen->nominal_hz.value
+			       : 0;
+
+	return share >= 0.2 ? share : 0;
+}
+
+static double guess_stalls(const struct noise_surroundings *seen)
+{
+	return seen->ipc.is_known && seen->ipc.value < 0.5 &&
+			       seen->misses_per_kilo_instruction.value > 10
+		       ? 0.05
+		       : 0;
+}
+
+static double guess_cache(const struct noise_surroundings *seen)
+{
+	return seen->neighbours_llc_bytes.is_known &&
+			       seen->neighbours_memory_bytes_per_s.is_known &&
+			       seen->neighbours_llc_bytes.value > 4 * seen->llc_bytes.value &&
+			       seen->neighbours_memory_bytes_per_s.value >=
+				       MAX(GIGA, 2 * seen->memory_bytes_per_s.value)
+		       ? 0.2
+		       : 0;
+}
+
+static const struct {
+	double (*guess)(const struct noise_surroundings *seen);
+	advise_fn *advise;
+} signs[] = {
+	{ guess_sibling, advise_sibling }, { guess_heat, advise_heat },
+	{ guess_power, advise_power },	   { guess_frequency, advise_frequency },
+	{ guess_stalls, advise_stalls },   { guess_cache, advise_cache },
+};
+
+static void advise_faults(struct advice *advice)
+{
+	const struct noise_result *noise = &advice->result->noise;
+	const struct noise_thread *worst = noise->threads;
+
+	FOR_EACH(thread, noise->threads, noise->thread_count)
+		worst = thread->fault_ns > worst->fault_ns ? thread : worst;
+	advice_state(advice, "page-faults", "fault", "The workload's page faults");
+	advice_evidence(advice, "Thread \"%s\" spent longest in them, and %ju waited for a disk.",
+			worst->name, (uintmax_t)noise->major_faults);
+	advice_remedy(
+		advice,
+		"Allocate and touch memory before the work starts, lock it with mlockall, and do "
+		"not give it back. This shows where they are:");
+	advice_record(advice, "page-faults");
+}
+
+static void gather_faults(struct suspects *all, const struct noise_result *noise)
+{
+	struct suspect sum = { advise_faults, .count = noise->faults, .total_ns = noise->fault_ns,
+			       .matters = true };
+
+	FOR_EACH(thread, noise->threads, noise->thread_count)
+		if (thread->fault_ns && thread->cpu >= 0 && thread->cpu < CPUSET_LIMIT)
+			cpuset_add(&sum.cpus, thread->cpu);
+
+	sum.weight_ns = (double)sum.total_ns;
+	if (cpuset_is_empty(&sum.cpus) || (sum.count < FAULTS_LEAST && sum.total_ns < NS_PER_MS) ||
+	    sum.weight_ns < FAULTS_SHARE * (double)noise->duration_ns)
+		return;
+
+	struct suspect *suspect = suspects_get(all, advise_faults, 0, "");
+	if (suspect)
+		*suspect = sum;
+}
+
+void suspects_gather_slowing(struct suspects *all, const struct noise_result *noise)
+{
+	gather_faults(all, noise);
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		FOR_EACH(sign, signs, noise_cpu_measured(cpu) ? ARRAY_SIZE(signs) : 0) {
+			uint64_t busy_ns =
+				noise_cpu_is_passive(cpu) ? cpu->busy_ns : cpu->runtime_ns;
+			double ns = sign->guess(&cpu->surroundings) *
+				    (double)(busy_ns - MIN(busy_ns, cpu->noise_ns));
+			struct suspect *suspect =
+				ns >= NS_PER_MS ? suspects_get(all, sign->advise, 0, "") : NULL;
+
+			if (!suspect)
+				continue;
+			if (ns > (double)suspect->largest_ns) {
+				suspect->largest_ns = (uint64_t)ns;
+				suspect->cpu = cpu;
+			}
+			cpuset_add(&suspect->cpus, cpu->cpu);
+			suspect->weight_ns += ns;
+			suspect->basis = BASIS_CORRELATED;
+			suspect->matters = true;
+		}
+}
+
+void remedy_idle_states(struct advice *advice)
+{
+	char limit[16];
+
+	STR_FORMAT(limit, "%d", IDLE_LATENCY_US);
+	advice_remedy(advice, "Allow only idle states that are left within %s us.", limit);
+	advice_write_each_cpu(advice, &advice->suspect->cpus, limit, CPU_FOLDER,
+			      "power/pm_qos_resume_latency_us");
+}
+
+static bool are_idle_states_limited(const struct advice *advice)
+{
+	AUTO_BUF struct buf text = { 0 };
+	int64_t limit;
+
+	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+		kfile_read(advice->host->root, &text,
+			   CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
+		/* 0 is no limit, and "n/a" allows no idle state at all. */
+		if (!str_equal(buf_str(&text), "n/a") &&
+		    !parse_i64(buf_str(&text), 1, IDLE_LATENCY_US, &limit))
+			return false;
+	}
+	return true;
+}
+
+void advise_slow_waking(struct advice *advice)
+{
+	advice_state(advice, "slow-wakeup", "wake-up", "Waking the idle CPU");
+	if (advice->host->is_virtual)
+		advice_remedy(
+			advice,
+			"This is a virtual machine, whose host runs other work while a vCPU idles. "
+			"Give each vCPU a core of its own there, or poll instead of sleeping.");
+	else if (are_idle_states_limited(advice))
+		advice_remedy(advice, "Its idle states are already limited. Only a thread that "
+				      "polls instead of sleeping avoids the rest.");
+	else
+		remedy_idle_states(advice);
+}

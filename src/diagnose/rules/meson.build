@@ -1,0 +1,10 @@
+core_sources += files(
+  'boot.c',
+  'contention.c',
+  'devices.c',
+  'interrupts.c',
+  'kworker.c',
+  'realtime.c',
+  'threads.c',
+  'timers.c',
+)

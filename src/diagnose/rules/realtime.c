@@ -1,0 +1,211 @@
+/* Remedies for what holds back a thread that is ready to run: quotas and real-time limits. */
+
+#include "host/realtime.h"
+#include "diagnose/candidates.h"
+#include "result/kernel_functions.h"
+
+/* A shorter run may be a stretch of the kernel that cannot be preempted. */
+#define LONG_TURN_NS (10 * NS_PER_MS)
+
+void remedy_realtime_limit(struct advice *advice)
+{
+	advice_sysctl(
+		advice, "kernel.sched_rt_runtime_us", -1,
+		"Lift the limit on real-time threads only if yours must run without "
+		"sleeping. That holds for every CPU: a real-time thread that never sleeps then "
+		"starves all else on its CPU, the kernel's workers too, which can hang the "
+		"machine.");
+}
+
+void remedy_fair_server(struct advice *advice)
+{
+	struct cpuset serving = { 0 };
+	struct fair_server server;
+
+	advice_remedy(advice,
+		      "It takes time only while an ordinary thread waits there, so keep "
+		      "those off %s.",
+		      advice->where.text);
+	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+		if (!fair_server_read(advice->host, cpu, &server)) {
+			advice_remedy(advice, "Its settings, in " FAIR_SERVER_FOLDER
+					      ", cannot be read here.");
+			return;
+		}
+		if (server.runtime_ns)
+			cpuset_add(&serving, cpu);
+	}
+	if (cpuset_is_empty(&serving)) {
+		advice_remedy(advice, "It has since been switched off there; measure again.");
+		return;
+	}
+
+	/* The plan never has CPU 0. A CPU that only lacks the tick still gets ordinary threads. */
+	serving = cpuset_common(&serving, &advice->plan->cpus);
+	if (!advice->plan->is_picked)
+		serving = cpuset_common(&serving, &advice->host->isolated);
+	if (cpuset_is_empty(&serving)) {
+		advice_remedy(advice, "Switching it off is advised only for a few CPUs that are "
+				      "isolated or that you "
+				      "pick with -c, and never for CPU 0.");
+		return;
+	}
+	advice_remedy(advice,
+		      "If that is not enough, switch it off on %s alone. A real-time thread that "
+		      "never sleeps then starves every ordinary thread there, the kernel's workers "
+		      "too, and whatever waits for one of them hangs.",
+		      cpuset_label(&serving).text);
+	advice_write_each_cpu(advice, &serving, "0", FAIR_SERVER_FOLDER, "runtime");
+}
+
+static bool read_task(const struct suspects *all, const struct task_ids *ids, struct task *out)
+{
+	return task_read(all->tasks, task_view_id(all->tasks, ids), out);
+}
+
+static bool was_probe_realtime(const struct noise_result *noise)
+{
+	return *noise->priority == 'f' || *noise->priority == 'r';
+}
+
+/* A probe has one priority, but in a workload the thread that waited need not be real-time. */
+static bool has_realtime_waited(const struct suspects *all, uint64_t for_ns)
+{
+	struct task task;
+
+	if (!noise_cpu_is_passive(all->cpu))
+		return was_probe_realtime(all->noise);
+	FOR_EACH(thread, all->noise->threads, all->noise->thread_count)
+		if (thread->cpu == all->cpu->cpu && thread->max_ns >= for_ns &&
+		    read_task(all, &thread->ids, &task) && task.is_realtime)
+			return true;
+	return false;
+}
+
+/* A server whose settings cannot be read is taken to be on, as it is by default. */
+static bool is_long_turn(const struct suspects *all, uint64_t run_ns)
+{
+	struct fair_server server;
+
+	if (!fair_server_read(all->host, all->cpu->cpu, &server))
+		return run_ns >= LONG_TURN_NS;
+	return server.runtime_ns && run_ns >= MIN(LONG_TURN_NS, (uint64_t)server.runtime_ns / 2);
+}
+
+static bool begins_with_server_timer(const struct noise_gap *gap)
+{
+	FOR_EACH(link, gap->chain, gap->chain_count) {
+		if (link->id.kind == CAUSE_THREAD)
+			return false;
+		if (function_purpose(link->function) == PURPOSE_DEADLINE)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The thread that ran longest in a gap, if the fair server let it in. The server's timer shows
+ * that, but for a nohz_full CPU it runs elsewhere, and an interrupt names only its first function.
+ * So it is enough that an ordinary thread ran for long while a real-time one waited.
+ */
+static const struct noise_link *find_served(const struct suspects *all, const struct noise_gap *gap)
+{
+	const struct noise_link *served = NULL;
+	struct task task;
+
+	FOR_EACH(link, gap->chain, gap->chain_count)
+		if (link->id.kind == CAUSE_THREAD &&
+		    (!served || link->duration_ns > served->duration_ns))
+			served = link;
+	if (!served)
+		return NULL;
+
+	/* One that has ended may have been real-time, so only the timer can speak for it. */
+	bool is_known = read_task(all, &served->id.task, &task);
+	if (is_known && (task.is_realtime || task.is_deadline))
+		return NULL;
+	if (begins_with_server_timer(gap))
+		return served;
+	if (is_known && has_realtime_waited(all, served->duration_ns) &&
+	    is_long_turn(all, served->duration_ns))
+		return served;
+	return NULL;
+}
+
+void suspects_gather_fair_server(struct suspects *all)
+{
+	if (!fair_server_exists(all->host))
+		return;
+	FOR_EACH(gap, all->cpu->worst, all->cpu->worst_count) {
+		const struct noise_link *served = find_served(all, gap);
+		struct suspect *suspect =
+			served ? suspects_get(all, advise_fair_server, 0, "") : NULL;
+
+		if (!suspect)
+			continue;
+		if (gap->duration_ns > suspect->max_ns) {
+			suspect->max_ns = gap->duration_ns;
+			suspect->link = served;
+		}
+		cpuset_add(&suspect->cpus, all->cpu->cpu);
+		suspect->count++;
+		suspect->total_ns += gap->duration_ns;
+		/* It ranks just after the thread that it let in, which is the first to be moved. */
+		suspect->weight_ns += (double)served->duration_ns - 1;
+		suspect->matters = true;
+	}
+}
+
+void advise_fair_server(struct advice *advice)
+{
+	if (!fair_server_exists(advice->host) || !advice_is_realtime(advice))
+		return;
+	advice_state(advice, "fair-server", "gap",
+		     "Among the longest gaps, the fair server's turns");
+	advice_evidence(advice,
+			"The kernel let the ordinary thread \"%s\" "
+			"run ahead of a real-time one. kernel.sched_rt_runtime_us does not govern "
+			"that.",
+			advice->suspect->link->id.name);
+	remedy_fair_server(advice);
+}
+
+bool advice_is_realtime(const struct advice *advice)
+{
+	const struct noise_result *noise = &advice->result->noise;
+	struct task task;
+
+	FOR_EACH(thread, noise->threads, noise->thread_count)
+		if (task_read(advice->tasks, task_view_id(advice->tasks, &thread->ids), &task) &&
+		    task.is_realtime)
+			return true;
+	return was_probe_realtime(noise);
+}
+
+void advise_throttle(struct advice *advice)
+{
+	const struct noise_result *noise = &advice->result->noise;
+	bool is_passive = noise_cpu_is_passive(
+		noise_result_cpu(noise, cpuset_next(&advice->suspect->cpus, 0)));
+	const char *victim = is_passive ? "workload" : "probe";
+
+	advice->id = "throttled";
+	if (advice->suspect->total_ns)
+		advice_state(advice, advice->id, "stop", "Idling while the %s was ready to run",
+			     victim);
+	if (noise->throttled_ns) {
+		advice_evidence(advice,
+				"A CPU quota throttled the %s's cgroup for %s, summed over all "
+				"the CPUs that it uses (cpu.stat).",
+				victim, duration_label(noise->throttled_ns).text);
+		advice_remedy(advice, "Lift the CPU limit of this container or service, or give it "
+				      "whole CPUs through a cpuset instead.");
+	} else if (advice_is_realtime(advice) && realtime_throttle_exists(advice->host)) {
+		remedy_realtime_limit(advice);
+	}
+	if (!advice->remedy.length)
+		advice_remedy(
+			advice,
+			"Look for a CPU quota on a cgroup above this one, or a deadline runtime%s.",
+			is_passive ? " that is too short" : " (-P d:) shorter than the loop's");
+}

@@ -1,0 +1,355 @@
+/* Remedies for threads that run on a measured CPU. */
+
+#include <string.h>
+
+#include "diagnose/rule.h"
+#include "host/cgroup.h"
+#include "host/user.h"
+#include "result/process_tree.h"
+
+static void state_thread(struct advice *advice, const char *id)
+{
+	const struct cause *cause = advice->suspect->cause;
+	const struct task_ids *ids = &cause->id.task;
+	const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
+	char who[64] = "";
+
+	if (cause->threads && cause->has_ended)
+		STR_FORMAT(who, " (%ju short-lived threads)", (uintmax_t)cause->threads);
+	else if (cause->threads)
+		STR_FORMAT(who, " (%ju threads of process %d)", (uintmax_t)cause->threads,
+			   ids->pid);
+	else if (ids->pid && ids->pid != ids->tid)
+		STR_FORMAT(who, " (tid %d of process %d)", ids->tid, ids->pid);
+	else if (ids->tid)
+		STR_FORMAT(who, " (%s %d)", ids->pid ? "pid" : "tid", ids->tid);
+	else
+		STR_FORMAT(who, " (tid %d on the host)", ids->host_tid);
+	advice_state(advice, id, "run", "Thread \"%s\"%s", cause->id.name, who);
+	/* A waker of a few runs says nothing of the rest. */
+	if (waker && waker->count >= cause->count / 4)
+		advice_evidence(advice, "It was woken by %s (%ju of %ju).", waker->name,
+				(uintmax_t)waker->count, (uintmax_t)cause->count);
+}
+
+/* The names that the kernel gives to its per-CPU threads end in the CPU's number. */
+static bool is_named_per_cpu(const char *name)
+{
+	static const char *const prefixes[] = { "ksoftirqd/", "ktimers/",     "migration/",
+						"irq_work/",  "idle_inject/", "cpuhp/" };
+
+	FOR_EACH(prefix, prefixes, ARRAY_SIZE(prefixes))
+		if (str_after(name, *prefix))
+			return true;
+	return false;
+}
+
+static void advise_bound(struct advice *advice)
+{
+	const char *name = advice->suspect->cause->id.name;
+
+	state_thread(advice, "kernel-thread");
+	advice_remedy(advice, "The kernel ties this thread to its CPU, so it cannot be moved.");
+	if (str_after(name, "migration/")) {
+		advice_remedy(advice, "It runs when a running thread is pulled off the CPU.");
+		advice_isolate(advice);
+	} else if (str_after(name, "ksoftirqd/") || str_after(name, "ktimers/")) {
+		advice_remedy(advice, "It runs the softirqs and timers that this report lists, and "
+				      "goes quiet with them.");
+	}
+}
+
+static void remedy_stop(struct advice *advice)
+{
+	remedy_no_other_cpu(advice, "it");
+	advice_remedy(advice, "Stop it, if you can do without it.");
+}
+
+static void advise_unseen(struct advice *advice)
+{
+	const struct cause *cause = advice->suspect->cause;
+	AUTO_BUF struct buf list = { 0 };
+	bool has_ended = cause->id.task.tid || cause->has_ended || cause->threads;
+
+	cpuset_format(&advice->elsewhere, &list);
+	advice_remedy(advice, has_ended ? "It has ended."
+					: "It is outside this PID namespace, and cannot be moved "
+					  "from here.");
+	if (!list.length) {
+		remedy_stop(advice);
+	} else if (has_ended) {
+		advice_remedy(advice, "Next time, start it with taskset -c %s.", list.data);
+		advice_isolate(advice);
+	} else {
+		advice_remedy(advice,
+			      "On the host, see whose it is with ls -ld /proc/%d, before you "
+			      "move it with taskset -pc %s %d.",
+			      cause->id.task.host_tid, list.data, cause->id.task.host_tid);
+	}
+}
+
+static bool is_older_than_run(const struct advice *advice, const struct task *task)
+{
+	uint64_t run_age_ns = clock_ns(CLOCK_REALTIME) - advice->result->noise.start_unix_ns;
+
+	return task->start_ns + run_age_ns < clock_ns(CLOCK_BOOTTIME);
+}
+
+static void state_owner(struct advice *advice, const struct task *task)
+{
+	char name[64];
+
+	if (task->is_kernel || user_is_caller(task->uid))
+		return;
+	user_name(task->uid, name, sizeof(name));
+	advice_evidence(advice, "It belongs to another user, %s.", name);
+}
+
+/* Finds where the thread can go. If there is no such place, it says so and returns false. */
+static bool find_target(struct advice *advice, pid_t id, const struct task *task,
+			struct cpuset *target)
+{
+	AUTO_BUF struct buf folder = { 0 };
+	struct cpuset allowed;
+
+	if (cpuset_is_empty(&advice->elsewhere)) {
+		remedy_stop(advice);
+		return false;
+	}
+	*target = advice_target(advice, &task->affinity);
+	if (cgroup_cpus_of(advice->host->root, id, &allowed, &folder))
+		*target = cpuset_common(target, &allowed);
+	if (cpuset_is_empty(target)) {
+		advice_remedy(advice,
+			      "Its cpuset, %s, allows it only %s. Give that group other CPUs, "
+			      "through whatever manages it.",
+			      buf_str(&folder), cpuset_label(&allowed).text);
+		return false;
+	}
+	if (cpuset_equal(target, &task->affinity)) {
+		advice_remedy(advice, "It is kept to %s already; measure again.",
+			      cpuset_label(target).text);
+		return false;
+	}
+	return true;
+}
+
+static void add_taskset(struct advice *advice, const char *flags, const struct cpuset *target,
+			pid_t number)
+{
+	advice_word(advice, "taskset");
+	advice_word(advice, "%s", flags);
+	advice_word_cpus(advice, target);
+	advice_word(advice, "%d", number);
+}
+
+/* Without -p, a thread may be of the user's program though it is not the one that was watched. */
+static bool advise_if_workload(struct advice *advice, const struct task_ids *ids,
+			       const struct task *task)
+{
+	const struct noise_result *noise = &advice->result->noise;
+	bool is_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
+
+	if (noise->pid || task->is_kernel)
+		return false;
+	FOR_EACH(watched, noise->threads, noise->thread_count) {
+		if (!is_pinned || !ids->pid || watched->ids.pid != ids->pid)
+			continue;
+		advice_remedy(advice,
+			      "It is pinned there, and its process is the one that was watched. To "
+			      "see what all its threads suffer, watch them with why -p %d.",
+			      ids->pid);
+		return true;
+	}
+	if (!is_pinned || !is_older_than_run(advice, task) ||
+	    !(task->is_realtime || task->is_deadline))
+		return false;
+	advice_remedy(advice,
+		      "It is real-time, and was pinned there before the run, so it is taken to be "
+		      "meant for that CPU. To see what it suffers, watch it with why -p %d.",
+		      ids->pid ?: ids->tid);
+	return true;
+}
+
+static void advise_move(struct advice *advice, pid_t id, const struct task *task)
+{
+	const struct task_ids *ids = &advice->suspect->cause->id.task;
+	bool is_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
+	struct cpuset target;
+
+	if (!cpuset_overlaps(&task->affinity, &advice->suspect->cpus)) {
+		advice_remedy(advice, "It has since been moved to %s; measure again.",
+			      cpuset_label(&task->affinity).text);
+		return;
+	}
+	if (advise_if_workload(advice, ids, task) || !find_target(advice, id, task, &target))
+		return;
+	advice_remedy(advice, "%s it to %s.",
+		      is_pinned ? "It is pinned there; unless that is meant, move" : "Move",
+		      cpuset_label(&target).text);
+	add_taskset(advice, "-pc", &target, ids->tid);
+}
+
+struct pool_check {
+	const struct task_view *tasks;
+	pid_t pid;
+	const struct task *leader;
+	bool is_uniform;
+};
+
+static void check_pool_thread(void *context, pid_t pid, pid_t id, const struct task *seen)
+{
+	struct pool_check *check = context;
+	struct task task;
+
+	if (pid == check->pid && task_read(check->tasks, id, &task) &&
+	    (seen->is_realtime || !cpuset_equal(&task.affinity, &check->leader->affinity)))
+		check->is_uniform = false;
+}
+
+static void advise_pool(struct advice *advice)
+{
+	pid_t pid = advice->suspect->cause->id.task.pid;
+	pid_t id = task_view_id(advice->tasks, &(struct task_ids){ .tid = pid });
+	struct task leader;
+	struct pool_check check = { advice->tasks, id, &leader, true };
+	struct cpuset target;
+
+	state_thread(advice, "thread-on-core");
+	if (!task_read(advice->tasks, id, &leader)) {
+		advise_unseen(advice);
+		return;
+	}
+	state_owner(advice, &leader);
+	task_for_family(advice->tasks, id, check_pool_thread, &check);
+	if (!check.is_uniform) {
+		advice_remedy(advice,
+			      "That process places its threads itself, so change that in its "
+			      "own settings.");
+		return;
+	}
+	if (!find_target(advice, id, &leader, &target))
+		return;
+	advice_remedy(advice,
+		      "Unless that is where it is meant to run, move the whole process to %s.",
+		      cpuset_label(&target).text);
+	add_taskset(advice, "-apc", &target, pid);
+}
+
+static void state_family(struct advice *advice, const struct cause_parent *parent, pid_t id)
+{
+	const struct noise_result *noise = &advice->result->noise;
+	const struct task_ids *ids = &parent->ids;
+	AUTO_BUF struct buf command = { 0 }, folder = { 0 };
+	struct family family = { 0 };
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpuset_has(&advice->suspect->cpus, cpu->cpu))
+			family_add(&family, parent, cpu);
+	advice_state(advice, "thread-on-core", "run", "Thread \"%s\" (%s %d) and its %ju children",
+		     parent->name, ids->pid == ids->tid ? "pid" : "tid", ids->tid,
+		     (uintmax_t)family.children);
+	task_read_command(advice->tasks, id, &command);
+	if (command.length)
+		advice_evidence(advice, "Its command line is \"%s\".", command.data);
+	if (id && cgroup_of(advice->host->root, id, NULL, &folder) == 0)
+		advice_evidence(advice, "Its cgroup is %s.", buf_str(&folder));
+}
+
+/* The children are gone, and the next ones get their CPUs from the parent. */
+static void advise_family(struct advice *advice, const struct cause_parent *parent)
+{
+	pid_t id = task_view_id(advice->tasks, &parent->ids);
+	struct cpuset target;
+	struct task task;
+
+	state_family(advice, parent, id);
+	if (!task_read(advice->tasks, id, &task)) {
+		advice_remedy(advice, "It has ended.");
+		return;
+	}
+	state_owner(advice, &task);
+	if (!cpuset_overlaps(&task.affinity, &advice->suspect->cpus)) {
+		advice_remedy(advice,
+			      "It runs on %s itself, so its children are pinned as they start. "
+			      "Change the command or the setting that does that.",
+			      cpuset_label(&task.affinity).text);
+		return;
+	}
+	if (advise_if_workload(advice, &parent->ids, &task) ||
+	    !find_target(advice, id, &task, &target))
+		return;
+	if (parent->ids.tid == 1) {
+		advice_remedy(advice,
+			      "It starts every service, yours too. Keep the others on %s, as "
+			      "CPUAffinity= does in a systemd unit.",
+			      cpuset_label(&target).text);
+		return;
+	}
+	advice_remedy(advice,
+		      "%s it to %s; its next children follow it, unless they pin themselves.",
+		      cpuset_overlaps(&task.affinity, &advice->elsewhere)
+			      ? "Move"
+			      : "It is pinned there; unless that is meant, move",
+		      cpuset_label(&target).text);
+	add_taskset(advice, "-pc", &target, parent->ids.tid);
+}
+
+void advise_thread(struct advice *advice)
+{
+	const struct cause *cause = advice->suspect->cause;
+	const struct cause_parent *parent = family_head(&advice->result->noise, cause);
+	pid_t id = task_view_id(advice->tasks, &cause->id.task);
+	struct task task;
+
+	if (parent) {
+		advise_family(advice, parent);
+		return;
+	}
+	if (cause->threads && !cause->has_ended) {
+		advise_pool(advice);
+		return;
+	}
+
+	/* A number may have been reused, unless its thread is older than the run or has the name.
+	 */
+	bool seen = !cause->has_ended && task_read(advice->tasks, id, &task) &&
+		    (task.is_kernel || str_equal(task.name, cause->id.name) ||
+		     is_older_than_run(advice, &task));
+	if (seen ? task.is_bound : !cause->id.task.tid && is_named_per_cpu(cause->id.name)) {
+		advise_bound(advice);
+		return;
+	}
+	state_thread(advice, "thread-on-core");
+	if (seen)
+		state_owner(advice, &task);
+	if (seen && cause->id.task.tid)
+		advise_move(advice, id, &task);
+	else if (!id && cause->id.task.tid && !cause->has_ended)
+		advice_remedy(advice,
+			      "This /proc is not of our PID namespace, so the thread cannot "
+			      "be looked up. Move it with taskset -p.");
+	else
+		advise_unseen(advice);
+}
+
+void advise_self(struct advice *advice)
+{
+	advice_state(advice, "own-footprint", "run", "quietcore itself");
+	advice_remedy(advice, "This goes away with quietcore. To keep it out of the result, leave "
+			      "one CPU out of -c, for the thread that reads the events.");
+}
+
+void advise_own(struct advice *advice)
+{
+	const struct cause *busiest = advice->suspect->cause;
+
+	advice_state(advice, "own-threads", "run", "The workload's other threads");
+	if (busiest->threads)
+		advice_evidence(advice, "The busiest were %ju named \"%s\".",
+				(uintmax_t)busiest->threads, busiest->id.name);
+	else if (busiest->id.kind == CAUSE_THREAD)
+		advice_evidence(advice, "The busiest was \"%s\".", busiest->id.name);
+	advice_remedy(advice, "Its threads share a CPU. Give each one that must be quick a CPU of "
+			      "its own, or start fewer.");
+}

@@ -1,0 +1,32 @@
+/* The books of one CPU: time charged to an activity goes to its cause and to the gap's chain. */
+#pragma once
+
+#include "result/noise.h"
+
+/* One run of a cause: an interrupt from entry to exit, or a thread from waking to sleeping. */
+struct activity {
+	struct cause_id id;
+	uint64_t function;	      /* the kernel function that it is in, or 0 */
+	char origin[CAUSE_NAME_SIZE]; /* who woke or sent it, or "" */
+
+	/* The ledger's own; they start at 0. */
+	uint64_t gap_number; /* of the last gap in which it was counted */
+	uint64_t run_ns;     /* its time in that gap */
+	uint64_t unowned_ns; /* the part from before its first function, which that one inherits */
+	bool function_counted;
+};
+
+struct ledger {
+	struct cause_table *causes;
+	uint64_t gap_number;
+	struct noise_link chain[32];
+	size_t chain_count;
+};
+
+/* Keeps the longest links in their order, and sums the rest in a last one. */
+void chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
+
+void ledger_open_gap(struct ledger *ledger);
+/* A charge of 0 still counts the activity. */
+void ledger_charge(struct ledger *ledger, struct activity *activity, uint64_t ns);
+void activity_set_function(struct activity *activity, uint64_t function);

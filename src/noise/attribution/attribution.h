@@ -1,0 +1,50 @@
+/*
+ * Gives every nanosecond of every gap on one CPU to exactly one cause. It is a pure function of
+ * the CPU's event stream: it reads no clock and no file, and its memory is bounded.
+ */
+#pragma once
+
+#include "noise/trace/event.h"
+#include "result/noise.h"
+
+/* What the kernel's osnoise tracer reports for a period. */
+struct noise_period {
+	uint64_t runtime_ns, noise_ns, max_ns;
+	uint64_t hardware; /* gaps in which nothing entered */
+	/* Entries, those too short to make a gap included. IPIs count as IRQs. */
+	uint64_t nmis, irqs, softirqs, threads;
+	bool has_counts; /* those five hold: the period was traced, and no event was lost */
+};
+
+/* For a caller that wants each gap or period. Returning true ends measuring on that CPU. */
+struct noise_observer {
+	bool (*on_gap)(void *context, int cpu, const struct noise_gap *gap);
+	bool (*on_period)(void *context, int cpu, const struct noise_period *period);
+	void *context;
+	/* Its times are on the clock of the events, not from the start. */
+	void (*on_event)(void *context, int cpu, const struct noise_event *event);
+};
+
+struct attribution;
+
+/* `out` is filled as events arrive. `observer` may be NULL. NULL if memory ran out. */
+struct attribution *attribution_new(struct noise_cpu *out, const struct noise_observer *observer);
+void attribution_free(struct attribution *attribution);
+DEFINE_AUTO(struct attribution *, attribution_free)
+
+/* Gaps get their `unix_ns` by adding this to the events' times, from now on. */
+void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns);
+/* An event that is older than the one before is taken to be as old as that one. */
+void attribution_feed(struct attribution *attribution, const struct noise_event *event);
+/* Whether the observer has ended measuring. */
+bool attribution_has_stopped(const struct attribution *attribution);
+/* What the result does not hold yet, if nothing more happens up to `until_ns`. */
+struct noise_outlook {
+	uint64_t at_ns;		/* that time, from the start of the run */
+	uint64_t runtime_ns;	/* in all */
+	uint64_t open_gap_ns;	/* the length so far of a gap that goes on */
+	struct cause_id holder; /* who has the CPU in that gap */
+};
+struct noise_outlook attribution_look(struct attribution *attribution, uint64_t until_ns);
+/* Ends what is open at `end_ns`, the unfinished period too, and completes the result. */
+int attribution_finish(struct attribution *attribution, uint64_t end_ns);

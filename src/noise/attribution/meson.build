@@ -1,0 +1,7 @@
+core_sources += files(
+  'accounting.c',
+  'attribution.c',
+  'entry_cost.c',
+  'gap_stats.c',
+  'offcpu.c',
+)

@@ -1,0 +1,3 @@
+subdir('osnoise')
+subdir('passive')
+subdir('probe')

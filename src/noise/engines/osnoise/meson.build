@@ -1,0 +1,6 @@
+core_sources += files(
+  'cleanup.c',
+  'engine.c',
+  'settings.c',
+  'threads.c',
+)

@@ -1,0 +1,266 @@
+#include "noise/engines/osnoise/settings.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/kfile.h"
+#include "base/outfile.h"
+#include "trace/tracefs_instance.h"
+
+#define RECORD_FOLDER "/run/quietcore"
+#define RECORD_FILE RECORD_FOLDER "/osnoise-settings"
+#define OLD_KERNEL_LIST_LIMIT 256
+
+enum {
+	CPUS,
+	PERIOD,
+	RUNTIME,
+	STOP,
+	STOP_TOTAL,
+	THRESHOLD,
+	OPTIONS,
+	SETTINGS
+};
+
+static const char *const files[SETTINGS] = {
+	[CPUS] = "osnoise/cpus",
+	[PERIOD] = "osnoise/period_us",
+	[RUNTIME] = "osnoise/runtime_us",
+	[STOP] = "osnoise/stop_tracing_us",
+	[STOP_TOTAL] = "osnoise/stop_tracing_total_us",
+	[THRESHOLD] = "tracing_thresh",
+	[OPTIONS] = "osnoise/options", /* missing before Linux 6.2, unless backported */
+};
+
+static int write_one(const struct tracefs *tracefs, int setting, const char *value, int length,
+		     struct error *err)
+{
+	AUTO_BUF struct buf line = { 0 };
+
+	buf_printf(&line, "%.*s\n", length, value);
+
+	int rc =
+		line.failed ? -ENOMEM : kfile_write(tracefs->dir, line.data, "/%s", files[setting]);
+	return rc < 0 ? error_system(err, -rc, "cannot write '%.*s' to %s", MIN(length, 60), value,
+				     files[setting])
+		      : 0;
+}
+
+/* One at a time. The file also lists DEFAULTS, which is an action. */
+static int write_options(const struct tracefs *tracefs, const char *words, struct error *err)
+{
+	int rc = 0;
+
+	for (; *words; words += strspn(words, " ")) {
+		int length = (int)strcspn(words, " ");
+
+		if (length && !str_after(words, "DEFAULTS") && !str_after(words, "NO_DEFAULTS") &&
+		    write_one(tracefs, OPTIONS, words, length, err) < 0)
+			rc = -EIO;
+		words += length;
+	}
+	return rc;
+}
+
+/* Goes on after a failure, so that a restore puts back all that it can. */
+static int write_all(const struct tracefs *tracefs, const char *lines, struct error *err)
+{
+	AUTO_FREE char *copy = strdup(lines);
+	const char *values[SETTINGS];
+	char *rest = copy;
+	int rc = 0;
+
+	for (int i = 0; i < SETTINGS; i++)
+		if (!(values[i] = strsep(&rest, "\n")))
+			return error_set(err, EINVAL, "the osnoise settings are incomplete");
+	/* The runtime may never exceed the period, so one of the two orders is refused. */
+	write_one(tracefs, RUNTIME, values[RUNTIME], (int)strlen(values[RUNTIME]), err);
+	for (int i = 0; i < OPTIONS; i++)
+		if (write_one(tracefs, i, values[i], (int)strlen(values[i]), err) < 0)
+			rc = -EIO;
+	return write_options(tracefs, values[OPTIONS], err) < 0 ? -EIO : rc;
+}
+
+/* Describes the first instance, of those whose name starts so, that runs the tracer's threads. */
+static bool find_user(const struct tracefs *tracefs, const char *prefix, struct buf *user)
+{
+	AUTO_KFILE_LIST struct kfile_list instances =
+		kfile_glob(tracefs->dir, "/instances/%s*", prefix);
+	AUTO_BUF struct buf tracer = { 0 };
+
+	for (size_t i = 0; i < instances.count + !*prefix; i++) {
+		const char *path = i < instances.count ? instances.paths[i] : "";
+
+		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", path);
+		if (str_has_word("osnoise timerlat", buf_str(&tracer))) {
+			buf_printf(user, "the %s tracer is in use by %s%s", tracer.data,
+				   *path ? "the tracefs instance " : "top-level tracefs",
+				   *path ? strrchr(path, '/') + 1 : "");
+			return true;
+		}
+	}
+	return false;
+}
+
+/* There is one tracefs, so a lock on its file reaches into every container. */
+static int take_lock(const struct tracefs *tracefs)
+{
+	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_RDONLY, "/%s", files[CPUS]);
+
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+		return -errno;
+	return MOVE_FD(fd);
+}
+
+int tracer_settings_lock(struct tracer_settings *settings, const struct tracefs *tracefs,
+			 struct error *err)
+{
+	AUTO_CLOSE int fd = take_lock(tracefs);
+	AUTO_BUF struct buf user = { 0 };
+
+	if (find_user(tracefs, "", &user))
+		return error_set(
+			err, EBUSY,
+			"%.200s, and its settings are global; wait for that to end (if it was "
+			"killed, write nop to its current_tracer), or use --engine probe",
+			buf_str(&user));
+	if (fd == -EWOULDBLOCK)
+		return error_set(
+			err, EBUSY,
+			"another quietcore holds the osnoise tracer; wait for it to end, or "
+			"use --engine probe");
+	if (fd < 0)
+		return error_system(err, -fd, "cannot lock %s", files[CPUS]);
+	*settings = (struct tracer_settings){ .tracefs = tracefs, .lock_fd = MOVE_FD(fd) };
+	return 0;
+}
+
+static int save_old(struct tracer_settings *settings, struct error *err)
+{
+	AUTO_BUF struct buf old = { 0 };
+	AUTO_BUF struct buf value = { 0 };
+
+	for (int i = 0; i < SETTINGS; i++) {
+		int rc = kfile_read(settings->tracefs->dir, &value, "/%s", files[i]);
+
+		if (rc < 0 && (i != OPTIONS || rc != -ENOENT))
+			return error_system(err, -rc, "cannot read %s", files[i]);
+		buf_printf(&old, "%s\n", buf_str(&value));
+	}
+	if (old.failed)
+		return error_no_memory(err);
+	mkdir(RECORD_FOLDER, 0700);
+
+	int rc = outfile_save(RECORD_FILE, &old, err);
+	if (rc < 0)
+		return error_wrap(err, rc,
+				  "cannot record the tracer's settings (--engine probe "
+				  "needs no record)");
+	settings->old = old;
+	old = (struct buf){ 0 };
+	return 0;
+}
+
+int tracer_settings_apply(struct tracer_settings *settings, const struct noise_setup *setup,
+			  struct error *err)
+{
+	bool has_options = kfile_exists(settings->tracefs->dir, "/%s", files[OPTIONS]);
+	uint64_t runtime_ns = setup->runtime_ns ? setup->runtime_ns : NS_PER_S;
+	uint64_t period_ns = setup->period_ns ? setup->period_ns : NS_PER_S;
+	char lines[256];
+
+	if (setup->disables_irqs && !has_options)
+		return error_set(
+			err, ENOTSUP,
+			"this kernel's osnoise tracer cannot run with interrupts off; that "
+			"came with Linux 6.2");
+	/* The stop limits stay off: the reader applies them, in the same way for every engine. */
+	STR_FORMAT(
+		lines, "\n%ju\n%ju\n0\n0\n%ju\n%s%s\n", (uintmax_t)(period_ns / NS_PER_US),
+		(uintmax_t)(runtime_ns / NS_PER_US), (uintmax_t)(setup->threshold_ns / NS_PER_US),
+		has_options ? "OSNOISE_WORKLOAD NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE " : "",
+		!has_options	       ? ""
+		: setup->disables_irqs ? "OSNOISE_IRQ_DISABLE"
+				       : "NO_OSNOISE_IRQ_DISABLE");
+
+	STR_COPY(settings->ours, lines + 1);
+
+	int rc = save_old(settings, err);
+	return rc < 0 ? rc : write_all(settings->tracefs, lines, err);
+}
+
+int tracer_settings_set_cpus(const struct tracer_settings *settings, const struct cpuset *cpus,
+			     struct error *err)
+{
+	AUTO_BUF struct buf list = { 0 };
+
+	cpuset_format(cpus, &list);
+
+	int rc = list.failed ? error_no_memory(err)
+			     : write_one(settings->tracefs, CPUS, buf_str(&list), (int)list.length,
+					 err);
+	if (rc == -EINVAL && list.length + 1 >= OLD_KERNEL_LIST_LIMIT)
+		return error_set(
+			err, EINVAL,
+			"-c: written as ranges the CPU list has %zu bytes, and this kernel's "
+			"tracer takes under %d; use fewer ranges, or --engine probe",
+			list.length + 1, OLD_KERNEL_LIST_LIMIT);
+	return rc;
+}
+
+bool tracer_settings_are_intact(const struct tracer_settings *settings)
+{
+	AUTO_BUF struct buf value = { 0 };
+	const char *expected = settings->ours;
+
+	for (int i = PERIOD; i <= THRESHOLD; i++) {
+		kfile_read(settings->tracefs->dir, &value, "/%s", files[i]);
+		expected = str_after(expected, buf_str(&value));
+		if (!expected || *expected++ != '\n')
+			return false;
+	}
+	return true;
+}
+
+bool tracer_settings_restore(struct tracer_settings *settings)
+{
+	AUTO_BUF struct buf user = { 0 };
+	struct error ignored;
+
+	if (!settings->tracefs)
+		return true;
+
+	bool is_owed = settings->old.length && find_user(settings->tracefs, INSTANCE_PREFIX, &user);
+	if (settings->old.length && !is_owed) {
+		write_all(settings->tracefs, settings->old.data, &ignored);
+		unlink(RECORD_FILE);
+		rmdir(RECORD_FOLDER);
+	}
+	buf_free(&settings->old);
+	close_fd(&settings->lock_fd);
+	settings->tracefs = NULL;
+	return !is_owed;
+}
+
+void tracer_settings_halt(const struct tracefs *tracefs)
+{
+	AUTO_CLOSE int fd = take_lock(tracefs);
+	struct error ignored;
+
+	if (fd >= 0 && kfile_exists("", RECORD_FILE))
+		write_one(tracefs, CPUS, "", 0, &ignored);
+}
+
+bool tracer_settings_recover(const struct tracefs *tracefs)
+{
+	struct tracer_settings settings = { .tracefs = tracefs, .lock_fd = take_lock(tracefs) };
+
+	if (settings.lock_fd < 0)
+		return false;
+	kfile_read("", &settings.old, RECORD_FILE);
+	return tracer_settings_restore(&settings);
+}

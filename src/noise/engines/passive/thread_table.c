@@ -1,0 +1,172 @@
+#include "noise/engines/passive/thread_table.h"
+
+uint64_t window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns)
+{
+	from_ns = MAX(from_ns, window->start_ns);
+	to_ns = MIN(to_ns, window->end_ns);
+	return to_ns - MIN(from_ns, to_ns);
+}
+
+static size_t bucket_of(const struct watched_set *set, pid_t host_tid)
+{
+	return (unsigned)host_tid % ARRAY_SIZE(set->buckets);
+}
+
+struct watched *watched_find(const struct watched_set *set, pid_t host_tid)
+{
+	struct watched *thread = set->buckets[bucket_of(set, host_tid)];
+
+	while (thread && thread->sums.ids.host_tid != host_tid)
+		thread = thread->next;
+	return thread;
+}
+
+void watched_learn(struct watched *thread, const struct noise_task *task)
+{
+	thread->sums.ids.pid = task->ids.pid ?: thread->sums.ids.pid;
+	thread->sums.ids.tid = task->ids.tid ?: thread->sums.ids.tid;
+	if (task->name[0])
+		STR_COPY(thread->sums.name, task->name);
+}
+
+struct watched *watched_add(struct watched_set *set, const struct noise_task *task)
+{
+	struct watched **bucket = &set->buckets[bucket_of(set, task->ids.host_tid)];
+	struct watched *thread = calloc(1, sizeof(*thread));
+
+	if (!thread)
+		return NULL;
+	*thread = (struct watched){ .sums = { task->ids, .cpu = -1 }, .next = *bucket };
+	watched_learn(thread, task);
+	set->count++;
+	return *bucket = thread;
+}
+
+void watched_add_stall(const struct watched_set *set, struct watched *thread,
+		       const struct stall *stall)
+{
+	struct noise_thread *sums = &thread->sums;
+	uint64_t ns = window_overlap(&set->window, stall->since_ns, stall->until_ns);
+
+	if (!stall_counts(stall, 0, set->waking_limit_ns) || ns < set->threshold_ns)
+		return;
+	sums->count++;
+	sums->noise_ns += ns;
+	sums->max_ns = MAX(sums->max_ns, ns);
+}
+
+void watched_set_stalled(const struct watched_set *set, struct watched *thread, bool is_stalled,
+			 enum stall_start start, uint64_t now_ns)
+{
+	struct stall done = stall_set(&thread->stall, is_stalled, start, now_ns);
+
+	if (done.since_ns)
+		watched_add_stall(set, thread, &done);
+	if (is_stalled && thread->fault_since_ns)
+		thread->fault_so_far_ns +=
+			window_overlap(&set->window, thread->fault_since_ns, now_ns);
+	if (thread->in_fault)
+		thread->fault_since_ns = is_stalled ? 0 : thread->fault_since_ns ?: now_ns;
+}
+
+static bool is_inside(const struct watched_set *set, uint64_t now_ns)
+{
+	return now_ns > set->window.start_ns && now_ns <= set->window.end_ns;
+}
+
+void watched_arrive(const struct watched_set *set, struct watched *thread, int cpu, uint64_t now_ns)
+{
+	struct noise_thread *sums = &thread->sums;
+
+	if (is_inside(set, now_ns) && thread->woken_ns) {
+		uint64_t ns = window_overlap(&set->window, thread->woken_ns, now_ns);
+
+		sums->wakeups++;
+		sums->wakeup_ns += ns;
+		sums->wakeup_max_ns = MAX(sums->wakeup_max_ns, ns);
+	}
+	sums->migrations += is_inside(set, now_ns) && sums->cpu >= 0 && sums->cpu != cpu;
+	sums->cpu = cpu;
+	thread->woken_ns = 0;
+}
+
+void watched_note_fault(const struct watched_set *set, struct watched *thread,
+			const struct noise_event *event)
+{
+	struct noise_thread *sums = &thread->sums;
+
+	/* The kernel also counts the pages that it faults in ahead of use, and those have no entry.
+	 */
+	if (event->type != NOISE_FAULT && thread->in_fault && is_inside(set, event->time_ns)) {
+		++*(event->type == NOISE_MAJOR_FAULT_END ? &sums->major_faults
+							 : &sums->minor_faults);
+		sums->fault_ns +=
+			thread->fault_so_far_ns +
+			window_overlap(&set->window, thread->fault_since_ns ?: NOISE_NEVER,
+				       event->time_ns);
+	}
+	thread->in_fault = event->type == NOISE_FAULT;
+	thread->fault_since_ns = thread->in_fault ? event->time_ns : 0;
+	thread->fault_so_far_ns = 0;
+}
+
+static void add_sums(struct noise_thread *sums, const struct noise_thread *earlier)
+{
+	sums->run_ns += earlier->run_ns;
+	sums->noise_ns += earlier->noise_ns;
+	sums->count += earlier->count;
+	sums->max_ns = MAX(sums->max_ns, earlier->max_ns);
+	sums->wakeups += earlier->wakeups;
+	sums->wakeup_ns += earlier->wakeup_ns;
+	sums->wakeup_max_ns = MAX(sums->wakeup_max_ns, earlier->wakeup_max_ns);
+	sums->migrations += earlier->migrations;
+	sums->minor_faults += earlier->minor_faults;
+	sums->major_faults += earlier->major_faults;
+	sums->fault_ns += earlier->fault_ns;
+}
+
+static bool keep(struct noise_result *result, struct noise_thread *sums)
+{
+	struct noise_thread *least = result->threads;
+
+	result->faults += sums->minor_faults + sums->major_faults;
+	result->major_faults += sums->major_faults;
+	result->fault_ns += sums->fault_ns;
+	result->longest_wait_ns = MAX(result->longest_wait_ns, sums->max_ns);
+	FOR_EACH(known, result->threads, result->thread_count) {
+		if (!known->has_ended && known->ids.host_tid == sums->ids.host_tid) {
+			add_sums(sums, known);
+			*known = *sums;
+			return true;
+		}
+		least = noise_thread_compare(known, least) > 0 ? known : least;
+	}
+	if (result->thread_count < NOISE_THREAD_LIMIT) {
+		if (!(least = ARRAY_PUSH(result->threads, result->thread_count)))
+			return false;
+	} else {
+		result->threads_left_out++;
+		if (noise_thread_compare(sums, least) >= 0)
+			return true;
+	}
+	*least = *sums;
+	return true;
+}
+
+bool watched_retire(struct watched_set *set, struct watched *thread, uint64_t now_ns)
+{
+	struct watched **link = &set->buckets[bucket_of(set, thread->sums.ids.host_tid)];
+	const struct noise_thread *sums = &thread->sums;
+
+	watched_set_stalled(set, thread, false, STALL_FRESH, now_ns);
+	watched_add_stall(set, thread, &thread->stall);
+
+	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
+	bool is_kept = !matters || keep(set->result, &thread->sums);
+	while (*link != thread)
+		link = &(*link)->next;
+	*link = thread->next;
+	set->count--;
+	free(thread);
+	return is_kept;
+}

@@ -1,0 +1,6 @@
+core_sources += files(
+  'engine.c',
+  'loop.c',
+  'process.c',
+  'reader.c',
+)

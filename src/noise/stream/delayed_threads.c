@@ -1,0 +1,280 @@
+#include "noise/stream/delayed_threads.h"
+
+#include <string.h>
+
+#include "base/duration.h"
+#include "host/pinning.h"
+
+#define WAIT_LIMIT 256
+#define WAITER_LIMIT 32
+#define RESULT_LIMIT 64
+/* A thread may be pinned later on. */
+#define DISMISSAL_NS (200 * NS_PER_MS)
+/* A thread that /proc does not show would have been moved by now, if it could be. */
+#define STUCK_NS (20 * NS_PER_MS)
+
+/* A thread that is runnable on this CPU. Its times are on the probe's clock: see probe_time_ns. */
+struct wait {
+	pid_t host_tid, tid;
+	int rank;
+	char name[TASK_NAME_SIZE];
+	uint64_t since_ns;
+	uint64_t counted_ns; /* how much of it is in the sums */
+};
+
+struct kept_waiting {
+	const struct noise_setup *setup;
+	const struct cpuset *probed;
+	int cpu, probe_rank;
+	uint64_t now_ns;
+	uint64_t probe_ran_ns, probe_since_ns; /* the latter is 0 while the probe is off the CPU */
+	struct wait waits[WAIT_LIMIT];
+	size_t wait_count;
+	struct noise_waiter waiters[WAITER_LIMIT];
+	size_t waiter_count;
+	/* Threads that /proc has shown to be neither pinned nor real-time. */
+	struct dismissal {
+		pid_t host_tid;
+		uint64_t until_ns;
+	} dismissals[64];
+};
+
+struct kept_waiting *kept_waiting_new(const struct noise_setup *setup, const struct cpuset *probed,
+				      int cpu)
+{
+	struct kept_waiting *all = calloc(1, sizeof(*all));
+
+	if (!all)
+		return NULL;
+	all->setup = setup;
+	all->probed = probed;
+	all->cpu = cpu;
+	all->probe_rank = priority_kernel_rank(setup->priority ?: &(struct priority){ 0 });
+	return all;
+}
+
+void kept_waiting_free(struct kept_waiting *all)
+{
+	free(all);
+}
+
+/* A clock that moves only while the probe has the CPU. */
+static uint64_t probe_time_ns(const struct kept_waiting *all)
+{
+	return all->probe_ran_ns + (all->probe_since_ns ? all->now_ns - all->probe_since_ns : 0);
+}
+
+static void set_probe_running(struct kept_waiting *all, bool is_running)
+{
+	all->probe_ran_ns = probe_time_ns(all);
+	all->probe_since_ns = is_running ? all->now_ns : 0;
+}
+
+static bool is_realtime(int rank)
+{
+	return rank < PRIORITY_FIRST_ORDINARY_RANK;
+}
+
+/* False if the thread is not one to be named. */
+static bool describe(const struct kept_waiting *all, const struct wait *wait, uint64_t waited_ns,
+		     struct noise_waiter *out)
+{
+	const struct task_view *tasks = all->setup->tasks;
+	const struct host *host = all->setup->host;
+	struct task task;
+
+	*out = (struct noise_waiter){
+		.ids = { .host_tid = wait->host_tid,
+			 .tid = tasks->in_pid_namespace ? wait->tid : wait->host_tid },
+		.cpu = all->cpu,
+		.is_realtime = is_realtime(wait->rank),
+	};
+	STR_COPY(out->name, wait->name);
+	if (task_read(tasks, task_view_id(tasks, &out->ids), &task)) {
+		if (task.process == tasks->our_id)
+			return false;
+		STR_COPY(out->name, task.name);
+		out->ids.pid = tasks->has_our_ids ? task.process : 0;
+		out->is_kernel = task.is_kernel;
+		if (is_realtime(all->probe_rank))
+			out->is_pinned = pinning_holds_beside_realtime(host, &task.affinity,
+								       all->cpu, all->probed);
+		else
+			out->is_pinned = pinning_holds(host, &task.affinity, all->cpu, all->cpu,
+						       all->probed);
+	} else {
+		/* The kernel's per-CPU and interrupt threads all have a slash in their names. */
+		out->is_kernel = strchr(wait->name, '/');
+		out->is_pinned = waited_ns >= STUCK_NS && is_realtime(all->probe_rank);
+	}
+	/* The kernel's workers share a CPU with an ordinary probe as they would with a program. */
+	if (out->is_kernel && !is_realtime(all->probe_rank))
+		return false;
+	return out->is_pinned || out->is_realtime;
+}
+
+static int compare_waiters(const void *left, const void *right)
+{
+	const struct noise_waiter *a = left, *b = right;
+
+	if (a->is_kernel != b->is_kernel)
+		return COMPARE(a->is_kernel, b->is_kernel);
+	return COMPARE(b->total_ns, a->total_ns);
+}
+
+/* Finds the thread's sums, or starts them. NULL if it is not one to be named. */
+static struct noise_waiter *waiter_of(struct kept_waiting *all, const struct wait *wait,
+				      uint64_t waited_ns)
+{
+	struct dismissal *dismissal =
+		&all->dismissals[(unsigned)wait->host_tid % ARRAY_SIZE(all->dismissals)];
+	struct noise_waiter waiter;
+
+	FOR_EACH(known, all->waiters, all->waiter_count)
+		if (known->ids.host_tid == wait->host_tid)
+			return known;
+	if (dismissal->host_tid == wait->host_tid && all->now_ns < dismissal->until_ns)
+		return NULL;
+	if (!describe(all, wait, waited_ns, &waiter)) {
+		/* A thread that /proc does not show is judged by the length of each wait. */
+		if (waiter.ids.tid)
+			*dismissal =
+				(struct dismissal){ wait->host_tid, all->now_ns + DISMISSAL_NS };
+		return NULL;
+	}
+	/* A newcomer takes the place of the one that has waited least. */
+	if (all->waiter_count == WAITER_LIMIT) {
+		ARRAY_SORT(all->waiters, all->waiter_count, compare_waiters);
+		all->waiter_count--;
+	}
+	all->waiters[all->waiter_count] = waiter;
+	return &all->waiters[all->waiter_count++];
+}
+
+static uint64_t length_of(const struct kept_waiting *all, const struct wait *wait)
+{
+	/* A thread that outranks the probe waits for the kernel, or for its own limit. */
+	if (is_realtime(wait->rank) && wait->rank < all->probe_rank)
+		return 0;
+	return probe_time_ns(all) - wait->since_ns;
+}
+
+static void count_wait(struct kept_waiting *all, struct wait *wait)
+{
+	uint64_t ns = length_of(all, wait);
+	struct noise_waiter *waiter = ns >= KEPT_WAITING_LEAST_NS ? waiter_of(all, wait, ns) : NULL;
+
+	if (!waiter)
+		return;
+	if (!wait->counted_ns || !waiter->count)
+		waiter->count++;
+	waiter->total_ns += ns - wait->counted_ns;
+	waiter->max_ns = MAX(waiter->max_ns, ns);
+	waiter->total_ns = MAX(waiter->total_ns, waiter->max_ns);
+	wait->counted_ns = ns;
+}
+
+static void end_wait(struct kept_waiting *all, pid_t host_tid, bool counts)
+{
+	FOR_EACH(wait, all->waits, all->wait_count)
+		if (wait->host_tid == host_tid) {
+			if (counts)
+				count_wait(all, wait);
+			*wait = all->waits[--all->wait_count];
+			return;
+		}
+}
+
+static void begin_wait(struct kept_waiting *all, const struct task_ids *ids, const char *name,
+		       int rank)
+{
+	/* It cannot have been waiting, if it arrives only now. */
+	end_wait(all, ids->host_tid, false);
+	if (!ids->host_tid || all->wait_count == WAIT_LIMIT)
+		return;
+
+	struct wait *wait = &all->waits[all->wait_count++];
+	*wait = (struct wait){ ids->host_tid, ids->tid, rank, .since_ns = probe_time_ns(all) };
+	STR_COPY(wait->name, name);
+}
+
+static void on_switch(struct kept_waiting *all, const struct noise_event *event)
+{
+	set_probe_running(all, event->is_to_measuring);
+	end_wait(all, event->task.ids.host_tid, false);
+	end_wait(all, event->cause.task.host_tid, !event->is_to_measuring);
+	if (event->state == TASK_PREEMPTED && !event->task.is_measuring)
+		begin_wait(all, &event->task.ids, event->task.name, event->rank);
+}
+
+void kept_waiting_feed(struct kept_waiting *all, const struct noise_event *event)
+{
+	all->now_ns = MAX(all->now_ns, event->time_ns);
+	switch (event->type) {
+	case NOISE_SWITCH:
+		on_switch(all, event);
+		break;
+	case NOISE_ENTER:
+		/* A thread can be woken before it has left the CPU. */
+		end_wait(all, event->task.ids.host_tid, false);
+		set_probe_running(all, event->task.is_measuring);
+		break;
+	case NOISE_WAKEUP:
+	case NOISE_MIGRATE:
+		begin_wait(all, &event->cause.task, event->arrival_name, event->rank);
+		break;
+	case NOISE_DEPART:
+		end_wait(all, event->cause.task.host_tid, true);
+		break;
+	case NOISE_LOST_BEGIN:
+		set_probe_running(all, false);
+		all->wait_count = 0;
+		break;
+	default:
+		break;
+	}
+}
+
+/* From Linux 6.12, a thread that has just fallen asleep can still be moved between run queues. */
+static bool is_asleep(const struct kept_waiting *all, const struct wait *wait)
+{
+	const struct task_view *tasks = all->setup->tasks;
+	struct task_ids ids = { .host_tid = wait->host_tid, .tid = wait->tid };
+	struct task task;
+
+	return task_read(tasks, task_view_id(tasks, &ids), &task) && task.state != 'R';
+}
+
+void kept_waiting_advance(struct kept_waiting *all, uint64_t now_ns)
+{
+	all->now_ns = MAX(all->now_ns, now_ns);
+	FOR_EACH(wait, all->waits, all->wait_count) {
+		if (length_of(all, wait) < KEPT_WAITING_LEAST_NS)
+			continue;
+		if (wait->counted_ns || !is_asleep(all, wait))
+			count_wait(all, wait);
+	}
+}
+
+const struct noise_waiter *kept_waiting_user_thread(const struct kept_waiting *all)
+{
+	FOR_EACH(waiter, all->waiters, all->waiter_count)
+		if (!waiter->is_kernel)
+			return waiter;
+	return NULL;
+}
+
+int kept_waiting_report(const struct kept_waiting *all, struct noise_result *result)
+{
+	FOR_EACH(waiter, all->waiters, all->waiter_count) {
+		struct noise_waiter *slot =
+			ARRAY_PUSH(result->kept_waiting, result->kept_waiting_count);
+
+		if (!slot)
+			return -ENOMEM;
+		*slot = *waiter;
+	}
+	ARRAY_SORT(result->kept_waiting, result->kept_waiting_count, compare_waiters);
+	result->kept_waiting_count = MIN(result->kept_waiting_count, RESULT_LIMIT);
+	return 0;
+}

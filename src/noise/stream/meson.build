@@ -1,0 +1,5 @@
+core_sources += files(
+  'cpu_queue.c',
+  'delayed_threads.c',
+  'gap_writer.c',
+)

@@ -1,0 +1,88 @@
+/* The kernel tracepoints that explain gaps: which of them this kernel has, and their layouts. */
+#pragma once
+
+#include "noise/trace/event.h"
+#include "trace/format.h"
+#include "trace/tracefs_instance.h"
+
+/* What a tracepoint tells. Its row names the fields, in this order. */
+enum tracepoint_role {
+	ROLE_SWITCH,	/* prev_comm, prev_state, next_comm, next_pid, prev_prio */
+	ROLE_WAKING,	/* target_cpu, pid */
+	ROLE_WAKEUP,	/* target_cpu, pid, comm, prio */
+	ROLE_MIGRATE,	/* dest_cpu, pid, comm, prio, orig_cpu */
+	ROLE_FORK,	/* clone_flags, pid */
+	ROLE_VECTOR,	/* the entry of an interrupt that has a tracepoint of its own */
+	ROLE_DEVICE,	/* irq, name */
+	ROLE_SOFTIRQ,	/* vec */
+	ROLE_NAMED_IPI, /* reason */
+	ROLE_EXIT,
+	ROLE_NMI,	  /* handler, delta_ns; written when the handler has returned */
+	ROLE_FUNCTION,	  /* function; none for the TLB flush */
+	ROLE_IPI_TO_CPU,  /* cpu, callback */
+	ROLE_IPI_TO_MASK, /* mask, callback or reason */
+	/* The osnoise tracer's, each written when its source has ended. */
+	ROLE_NMI_NOISE,	    /* start */
+	ROLE_IRQ_NOISE,	    /* start, vector, desc */
+	ROLE_SOFTIRQ_NOISE, /* start, vector */
+	ROLE_THREAD_NOISE,  /* start, pid, comm */
+};
+
+enum tracepoint_set {
+	TRACEPOINTS_ENTRIES = 1, /* switches, and the entries of interrupts */
+	TRACEPOINTS_EXITS = 2,
+	TRACEPOINTS_DETAILS = 4,  /* functions, wakers and senders */
+	TRACEPOINTS_NOISE = 8,	  /* from the osnoise tracer, what the first two tell */
+	TRACEPOINTS_THREADS = 16, /* their births and moves */
+	TRACEPOINTS_FAULTS = 32,  /* not tracepoints, but perf's own events */
+};
+
+struct tracepoint_row {
+	const char *system, *name;
+	enum tracepoint_role role;
+	const char *fields[TRACE_FORMAT_FIELDS];
+	enum cause_kind kind;
+	enum ipi_channel channel;
+	enum function_scope scope;
+	bool has_no_exit, is_required;
+	bool is_for_threads;
+	const char *filter;
+	const char *unless; /* a tracepoint earlier in the table that tells the same and more */
+};
+
+struct tracepoint {
+	const struct tracepoint_row *row;
+	struct trace_format format;
+	char label[32]; /* a vector's name */
+};
+
+struct tracepoints {
+	struct tracepoint *points;
+	size_t count;
+	struct trace_string {
+		uint64_t address;
+		char text[CAUSE_NAME_SIZE];
+	} * strings; /* that events point to */
+	size_t string_count;
+};
+
+/* Parses the format files. Fails if what attribution cannot do without is missing. */
+int tracepoints_load(const struct tracefs *tracefs, unsigned sets, struct tracepoints *out,
+		     struct error *err);
+void tracepoints_free(struct tracepoints *points);
+
+/* Whether it is recorded on the CPU that acts, not on the one that is disturbed. */
+bool tracepoint_is_remote(const struct tracepoint *point);
+/* Whether the names of wakers and senders are all that is lost without it. */
+bool tracepoint_only_names(const struct tracepoint *point);
+/* Appends a filter that keeps the records whose `field` is one of `cpus`, and perhaps more. */
+void tracepoint_filter(const struct tracepoint *point, const char *field, const struct cpuset *cpus,
+		       struct buf *filter);
+/* Switches them on in an instance, for what concerns `cpus`. */
+int tracepoints_enable(const struct tracepoints *points, const struct instance *instance,
+		       const struct cpuset *cpus, struct error *err);
+
+/* The row of the x86 vector of that name, or NULL. */
+const struct tracepoint_row *tracepoints_vector(const char *name);
+/* The constant string at a kernel address, or "". */
+const char *tracepoints_string(const struct tracepoints *points, uint64_t address);

@@ -1,0 +1,475 @@
+#include "perf/event_sets.h"
+
+#include <string.h>
+
+#include "base/duration.h"
+#include "perf/event.h"
+#include "perf/topdown.h"
+
+#define IDLE_LIMIT_NS NS_PER_S
+#define LOOKS_PER_SAMPLE_NS (100 * NS_PER_MS)
+/* Multiplexing keeps a group waiting for a jiffy at a time, which is at least 1 ms. */
+#define LEAST_WAIT_NS (NS_PER_MS / 2)
+
+bool counter_is_uncore(const struct counter *counter)
+{
+	return counter->part->pmu && counter->part->pmu->is_uncore;
+}
+
+bool counter_reads_by_tick(const struct counting *counting, const struct counter *counter)
+{
+	const struct counting_request *request = counting->request;
+
+	return !counter_is_uncore(counter) &&
+	       (request->mode == READ_TICK ||
+		(request->mode == READ_AUTO && cpuset_has(&request->host->quiet, counter->cpu)));
+}
+
+static bool may_multiplex(const struct counting *counting, int cpu)
+{
+	const struct counting_request *request = counting->request;
+
+	if (request->multiplexing == MULTIPLEX_UNLESS_QUIET)
+		return !cpuset_has(&request->host->quiet, cpu);
+	return request->multiplexing == MULTIPLEX_ANYWHERE;
+}
+
+/* Counters with the same key can share a group. Software ones take no hardware, and all can. */
+static uint64_t pmu_key(const struct counter *counter)
+{
+	const struct event_part *part = counter->part;
+	uint32_t type = part->attr.type;
+
+	if (counter_is_uncore(counter))
+		return (uintptr_t)part->pmu;
+	if (type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT ||
+	    (part->pmu && str_equal(part->pmu->name, "msr")))
+		return PERF_TYPE_SOFTWARE;
+	return !part->pmu || part->pmu->is_core ? PERF_TYPE_HARDWARE : (uintptr_t)part->pmu;
+}
+
+static bool goes_alone(const struct counter *counter)
+{
+	return counter->part->attr.pinned || counter->part->attr.exclusive;
+}
+
+static bool may_join(const struct team *team, const struct counter *counter)
+{
+	const struct counter *first = team->members[0];
+	bool same_pmu = pmu_key(first) == pmu_key(counter);
+
+	if (!team->count || team->has_baseline || team->is_split ||
+	    first->event->group != counter->event->group)
+		return false;
+	if (topdown_is_metric(counter->part))
+		return team->is_topdown;
+	if (team->is_topdown && !team->is_whole)
+		return false;
+	if (counter->event->group)
+		return same_pmu || (!counter_is_uncore(first) && !counter_is_uncore(counter));
+	return same_pmu && !goes_alone(first) && !goes_alone(counter);
+}
+
+bool team_can_split(const struct team *team)
+{
+	return !team->is_whole && !team->is_topdown && team->count > 1 &&
+	       pmu_key(team->members[0]) != PERF_TYPE_SOFTWARE;
+}
+
+/* A pinned group is never multiplexed: the kernel stops it for good if it does not fit. */
+static bool can_be_multiplexed(const struct team *team)
+{
+	FOR_EACH(member, team->members, team->count)
+		if (pmu_key(*member) != PERF_TYPE_SOFTWARE)
+			return !team->members[0]->part->attr.pinned;
+	return false;
+}
+
+/* Failures */
+
+static void fail(struct counter *counter, const char *words)
+{
+	counter->failure = counter->failure ?: strdup(words);
+	counter->count = (struct count){ .absent = counter->failure ?: "out of memory" };
+}
+
+static void fail_to_open(struct counter *counter, int rc, bool in_group)
+{
+	const struct perf_event_attr *attr = &counter->part->attr;
+	bool excludes = attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
+			attr->exclude_idle || attr->exclude_guest || attr->exclude_host;
+	struct error why;
+
+	if (rc == -ENOENT || rc == -EOPNOTSUPP)
+		error_format(&why, "this CPU cannot count it, or a hypervisor hides its counters");
+	else if (rc == -EINVAL || rc == -E2BIG || rc == -ENOSPC)
+		error_format(&why, "the kernel refuses it%s%s",
+			     in_group ? "; its group may be too large (:W lets it be split)" : "",
+			     excludes ? "; many PMUs take no modifier" : "");
+	else if (rc == -ENOBUFS)
+		error_format(&why, "reading by the tick needs CAP_IPC_LOCK, or a higher ulimit -l");
+	else
+		perf_explain(rc, "counting", &why);
+	fail(counter, why.text);
+	counter->may_open_later =
+		!counter->event->group &&
+		(rc == -ENODEV || rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM || rc == -EBUSY);
+}
+
+static void forget_failure(struct counter *counter)
+{
+	if (counter->failure && counter->count.absent == counter->failure)
+		counter->count = (struct count){ .absent = "it could not be opened" };
+	free(MOVE(counter->failure));
+	counter->may_open_later = counter->is_crowded_out = false;
+}
+
+/* Its members keep the counts of the latest interval. */
+static void crowd_out(const struct counting *counting, struct team *team)
+{
+	FOR_EACH(member, team->members, team->count) {
+		(*member)->is_crowded_out = true;
+		(*member)->failure = strdup(counting->crowded.text);
+	}
+	group_close(&team->group);
+	team->count = 0;
+}
+
+/* Forming teams */
+
+static int add_to_group(const struct cpu_counting *cpu, struct group *group,
+			const struct counter *counter)
+{
+	struct event_part part = *counter->part;
+
+	if (cpu->is_narrow)
+		event_part_narrow(&part);
+	return group_add(group, &part);
+}
+
+/* `group` has its extra leader, if it needs one, and `rc` is the result of opening that. */
+static struct team *add_team(struct cpu_counting *cpu, struct group *group, int rc,
+			     struct counter *counter)
+{
+	if (rc == 0)
+		rc = add_to_group(cpu, group, counter);
+
+	struct team *team = rc == 0 ? ARRAY_PUSH(cpu->teams, cpu->team_count) : NULL;
+	if (!team) {
+		group_close(group);
+		fail_to_open(counter, rc ?: -ENOMEM, false);
+		return NULL;
+	}
+	*team = (struct team){ .group = *group,
+			       .members = { counter },
+			       .count = 1,
+			       .is_whole = counter->event->group && !counter->event->is_weak };
+	return team;
+}
+
+static void start_team(struct counting *counting, struct cpu_counting *cpu, struct counter *counter,
+		       bool is_split)
+{
+	struct group group = { .cpu = cpu->cpu };
+	struct tick_source tick = counting->tick;
+	int rc = 0;
+
+	bool by_tick = counter_reads_by_tick(counting, counter);
+	if (by_tick && counting->no_tick.text[0] && !counting->request->quiet_max_age_ns) {
+		fail(counter, counting->no_tick.text);
+		return;
+	}
+	/* Where ticks are rare, each is needed. */
+	if (!cpuset_has(&counting->request->host->nohz_full, cpu->cpu))
+		tick.every = MIN(MAX(counting->request->interval_ns / LOOKS_PER_SAMPLE_NS, 1), 100);
+	if (by_tick && !counting->no_tick.text[0])
+		rc = group_add_tick_leader(&group, &tick, counter->part);
+
+	struct team *team = add_team(cpu, &group, rc, counter);
+	if (team)
+		team->is_split = is_split;
+}
+
+/* False if no team has room for it, and it may start another. */
+static bool join_team(struct cpu_counting *cpu, struct counter *counter)
+{
+	FOR_EACH(team, cpu->teams, cpu->team_count) {
+		if (!may_join(team, counter))
+			continue;
+
+		int rc = add_to_group(cpu, &team->group, counter);
+		if (rc == 0) {
+			team->members[team->count++] = counter;
+			return true;
+		}
+		if (team->is_whole) {
+			cpu->has_full_group |= rc == -EINVAL;
+			fail_to_open(counter, rc, true);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool is_placed(const struct cpu_counting *cpu, const struct counter *counter)
+{
+	FOR_EACH(team, cpu->teams, cpu->team_count)
+		FOR_EACH(member, team->members, team->count)
+			if (*member == counter)
+				return true;
+	return counter->failure != NULL;
+}
+
+/* The `slots` that the user has asked for beside `metric`, if it is still to be opened. */
+static struct counter *find_slots(const struct counting *counting, const struct cpu_counting *cpu,
+				  const struct counter *metric)
+{
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu && counter->event->group == metric->event->group &&
+		    topdown_is_slots(counter->part) && !is_placed(cpu, counter))
+			return counter;
+	return NULL;
+}
+
+/* `slots` must lead, so the tick cannot. */
+static void place_topdown(struct counting *counting, struct cpu_counting *cpu,
+			  struct counter *metric)
+{
+	if (counter_reads_by_tick(counting, metric) && !counting->request->quiet_max_age_ns) {
+		fail(metric,
+		     counting->request->is_lasting
+			     ? "only an interrupt can read a top-down event; quiet_max_age allows "
+			       "that"
+			     : "only an interrupt can read a top-down event; use --read interrupt");
+		return;
+	}
+	if (join_team(cpu, metric))
+		return;
+
+	struct group group = { .cpu = cpu->cpu };
+	struct counter *slots = find_slots(counting, cpu, metric);
+	struct team *team = slots ? add_team(cpu, &group, 0, slots) : NULL;
+	if (team) {
+		team->is_topdown = true;
+		if (join_team(cpu, metric))
+			return;
+	}
+
+	struct event_part leader = topdown_slots_for(metric->part);
+	group = (struct group){ .cpu = cpu->cpu };
+	team = add_team(cpu, &group, group_add_extra_leader(&group, &leader), metric);
+	if (team)
+		team->is_topdown = true;
+}
+
+static void form_teams(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+{
+	cpu->has_full_group = false;
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu &&
+		    (uncore_too || counter->is_crowded_out || !counter_is_uncore(counter)))
+			forget_failure(counter);
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu && topdown_is_metric(counter->part))
+			place_topdown(counting, cpu, counter);
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu && !is_placed(cpu, counter) &&
+		    !join_team(cpu, counter))
+			start_team(counting, cpu, counter, false);
+}
+
+/* Finding what fits */
+
+static bool has_waited(const struct group_totals *before, const struct group_totals *after)
+{
+	if (after->enabled_ns <= before->enabled_ns || after->running_ns < before->running_ns)
+		return false;
+
+	uint64_t enabled_ns = after->enabled_ns - before->enabled_ns;
+	uint64_t running_ns = after->running_ns - before->running_ns;
+	return running_ns == 0 || enabled_ns >= running_ns + LEAST_WAIT_NS;
+}
+
+void team_take_baseline(struct team *team)
+{
+	team->has_baseline = group_read(&team->group, &team->totals) == 0;
+	team->fresh_ns = team->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+}
+
+/* Reads a team again, and tells whether it was on the hardware since the last time. */
+static bool has_run(struct team *team)
+{
+	struct group_totals before = team->totals;
+
+	team_take_baseline(team);
+	return !team->has_baseline || !has_waited(&before, &team->totals);
+}
+
+/*
+ * Enables a team, and tells whether it fits. One that does not is left waiting, until the kernel's
+ * timer gives it the place of another. That may happen at once, so the others are looked at too.
+ */
+static bool fits(struct cpu_counting *cpu, struct team *team)
+{
+	group_enable(&team->group);
+	if (!has_run(team))
+		return false;
+	FOR_EACH(other, cpu->teams, cpu->team_count) {
+		if (other == team || !other->has_baseline || !can_be_multiplexed(other))
+			continue;
+		team_take_baseline(other);
+		if (!has_run(other))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Only the kernel knows what fits beside the NMI watchdog and other programs, so it is tried. A
+ * member that is taken off the end starts a team of its own, as a fixed counter may be free for it.
+ * Returns whether the team fitted as it was.
+ */
+static bool enable_what_fits(struct counting *counting, struct cpu_counting *cpu, size_t index)
+{
+	bool is_whole = true;
+
+	while (!fits(cpu, &cpu->teams[index])) {
+		struct team *team = &cpu->teams[index];
+
+		if (!team_can_split(team)) {
+			crowd_out(counting, team);
+			return false;
+		}
+		is_whole = false;
+		group_disable(&team->group);
+		group_remove_last(&team->group);
+		team->count--;
+		team_take_baseline(team);
+		start_team(counting, cpu, team->members[team->count], true);
+	}
+	return is_whole;
+}
+
+static void enable_new(struct counting *counting, struct cpu_counting *cpu)
+{
+	bool is_choosy = !may_multiplex(counting, cpu->cpu), has_refused = false;
+
+	/* Pinned teams go first, as the kernel would displace the others for them. */
+	FOR_EACH(team, cpu->teams, cpu->team_count)
+		if (team->count && !team->has_baseline &&
+		    !(is_choosy && can_be_multiplexed(team))) {
+			group_enable(&team->group);
+			team_take_baseline(team);
+		}
+	/* The list may grow meanwhile. */
+	for (size_t i = 0; i < cpu->team_count; i++)
+		if (is_choosy && !cpu->teams[i].has_baseline && can_be_multiplexed(&cpu->teams[i]))
+			has_refused |= !enable_what_fits(counting, cpu, i);
+	/* The others may have waited for a team that was refused, which must not count against
+	 * them. */
+	FOR_EACH(team, cpu->teams, cpu->team_count)
+		if (has_refused && can_be_multiplexed(team))
+			team_take_baseline(team);
+}
+
+static bool has_wide_counter(const struct counting *counting, const struct cpu_counting *cpu)
+{
+	FOR_EACH(counter, counting->counters, counting->count)
+		if (counter->cpu == cpu->cpu && counter->part->added_long)
+			return true;
+	return false;
+}
+
+static bool all_fit(struct cpu_counting *cpu)
+{
+	FOR_EACH(team, cpu->teams, cpu->team_count) {
+		if (!team->count || counter_is_uncore(team->members[0]))
+			continue;
+		if (!has_run(team) || !team->has_baseline ||
+		    has_waited(&(struct group_totals){ 0 }, &team->totals))
+			return false;
+	}
+	return !cpu->has_full_group;
+}
+
+void teams_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+{
+	cpu->is_narrow = false;
+	form_teams(counting, cpu, uncore_too);
+	enable_new(counting, cpu);
+	/*
+	 * Before PMUv3p5, Arm chains two counters to make one of 64 bits. If that leaves too few,
+	 * an overflow every 2^31 events is far less noise than the multiplexing that is allowed
+	 * here.
+	 */
+	if (may_multiplex(counting, cpu->cpu) && has_wide_counter(counting, cpu) && !all_fit(cpu)) {
+		teams_close(cpu, false);
+		cpu->is_narrow = true;
+		form_teams(counting, cpu, false);
+		enable_new(counting, cpu);
+	}
+}
+
+void teams_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter)
+{
+	forget_failure(counter);
+	if (topdown_is_metric(counter->part))
+		place_topdown(counting, cpu, counter);
+	else
+		start_team(counting, cpu, counter, true);
+	enable_new(counting, cpu);
+}
+
+void teams_close(struct cpu_counting *cpu, bool uncore_too)
+{
+	size_t kept = 0;
+
+	FOR_EACH(team, cpu->teams, cpu->team_count)
+		if (!uncore_too && team->count && counter_is_uncore(team->members[0]))
+			cpu->teams[kept++] = *team;
+		else
+			group_close(&team->group);
+	cpu->team_count = kept;
+}
+
+void teams_split_idle(struct counting *counting, struct cpu_counting *cpu)
+{
+	bool has_split = false;
+
+	for (size_t i = 0, count = cpu->team_count; i < count; i++) {
+		struct team old = cpu->teams[i];
+
+		if (!team_can_split(&old) || !old.has_baseline ||
+		    (cpu->is_new ? old.totals.running_ns : old.idle_ns < IDLE_LIMIT_NS))
+			continue;
+		group_close(&cpu->teams[i].group);
+		cpu->teams[i].count = 0;
+		has_split = cpu->teams[i].is_split = true;
+		for (size_t member = 0; member < old.count; member++)
+			start_team(counting, cpu, old.members[member], true);
+	}
+	if (has_split)
+		enable_new(counting, cpu);
+}
+
+bool team_is_doubtful(const struct counting *counting, const struct team *team)
+{
+	if (may_multiplex(counting, team->group.cpu))
+		return team_can_split(team) && !team->totals.running_ns;
+	return can_be_multiplexed(team) && team->totals.running_ns != team->totals.enabled_ns;
+}
+
+bool team_give_way(const struct counting *counting, struct team *team,
+		   const struct group_totals *before)
+{
+	struct group_totals shown;
+
+	if (may_multiplex(counting, team->group.cpu) || !can_be_multiplexed(team))
+		return false;
+	/* A group that is kept off the hardware writes nothing at the tick. */
+	if (!has_waited(before, &team->totals) &&
+	    (group_look_at_times(&team->group, &shown) < 0 || !has_waited(before, &shown)))
+		return false;
+	crowd_out(counting, team);
+	return true;
+}

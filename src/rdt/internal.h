@@ -1,0 +1,116 @@
+/* What the files of rdt/ share. */
+#pragma once
+
+#include "perf/counting.h"
+#include "perf/machine.h"
+#include "rdt/mon_group.h"
+#include "rdt/rdt.h"
+
+/* One event's file. */
+struct meter {
+	int fd;
+	bool has_given, has_base;
+	uint64_t base, base_ns;
+};
+
+/* A group's share of one folder in one domain. Counters are for each domain, so folders are shared.
+ */
+struct slot {
+	struct folder *folder; /* NULL for an existing group */
+	int domain;
+	bool is_used;	    /* a core group's: it has CPUs now */
+	bool was_ever_used; /* then it keeps its place, as cache lines still carry its tag */
+	struct meter meters[RDT_EVENTS];
+};
+
+/* Bytes, and where the last rate ended. */
+struct flow {
+	uint64_t total;
+	bool has_mark;
+	unsigned breaks;
+	uint64_t marked_total, marked_ns;
+};
+
+/* A thread of a process group, with a group of counters for each kind of core. */
+struct watched_thread {
+	pid_t tid;
+	bool is_there;
+	struct thread_counters *counters;
+};
+
+struct watch {
+	const struct rdt_spec *spec;
+	struct slot *slots;
+	size_t slot_count;
+	struct error problem; /* why resctrl has no value for it; empty if it has */
+	bool is_idle;	      /* a process group without a process, which is no fault */
+	bool is_disturbed;    /* this interval was not counted whole */
+	bool is_cut;	      /* only its bandwidth was not */
+	size_t moved;	      /* threads, in this reading */
+	bool has_skipped;     /* its threads' counters were not read the last time */
+	struct flow flows[RDT_REMOTE + 1];
+	int64_t remote_offset;
+	struct watched_thread *threads; /* by number */
+	size_t thread_count;
+	uint64_t counted_ns;
+	struct rdt_value values[RDT_MEASURES];
+};
+
+enum rdt_count {
+	COUNT_CYCLES,
+	COUNT_INSTRUCTIONS,
+	COUNT_REFERENCES,
+	COUNT_MISSES,
+	COUNTS
+};
+
+struct rdt {
+	struct rdt_request request;
+	struct resctrl resctrl;
+	struct host host;
+	struct watch *watches;
+	size_t count;
+	struct folder **folders;
+	size_t folder_count;
+
+	bool ignores_snc; /* the kernel does; see resctrl_ignores_snc */
+	bool is_settled;  /* every core group is where it should be */
+	struct cpuset placed_online;
+	struct watch **watch_of; /* for each CPU */
+	struct folder **folder_of;
+	int *domain_of;
+	int cpu_limit;
+	struct error shortage, refusal; /* of making a folder in this reading; empty if none */
+
+	bool has_tried_counters;
+	struct error no_counters; /* empty if there are */
+	struct error no_cpu_counters;
+	struct machine machine;
+	struct events events;
+	enum rdt_count count_of[COUNTS]; /* for each event */
+	struct counting_request counting_request;
+	struct counting *counting;
+};
+
+/* rdt/place.c. These three need resctrl's lock. */
+int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct folder **out,
+		   struct error *err);
+/* Lists the groups, after removing what killed runs have left. */
+int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out);
+bool rdt_owns(const struct rdt *rdt, const char *path);
+struct slot *watch_add_slot(struct watch *watch, struct folder *folder, int domain);
+/* A slot in every domain. */
+int watch_cover_domains(const struct rdt *rdt, struct watch *watch, struct folder *folder);
+void slot_close(struct slot *slot);
+/* Finds what others or hotplug have changed, and puts the core groups in place. */
+void rdt_place_cores(struct rdt *rdt);
+
+/* rdt/tasks.c */
+void rdt_place_tasks(struct rdt *rdt);
+
+/* rdt/readings.c */
+void watch_read_meters(const struct rdt *rdt, struct watch *watch);
+
+/* rdt/counters.c */
+void rdt_read_counters(struct rdt *rdt, bool may_count);
+void thread_counters_free(struct thread_counters *counters);

@@ -1,0 +1,142 @@
+#include "rdt/mon_group.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/descriptors.h"
+#include "base/duration.h"
+#include "base/kfile.h"
+
+#define WRITE_LIMIT 4000
+#define TOKEN_DIGITS 12
+
+/* Never a name that was used before, so that removing by name can hit nobody else's group. */
+static uint64_t new_token(void)
+{
+	uint64_t token = 0;
+
+	if (getrandom(&token, sizeof(token), GRND_NONBLOCK) < 0)
+		token = clock_ns(CLOCK_REALTIME);
+	return token & ((UINT64_C(1) << 4 * TOKEN_DIGITS) - 1);
+}
+
+static int lock_folder(const struct resctrl *resctrl, const char *path)
+{
+	AUTO_CLOSE int fd =
+		descriptors_move_high(kfile_open(resctrl->dir, O_RDONLY | O_DIRECTORY, "%s", path));
+
+	return fd < 0 ? fd : flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : MOVE_FD(fd);
+}
+
+int folder_make(const struct resctrl *resctrl, const char *control, struct folder **out,
+		struct error *err)
+{
+	AUTO_FREE struct folder *folder = calloc(1, sizeof(*folder));
+	AUTO_BUF struct buf path = { 0 };
+
+	buf_printf(&path, "%s/mon_groups/" RESCTRL_PREFIX "%d-%0*" PRIx64, control, getpid(),
+		   TOKEN_DIGITS, new_token());
+	if (!folder || path.failed)
+		return error_no_memory(err);
+	if (mkdirat(resctrl->fd, path.data + 1, 0755) < 0) {
+		int rc = -errno;
+
+		/* EBUSY is that some are freed, and wait for their cache lines to be replaced. */
+		if (rc == -ENOSPC || rc == -EBUSY)
+			return error_set(err, ENOSPC,
+					 "the machine is out of RMIDs, its tags for monitor "
+					 "groups; it is tried again at each reading");
+		resctrl_explain(resctrl, rc, "making a monitor group", err);
+		return rc;
+	}
+	*folder = (struct folder){ buf_take(&path), strlen(control) };
+	folder->lock_fd = lock_folder(resctrl, folder->path);
+	folder->cpus_fd = descriptors_move_high(
+		kfile_open(resctrl->dir, O_RDWR, "%s/cpus_list", folder->path));
+
+	int rc = MIN(folder->lock_fd, folder->cpus_fd);
+	if (rc < 0) {
+		folder_remove(resctrl, MOVE(folder));
+		return rc == -ENOENT ? error_set(err, ENOENT,
+						 "this is a copy of resctrl's files, in which no "
+						 "group can be made")
+				     : error_system(err, -rc, "cannot open a new monitor group");
+	}
+	*out = MOVE(folder);
+	return 0;
+}
+
+int folder_set_cpus(const struct resctrl *resctrl, struct folder *folder, const struct cpuset *cpus,
+		    struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	cpuset_format(cpus, &text);
+
+	/* A write is one command, of a page at most. */
+	bool is_long = text.length > WRITE_LIMIT;
+	if (is_long) {
+		buf_clear(&text);
+		cpuset_format_mask(cpus, &text);
+	}
+	buf_puts(&text, "\n");
+
+	int rc = text.failed ? -ENOMEM
+			     : kfile_write(resctrl->dir, text.data, "%s/%s", folder->path,
+					   is_long ? "cpus" : "cpus_list");
+	if (rc < 0)
+		resctrl_explain(resctrl, rc, "giving CPUs to a monitor group", err);
+	else
+		folder->cpus = *cpus;
+	return rc;
+}
+
+static bool has_our_name(const char *path)
+{
+	const char *at = str_after(strrchr(path, '/') + 1, RESCTRL_PREFIX);
+	uint64_t pid;
+
+	return at && scan_u64(&at, &pid) && *at++ == '-' &&
+	       strspn(at, "0123456789abcdef") == TOKEN_DIGITS && !at[TOKEN_DIGITS];
+}
+
+bool folder_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group)
+{
+	AUTO_CLOSE int fd = group->is_monitor && has_our_name(group->path)
+				    ? lock_folder(resctrl, group->path)
+				    : -1;
+
+	return fd >= 0 && unlinkat(resctrl->fd, group->path + 1, AT_REMOVEDIR) == 0;
+}
+
+bool folder_is_under(const struct folder *folder, const char *control)
+{
+	return strlen(control) == folder->control_length && str_after(folder->path, control);
+}
+
+bool folder_check(struct folder *folder)
+{
+	char text[6 * CPUSET_LIMIT / 2];
+	ssize_t length = pread(folder->cpus_fd, text, sizeof(text) - 1, 0);
+	struct error unused;
+
+	if (length < 0)
+		return false;
+	text[length] = '\0';
+	text[strcspn(text, "\n")] = '\0';
+	return cpuset_parse(text, &folder->cpus, &unused) == 0;
+}
+
+void folder_remove(const struct resctrl *resctrl, struct folder *folder)
+{
+	unlinkat(resctrl->fd, folder->path + 1, AT_REMOVEDIR);
+	close_fd(&folder->lock_fd);
+	close_fd(&folder->cpus_fd);
+	free(folder->path);
+	free(folder);
+}

@@ -1,0 +1,188 @@
+/* Reads a group's files, and makes values of them that are never a false 0 or a spike. */
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/descriptors.h"
+#include "base/duration.h"
+#include "base/kfile.h"
+#include "rdt/internal.h"
+
+/* 10 TB/s. */
+#define MOST_BYTES_A_NS 10000
+
+static const char unavailable[] =
+	"the kernel says Unavailable: no counter is following it just now";
+static const char disturbed[] = "its CPUs or its monitor group changed during the interval";
+static const char restarted[] = "counting started again during the interval";
+static const char first_reading[] = "a rate needs two readings";
+
+static const char *const lacking[] = {
+	[RDT_OCCUPANCY] = "this machine does not measure cache occupancy",
+	[RDT_TOTAL] = "this machine does not measure total bandwidth",
+	[RDT_LOCAL] = "this machine does not measure local bandwidth",
+	[RDT_REMOTE] = "remote bandwidth needs both the total and the local one",
+};
+
+/* Returns why there is no number, or NULL. */
+static const char *read_meter(const struct rdt *rdt, const struct watch *watch, struct slot *slot,
+			      enum rdt_event event, uint64_t *out)
+{
+	struct meter *meter = &slot->meters[event];
+	bool keeps = true;
+	char text[32] = "";
+	const char *at = text;
+
+	if (meter->fd < 0) {
+		meter->fd = descriptors_move_high(
+			kfile_open(rdt->resctrl.dir, O_RDONLY, "%s/mon_data/mon_L3_%02d/%s",
+				   slot->folder ? slot->folder->path : watch->spec->path,
+				   slot->domain, rdt_event_files[event]));
+		keeps = descriptors_can_spare(meter->fd);
+	}
+
+	ssize_t length = meter->fd < 0 ? -1 : pread(meter->fd, text, sizeof(text) - 1, 0);
+	if (length < 0 || !keeps)
+		close_fd(&meter->fd);
+	if (length < 0) {
+		/* A folder that is made anew counts from 0 again. */
+		meter->has_base = false;
+		return "its files cannot be read, as when a group or a cache's CPUs have gone";
+	}
+	if (scan_u64(&at, out) && (!*at || *at == '\n'))
+		return NULL;
+	if (str_after(text, "Unavailable"))
+		return unavailable;
+	if (str_after(text, "Unassigned"))
+		return "the kernel says Unassigned: the bandwidth counters are used up; watch "
+		       "fewer groups";
+	return str_after(text, "Error") ? "the kernel says Error: the hardware refused"
+					: "the kernel gives no number";
+}
+
+/* False if the step tells nothing. */
+static bool add_step(struct meter *meter, uint64_t number, uint64_t now_ns, uint64_t *sum)
+{
+	bool is_sound = meter->has_base && number >= meter->base &&
+			(number - meter->base) / MOST_BYTES_A_NS <= now_ns - meter->base_ns;
+
+	if (is_sound)
+		*sum += number - meter->base;
+	meter->has_base = true;
+	meter->base = number;
+	meter->base_ns = now_ns;
+	return is_sound;
+}
+
+/* Adds the occupancy, or the new bytes, of every slot to `sum`. Returns why it is not whole, or
+ * NULL. */
+static const char *read_event(const struct rdt *rdt, struct watch *watch, enum rdt_event event,
+			      uint64_t *sum, bool *has_restarted)
+{
+	const char *absent = NULL;
+	bool has_number = false;
+
+	FOR_EACH(slot, watch->slots, watch->slot_count) {
+		struct meter *meter = &slot->meters[event];
+		uint64_t number = 0;
+
+		if (!slot->is_used) {
+			slot_close(slot);
+			continue;
+		}
+
+		/* AMD says Unavailable for a domain in which a group's threads have never run. */
+		const char *fault = read_meter(rdt, watch, slot, event, &number);
+		if (fault) {
+			if (meter->has_given || fault != unavailable ||
+			    watch->spec->kind == RDT_CORES)
+				absent = absent ?: fault;
+			continue;
+		}
+		has_number = meter->has_given = true;
+		if (event == RDT_EVENT_OCCUPANCY)
+			*sum += number;
+		else
+			*has_restarted |= !add_step(meter, number, clock_ns(CLOCK_BOOTTIME), sum);
+	}
+	return absent ?: has_number ? NULL : unavailable;
+}
+
+/* After words, the rate is over all the time since the last one. */
+static struct rdt_value take_rate(struct flow *flow, uint64_t now_ns, bool is_new)
+{
+	struct rdt_value value = { .has_total = flow->has_mark || is_new, .total = flow->total };
+
+	if (flow->has_mark) {
+		value.interval_ns = MAX(now_ns - flow->marked_ns, 1);
+		value.value = (double)(flow->total - flow->marked_total) * NS_PER_S /
+			      (double)value.interval_ns;
+	} else {
+		value.absent = is_new ? first_reading : restarted;
+	}
+	value.breaks = flow->breaks + !value.has_total;
+	*flow = (struct flow){ flow->total, true, value.breaks, flow->total, now_ns };
+	return value;
+}
+
+/* The two are read at different instants, so their difference may dip; its maximum does not. */
+static void update_remote(struct watch *watch)
+{
+	struct flow *remote = &watch->flows[RDT_REMOTE];
+	int64_t difference =
+		(int64_t)(watch->flows[RDT_TOTAL].total - watch->flows[RDT_LOCAL].total);
+
+	if (!remote->has_mark)
+		watch->remote_offset = (int64_t)remote->total - difference;
+	remote->total = MAX((int64_t)remote->total, difference + watch->remote_offset);
+}
+
+void watch_read_meters(const struct rdt *rdt, struct watch *watch)
+{
+	static const enum rdt_measure measures[RDT_EVENTS] = { RDT_OCCUPANCY, RDT_LOCAL,
+							       RDT_TOTAL };
+	const bool *has_event = rdt->resctrl.has_event;
+	const char *absent[RDT_REMOTE + 1] = { 0 };
+	bool is_cut = watch->problem.text[0] || watch->is_disturbed || watch->is_cut;
+	uint64_t occupancy = 0;
+
+	for (enum rdt_event event = 0; event < RDT_EVENTS; event++) {
+		enum rdt_measure measure = measures[event];
+		struct flow *flow = &watch->flows[measure];
+		bool has_restarted = false;
+
+		absent[measure] =
+			!has_event[event] ? lacking[measure]
+			: watch->problem.text[0]
+				? watch->problem.text
+				: read_event(rdt, watch, event,
+					     measure == RDT_OCCUPANCY ? &occupancy : &flow->total,
+					     &has_restarted);
+		flow->has_mark &= !has_restarted && !is_cut;
+		watch->flows[RDT_REMOTE].has_mark &= !has_restarted && !is_cut;
+	}
+	absent[RDT_REMOTE] = has_event[RDT_EVENT_LOCAL] && has_event[RDT_EVENT_TOTAL]
+				     ? absent[RDT_TOTAL] ?: absent[RDT_LOCAL]
+				     : lacking[RDT_REMOTE];
+	if (!absent[RDT_REMOTE])
+		update_remote(watch);
+
+	uint64_t now_ns = clock_ns(CLOCK_BOOTTIME), unix_ns = clock_ns(CLOCK_REALTIME);
+	for (enum rdt_measure measure = RDT_OCCUPANCY; measure <= RDT_REMOTE; measure++) {
+		struct rdt_value *value = &watch->values[measure];
+		struct flow *flow = &watch->flows[measure];
+
+		*value = (struct rdt_value){ absent[measure] };
+		if (absent[measure])
+			continue;
+		if (measure == RDT_OCCUPANCY)
+			value->value = (double)occupancy;
+		else
+			*value = take_rate(flow, now_ns, !flow->marked_ns);
+		if (watch->is_disturbed)
+			*value = (struct rdt_value){ disturbed };
+		value->unix_ns = unix_ns;
+		value->is_no_fault = value->absent == first_reading;
+	}
+	watch->is_disturbed = watch->is_cut = false;
+}

@@ -1,0 +1,107 @@
+/* Who took the time: a cause, what is known below it, and a CPU's bounded table of them. */
+#pragma once
+
+#include "result/fork_table.h"
+
+enum cause_kind {
+	CAUSE_THREAD,
+	CAUSE_IRQ,
+	CAUSE_IPI,
+	CAUSE_SOFTIRQ,
+	CAUSE_NMI,
+	CAUSE_THROTTLE,	   /* runnable while the CPU idled */
+	CAUSE_UNEXPLAINED, /* nothing in the kernel accounts for it */
+	CAUSE_UNKNOWN,	   /* not traced, or the events were lost */
+	CAUSE_OTHER,	   /* the smallest causes, past CAUSE_LIMIT */
+	CAUSE_KINDS,
+};
+extern const char *const cause_kind_names[CAUSE_KINDS + 1]; /* ends with NULL */
+
+#define CAUSE_LIMIT 128
+#define CAUSE_DETAIL_LIMIT 8
+#define CAUSE_NAME_SIZE 64 /* holds a thread's name with every byte escaped */
+
+/* A thread is identified by its host tid, as its name may change; all else by name. */
+struct cause_id {
+	enum cause_kind kind;
+	bool is_self;	/* a thread of ours */
+	bool is_own;	/* one of the watched workload */
+	bool is_device; /* `irq` is its number */
+	int irq;
+	struct task_ids task;
+	char name[CAUSE_NAME_SIZE];
+};
+
+/* Marks a sender as one of the kernel's. It makes the name too long for any user to copy. */
+#define KERNEL_SENDER_PREFIX "kernel thread "
+
+enum relation {
+	RELATION_FUNCTION, /* the kernel function that it ran */
+	RELATION_WOKEN_BY,
+	RELATION_SENT_BY,
+	RELATIONS,
+};
+extern const char *const relation_names[RELATIONS + 1]; /* ends with NULL */
+
+/* A part of a cause's time. The parts of one relation add up to at most the whole. */
+struct cause_detail {
+	enum relation relation;
+	uint64_t address; /* of a function, until it has a name */
+	char name[CAUSE_NAME_SIZE];
+	uint64_t count, total_ns;
+	/* An IPI's function: who asked for it at least `sender_count` times, and most if any did.
+	 */
+	char sender[CAUSE_NAME_SIZE];
+	uint64_t sender_count, sender_lead;
+};
+
+/* The thread that started a short-lived one, and lives on. All zero if there is none. */
+struct cause_parent {
+	struct task_ids ids;
+	char name[CAUSE_NAME_SIZE];
+};
+
+struct cause {
+	struct cause_id id;
+	bool has_ended; /* the thread has exited, so its number may now be another's */
+	uint64_t
+		threads; /* if several are summed: short-lived ones if they have ended, or a pool */
+	uint64_t count;	 /* times that it began to run within a gap */
+	uint64_t total_ns, max_ns;
+	struct cause_detail *details;
+	size_t detail_count;
+	char *summary;		    /* the details in a few words, or NULL */
+	struct cause_parent parent; /* see result/process_tree.h */
+
+	/* Only while measuring. */
+	struct ancestry ancestry;
+	void *members; /* a pool's threads that have not ended, as a tree of tsearch */
+};
+
+struct cause_table {
+	struct cause *causes;
+	size_t count;
+	bool failed;		       /* memory ran out, so time is missing */
+	const struct lineage *lineage; /* while measuring; may be NULL */
+};
+
+struct cause_id cause_id_of_kind(enum cause_kind kind);
+bool cause_id_equal(const struct cause_id *a, const struct cause_id *b);
+
+/* Finds or adds a cause. The pointer lasts until the next call; NULL if memory ran out. */
+struct cause *cause_table_get(struct cause_table *table, const struct cause_id *id);
+/* NULL if it is not there, or has ended. */
+struct cause *cause_table_find(struct cause_table *table, const struct cause_id *id);
+/* A thread has exited. Another that gets its number will be another cause. */
+void cause_table_end_thread(struct cause_table *table, const struct cause_id *id);
+/* Adds the count, time and details of `from` to `into`, and fills its place with the last cause. */
+void cause_table_fold(struct cause_table *table, struct cause *from, struct cause *into);
+/* Adds the count and time of `detail`. Past CAUSE_DETAIL_LIMIT the smallest one is forgotten. */
+void cause_add_detail(struct cause *cause, const struct cause_detail *detail);
+/* Sums the threads of each group (result/cause_groups.h), and sorts causes and details by time,
+ * largest first. */
+void cause_table_rank(struct cause_table *table);
+void cause_table_free(struct cause_table *table);
+
+/* The largest detail of a relation in a ranked cause, or NULL. */
+const struct cause_detail *cause_top_detail(const struct cause *cause, enum relation relation);

@@ -1,0 +1,191 @@
+#include "result/file.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/outfile.h"
+#include "result/fields.h"
+
+/*
+ * The parser takes up to 1 kB for each of these, so a small file could ask for gigabytes. A large
+ * file may have more, as long as they are not much denser than in a real result.
+ */
+#define OBJECT_LIMIT 1500000
+#define VALUE_LIMIT 16000000
+#define LEAST_BYTES_PER_OBJECT 64
+#define LEAST_BYTES_PER_VALUE 8
+
+DEFINE_AUTO(json_tokener *, json_tokener_free)
+
+struct envelope {
+	char format[32];
+	int version;
+};
+
+static const struct field envelope_fields[] = {
+	FIELD(struct envelope, format, "format", FIELD_CHARS),
+	FIELD(struct envelope, version, "version", FIELD_INT),
+	{ 0 },
+};
+
+int result_to_json(const struct result *result, struct buf *out)
+{
+	AUTO(json_object_put) json_object *object = json_object_new_object();
+	const struct envelope envelope = { RESULT_FORMAT, RESULT_VERSION };
+
+	if (!object || schema_write(envelope_fields, &envelope, object) < 0 ||
+	    schema_write(result_fields, result, object) < 0)
+		return -ENOMEM;
+
+	const char *text = schema_to_text(object, SCHEMA_STYLE);
+	if (text)
+		buf_printf(out, "%s\n", text);
+	return !text || out->failed ? -ENOMEM : 0;
+}
+
+static size_t count_byte(const char *text, size_t length, char byte)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < length; i++)
+		count += text[i] == byte;
+	return count;
+}
+
+static int parse(const char *text, size_t length, json_object **out, struct error *err)
+{
+	AUTO(json_tokener_free) json_tokener *tokener = json_tokener_new();
+	static const char blanks[] = " \t\r\n";
+
+	if (!tokener)
+		return error_no_memory(err);
+	if (strspn(text, blanks) == length)
+		return error_set(err, EINVAL, "the file is empty");
+	if (str_after(text, "\xff\xfe") || str_after(text, "\xfe\xff"))
+		return error_set(err, EINVAL, "the file is in UTF-16; convert it to UTF-8");
+	if (text[strspn(text, blanks)] != '{')
+		return error_set(err, EINVAL, "not a quietcore result: it is not a JSON object");
+
+	size_t objects = MAX(OBJECT_LIMIT, length / LEAST_BYTES_PER_OBJECT);
+	size_t values = MAX(VALUE_LIMIT, length / LEAST_BYTES_PER_VALUE);
+	if (count_byte(text, length, '{') > objects ||
+	    count_byte(text, length, ',') + count_byte(text, length, '[') > values)
+		return error_set(
+			err, EFBIG,
+			"a result of this size may hold at most %zu objects and %zu values",
+			objects, values);
+
+	errno = 0;
+	*out = json_tokener_parse_ex(tokener, text, (int)length);
+
+	bool has_run_short = errno == ENOMEM;
+	enum json_tokener_error code = json_tokener_get_error(tokener);
+	size_t end = json_tokener_get_parse_end(tokener);
+	size_t line = count_byte(text, end, '\n') + 1;
+	bool has_rest = end + strspn(text + end, blanks) < length;
+	/* Without memory, json-c 0.16 stops with no error of its own, as if the text ended there.
+	 */
+	if (has_run_short && (code != json_tokener_success || has_rest))
+		return error_no_memory(err);
+	if (code == json_tokener_continue)
+		return error_set(err, EINVAL, "the file is cut short: it ends on line %zu", line);
+	if (code != json_tokener_success)
+		return error_set(err, EINVAL, "line %zu is not valid JSON: %s", line,
+				 json_tokener_error_desc(code));
+	if (has_rest)
+		return error_set(err, EINVAL, "more text follows the result, on line %zu", line);
+	return 0;
+}
+
+/* What the views rely on, beyond each value's type. */
+static int check_cpu(const struct noise_cpu *cpu, int previous, struct error *err)
+{
+	uint64_t sum_ns = 0;
+	bool overflow = false;
+
+	if (cpu->cpu <= previous || cpu->cpu >= CPUSET_LIMIT)
+		return error_set(err, EINVAL, "CPU %d is out of order or out of range", cpu->cpu);
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+		overflow |= __builtin_add_overflow(sum_ns, cause->total_ns, &sum_ns);
+	if (cpu->causes.count > 64 * CAUSE_LIMIT)
+		return error_set(err, EINVAL, "CPU %d has too many causes", cpu->cpu);
+	if (overflow || sum_ns != cpu->noise_ns)
+		return error_set(err, EINVAL, "the causes of CPU %d do not add up to its noise",
+				 cpu->cpu);
+	if (noise_cpu_measured(cpu) && (!cpu->runtime_ns || cpu->noise_ns > cpu->runtime_ns))
+		return error_set(err, EINVAL, "CPU %d has no runtime, or more noise than runtime",
+				 cpu->cpu);
+	return 0;
+}
+
+int result_from_json(const struct buf *text, struct result *out, struct error *err)
+{
+	AUTO(json_object_put) json_object *object = NULL;
+	struct envelope envelope = { 0 };
+	size_t mark = str_after(buf_str(text), "\xef\xbb\xbf") ? 3 : 0;
+	int rc = parse(buf_str(text) + mark, text->length - mark, &object, err);
+
+	if (rc < 0)
+		return rc;
+	rc = schema_read(envelope_fields, object, &envelope, err);
+	if (!str_equal(envelope.format, RESULT_FORMAT))
+		return error_set(err, EINVAL, "not a quietcore result: \"format\" is not \"%s\"",
+				 RESULT_FORMAT);
+	if (rc == 0 && envelope.version > RESULT_VERSION)
+		return error_set(err, EINVAL,
+				 "its format version, %d, is newer than this quietcore reads (%d); "
+				 "upgrade quietcore",
+				 envelope.version, RESULT_VERSION);
+	if (rc == 0 && envelope.version < 1)
+		rc = error_set(err, EINVAL, "there is no format version %d", envelope.version);
+	if (rc == 0)
+		rc = schema_read(result_fields, object, out, err);
+	if (rc == 0 && !out->noise.cpu_count)
+		rc = error_set(err, EINVAL, "\"cpus\" is empty");
+	for (size_t i = 0; rc == 0 && i < out->noise.cpu_count; i++)
+		rc = check_cpu(&out->noise.cpus[i], i ? out->noise.cpus[i - 1].cpu : -1, err);
+	return rc < 0 && rc != -ENOMEM ? error_wrap(err, rc, "the result is damaged") : rc;
+}
+
+int result_save(const struct result *result, const char *path, struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (result_to_json(result, &text) < 0)
+		return error_no_memory(err);
+	return outfile_save(path, &text, err);
+}
+
+int result_load(const char *path, struct result *out, struct error *err)
+{
+	AUTO_CLOSE int fd = str_equal(path, "-") ? dup(STDIN_FILENO)
+						 : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	AUTO_BUF struct buf text = { 0 };
+	struct stat file;
+
+	if (fd < 0 || fstat(fd, &file) < 0)
+		return error_system(err, errno, "cannot read %s", path);
+
+	bool is_file = S_ISREG(file.st_mode);
+	off_t limit = (off_t)(is_file ? RESULT_FILE_LIMIT_MB : RESULT_STREAM_LIMIT_MB) << 20;
+	int rc = -EFBIG;
+	if (file.st_size <= limit) {
+		/* Growing by doubling could take twice the size. */
+		buf_reserve(&text, file.st_size + 4096);
+		rc = buf_read_fd(&text, fd, limit);
+	}
+	if (rc == -EFBIG)
+		return error_set(
+			err, EFBIG,
+			"%s: too large; a result may have up to %d MiB in a file, and up to "
+			"%d MiB in a pipe",
+			path, RESULT_FILE_LIMIT_MB, RESULT_STREAM_LIMIT_MB);
+	if (rc == -ENOMEM)
+		return error_set(err, ENOMEM, "%s: out of memory", path);
+	if (rc < 0)
+		return error_system(err, -rc, "cannot read %s", path);
+	rc = result_from_json(&text, out, err);
+	return rc < 0 ? error_wrap(err, rc, "%s", path) : 0;
+}

@@ -1,0 +1,28 @@
+/* The kernel functions in a result: their names, and what the well-known ones are for. */
+#pragma once
+
+#include "result/noise.h"
+
+enum function_purpose {
+	PURPOSE_OTHER,
+	PURPOSE_TICK,
+	PURPOSE_TLB,
+	PURPOSE_SLEEPER, /* a timer that wakes a thread */
+	PURPOSE_WAKEUP,	 /* an IPI that does */
+	PURPOSE_RPS,
+	PURPOSE_RCU,
+	PURPOSE_WATCHDOG,
+	PURPOSE_CLOCK_WATCHDOG,
+	PURPOSE_MACHINE_CHECK,
+	PURPOSE_MULTIPLEXING, /* of perf's counters */
+	PURPOSE_DEADLINE,     /* the timer of SCHED_DEADLINE threads and of the fair server */
+	PURPOSES,
+};
+
+enum function_purpose function_purpose(const char *name);
+
+/*
+ * Replaces addresses with names, and writes each cause's summary. A function that cannot be named
+ * is left out; `*unnamed` says whether there were functions and none could be.
+ */
+int functions_name(struct noise_result *result, const char *root, bool *unnamed);

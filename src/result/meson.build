@@ -1,0 +1,12 @@
+core_sources += files(
+  'cause.c',
+  'cause_groups.c',
+  'fields.c',
+  'file.c',
+  'fork_table.c',
+  'kernel_functions.c',
+  'noise.c',
+  'process_tree.c',
+  'run.c',
+  'schema.c',
+)

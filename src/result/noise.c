@@ -1,0 +1,114 @@
+#include "result/noise.h"
+
+#include <string.h>
+
+#include "noise/attribution/accounting.h"
+
+int noise_thread_compare(const void *left, const void *right)
+{
+	const struct noise_thread *a = left, *b = right;
+
+	return COMPARE(b->noise_ns + b->fault_ns, a->noise_ns + a->fault_ns)
+		       ?: COMPARE(b->run_ns, a->run_ns) ?: COMPARE(a->ids.host_tid, b->ids.host_tid);
+}
+
+bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap)
+{
+	*copy = *gap;
+	copy->chain = calloc(MAX(gap->chain_count, 1), sizeof(*copy->chain));
+	if (!copy->chain)
+		return false;
+	memcpy(copy->chain, gap->chain, gap->chain_count * sizeof(*copy->chain));
+	chain_shorten(copy->chain, &copy->chain_count, NOISE_CHAIN_LIMIT);
+	return true;
+}
+
+void noise_gaps_free(struct noise_gap *gaps, size_t count)
+{
+	FOR_EACH(gap, gaps, count)
+		free(gap->chain);
+	free(gaps);
+}
+
+void noise_cpu_free(struct noise_cpu *cpu)
+{
+	cause_table_free(&cpu->causes);
+	noise_gaps_free(cpu->worst, cpu->worst_count);
+	noise_gaps_free(cpu->gaps, cpu->gap_count);
+	free(cpu->events);
+	free(cpu->histogram);
+	free(cpu->timeline);
+	free(cpu->interrupts);
+	free(cpu->absent);
+	*cpu = (struct noise_cpu){ 0 };
+}
+
+void noise_result_free(struct noise_result *result)
+{
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		noise_cpu_free(cpu);
+	free(result->cpus);
+	free(result->threads);
+	free(result->kept_waiting);
+	*result = (struct noise_result){ 0 };
+}
+
+struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu)
+{
+	FOR_EACH(known, result->cpus, result->cpu_count)
+		if (known->cpu == cpu)
+			return known;
+	return NULL;
+}
+
+const struct noise_link *noise_gap_leader(const struct noise_gap *gap)
+{
+	const struct noise_link *leader = NULL;
+
+	FOR_EACH(link, gap->chain, gap->chain_count)
+		if (!leader || link->duration_ns > leader->duration_ns)
+			leader = link;
+	return leader;
+}
+
+double noise_cpu_share(const struct noise_cpu *cpu)
+{
+	return cpu->runtime_ns ? (double)cpu->noise_ns / (double)cpu->runtime_ns : 0;
+}
+
+int noise_cpu_set_absent(struct noise_cpu *cpu, const char *key, const char *reason)
+{
+	if (noise_cpu_absent(cpu, key))
+		return 0;
+
+	struct noise_absent *absent = ARRAY_PUSH(cpu->absent, cpu->absent_count);
+	if (!absent)
+		return -ENOMEM;
+	STR_COPY(absent->key, key);
+	STR_COPY(absent->reason, reason);
+	return 0;
+}
+
+const char *noise_cpu_absent(const struct noise_cpu *cpu, const char *key)
+{
+	FOR_EACH(absent, cpu->absent, cpu->absent_count)
+		if (str_equal(absent->key, key))
+			return absent->reason;
+	return NULL;
+}
+
+void noise_result_name_engine(struct noise_result *result)
+{
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		if (cpu == result->cpus || !str_equal(cpu->engine, result->engine))
+			STR_COPY(result->engine, cpu == result->cpus ? cpu->engine : "mixed");
+}
+
+struct cpuset noise_result_cpus(const struct noise_result *result)
+{
+	struct cpuset cpus = { 0 };
+
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		cpuset_add(&cpus, cpu->cpu);
+	return cpus;
+}

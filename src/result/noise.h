@@ -1,0 +1,189 @@
+/* What a noise measurement found. Every view is drawn from this alone. */
+#pragma once
+
+#include "result/cause.h"
+
+#define NOISE_WORST_LIMIT 10
+#define NOISE_CHAIN_LIMIT 8
+#define NOISE_THREAD_LIMIT 256
+#define NOISE_PASSIVE "passive"
+
+/* One cause's net time within one gap. */
+struct noise_link {
+	struct cause_id id;
+	uint64_t duration_ns;
+	uint64_t address; /* of the first function that it ran, until that has a name */
+	char function[CAUSE_NAME_SIZE];
+	char origin[CAUSE_NAME_SIZE]; /* who woke or sent it */
+};
+
+struct noise_gap {
+	uint64_t at_ns; /* from the start of the run */
+	uint64_t duration_ns;
+	struct noise_link *chain; /* in order of appearance; adds up to the duration */
+	size_t chain_count;
+	uint64_t unix_ns; /* its start on the wall clock of that moment; 0 if not known */
+};
+
+/* Gaps of at least `from_ns` and less than `to_ns`. */
+struct noise_bucket {
+	uint64_t from_ns, to_ns, count;
+};
+
+/* One step of the timeline. `max_ns` is the longest gap that began in it. */
+struct noise_step {
+	uint64_t runtime_ns, noise_ns, max_ns;
+};
+
+/* A count from /proc, for when there is no tracing. */
+struct noise_count {
+	char name[CAUSE_NAME_SIZE];
+	char label[16];
+	bool is_soft;
+	uint64_t count;
+};
+
+/* Why a value of a CPU is missing. `key` is the value's name in JSON. */
+struct noise_absent {
+	char key[32];
+	char reason[256];
+};
+
+/* A kernel event around a recorded gap. */
+struct noise_moment {
+	uint64_t at_ns;
+	char type[12];
+	struct cause_id id;
+};
+
+/* A thread that the passive engine watched. */
+struct noise_thread {
+	struct task_ids ids;
+	char name[CAUSE_NAME_SIZE];
+	bool has_ended;
+	bool is_unwatched; /* it stayed on CPUs outside the run, so its sums say nothing */
+	int cpu;	   /* its last */
+	uint64_t run_ns;
+	uint64_t noise_ns, count, max_ns; /* of its own gaps */
+	uint64_t wakeups, wakeup_ns, wakeup_max_ns;
+	uint64_t migrations;
+	uint64_t minor_faults, major_faults, fault_ns;
+};
+
+/* A pinned or real-time thread that wanted its CPU while a probe had it. */
+struct noise_waiter {
+	struct task_ids ids;
+	char name[CAUSE_NAME_SIZE];
+	int cpu;
+	bool is_realtime, is_pinned, is_kernel;
+	uint64_t count, total_ns, max_ns; /* of the probe's time within its waits */
+};
+
+/* A value that may not be known. */
+struct known {
+	double value;
+	bool is_known;
+};
+#define KNOWN(x) ((struct known){ (x), true })
+
+/* What a CPU's surroundings did in the same time. */
+struct noise_surroundings {
+	struct known ipc, misses_per_kilo_instruction, frequency_hz, nominal_hz;
+	struct known thermal_throttles, thermal_throttle_ns, power_throttles;
+	struct known package_watts, package_limit_watts;
+	struct known sibling_busy; /* from 0 to 1, of the busiest other thread of its core */
+	struct known llc_bytes, memory_bytes_per_s;
+	struct known neighbours_llc_bytes, neighbours_memory_bytes_per_s;
+	struct known top_neighbour; /* the CPU among them that moved most */
+};
+
+struct noise_cpu {
+	int cpu;
+	char engine[16];
+	char occupied[160];	/* why it was not probed, though no passive run was asked for */
+	char not_measured[256]; /* the reason; if there is one, nothing below holds */
+
+	uint64_t runtime_ns, noise_ns, count;
+	uint64_t min_ns, p50_ns, p99_ns, p999_ns, max_ns;
+	double loop_ns;
+	uint64_t busy_ns;      /* passive: a watched thread was running or waiting */
+	uint64_t user_changes; /* passive: so often another thread became its main user */
+	uint64_t lost_events;  /* their time is CAUSE_UNKNOWN */
+	uint64_t lost_gaps;    /* the stretch that held them is left out of the runtime */
+	uint64_t smi_count, steal_ns;
+	uint64_t blind_ns; /* the tracer's longest wait for the CPU between periods */
+	char caveat[256];  /* why a part of the run went unmeasured here */
+
+	struct cause_table causes;
+	struct noise_gap *worst; /* longest first */
+	size_t worst_count;
+	struct noise_gap *gaps; /* more of them, in time order, if they were asked for */
+	size_t gap_count;
+	struct noise_moment *events;
+	size_t event_count;
+	struct noise_surroundings surroundings;
+	struct noise_bucket *histogram; /* ascending, without the empty ones */
+	size_t histogram_count;
+	uint64_t step_ns;
+	struct noise_step *timeline;
+	size_t timeline_count;
+	struct noise_count *interrupts; /* largest first */
+	size_t interrupt_count;
+	struct noise_absent *absent;
+	size_t absent_count;
+};
+
+struct noise_result {
+	char engine[16];
+	char clock[16];	   /* what the engine read */
+	char priority[48]; /* of the measuring threads, as -P writes it */
+	uint64_t threshold_ns;
+	uint64_t start_unix_ns, duration_ns;
+	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
+	bool was_interrupted;
+	char spoilt[200];	/* why the run was ended, and its last moments cannot be trusted */
+	char not_traced[256];	/* why causes are unknown, and how to get them; "" if traced */
+	char trace_limit[320];	/* what a limit on descriptors or locked memory has cost */
+	struct noise_cpu *cpus; /* ascending */
+	size_t cpu_count;
+	struct noise_thread *threads; /* most noise first */
+	size_t thread_count;
+	uint64_t threads_left_out;
+	struct noise_waiter *kept_waiting; /* user threads first, and then by their total */
+	size_t kept_waiting_count;
+	uint64_t faults, major_faults, fault_ns; /* of all, those left out too */
+	uint64_t longest_wait_ns; /* of any one of them; threads that take turns end a CPU's gap */
+	pid_t pid;		  /* the process that was watched; 0 for each CPU's main user */
+	bool has_workload_ended;
+};
+
+void noise_cpu_free(struct noise_cpu *cpu);
+void noise_result_free(struct noise_result *result);
+/* Sets the engine from those of the CPUs. */
+void noise_result_name_engine(struct noise_result *result);
+struct cpuset noise_result_cpus(const struct noise_result *result);
+/* NULL if the CPU was not asked for. */
+struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu);
+
+static inline bool noise_cpu_measured(const struct noise_cpu *cpu)
+{
+	return !cpu->not_measured[0];
+}
+
+static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
+{
+	return str_equal(cpu->engine, NOISE_PASSIVE);
+}
+
+/* For qsort: the thread that has lost most comes first. */
+int noise_thread_compare(const void *left, const void *right);
+void noise_gaps_free(struct noise_gap *gaps, size_t count);
+/* With a chain of its own, of at most NOISE_CHAIN_LIMIT links. False if memory ran out. */
+bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap);
+/* The longest link of the chain, or NULL. */
+const struct noise_link *noise_gap_leader(const struct noise_gap *gap);
+/* The part of its runtime that a measured CPU lost, from 0 to 1. */
+double noise_cpu_share(const struct noise_cpu *cpu);
+int noise_cpu_set_absent(struct noise_cpu *cpu, const char *key, const char *reason);
+/* The reason that a value is missing, or NULL if it is there. */
+const char *noise_cpu_absent(const struct noise_cpu *cpu, const char *key);

@@ -1,0 +1,142 @@
+#include "result/process_tree.h"
+
+#include "base/duration.h"
+#include "result/cause_groups.h"
+
+/* A child that still lives, and is older than this, has to be moved by itself. */
+#define YOUNG_NS NS_PER_S
+
+static bool is_foreign_thread(const struct cause *cause)
+{
+	return cause->id.kind == CAUSE_THREAD && !cause->id.is_own && !cause->id.is_self;
+}
+
+/* A thread's end shows in the trace only if it ends on a measured CPU. */
+static bool is_gone(const struct cause *cause, const struct task_view *tasks)
+{
+	struct task task;
+
+	if (cause->threads)
+		return cause->has_ended;
+	return cause->has_ended || !task_read(tasks, task_view_id(tasks, &cause->id.task), &task);
+}
+
+static void find_parent(struct cause *cause, const struct task_view *tasks)
+{
+	const struct task_ids *parent = cause->ancestry.ancestors;
+	struct task task;
+
+	ancestry_drop_ended(&cause->ancestry);
+	if (!parent->tid || !is_foreign_thread(cause) || !is_gone(cause, tasks) ||
+	    !task_read(tasks, task_view_id(tasks, parent), &task) || task.is_kernel)
+		return;
+	cause->parent.ids = *parent;
+	STR_COPY(cause->parent.name, task.name);
+}
+
+static uint64_t count_children(const struct noise_result *result, const struct cause_parent *parent)
+{
+	struct family family = { 0 };
+
+	FOR_EACH(cpu, result->cpus, result->cpu_count) {
+		family_add(&family, parent, cpu);
+		if (family.children >= CAUSE_SHORT_LIVED_GROUP)
+			break;
+	}
+	return family.children;
+}
+
+/*
+ * A loop's first child may be older than the trace, and its last may still be running. Each is
+ * known by the name that it shares with the children between them.
+ */
+static void adopt_namesake(struct cause *cause, const struct noise_cpu *cpu,
+			   const struct task_view *tasks)
+{
+	pid_t parent = cause->ancestry.ancestors->host_tid;
+	struct task task;
+
+	if (cause->parent.ids.host_tid || cause->threads || !is_foreign_thread(cause))
+		return;
+	FOR_EACH(child, cpu->causes.causes, cpu->causes.count) {
+		if (!child->parent.ids.host_tid || !child->threads ||
+		    !str_equal(child->id.name, cause->id.name))
+			continue;
+
+		bool is_first = !parent && cause->has_ended;
+		bool is_last = parent && !cause->has_ended &&
+			       task_read(tasks, task_view_id(tasks, &cause->id.task), &task) &&
+			       task.start_ns + YOUNG_NS > clock_ns(CLOCK_BOOTTIME) &&
+			       ancestry_has(&cause->ancestry, child->parent.ids.host_tid);
+		if (is_first || is_last) {
+			cause->parent = child->parent;
+			return;
+		}
+	}
+}
+
+/* A subshell that lives just now is the parent of a few children only. Its own parent may not be.
+ */
+static void settle_parent(struct cause *cause, const struct noise_result *result,
+			  const struct task_view *tasks)
+{
+	while (cause->parent.ids.host_tid &&
+	       count_children(result, &cause->parent) < CAUSE_SHORT_LIVED_GROUP) {
+		cause->parent = (struct cause_parent){ 0 };
+		ancestry_drop_nearest(&cause->ancestry);
+		find_parent(cause, tasks);
+	}
+}
+
+void families_find(struct noise_result *result, const struct task_view *tasks)
+{
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+			find_parent(cause, tasks);
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+			settle_parent(cause, result, tasks);
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+			adopt_namesake(cause, cpu, tasks);
+}
+
+static bool is_child(const struct cause_parent *parent, const struct cause *cause)
+{
+	return cause->parent.ids.host_tid == parent->ids.host_tid;
+}
+
+bool family_has(const struct cause_parent *parent, const struct cause *cause)
+{
+	if (cause->parent.ids.host_tid)
+		return is_child(parent, cause);
+	return cause->id.kind == CAUSE_THREAD && !cause->has_ended && !cause->id.is_own &&
+	       cause->id.task.host_tid == parent->ids.host_tid;
+}
+
+void family_add(struct family *family, const struct cause_parent *parent,
+		const struct noise_cpu *cpu)
+{
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
+		if (!family_has(parent, cause))
+			continue;
+		if (is_child(parent, cause))
+			family->children += MAX(cause->threads, 1);
+		family->count += cause->count;
+		family->total_ns += cause->total_ns;
+		family->max_ns = MAX(family->max_ns, cause->max_ns);
+	}
+}
+
+const struct cause_parent *family_head(const struct noise_result *result, const struct cause *cause)
+{
+	if (cause->parent.ids.host_tid)
+		return &cause->parent;
+	if (cause->id.kind != CAUSE_THREAD || !cause->id.task.host_tid)
+		return NULL;
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		FOR_EACH(child, cpu->causes.causes, cpu->causes.count)
+			if (child->parent.ids.host_tid && family_has(&child->parent, cause))
+				return &child->parent;
+	return NULL;
+}

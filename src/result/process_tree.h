@@ -1,0 +1,21 @@
+/* A live thread and the short-lived children that it keeps starting, such as a shell loop. */
+#pragma once
+
+#include "result/noise.h"
+
+/* Sets the `parent` of each cause that is such a child, if that parent has had several. */
+void families_find(struct noise_result *result, const struct task_view *tasks);
+
+/* What one parent and its children took of some CPUs. */
+struct family {
+	uint64_t children, count, total_ns, max_ns;
+};
+
+/* Whether the cause is that parent, or one of its children. */
+bool family_has(const struct cause_parent *parent, const struct cause *cause);
+/* Adds the causes of one CPU. */
+void family_add(struct family *family, const struct cause_parent *parent,
+		const struct noise_cpu *cpu);
+/* The head of the cause's family, which may be the cause itself; NULL if it is in none. */
+const struct cause_parent *family_head(const struct noise_result *result,
+				       const struct cause *cause);

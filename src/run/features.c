@@ -1,0 +1,129 @@
+#include "run/features.h"
+
+#include <sched.h>
+
+#include "base/kfile.h"
+#include "noise/stream/engine.h"
+#include "noise/trace/tracepoints.h"
+#include "perf/energy.h"
+#include "perf/event.h"
+#include "perf/group.h"
+#include "perf/smi.h"
+#include "rdt/resctrl.h"
+
+static int try_event(uint32_t type, uint64_t config, struct error *err)
+{
+	struct perf_event_attr attr = { .type = type, .config = config, .disabled = true };
+	AUTO_CLOSE int fd = perf_open_on_cpu(&attr, sched_getcpu(), -1);
+
+	if (fd == -ENOENT || fd == -EOPNOTSUPP)
+		return error_set(
+			err, ENOENT,
+			"the kernel has found no PMU; in a virtual machine, ask for one to "
+			"be passed through");
+	return fd < 0 ? perf_explain(fd, "counting on a whole CPU", err) : 0;
+}
+
+static int try_counting(const struct host *host, struct error *err)
+{
+	(void)host;
+	return try_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, err);
+}
+
+static int try_hardware(const struct host *host, struct error *err)
+{
+	(void)host;
+	return try_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, err);
+}
+
+static int try_tick(const struct host *host, struct error *err)
+{
+	struct tick_source source;
+	int rc = try_counting(host, err);
+
+	return rc < 0 ? rc : tick_source_find(host->root, &source, err);
+}
+
+static int try_tracing(const struct host *host, struct error *err)
+{
+	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
+	struct tracepoints points = { 0 };
+	int rc = tracefs_open(host->root, &tracefs, err);
+
+	if (rc == 0)
+		rc = tracepoints_load(&tracefs, TRACEPOINTS_ENTRIES, &points, err);
+	tracepoints_free(&points);
+	return rc < 0 ? rc : try_counting(host, err);
+}
+
+static int try_tracer(const struct host *host, struct error *err)
+{
+	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
+	struct task_view tasks = task_view_read(host->root);
+	int rc = tracefs_open(host->root, &tracefs, err);
+
+	if (rc < 0 || (rc = tracer_check(&tracefs, &tasks, err)) == 0)
+		return rc;
+
+	struct error why = *err;
+	return error_set(err, ENOTSUP,
+			 "%.300s; the probe serves in its place, and only hwnoise needs it "
+			 "(CONFIG_OSNOISE_TRACER)",
+			 why.text);
+}
+
+static int try_smis(const struct host *host, struct error *err)
+{
+	AUTO_CLOSE int fd = smi_open(host->root, sched_getcpu(), err);
+
+	return MIN(fd, 0);
+}
+
+static int try_power(const struct host *host, struct error *err)
+{
+	struct machine machine = { 0 };
+	struct zones zones = { 0 };
+	int rc = machine_read(&machine, host->root, NULL, err) ?: zones_find(&zones, &machine, err);
+
+	if (rc == 0 && !zones.count)
+		rc = error_set(err, ENOENT, ENERGY_MISSING);
+	if (rc == 0) {
+		zone_open(zones.zones, host->root, true);
+		rc = zones.zones->fd < 0 ? error_set(err, EACCES, "%s", zones.zones->problem.text)
+					 : 0;
+	}
+	zones_free(&zones);
+	machine_free(&machine);
+	return rc;
+}
+
+static int try_resctrl(const struct host *host, struct error *err)
+{
+	struct resctrl resctrl;
+	int rc = resctrl_open(&resctrl, host->root, err);
+
+	resctrl_close(&resctrl);
+	return rc;
+}
+
+void capabilities_find(const struct host *host, struct capability out[CAPABILITIES])
+{
+	static const struct {
+		const char *key, *words;
+		int (*try)(const struct host *host, struct error *err);
+	} rows[CAPABILITIES] = {
+		{ "tracing", "naming causes", try_tracing },
+		{ "osnoise_tracer", "the osnoise tracer", try_tracer },
+		{ "counting", "counting events", try_counting },
+		{ "hardware_counters", "hardware counters", try_hardware },
+		{ "tick_reading", "reading by the tick", try_tick },
+		{ "smi_count", "counting SMIs", try_smis },
+		{ "power", "energy counters", try_power },
+		{ "cache_monitoring", "cache monitoring", try_resctrl },
+	};
+
+	for (size_t i = 0; i < CAPABILITIES; i++) {
+		out[i] = (struct capability){ rows[i].key, rows[i].words };
+		out[i].is_there = rows[i].try(host, &out[i].why_not) == 0;
+	}
+}

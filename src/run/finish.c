@@ -1,0 +1,151 @@
+/* From what the engines have measured to a whole result. */
+
+#include "base/duration.h"
+#include "diagnose/audit/audit.h"
+#include "diagnose/findings.h"
+#include "result/fields.h"
+#include "result/kernel_functions.h"
+#include "result/process_tree.h"
+#include "run/internal.h"
+
+/* A measuring thread that gets less of its CPU than this has seen nothing of it. */
+#define STARVED_SHARE 0.01
+
+static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
+{
+	uint64_t duration_ns = m->result->noise.duration_ns;
+	double duty =
+		m->setup.period_ns ? (double)m->setup.runtime_ns / (double)m->setup.period_ns : 1;
+	/* The tracer counts no runtime while its thread waits to begin a period. */
+	double wanted_ns = m->active.engine == &tracer_engine && !cpu->lost_gaps
+				   ? duty * (double)duration_ns
+				   : 0;
+
+	/* A loop that is slower than the threshold is all gaps too, but very many short ones. */
+	if (cpu->count > cpu->runtime_ns / NS_PER_MS + 1)
+		return false;
+	return (double)(cpu->runtime_ns - cpu->noise_ns) <
+	       STARVED_SHARE * MAX(wanted_ns, (double)cpu->runtime_ns);
+}
+
+/* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
+static void drop_if_unseen(struct noise_cpu *cpu, const struct measurement *m, bool was_stopped)
+{
+	bool is_tracer = str_equal(cpu->engine, tracer_engine.name);
+	const struct cause *top = cpu->causes.count ? cpu->causes.causes : NULL;
+	bool is_thread = top && top->id.kind == CAUSE_THREAD;
+	struct noise_cpu empty = { .cpu = cpu->cpu };
+
+	STR_COPY(empty.engine, cpu->engine);
+	STR_COPY(empty.occupied, cpu->occupied);
+	STR_COPY(empty.not_measured, cpu->not_measured);
+	if (noise_cpu_measured(cpu) && !cpu->runtime_ns &&
+	    (cpu->caveat[0] || !is_tracer || m->result->noise.duration_ns < 100 * NS_PER_MS))
+		STR_COPY(empty.not_measured,
+			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
+	else if (noise_cpu_measured(cpu) && !noise_cpu_is_passive(cpu) && is_starved(cpu, m) &&
+		 !was_stopped)
+		STR_FORMAT(empty.not_measured,
+			   "the %s was starved: %s%s%s left it under 1%% of the CPU; give it a "
+			   "higher priority with -P, or stop that work",
+			   cpu->engine, is_thread ? "thread \"" : "other work",
+			   is_thread ? top->id.name : "", is_thread ? "\"" : "");
+	if (!noise_cpu_measured(&empty)) {
+		noise_cpu_free(cpu);
+		*cpu = empty;
+	}
+}
+
+/* A process is followed on every CPU, and the result is of those that it used. */
+static void drop_unused(struct noise_result *noise)
+{
+	struct cpuset homes = { 0 };
+	size_t kept = 0;
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpu->busy_ns || cpu->caveat[0])
+			cpuset_add(&homes, cpu->cpu);
+	FOR_EACH(thread, noise->threads, cpuset_is_empty(&homes) ? noise->thread_count : 0)
+		if (noise_result_cpu(noise, thread->cpu))
+			cpuset_add(&homes, thread->cpu);
+	if (cpuset_is_empty(&homes))
+		return;
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpuset_has(&homes, cpu->cpu))
+			noise->cpus[kept++] = *cpu;
+		else
+			noise_cpu_free(cpu);
+	noise->cpu_count = kept;
+}
+
+static int add_notes(const struct measurement *m, bool functions_unnamed)
+{
+	struct result *result = m->result;
+	struct cpuset shared = cpuset_common(&m->setup.housekeeping, &m->active.lanes.cpus);
+	int rc = 0;
+
+	if (!cpuset_is_empty(&shared))
+		rc = result_add_note(result, "quietcore's own reader shared %s with the loop.",
+				     cpuset_label(&shared).text);
+	if (rc == 0 && m->passive.is_open)
+		rc = result_add_note(
+			result,
+			"Passive watching cannot see firmware or a hypervisor, nor the "
+			"cost of entering and leaving an interrupt. A probe on a free CPU can.");
+	if (rc == 0 && result->noise.trace_limit[0])
+		rc = result_add_note(result, "%s", result->noise.trace_limit);
+	if (rc == 0 && functions_unnamed)
+		rc = result_add_note(result, "Kernel functions are not named: /proc/kallsyms "
+					     "shows addresses only with CAP_SYSLOG, and with "
+					     "kernel.kptr_restrict below 2.");
+	if (rc == 0 && m->tasks.in_pid_namespace && (m->active.is_open || m->passive.is_open) &&
+	    !result->noise.not_traced[0])
+		rc = result_add_note(result, "This ran in a PID namespace. Threads outside it "
+					     "have no number here, and show the host's.");
+	for (enum source source = 0; rc == 0 && m->surroundings && source < SOURCES; source++) {
+		const char *why = surroundings_missing(m->surroundings, source);
+
+		if (why)
+			rc = result_add_missing(result, source_names[source], why);
+	}
+	return rc;
+}
+
+static int diagnose(struct measurement *m)
+{
+	enum cpu_choice choice = CHOICE_PICKED;
+
+	if (cpuset_is_empty(&m->request->cpus))
+		choice = m->is_survey ? CHOICE_SURVEY : CHOICE_DEFAULT;
+	if (m->request->reads_surroundings && !m->is_survey)
+		return audit_rank(m->result, &m->host, &m->tasks, choice);
+	return findings_draw(m->result, &m->host, &m->tasks, choice);
+}
+
+int measurement_conclude(struct measurement *m, bool was_stopped)
+{
+	struct result *result = m->result;
+	struct noise_result *noise = &result->noise;
+	bool unnamed;
+
+	result->host = m->host.identity;
+	STR_COPY(result->version, QUIETCORE_VERSION);
+	if (m->request->gap_log && gap_log_move(m->request->gap_log, noise) < 0)
+		return -ENOMEM;
+	if (noise->pid && cpuset_is_empty(&m->request->cpus)) {
+		drop_unused(noise);
+		m->is_survey = noise->cpu_count > 1;
+	}
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		drop_if_unseen(cpu, m, was_stopped);
+		if (!noise_cpu_measured(cpu) && result_mark_not_measured(cpu) < 0)
+			return -ENOMEM;
+	}
+	noise_result_name_engine(noise);
+	families_find(noise, &m->tasks);
+	if (functions_name(noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
+		return -ENOMEM;
+	if (m->setup.depth != NOISE_CAUSES)
+		return 0;
+	return diagnose(m);
+}

@@ -1,0 +1,49 @@
+/* The state of a run, for the files that prepare, drive and conclude it. */
+#pragma once
+
+#include "contention/sample.h"
+#include "noise/engines/osnoise/cleanup.h"
+#include "run/proc_counters.h"
+#include "run/run.h"
+#include "run/starvation_check.h"
+
+/* One engine and its CPUs. */
+struct part {
+	const struct noise_engine *engine;
+	void *state;
+	bool is_open;
+	struct lanes lanes;
+	struct counters counters;
+};
+
+struct measurement {
+	const struct measure_request *request;
+	struct result *result;
+	struct host host;
+	struct task_view tasks;
+	bool is_survey;
+	struct priority priority;
+	struct noise_setup setup;
+	struct noise_window window;
+	union {
+		struct {
+			struct part active, passive; /* the first to start sets the window */
+		};
+		struct part parts[2];
+	};
+	struct patrol patrol;
+	struct surroundings *surroundings;
+	struct tracefs tracefs;
+	struct error no_tracefs;
+	struct watcher watcher;
+	struct capture *capture;
+	uint64_t poll_ns; /* the last interval */
+};
+
+/* Chooses the CPUs, the engines and our own place, and opens the passive engine. */
+int measurement_prepare(struct measurement *m, struct error *err);
+/*
+ * Marks the CPUs that were not really seen, names functions, and draws the findings. `was_stopped`
+ * by the observer, which has then seen what it wanted.
+ */
+int measurement_conclude(struct measurement *m, bool was_stopped);

@@ -1,0 +1,399 @@
+#include "run/occupancy.h"
+
+#include "base/duration.h"
+#include "host/cputime.h"
+#include "host/pinning.h"
+
+/* Any work occupies a CPU above the first share. A pinned thread does from either of the others. */
+#define BUSY_PERCENT 50
+#define PINNED_PERCENT 10
+#define PINNED_WAKEUPS 20
+
+/* A CPU that is busy. */
+struct cpu_load {
+	int cpu, percent; /* 0 for a real-time thread that was held back all the while */
+	pid_t id;	  /* 0 if no thread was caught there */
+	char name[TASK_NAME_SIZE];
+};
+
+/* A thread's counts, at the start or the end of the look. */
+struct sample {
+	pid_t id;
+	uint64_t at_ns, run_ns, sleeps, preemptions;
+};
+
+struct search {
+	struct look *look;
+	const struct task_view *tasks;
+	uint64_t start_ns; /* on CLOCK_BOOTTIME */
+	struct sample *samples;
+	size_t sample_count;
+	bool failed;
+};
+
+static struct cpu_load *load_of(const struct look *look, int cpu)
+{
+	FOR_EACH(load, look->loads, look->load_count)
+		if (load->cpu == cpu)
+			return load;
+	return NULL;
+}
+
+static int compare_samples(const void *a, const void *b)
+{
+	return COMPARE(((const struct sample *)a)->id, ((const struct sample *)b)->id);
+}
+
+/* False for a thread that is ours, the kernel's or gone, or that can always evade a probe. */
+static bool read_sample(const struct search *search, pid_t id, const struct task *seen,
+			struct task *task, struct sample *out)
+{
+	const struct host *host = search->look->host;
+
+	if (seen->is_kernel || !task_read(search->tasks, id, task) ||
+	    task->process == search->tasks->our_id)
+		return false;
+	/* A thread that was pinned in its sleep still shows the CPU that it had before. */
+	if (!cpuset_has(&task->affinity, task->cpu))
+		task->cpu = cpuset_next(&task->affinity, 0);
+	if (!pinning_holds(host, &task->affinity, task->cpu, task->cpu, &host->online))
+		return false;
+	*out = (struct sample){ id, clock_ns(CLOCK_BOOTTIME),
+				task_read_run_ns(search->tasks, id, task), task->sleeps,
+				task->preemptions };
+	return true;
+}
+
+static void visit_at_start(void *context, pid_t id, const struct task *seen)
+{
+	struct search *search = context;
+	struct sample sample;
+	struct task task;
+
+	if (!read_sample(search, id, seen, &task, &sample))
+		return;
+
+	struct sample *slot = ARRAY_PUSH(search->samples, search->sample_count);
+	if (slot)
+		*slot = sample;
+	else
+		search->failed = true;
+}
+
+static void spot_resident(struct search *search, pid_t id, const struct task *seen)
+{
+	struct sample now, then = { id, search->start_ns };
+	const struct sample *first = NULL;
+	struct task task;
+
+	if (!read_sample(search, id, seen, &task, &now))
+		return;
+	if (search->sample_count)
+		first = bsearch(&now, search->samples, search->sample_count, sizeof(now),
+				compare_samples);
+	/* Without a first sample, it was born or pinned during the look. The counts of an older
+	 * thread then say nothing of this CPU. */
+	if (first)
+		then = *first;
+	else if (task.start_ns + 10 * NS_PER_MS < search->start_ns)
+		then = now;
+
+	uint64_t run_ns = now.run_ns - MIN(now.run_ns, then.run_ns);
+	struct resident resident = {
+		.id = id,
+		.process = task.process,
+		.affinity = task.affinity,
+		.cpu = task.cpu,
+		.is_realtime = task.is_realtime || task.is_deadline,
+		.has_run = !first || task.state == 'R' || run_ns || now.sleeps != then.sleeps ||
+			   now.preemptions != then.preemptions,
+		.wakeups = now.sleeps - MIN(now.sleeps, then.sleeps),
+		.percent = MIN(100 * (double)run_ns / (double)MAX(now.at_ns - then.at_ns, 1), 100),
+	};
+	if (!resident.is_realtime && !resident.has_run)
+		return;
+	STR_COPY(resident.name, task.name);
+
+	struct resident *slot = ARRAY_PUSH(search->look->residents, search->look->resident_count);
+	if (slot)
+		*slot = resident;
+	else
+		search->failed = true;
+}
+
+/*
+ * Without a tick, a real-time loop overruns its limit by far, and is then held back for longer than
+ * our look. Its CPU seems idle, but the thread stays runnable.
+ */
+static void spot_held_back(struct search *search, pid_t id, const struct task *task)
+{
+	struct task again;
+
+	for (int i = 0; i < 3; i++) {
+		sleep_ns(7 * NS_PER_MS);
+		if (!task_read(search->tasks, id, &again) || again.state != 'R')
+			return;
+	}
+
+	struct cpu_load *load = ARRAY_PUSH(search->look->loads, search->look->load_count);
+	if (load)
+		load->cpu = task->cpu;
+	else
+		search->failed = true;
+}
+
+static void name_load(struct search *search, pid_t id, const struct task *task)
+{
+	struct look *look = search->look;
+
+	if (task->state != 'R' || id == search->tasks->our_id)
+		return;
+	if (task->is_realtime && !task->is_kernel &&
+	    cpuset_has(&look->host->nohz_full, task->cpu) && !load_of(look, task->cpu))
+		spot_held_back(search, id, task);
+
+	struct cpu_load *load = load_of(look, task->cpu);
+	if (!load)
+		return;
+	/* Others queue up behind a thread that never yields, and are not the occupant. */
+	if (load->id && (task->is_kernel || cpuset_has(&look->hogged, task->cpu)))
+		return;
+	if (task->is_realtime && !task->is_kernel)
+		cpuset_add(&look->hogged, task->cpu);
+	load->id = id;
+	STR_COPY(load->name, task->name);
+}
+
+static void visit_at_end(void *context, pid_t id, const struct task *task)
+{
+	spot_resident(context, id, task);
+	name_load(context, id, task);
+}
+
+/* Idle time is exact where busy time is sampled by the tick, so it decides. */
+static int busy_percent(const struct cputime *before, const struct cputime *after, uint64_t ns)
+{
+	uint64_t steal_ns;
+
+	cputime_steal_between(before, after, ns, &steal_ns);
+
+	int64_t free_ns = (int64_t)(after->idle_ns - before->idle_ns) + (int64_t)steal_ns;
+	return (int)(100 - MIN(MAX(free_ns, 0) * 100 / (int64_t)ns, 100));
+}
+
+static int measure_loads(struct look *look, const char *root, uint64_t for_ns)
+{
+	AUTO_CPUTIMES struct cputimes before = { 0 };
+	AUTO_CPUTIMES struct cputimes after = { 0 };
+
+	cputimes_read(root, &before);
+
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	sleep_ns(for_ns);
+	uint64_t elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
+
+	cputimes_read(root, &after);
+	FOR_EACH(now, after.cpus, after.count) {
+		const struct cputime *then = cputimes_find(&before, now->cpu);
+
+		if (!then || (now->busy_ns == then->busy_ns && now->idle_ns == then->idle_ns))
+			continue;
+		cpuset_add(&look->seen, now->cpu);
+
+		int percent = busy_percent(then, now, elapsed_ns);
+		if (percent <= BUSY_PERCENT)
+			continue;
+
+		struct cpu_load *load = ARRAY_PUSH(look->loads, look->load_count);
+		if (!load)
+			return -ENOMEM;
+		*load = (struct cpu_load){ .cpu = now->cpu, .percent = percent };
+	}
+	return 0;
+}
+
+static int compare_residents(const void *left, const void *right)
+{
+	const struct resident *a = left, *b = right;
+
+	return a->process != b->process ? COMPARE(a->process, b->process) : COMPARE(a->cpu, b->cpu);
+}
+
+/* A pool is at work even if each of its threads does little. */
+static void sum_processes(struct look *look)
+{
+	struct resident *end = look->residents + look->resident_count;
+
+	ARRAY_SORT(look->residents, look->resident_count, compare_residents);
+	for (struct resident *first = look->residents, *next; first != end; first = next) {
+		uint64_t wakeups = 0;
+		double percent = 0;
+
+		for (next = first; next != end && compare_residents(first, next) == 0; next++) {
+			wakeups += next->wakeups;
+			percent += next->percent;
+		}
+		FOR_EACH(thread, first, next - first) {
+			thread->process_wakeups = wakeups;
+			thread->process_percent = MIN(percent, 100);
+		}
+	}
+}
+
+int look_at_cpus(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
+		 struct look *out)
+{
+	struct search search = { out, tasks, clock_ns(CLOCK_BOOTTIME) };
+
+	*out = (struct look){ .host = host };
+	task_for_each(tasks, visit_at_start, &search);
+	ARRAY_SORT(search.samples, search.sample_count, compare_samples);
+
+	int rc = measure_loads(out, tasks->root, for_ns);
+	if (rc == 0)
+		task_for_each(tasks, visit_at_end, &search);
+	free(search.samples);
+	if (out->resident_count)
+		sum_processes(out);
+	return search.failed ? -ENOMEM : rc;
+}
+
+/* What a pinned thread has to say for its CPU, from nothing to most. */
+enum claim {
+	CLAIM_NONE,
+	CLAIM_RAN,
+	CLAIM_REALTIME_ASLEEP,
+	CLAIM_PROCESS_AT_WORK,
+	CLAIM_AT_WORK,
+	CLAIM_REALTIME,
+	CLAIM_BUSY,
+};
+
+static enum claim claim_of(const struct resident *thread, int cpu, bool is_probe_realtime)
+{
+	bool ran_here = thread->has_run && thread->cpu == cpu;
+
+	if (ran_here && thread->percent > BUSY_PERCENT)
+		return CLAIM_BUSY;
+	if (ran_here && thread->is_realtime)
+		return CLAIM_REALTIME;
+	if (ran_here && (thread->wakeups >= PINNED_WAKEUPS || thread->percent >= PINNED_PERCENT))
+		return CLAIM_AT_WORK;
+	if (ran_here && (thread->process_wakeups >= PINNED_WAKEUPS ||
+			 thread->process_percent >= PINNED_PERCENT))
+		return CLAIM_PROCESS_AT_WORK;
+	if (thread->is_realtime)
+		return CLAIM_REALTIME_ASLEEP;
+	return ran_here && is_probe_realtime ? CLAIM_RAN : CLAIM_NONE;
+}
+
+static void describe_claim(struct occupant *occupant, const struct resident *thread,
+			   enum claim claim)
+{
+	char what[80];
+
+	if (claim == CLAIM_RAN)
+		STR_COPY(what, "ran, which a real-time probe would prevent");
+	else if (thread->is_realtime)
+		STR_COPY(what, "is real-time");
+	else if (claim == CLAIM_PROCESS_AT_WORK)
+		STR_FORMAT(what, "its process woke %ju times and used %.0f%% of it",
+			   (uintmax_t)thread->process_wakeups, thread->process_percent);
+	else if (thread->percent >= PINNED_PERCENT)
+		STR_FORMAT(what, "used %.0f%% of it", thread->percent);
+	else
+		STR_FORMAT(what, "woke %ju times during a short look", (uintmax_t)thread->wakeups);
+	STR_FORMAT(occupant->reason, "thread \"%s\", %d, is pinned there and %s", thread->name,
+		   thread->id, what);
+	if (claim != CLAIM_REALTIME_ASLEEP)
+		occupant->pinned_id = thread->id;
+}
+
+static void describe_load(struct occupant *occupant, const struct cpu_load *load)
+{
+	char who[64] = "", use[64] = "a real-time thread is waiting for it";
+
+	if (load->percent)
+		STR_FORMAT(use, "other work used %d%% of it", load->percent);
+	if (load->id)
+		STR_FORMAT(who, " (thread \"%s\", %d, was there)", load->name, load->id);
+	STR_FORMAT(occupant->reason, "%s%s", use, who);
+}
+
+/* The reason stays empty if the CPU is free. */
+static struct occupant judge_cpu(const struct look *look, int cpu, const struct cpuset *probed,
+				 bool is_probe_realtime)
+{
+	const struct cpu_load *load = load_of(look, cpu);
+	const struct resident *best = NULL;
+	enum claim best_claim = CLAIM_NONE;
+	struct occupant occupant = { cpu };
+
+	FOR_EACH(thread, look->residents, look->resident_count) {
+		enum claim claim = claim_of(thread, cpu, is_probe_realtime);
+		bool is_better = claim > best_claim ||
+				 (best && claim == best_claim && thread->percent > best->percent);
+
+		if (is_better &&
+		    pinning_holds(look->host, &thread->affinity, thread->cpu, cpu, probed)) {
+			best = thread;
+			best_claim = claim;
+		}
+	}
+	if (load && best_claim < CLAIM_PROCESS_AT_WORK)
+		describe_load(&occupant, load);
+	else if (best)
+		describe_claim(&occupant, best, best_claim);
+	return occupant;
+}
+
+int look_judge(struct look *look, const struct cpuset *probed, bool is_probe_realtime)
+{
+	free(MOVE(look->occupants));
+	look->occupant_count = 0;
+	look->occupied = (struct cpuset){ 0 };
+	CPUSET_FOR_EACH(cpu, &look->host->online) {
+		struct occupant occupant = judge_cpu(look, cpu, probed, is_probe_realtime);
+
+		if (!occupant.reason[0])
+			continue;
+
+		struct occupant *slot = ARRAY_PUSH(look->occupants, look->occupant_count);
+		if (!slot)
+			return -ENOMEM;
+		*slot = occupant;
+		cpuset_add(&look->occupied, cpu);
+	}
+	return 0;
+}
+
+void look_free(struct look *look)
+{
+	free(look->loads);
+	free(look->residents);
+	free(look->occupants);
+	*look = (struct look){ 0 };
+}
+
+const struct occupant *look_occupant(const struct look *look, int cpu)
+{
+	FOR_EACH(occupant, look->occupants, look->occupant_count)
+		if (occupant->cpu == cpu)
+			return occupant;
+	return NULL;
+}
+
+void look_explain(const struct look *look, int cpu, char *reason, size_t size)
+{
+	const struct occupant *occupant = look_occupant(look, cpu);
+
+	if (occupant)
+		str_format(reason, size, "it is occupied: %s; --force probes it anyway",
+			   occupant->reason);
+	else if (!cpuset_has(&look->seen, cpu))
+		str_copy(reason, size,
+			 "/proc/stat does not show whether it is occupied; --force probes it "
+			 "anyway");
+	else
+		str_copy(reason, size, "");
+}

@@ -1,0 +1,6 @@
+core_sources += files(
+  'disk_irqs.c',
+  'recorder.c',
+  'ring.c',
+  'store.c',
+)

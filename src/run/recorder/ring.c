@@ -1,0 +1,122 @@
+#include "run/recorder/ring.h"
+
+#include "noise/attribution/gap_stats.h"
+
+/* The oldest entry of a ring that has taken `count`. */
+#define OLDEST(ring, count) ((count)-MIN((count), ARRAY_SIZE(ring)))
+#define ENTRY(ring, index) (&(ring)[(index) % ARRAY_SIZE(ring)])
+
+bool history_add_gap(struct history *history, const struct noise_gap *gap)
+{
+	struct noise_gap *slot = ENTRY(history->gaps, history->gap_count++);
+
+	history->whole_from_ns = MAX(history->whole_from_ns, slot->at_ns + slot->duration_ns);
+	free(slot->chain);
+	if (noise_gap_copy(slot, gap))
+		return true;
+	*slot = (struct noise_gap){ 0 };
+	return false;
+}
+
+void history_add_event(struct history *history, const struct noise_event *event)
+{
+	static const char *const names[] = {
+		[NOISE_ENTER] = "enter",   [NOISE_EXIT] = "exit",	[NOISE_SWITCH] = "switch",
+		[NOISE_WAKEUP] = "wakeup", [NOISE_LOST_BEGIN] = "lost", [NOISE_WAIT] = "waited",
+	};
+
+	if (event->type == NOISE_RUN_START)
+		history->origin_ns = event->time_ns;
+	if (!history->origin_ns || event->time_ns < history->origin_ns)
+		return;
+
+	uint64_t at_ns = event->time_ns - history->origin_ns;
+	if (event->type == NOISE_MEASURE_ON)
+		history->whole_from_ns = at_ns;
+	if (event->type >= ARRAY_SIZE(names) || !names[event->type])
+		return;
+
+	struct noise_moment *moment = ENTRY(history->events, history->event_count++);
+	*moment = (struct noise_moment){ at_ns, .id = event->cause };
+	STR_COPY(moment->type, names[event->type]);
+	if (event->type == NOISE_LOST_BEGIN)
+		moment->id = cause_id_of_kind(CAUSE_UNKNOWN);
+	/* A wake-up's name is its waker's. */
+	if (event->type == NOISE_WAKEUP)
+		STR_FORMAT(moment->id.name, "by %.60s", event->cause.name);
+}
+
+uint64_t history_start(const struct history *history, uint64_t from_ns)
+{
+	FOR_EACH(gap, history->gaps, HISTORY_GAPS)
+		if (gap->at_ns < from_ns && gap->at_ns + gap->duration_ns > from_ns)
+			from_ns = gap->at_ns;
+	return MAX(from_ns, history->whole_from_ns);
+}
+
+static void add_link(struct cause_table *causes, const struct noise_link *link)
+{
+	struct cause *cause = cause_table_get(causes, &link->id);
+	struct cause_detail detail = { RELATION_FUNCTION, link->address, .count = 1,
+				       .total_ns = link->duration_ns };
+
+	if (!cause)
+		return;
+	cause->count++;
+	cause->total_ns += link->duration_ns;
+	cause->max_ns = MAX(cause->max_ns, link->duration_ns);
+	if (link->address)
+		cause_add_detail(cause, &detail);
+	detail.relation = link->id.kind == CAUSE_THREAD ? RELATION_WOKEN_BY : RELATION_SENT_BY;
+	detail.address = 0;
+	STR_COPY(detail.name, link->origin);
+	if (link->origin[0])
+		cause_add_detail(cause, &detail);
+}
+
+int history_tell(const struct history *history, uint64_t base_ns, uint64_t from_ns, uint64_t to_ns,
+		 struct noise_cpu *out)
+{
+	AUTO_FREE struct tally *tally = calloc(1, sizeof(*tally));
+
+	if (!tally)
+		return -ENOMEM;
+	tally_init(tally, out);
+	tally_add_runtime(tally, from_ns - base_ns, to_ns - from_ns);
+	for (uint64_t i = OLDEST(history->gaps, history->gap_count); i < history->gap_count; i++) {
+		const struct noise_gap *gap = ENTRY(history->gaps, i);
+
+		if (gap->at_ns < from_ns || gap->at_ns + gap->duration_ns > to_ns)
+			continue;
+
+		struct noise_gap *copy = ARRAY_PUSH(out->gaps, out->gap_count);
+		if (!copy || !noise_gap_copy(copy, gap))
+			return -ENOMEM;
+		copy->at_ns -= base_ns;
+		tally_add_gap(tally, copy);
+		FOR_EACH(link, copy->chain, copy->chain_count)
+			add_link(&out->causes, link);
+	}
+	for (uint64_t i = OLDEST(history->events, history->event_count); i < history->event_count;
+	     i++) {
+		const struct noise_moment *moment = ENTRY(history->events, i);
+
+		if (moment->at_ns < from_ns || moment->at_ns > to_ns)
+			continue;
+
+		struct noise_moment *copy = ARRAY_PUSH(out->events, out->event_count);
+		if (!copy)
+			return -ENOMEM;
+		*copy = *moment;
+		copy->at_ns -= base_ns;
+	}
+	cause_table_rank(&out->causes);
+	return out->causes.failed ? -ENOMEM : tally_finish(tally, to_ns - base_ns);
+}
+
+void history_free(struct history *history)
+{
+	FOR_EACH(gap, history ? history->gaps : NULL, HISTORY_GAPS)
+		free(gap->chain);
+	free(history);
+}

@@ -1,0 +1,407 @@
+#include "run/recorder/store.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/log.h"
+#include "base/outfile.h"
+#include "base/signals.h"
+#include "base/thread.h"
+#include "diagnose/findings.h"
+#include "result/file.h"
+#include "result/kernel_functions.h"
+
+#define ASKED_LIMIT 8 /* that wait to be written */
+/* Between two batches of gaps' files. In a storm, most are replaced before they are written. */
+#define BATCH_STEP_NS (5 * NS_PER_S)
+#define FINISH_PATIENCE_NS (30 * NS_PER_S)
+#define AFTER_SIGNAL_NS (10 * NS_PER_S)
+
+struct slot {
+	uint64_t gap_ns;	/* of what it holds or waits for; 0 if it is free */
+	uint64_t saved_ns;	/* of what it holds */
+	struct result *waiting; /* takes the place of the file */
+	char name[80];		/* of the file; the writer's alone */
+};
+
+struct archive {
+	const char *folder;
+	struct cpuset picked; /* by -c */
+	pid_t pid;
+	struct cpuset needed; /* by the run and its workload, at the last batch */
+	struct host host;
+	struct task_view tasks;
+	struct thread thread;
+	pthread_mutex_t lock;
+	pthread_cond_t has_work;
+	bool is_closing, is_stuck;
+	struct slot slots[ARCHIVE_LIMIT + ASKED_LIMIT];
+	uint64_t unwritten; /* gaps whose file has failed */
+	int failure;
+	struct error why;
+};
+
+struct job {
+	struct slot *slot;
+	struct result *result;
+};
+
+static void discard(struct result *result)
+{
+	if (result)
+		result_free(result);
+	free(result);
+}
+
+static void name_file(const struct result *result, char *name, size_t size)
+{
+	const struct noise_cpu *cpu = result->noise.cpus;
+	uint64_t at_ns = result->noise.duration_ns;
+	char when[32] = "";
+	struct tm utc;
+
+	if (result->recording.trigger_ns)
+		at_ns = result->recording.trigger_at_ns;
+
+	uint64_t unix_ns = result->noise.start_unix_ns + at_ns;
+	time_t seconds = (time_t)(unix_ns / NS_PER_S);
+	if (gmtime_r(&seconds, &utc))
+		strftime(when, sizeof(when), "%Y%m%dT%H%M%S", &utc);
+	if (result->recording.trigger_ns)
+		str_format(name, size, "gap-%s.%09juZ-cpu%d-%juus.json", when,
+			   (uintmax_t)(unix_ns % NS_PER_S), cpu->cpu,
+			   (uintmax_t)(result->recording.trigger_ns / NS_PER_US));
+	else
+		str_format(name, size, "now-%s.%09juZ.json", when, (uintmax_t)(unix_ns % NS_PER_S));
+}
+
+/* /proc/kallsyms is slow to read, so that is done once for all. */
+static int name_functions(const struct archive *archive, const struct job *jobs, size_t count)
+{
+	struct noise_result all = { 0 };
+	bool unnamed;
+	int rc = 0;
+
+	FOR_EACH(job, jobs, count)
+		FOR_EACH(cpu, job->result->noise.cpus, job->result->noise.cpu_count) {
+			struct noise_cpu *alias = ARRAY_PUSH(all.cpus, all.cpu_count);
+
+			if (alias)
+				*alias = *cpu;
+			else
+				rc = -ENOMEM;
+		}
+	rc = rc ?: functions_name(&all, archive->host.root, &unnamed);
+	free(all.cpus);
+	return rc;
+}
+
+static void note_pinned_thread(void *context, pid_t pid, pid_t id, const struct task *seen)
+{
+	struct archive *archive = context;
+	struct cpuset shared = cpuset_minus(&archive->host.online, &archive->host.quiet);
+	struct task task;
+
+	(void)pid;
+	if (!task_read(&archive->tasks, id, &task))
+		return;
+
+	struct cpuset avoided = cpuset_minus(&shared, &task.affinity);
+	if (!cpuset_is_empty(&avoided))
+		archive->needed = cpuset_union(&archive->needed, &task.affinity);
+	else if (seen->state == 'R')
+		cpuset_add(&archive->needed, seen->cpu);
+}
+
+/* A file shows one CPU, and its remedies must keep off the run's other CPUs too. */
+static void find_needed_cpus(struct archive *archive)
+{
+	archive->needed = archive->picked;
+	if (archive->pid)
+		task_for_family(&archive->tasks, archive->pid, note_pinned_thread, archive);
+}
+
+/* What is slow is done once for a batch. False if the functions could not be named. */
+static bool prepare_jobs(struct archive *archive, const struct job *jobs, size_t count)
+{
+	if (!count)
+		return false;
+	find_needed_cpus(archive);
+	return name_functions(archive, jobs, count) == 0;
+}
+
+static int save(struct archive *archive, const struct job *job, struct error *err)
+{
+	char name[sizeof(job->slot->name)], path[PATH_MAX];
+	AUTO_BUF struct buf text = { 0 };
+
+	enum cpu_choice choice = cpuset_is_empty(&archive->picked) ? CHOICE_DEFAULT : CHOICE_PICKED;
+	if (findings_draw_for_part(job->result, &archive->host, &archive->tasks, choice,
+				   &archive->needed) < 0 ||
+	    result_to_json(job->result, &text) < 0)
+		return error_no_memory(err);
+	name_file(job->result, name, sizeof(name));
+	STR_FORMAT(path, "%s/%s", archive->folder, name);
+
+	int rc = outfile_save_unsynced(path, &text, err);
+	if (rc == 0 && !job->result->recording.trigger_ns)
+		log_line("saved %s", path);
+	if (rc < 0 || !job->result->recording.trigger_ns)
+		return rc;
+	STR_FORMAT(path, "%s/%s", archive->folder, job->slot->name);
+	if (job->slot->name[0])
+		unlink(path);
+	STR_COPY(job->slot->name, name);
+	return 0;
+}
+
+static void run_job(struct archive *archive, const struct job *job, bool is_named)
+{
+	uint64_t gap_ns = job->result->recording.trigger_ns;
+	struct error why;
+	int rc = is_named ? save(archive, job, &why) : error_no_memory(&why);
+
+	if (rc < 0 && !archive->failure) {
+		log_line("%s; recording goes on", why.text);
+		archive->why = why;
+		archive->failure = rc;
+	}
+	pthread_mutex_lock(&archive->lock);
+	if (rc == 0)
+		job->slot->saved_ns = gap_ns;
+	else if (gap_ns)
+		archive->unwritten++;
+	if (!job->slot->waiting)
+		job->slot->gap_ns = job->slot->saved_ns;
+	pthread_mutex_unlock(&archive->lock);
+	discard(job->result);
+}
+
+static size_t take_jobs(struct archive *archive, struct slot *slots, size_t slot_count,
+			struct job *jobs)
+{
+	size_t count = 0;
+
+	pthread_mutex_lock(&archive->lock);
+	FOR_EACH(slot, slots, slot_count)
+		if (slot->waiting)
+			jobs[count++] = (struct job){ slot, MOVE(slot->waiting) };
+	pthread_mutex_unlock(&archive->lock);
+	return count;
+}
+
+static void write_asked(struct archive *archive)
+{
+	struct job jobs[ASKED_LIMIT];
+	size_t count = take_jobs(archive, &archive->slots[ARCHIVE_LIMIT], ASKED_LIMIT, jobs);
+	bool is_named = prepare_jobs(archive, jobs, count);
+
+	FOR_EACH(job, jobs, count)
+		run_job(archive, job, is_named);
+}
+
+static void write_batch(struct archive *archive)
+{
+	struct job jobs[ARCHIVE_LIMIT];
+	size_t count = take_jobs(archive, archive->slots, ARCHIVE_LIMIT, jobs);
+	bool is_named = prepare_jobs(archive, jobs, count);
+
+	FOR_EACH(job, jobs, count) {
+		write_asked(archive);
+		run_job(archive, job, is_named);
+	}
+}
+
+static bool any_waits(const struct slot *slots, size_t count)
+{
+	FOR_EACH(slot, slots, count)
+		if (slot->waiting)
+			return true;
+	return false;
+}
+
+enum work {
+	WORK_ASKED,
+	WORK_BATCH,
+	WORK_LAST,
+};
+
+static enum work await_work(struct archive *archive, uint64_t batch_due_ns)
+{
+	struct timespec due = timespec_of(batch_due_ns);
+
+	while (!archive->is_closing) {
+		bool has_gaps = any_waits(archive->slots, ARCHIVE_LIMIT);
+
+		if (has_gaps && clock_ns(CLOCK_MONOTONIC) >= batch_due_ns)
+			return WORK_BATCH;
+		if (any_waits(&archive->slots[ARCHIVE_LIMIT], ASKED_LIMIT))
+			return WORK_ASKED;
+		if (has_gaps)
+			pthread_cond_timedwait(&archive->has_work, &archive->lock, &due);
+		else
+			pthread_cond_wait(&archive->has_work, &archive->lock);
+	}
+	return WORK_LAST;
+}
+
+static void *write_files(void *context)
+{
+	struct archive *archive = context;
+	uint64_t batch_due_ns = 0;
+	enum work work;
+
+	do {
+		pthread_mutex_lock(&archive->lock);
+		work = await_work(archive, batch_due_ns);
+		pthread_mutex_unlock(&archive->lock);
+		write_asked(archive);
+		if (work != WORK_ASKED) {
+			write_batch(archive);
+			batch_due_ns = clock_ns(CLOCK_MONOTONIC) + BATCH_STEP_NS;
+		}
+	} while (work != WORK_LAST);
+	return NULL;
+}
+
+int archive_open(struct archive **out, const char *folder, const struct measure_request *request,
+		 struct error *err)
+{
+	struct archive *archive = *out = calloc(1, sizeof(*archive));
+	char path[PATH_MAX];
+
+	if (!archive)
+		return error_no_memory(err);
+	archive->folder = folder;
+	archive->picked = request->cpus;
+	archive->pid = request->pid;
+	archive->tasks = task_view_read(request->root);
+	archive->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	thread_cond_init(&archive->has_work);
+	STR_FORMAT(path, "%s/gap.json", folder);
+
+	int rc = outfile_make_folder(folder, 0777, err);
+	if (rc == 0)
+		rc = outfile_check(path, err);
+	return rc < 0 ? rc : host_read(request->root, &archive->host, err);
+}
+
+static struct slot *least(struct archive *archive)
+{
+	struct slot *found = archive->slots;
+
+	FOR_EACH(slot, archive->slots, ARCHIVE_LIMIT)
+		found = slot->gap_ns < found->gap_ns ? slot : found;
+	return found;
+}
+
+bool archive_wants(struct archive *archive, uint64_t gap_ns)
+{
+	pthread_mutex_lock(&archive->lock);
+
+	bool wants = gap_ns > least(archive)->gap_ns;
+	pthread_mutex_unlock(&archive->lock);
+	return wants;
+}
+
+void archive_add(struct archive *archive, struct result *result)
+{
+	uint64_t gap_ns = result->recording.trigger_ns;
+	struct slot *slot = &archive->slots[ARCHIVE_LIMIT];
+	struct error why;
+
+	pthread_mutex_lock(&archive->lock);
+	while (slot->waiting && slot < &archive->slots[ARRAY_SIZE(archive->slots) - 1])
+		slot++;
+	slot = gap_ns ? least(archive) : slot;
+	if (!gap_ns || gap_ns > slot->gap_ns) {
+		struct result *replaced = slot->waiting;
+
+		slot->gap_ns = gap_ns;
+		slot->waiting = result;
+		result = replaced;
+	}
+	pthread_mutex_unlock(&archive->lock);
+	pthread_cond_signal(&archive->has_work);
+	discard(result);
+	/* Only now is the caller on the housekeeping CPUs, which the thread inherits. */
+	if (!archive->thread.is_running)
+		thread_start(&archive->thread, "archive", write_files, archive, &why);
+}
+
+void archive_count(struct archive *archive, struct recording *out)
+{
+	pthread_mutex_lock(&archive->lock);
+	out->saved = 0;
+	out->unwritten = archive->unwritten;
+	FOR_EACH(slot, archive->slots, ARCHIVE_LIMIT) {
+		if (archive->is_stuck) {
+			out->saved += slot->saved_ns > 0;
+			out->unwritten += slot->gap_ns != slot->saved_ns;
+		} else {
+			out->saved += slot->gap_ns > 0;
+		}
+	}
+	pthread_mutex_unlock(&archive->lock);
+}
+
+const char *archive_longest(const struct archive *archive)
+{
+	const struct slot *longest = archive->slots;
+
+	if (archive->is_stuck)
+		return NULL;
+	FOR_EACH(slot, archive->slots, ARCHIVE_LIMIT)
+		longest = slot->saved_ns > longest->saved_ns ? slot : longest;
+	return longest->saved_ns && longest->name[0] ? longest->name : NULL;
+}
+
+bool archive_flush(struct archive *archive, uint64_t patience_ns)
+{
+	pthread_mutex_lock(&archive->lock);
+	archive->is_closing = true;
+	pthread_mutex_unlock(&archive->lock);
+	pthread_cond_signal(&archive->has_work);
+	if (!archive->thread.is_running)
+		write_files(archive);
+	return thread_join(&archive->thread, clock_ns(CLOCK_MONOTONIC) + patience_ns);
+}
+
+/* False if the disk hangs. */
+static bool await_last_files(struct archive *archive)
+{
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + FINISH_PATIENCE_NS;
+
+	while (!archive_flush(archive, 100 * NS_PER_MS)) {
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+		if (signals_have_come() || signals_are_pending())
+			end_ns = MIN(end_ns, now_ns + AFTER_SIGNAL_NS);
+		if (now_ns >= end_ns)
+			return false;
+	}
+	return true;
+}
+
+int archive_finish(struct archive *archive, struct error *err)
+{
+	if (!archive->is_stuck)
+		archive->is_stuck = !await_last_files(archive);
+	if (archive->is_stuck)
+		return error_set(err, ETIMEDOUT, "writing to %s hangs, so some gaps have no file",
+				 archive->folder);
+	if (archive->failure)
+		*err = archive->why;
+	return archive->failure;
+}
+
+void archive_free(struct archive *archive)
+{
+	struct error ignored;
+
+	if (archive)
+		archive_finish(archive, &ignored);
+	if (archive && !archive->is_stuck)
+		free(archive);
+}

@@ -1,0 +1,337 @@
+/* Drives the engines through the window. */
+
+#include "base/log.h"
+#include "base/output.h"
+#include "base/signals.h"
+#include "host/tlb.h"
+#include "run/internal.h"
+#include "trace/clock.h"
+
+#define POLL_NS (10 * NS_PER_MS)
+/* Where the reader is itself noise, it comes less often, as long as the rings are far from full. */
+#define SHARED_POLL_NS (100 * NS_PER_MS)
+#define SHARED_URGENT_POLL_NS (40 * NS_PER_MS)
+#define SHARED_EVENT_LIMIT 2000
+/* Where the rings wake the reader as they fill. What it reads at once stays in memory for a moment.
+ */
+#define WOKEN_POLL_NS (500 * NS_PER_MS)
+/* How long after the end an engine may take to account for all time up to it. */
+#define WIND_UP_LIMIT_NS NS_PER_S
+
+#define FOR_EACH_PART(part, m)                             \
+	FOR_EACH(part, (m)->parts, ARRAY_SIZE((m)->parts)) \
+		if ((part)->is_open)
+#define FOR_EACH_LANE(lane, m)        \
+	FOR_EACH_PART(lane##_part, m) \
+	FOR_EACH(lane, lane##_part->lanes.lanes, lane##_part->lanes.count)
+
+static int poll_engines(struct measurement *m, struct error *err)
+{
+	FOR_EACH_PART(part, m)
+	{
+		int rc = part->engine->poll(part->state, &m->window, err);
+
+		if (rc < 0)
+			return rc;
+		lanes_flush(&part->lanes, m->window.end_ns);
+		if (part->lanes.failed)
+			return error_no_memory(err);
+	}
+	return 0;
+}
+
+static bool observer_has_stopped(const struct measurement *m)
+{
+	FOR_EACH_LANE(lane, m)
+	if (attribution_has_stopped(lane->attribution))
+		return true;
+	return false;
+}
+
+static int wake_fd(const struct measurement *m)
+{
+	const struct part *part = &m->passive;
+
+	return part->is_open && !m->active.is_open ? part->engine->wake_fd(part->state) : -1;
+}
+
+static uint64_t poll_interval_ns(const struct measurement *m, bool is_woken)
+{
+	const struct lanes *lanes = &m->active.lanes;
+
+	/* The naps start short, as the caller is waiting for the first sums. */
+	if (is_woken)
+		return MIN(MAX(measure_elapsed_ns(m), POLL_NS), WOKEN_POLL_NS);
+	if (m->passive.is_open || !cpuset_overlaps(&m->setup.housekeeping, &lanes->cpus) ||
+	    !m->poll_ns ||
+	    lanes->busiest > SHARED_EVENT_LIMIT / 10 * (m->poll_ns == POLL_NS ? 1 : 10))
+		return POLL_NS;
+	return m->request->is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
+}
+
+/* True if the run should end. */
+static bool wait(const struct measure_request *request, uint64_t ns, int fd)
+{
+	if (request->wait_for_rings)
+		return request->wait_for_rings(request->observer.context, ns, fd);
+	if (request->wait)
+		return request->wait(request->observer.context, ns);
+	return signals_wait(ns);
+}
+
+/* Polls until `end_ns`, or until something ends the run sooner. */
+static int poll_until(struct measurement *m, uint64_t end_ns, struct error *err)
+{
+	const struct measure_request *request = m->request;
+	struct noise_result *noise = &m->result->noise;
+	void *context = request->observer.context;
+
+	for (uint64_t now_ns; (now_ns = clock_ns(NOISE_CLOCK)) < end_ns;) {
+		int fd = wake_fd(m);
+
+		m->poll_ns = poll_interval_ns(m, fd >= 0);
+
+		uint64_t ns = MIN(m->poll_ns, end_ns - now_ns);
+		if (wait(request, ns, fd)) {
+			noise->was_interrupted = true;
+			return 0;
+		}
+
+		int rc = poll_engines(m, err);
+		if (rc < 0)
+			return rc;
+		surroundings_keep_up(m->surroundings);
+		patrol_keep_up(&m->patrol, noise);
+
+		struct measure_progress progress = { measure_elapsed_ns(m),
+						     m->window.start_ns == NOISE_NEVER, noise, m };
+		if ((request->on_progress && request->on_progress(context, &progress)) ||
+		    observer_has_stopped(m) || noise->spoilt[0] || noise->has_workload_ended)
+			break;
+	}
+	return 0;
+}
+
+static void stamp_start(struct result *result, uint64_t start_ns)
+{
+	struct tm local;
+
+	result->noise.start_unix_ns = clock_ns(CLOCK_REALTIME) + start_ns - clock_ns(NOISE_CLOCK);
+
+	time_t seconds = (time_t)(result->noise.start_unix_ns / NS_PER_S);
+	if (localtime_r(&seconds, &local))
+		result->utc_offset_s = (int)local.tm_gmtoff;
+}
+
+static int open_window(struct measurement *m, struct error *err)
+{
+	bool counts_interrupts = m->setup.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
+	int rc = capture_start(m->capture, m->setup.warms_up, err);
+
+	surroundings_begin(m->surroundings);
+	FOR_EACH_PART(part, m)
+	if (rc == 0 &&
+	    counters_begin(&part->counters, &m->host, &part->lanes, counts_interrupts) < 0)
+		rc = error_no_memory(err);
+	FOR_EACH_PART(part, m)
+	rc = rc ?: part->engine->start(part->state, m->request->duration_ns, &m->window, err);
+	if (rc < 0)
+		return rc;
+	stamp_start(m->result, m->window.start_ns);
+	FOR_EACH_LANE(lane, m)
+	lanes_mark(&lane_part->lanes, lane, NOISE_RUN_START, m->window.start_ns);
+	if (m->request->on_start)
+		m->request->on_start(m->request->observer.context);
+	return 0;
+}
+
+static bool is_wound_up(const struct measurement *m)
+{
+	FOR_EACH_LANE(lane, m)
+	if (lane->horizon_ns < m->window.end_ns && !attribution_has_stopped(lane->attribution))
+		return false;
+	return true;
+}
+
+static int close_window(struct measurement *m, struct error *err)
+{
+	uint64_t now_ns = clock_ns(NOISE_CLOCK);
+	int rc = 0;
+
+	m->window.end_ns = MIN(m->window.end_ns, MAX(now_ns, m->window.start_ns));
+	FOR_EACH_PART(part, m)
+	if (rc == 0 && part->engine->end)
+		rc = part->engine->end(part->state, &m->window, err);
+	m->result->noise.duration_ns = m->window.end_ns - m->window.start_ns;
+	if (rc == 0)
+		rc = poll_engines(m, err);
+	while (rc == 0 && !is_wound_up(m) && clock_ns(NOISE_CLOCK) < now_ns + WIND_UP_LIMIT_NS) {
+		sleep_ns(NS_PER_MS);
+		rc = poll_engines(m, err);
+	}
+	FOR_EACH_PART(part, m)
+	if (rc == 0 && counters_end(&part->counters) < 0)
+		rc = error_no_memory(err);
+	if (rc == 0 && m->surroundings)
+		surroundings_read(m->surroundings, &m->result->noise);
+	return rc;
+}
+
+static int measure_window(struct measurement *m, struct error *err)
+{
+	int rc = capture_attach(m->capture, err);
+
+	if (rc == 0 && m->passive.is_open)
+		rc = m->passive.engine->release(m->passive.state, err);
+	if (rc == 0 && m->active.is_open)
+		rc = m->active.engine->release(m->active.state, err);
+	/* Only now, as KVM passes over a vCPU that sleeps. */
+	if (!m->request->keeps_affinity)
+		tlb_forget_old_cpus();
+	if (rc == 0 && m->request->warm_up_ns)
+		rc = poll_until(m, clock_ns(NOISE_CLOCK) + m->request->warm_up_ns, err);
+	if (rc == 0)
+		rc = open_window(m, err);
+	if (rc == 0)
+		rc = poll_until(m, m->window.end_ns, err);
+	return rc == 0 ? close_window(m, err) : rc;
+}
+
+static int open_active(struct measurement *m, struct error *err)
+{
+	const struct capture_request *capture = m->request->capture;
+	struct part *part = &m->active;
+	int rc = 0;
+
+	if (capture || part->engine == &tracer_engine)
+		rc = watcher_start(&m->watcher, &m->tracefs, &m->tasks, err);
+	if (rc == 0 && capture)
+		rc = capture_open(&m->capture, capture, &m->setup, part->engine, &part->lanes.cpus,
+				  err);
+	if (rc == 0)
+		rc = part->engine->open(&part->state, &m->setup, &part->lanes, &m->result->noise,
+					err);
+	part->is_open = rc == 0;
+	return rc < 0 ? rc : patrol_start(&m->patrol, &m->setup, &part->lanes, err);
+}
+
+static int open_surroundings(struct measurement *m, struct error *err)
+{
+	struct surroundings_request request = { m->host.root, m->passive.lanes.cpus,
+						m->active.lanes.cpus };
+
+	return surroundings_open(&m->surroundings, &request, err);
+}
+
+static int run_engines(struct measurement *m, struct error *err)
+{
+	int rc = m->active.lanes.count ? open_active(m, err) : 0;
+	struct error later;
+
+	if (rc == 0 && m->request->reads_surroundings)
+		rc = open_surroundings(m, err);
+	if (rc == 0)
+		rc = measure_window(m, err);
+	FOR_EACH_PART(part, m)
+	{
+		int stopped = part->engine->stop(part->state, rc < 0 ? &later : err);
+
+		rc = rc ?: stopped;
+	}
+	FOR_EACH_LANE(lane, m)
+	if (rc == 0 &&
+	    attribution_finish(lane->attribution, MIN(lane->horizon_ns, m->window.end_ns)) < 0)
+		rc = error_no_memory(err);
+	return rc;
+}
+
+int measure_run(const struct measure_request *request, struct measurement **measurement,
+		struct result *result, struct error *err)
+{
+	struct measurement *m = *measurement = calloc(1, sizeof(*m));
+
+	if (!m)
+		return error_no_memory(err);
+	m->request = request;
+	m->result = result;
+	m->active.engine = &probe_engine;
+	m->passive.engine = &passive_engine;
+	m->window = (struct noise_window){ NOISE_NEVER, NOISE_NEVER };
+	m->tracefs = TRACEFS_CLOSED;
+	stamp_start(result, clock_ns(NOISE_CLOCK));
+
+	int rc = measurement_prepare(m, err);
+	output_follow_caller();
+	if (rc == 0 && (m->active.lanes.count || m->passive.is_open))
+		rc = run_engines(m, err);
+	if (rc == 0 && !request->is_unconcluded &&
+	    measurement_conclude(m, observer_has_stopped(m)) < 0)
+		rc = error_no_memory(err);
+	return rc;
+}
+
+struct capture *measure_capture(const struct measurement *measurement)
+{
+	return measurement->capture;
+}
+
+uint64_t measure_elapsed_ns(const struct measurement *measurement)
+{
+	uint64_t now_ns = clock_ns(NOISE_CLOCK);
+
+	return now_ns - MIN(now_ns, measurement->window.start_ns);
+}
+
+struct noise_outlook measure_outlook(const struct measurement *measurement, int cpu)
+{
+	FOR_EACH_PART(part, measurement)
+	{
+		const struct lane *lane = lanes_find(&part->lanes, cpu);
+
+		if (lane)
+			return attribution_look(lane->attribution,
+						MIN(lane->horizon_ns, measurement->window.end_ns));
+	}
+	return (struct noise_outlook){ 0 };
+}
+
+/* It leaves everything in a state in which it can be called again. */
+static void close_sources(struct measurement *m)
+{
+	surroundings_close(MOVE(m->surroundings));
+	FOR_EACH(part, m->parts, ARRAY_SIZE(m->parts)) {
+		part->engine->close(MOVE(part->state));
+		part->is_open = false;
+	}
+}
+
+void measure_let_go(struct measurement *measurement)
+{
+	/* The trace's instance may have the tracer on, so it goes before the tracer's settings. */
+	capture_detach(measurement->capture);
+	close_sources(measurement);
+}
+
+void measure_close(struct measurement *measurement)
+{
+	if (!measurement)
+		return;
+	capture_close(measurement->capture);
+	close_sources(measurement);
+	FOR_EACH(part, measurement->parts, ARRAY_SIZE(measurement->parts)) {
+		counters_free(&part->counters);
+		lanes_free(&part->lanes);
+	}
+
+	AUTO_BUF struct buf left = { 0 };
+	if (!measurement->watcher.pid ||
+	    leftovers_clear(&measurement->tracefs, &measurement->tasks, &left))
+		watcher_dismiss(&measurement->watcher);
+	else
+		log_line("another program has our tracefs instances open (%s); qc-cleanup stays "
+			 "until it can remove them",
+			 buf_str(&left));
+	tracefs_close(&measurement->tracefs);
+
+	free(measurement);
+}

@@ -1,0 +1,77 @@
+#include "run/starvation_check.h"
+
+#include "host/pinning.h"
+#include "trace/clock.h"
+
+#define ROUND_NS (100 * NS_PER_MS)
+/* With many threads a round is slow, and may take only this part of the time. */
+#define BUSY_ONE_IN 10
+#define KTHREADD 2
+
+static bool sees_all_threads(const struct task_view *tasks)
+{
+	char name[TASK_NAME_SIZE];
+	bool is_kernel;
+
+	return task_read_name(tasks, KTHREADD, name, &is_kernel) && is_kernel;
+}
+
+int patrol_start(struct patrol *patrol, const struct noise_setup *setup, const struct lanes *lanes,
+		 struct error *err)
+{
+	if (!noise_setup_must_give_way(setup) || !lanes->count || lanes->lanes->kept_waiting)
+		return 0;
+	if (!sees_all_threads(setup->tasks))
+		return error_set(
+			err, EPERM,
+			"a real-time probe could freeze a program unnoticed, as there is no "
+			"tracing and /proc does not show all threads; --force probes anyway");
+	*patrol = (struct patrol){ setup, &lanes->cpus };
+	return 0;
+}
+
+struct round {
+	const struct patrol *patrol;
+	struct noise_result *result;
+};
+
+static void check_thread(void *context, pid_t id, const struct task *seen)
+{
+	const struct round *round = context;
+	const struct noise_setup *setup = round->patrol->setup;
+	const struct cpuset *probed = round->patrol->probed;
+	struct task task, later;
+
+	if (seen->state != 'R' || seen->is_kernel || !cpuset_has(probed, seen->cpu) ||
+	    round->result->spoilt[0] || !task_read(setup->tasks, id, &task))
+		return;
+	/* The probes are our children. */
+	if (task.process == setup->tasks->our_id || task.parent == setup->tasks->our_id)
+		return;
+	if (!task.is_realtime &&
+	    !pinning_holds_beside_realtime(setup->host, &task.affinity, task.cpu, probed))
+		return;
+
+	/* A thread that outranks the probe gets on with its work. */
+	uint64_t run_ns = task_read_run_ns(setup->tasks, id, &task);
+	sleep_ns(20 * NS_PER_MS);
+	if (!task_read(setup->tasks, id, &later) || later.state != 'R' || later.cpu != task.cpu ||
+	    task_read_run_ns(setup->tasks, id, &later) != run_ns)
+		return;
+	STR_FORMAT(round->result->spoilt,
+		   "the real-time probe kept thread \"%s\", %d, waiting on CPU %d, and gave way; "
+		   "--force makes it stay",
+		   task.name, id, task.cpu);
+}
+
+void patrol_keep_up(struct patrol *patrol, struct noise_result *result)
+{
+	if (!patrol->setup)
+		return;
+
+	uint64_t start_ns = clock_ns(NOISE_CLOCK);
+	if (start_ns < patrol->due_ns)
+		return;
+	task_for_each(patrol->setup->tasks, check_thread, &(struct round){ patrol, result });
+	patrol->due_ns = start_ns + MAX(ROUND_NS, BUSY_ONE_IN * (clock_ns(NOISE_CLOCK) - start_ns));
+}

@@ -1,0 +1,107 @@
+#include "trace/clock.h"
+
+#include <math.h>
+
+#include "base/kfile.h"
+#include "trace/clock_source.h"
+
+bool timebase_counter_is_trusted(const struct host *host)
+{
+	AUTO_BUF struct buf current = { 0 };
+	AUTO_BUF struct buf available = { 0 };
+
+	kfile_read(host->root, &current, CLOCK_SOURCE_FOLDER "/current_clocksource");
+	kfile_read(host->root, &available, CLOCK_SOURCE_FOLDER "/available_clocksource");
+	if (str_equal(COUNTER_NAME, "cntvct"))
+		return str_equal(buf_str(&current), "arch_sys_counter");
+	/* The kernel takes an unstable TSC off the list. Guests often prefer another good clock. */
+	return str_equal(COUNTER_NAME, "tsc") &&
+	       (str_equal(buf_str(&current), "tsc") ||
+		(host->has_steady_tsc && str_has_word(buf_str(&available), "tsc")));
+}
+
+struct time_anchor timebase_sample(const struct timebase *base)
+{
+	struct time_anchor best = { .ns = clock_ns(NOISE_CLOCK) };
+	uint64_t best_width = UINT64_MAX;
+
+	best.ticks = best.ns;
+	/* The narrowest of a few tries has had no interrupt in it. */
+	for (int i = 0; base->uses_counter && i < 8; i++) {
+		uint64_t before = counter_read(), ns = clock_ns(NOISE_CLOCK),
+			 after = counter_read();
+
+		if (after - before < best_width) {
+			best_width = after - before;
+			best = (struct time_anchor){ before + best_width / 2, ns };
+		}
+	}
+	return best;
+}
+
+static double rate_between(struct time_anchor from, struct time_anchor to)
+{
+	return (double)(to.ns - from.ns) / (double)(to.ticks - from.ticks);
+}
+
+void timebase_init(struct timebase *base, bool use_counter)
+{
+	*base = (struct timebase){ .uses_counter = use_counter, .ns_per_tick = 1 };
+	base->latest = base->rate_from = timebase_sample(base);
+	if (!use_counter)
+		return;
+	sleep_ns(10 * NS_PER_MS);
+	base->latest = timebase_sample(base);
+	base->ns_per_tick = rate_between(base->rate_from, base->latest);
+}
+
+void timebase_update(struct timebase *base, struct time_anchor anchor)
+{
+	uint64_t baseline_ns = anchor.ns - base->rate_from.ns;
+	double rate = rate_between(base->rate_from, anchor);
+	/* After a suspend one clock has jumped, which says nothing of the rate. */
+	bool jumped = !(fabs(rate / base->ns_per_tick - 1) < 0.001);
+
+	base->latest = anchor;
+	if (baseline_ns < 200 * NS_PER_MS)
+		return;
+	if (!jumped)
+		base->ns_per_tick = rate;
+	if (jumped || baseline_ns > 10 * NS_PER_S)
+		base->rate_from = anchor;
+}
+
+uint64_t timebase_ns(const struct timebase *base, uint64_t ticks)
+{
+	int64_t ns = (int64_t)base->latest.ns +
+		     llround((double)(int64_t)(ticks - base->latest.ticks) * base->ns_per_tick);
+
+	return MAX(ns, 0);
+}
+
+uint64_t timebase_ticks(const struct timebase *base, uint64_t ns)
+{
+	double ticks = (double)(int64_t)(ns - base->latest.ns) / base->ns_per_tick;
+
+	return base->latest.ticks + llround(fmin(ticks, 0x1p62));
+}
+
+uint64_t timebase_span(const struct timebase *base, uint64_t ns)
+{
+	return (uint64_t)fmin(ceil((double)ns / base->ns_per_tick), 0x1p62);
+}
+
+int64_t timebase_namespace_offset_ns(void)
+{
+	AUTO_BUF struct buf text = { 0 };
+	char *rest;
+
+	kfile_read("", &text, "/proc/self/timens_offsets");
+
+	const char *value = kfile_find_key(buf_str(&text), "monotonic");
+	if (!value)
+		return 0;
+
+	int64_t seconds = strtoll(value, &rest, 10);
+	return seconds * (int64_t)NS_PER_S + strtoll(rest, NULL, 10);
+}

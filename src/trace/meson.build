@@ -1,0 +1,9 @@
+core_sources += files(
+  'budget.c',
+  'clock.c',
+  'clock_source.c',
+  'format.c',
+  'tracefs_buffer.c',
+  'tracefs_instance.c',
+  'wall_clock.c',
+)

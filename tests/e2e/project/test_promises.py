@@ -1,0 +1,69 @@
+"""What has been released keeps working. tests/fixtures/public.json lists it, and only grows."""
+
+import copy
+import json
+import re
+
+import pytest
+
+from harness import CPU, FIXTURES, PROJECT, described, needs_root, run, why
+
+pytestmark = pytest.mark.shared
+PUBLIC = json.loads((FIXTURES / "public.json").read_text())
+
+
+def usages(command):
+    for flag in command["flags"]:
+        value = flag["value"] and ("[=]" if flag["value"][0] == "[" else "=")
+        yield f"--{flag['name']}{value}"
+        if flag["letter"]:
+            yield f"-{flag['letter']}:{flag['name']}"
+
+
+def test_the_flags_are_those_that_are_promised():
+    assert {command["name"]: sorted(usages(command)) for command in described()} == {
+        name: flags.split() for name, flags in PUBLIC["flags"].items()}
+
+
+def unknown_keys(folder, place, keys):
+    """A key that is null counts as absent, yet an unknown one still gets its warning."""
+    config = target = copy.deepcopy(PUBLIC["configuration"])
+    for step in filter(None, place.split("/")):
+        target = target[int(step) if step.isdigit() else step]
+    target.update({key: None for key in keys if key not in target})
+    (folder / "config.json").write_text(json.dumps(config))
+    said = run("agent", "--check", "--config", folder / "config.json").stderr
+    return set(re.findall(r"([\w-]+): unknown key", said))
+
+
+@pytest.mark.parametrize("place", PUBLIC["keys"])
+def test_each_promised_key_is_known(tmp_path, place):
+    assert unknown_keys(tmp_path, place, [*PUBLIC["keys"][place].split(), "odd"]) == {"odd"}
+
+
+def paths(value, above=""):
+    if isinstance(value, list):
+        return {path for item in value for path in paths(item, above)}
+    return {path for key, member in (value.items() if isinstance(value, dict) else [])
+            for path in {above + key} | paths(member, f"{above}{key}.")}
+
+
+@needs_root
+@pytest.mark.parametrize("command", PUBLIC["output"])
+def test_each_promised_key_is_printed(command):
+    if command == "why":
+        printed = why("-d", "200ms", "--max-gap", "1h")
+    else:
+        text = run(*command.split(), "-c", CPU, "--json", "-").stdout
+        printed = json.loads(text if command == "check" else text.splitlines()[0])
+    assert set(PUBLIC["output"][command].split()) - paths(printed) == set()
+
+
+@pytest.mark.parametrize("header, name, file", [
+    ("result/file.h", "RESULT_VERSION", "result-v{}.json"),
+    ("agent/delivery/spool.h", "SPOOL_VERSION", "spool-v{}.spool")])
+def test_each_version_of_a_stored_format_has_a_fixture_that_a_test_opens(header, name, file):
+    latest = int(re.search(rf"{name} (\d+)", (PROJECT / "src" / header).read_text())[1])
+    tests = "".join(path.read_text() for path in (PROJECT / "tests/e2e").rglob("test_*.py"))
+    for version in range(1, latest + 1):
+        assert (FIXTURES / file.format(version)).exists() and file.format(version) in tests

@@ -1,0 +1,230 @@
+/* The passive engine's gaps, from made-up events of two CPUs. */
+
+#include "stream.h"
+
+#include "noise/engines/passive/sched_tracker.h"
+
+#define WORK 10
+#define TWIN 11
+#define OTHER 20
+#define START 1000000
+#define END 100000000
+
+static struct {
+	struct noise_result result;
+	struct lanes lanes;
+	struct watch *watch;
+	pid_t running[2];
+} rig;
+
+static void begin_with(bool follows_process)
+{
+	rig = (__typeof__(rig)){ 0 };
+	for (int i = 0; i < 2; i++)
+		*ARRAY_PUSH(rig.result.cpus, rig.result.cpu_count) =
+			(struct noise_cpu){ i, NOISE_PASSIVE };
+	assert_int_equal(lanes_init(&rig.lanes, &rig.result, NOISE_PASSIVE, NULL), 0);
+	rig.watch = watch_new(&rig.lanes, &rig.result, 1000);
+	if (follows_process) {
+		watch_add_process(rig.watch, WORK);
+		watch_add_thread(rig.watch, &(struct noise_task){ { WORK, WORK, WORK } }, 0);
+		watch_add_thread(rig.watch, &(struct noise_task){ { TWIN, WORK, TWIN } }, 0);
+	}
+	watch_set_window(rig.watch, &(struct noise_window){ START, END });
+	FOR_EACH(lane, rig.lanes.lanes, 2)
+		lanes_mark(&rig.lanes, lane, NOISE_RUN_START, START);
+}
+
+#define begin() begin_with(true)
+
+static void feed(int cpu, uint64_t us, enum noise_event_type type, struct cause_id cause,
+		 enum task_state state)
+{
+	struct noise_event event = event_of(type, START + us * 1000, rig.running[cpu], cause);
+
+	event.state = state;
+	watch_feed(rig.watch, &rig.lanes.lanes[cpu], &event);
+	if (type == NOISE_SWITCH)
+		rig.running[cpu] = cause.task.host_tid;
+}
+
+#define SWITCH(cpu, us, to, state) feed(cpu, us, NOISE_SWITCH, thread(to), state)
+#define WAKE(cpu, us, whom) feed(cpu, us, NOISE_WAKEUP, thread(whom), 0)
+
+static const struct noise_cpu *finish(void)
+{
+	watch_advance(rig.watch, END + START);
+	lanes_flush(&rig.lanes, END);
+	watch_finish(rig.watch);
+	FOR_EACH(lane, rig.lanes.lanes, 2) {
+		assert_int_equal(attribution_finish(lane->attribution, END), 0);
+		assert_adds_up(lane->result);
+	}
+	return rig.result.cpus;
+}
+
+static int clear(void **state)
+{
+	(void)state;
+	watch_free(rig.watch);
+	lanes_free(&rig.lanes);
+	noise_result_free(&rig.result);
+	return 0;
+}
+
+static void sleep_is_no_gap_but_waiting_after_it_is(void **state)
+{
+	(void)state;
+	begin();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	SWITCH(0, 100, OTHER, TASK_BLOCKED);
+	WAKE(0, 5000, WORK);
+	SWITCH(0, 5300, WORK, TASK_PREEMPTED);
+	SWITCH(0, 5400, IDLE, TASK_BLOCKED);
+	WAKE(0, 9000, WORK);
+	SWITCH(0, 9020, WORK, TASK_PREEMPTED);
+
+	const struct noise_cpu *cpu = finish();
+	assert_int_equal(cpu->count, 1);
+	assert_int_equal(find_cause(cpu, "t20")->total_ns, 300000);
+	assert_int_equal(rig.result.threads->wakeups, 2);
+	assert_int_equal(rig.result.threads->wakeup_ns, 320000);
+}
+
+static void two_waiters_count_once_and_a_move_takes_the_wait_along(void **state)
+{
+	(void)state;
+	begin();
+	SWITCH(0, 10, OTHER, TASK_PREEMPTED);
+	SWITCH(1, 10, OTHER + 1, TASK_PREEMPTED);
+	WAKE(0, 100, WORK);
+	WAKE(0, 200, TWIN);
+	feed(1, 300, NOISE_MIGRATE, thread(TWIN), 0);
+	SWITCH(0, 600, WORK, TASK_PREEMPTED);
+	SWITCH(1, 1000, TWIN, TASK_PREEMPTED);
+
+	const struct noise_cpu *cpus = finish();
+	assert_int_equal(cpus[0].noise_ns, 500000);
+	assert_int_equal(cpus[1].noise_ns, 700000);
+	assert_int_equal(rig.result.longest_wait_ns, 800000);
+}
+
+static void an_idle_cpu_with_a_preempted_thread_is_throttling(void **state)
+{
+	(void)state;
+	begin();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	SWITCH(0, 1000, IDLE, TASK_PREEMPTED);
+	SWITCH(0, 71000, WORK, TASK_PREEMPTED);
+	assert_int_equal(find_cause(finish(), "throttle")->total_ns, 70000000);
+}
+
+static void time_with_lost_events_is_not_measured(void **state)
+{
+	(void)state;
+	begin();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	feed(0, 1000, NOISE_LOST_BEGIN, thread(0), 0);
+	feed(0, 6000, NOISE_LOST_END, thread(0), 0);
+	feed(0, 7000, NOISE_RUNNABLE, thread(WORK), 0);
+	feed(0, 51000, NOISE_FUNCTION, thread(0), 0);
+
+	const struct noise_cpu *cpu = finish();
+	assert_int_equal(cpu->runtime_ns, END - START - 50000000);
+	assert_true(cpu->caveat[0] && !cpu->count && !rig.result.longest_wait_ns);
+}
+
+static void a_main_user_that_mostly_sleeps_outlasts_an_intruder(void **state)
+{
+	(void)state;
+	begin_with(false);
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	SWITCH(0, 2000, IDLE, TASK_BLOCKED);
+	SWITCH(0, 3000, OTHER, TASK_PREEMPTED);
+	watch_advance(rig.watch, START + 20000000);
+	WAKE(0, 30000, WORK);
+	SWITCH(0, 90000, WORK, TASK_BLOCKED);
+	assert_int_equal(find_cause(finish(), "t20")->total_ns, 60000000);
+}
+
+static void a_slow_wake_up_is_a_gap_if_it_breaks_the_limit(void **state)
+{
+	(void)state;
+	begin();
+	watch_set_limit(rig.watch, 25000);
+	SWITCH(0, 10, IDLE, TASK_BLOCKED);
+	WAKE(0, 100, WORK);
+	SWITCH(0, 130, WORK, TASK_PREEMPTED);
+	assert_int_equal(finish()->max_ns, 30000);
+}
+
+static void a_thread_that_was_found_outside_after_a_loss_may_pass_through(void **state)
+{
+	struct noise_event away = event_of(NOISE_MIGRATE, START + 900000, OTHER, thread(WORK));
+
+	(void)state;
+	begin();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	feed(0, 500, NOISE_LOST_BEGIN, thread(0), 0);
+	feed(0, 600, NOISE_LOST_END, thread(0), 0);
+	watch_add_thread(rig.watch, &(struct noise_task){ { WORK, WORK, WORK } }, 7);
+	watch_feed(rig.watch, NULL, &away);
+	assert_contains(finish()->caveat, "events were lost");
+}
+
+/* Against a model that knows at each moment who runs and who waits. */
+static void a_random_schedule_gives_the_modelled_noise(void **state)
+{
+	static const pid_t all[] = { WORK, TWIN, OTHER, OTHER + 1 };
+
+	for (unsigned seed = 1; seed <= 50; seed++) {
+		bool wants[ARRAY_SIZE(all)] = { [2] = true, [3] = true };
+		uint64_t us = 10, expected_us = 0;
+		unsigned random = seed;
+		size_t running = 2;
+
+		begin();
+		SWITCH(0, us, all[running], TASK_PREEMPTED);
+		for (int step = 0; step < 400; step++) {
+			size_t next = rand_r(&random) % ARRAY_SIZE(all);
+			uint64_t span_us = 20 + rand_r(&random) % 100;
+
+			expected_us += (wants[0] && running != 0) || (wants[1] && running != 1)
+					       ? span_us
+					       : 0;
+			us += span_us;
+			if (!wants[next]) {
+				WAKE(0, us, all[next]);
+				wants[next] = true;
+			} else if (next != running) {
+				wants[running] = running > 1 || rand_r(&random) % 2;
+				SWITCH(0, us, all[next],
+				       wants[running] ? TASK_PREEMPTED : TASK_BLOCKED);
+				running = next;
+			}
+		}
+		if ((wants[0] && running != 0) || (wants[1] && running != 1))
+			expected_us += (END - START) / 1000 - us;
+		assert_int_equal(finish()->noise_ns, expected_us * 1000);
+		clear(state);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_teardown(sleep_is_no_gap_but_waiting_after_it_is, clear),
+		cmocka_unit_test_teardown(two_waiters_count_once_and_a_move_takes_the_wait_along,
+					  clear),
+		cmocka_unit_test_teardown(an_idle_cpu_with_a_preempted_thread_is_throttling, clear),
+		cmocka_unit_test_teardown(time_with_lost_events_is_not_measured, clear),
+		cmocka_unit_test_teardown(a_main_user_that_mostly_sleeps_outlasts_an_intruder,
+					  clear),
+		cmocka_unit_test_teardown(a_slow_wake_up_is_a_gap_if_it_breaks_the_limit, clear),
+		cmocka_unit_test_teardown(
+			a_thread_that_was_found_outside_after_a_loss_may_pass_through, clear),
+		cmocka_unit_test(a_random_schedule_gives_the_modelled_noise),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
