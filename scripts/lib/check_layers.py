@@ -1,52 +1,60 @@
-"""Checks that each folder of src/ includes only folders in the rows above its own."""
+"""Checks the includes of src/: each folder uses only earlier ones."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+# A folder may include itself and the folders before it. One that is not listed belongs to the
+# nearest listed folder around it.
 LAYERS = [
-    ["base"],
-    ["host"],
-    ["config"],
-    ["metric"],
-    ["perf", "rdt", "noise"],
-    ["diagnose"],
-    ["measure"],
-    ["processor", "delivery"],
-    ["collectors", "receivers", "sinks"],
-    ["agent"],
-    ["view"],
-    ["cli", "collectd"],
+    "base", "host", "perf", "rdt", "trace", "result",
+    "noise",
+    "contention", "remedy", "diagnose", "run", "view",
+    "agent/config", "agent/metric", "agent/processor", "agent/delivery",
+    "agent/collectors", "agent/receivers", "agent/sinks", "agent",
+    "cli", "collectd",
 ]
-SIDEWAYS = {("rdt", "perf"), ("noise", "perf")}
-# The measurements print nothing and know no configuration format.
-MEASUREMENTS = {"perf", "rdt", "noise"}
-NOT_FOR_MEASUREMENTS = ("base/log.h", "config/", "json")
-
-ROW = {folder: row for row, folders in enumerate(LAYERS) for folder in folders}
+# Includes that the order would allow, but the design does not.
+PRINTING_AND_JSON = ("base/log.h", "json")
+FORBIDDEN = {
+    "perf": PRINTING_AND_JSON,
+    "rdt": PRINTING_AND_JSON,
+    "trace": PRINTING_AND_JSON,
+    "noise": PRINTING_AND_JSON,
+    "agent/delivery": ("agent/processor/",),
+    "agent/receivers": ("agent/collectors/",),
+    "agent/sinks": ("agent/collectors/", "agent/receivers/"),
+    "collectd": ("cli/",),
+}
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 
 
-def may_include(folder: str, header: str, is_ours: bool) -> bool:
-    if folder in MEASUREMENTS and header.startswith(NOT_FOR_MEASUREMENTS):
+def layer_of(path: str) -> str | None:
+    """The innermost listed folder that holds a file, given by its path under src/."""
+    holders = [layer for layer in LAYERS if path.startswith(layer + "/")]
+    return max(holders, key=len, default=None)
+
+
+def may_include(layer: str, header: str, is_quoted: bool) -> bool:
+    if ".." in header or header.startswith(FORBIDDEN.get(layer, ())):
         return False
-    used = header.split("/")[0]
-    if ".." in header or (is_ours and used not in ROW):
-        return False
-    return (used not in ROW or used == folder or ROW[used] < ROW[folder]
-            or (folder, used) in SIDEWAYS)
+    used = layer_of(header)
+    if used is None:
+        return not is_quoted
+    return LAYERS.index(used) <= LAYERS.index(layer)
 
 
 def violations(source: Path) -> Iterator[str]:
     for path in sorted(source.rglob("*.[ch]")):
-        folder = path.relative_to(source).parts[0]
-        if folder not in ROW:
-            yield f"{path}: {folder} is in no layer"
+        name = path.relative_to(source).as_posix()
+        layer = layer_of(name)
+        if layer is None:
+            yield f"{path} is in no layer"
             continue
         for quote, header in INCLUDE.findall(path.read_text()):
-            if not may_include(folder, header, quote == '"'):
-                yield f"{path}: {folder}/ may not include {header}"
+            if not may_include(layer, header, quote == '"'):
+                yield f"{path}: {layer}/ may not include {header}"
 
 
 if __name__ == "__main__":

@@ -43,6 +43,9 @@ enum relation {
 };
 extern const char *const relation_names[RELATIONS + 1]; /* ends with NULL */
 
+/* Stands for the function of a TLB shootdown, on kernels that do not trace IPI functions. */
+#define FUNCTION_TLB_FLUSH 1
+
 /* A part of a cause's time. The parts of one relation add up to at most the whole. */
 struct cause_detail {
 	enum relation relation;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "host/kallsyms.h"
-#include "noise/trace/event.h"
 
 #define SUMMARY_FUNCTIONS 2
 

@@ -2,14 +2,33 @@
 
 #include <string.h>
 
-#include "noise/attribution/accounting.h"
-
 int noise_thread_compare(const void *left, const void *right)
 {
 	const struct noise_thread *a = left, *b = right;
 
 	return COMPARE(b->noise_ns + b->fault_ns, a->noise_ns + a->fault_ns)
 		       ?: COMPARE(b->run_ns, a->run_ns) ?: COMPARE(a->ids.host_tid, b->ids.host_tid);
+}
+
+void chain_shorten(struct noise_link *chain, size_t *count, size_t limit)
+{
+	uint64_t rest_ns = 0;
+
+	if (*count <= limit)
+		return;
+	for (; *count >= limit; (*count)--) {
+		struct noise_link *least = chain;
+
+		FOR_EACH(link, chain, *count)
+			if (link->id.kind == CAUSE_OTHER ||
+			    (least->id.kind != CAUSE_OTHER &&
+			     link->duration_ns < least->duration_ns))
+				least = link;
+		rest_ns += least->duration_ns;
+		memmove(least, least + 1, (chain + *count - least - 1) * sizeof(*least));
+	}
+	chain[(*count)++] =
+		(struct noise_link){ .id = cause_id_of_kind(CAUSE_OTHER), .duration_ns = rest_ns };
 }
 
 bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap)

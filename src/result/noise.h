@@ -177,6 +177,8 @@ static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
 
 /* For qsort: the thread that has lost most comes first. */
 int noise_thread_compare(const void *left, const void *right);
+/* Keeps the longest links in their order, and sums the rest in a last one. */
+void chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);
 /* With a chain of its own, of at most NOISE_CHAIN_LIMIT links. False if memory ran out. */
 bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap);

@@ -14,27 +14,6 @@ void activity_set_function(struct activity *activity, uint64_t function)
 	activity->function_counted = false;
 }
 
-void chain_shorten(struct noise_link *chain, size_t *count, size_t limit)
-{
-	uint64_t rest_ns = 0;
-
-	if (*count <= limit)
-		return;
-	for (; *count >= limit; (*count)--) {
-		struct noise_link *least = chain;
-
-		FOR_EACH(link, chain, *count)
-			if (link->id.kind == CAUSE_OTHER ||
-			    (least->id.kind != CAUSE_OTHER &&
-			     link->duration_ns < least->duration_ns))
-				least = link;
-		rest_ns += least->duration_ns;
-		memmove(least, least + 1, (chain + *count - least - 1) * sizeof(*least));
-	}
-	chain[(*count)++] =
-		(struct noise_link){ .id = cause_id_of_kind(CAUSE_OTHER), .duration_ns = rest_ns };
-}
-
 static void add_to_chain(struct ledger *ledger, const struct activity *activity, uint64_t ns)
 {
 	struct noise_link *link = ledger->chain, *end = link + ledger->chain_count;

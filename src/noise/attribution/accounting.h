@@ -23,9 +23,6 @@ struct ledger {
 	size_t chain_count;
 };
 
-/* Keeps the longest links in their order, and sums the rest in a last one. */
-void chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
-
 void ledger_open_gap(struct ledger *ledger);
 /* A charge of 0 still counts the activity. */
 void ledger_charge(struct ledger *ledger, struct activity *activity, uint64_t ns);

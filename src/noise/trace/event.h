@@ -64,9 +64,6 @@ enum function_scope {
 	FUNCTION_OF_IPI,
 };
 
-/* Stands for the function of a TLB shootdown, on kernels that do not trace IPI functions. */
-#define FUNCTION_TLB_FLUSH 1
-
 struct noise_task {
 	struct task_ids ids; /* a host_tid of 0 is the idle thread */
 	bool is_measuring;   /* the thread whose lost time is measured on this CPU */
