@@ -54,11 +54,12 @@ static bool pause_is_asked(struct agent *agent)
 
 static int start_receiver(struct receiver *receiver, struct router *router, struct error *err)
 {
-	struct feed *feed = feed_new(router, FEED_RECEIVED, &receiver->stats, receiver->processor);
+	struct pipeline *pipeline =
+		pipeline_new(router, PIPELINE_RECEIVED, &receiver->stats, receiver->processor);
 
-	if (!feed)
+	if (!pipeline)
 		return error_no_memory(err);
-	receiver->out = &feed->emitter;
+	receiver->out = &pipeline->emitter;
 	stats_register(&receiver->stats);
 	return receiver->type->start(receiver, err);
 }

@@ -2,7 +2,8 @@
 
 #include "base/duration.h"
 
-#define FOR_EACH_OUTLET(outlet, feed) FOR_EACH(outlet, (feed)->outlets, (feed)->router->sink_count)
+#define FOR_EACH_SINK_BUFFER(sink_buffer, pipeline) \
+	FOR_EACH(sink_buffer, (pipeline)->sink_buffers, (pipeline)->router->sink_count)
 
 static bool tally(struct flow *flow, bool is_kept)
 {
@@ -13,119 +14,121 @@ static bool tally(struct flow *flow, bool is_kept)
 
 static void emit(struct emitter *emitter, struct message *message)
 {
-	struct feed *feed = (void *)emitter;
-	struct router *router = feed->router;
+	struct pipeline *pipeline = (void *)emitter;
+	struct router *router = pipeline->router;
 	struct message copy;
 
-	if (!tally(&feed->own, !feed->processor || processor_apply(feed->processor, message,
-								   &feed->own.failed)))
+	if (!tally(&pipeline->own,
+		   !pipeline->processor ||
+			   processor_apply(pipeline->processor, message, &pipeline->own.failed)))
 		return;
 	if (!pairs_get(&message->tags, router->context.hostname_tag))
 		message_set_tag(message, router->context.hostname_tag, router->hostname);
-	if (router->uses_tick_time && feed->kind != FEED_OWN)
-		message->time_ns = feed->tick_unix_ns;
+	if (router->uses_tick_time && pipeline->kind != PIPELINE_OWN)
+		message->time_ns = pipeline->tick_unix_ns;
 
 	/* A dropped message counts in aggregates, so it needs the same names and units as the
 	 * others. */
-	bool is_aggregated = router->aggregates && feed->kind == FEED_COLLECTED;
-	bool is_kept =
-		tally(&feed->routed, (is_aggregated ? processor_apply_all : processor_apply)(
-					     router->processor, message, &feed->routed.failed));
+	bool is_aggregated = router->aggregates && pipeline->kind == PIPELINE_COLLECTED;
+	bool is_kept = tally(&pipeline->routed,
+			     (is_aggregated ? processor_apply_all : processor_apply)(
+				     router->processor, message, &pipeline->routed.failed));
 	if (is_aggregated)
-		router_aggregate(router, feed->tick, message, &feed->routed.failed);
+		router_aggregate(router, pipeline->tick, message, &pipeline->routed.failed);
 	if (!is_kept)
 		return;
-	FOR_EACH_OUTLET(outlet, feed)
+	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
 	{
-		bool must_copy = outlet->sink->processor && outlet + 1 != outlet_end;
+		bool must_copy = sink_buffer->sink->processor && sink_buffer + 1 != sink_buffer_end;
 
 		if (must_copy)
 			message_copy(&copy, message);
-		outlet_take(outlet, must_copy ? &copy : message);
+		sink_buffer_take(sink_buffer, must_copy ? &copy : message);
 	}
 }
 
 static void flush(struct emitter *emitter)
 {
-	struct feed *feed = (void *)emitter;
+	struct pipeline *pipeline = (void *)emitter;
 
-	feed_switch(feed, feed->stats);
-	stats_add(&feed->router->stats, &feed->routed);
-	FOR_EACH_OUTLET(outlet, feed)
+	feed_switch(pipeline, pipeline->stats);
+	stats_add(&pipeline->router->stats, &pipeline->routed);
+	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
 	{
-		outlet_flush(outlet);
-		outlet->is_admitted = false;
+		sink_buffer_flush(sink_buffer);
+		sink_buffer->is_admitted = false;
 	}
 }
 
 static bool admit(struct emitter *emitter, size_t bytes, bool needs_all)
 {
-	struct feed *feed = (void *)emitter;
+	struct pipeline *pipeline = (void *)emitter;
 	size_t count = 0;
 
-	if (feed->router->uses_tick_time)
-		feed->tick_unix_ns = router_latest_tick_ns(feed->router);
-	FOR_EACH_OUTLET(outlet, feed)
-	count += outlet->is_admitted = queue_has_room(outlet->sink->queue, bytes);
-	return needs_all ? count == feed->router->sink_count : count > 0;
+	if (pipeline->router->uses_tick_time)
+		pipeline->tick_unix_ns = router_latest_tick_ns(pipeline->router);
+	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
+	count += sink_buffer->is_admitted = queue_has_room(sink_buffer->sink->queue, bytes);
+	return needs_all ? count == pipeline->router->sink_count : count > 0;
 }
 
 static bool settle(struct emitter *emitter, uint64_t ns)
 {
-	struct feed *feed = (void *)emitter;
+	struct pipeline *pipeline = (void *)emitter;
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + ns;
 	bool is_settled = true;
 
 	/* All are hurried before any is waited for. */
-	FOR_EACH_OUTLET(outlet, feed)
-	queue_settle(outlet->sink->queue, outlet->ticket, 0);
-	FOR_EACH_OUTLET(outlet, feed)
-	is_settled &= queue_settle(outlet->sink->queue, outlet->ticket, deadline_ns);
+	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
+	queue_settle(sink_buffer->sink->queue, sink_buffer->ticket, 0);
+	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
+	is_settled &= queue_settle(sink_buffer->sink->queue, sink_buffer->ticket, deadline_ns);
 	return is_settled;
 }
 
 static void reject(struct emitter *emitter, uint64_t count)
 {
-	struct flow *own = &((struct feed *)emitter)->own;
+	struct flow *own = &((struct pipeline *)emitter)->own;
 
 	own->in += count;
 	own->dropped += count;
 	own->failed += count;
 }
 
-struct feed *feed_new(struct router *router, enum feed_kind kind, struct stats *stats,
-		      struct processor *processor)
+struct pipeline *pipeline_new(struct router *router, enum pipeline_kind kind, struct stats *stats,
+			      struct processor *processor)
 {
-	struct feed *feed = calloc(1, sizeof(*feed) + router->sink_count * sizeof(struct outlet));
+	struct pipeline *pipeline =
+		calloc(1, sizeof(*pipeline) + router->sink_count * sizeof(struct sink_buffer));
 
-	if (!feed)
+	if (!pipeline)
 		return NULL;
-	*feed = (struct feed){
+	*pipeline = (struct pipeline){
 		{ emit, flush, admit, settle, reject }, router, kind, stats, processor
 	};
 	for (size_t i = 0; i < router->sink_count; i++)
-		feed->outlets[i].sink = router->sinks[i];
-	return feed;
+		pipeline->sink_buffers[i].sink = router->sinks[i];
+	return pipeline;
 }
 
-void feed_begin_tick(struct feed *feed, uint64_t tick)
+void pipeline_begin_tick(struct pipeline *pipeline, uint64_t tick)
 {
-	feed->tick = tick;
-	feed->tick_unix_ns = router_begin_tick(feed->router, tick);
+	pipeline->tick = tick;
+	pipeline->tick_unix_ns = router_begin_tick(pipeline->router, tick);
 }
 
-void feed_switch(struct feed *feed, struct stats *stats)
+void feed_switch(struct pipeline *pipeline, struct stats *stats)
 {
-	if (feed->stats)
-		stats_add(feed->stats, &feed->own);
-	feed->stats = stats;
+	if (pipeline->stats)
+		stats_add(pipeline->stats, &pipeline->own);
+	pipeline->stats = stats;
 }
 
-void feed_free(struct feed *feed)
+void pipeline_free(struct pipeline *pipeline)
 {
-	if (!feed)
+	if (!pipeline)
 		return;
-	FOR_EACH_OUTLET(outlet, feed)
-	buf_free(&outlet->lines);
-	free(feed);
+	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
+	buf_free(&sink_buffer->lines);
+	free(pipeline);
 }

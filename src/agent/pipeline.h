@@ -6,28 +6,28 @@
 
 #include "agent/router.h"
 
-enum feed_kind {
-	FEED_COLLECTED,
-	FEED_RECEIVED,
-	FEED_OWN, /* the router's aggregates */
+enum pipeline_kind {
+	PIPELINE_COLLECTED,
+	PIPELINE_RECEIVED,
+	PIPELINE_OWN, /* the router's aggregates */
 };
 
-struct feed {
+struct pipeline {
 	struct emitter emitter;
 	struct router *router;
-	enum feed_kind kind;
+	enum pipeline_kind kind;
 	struct stats *stats;	     /* of its source; may be NULL */
 	struct processor *processor; /* the same */
 	uint64_t tick;		     /* collected: the one that its messages are of */
 	int64_t tick_unix_ns;
 	struct flow own, routed;
-	struct outlet outlets[];
+	struct sink_buffer sink_buffers[];
 };
 
 /* NULL if memory ran out. */
-struct feed *feed_new(struct router *router, enum feed_kind kind, struct stats *stats,
-		      struct processor *processor);
-void feed_begin_tick(struct feed *feed, uint64_t tick);
+struct pipeline *pipeline_new(struct router *router, enum pipeline_kind kind, struct stats *stats,
+			      struct processor *processor);
+void pipeline_begin_tick(struct pipeline *pipeline, uint64_t tick);
 /* What follows comes from that source. */
-void feed_switch(struct feed *feed, struct stats *stats);
-void feed_free(struct feed *feed);
+void feed_switch(struct pipeline *pipeline, struct stats *stats);
+void pipeline_free(struct pipeline *pipeline);

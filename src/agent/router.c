@@ -72,8 +72,8 @@ int router_start(struct router *router, struct error *err)
 	router->start_ns = clock_ns(CLOCK_MONOTONIC);
 	router->tick_unix_ns = (int64_t)clock_ns(CLOCK_REALTIME);
 	stats_register(&router->stats);
-	return router->aggregates &&
-			       !(router->aggregates_feed = feed_new(router, FEED_OWN, NULL, NULL))
+	return router->aggregates && !(router->aggregates_feed =
+					       pipeline_new(router, PIPELINE_OWN, NULL, NULL))
 		       ? error_no_memory(err)
 		       : 0;
 }
@@ -81,12 +81,12 @@ int router_start(struct router *router, struct error *err)
 /* With the lock held. */
 static void send_aggregates(struct router *router)
 {
-	struct feed *feed = router->aggregates_feed;
+	struct pipeline *pipeline = router->aggregates_feed;
 
-	if (!feed)
+	if (!pipeline)
 		return;
-	aggregates_send(router->aggregates, &feed->emitter, &feed->routed.failed);
-	feed->emitter.flush(&feed->emitter);
+	aggregates_send(router->aggregates, &pipeline->emitter, &pipeline->routed.failed);
+	pipeline->emitter.flush(&pipeline->emitter);
 }
 
 int64_t router_begin_tick(struct router *router, uint64_t tick)
@@ -135,7 +135,7 @@ void router_end_interval(struct router *router, uint64_t finished_tick)
 
 void router_free(struct router *router)
 {
-	feed_free(router->aggregates_feed);
+	pipeline_free(router->aggregates_feed);
 	FOR_EACH(sink, router->sinks, router->sink_count)
 		sink_free(*sink);
 	free(router->sinks);

@@ -22,7 +22,7 @@ struct router {
 	uint64_t tick;	      /* the latest that has been asked for */
 	int64_t tick_unix_ns;
 	struct aggregates *aggregates; /* of that tick; NULL if there are none */
-	struct feed *aggregates_feed;
+	struct pipeline *aggregates_feed;
 };
 
 /* `router` starts zeroed, and must be freed after a failure too. */

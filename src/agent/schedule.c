@@ -15,7 +15,7 @@
 struct worker {
 	struct schedule *schedule;
 	struct collector *collector; /* the first */
-	struct feed *feed;
+	struct pipeline *pipeline;
 	struct thread thread;
 	struct waiter waiter;
 	bool has_released;
@@ -79,17 +79,18 @@ static bool let_others_finish(struct worker *worker, uint64_t number)
 	return true;
 }
 
-static void run_collector(struct collector *collector, struct feed *feed, const struct tick *tick)
+static void run_collector(struct collector *collector, struct pipeline *pipeline,
+			  const struct tick *tick)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	struct error why;
 
-	feed_switch(feed, &collector->stats);
+	feed_switch(pipeline, &collector->stats);
 	if (collector->type->collect(collector, tick, &why) < 0) {
 		notices_tell(&collector->notices, "%s", why.text);
-		feed->own.failed += tick->kind == TICK_SAMPLE;
+		pipeline->own.failed += tick->kind == TICK_SAMPLE;
 	}
-	past_end_round(&collector->past);
+	counter_cache_end_round(&collector->previous);
 	if (tick->kind != TICK_SAMPLE)
 		return;
 
@@ -103,7 +104,7 @@ static void run_collector(struct collector *collector, struct feed *feed, const 
 static void run_tick(struct worker *worker, enum tick_kind kind, int64_t unix_ns, uint64_t next_ns)
 {
 	const struct setup *setup = worker->schedule->setup;
-	struct emitter *out = &worker->feed->emitter;
+	struct emitter *out = &worker->pipeline->emitter;
 	struct tick tick = { kind, unix_ns, next_ns, worker->schedule->is_paused, &worker->waiter,
 			     out };
 
@@ -113,7 +114,7 @@ static void run_tick(struct worker *worker, enum tick_kind kind, int64_t unix_ns
 		    ((*each)->type->is_quick && worker->collector->type->is_quick)) {
 			worker->running_since_ns = clock_ns(CLOCK_MONOTONIC);
 			worker->running = *each;
-			run_collector(*each, worker->feed, &tick);
+			run_collector(*each, worker->pipeline, &tick);
 			worker->running = NULL;
 		}
 	out->flush(out);
@@ -156,7 +157,7 @@ static void *work(void *context)
 			number - 1, clock_ns(CLOCK_MONOTONIC) - schedule->start_ns, interval_ns);
 		if (worker->collector->type->measures_alone && !let_others_finish(worker, last))
 			break;
-		feed_begin_tick(worker->feed, last);
+		pipeline_begin_tick(worker->pipeline, last);
 		run_tick(worker, TICK_SAMPLE, unix_ns,
 			 schedule->start_ns + (last + 1) * interval_ns);
 		worker->finished_tick = last;
@@ -188,9 +189,12 @@ int schedule_start(struct setup *setup, bool is_once, bool is_paused, struct sch
 
 		struct worker *worker = &schedule->workers[schedule->count++];
 		*worker = (struct worker){ schedule, *collector,
-					   feed_new(&setup->router, FEED_COLLECTED, NULL, NULL),
+					   pipeline_new(&setup->router, PIPELINE_COLLECTED, NULL,
+							NULL),
 					   .waiter = WAITER_CLOSED };
-		rc = rc ?: worker->feed ? waiter_open(&worker->waiter, err) : error_no_memory(err);
+		rc = rc
+			     ?: worker->pipeline ? waiter_open(&worker->waiter, err)
+						 : error_no_memory(err);
 	}
 	FOR_EACH(worker, schedule->workers, schedule->count) {
 		const struct collector_type *type = worker->collector->type;
@@ -261,7 +265,7 @@ bool schedule_stop(struct schedule *schedule, uint64_t deadline_ns)
 	router_end_interval(&schedule->setup->router, least_tick);
 	FOR_EACH(worker, schedule->workers, schedule->count) {
 		waiter_close(&worker->waiter);
-		feed_free(worker->feed);
+		pipeline_free(worker->pipeline);
 	}
 	free(schedule);
 	return true;

@@ -294,10 +294,10 @@ void setup_free(struct setup *setup)
 	FOR_EACH(collector, setup->collectors, setup->collector_count)
 		collector_free(*collector);
 	FOR_EACH(receiver, setup->receivers, setup->receiver_count) {
-		struct feed *feed = *receiver ? (struct feed *)(*receiver)->out : NULL;
+		struct pipeline *pipeline = *receiver ? (struct pipeline *)(*receiver)->out : NULL;
 
 		receiver_free(*receiver);
-		feed_free(feed);
+		pipeline_free(pipeline);
 	}
 	free(setup->collectors);
 	free(setup->receivers);

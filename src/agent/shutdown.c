@@ -10,16 +10,16 @@
 #define RECEIVER_PATIENCE_NS (5 * NS_PER_S)
 
 /* A sink of the next setup that has the same name takes over the lines that wait. */
-static struct sink *find_heir(const struct setup *next, const struct sink *sink)
+static struct sink *find_successor(const struct setup *next, const struct sink *sink)
 {
-	struct sink *heir = setup_find_sink(next, sink->node->key);
+	struct sink *successor = setup_find_sink(next, sink->node->key);
 
-	if (!heir)
+	if (!successor)
 		return NULL;
-	if (heir->type->is_remote && sink->type->is_remote)
-		return heir;
+	if (successor->type->is_remote && sink->type->is_remote)
+		return successor;
 	/* It may have to finish half a line, so it must write to the same place. */
-	return sink->request.resumes && sink_is_twin(heir, sink) ? heir : NULL;
+	return sink->request.resumes && sink_is_twin(successor, sink) ? successor : NULL;
 }
 
 /* False if a line was lost. */
@@ -29,18 +29,18 @@ static bool stop_sinks(const struct router *router, const struct setup *next)
 	bool has_lost = false;
 
 	FOR_EACH(sink, router->sinks, router->sink_count) {
-		const struct sink *heir = find_heir(next, *sink);
+		const struct sink *successor = find_successor(next, *sink);
 
-		queue_begin_stop((*sink)->queue, deadline_ns, heir ? heir->queue : NULL);
+		queue_begin_stop((*sink)->queue, deadline_ns, successor ? successor->queue : NULL);
 	}
 	FOR_EACH(sink, router->sinks, router->sink_count) {
-		const struct sink *heir = find_heir(next, *sink);
+		const struct sink *successor = find_successor(next, *sink);
 
 		if (!queue_stop((*sink)->queue))
 			log_at(SAY_WARNING, "sink %s hangs, and is left behind",
 			       (*sink)->node->key);
-		if (heir)
-			queue_inherit(heir->queue, (*sink)->queue);
+		if (successor)
+			queue_inherit(successor->queue, (*sink)->queue);
 		has_lost |= queue_has_lost((*sink)->queue);
 	}
 	return !has_lost;
@@ -86,9 +86,9 @@ static bool free_ended_receivers(struct setup *setup)
 			continue;
 		}
 
-		struct feed *feed = (struct feed *)setup->receivers[i]->out;
+		struct pipeline *pipeline = (struct pipeline *)setup->receivers[i]->out;
 		receiver_free(MOVE(setup->receivers[i]));
-		feed_free(feed);
+		pipeline_free(pipeline);
 	}
 	return have_ended;
 }

@@ -135,8 +135,8 @@ void actions_say(int out_fd, const char *format, ...)
 	output_write(output_standard(out_fd), &line);
 }
 
-int actions_run(const struct actions *actions, const struct capture *capture, int out_fd,
-		uint64_t until_ns, struct error *err)
+int actions_run(const struct actions *actions, const struct trace_snapshot *trace_snapshot,
+		int out_fd, uint64_t until_ns, struct error *err)
 {
 	FOR_EACH(action, actions->actions, actions->count) {
 		int rc = 0;
@@ -149,7 +149,7 @@ int actions_run(const struct actions *actions, const struct capture *capture, in
 				log_line("saving trace to %s", action->text);
 			else
 				actions_say(out_fd, "  Saving trace to %s\n", action->text);
-			rc = capture_save(capture, action->text, err);
+			rc = trace_snapshot_save(trace_snapshot, action->text, err);
 		} else if (action->type == ACTION_SHELL) {
 			rc = run_shell(action->text, out_fd, until_ns, err);
 		} else if (kill(action->pid, action->signal) < 0) {

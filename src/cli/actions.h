@@ -40,5 +40,5 @@ PRINTF_LIKE(2, 3) void actions_say(int out_fd, const char *format, ...);
  * In mid-run, `until_ns` is the run's end on CLOCK_MONOTONIC: then, or at a signal, a command is
  * left to finish by itself and the rest are skipped. With 0, only a further signal does that.
  */
-int actions_run(const struct actions *actions, const struct capture *capture, int out_fd,
-		uint64_t until_ns, struct error *err);
+int actions_run(const struct actions *actions, const struct trace_snapshot *trace_snapshot,
+		int out_fd, uint64_t until_ns, struct error *err);

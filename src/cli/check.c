@@ -21,7 +21,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	AUTO_TOPOLOGY struct topology topology = { 0 };
 	AUTO_PAGE struct page page = page_new();
 	AUTO_BUF struct buf text = { 0 };
-	struct capability capabilities[CAPABILITIES];
+	struct feature features[FEATURES];
 	struct arguments arguments;
 	struct check check = { 0 };
 	struct host host;
@@ -37,20 +37,21 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	if (rc < 0)
 		return rc;
 
-	enum cpu_choice choice = cpuset_is_empty(&check.cpus) ? CHOICE_DEFAULT : CHOICE_PICKED;
-	AUTO_AUDIT struct audit audit = { choice == CHOICE_PICKED ? check.cpus : host.quiet };
+	enum cpu_choice choice =
+		cpuset_is_empty(&check.cpus) ? CPU_CHOICE_DEFAULT : CPU_CHOICE_PICKED;
+	AUTO_AUDIT struct audit audit = { choice == CPU_CHOICE_PICKED ? check.cpus : host.quiet };
 	struct task_view tasks = task_view_read(arguments.root);
 	const char *json = check.json;
 	if (!cpuset_is_empty(&audit.cpus) && audit_run(&audit, &host, &tasks, choice) < 0)
 		return error_no_memory(err);
-	capabilities_find(&host, capabilities);
+	features_find(&host, features);
 	if (json) {
-		check_write_json(&text, &host, &topology, capabilities, &audit);
+		check_write_json(&text, &host, &topology, features, &audit);
 		rc = outfile_save(json, &text, err);
 	}
 	if (rc < 0 || (json && str_equal(json, "-")))
 		return rc == -EPIPE ? 0 : rc;
-	check_write(&page, &host, &topology, capabilities);
+	check_write(&page, &host, &topology, features);
 	check_write_audit(&page, &audit);
 	return page_show(&page, err);
 }

@@ -6,17 +6,17 @@
 #include "view/html.h"
 #include "view/timeline.h"
 
-const struct flag picture_flags[] = {
-	{ 0, "html", "FILE", parse_path, offsetof(struct pictures, html),
+const struct flag export_flags[] = {
+	{ 0, "html", "FILE", parse_path, offsetof(struct exports, html),
 	  "write a page with charts, which needs no network" },
-	{ 0, "timeline", "FILE", parse_path, offsetof(struct pictures, timeline),
+	{ 0, "timeline", "FILE", parse_path, offsetof(struct exports, timeline),
 	  "write the gaps as a trace that Perfetto opens" },
 	{ 0 },
 };
 
-int pictures_check(const struct pictures *pictures, int *printed, struct error *err)
+int exports_check(const struct exports *exports, int *printed, struct error *err)
 {
-	const char *const paths[] = { pictures->html, pictures->timeline };
+	const char *const paths[] = { exports->html, exports->timeline };
 	int rc = 0;
 
 	FOR_EACH(path, paths, ARRAY_SIZE(paths))
@@ -36,19 +36,19 @@ static void save(const char *path, const struct buf *content, int *rc, struct er
 		log_keep_first(rc, err, saved, &why);
 }
 
-int pictures_save(const struct pictures *pictures, const struct result *result,
-		  const struct result *before, struct error *err)
+int exports_save(const struct exports *exports, const struct result *result,
+		 const struct result *before, struct error *err)
 {
 	AUTO_BUF struct buf page = { 0 }, trace = { 0 };
 	int rc = 0;
 
-	if (pictures->html) {
+	if (exports->html) {
 		html_write(&page, result, before);
-		save(pictures->html, &page, &rc, err);
+		save(exports->html, &page, &rc, err);
 	}
-	if (pictures->timeline) {
+	if (exports->timeline) {
 		timeline_write(&trace, result);
-		save(pictures->timeline, &trace, &rc, err);
+		save(exports->timeline, &trace, &rc, err);
 	}
 	return rc;
 }

@@ -5,14 +5,14 @@
 #include "result/run.h"
 
 /* The first member of those commands' options. */
-struct pictures {
+struct exports {
 	const char *html, *timeline;
 };
 
-extern const struct flag picture_flags[];
+extern const struct flag export_flags[];
 
 /* Tries the files, and counts those that are standard output. */
-int pictures_check(const struct pictures *pictures, int *printed, struct error *err);
+int exports_check(const struct exports *exports, int *printed, struct error *err);
 /* `before` may be NULL. One that fails does not stop the other. */
-int pictures_save(const struct pictures *pictures, const struct result *result,
-		  const struct result *before, struct error *err);
+int exports_save(const struct exports *exports, const struct result *result,
+		 const struct result *before, struct error *err);

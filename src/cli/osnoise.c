@@ -23,7 +23,7 @@ struct osnoise {
 	struct osnoise_options options;
 	struct rtla_stats stats;
 	struct result result;
-	struct measurement *measurement;
+	struct run *measurement;
 	int out_fd; /* standard output, unless the JSON has that */
 	bool has_announced;
 	uint64_t frame_due_ns, skipped_frames;
@@ -78,18 +78,18 @@ static bool on_period(void *context, int cpu, const struct noise_period *period)
 /* The trace goes on for a moment after the sample, so a last line points back to it. */
 static void freeze_trace(struct osnoise *run)
 {
-	struct capture *capture = measure_capture(run->measurement);
-	uint64_t now_ns = measure_elapsed_ns(run->measurement);
+	struct trace_snapshot *trace_snapshot = run_trace_snapshot(run->measurement);
+	uint64_t now_ns = run_elapsed_ns(run->measurement);
 	AUTO_BUF struct buf note = { 0 };
 
-	if (!capture || run->hit.is_frozen)
+	if (!trace_snapshot || run->hit.is_frozen)
 		return;
 	buf_puts(&note, "stop tracing hit: ");
 	text_add_printable(&note, run->hit.words);
 	if (run->hit.end_ns)
 		buf_printf(&note, "; it ended %ju us before this line",
 			   (uintmax_t)((now_ns - MIN(now_ns, run->hit.end_ns)) / NS_PER_US));
-	capture_freeze(capture, run->hit.is_pending ? buf_str(&note) : NULL);
+	trace_snapshot_freeze(trace_snapshot, run->hit.is_pending ? buf_str(&note) : NULL);
 	run->hit.is_frozen = true;
 }
 
@@ -104,8 +104,8 @@ static void run_actions(struct osnoise *run, const struct actions *actions, uint
 	struct error err;
 
 	note_failure(run,
-		     actions_run(actions, measure_capture(run->measurement), run->out_fd, until_ns,
-				 &err),
+		     actions_run(actions, run_trace_snapshot(run->measurement), run->out_fd,
+				 until_ns, &err),
 		     &err);
 }
 
@@ -117,7 +117,7 @@ static void handle_hit(struct osnoise *run, uint64_t until_ns)
 
 static void announce(struct osnoise *run, const struct noise_result *noise)
 {
-	const struct measure_request *request = &run->options.request;
+	const struct run_request *request = &run->options.request;
 	struct cpuset cpus = { 0 };
 
 	if (run->has_announced)
@@ -134,7 +134,7 @@ static void announce(struct osnoise *run, const struct noise_result *noise)
 			 (uintmax_t)(request->runtime_ns / NS_PER_US),
 			 (uintmax_t)(run->options.stop_ns / NS_PER_US),
 			 (uintmax_t)(run->options.stop_total_ns / NS_PER_US), noise->clock,
-			 request->capture ? "on" : "off",
+			 request->trace_snapshot ? "on" : "off",
 			 request->cgroup ? request->cgroup : "unchanged");
 }
 
@@ -166,10 +166,10 @@ static void show_frame(struct osnoise *run, uint64_t elapsed_ns)
 		show_table(run, elapsed_ns, &ignored);
 }
 
-static bool on_progress(void *context, const struct measure_progress *progress)
+static bool on_progress(void *context, const struct run_progress *progress)
 {
 	struct osnoise *run = context;
-	struct capture *capture = measure_capture(run->measurement);
+	struct trace_snapshot *trace_snapshot = run_trace_snapshot(run->measurement);
 
 	if (run->hit.is_pending)
 		freeze_trace(run);
@@ -181,9 +181,9 @@ static bool on_progress(void *context, const struct measure_progress *progress)
 						      progress->elapsed_ns
 					    : UINT64_MAX);
 		run->hit = (struct hit){ 0 };
-		if (capture)
-			capture_resume(capture);
-		run->resumed_ns = measure_elapsed_ns(run->measurement);
+		if (trace_snapshot)
+			trace_snapshot_resume(trace_snapshot);
+		run->resumed_ns = run_elapsed_ns(run->measurement);
 	}
 	if (run->options.mode != OSNOISE_HIST && !run->options.quiet &&
 	    progress->elapsed_ns >= run->frame_due_ns) {
@@ -231,19 +231,20 @@ static size_t tell_what_the_table_cannot(const struct osnoise *run)
 	return measured;
 }
 
-static int save_histogram(void *context, const struct capture_event *event, const char *path,
+static int save_histogram(void *context, const struct trace_snapshot_event *event, const char *path,
 			  struct error *err)
 {
 	struct osnoise *run = context;
 
 	actions_say(run->out_fd, "  Saving event %s:%s hist to %s\n", event->system, event->name,
 		    path);
-	return capture_save_histogram(measure_capture(run->measurement), event, path, err);
+	return trace_snapshot_save_histogram(run_trace_snapshot(run->measurement), event, path,
+					     err);
 }
 
 static void let_go(void *measurement)
 {
-	measure_let_go(measurement);
+	run_stop_tracing(measurement);
 }
 
 /* Everything is tried, whatever fails, so that no part of the run is lost. */
@@ -282,8 +283,8 @@ static int finish(struct osnoise *run, struct error *err)
 		return error_set(err, ENODATA, "no CPU was measured");
 	if (has_stopped)
 		return STATUS_LIMIT;
-	if (run->result.noise.spoilt[0])
-		return error_set(err, EBUSY, "%s", run->result.noise.spoilt);
+	if (run->result.noise.abort_reason[0])
+		return error_set(err, EBUSY, "%s", run->result.noise.abort_reason);
 	FOR_EACH(cpu, run->result.noise.cpus, run->result.noise.cpu_count)
 		if (cpu->lost_gaps && options->request.is_urgent)
 			return error_set(err, EOVERFLOW,
@@ -294,7 +295,7 @@ static int finish(struct osnoise *run, struct error *err)
 static void osnoise_free(struct osnoise *run)
 {
 	output_before_long_wait(NULL, NULL);
-	measure_close(run->measurement);
+	run_close(run->measurement);
 	result_free(&run->result);
 	rtla_stats_free(&run->stats);
 	osnoise_options_free(&run->options);
@@ -327,7 +328,7 @@ static int run_mode(const struct command *command, int argc, char **argv, struct
 	run.out_fd = options->json && str_equal(options->json, "-") ? STDERR_FILENO : STDOUT_FILENO;
 	run.stats.bucket_us = options->bucket_us;
 	run.stats.entries = options->mode == OSNOISE_HIST ? options->entries : 0;
-	rc = measure_run(&options->request, &run.measurement, &run.result, err);
+	rc = run_measure(&options->request, &run.measurement, &run.result, err);
 	return rc < 0 ? rc : finish(&run, err);
 }
 

@@ -31,7 +31,7 @@ static int parse_count(const char *text, int64_t min, int64_t max, uint64_t unit
 		return parse_count(text, min, max, unit, place, err);     \
 	}
 COUNT_PARSER(parse_span, MIN_RUNTIME_US, MAX_PERIOD_US, NS_PER_US)
-COUNT_PARSER(parse_threshold, 0, TRACER_MAX_THRESHOLD_US, NS_PER_US)
+COUNT_PARSER(parse_threshold, 0, OSNOISE_MAX_THRESHOLD_US, NS_PER_US)
 COUNT_PARSER(parse_stop, 0, MAX_STOP_US, NS_PER_US)
 COUNT_PARSER(parse_bucket_size, 1, 999999, 1)
 COUNT_PARSER(parse_entries, 10, 9999999, 1)
@@ -63,29 +63,30 @@ static int parse_cgroup(const char *text, void *place, struct error *err)
 	return 0;
 }
 
-static int add_step(struct capture_request *capture, enum capture_step_type type, const char *text,
-		    struct error *err)
+static int add_step(struct trace_snapshot_request *trace_snapshot,
+		    enum trace_snapshot_step_type type, const char *text, struct error *err)
 {
-	const struct capture_step *owner = NULL;
-	struct capture_event event;
+	const struct trace_snapshot_step *owner = NULL;
+	struct trace_snapshot_event event;
 
-	FOR_EACH(step, capture->steps, capture->step_count)
-		owner = step->type == CAPTURE_EVENT ? step : owner;
-	if (type != CAPTURE_EVENT && !owner)
+	FOR_EACH(step, trace_snapshot->steps, trace_snapshot->step_count)
+		owner = step->type == TRACE_SNAPSHOT_EVENT ? step : owner;
+	if (type != TRACE_SNAPSHOT_EVENT && !owner)
 		return error_set(err, EINVAL, "it applies to the -e before it, and there is none");
-	if (!capture_parse_event(type == CAPTURE_EVENT ? text : owner->text, &event))
+	if (!trace_snapshot_parse_event(type == TRACE_SNAPSHOT_EVENT ? text : owner->text, &event))
 		return error_set(err, EINVAL, "'%.80s' is not SYSTEM or SYSTEM:EVENT", text);
-	if (type == CAPTURE_TRIGGER && !event.name[0])
+	if (type == TRACE_SNAPSHOT_TRIGGER && !event.name[0])
 		return error_set(err, EINVAL,
 				 "it needs a single event, and -e %s is a whole system",
 				 event.system);
 	if (!*text)
 		return error_set(err, EINVAL, "it is empty");
 
-	struct capture_step *step = ARRAY_PUSH(capture->steps, capture->step_count);
+	struct trace_snapshot_step *step =
+		ARRAY_PUSH(trace_snapshot->steps, trace_snapshot->step_count);
 	if (!step)
 		return error_no_memory(err);
-	*step = (struct capture_step){ type, text };
+	*step = (struct trace_snapshot_step){ type, text };
 	return 0;
 }
 
@@ -94,9 +95,9 @@ static int add_step(struct capture_request *capture, enum capture_step_type type
 	{                                                                 \
 		return add_step(place, type, text, err);                  \
 	}
-STEP_PARSER(parse_event, CAPTURE_EVENT)
-STEP_PARSER(parse_filter, CAPTURE_FILTER)
-STEP_PARSER(parse_trigger, CAPTURE_TRIGGER)
+STEP_PARSER(parse_event, TRACE_SNAPSHOT_EVENT)
+STEP_PARSER(parse_filter, TRACE_SNAPSHOT_FILTER)
+STEP_PARSER(parse_trigger, TRACE_SNAPSHOT_TRIGGER)
 
 #define AT(member) offsetof(struct osnoise_options, member)
 
@@ -117,11 +118,12 @@ const struct flag osnoise_flags[] = {
 	{ 'a', "auto", "US", parse_auto, 0, "short for -s US -T 1 -t" },
 	{ 't', "trace", "[FILE]", parse_trace, AT(trace_file),
 	  "keep a trace, and save it if a limit is hit (default: " DEFAULT_TRACE_FILE ")" },
-	{ 'e', "event", "SYS[:EVENT]", parse_event, AT(capture), "add these events to the trace" },
-	{ '5', "filter", "FILTER", parse_filter, AT(capture), "filter the latest -e" },
-	{ '4', "trigger", "TRIGGER", parse_trigger, AT(capture),
+	{ 'e', "event", "SYS[:EVENT]", parse_event, AT(trace_snapshot),
+	  "add these events to the trace" },
+	{ '5', "filter", "FILTER", parse_filter, AT(trace_snapshot), "filter the latest -e" },
+	{ '4', "trigger", "TRIGGER", parse_trigger, AT(trace_snapshot),
 	  "add a trigger to the latest -e; a hist: is saved as SYS_EVENT_hist.txt" },
-	{ 0, "trace-buffer-size", "KB", parse_buffer_size, AT(capture.buffer_kb),
+	{ 0, "trace-buffer-size", "KB", parse_buffer_size, AT(trace_snapshot.buffer_kb),
 	  "the trace's size for each CPU" },
 	{ 0, "on-threshold", "ACTION", parse_action, AT(on_threshold),
 	  "when a limit is hit: trace[,file=F], signal,num=N,pid=P (or parent), shell,command=C, "
@@ -161,7 +163,7 @@ const struct flag osnoise_hist_flags[] = {
 };
 
 /* The one that was not given gives way. With interrupts off, a quarter is left for them. */
-static int complete_period(struct measure_request *request, struct error *err)
+static int complete_period(struct run_request *request, struct error *err)
 {
 	uint64_t quarters = request->disables_irqs ? 3 : 4;
 	uint64_t period_us = request->period_ns / NS_PER_US;
@@ -200,21 +202,21 @@ static int complete_cgroup(struct osnoise_options *options, struct error *err)
 }
 
 int osnoise_for_each_histogram(const struct osnoise_options *options,
-			       int (*visit)(void *context, const struct capture_event *event,
+			       int (*visit)(void *context, const struct trace_snapshot_event *event,
 					    const char *path, struct error *err),
 			       void *context, struct error *err)
 {
-	struct capture_event event = { "", "" };
+	struct trace_snapshot_event event = { "", "" };
 	bool is_visited = false;
 	int rc = 0;
 
-	FOR_EACH(step, options->capture.steps, options->capture.step_count) {
+	FOR_EACH(step, options->trace_snapshot.steps, options->trace_snapshot.step_count) {
 		char path[sizeof(event) + 16];
 
-		if (step->type == CAPTURE_EVENT)
-			is_visited = !capture_parse_event(step->text, &event);
-		if (rc < 0 || is_visited || !options->request.capture ||
-		    !capture_step_is_histogram(step))
+		if (step->type == TRACE_SNAPSHOT_EVENT)
+			is_visited = !trace_snapshot_parse_event(step->text, &event);
+		if (rc < 0 || is_visited || !options->request.trace_snapshot ||
+		    !trace_snapshot_step_is_histogram(step))
 			continue;
 		STR_FORMAT(path, "%s_%s_hist.txt", event.system, event.name);
 		rc = visit(context, &event, path, err);
@@ -223,17 +225,17 @@ int osnoise_for_each_histogram(const struct osnoise_options *options,
 	return rc;
 }
 
-static int check_histogram(void *context, const struct capture_event *event, const char *path,
-			   struct error *err)
+static int check_histogram(void *context, const struct trace_snapshot_event *event,
+			   const char *path, struct error *err)
 {
-	struct measure_request *request = context;
+	struct run_request *request = context;
 
 	(void)event;
 	request->may_block |= request->warm_up_ns > 0;
 	return outfile_check(path, err);
 }
 
-static int complete_capture(struct osnoise_options *options, struct error *err)
+static int complete_trace_snapshot(struct osnoise_options *options, struct error *err)
 {
 	struct actions *actions = &options->on_threshold;
 	int rc = options->trace_file ? outfile_check(options->trace_file, err) : 0;
@@ -256,10 +258,10 @@ static int complete_capture(struct osnoise_options *options, struct error *err)
 		*actions->actions = (struct action){ ACTION_TRACE, options->trace_file };
 	}
 	if (actions_have(actions, ACTION_TRACE) || actions_have(&options->on_end, ACTION_TRACE))
-		options->request.capture = &options->capture;
-	else if (options->capture.step_count || options->capture.buffer_kb)
+		options->request.trace_snapshot = &options->trace_snapshot;
+	else if (options->trace_snapshot.step_count || options->trace_snapshot.buffer_kb)
 		log_line("warning: %s is ignored without -t",
-			 options->capture.step_count ? "-e" : "--trace-buffer-size");
+			 options->trace_snapshot.step_count ? "-e" : "--trace-buffer-size");
 	options->request.may_block = actions->count > 1 && actions_have(actions, ACTION_CONTINUE);
 	rc = osnoise_for_each_histogram(options, check_histogram, &options->request, err);
 	return rc < 0 ? error_wrap(err, rc, "--trigger") : 0;
@@ -267,7 +269,7 @@ static int complete_capture(struct osnoise_options *options, struct error *err)
 
 int osnoise_options_complete(struct osnoise_options *options, struct error *err)
 {
-	struct measure_request *request = &options->request;
+	struct run_request *request = &options->request;
 
 	if (options->style.no_index && !options->style.with_zeros)
 		return error_set(
@@ -298,12 +300,12 @@ int osnoise_options_complete(struct osnoise_options *options, struct error *err)
 		rc = complete_cgroup(options, err);
 	if (rc == 0 && options->json && (rc = outfile_check(options->json, err)) < 0)
 		error_prefix(err, "--json");
-	return rc < 0 ? rc : complete_capture(options, err);
+	return rc < 0 ? rc : complete_trace_snapshot(options, err);
 }
 
 void osnoise_options_free(struct osnoise_options *options)
 {
-	free(options->capture.steps);
+	free(options->trace_snapshot.steps);
 	free(options->on_threshold.actions);
 	free(options->on_end.actions);
 	buf_free(&options->cgroup_folder);

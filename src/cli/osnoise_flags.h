@@ -13,10 +13,10 @@ enum osnoise_mode {
 
 struct osnoise_options {
 	enum osnoise_mode mode;
-	struct measure_request request;
+	struct run_request request;
 	uint64_t stop_ns, stop_total_ns; /* 0 is off */
 	const char *trace_file;		 /* of -t; NULL without it */
-	struct capture_request capture;
+	struct trace_snapshot_request trace_snapshot;
 	struct actions on_threshold, on_end;
 	const char *cgroup_name; /* "" for our own */
 	struct buf cgroup_folder;
@@ -34,6 +34,6 @@ void osnoise_options_free(struct osnoise_options *options);
 
 /* Calls `visit` for each event that has a hist trigger, with the file that it is saved as. */
 int osnoise_for_each_histogram(const struct osnoise_options *options,
-			       int (*visit)(void *context, const struct capture_event *event,
+			       int (*visit)(void *context, const struct trace_snapshot_event *event,
 					    const char *path, struct error *err),
 			       void *context, struct error *err);

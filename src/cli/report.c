@@ -6,7 +6,7 @@
 #include "view/compare.h"
 
 struct report {
-	struct pictures pictures;
+	struct exports exports;
 	const char *before;
 };
 
@@ -34,9 +34,9 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	if (rc == 0 && report.before)
 		rc = result_load(report.before, &before, err);
 	if (rc == 0)
-		rc = pictures_check(&report.pictures, &printed, err)
-			     ?: pictures_save(&report.pictures, &result,
-					      report.before ? &before : NULL, err);
+		rc = exports_check(&report.exports, &printed, err)
+			     ?: exports_save(&report.exports, &result,
+					     report.before ? &before : NULL, err);
 	if (rc < 0 || printed)
 		return rc;
 	if (report.before)
@@ -52,7 +52,7 @@ const struct command report_command = {
 	.operands = "RESULT.json",
 	.description = "Shows a saved result exactly as its run did. A file named - is standard "
 		       "input.",
-	.flags = { flags, picture_flags },
+	.flags = { flags, export_flags },
 	.examples = "  quietcore report run.json\n"
 		    "  quietcore report after.json --compare before.json --html change.html\n",
 	.run = run,

@@ -4,9 +4,9 @@
 #include "cli/values.h"
 
 struct live {
-	struct measure_request request;
+	struct run_request request;
 	struct result result;
-	struct board board;
+	struct top_model model;
 	struct top top;
 	int failure;
 	struct error *err;
@@ -26,8 +26,8 @@ static void on_start(void *context)
 {
 	struct live *live = context;
 
-	live->failure = board_open(&live->board, &live->result.noise, live->request.root,
-				   &live->request.cpus, live->err)
+	live->failure = top_model_open(&live->model, &live->result.noise, live->request.root,
+				       &live->request.cpus, live->err)
 				?: screen_open(live->err);
 	if (!live->failure)
 		screen_draw(&live->top);
@@ -35,15 +35,15 @@ static void on_start(void *context)
 
 static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 {
-	board_take_gap(&((struct live *)context)->board, cpu, gap);
+	top_model_take_gap(&((struct live *)context)->model, cpu, gap);
 	return false;
 }
 
-static bool on_progress(void *context, const struct measure_progress *progress)
+static bool on_progress(void *context, const struct run_progress *progress)
 {
 	struct live *live = context;
 
-	if (board_update(&live->board, progress))
+	if (top_model_update(&live->model, progress))
 		screen_draw(&live->top);
 	return false;
 }
@@ -66,9 +66,9 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 					  .on_progress = on_progress,
 					  .on_start = on_start,
 					  .wait = wait_for_key },
-			     .top = { &live.board, &live.result },
+			     .top = { &live.model, &live.result },
 			     .err = err };
-	struct measurement *measurement = NULL;
+	struct run *measurement = NULL;
 	struct arguments arguments;
 	int rc = command_parse(command, argc, argv, &live, &arguments, err);
 
@@ -78,12 +78,12 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	live.request.root = arguments.root;
 	top_take_key(&live.top, 'n');
 	rc = live.request.pid ? find_process(arguments.root, &live.request.pid, err) : 0;
-	rc = rc ?: screen_check(err) ?: measure_run(&live.request, &measurement, &live.result, err) ?: live.failure;
+	rc = rc ?: screen_check(err) ?: run_measure(&live.request, &measurement, &live.result, err) ?: live.failure;
 	screen_close();
 	if (rc == 0 && live.result.noise.has_workload_ended)
 		log_line("process %d has ended", live.request.pid);
-	board_free(&live.board);
-	measure_close(measurement);
+	top_model_free(&live.model);
+	run_close(measurement);
 	result_free(&live.result);
 	return rc;
 }

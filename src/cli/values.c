@@ -66,7 +66,7 @@ int parse_microseconds(const char *text, void *place, struct error *err)
 
 int parse_priority(const char *text, void *place, struct error *err)
 {
-	struct measure_request *request = place;
+	struct run_request *request = place;
 
 	request->has_priority = true;
 	return priority_parse(text, &request->priority, err);

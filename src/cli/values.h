@@ -17,7 +17,7 @@ flag_parser parse_microseconds; /* a bare number is microseconds; may be 0 */
 
 flag_parser parse_gap; /* the same, but at least 0.1 us */
 
-/* The whole struct measure_request. */
+/* The whole struct run_request. */
 flag_parser parse_priority;
 
 /* Turns the number that -p gave, which may be a thread's, into that of a running process. */

@@ -17,8 +17,8 @@
 #define PROGRESS_STEP_NS (200 * NS_PER_MS)
 
 struct why {
-	struct pictures pictures;
-	struct measure_request request;
+	struct exports exports;
+	struct run_request request;
 	bool is_passive;
 	uint64_t max_gap_ns, above_ns;
 	const char *json, *out;
@@ -65,7 +65,7 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
-static void show_progress(struct why *why, const struct measure_progress *progress)
+static void show_progress(struct why *why, const struct run_progress *progress)
 {
 	uint64_t gaps = 0, max_ns = 0, now_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t duration_ns = why->request.duration_ns;
@@ -87,7 +87,7 @@ static void show_progress(struct why *why, const struct measure_progress *progre
 			     (uintmax_t)gaps, plural(gaps), duration_label(max_ns).text);
 }
 
-static bool on_progress(void *context, const struct measure_progress *progress)
+static bool on_progress(void *context, const struct run_progress *progress)
 {
 	struct why *why = context;
 
@@ -117,7 +117,7 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 
 	if (why->recorder)
 		recorder_take_gap(why->recorder, cpu, gap);
-	if (why->pictures.timeline)
+	if (why->exports.timeline)
 		gap_log_add(&why->gap_log, cpu, gap);
 	return false;
 }
@@ -140,7 +140,7 @@ static int check_limit(const struct why *why, const char *flag, uint64_t limit_n
 
 static int check_flags(struct why *why, char **program, struct error *err)
 {
-	struct measure_request *request = &why->request;
+	struct run_request *request = &why->request;
 	const char *of_loop = request->has_priority		 ? "-P"
 			      : request->force			 ? "--force"
 			      : request->engine == ENGINE_TRACER ? "--engine"
@@ -158,7 +158,7 @@ static int check_flags(struct why *why, char **program, struct error *err)
 	if (!why->above_ns != !why->out)
 		return error_set(err, EINVAL, "--record-above and --out go together");
 
-	int rc = check_limit(why, "--max-gap", why->max_gap_ns, err) ?: check_limit(why, "--record-above", why->above_ns, err) ?: pictures_check(&why->pictures, &why->printed, err);
+	int rc = check_limit(why, "--max-gap", why->max_gap_ns, err) ?: check_limit(why, "--record-above", why->above_ns, err) ?: exports_check(&why->exports, &why->printed, err);
 	if (rc == 0 && program && why->printed)
 		return error_set(err, EINVAL,
 				 "standard output is the command's; name a file in place of -");
@@ -167,7 +167,7 @@ static int check_flags(struct why *why, char **program, struct error *err)
 
 static int prepare(struct why *why, char **program, const struct result *result, struct error *err)
 {
-	struct measure_request *request = &why->request;
+	struct run_request *request = &why->request;
 	int rc = check_flags(why, program, err);
 
 	request->limit_ns = MIN(why->max_gap_ns ?: why->above_ns, why->above_ns ?: why->max_gap_ns);
@@ -209,7 +209,7 @@ static int deliver(struct why *why, struct result *result, struct error *err)
 			    "The timeline has only the gaps over %s, as it holds at most %d.",
 			    duration_label(why->gap_log.floor_ns).text, GAP_LOG_LIMIT) < 0)
 		log_keep_first(&rc, err, error_no_memory(&step), &step);
-	log_keep_first(&rc, err, pictures_save(&why->pictures, result, NULL, &step), &step);
+	log_keep_first(&rc, err, exports_save(&why->exports, result, NULL, &step), &step);
 	/* Those were the timeline's, and would swell the result file. */
 	FOR_EACH(cpu, result->noise.cpus, result->noise.cpu_count) {
 		noise_gaps_free(MOVE(cpu->gaps), cpu->gap_count);
@@ -226,8 +226,8 @@ static int deliver(struct why *why, struct result *result, struct error *err)
 
 static int status_of(const struct result *result, struct error *err)
 {
-	if (result->noise.spoilt[0] && result->verdict != VERDICT_FAIL)
-		return error_set(err, EBUSY, "%s", result->noise.spoilt);
+	if (result->noise.abort_reason[0] && result->verdict != VERDICT_FAIL)
+		return error_set(err, EBUSY, "%s", result->noise.abort_reason);
 	return result->verdict == VERDICT_FAIL		 ? STATUS_LIMIT
 	       : result->verdict == VERDICT_INCONCLUSIVE ? STATUS_ERROR
 							 : STATUS_DONE;
@@ -236,14 +236,14 @@ static int status_of(const struct result *result, struct error *err)
 static int run(const struct command *command, int argc, char **argv, struct error *err)
 {
 	struct why why = { .request = { .threshold_ns = NS_PER_US,
-					.reads_surroundings = true,
+					.reads_contention = true,
 					.gap_log = &why.gap_log,
 					.observer = { on_gap, .context = &why },
 					.on_progress = on_progress,
 					.on_start = on_start },
 			   .launch = LAUNCH_NONE };
 	AUTO_RESULT struct result result = { 0 };
-	struct measurement *measurement = NULL;
+	struct run *measurement = NULL;
 	struct arguments arguments;
 	int rc = command_parse(command, argc, argv, &why, &arguments, err);
 
@@ -252,15 +252,15 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	signals_hold();
 	why.request.root = arguments.root;
 	rc = prepare(&why, arguments.program, &result, err)
-		     ?: measure_run(&why.request, &measurement, &result, err);
+		     ?: run_measure(&why.request, &measurement, &result, err);
 	log_progress_clear();
 	launch_pass_signal(&why.launch);
 	launch_has_ended(&why.launch);
 	if (rc == 0 && why.recorder && !recorder_flush(why.recorder, FLUSH_PATIENCE_NS))
-		measure_let_go(measurement);
+		run_stop_tracing(measurement);
 	if (rc == 0 && !why.launch.failure)
 		rc = deliver(&why, &result, err) ?: status_of(&result, err);
-	measure_close(measurement);
+	run_close(measurement);
 	if (why.recorder)
 		recorder_free(why.recorder);
 	gap_log_move(&why.gap_log, &result.noise);
@@ -283,7 +283,7 @@ const struct command why_command = {
 		       "causes needs root.",
 	.operands = "[-- COMMAND...]",
 	.takes_program = true,
-	.flags = { flags, picture_flags },
+	.flags = { flags, export_flags },
 	.examples =
 		"  quietcore why                           five seconds on the default CPUs\n"
 		"  quietcore why -c 2-5 -d 1m --json a.json\n"

@@ -18,7 +18,7 @@ static void ignore(void *context, const char *text, bool has_cleared)
 	(void)context, (void)text, (void)has_cleared;
 }
 
-static struct cpuset cache_of(const struct surroundings *all, int cpu)
+static struct cpuset cache_of(const struct contention *all, int cpu)
 {
 	struct cpuset cache = cpuset_of(cpu);
 
@@ -28,7 +28,7 @@ static struct cpuset cache_of(const struct surroundings *all, int cpu)
 	return cache;
 }
 
-static int add_group(struct surroundings *all, const struct cpuset *cpus, struct error *err)
+static int add_group(struct contention *all, const struct cpuset *cpus, struct error *err)
 {
 	AUTO_BUF struct buf list = { 0 };
 
@@ -36,7 +36,7 @@ static int add_group(struct surroundings *all, const struct cpuset *cpus, struct
 	return rdt_plan_add_cores(&all->plan, &all->machine.host, buf_str(&list), err);
 }
 
-static int plan_groups(struct surroundings *all, struct error *err)
+static int plan_groups(struct contention *all, struct error *err)
 {
 	size_t room = resctrl_bandwidth_groups(&(struct resctrl){ .root = all->request.root });
 	struct cpuset rest = { 0 };
@@ -69,7 +69,7 @@ static int plan_groups(struct surroundings *all, struct error *err)
 
 /* A live screen does not wait for a slow reading. A run's one reading is worth it, unless it hangs.
  */
-static const struct rdt *take_reading(struct surroundings *all, uint64_t patience_ns)
+static const struct rdt *take_reading(struct contention *all, uint64_t patience_ns)
 {
 	const struct rdt *rdt;
 
@@ -80,9 +80,9 @@ static const struct rdt *take_reading(struct surroundings *all, uint64_t patienc
 	return rdt;
 }
 
-int sources_open_cache(struct surroundings *all)
+int contention_open_cache(struct contention *all)
 {
-	struct error *missing = &all->missing[SOURCE_CACHE];
+	struct error *missing = &all->missing[CONTENTION_CACHE];
 
 	if (!(all->domains = calloc(all->machine.topology.cpu_limit + 1, sizeof(int))))
 		return -ENOMEM;
@@ -103,9 +103,9 @@ int sources_open_cache(struct surroundings *all)
 	return 0;
 }
 
-static struct known known_of(const struct rdt_value *value)
+static struct optional_double known_of(const struct rdt_value *value)
 {
-	return value->absent ? (struct known){ 0 } : KNOWN(value->value);
+	return value->absent ? (struct optional_double){ 0 } : OPTIONAL_DOUBLE(value->value);
 }
 
 static const struct rdt_value *bandwidth_of(const struct rdt_value *values)
@@ -113,9 +113,9 @@ static const struct rdt_value *bandwidth_of(const struct rdt_value *values)
 	return values[RDT_TOTAL].absent ? &values[RDT_LOCAL] : &values[RDT_TOTAL];
 }
 
-static void add_to(struct known *sum, struct known part)
+static void add_to(struct optional_double *sum, struct optional_double part)
 {
-	*sum = (struct known){ sum->value + part.value, sum->is_known && part.is_known };
+	*sum = (struct optional_double){ sum->value + part.value, sum->is_known && part.is_known };
 }
 
 /* The watched process is not its own neighbour. */
@@ -126,18 +126,18 @@ static bool is_ours(const struct noise_result *result, const struct rdt_spec *sp
 	return result->pid && cpu && cpu->busy_ns > result->duration_ns / 10;
 }
 
-static void take_cpu(const struct surroundings *all, const struct rdt *rdt,
+static void take_cpu(const struct contention *all, const struct rdt *rdt,
 		     const struct noise_result *result, struct noise_cpu *cpu)
 {
-	struct noise_surroundings *out = &cpu->surroundings;
+	struct noise_contention *out = &cpu->contention;
 	struct cpuset cache = cache_of(all, cpu->cpu);
 	double most = 0;
 
-	out->neighbours_llc_bytes = out->neighbours_memory_bytes_per_s = KNOWN(0);
+	out->neighbours_llc_bytes = out->neighbours_memory_bytes_per_s = OPTIONAL_DOUBLE(0);
 	FOR_EACH(spec, all->plan.specs, all->plan.count) {
 		const struct rdt_value *values = rdt_values(rdt, spec - all->plan.specs);
-		struct known bytes = known_of(&values[RDT_OCCUPANCY]);
-		struct known rate = known_of(bandwidth_of(values));
+		struct optional_double bytes = known_of(&values[RDT_OCCUPANCY]);
+		struct optional_double rate = known_of(bandwidth_of(values));
 
 		if (cpuset_has(&spec->cpus, cpu->cpu)) {
 			out->llc_bytes = bytes;
@@ -147,8 +147,8 @@ static void take_cpu(const struct surroundings *all, const struct rdt *rdt,
 			add_to(&out->neighbours_memory_bytes_per_s, rate);
 			if (rate.value > most)
 				out->top_neighbour =
-					(struct known){ cpuset_next(&spec->cpus, 0),
-							cpuset_count(&spec->cpus) == 1 };
+					(struct optional_double){ cpuset_next(&spec->cpus, 0),
+								  cpuset_count(&spec->cpus) == 1 };
 			most = MAX(most, rate.value);
 		}
 	}
@@ -157,7 +157,7 @@ static void take_cpu(const struct surroundings *all, const struct rdt *rdt,
 }
 
 /* The neighbours' sums need every group, so any group's fault counts. */
-static const char *find_fault(const struct surroundings *all, const struct rdt *rdt)
+static const char *find_fault(const struct contention *all, const struct rdt *rdt)
 {
 	if (rdt_refusal(rdt))
 		return rdt_refusal(rdt);
@@ -174,9 +174,9 @@ static const char *find_fault(const struct surroundings *all, const struct rdt *
 	return "";
 }
 
-void sources_read_cache(struct surroundings *all, const struct noise_result *result)
+void contention_read_cache(struct contention *all, const struct noise_result *result)
 {
-	struct error *missing = &all->missing[SOURCE_CACHE];
+	struct error *missing = &all->missing[CONTENTION_CACHE];
 
 	if (!all->reader)
 		return;

@@ -1,4 +1,4 @@
-/* What the surroundings_*.c files share. */
+/* What the contention_*.c files share. */
 #pragma once
 
 #include "contention/sample.h"
@@ -7,12 +7,12 @@
 #include "perf/energy.h"
 #include "rdt/reader.h"
 
-struct surroundings {
-	struct surroundings_request request;
+struct contention {
+	struct contention_request request;
 	struct cpuset cpus;  /* watched or probed */
 	struct cpuset quiet; /* that a reading must not interrupt */
 	struct machine machine;
-	struct error missing[SOURCES];
+	struct error missing[CONTENTION_SOURCES];
 	uint64_t read_ns, span_ns; /* the latest reading, and the time since the one before */
 
 	struct events events;
@@ -33,7 +33,7 @@ struct surroundings {
 };
 
 /* Only a lack of memory fails. A reading without a result takes the baseline. */
-int sources_open_counters(struct surroundings *all);
-void sources_read_counters(struct surroundings *all, const struct noise_result *result);
-int sources_open_cache(struct surroundings *all);
-void sources_read_cache(struct surroundings *all, const struct noise_result *result);
+int contention_open_pmu(struct contention *all);
+void contention_read_pmu(struct contention *all, const struct noise_result *result);
+int contention_open_cache(struct contention *all);
+void contention_read_cache(struct contention *all, const struct noise_result *result);

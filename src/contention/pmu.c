@@ -17,7 +17,7 @@ enum {
 /* A ratio of fewer cycles says more about our own readings than about the workload. */
 #define LEAST_CYCLES 1e6
 
-int sources_open_counters(struct surroundings *all)
+int contention_open_pmu(struct contention *all)
 {
 	struct error err;
 
@@ -41,18 +41,19 @@ int sources_open_counters(struct surroundings *all)
 		.multiplexing = MULTIPLEX_NOWHERE,
 	};
 	if (counting_open(&all->counting, &all->counting_request, &err) < 0)
-		all->missing[SOURCE_COUNTERS] = all->missing[SOURCE_FREQUENCY] = err;
+		all->missing[CONTENTION_COUNTERS] = all->missing[CONTENTION_FREQUENCY] = err;
 	return 0;
 }
 
-static struct known ratio(const struct count *above, const struct count *below, double scale)
+static struct optional_double ratio(const struct count *above, const struct count *below,
+				    double scale)
 {
 	return above && below && below->value >= LEAST_CYCLES
-		       ? KNOWN(above->value / below->value * scale)
-		       : (struct known){ 0 };
+		       ? OPTIONAL_DOUBLE(above->value / below->value * scale)
+		       : (struct optional_double){ 0 };
 }
 
-static void derive(struct noise_surroundings *out, const struct count *const counts[EVENTS])
+static void derive(struct noise_contention *out, const struct count *const counts[EVENTS])
 {
 	out->ipc = ratio(counts[INSTRUCTIONS], counts[CYCLES], 1);
 	out->misses_per_kilo_instruction = ratio(counts[MISSES], counts[INSTRUCTIONS], 1000);
@@ -61,10 +62,10 @@ static void derive(struct noise_surroundings *out, const struct count *const cou
 
 	double nominal_hz = counts[TSC]->value / (double)counts[TSC]->enabled_ns * NS_PER_S;
 	out->frequency_hz = ratio(counts[APERF], counts[MPERF], nominal_hz);
-	out->nominal_hz = (struct known){ nominal_hz, out->frequency_hz.is_known };
+	out->nominal_hz = (struct optional_double){ nominal_hz, out->frequency_hz.is_known };
 }
 
-static void explain(struct surroundings *all, enum source source, size_t index)
+static void explain(struct contention *all, enum contention_source source, size_t index)
 {
 	const struct event *event = &all->events.events[index];
 	const char *why = event->problem;
@@ -74,14 +75,14 @@ static void explain(struct surroundings *all, enum source source, size_t index)
 	FOR_EACH(counter, counters, count)
 		if (counter->event == event && !(why = counter->count.absent))
 			break;
-	if (event->problem && source == SOURCE_FREQUENCY)
+	if (event->problem && source == CONTENTION_FREQUENCY)
 		why = "the msr PMU has no aperf; most virtual machines lack it";
 	STR_COPY(all->missing[source].text,
 		 why && !cpuset_is_empty(&all->event_cpus[index]) ? why : "");
 }
 
 /* Some CPUs may have their counters, or all but the one for misses, so `explain` says nothing. */
-static void explain_crowding(struct surroundings *all)
+static void explain_crowding(struct contention *all)
 {
 	struct cpuset cpus = { 0 };
 	bool has_ipc = true;
@@ -94,13 +95,13 @@ static void explain_crowding(struct surroundings *all)
 			has_ipc &= counter->event == &all->events.events[MISSES];
 		}
 	if (!cpuset_is_empty(&cpus))
-		error_format(&all->missing[SOURCE_COUNTERS],
+		error_format(&all->missing[CONTENTION_COUNTERS],
 			     "none is free for %s on %s; multiplexing would interrupt there at "
 			     "every jiffy",
 			     has_ipc ? "cache misses" : "IPC", cpuset_label(&cpus).text);
 }
 
-void sources_read_counters(struct surroundings *all, const struct noise_result *result)
+void contention_read_pmu(struct contention *all, const struct noise_result *result)
 {
 	size_t count;
 
@@ -115,9 +116,9 @@ void sources_read_counters(struct surroundings *all, const struct noise_result *
 		FOR_EACH(counter, counters, count)
 			if (counter->cpu == cpu->cpu && !counter->count.absent)
 				counts[counter->event - all->events.events] = &counter->count;
-		derive(&cpu->surroundings, counts);
+		derive(&cpu->contention, counts);
 	}
-	explain(all, SOURCE_COUNTERS, CYCLES);
+	explain(all, CONTENTION_COUNTERS, CYCLES);
 	explain_crowding(all);
-	explain(all, SOURCE_FREQUENCY, APERF);
+	explain(all, CONTENTION_FREQUENCY, APERF);
 }

@@ -6,8 +6,9 @@
 /* /proc/stat moves in steps of 10 ms. */
 #define SIBLING_LEAST_NS (100 * NS_PER_MS)
 
-const char *const source_names[SOURCES] = { "counters", "frequency",   "thermal limits",
-					    "power",	"SMT sibling", "cache" };
+const char *const contention_source_names[CONTENTION_SOURCES] = { "counters",	    "frequency",
+								  "thermal limits", "power",
+								  "SMT sibling",    "cache" };
 
 /* Counts since boot; -1 where the file is missing. */
 struct heat {
@@ -38,19 +39,20 @@ static struct heat read_heat(const char *root, int cpu)
 }
 
 /* One event may count for both the core and its package. */
-static struct known larger_rise(const int64_t core[2], const int64_t package[2], double scale)
+static struct optional_double larger_rise(const int64_t core[2], const int64_t package[2],
+					  double scale)
 {
 	int64_t rise = MAX(core[0] < 0 ? -1 : core[1] - core[0],
 			   package[0] < 0 ? -1 : package[1] - package[0]);
 
-	return (struct known){ (double)MAX(rise, 0) * scale, rise >= 0 };
+	return (struct optional_double){ (double)MAX(rise, 0) * scale, rise >= 0 };
 }
 
 #define RISE(core, package, scale)                                                                \
 	larger_rise((int64_t[]){ then.core, now.core }, (int64_t[]){ then.package, now.package }, \
 		    scale)
 
-static void read_thermal(struct surroundings *all, const struct noise_result *result)
+static void read_thermal(struct contention *all, const struct noise_result *result)
 {
 	bool has_any = false;
 
@@ -62,19 +64,19 @@ static void read_thermal(struct surroundings *all, const struct noise_result *re
 		has_any |= now.core >= 0 || now.package >= 0;
 		if (!cpu)
 			continue;
-		cpu->surroundings.thermal_throttles = RISE(core, package, 1);
-		cpu->surroundings.thermal_throttle_ns = RISE(core_ms, package_ms, NS_PER_MS);
-		cpu->surroundings.power_throttles = RISE(core_power, package_power, 1);
+		cpu->contention.thermal_throttles = RISE(core, package, 1);
+		cpu->contention.thermal_throttle_ns = RISE(core_ms, package_ms, NS_PER_MS);
+		cpu->contention.power_throttles = RISE(core_power, package_power, 1);
 	}
-	STR_COPY(all->missing[SOURCE_THERMAL].text,
+	STR_COPY(all->missing[CONTENTION_THERMAL].text,
 		 has_any ? "" : "only Intel CPUs count them, on bare metal");
 }
 
-static void read_siblings(struct surroundings *all, const struct noise_result *result)
+static void read_siblings(struct contention *all, const struct noise_result *result)
 {
 	const struct topology *topology = &all->machine.topology;
 	AUTO_CPUTIMES struct cputimes before = all->times;
-	char *missing = all->missing[SOURCE_SIBLING].text;
+	char *missing = all->missing[CONTENTION_SIBLING].text;
 
 	all->times = (struct cputimes){ 0 };
 	cputimes_read(all->request.root, &all->times);
@@ -82,7 +84,7 @@ static void read_siblings(struct surroundings *all, const struct noise_result *r
 	FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count) {
 		struct cpuset core = topology_cpus_of(
 			topology, LEVEL_CORE, topology_object_of(topology, LEVEL_CORE, cpu->cpu));
-		struct known *busy = &cpu->surroundings.sibling_busy;
+		struct optional_double *busy = &cpu->contention.sibling_busy;
 
 		core = cpuset_minus(&core, &all->request.probed);
 		cpuset_remove(&core, cpu->cpu);
@@ -92,7 +94,7 @@ static void read_siblings(struct surroundings *all, const struct noise_result *r
 
 			if (!then || !now || all->span_ns < SIBLING_LEAST_NS ||
 			    now->busy_ns + now->idle_ns == then->busy_ns + then->idle_ns) {
-				error_format(&all->missing[SOURCE_SIBLING], "%s",
+				error_format(&all->missing[CONTENTION_SIBLING], "%s",
 					     all->span_ns < SIBLING_LEAST_NS
 						     ? "the run was too short to tell its load"
 						     : "/proc/stat does not show its load");
@@ -105,7 +107,8 @@ static void read_siblings(struct surroundings *all, const struct noise_result *r
 			/* Idle time is exact where busy time is sampled by the tick. */
 			uint64_t free_ns =
 				now->idle_ns - MIN(now->idle_ns, then->idle_ns) + steal_ns;
-			*busy = KNOWN(MAX(busy->value, 1 - (double)free_ns / (double)all->span_ns));
+			*busy = OPTIONAL_DOUBLE(
+				MAX(busy->value, 1 - (double)free_ns / (double)all->span_ns));
 		}
 	}
 }
@@ -115,12 +118,12 @@ static bool is_package(const struct zone *zone)
 	return !zone->sub_name[0] && zone->socket >= 0;
 }
 
-static bool spares(const struct surroundings *all, const struct zone *zone)
+static bool spares(const struct contention *all, const struct zone *zone)
 {
 	return cpuset_has(&all->quiet, zone->cpu);
 }
 
-static bool holds(const struct surroundings *all, const struct zone *zone, int cpu)
+static bool holds(const struct contention *all, const struct zone *zone, int cpu)
 {
 	const struct topology *topology = &all->machine.topology;
 	int socket = topology_object_of(topology, LEVEL_SOCKET, cpu);
@@ -129,20 +132,20 @@ static bool holds(const struct surroundings *all, const struct zone *zone, int c
 }
 
 /* A package of several dies has a zone for each. */
-static void add_zone(struct noise_surroundings *sums, double watts, int64_t limit_uw)
+static void add_zone(struct noise_contention *sums, double watts, int64_t limit_uw)
 {
 	bool is_first = !sums->package_watts.is_known;
 
-	sums->package_watts = KNOWN(sums->package_watts.value + watts);
+	sums->package_watts = OPTIONAL_DOUBLE(sums->package_watts.value + watts);
 	sums->package_limit_watts.is_known =
 		limit_uw > 0 && (is_first || sums->package_limit_watts.is_known);
 	sums->package_limit_watts.value += (double)limit_uw / 1e6;
 }
 
-static void read_power(struct surroundings *all, const struct noise_result *result)
+static void read_power(struct contention *all, const struct noise_result *result)
 {
-	struct error *missing = &all->missing[SOURCE_POWER];
-	struct cpuset spoilt = { 0 };
+	struct error *missing = &all->missing[CONTENTION_POWER];
+	struct cpuset abort_reason = { 0 };
 	bool has_any = false;
 
 	STR_COPY(missing->text, ENERGY_MISSING);
@@ -168,23 +171,23 @@ static void read_power(struct surroundings *all, const struct noise_result *resu
 				     zone->folder);
 		FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count)
 			if (holds(all, zone, cpu->cpu) && is_known)
-				add_zone(&cpu->surroundings, watts, limit_uw);
+				add_zone(&cpu->contention, watts, limit_uw);
 			else if (holds(all, zone, cpu->cpu))
-				cpuset_add(&spoilt, cpu->cpu);
+				cpuset_add(&abort_reason, cpu->cpu);
 	}
-	CPUSET_FOR_EACH(number, &spoilt) {
-		struct noise_surroundings *sums = &noise_result_cpu(result, number)->surroundings;
+	CPUSET_FOR_EACH(number, &abort_reason) {
+		struct noise_contention *sums = &noise_result_cpu(result, number)->contention;
 
-		sums->package_watts = sums->package_limit_watts = (struct known){ 0 };
+		sums->package_watts = sums->package_limit_watts = (struct optional_double){ 0 };
 	}
 	if (has_any)
 		missing->text[0] = '\0';
 }
 
-int surroundings_open(struct surroundings **out, const struct surroundings_request *request,
-		      struct error *err)
+int contention_open(struct contention **out, const struct contention_request *request,
+		    struct error *err)
 {
-	struct surroundings *all = *out = calloc(1, sizeof(*all));
+	struct contention *all = *out = calloc(1, sizeof(*all));
 
 	if (!all)
 		return error_no_memory(err);
@@ -193,7 +196,7 @@ int surroundings_open(struct surroundings **out, const struct surroundings_reque
 
 	int rc = machine_read(&all->machine, request->root, NULL, err);
 	if (rc < 0) {
-		FOR_EACH(missing, all->missing, SOURCES)
+		FOR_EACH(missing, all->missing, CONTENTION_SOURCES)
 			*missing = *err;
 		return rc == -ENOMEM ? rc : 0;
 	}
@@ -203,22 +206,22 @@ int surroundings_open(struct surroundings **out, const struct surroundings_reque
 	all->cpus = cpuset_common(&all->cpus, &all->machine.topology.cpus);
 	all->heat = calloc(all->machine.topology.cpu_limit + 1, sizeof(*all->heat));
 	if (!all->heat || zones_find(&all->zones, &all->machine, err) < 0 ||
-	    sources_open_counters(all) < 0 || sources_open_cache(all) < 0)
+	    contention_open_pmu(all) < 0 || contention_open_cache(all) < 0)
 		return error_no_memory(err);
 	return 0;
 }
 
-void surroundings_read(struct surroundings *all, const struct noise_result *result)
+void contention_read(struct contention *all, const struct noise_result *result)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	if (!all->heat)
 		return;
 	FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count)
-		cpu->surroundings = (struct noise_surroundings){ 0 };
+		cpu->contention = (struct noise_contention){ 0 };
 	/* The cache's reading may keep us waiting, so it lies outside the others'. */
 	if (!result) {
-		sources_read_cache(all, NULL);
+		contention_read_cache(all, NULL);
 		now_ns = clock_ns(CLOCK_MONOTONIC);
 	}
 	all->span_ns = now_ns - all->read_ns;
@@ -227,18 +230,18 @@ void surroundings_read(struct surroundings *all, const struct noise_result *resu
 	read_siblings(all, result);
 	read_thermal(all, result);
 	read_power(all, result);
-	sources_read_counters(all, result);
+	contention_read_pmu(all, result);
 	if (result)
-		sources_read_cache(all, result);
+		contention_read_cache(all, result);
 }
 
-void surroundings_begin(struct surroundings *all)
+void contention_begin(struct contention *all)
 {
 	if (all)
-		surroundings_read(all, NULL);
+		contention_read(all, NULL);
 }
 
-void surroundings_keep_up(struct surroundings *all)
+void contention_keep_up(struct contention *all)
 {
 	if (!all || !all->upkeep_ns || clock_ns(CLOCK_MONOTONIC) < all->upkeep_ns)
 		return;
@@ -248,12 +251,12 @@ void surroundings_keep_up(struct surroundings *all)
 			zone_read(zone);
 }
 
-const char *surroundings_missing(const struct surroundings *all, enum source source)
+const char *contention_missing(const struct contention *all, enum contention_source source)
 {
 	return all->missing[source].text[0] ? all->missing[source].text : NULL;
 }
 
-void surroundings_close(struct surroundings *all)
+void contention_close(struct contention *all)
 {
 	if (!all)
 		return;

@@ -7,18 +7,18 @@
 #include "base/cpuset.h"
 #include "result/noise.h"
 
-enum source {
-	SOURCE_COUNTERS,
-	SOURCE_FREQUENCY,
-	SOURCE_THERMAL,
-	SOURCE_POWER,
-	SOURCE_SIBLING,
-	SOURCE_CACHE,
-	SOURCES,
+enum contention_source {
+	CONTENTION_COUNTERS,
+	CONTENTION_FREQUENCY,
+	CONTENTION_THERMAL,
+	CONTENTION_POWER,
+	CONTENTION_SIBLING,
+	CONTENTION_CACHE,
+	CONTENTION_SOURCES,
 };
-extern const char *const source_names[SOURCES];
+extern const char *const contention_source_names[CONTENTION_SOURCES];
 
-struct surroundings_request {
+struct contention_request {
 	const char *root;
 	struct cpuset watched, probed;
 	/* 0 for one reading at the end, which may interrupt every CPU. Otherwise readings come this
@@ -27,15 +27,15 @@ struct surroundings_request {
 	struct cpuset quiet;
 };
 
-struct surroundings;
+struct contention;
 
-int surroundings_open(struct surroundings **out, const struct surroundings_request *request,
-		      struct error *err);
+int contention_open(struct contention **out, const struct contention_request *request,
+		    struct error *err);
 /* These three accept NULL. */
-void surroundings_begin(struct surroundings *all);
-void surroundings_keep_up(struct surroundings *all);
-void surroundings_close(struct surroundings *all);
+void contention_begin(struct contention *all);
+void contention_keep_up(struct contention *all);
+void contention_close(struct contention *all);
 /* Sets each CPU's surroundings, for the time since the last reading or the beginning. */
-void surroundings_read(struct surroundings *all, const struct noise_result *result);
+void contention_read(struct contention *all, const struct noise_result *result);
 /* Why the last reading got nothing from it, or NULL. */
-const char *surroundings_missing(const struct surroundings *all, enum source source);
+const char *contention_missing(const struct contention *all, enum contention_source source);

@@ -4,8 +4,8 @@
 #include "diagnose/rule.h"
 
 /* Start with `host` and `tasks` alone, and free `suspects`. */
-struct suspects {
-	struct suspect *suspects;
+struct candidates {
+	struct candidate *candidates;
 	size_t count;
 	bool failed;
 	const struct host *host;
@@ -16,11 +16,12 @@ struct suspects {
 };
 
 /* Finds or adds one. NULL if memory ran out. */
-struct suspect *suspects_get(struct suspects *all, advise_fn *advise, int number, const char *name);
+struct candidate *candidates_get(struct candidates *all, advise_fn *advise, int number,
+				 const char *name);
 /* What took time from those CPUs. */
-void suspects_gather(struct suspects *all, const struct noise_result *noise,
-		     const struct cpuset *cpus);
+void candidates_gather(struct candidates *all, const struct noise_result *noise,
+		       const struct cpuset *cpus);
 /* The gaps of `all->cpu` in which the fair server may have let a thread in. */
-void suspects_gather_fair_server(struct suspects *all);
+void candidates_gather_fair_server(struct candidates *all);
 /* What slowed the work, or may have. */
-void suspects_gather_slowing(struct suspects *all, const struct noise_result *noise);
+void candidates_gather_contention(struct candidates *all, const struct noise_result *noise);

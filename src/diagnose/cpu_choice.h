@@ -2,7 +2,7 @@
 #pragma once
 
 enum cpu_choice {
-	CHOICE_PICKED,	/* the user named them, with -c */
-	CHOICE_DEFAULT, /* the quiet CPUs of an audit, or the only CPU of a run */
-	CHOICE_SURVEY,	/* several CPUs that were measured by default */
+	CPU_CHOICE_PICKED,	 /* the user named them, with -c */
+	CPU_CHOICE_DEFAULT,	 /* the quiet CPUs of an audit, or the only CPU of a run */
+	CPU_CHOICE_DEFAULT_MANY, /* several CPUs that were measured by default */
 };

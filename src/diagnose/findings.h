@@ -11,14 +11,14 @@
  * Call it while the threads are likely to be still there, and after functions are named. A survey
  * covers CPUs that nobody has picked, so it gets no command that would set them all aside.
  */
-int findings_draw(struct result *result, const struct host *host, const struct task_view *tasks,
-		  enum cpu_choice choice);
+int diagnose_run(struct result *result, const struct host *host, const struct task_view *tasks,
+		 enum cpu_choice choice);
 
 /* For a result that shows only a part of a run. No work is moved to the CPUs that are `needed`. */
-int findings_draw_for_part(struct result *result, const struct host *host,
-			   const struct task_view *tasks, enum cpu_choice choice,
-			   const struct cpuset *needed);
+int diagnose_part_of_run(struct result *result, const struct host *host,
+			 const struct task_view *tasks, enum cpu_choice choice,
+			 const struct cpuset *needed);
 
 struct advice;
 /* Replaces the findings with ones that agree with the plan of `common`, and may add to that. */
-int findings_redraw(struct result *result, const struct advice *common);
+int diagnose_with_plan(struct result *result, const struct advice *common);

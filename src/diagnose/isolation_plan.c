@@ -56,15 +56,15 @@ struct isolation_plan advice_plan(const struct advice *common, const struct cpus
 				  enum cpu_choice choice)
 {
 	const struct host *host = common->host;
-	struct isolation_plan plan = { .cpus = *asked, .is_picked = choice == CHOICE_PICKED };
-	bool is_survey = choice == CHOICE_SURVEY;
+	struct isolation_plan plan = { .cpus = *asked, .is_picked = choice == CPU_CHOICE_PICKED };
+	bool has_default_cpus = choice == CPU_CHOICE_DEFAULT_MANY;
 	struct cpuset new = cpuset_minus(asked, &host->quiet);
 
 	/* The boot CPU keeps the timekeeping, and what the others are spared. */
 	cpuset_remove(&plan.cpus, 0);
-	if ((is_survey && !cpuset_is_empty(&new)) || !boot_can_set_aside(host, asked))
+	if ((has_default_cpus && !cpuset_is_empty(&new)) || !boot_can_set_aside(host, asked))
 		plan.cpus = (struct cpuset){ 0 };
-	if (!is_survey)
+	if (!has_default_cpus)
 		plan.audited = *asked;
 	if (common->result)
 		find_workload(&plan, common);
@@ -75,7 +75,7 @@ struct isolation_plan advice_plan(const struct advice *common, const struct cpus
 static struct cpuset find_spare(const struct advice *advice, const struct cpuset *asked)
 {
 	const struct cpuset *workload = &advice->plan->workload,
-			    *disturbed = &advice->suspect->cpus;
+			    *disturbed = &advice->candidate->cpus;
 	struct cpuset shared = cpuset_minus(&advice->host->online, &advice->host->quiet);
 	struct cpuset unasked = cpuset_minus(&shared, asked);
 
@@ -90,10 +90,11 @@ static struct cpuset find_spare(const struct advice *advice, const struct cpuset
 	return others;
 }
 
-void advice_aim(struct advice *advice, const struct suspect *suspect, const struct cpuset *asked)
+void advice_aim(struct advice *advice, const struct candidate *candidate,
+		const struct cpuset *asked)
 {
-	advice->suspect = suspect;
-	advice->where = cpuset_label(&suspect->cpus);
+	advice->candidate = candidate;
+	advice->where = cpuset_label(&candidate->cpus);
 
 	/* Work joins a pinned but idle thread of the workload only for want of other CPUs. */
 	struct cpuset spare = find_spare(advice, asked);
@@ -110,7 +111,7 @@ struct cpuset advice_target(const struct advice *advice, const struct cpuset *al
 
 void remedy_no_other_cpu(struct advice *advice, const char *work)
 {
-	struct cpuset others = cpuset_minus(&advice->plan->workload, &advice->suspect->cpus);
+	struct cpuset others = cpuset_minus(&advice->plan->workload, &advice->candidate->cpus);
 
 	if (cpuset_is_empty(&others))
 		advice_remedy(advice, "There is no other CPU for %s.", work);

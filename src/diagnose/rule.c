@@ -29,16 +29,16 @@ void advice_remedy(struct advice *advice, const char *format, ...)
 
 void advice_state(struct advice *advice, const char *id, const char *unit, const char *subject, ...)
 {
-	const struct suspect *suspect = advice->suspect;
+	const struct candidate *candidate = advice->candidate;
 
 	advice->id = id;
 	ADD_SENTENCE(&advice->evidence, subject);
 	buf_printf(&advice->evidence, " took %s of %s in %ju %s%s",
-		   duration_label(suspect->total_ns).text, advice->where.text,
-		   (uintmax_t)suspect->count, unit, suspect->count == 1 ? "" : "s");
-	if (suspect->max_ns && suspect->count > 1)
+		   duration_label(candidate->total_ns).text, advice->where.text,
+		   (uintmax_t)candidate->count, unit, candidate->count == 1 ? "" : "s");
+	if (candidate->max_ns && candidate->count > 1)
 		buf_printf(&advice->evidence, ", the longest %s",
-			   duration_label(suspect->max_ns).text);
+			   duration_label(candidate->max_ns).text);
 	buf_puts(&advice->evidence, ".");
 }
 
@@ -118,7 +118,7 @@ void advice_record(struct advice *advice, const char *event)
 	advice_words(advice, "perf record -g -e");
 	advice_word(advice, "%s", event);
 	advice_words(advice, "-C");
-	advice_word_cpus(advice, &advice->suspect->cpus);
+	advice_word_cpus(advice, &advice->candidate->cpus);
 	advice_words(advice, "sleep 10");
 }
 
@@ -142,7 +142,7 @@ void advice_write_each_cpu(struct advice *advice, const struct cpuset *cpus, con
 
 bool advice_is_within(const struct advice *advice, const struct cpuset *cpus)
 {
-	struct cpuset rest = cpuset_minus(&advice->suspect->cpus, cpus);
+	struct cpuset rest = cpuset_minus(&advice->candidate->cpus, cpus);
 
 	return cpuset_is_empty(&rest);
 }
@@ -153,7 +153,7 @@ uint64_t advice_workload_wakeups(const struct advice *advice)
 	uint64_t wakeups = 0;
 
 	FOR_EACH(thread, noise->threads, noise->thread_count)
-		if (cpuset_has(&advice->suspect->cpus, thread->cpu))
+		if (cpuset_has(&advice->candidate->cpus, thread->cpu))
 			wakeups += thread->wakeups;
 	return wakeups;
 }
@@ -164,14 +164,14 @@ int advice_add_finding(struct advice *advice, struct finding **findings, size_t 
 	struct buf cpus = { 0 };
 
 	advice->finding = &finding;
-	advice->suspect->advise(advice);
+	advice->candidate->advise(advice);
 	advice->finding = NULL;
 
 	bool is_stated = advice->evidence.length || advice->evidence.failed;
-	cpuset_format(&advice->suspect->cpus, &cpus);
+	cpuset_format(&advice->candidate->cpus, &cpus);
 	STR_COPY(finding.id, advice->id ?: "");
-	finding.total_ns = advice->suspect->total_ns;
-	finding.basis = advice->suspect->basis;
+	finding.total_ns = advice->candidate->total_ns;
+	finding.basis = advice->candidate->basis;
 	finding.cpus = buf_take(&cpus);
 	finding.evidence = buf_take(&advice->evidence);
 	finding.remedy = buf_take(&advice->remedy);

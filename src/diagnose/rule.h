@@ -11,7 +11,7 @@ struct advice;
 typedef void advise_fn(struct advice *advice);
 
 /* The part of the noise that one finding is about. */
-struct suspect {
+struct candidate {
 	advise_fn *advise;
 	int number; /* with `name`, tells the suspects of one rule apart */
 	char name[CAUSE_NAME_SIZE];
@@ -45,7 +45,7 @@ struct advice {
 	const struct host *host;
 	const struct task_view *tasks;
 	const struct result *result;
-	const struct suspect *suspect;
+	const struct candidate *candidate;
 	struct isolation_plan *plan;
 	struct cpuset_label where; /* the suspect's CPUs */
 	/* The other CPUs, to which work can go. Empty if the workload needs them all. */
@@ -61,7 +61,8 @@ struct advice {
 struct isolation_plan advice_plan(const struct advice *common, const struct cpuset *asked,
 				  enum cpu_choice choice);
 /* Points a copy of the common advice at a suspect, among the CPUs that were asked for. */
-void advice_aim(struct advice *advice, const struct suspect *suspect, const struct cpuset *asked);
+void advice_aim(struct advice *advice, const struct candidate *candidate,
+		const struct cpuset *asked);
 /* Runs the suspect's rule, and adds the finding unless the rule has stated nothing. */
 int advice_add_finding(struct advice *advice, struct finding **findings, size_t *count);
 
@@ -124,7 +125,7 @@ bool advice_is_realtime(const struct advice *advice);
 /* The longest way out of an idle state that is allowed to a quiet CPU. */
 #define IDLE_LATENCY_US 10
 
-advise_fn advise_thread, advise_kworker, advise_self, advise_own, advise_throttle,
+advise_fn advise_thread, advise_kworker, advise_quietcore, advise_workload_threads, advise_throttle,
 	advise_slow_waking;
 advise_fn advise_device, advise_tick, advise_timer, advise_tlb, advise_ipi, advise_nmi;
 advise_fn advise_rcu, advise_softirq, advise_unexplained, advise_cpu_interrupt, advise_fair_server;

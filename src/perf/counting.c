@@ -52,12 +52,12 @@ struct count count_between(const struct group_totals *before, const struct group
 	return count;
 }
 
-static void set_absent(struct team *team, const char *reason)
+static void set_absent(struct event_set *set, const char *reason)
 {
-	for (size_t i = 0; i < team->count; i++)
-		team->members[i]->count = (struct count){ .absent = reason,
-							  .is_spared = reason == tick_stopped ||
-								       reason == not_interrupted };
+	for (size_t i = 0; i < set->count; i++)
+		set->members[i]->count = (struct count){ .absent = reason,
+							 .is_spared = reason == tick_stopped ||
+								      reason == not_interrupted };
 }
 
 static size_t count_crowded_out(const struct counting *counting, const struct cpu_counting *cpu)
@@ -83,7 +83,7 @@ static void open_cpu(struct counting *counting, struct cpu_counting *cpu, bool u
 	cpu->is_new = true;
 	cpu->generation = host_cpu_generation(counting->request->host, cpu->cpu);
 	cpu->is_quiet = cpuset_has(&counting->request->host->quiet, cpu->cpu);
-	teams_open(counting, cpu, uncore_too);
+	event_sets_open(counting, cpu, uncore_too);
 
 	size_t crowded_out = count_crowded_out(counting, cpu);
 	if (cpu->return_ns && cpu->is_quiet == was_quiet &&
@@ -96,10 +96,10 @@ static void open_cpu(struct counting *counting, struct cpu_counting *cpu, bool u
 }
 
 /* Another program has taken hardware counters, so ours may have to go for a while. */
-static void give_way(const struct counting *counting, struct cpu_counting *cpu, struct team *team,
-		     const struct group_totals *before)
+static void give_way(const struct counting *counting, struct cpu_counting *cpu,
+		     struct event_set *set, const struct group_totals *before)
 {
-	if (team_give_way(counting, team, before) && !cpu->return_ns)
+	if (event_set_give_way(counting, set, before) && !cpu->return_ns)
 		plan_return(cpu);
 }
 
@@ -107,8 +107,8 @@ static bool needs_trial(const struct counting *counting, const struct cpu_counti
 {
 	if (!cpu->is_new)
 		return false;
-	FOR_EACH(team, cpu->teams, cpu->team_count)
-		if (team_is_doubtful(counting, team))
+	FOR_EACH(set, cpu->sets, cpu->set_count)
+		if (event_set_is_doubtful(counting, set))
 			return true;
 	return count_crowded_out(counting, cpu) > 0;
 }
@@ -126,15 +126,15 @@ static void hold_trial(struct counting *counting, bool uncore_too)
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
 		if (!cpu->is_new)
 			continue;
-		FOR_EACH(team, cpu->teams, cpu->team_count) {
-			if (!team->count || (!uncore_too && counter_is_uncore(team->members[0])))
+		FOR_EACH(set, cpu->sets, cpu->set_count) {
+			if (!set->count || (!uncore_too && counter_is_uncore(set->members[0])))
 				continue;
 
-			struct group_totals before = team->totals;
-			team_take_baseline(team);
-			give_way(counting, cpu, team, &before);
+			struct group_totals before = set->totals;
+			event_set_take_baseline(set);
+			give_way(counting, cpu, set, &before);
 		}
-		teams_split_idle(counting, cpu);
+		event_sets_split_idle(counting, cpu);
 		cpu->is_new = false;
 	}
 }
@@ -225,53 +225,52 @@ int counting_open(struct counting **out, const struct counting_request *request,
 }
 
 /* False if the group is dead, as hotplug leaves it. */
-static bool read_team(const struct counting_request *request, struct team *team, bool may_interrupt)
+static bool read_set(const struct counting_request *request, struct event_set *set,
+		     bool may_interrupt)
 {
-	bool is_spared =
-		team->group.has_tick_leader ||
-		(request->is_lasting && cpuset_has(&request->host->quiet, team->group.cpu));
+	bool is_spared = set->group.has_tick_leader ||
+			 (request->is_lasting && cpuset_has(&request->host->quiet, set->group.cpu));
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	/* Readings are never exactly an interval apart. */
 	bool is_stale =
 		request->quiet_max_age_ns &&
-		now_ns - team->fresh_ns + request->interval_ns / 4 >= request->quiet_max_age_ns;
+		now_ns - set->fresh_ns + request->interval_ns / 4 >= request->quiet_max_age_ns;
 	struct group_totals totals;
-	int rc = team->group.has_tick_leader && !may_interrupt ? group_look(&team->group, &totals)
-							       : -EAGAIN;
+	int rc = set->group.has_tick_leader && !may_interrupt ? group_look(&set->group, &totals)
+							      : -EAGAIN;
 	bool interrupts = rc == -EAGAIN && (may_interrupt || !is_spared || is_stale);
-	uint64_t least_ns = interrupts && team->read_ns ? (now_ns - team->read_ns) / 10 * 9 : 0;
+	uint64_t least_ns = interrupts && set->read_ns ? (now_ns - set->read_ns) / 10 * 9 : 0;
 
 	if (interrupts)
-		rc = group_read(&team->group, &totals);
+		rc = group_read(&set->group, &totals);
 
-	if (rc == -EBUSY && now_ns >= team->retry_ns) {
-		group_enable(&team->group);
-		team->retry_ns = now_ns + RETRY_NS;
+	if (rc == -EBUSY && now_ns >= set->retry_ns) {
+		group_enable(&set->group);
+		set->retry_ns = now_ns + RETRY_NS;
 	}
 	if (rc == -EBUSY || rc == -EAGAIN) {
-		set_absent(team, rc == -EBUSY || !team->has_baseline ? lost_counter
-				 : !team->group.has_tick_leader	     ? not_interrupted
-				 : team->totals.running_ns	     ? tick_stopped
-								     : never_ran);
-		team->has_baseline &= rc == -EAGAIN;
+		set_absent(set, rc == -EBUSY || !set->has_baseline ? lost_counter
+				: !set->group.has_tick_leader	   ? not_interrupted
+				: set->totals.running_ns	   ? tick_stopped
+								   : never_ran);
+		set->has_baseline &= rc == -EAGAIN;
 		return true;
 	}
 	if (rc < 0 ||
-	    (team->has_baseline && totals.enabled_ns < team->totals.enabled_ns + least_ns)) {
-		set_absent(team, was_offline);
+	    (set->has_baseline && totals.enabled_ns < set->totals.enabled_ns + least_ns)) {
+		set_absent(set, was_offline);
 		return false;
 	}
-	set_absent(team, lost_counter);
-	for (size_t i = 0; team->has_baseline && i < team->count; i++)
-		team->members[i]->count =
-			count_between(&team->totals, &totals, i, team->members[i]);
-	team->idle_ns = totals.running_ns == team->totals.running_ns
-				? team->idle_ns + totals.enabled_ns - team->totals.enabled_ns
-				: 0;
-	team->totals = totals;
-	team->has_baseline = true;
-	team->fresh_ns = now_ns;
-	team->read_ns = interrupts ? clock_ns(CLOCK_MONOTONIC_RAW) : 0;
+	set_absent(set, lost_counter);
+	for (size_t i = 0; set->has_baseline && i < set->count; i++)
+		set->members[i]->count = count_between(&set->totals, &totals, i, set->members[i]);
+	set->idle_ns = totals.running_ns == set->totals.running_ns
+			       ? set->idle_ns + totals.enabled_ns - set->totals.enabled_ns
+			       : 0;
+	set->totals = totals;
+	set->has_baseline = true;
+	set->fresh_ns = now_ns;
+	set->read_ns = interrupts ? clock_ns(CLOCK_MONOTONIC_RAW) : 0;
 	return true;
 }
 
@@ -286,30 +285,30 @@ static void read_cpu(struct counting *counting, struct cpu_counting *cpu, bool m
 	bool reopens =
 		changes_way || (cpu->return_ns && clock_ns(CLOCK_MONOTONIC) >= cpu->return_ns);
 
-	FOR_EACH(team, cpu->teams, cpu->team_count) {
-		if (!team->count)
+	FOR_EACH(set, cpu->sets, cpu->set_count) {
+		if (!set->count)
 			continue;
 
-		struct group_totals before = team->totals;
-		bool had_baseline = team->has_baseline;
-		bool has_lived = read_team(counting->request, team, may_interrupt || reopens);
-		if (counter_is_uncore(team->members[0]) && !has_lived)
-			team_take_baseline(team);
-		is_alive &= has_lived || counter_is_uncore(team->members[0]);
-		is_silent |= team->members[0]->count.absent != NULL;
+		struct group_totals before = set->totals;
+		bool had_baseline = set->has_baseline;
+		bool has_lived = read_set(counting->request, set, may_interrupt || reopens);
+		if (counter_is_uncore(set->members[0]) && !has_lived)
+			event_set_take_baseline(set);
+		is_alive &= has_lived || counter_is_uncore(set->members[0]);
+		is_silent |= set->members[0]->count.absent != NULL;
 		if (has_lived && had_baseline)
-			give_way(counting, cpu, team, &before);
+			give_way(counting, cpu, set, &before);
 	}
 	/* A dead group that is only looked at cannot be told from a stopped tick. */
 	if (is_alive && (!is_silent || host_cpu_generation(counting->request->host, cpu->cpu) ==
 					       cpu->generation)) {
 		if (reopens) {
-			teams_close(cpu, false);
+			event_sets_close(cpu, false);
 			open_cpu(counting, cpu, false);
 		}
 		return;
 	}
-	teams_close(cpu, false);
+	event_sets_close(cpu, false);
 
 	bool was_gone = cpu->is_offline;
 	cpu->is_offline = !host_is_online_now(host, cpu->cpu);
@@ -334,7 +333,7 @@ static void retry_failures(struct counting *counting)
 	FOR_EACH(counter, counting->counters, counting->count)
 		FOR_EACH(cpu, counting->cpus, counter->may_open_later ? counting->cpu_count : 0)
 			if (cpu->cpu == counter->cpu && !cpu->is_offline)
-				teams_retry(counting, cpu, counter);
+				event_sets_retry(counting, cpu, counter);
 }
 
 void counting_read(struct counting *counting, bool may_interrupt)
@@ -345,7 +344,7 @@ void counting_read(struct counting *counting, bool may_interrupt)
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
 		read_cpu(counting, cpu, may_interrupt);
 		if (!cpu->is_new)
-			teams_split_idle(counting, cpu);
+			event_sets_split_idle(counting, cpu);
 	}
 	hold_trial(counting, false);
 	retry_failures(counting);
@@ -373,12 +372,12 @@ void counting_close(struct counting *counting)
 		return;
 	/* Closing a tracepoint takes long, and others may be waiting for the hardware. */
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
-		FOR_EACH(team, cpu->teams, cpu->team_count)
-			if (team->count)
-				group_disable(&team->group);
+		FOR_EACH(set, cpu->sets, cpu->set_count)
+			if (set->count)
+				group_disable(&set->group);
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
-		teams_close(cpu, true);
-		free(cpu->teams);
+		event_sets_close(cpu, true);
+		free(cpu->sets);
 	}
 	FOR_EACH(counter, counting->counters, counting->count)
 		free(counter->failure);

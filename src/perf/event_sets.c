@@ -53,35 +53,35 @@ static bool goes_alone(const struct counter *counter)
 	return counter->part->attr.pinned || counter->part->attr.exclusive;
 }
 
-static bool may_join(const struct team *team, const struct counter *counter)
+static bool may_join(const struct event_set *set, const struct counter *counter)
 {
-	const struct counter *first = team->members[0];
+	const struct counter *first = set->members[0];
 	bool same_pmu = pmu_key(first) == pmu_key(counter);
 
-	if (!team->count || team->has_baseline || team->is_split ||
+	if (!set->count || set->has_baseline || set->is_split ||
 	    first->event->group != counter->event->group)
 		return false;
 	if (topdown_is_metric(counter->part))
-		return team->is_topdown;
-	if (team->is_topdown && !team->is_whole)
+		return set->is_topdown;
+	if (set->is_topdown && !set->is_whole)
 		return false;
 	if (counter->event->group)
 		return same_pmu || (!counter_is_uncore(first) && !counter_is_uncore(counter));
 	return same_pmu && !goes_alone(first) && !goes_alone(counter);
 }
 
-bool team_can_split(const struct team *team)
+bool event_set_can_split(const struct event_set *set)
 {
-	return !team->is_whole && !team->is_topdown && team->count > 1 &&
-	       pmu_key(team->members[0]) != PERF_TYPE_SOFTWARE;
+	return !set->is_whole && !set->is_topdown && set->count > 1 &&
+	       pmu_key(set->members[0]) != PERF_TYPE_SOFTWARE;
 }
 
 /* A pinned group is never multiplexed: the kernel stops it for good if it does not fit. */
-static bool can_be_multiplexed(const struct team *team)
+static bool can_be_multiplexed(const struct event_set *set)
 {
-	FOR_EACH(member, team->members, team->count)
+	FOR_EACH(member, set->members, set->count)
 		if (pmu_key(*member) != PERF_TYPE_SOFTWARE)
-			return !team->members[0]->part->attr.pinned;
+			return !set->members[0]->part->attr.pinned;
 	return false;
 }
 
@@ -125,14 +125,14 @@ static void forget_failure(struct counter *counter)
 }
 
 /* Its members keep the counts of the latest interval. */
-static void crowd_out(const struct counting *counting, struct team *team)
+static void crowd_out(const struct counting *counting, struct event_set *set)
 {
-	FOR_EACH(member, team->members, team->count) {
+	FOR_EACH(member, set->members, set->count) {
 		(*member)->is_crowded_out = true;
 		(*member)->failure = strdup(counting->crowded.text);
 	}
-	group_close(&team->group);
-	team->count = 0;
+	group_close(&set->group);
+	set->count = 0;
 }
 
 /* Forming teams */
@@ -148,27 +148,27 @@ static int add_to_group(const struct cpu_counting *cpu, struct group *group,
 }
 
 /* `group` has its extra leader, if it needs one, and `rc` is the result of opening that. */
-static struct team *add_team(struct cpu_counting *cpu, struct group *group, int rc,
-			     struct counter *counter)
+static struct event_set *add_set(struct cpu_counting *cpu, struct group *group, int rc,
+				 struct counter *counter)
 {
 	if (rc == 0)
 		rc = add_to_group(cpu, group, counter);
 
-	struct team *team = rc == 0 ? ARRAY_PUSH(cpu->teams, cpu->team_count) : NULL;
-	if (!team) {
+	struct event_set *set = rc == 0 ? ARRAY_PUSH(cpu->sets, cpu->set_count) : NULL;
+	if (!set) {
 		group_close(group);
 		fail_to_open(counter, rc ?: -ENOMEM, false);
 		return NULL;
 	}
-	*team = (struct team){ .group = *group,
-			       .members = { counter },
-			       .count = 1,
-			       .is_whole = counter->event->group && !counter->event->is_weak };
-	return team;
+	*set = (struct event_set){ .group = *group,
+				   .members = { counter },
+				   .count = 1,
+				   .is_whole = counter->event->group && !counter->event->is_weak };
+	return set;
 }
 
-static void start_team(struct counting *counting, struct cpu_counting *cpu, struct counter *counter,
-		       bool is_split)
+static void start_set(struct counting *counting, struct cpu_counting *cpu, struct counter *counter,
+		      bool is_split)
 {
 	struct group group = { .cpu = cpu->cpu };
 	struct tick_source tick = counting->tick;
@@ -185,24 +185,24 @@ static void start_team(struct counting *counting, struct cpu_counting *cpu, stru
 	if (by_tick && !counting->no_tick.text[0])
 		rc = group_add_tick_leader(&group, &tick, counter->part);
 
-	struct team *team = add_team(cpu, &group, rc, counter);
-	if (team)
-		team->is_split = is_split;
+	struct event_set *set = add_set(cpu, &group, rc, counter);
+	if (set)
+		set->is_split = is_split;
 }
 
 /* False if no team has room for it, and it may start another. */
-static bool join_team(struct cpu_counting *cpu, struct counter *counter)
+static bool join_set(struct cpu_counting *cpu, struct counter *counter)
 {
-	FOR_EACH(team, cpu->teams, cpu->team_count) {
-		if (!may_join(team, counter))
+	FOR_EACH(set, cpu->sets, cpu->set_count) {
+		if (!may_join(set, counter))
 			continue;
 
-		int rc = add_to_group(cpu, &team->group, counter);
+		int rc = add_to_group(cpu, &set->group, counter);
 		if (rc == 0) {
-			team->members[team->count++] = counter;
+			set->members[set->count++] = counter;
 			return true;
 		}
-		if (team->is_whole) {
+		if (set->is_whole) {
 			cpu->has_full_group |= rc == -EINVAL;
 			fail_to_open(counter, rc, true);
 			return true;
@@ -213,8 +213,8 @@ static bool join_team(struct cpu_counting *cpu, struct counter *counter)
 
 static bool is_placed(const struct cpu_counting *cpu, const struct counter *counter)
 {
-	FOR_EACH(team, cpu->teams, cpu->team_count)
-		FOR_EACH(member, team->members, team->count)
+	FOR_EACH(set, cpu->sets, cpu->set_count)
+		FOR_EACH(member, set->members, set->count)
 			if (*member == counter)
 				return true;
 	return counter->failure != NULL;
@@ -243,26 +243,26 @@ static void place_topdown(struct counting *counting, struct cpu_counting *cpu,
 			     : "only an interrupt can read a top-down event; use --read interrupt");
 		return;
 	}
-	if (join_team(cpu, metric))
+	if (join_set(cpu, metric))
 		return;
 
 	struct group group = { .cpu = cpu->cpu };
 	struct counter *slots = find_slots(counting, cpu, metric);
-	struct team *team = slots ? add_team(cpu, &group, 0, slots) : NULL;
-	if (team) {
-		team->is_topdown = true;
-		if (join_team(cpu, metric))
+	struct event_set *set = slots ? add_set(cpu, &group, 0, slots) : NULL;
+	if (set) {
+		set->is_topdown = true;
+		if (join_set(cpu, metric))
 			return;
 	}
 
 	struct event_part leader = topdown_slots_for(metric->part);
 	group = (struct group){ .cpu = cpu->cpu };
-	team = add_team(cpu, &group, group_add_extra_leader(&group, &leader), metric);
-	if (team)
-		team->is_topdown = true;
+	set = add_set(cpu, &group, group_add_extra_leader(&group, &leader), metric);
+	if (set)
+		set->is_topdown = true;
 }
 
-static void form_teams(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+static void form_sets(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
 {
 	cpu->has_full_group = false;
 	FOR_EACH(counter, counting->counters, counting->count)
@@ -273,9 +273,8 @@ static void form_teams(struct counting *counting, struct cpu_counting *cpu, bool
 		if (counter->cpu == cpu->cpu && topdown_is_metric(counter->part))
 			place_topdown(counting, cpu, counter);
 	FOR_EACH(counter, counting->counters, counting->count)
-		if (counter->cpu == cpu->cpu && !is_placed(cpu, counter) &&
-		    !join_team(cpu, counter))
-			start_team(counting, cpu, counter, false);
+		if (counter->cpu == cpu->cpu && !is_placed(cpu, counter) && !join_set(cpu, counter))
+			start_set(counting, cpu, counter, false);
 }
 
 /* Finding what fits */
@@ -290,34 +289,34 @@ static bool has_waited(const struct group_totals *before, const struct group_tot
 	return running_ns == 0 || enabled_ns >= running_ns + LEAST_WAIT_NS;
 }
 
-void team_take_baseline(struct team *team)
+void event_set_take_baseline(struct event_set *set)
 {
-	team->has_baseline = group_read(&team->group, &team->totals) == 0;
-	team->fresh_ns = team->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	set->has_baseline = group_read(&set->group, &set->totals) == 0;
+	set->fresh_ns = set->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 }
 
 /* Reads a team again, and tells whether it was on the hardware since the last time. */
-static bool has_run(struct team *team)
+static bool has_run(struct event_set *set)
 {
-	struct group_totals before = team->totals;
+	struct group_totals before = set->totals;
 
-	team_take_baseline(team);
-	return !team->has_baseline || !has_waited(&before, &team->totals);
+	event_set_take_baseline(set);
+	return !set->has_baseline || !has_waited(&before, &set->totals);
 }
 
 /*
  * Enables a team, and tells whether it fits. One that does not is left waiting, until the kernel's
  * timer gives it the place of another. That may happen at once, so the others are looked at too.
  */
-static bool fits(struct cpu_counting *cpu, struct team *team)
+static bool fits(struct cpu_counting *cpu, struct event_set *set)
 {
-	group_enable(&team->group);
-	if (!has_run(team))
+	group_enable(&set->group);
+	if (!has_run(set))
 		return false;
-	FOR_EACH(other, cpu->teams, cpu->team_count) {
-		if (other == team || !other->has_baseline || !can_be_multiplexed(other))
+	FOR_EACH(other, cpu->sets, cpu->set_count) {
+		if (other == set || !other->has_baseline || !can_be_multiplexed(other))
 			continue;
-		team_take_baseline(other);
+		event_set_take_baseline(other);
 		if (!has_run(other))
 			return false;
 	}
@@ -333,19 +332,19 @@ static bool enable_what_fits(struct counting *counting, struct cpu_counting *cpu
 {
 	bool is_whole = true;
 
-	while (!fits(cpu, &cpu->teams[index])) {
-		struct team *team = &cpu->teams[index];
+	while (!fits(cpu, &cpu->sets[index])) {
+		struct event_set *set = &cpu->sets[index];
 
-		if (!team_can_split(team)) {
-			crowd_out(counting, team);
+		if (!event_set_can_split(set)) {
+			crowd_out(counting, set);
 			return false;
 		}
 		is_whole = false;
-		group_disable(&team->group);
-		group_remove_last(&team->group);
-		team->count--;
-		team_take_baseline(team);
-		start_team(counting, cpu, team->members[team->count], true);
+		group_disable(&set->group);
+		group_remove_last(&set->group);
+		set->count--;
+		event_set_take_baseline(set);
+		start_set(counting, cpu, set->members[set->count], true);
 	}
 	return is_whole;
 }
@@ -355,21 +354,20 @@ static void enable_new(struct counting *counting, struct cpu_counting *cpu)
 	bool is_choosy = !may_multiplex(counting, cpu->cpu), has_refused = false;
 
 	/* Pinned teams go first, as the kernel would displace the others for them. */
-	FOR_EACH(team, cpu->teams, cpu->team_count)
-		if (team->count && !team->has_baseline &&
-		    !(is_choosy && can_be_multiplexed(team))) {
-			group_enable(&team->group);
-			team_take_baseline(team);
+	FOR_EACH(set, cpu->sets, cpu->set_count)
+		if (set->count && !set->has_baseline && !(is_choosy && can_be_multiplexed(set))) {
+			group_enable(&set->group);
+			event_set_take_baseline(set);
 		}
 	/* The list may grow meanwhile. */
-	for (size_t i = 0; i < cpu->team_count; i++)
-		if (is_choosy && !cpu->teams[i].has_baseline && can_be_multiplexed(&cpu->teams[i]))
+	for (size_t i = 0; i < cpu->set_count; i++)
+		if (is_choosy && !cpu->sets[i].has_baseline && can_be_multiplexed(&cpu->sets[i]))
 			has_refused |= !enable_what_fits(counting, cpu, i);
 	/* The others may have waited for a team that was refused, which must not count against
 	 * them. */
-	FOR_EACH(team, cpu->teams, cpu->team_count)
-		if (has_refused && can_be_multiplexed(team))
-			team_take_baseline(team);
+	FOR_EACH(set, cpu->sets, cpu->set_count)
+		if (has_refused && can_be_multiplexed(set))
+			event_set_take_baseline(set);
 }
 
 static bool has_wide_counter(const struct counting *counting, const struct cpu_counting *cpu)
@@ -382,20 +380,20 @@ static bool has_wide_counter(const struct counting *counting, const struct cpu_c
 
 static bool all_fit(struct cpu_counting *cpu)
 {
-	FOR_EACH(team, cpu->teams, cpu->team_count) {
-		if (!team->count || counter_is_uncore(team->members[0]))
+	FOR_EACH(set, cpu->sets, cpu->set_count) {
+		if (!set->count || counter_is_uncore(set->members[0]))
 			continue;
-		if (!has_run(team) || !team->has_baseline ||
-		    has_waited(&(struct group_totals){ 0 }, &team->totals))
+		if (!has_run(set) || !set->has_baseline ||
+		    has_waited(&(struct group_totals){ 0 }, &set->totals))
 			return false;
 	}
 	return !cpu->has_full_group;
 }
 
-void teams_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+void event_sets_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
 {
 	cpu->is_narrow = false;
-	form_teams(counting, cpu, uncore_too);
+	form_sets(counting, cpu, uncore_too);
 	enable_new(counting, cpu);
 	/*
 	 * Before PMUv3p5, Arm chains two counters to make one of 64 bits. If that leaves too few,
@@ -403,73 +401,73 @@ void teams_open(struct counting *counting, struct cpu_counting *cpu, bool uncore
 	 * here.
 	 */
 	if (may_multiplex(counting, cpu->cpu) && has_wide_counter(counting, cpu) && !all_fit(cpu)) {
-		teams_close(cpu, false);
+		event_sets_close(cpu, false);
 		cpu->is_narrow = true;
-		form_teams(counting, cpu, false);
+		form_sets(counting, cpu, false);
 		enable_new(counting, cpu);
 	}
 }
 
-void teams_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter)
+void event_sets_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter)
 {
 	forget_failure(counter);
 	if (topdown_is_metric(counter->part))
 		place_topdown(counting, cpu, counter);
 	else
-		start_team(counting, cpu, counter, true);
+		start_set(counting, cpu, counter, true);
 	enable_new(counting, cpu);
 }
 
-void teams_close(struct cpu_counting *cpu, bool uncore_too)
+void event_sets_close(struct cpu_counting *cpu, bool uncore_too)
 {
 	size_t kept = 0;
 
-	FOR_EACH(team, cpu->teams, cpu->team_count)
-		if (!uncore_too && team->count && counter_is_uncore(team->members[0]))
-			cpu->teams[kept++] = *team;
+	FOR_EACH(set, cpu->sets, cpu->set_count)
+		if (!uncore_too && set->count && counter_is_uncore(set->members[0]))
+			cpu->sets[kept++] = *set;
 		else
-			group_close(&team->group);
-	cpu->team_count = kept;
+			group_close(&set->group);
+	cpu->set_count = kept;
 }
 
-void teams_split_idle(struct counting *counting, struct cpu_counting *cpu)
+void event_sets_split_idle(struct counting *counting, struct cpu_counting *cpu)
 {
 	bool has_split = false;
 
-	for (size_t i = 0, count = cpu->team_count; i < count; i++) {
-		struct team old = cpu->teams[i];
+	for (size_t i = 0, count = cpu->set_count; i < count; i++) {
+		struct event_set old = cpu->sets[i];
 
-		if (!team_can_split(&old) || !old.has_baseline ||
+		if (!event_set_can_split(&old) || !old.has_baseline ||
 		    (cpu->is_new ? old.totals.running_ns : old.idle_ns < IDLE_LIMIT_NS))
 			continue;
-		group_close(&cpu->teams[i].group);
-		cpu->teams[i].count = 0;
-		has_split = cpu->teams[i].is_split = true;
+		group_close(&cpu->sets[i].group);
+		cpu->sets[i].count = 0;
+		has_split = cpu->sets[i].is_split = true;
 		for (size_t member = 0; member < old.count; member++)
-			start_team(counting, cpu, old.members[member], true);
+			start_set(counting, cpu, old.members[member], true);
 	}
 	if (has_split)
 		enable_new(counting, cpu);
 }
 
-bool team_is_doubtful(const struct counting *counting, const struct team *team)
+bool event_set_is_doubtful(const struct counting *counting, const struct event_set *set)
 {
-	if (may_multiplex(counting, team->group.cpu))
-		return team_can_split(team) && !team->totals.running_ns;
-	return can_be_multiplexed(team) && team->totals.running_ns != team->totals.enabled_ns;
+	if (may_multiplex(counting, set->group.cpu))
+		return event_set_can_split(set) && !set->totals.running_ns;
+	return can_be_multiplexed(set) && set->totals.running_ns != set->totals.enabled_ns;
 }
 
-bool team_give_way(const struct counting *counting, struct team *team,
-		   const struct group_totals *before)
+bool event_set_give_way(const struct counting *counting, struct event_set *set,
+			const struct group_totals *before)
 {
 	struct group_totals shown;
 
-	if (may_multiplex(counting, team->group.cpu) || !can_be_multiplexed(team))
+	if (may_multiplex(counting, set->group.cpu) || !can_be_multiplexed(set))
 		return false;
 	/* A group that is kept off the hardware writes nothing at the tick. */
-	if (!has_waited(before, &team->totals) &&
-	    (group_look_at_times(&team->group, &shown) < 0 || !has_waited(before, &shown)))
+	if (!has_waited(before, &set->totals) &&
+	    (group_look_at_times(&set->group, &shown) < 0 || !has_waited(before, &shown)))
 		return false;
-	crowd_out(counting, team);
+	crowd_out(counting, set);
 	return true;
 }

@@ -4,7 +4,7 @@
 #include "perf/counting.h"
 
 /* Counters of one CPU that were opened as a group. */
-struct team {
+struct event_set {
 	struct group group;
 	struct counter *members[GROUP_LIMIT];
 	size_t count;	 /* 0 once it is closed */
@@ -21,8 +21,8 @@ struct team {
 
 struct cpu_counting {
 	int cpu;
-	struct team *teams; /* in the order in which they were opened */
-	size_t team_count;
+	struct event_set *sets; /* in the order in which they were opened */
+	size_t set_count;
 	bool is_offline;
 	bool is_quiet;	     /* when its teams were opened */
 	bool is_new;	     /* they have not had their trial */
@@ -50,18 +50,18 @@ bool counter_is_uncore(const struct counter *counter);
 bool counter_reads_by_tick(const struct counting *counting, const struct counter *counter);
 
 /* Opens and enables a CPU's counters. Where none may be multiplexed, only those that fit stay. */
-void teams_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too);
+void event_sets_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too);
 /* The same for one counter that could not be opened before. */
-void teams_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter);
+void event_sets_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter);
 /* The kernel moves an uncore event to another CPU by itself, so hotplug leaves those alone. */
-void teams_close(struct cpu_counting *cpu, bool uncore_too);
+void event_sets_close(struct cpu_counting *cpu, bool uncore_too);
 /* The kernel admits a group that would fit an empty PMU, so one may open and never run. */
-void teams_split_idle(struct counting *counting, struct cpu_counting *cpu);
+void event_sets_split_idle(struct counting *counting, struct cpu_counting *cpu);
 
-bool team_can_split(const struct team *team);
-void team_take_baseline(struct team *team);
+bool event_set_can_split(const struct event_set *set);
+void event_set_take_baseline(struct event_set *set);
 /* Whether only some time can show that a new team runs as it should. */
-bool team_is_doubtful(const struct counting *counting, const struct team *team);
+bool event_set_is_doubtful(const struct counting *counting, const struct event_set *set);
 /* Closes a team that was multiplexed since `before`, if it must not be. Interrupts only then. */
-bool team_give_way(const struct counting *counting, struct team *team,
-		   const struct group_totals *before);
+bool event_set_give_way(const struct counting *counting, struct event_set *set,
+			const struct group_totals *before);

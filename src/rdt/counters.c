@@ -202,7 +202,7 @@ static void read_thread(const struct rdt *rdt, struct thread_counters *counters,
 }
 
 /* Reading a running thread's counters interrupts its CPU. */
-static const char *read_threads(const struct rdt *rdt, struct watch *watch, struct sums *sums)
+static const char *read_threads(const struct rdt *rdt, struct rdt_group *watch, struct sums *sums)
 {
 	const char *absent = NULL;
 	bool has_counted = false;
@@ -246,7 +246,7 @@ static struct rdt_value value_of(const struct sums *sums, enum rdt_count count, 
 				   sums->interval_ns };
 }
 
-static void set_values(const struct rdt *rdt, struct watch *watch, const struct sums *sums,
+static void set_values(const struct rdt *rdt, struct rdt_group *watch, const struct sums *sums,
 		       const char *absent)
 {
 	struct rdt_value cycles = value_of(sums, COUNT_CYCLES, absent), *values = watch->values;
@@ -283,7 +283,7 @@ void rdt_read_counters(struct rdt *rdt, bool may_count)
 
 	const char *cpus_absent = absent ?: read_cpus(rdt, sums);
 	for (size_t i = 0; i < rdt->count; i++) {
-		struct watch *watch = &rdt->watches[i];
+		struct rdt_group *watch = &rdt->watches[i];
 		const char *own = watch->spec->kind == RDT_CORES      ? cpus_absent
 				  : watch->spec->kind == RDT_EXISTING ? "it is not counted for another program's group"
 				  : watch->is_idle		      ? watch->problem.text

@@ -7,7 +7,7 @@
 #include "rdt/rdt.h"
 
 /* One event's file. */
-struct meter {
+struct rdt_event_file {
 	int fd;
 	bool has_given, has_base;
 	uint64_t base, base_ns;
@@ -16,11 +16,11 @@ struct meter {
 /* A group's share of one folder in one domain. Counters are for each domain, so folders are shared.
  */
 struct slot {
-	struct folder *folder; /* NULL for an existing group */
+	struct rdt_mon_group *folder; /* NULL for an existing group */
 	int domain;
 	bool is_used;	    /* a core group's: it has CPUs now */
 	bool was_ever_used; /* then it keeps its place, as cache lines still carry its tag */
-	struct meter meters[RDT_EVENTS];
+	struct rdt_event_file files[RDT_EVENTS];
 };
 
 /* Bytes, and where the last rate ended. */
@@ -38,7 +38,7 @@ struct watched_thread {
 	struct thread_counters *counters;
 };
 
-struct watch {
+struct rdt_group {
 	const struct rdt_spec *spec;
 	struct slot *slots;
 	size_t slot_count;
@@ -68,16 +68,16 @@ struct rdt {
 	struct rdt_request request;
 	struct resctrl resctrl;
 	struct host host;
-	struct watch *watches;
+	struct rdt_group *watches;
 	size_t count;
-	struct folder **folders;
+	struct rdt_mon_group **folders;
 	size_t folder_count;
 
 	bool ignores_snc; /* the kernel does; see resctrl_ignores_snc */
 	bool is_settled;  /* every core group is where it should be */
 	struct cpuset placed_online;
-	struct watch **watch_of; /* for each CPU */
-	struct folder **folder_of;
+	struct rdt_group **watch_of; /* for each CPU */
+	struct rdt_mon_group **folder_of;
 	int *domain_of;
 	int cpu_limit;
 	struct error shortage, refusal; /* of making a folder in this reading; empty if none */
@@ -93,14 +93,15 @@ struct rdt {
 };
 
 /* rdt/place.c. These three need resctrl's lock. */
-int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct folder **out,
+int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct rdt_mon_group **out,
 		   struct error *err);
 /* Lists the groups, after removing what killed runs have left. */
 int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out);
 bool rdt_owns(const struct rdt *rdt, const char *path);
-struct slot *watch_add_slot(struct watch *watch, struct folder *folder, int domain);
+struct slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder, int domain);
 /* A slot in every domain. */
-int watch_cover_domains(const struct rdt *rdt, struct watch *watch, struct folder *folder);
+int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
+			    struct rdt_mon_group *folder);
 void slot_close(struct slot *slot);
 /* Finds what others or hotplug have changed, and puts the core groups in place. */
 void rdt_place_cores(struct rdt *rdt);
@@ -109,7 +110,7 @@ void rdt_place_cores(struct rdt *rdt);
 void rdt_place_tasks(struct rdt *rdt);
 
 /* rdt/readings.c */
-void watch_read_meters(const struct rdt *rdt, struct watch *watch);
+void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch);
 
 /* rdt/counters.c */
 void rdt_read_counters(struct rdt *rdt, bool may_count);

@@ -33,10 +33,10 @@ static int lock_folder(const struct resctrl *resctrl, const char *path)
 	return fd < 0 ? fd : flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : MOVE_FD(fd);
 }
 
-int folder_make(const struct resctrl *resctrl, const char *control, struct folder **out,
-		struct error *err)
+int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
+		       struct rdt_mon_group **out, struct error *err)
 {
-	AUTO_FREE struct folder *folder = calloc(1, sizeof(*folder));
+	AUTO_FREE struct rdt_mon_group *folder = calloc(1, sizeof(*folder));
 	AUTO_BUF struct buf path = { 0 };
 
 	buf_printf(&path, "%s/mon_groups/" RESCTRL_PREFIX "%d-%0*" PRIx64, control, getpid(),
@@ -54,14 +54,14 @@ int folder_make(const struct resctrl *resctrl, const char *control, struct folde
 		resctrl_explain(resctrl, rc, "making a monitor group", err);
 		return rc;
 	}
-	*folder = (struct folder){ buf_take(&path), strlen(control) };
+	*folder = (struct rdt_mon_group){ buf_take(&path), strlen(control) };
 	folder->lock_fd = lock_folder(resctrl, folder->path);
 	folder->cpus_fd = descriptors_move_high(
 		kfile_open(resctrl->dir, O_RDWR, "%s/cpus_list", folder->path));
 
 	int rc = MIN(folder->lock_fd, folder->cpus_fd);
 	if (rc < 0) {
-		folder_remove(resctrl, MOVE(folder));
+		rdt_mon_group_remove(resctrl, MOVE(folder));
 		return rc == -ENOENT ? error_set(err, ENOENT,
 						 "this is a copy of resctrl's files, in which no "
 						 "group can be made")
@@ -71,8 +71,8 @@ int folder_make(const struct resctrl *resctrl, const char *control, struct folde
 	return 0;
 }
 
-int folder_set_cpus(const struct resctrl *resctrl, struct folder *folder, const struct cpuset *cpus,
-		    struct error *err)
+int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *folder,
+			   const struct cpuset *cpus, struct error *err)
 {
 	AUTO_BUF struct buf text = { 0 };
 
@@ -105,7 +105,7 @@ static bool has_our_name(const char *path)
 	       strspn(at, "0123456789abcdef") == TOKEN_DIGITS && !at[TOKEN_DIGITS];
 }
 
-bool folder_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group)
+bool rdt_mon_group_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group)
 {
 	AUTO_CLOSE int fd = group->is_monitor && has_our_name(group->path)
 				    ? lock_folder(resctrl, group->path)
@@ -114,12 +114,12 @@ bool folder_reclaim(const struct resctrl *resctrl, const struct resctrl_group *g
 	return fd >= 0 && unlinkat(resctrl->fd, group->path + 1, AT_REMOVEDIR) == 0;
 }
 
-bool folder_is_under(const struct folder *folder, const char *control)
+bool rdt_mon_group_is_under(const struct rdt_mon_group *folder, const char *control)
 {
 	return strlen(control) == folder->control_length && str_after(folder->path, control);
 }
 
-bool folder_check(struct folder *folder)
+bool rdt_mon_group_check(struct rdt_mon_group *folder)
 {
 	char text[6 * CPUSET_LIMIT / 2];
 	ssize_t length = pread(folder->cpus_fd, text, sizeof(text) - 1, 0);
@@ -132,7 +132,7 @@ bool folder_check(struct folder *folder)
 	return cpuset_parse(text, &folder->cpus, &unused) == 0;
 }
 
-void folder_remove(const struct resctrl *resctrl, struct folder *folder)
+void rdt_mon_group_remove(const struct resctrl *resctrl, struct rdt_mon_group *folder)
 {
 	unlinkat(resctrl->fd, folder->path + 1, AT_REMOVEDIR);
 	close_fd(&folder->lock_fd);

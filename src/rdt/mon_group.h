@@ -6,7 +6,7 @@
 
 #include "rdt/resctrl.h"
 
-struct folder {
+struct rdt_mon_group {
 	char *path;
 	size_t control_length; /* of the start of `path` that is its control group's */
 	int lock_fd, cpus_fd;
@@ -15,14 +15,14 @@ struct folder {
 };
 
 /* These three need resctrl's lock. -ENOSPC says that RMIDs have run out. */
-int folder_make(const struct resctrl *resctrl, const char *control, struct folder **out,
-		struct error *err);
-int folder_set_cpus(const struct resctrl *resctrl, struct folder *folder, const struct cpuset *cpus,
-		    struct error *err);
+int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
+		       struct rdt_mon_group **out, struct error *err);
+int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *folder,
+			   const struct cpuset *cpus, struct error *err);
 /* Removes `group` if a quietcore that is gone has left it. True if so. */
-bool folder_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group);
+bool rdt_mon_group_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group);
 
-bool folder_is_under(const struct folder *folder, const char *control);
+bool rdt_mon_group_is_under(const struct rdt_mon_group *folder, const char *control);
 /* Updates `cpus`. False if someone has removed the group. */
-bool folder_check(struct folder *folder);
-void folder_remove(const struct resctrl *resctrl, struct folder *folder);
+bool rdt_mon_group_check(struct rdt_mon_group *folder);
+void rdt_mon_group_remove(const struct resctrl *resctrl, struct rdt_mon_group *folder);

@@ -7,14 +7,14 @@
 /* libpqos waits only 100 ms for the lock. */
 #define FOLDERS_FOR_EACH_LOCK 16
 
-int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct folder **out,
+int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct rdt_mon_group **out,
 		   struct error *err)
 {
 	/* One failure a reading is enough to know. */
 	if (rdt->shortage.text[0])
 		return error_set(err, ENOSPC, "%s", rdt->shortage.text);
 
-	int rc = folder_make(&rdt->resctrl, control, out, err);
+	int rc = rdt_mon_group_make(&rdt->resctrl, control, out, err);
 	if (rc < 0) {
 		/* Another control group may fail alone: on Arm each has tags of its own. */
 		if (!*control)
@@ -24,9 +24,9 @@ int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct 
 		return rc;
 	}
 
-	struct folder **place = ARRAY_PUSH(rdt->folders, rdt->folder_count);
+	struct rdt_mon_group **place = ARRAY_PUSH(rdt->folders, rdt->folder_count);
 	if (!place) {
-		folder_remove(&rdt->resctrl, *out);
+		rdt_mon_group_remove(&rdt->resctrl, *out);
 		return error_no_memory(err);
 	}
 	(*out)->has_tasks = has_tasks;
@@ -48,7 +48,8 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	size_t removed = 0;
 
 	FOR_EACH(group, out->groups, rc == 0 ? out->count : 0)
-		removed += !rdt_owns(rdt, group->path) && folder_reclaim(&rdt->resctrl, group);
+		removed +=
+			!rdt_owns(rdt, group->path) && rdt_mon_group_reclaim(&rdt->resctrl, group);
 	if (!removed)
 		return rc;
 	notices_tell_once(rdt->request.notices,
@@ -57,19 +58,20 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	return resctrl_list(&rdt->resctrl, out);
 }
 
-struct slot *watch_add_slot(struct watch *watch, struct folder *folder, int domain)
+struct slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder, int domain)
 {
 	struct slot *slot = ARRAY_PUSH(watch->slots, watch->slot_count);
 
 	if (!slot)
 		return NULL;
 	*slot = (struct slot){ folder, domain };
-	FOR_EACH(meter, slot->meters, RDT_EVENTS)
-		meter->fd = -1;
+	FOR_EACH(file, slot->files, RDT_EVENTS)
+		file->fd = -1;
 	return slot;
 }
 
-static struct slot *find_slot(const struct watch *watch, const struct folder *folder, int domain)
+static struct slot *find_slot(const struct rdt_group *watch, const struct rdt_mon_group *folder,
+			      int domain)
 {
 	FOR_EACH(slot, watch->slots, watch->slot_count)
 		if (slot->folder == folder && slot->domain == domain)
@@ -77,7 +79,8 @@ static struct slot *find_slot(const struct watch *watch, const struct folder *fo
 	return NULL;
 }
 
-int watch_cover_domains(const struct rdt *rdt, struct watch *watch, struct folder *folder)
+int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
+			    struct rdt_mon_group *folder)
 {
 	size_t count;
 	AUTO_FREE int *domains = resctrl_domains(&rdt->resctrl, &count);
@@ -85,8 +88,8 @@ int watch_cover_domains(const struct rdt *rdt, struct watch *watch, struct folde
 	FOR_EACH(slot, watch->slots, watch->slot_count)
 		slot->is_used &= slot->folder != folder;
 	FOR_EACH(domain, domains, count) {
-		struct slot *slot =
-			find_slot(watch, folder, *domain) ?: watch_add_slot(watch, folder, *domain);
+		struct slot *slot = find_slot(watch, folder, *domain)
+					    ?: rdt_group_add_slot(watch, folder, *domain);
 
 		if (!slot)
 			return -ENOMEM;
@@ -97,14 +100,14 @@ int watch_cover_domains(const struct rdt *rdt, struct watch *watch, struct folde
 
 void slot_close(struct slot *slot)
 {
-	FOR_EACH(meter, slot->meters, RDT_EVENTS) {
-		close_fd(&meter->fd);
-		meter->has_base = false;
+	FOR_EACH(file, slot->files, RDT_EVENTS) {
+		close_fd(&file->fd);
+		file->has_base = false;
 	}
 }
 
 /* Those of `folder`; or with NULL, those that were reserved and never used. */
-static void drop_slots(struct watch *watch, const struct folder *folder)
+static void drop_slots(struct rdt_group *watch, const struct rdt_mon_group *folder)
 {
 	size_t kept = 0;
 
@@ -118,16 +121,16 @@ static void drop_slots(struct watch *watch, const struct folder *folder)
 	watch->slot_count = kept;
 }
 
-static void forget_folder(struct rdt *rdt, struct folder *folder)
+static void forget_folder(struct rdt *rdt, struct rdt_mon_group *folder)
 {
 	FOR_EACH(watch, rdt->watches, rdt->count)
 		drop_slots(watch, folder);
 	FOR_EACH(place, rdt->folder_of, rdt->cpu_limit)
 		*place = *place == folder ? NULL : *place;
-	folder_remove(&rdt->resctrl, folder);
+	rdt_mon_group_remove(&rdt->resctrl, folder);
 }
 
-static struct cpuset cpus_meant_for(const struct rdt *rdt, const struct folder *folder)
+static struct cpuset cpus_meant_for(const struct rdt *rdt, const struct rdt_mon_group *folder)
 {
 	struct cpuset cpus = { 0 };
 
@@ -143,10 +146,10 @@ static void check_folders(struct rdt *rdt)
 	size_t kept = 0;
 
 	FOR_EACH(place, rdt->folders, rdt->folder_count) {
-		struct folder *folder = *place;
+		struct rdt_mon_group *folder = *place;
 		struct cpuset before = folder->cpus;
 
-		if (!folder_check(folder)) {
+		if (!rdt_mon_group_check(folder)) {
 			forget_folder(rdt, folder);
 			rdt->is_settled = false;
 			continue;
@@ -169,7 +172,7 @@ static void check_folders(struct rdt *rdt)
 	rdt->folder_count = kept;
 }
 
-static bool is_free(const struct rdt *rdt, const struct folder *folder, int domain)
+static bool is_free(const struct rdt *rdt, const struct rdt_mon_group *folder, int domain)
 {
 	FOR_EACH(watch, rdt->watches, rdt->count)
 		if (find_slot(watch, folder, domain))
@@ -177,29 +180,29 @@ static bool is_free(const struct rdt *rdt, const struct folder *folder, int doma
 	return true;
 }
 
-static int take_slot(struct rdt *rdt, struct watch *watch, const char *control, int domain,
+static int take_slot(struct rdt *rdt, struct rdt_group *watch, const char *control, int domain,
 		     struct slot **out)
 {
-	struct folder *chosen = NULL;
+	struct rdt_mon_group *chosen = NULL;
 
 	FOR_EACH(slot, watch->slots, watch->slot_count)
-		if (slot->domain == domain && folder_is_under(slot->folder, control)) {
+		if (slot->domain == domain && rdt_mon_group_is_under(slot->folder, control)) {
 			*out = slot;
 			return 0;
 		}
 	FOR_EACH(folder, rdt->folders, rdt->folder_count)
-		if (!chosen && !(*folder)->has_tasks && folder_is_under(*folder, control) &&
+		if (!chosen && !(*folder)->has_tasks && rdt_mon_group_is_under(*folder, control) &&
 		    is_free(rdt, *folder, domain))
 			chosen = *folder;
 
 	int rc = chosen ? 0 : rdt_add_folder(rdt, control, false, &chosen, &watch->problem);
 	if (rc < 0)
 		return rc;
-	*out = watch_add_slot(watch, chosen, domain);
+	*out = rdt_group_add_slot(watch, chosen, domain);
 	return *out ? 0 : error_no_memory(&watch->problem);
 }
 
-static int check_free(const struct rdt *rdt, struct watch *watch, const struct cpuset *cpus,
+static int check_free(const struct rdt *rdt, struct rdt_group *watch, const struct cpuset *cpus,
 		      const struct resctrl_groups *all)
 {
 	if (cpuset_is_empty(cpus))
@@ -214,7 +217,7 @@ static int check_free(const struct rdt *rdt, struct watch *watch, const struct c
 	return 0;
 }
 
-static int place_cpu(struct rdt *rdt, struct watch *watch, int cpu,
+static int place_cpu(struct rdt *rdt, struct rdt_group *watch, int cpu,
 		     const struct resctrl_groups *all)
 {
 	const char *control = "";
@@ -235,7 +238,7 @@ static int place_cpu(struct rdt *rdt, struct watch *watch, int cpu,
 }
 
 /* Whole or not at all. A group that cannot be whole keeps what it has, so as to move no CPU. */
-static void place_watch(struct rdt *rdt, struct watch *watch, const struct resctrl_groups *all)
+static void place_watch(struct rdt *rdt, struct rdt_group *watch, const struct resctrl_groups *all)
 {
 	struct cpuset cpus = cpuset_common(&watch->spec->cpus, &rdt->host.online);
 	int rc = check_free(rdt, watch, &cpus, all);
@@ -245,7 +248,7 @@ static void place_watch(struct rdt *rdt, struct watch *watch, const struct resct
 	CPUSET_FOR_EACH(cpu, &cpus)
 		rc = rc ?: place_cpu(rdt, watch, cpu, all);
 	CPUSET_FOR_EACH(cpu, &watch->spec->cpus) {
-		struct folder *folder = rdt->folder_of[cpu];
+		struct rdt_mon_group *folder = rdt->folder_of[cpu];
 		bool is_there = folder && cpuset_has(&folder->cpus, cpu);
 
 		if (!cpuset_has(&cpus, cpu) || (rc < 0 && !is_there))
@@ -278,7 +281,7 @@ static void write_folders(struct rdt *rdt, const struct resctrl_groups *all)
 
 		cpus = cpuset_minus(&cpus, &foreign);
 		if (cpuset_equal(&cpus, &(*folder)->cpus) ||
-		    folder_set_cpus(&rdt->resctrl, *folder, &cpus, &why) == 0)
+		    rdt_mon_group_set_cpus(&rdt->resctrl, *folder, &cpus, &why) == 0)
 			continue;
 		rdt->is_settled = false;
 		CPUSET_FOR_EACH(cpu, &cpus)
@@ -316,10 +319,10 @@ static void follow_hotplug(struct rdt *rdt)
 			rdt->domain_of[cpu] = resctrl_domain_of(&rdt->resctrl, cpu);
 	FOR_EACH(watch, rdt->watches, rdt->count) {
 		if (watch->spec->kind == RDT_EXISTING)
-			watch_cover_domains(rdt, watch, NULL);
+			rdt_group_cover_domains(rdt, watch, NULL);
 		for (size_t i = 0; watch->spec->kind == RDT_PROCESSES && i < watch->slot_count; i++)
 			if (!i || watch->slots[i].folder != watch->slots[i - 1].folder)
-				watch_cover_domains(rdt, watch, watch->slots[i].folder);
+				rdt_group_cover_domains(rdt, watch, watch->slots[i].folder);
 	}
 }
 

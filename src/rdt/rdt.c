@@ -24,7 +24,7 @@ static int make_tables(struct rdt *rdt)
 	if (!rdt->watches || !rdt->watch_of || !rdt->folder_of || !rdt->domain_of)
 		return -ENOMEM;
 	FOR_EACH(spec, plan->specs, plan->count) {
-		struct watch *watch = &rdt->watches[rdt->count++];
+		struct rdt_group *watch = &rdt->watches[rdt->count++];
 
 		watch->spec = spec;
 		CPUSET_FOR_EACH(cpu, &spec->cpus)
@@ -70,7 +70,7 @@ void rdt_close(struct rdt *rdt)
 	if (rdt->folder_count)
 		resctrl_lock(&rdt->resctrl);
 	FOR_EACH(folder, rdt->folders, rdt->folder_count)
-		folder_remove(&rdt->resctrl, *folder);
+		rdt_mon_group_remove(&rdt->resctrl, *folder);
 	resctrl_close(&rdt->resctrl);
 	events_free(&rdt->events);
 	machine_free(&rdt->machine);
@@ -121,7 +121,8 @@ static void warn_of_quiet(const struct rdt *rdt)
 		}
 }
 
-static bool shares_reason(const struct watch *watch, enum rdt_measure measure, const char *reason)
+static bool shares_reason(const struct rdt_group *watch, enum rdt_measure measure,
+			  const char *reason)
 {
 	const struct rdt_value *value = &watch->values[measure];
 
@@ -183,7 +184,7 @@ void rdt_read(struct rdt *rdt, bool may_count)
 	if (has_changed || folders != rdt->folder_count)
 		warn_of_quiet(rdt);
 	FOR_EACH(watch, rdt->watches, rdt->count)
-		watch_read_meters(rdt, watch);
+		rdt_group_read(rdt, watch);
 	rdt_read_counters(rdt, may_count);
 	if (!rdt_refusal(rdt))
 		tell_reasons(rdt);

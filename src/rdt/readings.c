@@ -25,28 +25,28 @@ static const char *const lacking[] = {
 };
 
 /* Returns why there is no number, or NULL. */
-static const char *read_meter(const struct rdt *rdt, const struct watch *watch, struct slot *slot,
-			      enum rdt_event event, uint64_t *out)
+static const char *read_event_file(const struct rdt *rdt, const struct rdt_group *watch,
+				   struct slot *slot, enum rdt_event event, uint64_t *out)
 {
-	struct meter *meter = &slot->meters[event];
+	struct rdt_event_file *file = &slot->files[event];
 	bool keeps = true;
 	char text[32] = "";
 	const char *at = text;
 
-	if (meter->fd < 0) {
-		meter->fd = descriptors_move_high(
+	if (file->fd < 0) {
+		file->fd = descriptors_move_high(
 			kfile_open(rdt->resctrl.dir, O_RDONLY, "%s/mon_data/mon_L3_%02d/%s",
 				   slot->folder ? slot->folder->path : watch->spec->path,
 				   slot->domain, rdt_event_files[event]));
-		keeps = descriptors_can_spare(meter->fd);
+		keeps = descriptors_can_spare(file->fd);
 	}
 
-	ssize_t length = meter->fd < 0 ? -1 : pread(meter->fd, text, sizeof(text) - 1, 0);
+	ssize_t length = file->fd < 0 ? -1 : pread(file->fd, text, sizeof(text) - 1, 0);
 	if (length < 0 || !keeps)
-		close_fd(&meter->fd);
+		close_fd(&file->fd);
 	if (length < 0) {
 		/* A folder that is made anew counts from 0 again. */
-		meter->has_base = false;
+		file->has_base = false;
 		return "its files cannot be read, as when a group or a cache's CPUs have gone";
 	}
 	if (scan_u64(&at, out) && (!*at || *at == '\n'))
@@ -61,29 +61,29 @@ static const char *read_meter(const struct rdt *rdt, const struct watch *watch, 
 }
 
 /* False if the step tells nothing. */
-static bool add_step(struct meter *meter, uint64_t number, uint64_t now_ns, uint64_t *sum)
+static bool add_step(struct rdt_event_file *file, uint64_t number, uint64_t now_ns, uint64_t *sum)
 {
-	bool is_sound = meter->has_base && number >= meter->base &&
-			(number - meter->base) / MOST_BYTES_A_NS <= now_ns - meter->base_ns;
+	bool is_sound = file->has_base && number >= file->base &&
+			(number - file->base) / MOST_BYTES_A_NS <= now_ns - file->base_ns;
 
 	if (is_sound)
-		*sum += number - meter->base;
-	meter->has_base = true;
-	meter->base = number;
-	meter->base_ns = now_ns;
+		*sum += number - file->base;
+	file->has_base = true;
+	file->base = number;
+	file->base_ns = now_ns;
 	return is_sound;
 }
 
 /* Adds the occupancy, or the new bytes, of every slot to `sum`. Returns why it is not whole, or
  * NULL. */
-static const char *read_event(const struct rdt *rdt, struct watch *watch, enum rdt_event event,
+static const char *read_event(const struct rdt *rdt, struct rdt_group *watch, enum rdt_event event,
 			      uint64_t *sum, bool *has_restarted)
 {
 	const char *absent = NULL;
 	bool has_number = false;
 
 	FOR_EACH(slot, watch->slots, watch->slot_count) {
-		struct meter *meter = &slot->meters[event];
+		struct rdt_event_file *file = &slot->files[event];
 		uint64_t number = 0;
 
 		if (!slot->is_used) {
@@ -92,18 +92,18 @@ static const char *read_event(const struct rdt *rdt, struct watch *watch, enum r
 		}
 
 		/* AMD says Unavailable for a domain in which a group's threads have never run. */
-		const char *fault = read_meter(rdt, watch, slot, event, &number);
+		const char *fault = read_event_file(rdt, watch, slot, event, &number);
 		if (fault) {
-			if (meter->has_given || fault != unavailable ||
+			if (file->has_given || fault != unavailable ||
 			    watch->spec->kind == RDT_CORES)
 				absent = absent ?: fault;
 			continue;
 		}
-		has_number = meter->has_given = true;
+		has_number = file->has_given = true;
 		if (event == RDT_EVENT_OCCUPANCY)
 			*sum += number;
 		else
-			*has_restarted |= !add_step(meter, number, clock_ns(CLOCK_BOOTTIME), sum);
+			*has_restarted |= !add_step(file, number, clock_ns(CLOCK_BOOTTIME), sum);
 	}
 	return absent ?: has_number ? NULL : unavailable;
 }
@@ -126,7 +126,7 @@ static struct rdt_value take_rate(struct flow *flow, uint64_t now_ns, bool is_ne
 }
 
 /* The two are read at different instants, so their difference may dip; its maximum does not. */
-static void update_remote(struct watch *watch)
+static void update_remote(struct rdt_group *watch)
 {
 	struct flow *remote = &watch->flows[RDT_REMOTE];
 	int64_t difference =
@@ -137,7 +137,7 @@ static void update_remote(struct watch *watch)
 	remote->total = MAX((int64_t)remote->total, difference + watch->remote_offset);
 }
 
-void watch_read_meters(const struct rdt *rdt, struct watch *watch)
+void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch)
 {
 	static const enum rdt_measure measures[RDT_EVENTS] = { RDT_OCCUPANCY, RDT_LOCAL,
 							       RDT_TOTAL };

@@ -71,7 +71,7 @@ static void visit(void *context, pid_t pid, const struct task *task)
 }
 
 /* An ended thread stays for one reading, which takes its last counts. */
-static void update_threads(struct watch *watch, const struct tids *found)
+static void update_threads(struct rdt_group *watch, const struct tids *found)
 {
 	size_t kept = 0;
 
@@ -95,7 +95,7 @@ static void update_threads(struct watch *watch, const struct tids *found)
 }
 
 /* Leaves in `found` those that are in none of its folders. */
-static void keep_strays(const struct rdt *rdt, const struct watch *watch, struct tids *found)
+static void keep_strays(const struct rdt *rdt, const struct rdt_group *watch, struct tids *found)
 {
 	__attribute__((cleanup(tids_free))) struct tids inside = { 0 };
 	size_t kept = 0;
@@ -109,27 +109,27 @@ static void keep_strays(const struct rdt *rdt, const struct watch *watch, struct
 	found->count = kept;
 }
 
-static int folder_under(struct rdt *rdt, struct watch *watch, const char *control,
-			struct folder **out)
+static int rdt_mon_group_under(struct rdt *rdt, struct rdt_group *watch, const char *control,
+			       struct rdt_mon_group **out)
 {
 	FOR_EACH(slot, watch->slots, watch->slot_count)
-		if (folder_is_under(slot->folder, control)) {
+		if (rdt_mon_group_is_under(slot->folder, control)) {
 			*out = slot->folder;
 			return 0;
 		}
 
 	int rc = rdt_add_folder(rdt, control, true, out, &watch->problem);
-	return rc == 0 && watch_cover_domains(rdt, watch, *out) < 0
+	return rc == 0 && rdt_group_cover_domains(rdt, watch, *out) < 0
 		       ? error_no_memory(&watch->problem)
 		       : rc;
 }
 
 /* `members` has the tasks of each of `all` that is not the root or ours. */
-static void move_thread(struct rdt *rdt, struct watch *watch, pid_t tid,
+static void move_thread(struct rdt *rdt, struct rdt_group *watch, pid_t tid,
 			const struct resctrl_groups *all, const struct tids *members)
 {
 	const char *control = "";
-	struct folder *folder;
+	struct rdt_mon_group *folder;
 	char text[16];
 
 	for (size_t i = 0; i < all->count; i++) {
@@ -144,7 +144,7 @@ static void move_thread(struct rdt *rdt, struct watch *watch, pid_t tid,
 			return;
 		}
 	}
-	if (folder_under(rdt, watch, control, &folder) < 0)
+	if (rdt_mon_group_under(rdt, watch, control, &folder) < 0)
 		return;
 	STR_FORMAT(text, "%d\n", tid);
 
@@ -158,7 +158,7 @@ static void move_thread(struct rdt *rdt, struct watch *watch, pid_t tid,
 #define MOVES_FOR_EACH_LOCK 64
 
 /* Up to a number of threads, so that the lock is held briefly. */
-static const char *move_some(struct rdt *rdt, struct watch *watch, struct tids *strays)
+static const char *move_some(struct rdt *rdt, struct rdt_group *watch, struct tids *strays)
 {
 	AUTO_RESCTRL_GROUPS struct resctrl_groups all = { 0 };
 
@@ -195,7 +195,7 @@ void rdt_place_tasks(struct rdt *rdt)
 		search.view = task_view_read("");
 	task_for_each_process(&search.view, visit, &search);
 	for (size_t i = 0; i < rdt->count; i++) {
-		struct watch *watch = &rdt->watches[i];
+		struct rdt_group *watch = &rdt->watches[i];
 		const char *fault = NULL;
 
 		if (watch->spec->kind != RDT_PROCESSES)

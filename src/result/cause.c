@@ -36,8 +36,8 @@ bool cause_id_equal(const struct cause_id *a, const struct cause_id *b)
 		return false;
 	if (a->kind == CAUSE_THREAD)
 		return a->task.host_tid == b->task.host_tid;
-	return a->is_own == b->is_own && a->is_device == b->is_device && a->irq == b->irq &&
-	       str_equal(a->name, b->name);
+	return a->is_workload == b->is_workload && a->is_device == b->is_device &&
+	       a->irq == b->irq && str_equal(a->name, b->name);
 }
 
 /* Boyer and Moore's majority vote. */
@@ -148,18 +148,18 @@ static struct cause *append(struct cause_table *table, const struct cause_id *id
 		return NULL;
 	}
 	cause->id = *id;
-	if (table->lineage && id->kind == CAUSE_THREAD)
-		cause->ancestry = lineage_ancestry(table->lineage, id->task.host_tid);
+	if (table->fork_table && id->kind == CAUSE_THREAD)
+		cause->ancestry = fork_table_ancestry(table->fork_table, id->task.host_tid);
 	return cause;
 }
 
-static void add_other(struct cause_table *table, const struct cause *part, bool is_own)
+static void add_other(struct cause_table *table, const struct cause *part, bool is_workload)
 {
 	struct cause_id id = cause_id_of_kind(CAUSE_OTHER);
 
 	if (!part->count && !part->total_ns)
 		return;
-	id.is_own = is_own;
+	id.is_workload = is_workload;
 
 	struct cause *sum = cause_table_find(table, &id) ?: append(table, &id);
 	if (sum) {
@@ -179,7 +179,7 @@ static void make_room(struct cause_table *table)
 		struct cause *cause = &table->causes[i];
 
 		if (cause->id.kind < CAUSE_THROTTLE)
-			cause_table_fold(table, cause, cause->id.is_own ? &own : &foreign);
+			cause_table_fold(table, cause, cause->id.is_workload ? &own : &foreign);
 	}
 	add_other(table, &own, true);
 	add_other(table, &foreign, false);

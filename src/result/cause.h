@@ -24,9 +24,9 @@ extern const char *const cause_kind_names[CAUSE_KINDS + 1]; /* ends with NULL */
 /* A thread is identified by its host tid, as its name may change; all else by name. */
 struct cause_id {
 	enum cause_kind kind;
-	bool is_self;	/* a thread of ours */
-	bool is_own;	/* one of the watched workload */
-	bool is_device; /* `irq` is its number */
+	bool is_quietcore; /* a thread of ours */
+	bool is_workload;  /* one of the watched workload */
+	bool is_device;	   /* `irq` is its number */
 	int irq;
 	struct task_ids task;
 	char name[CAUSE_NAME_SIZE];
@@ -77,15 +77,15 @@ struct cause {
 	struct cause_parent parent; /* see result/process_tree.h */
 
 	/* Only while measuring. */
-	struct ancestry ancestry;
+	struct fork_table_ancestry ancestry;
 	void *members; /* a pool's threads that have not ended, as a tree of tsearch */
 };
 
 struct cause_table {
 	struct cause *causes;
 	size_t count;
-	bool failed;		       /* memory ran out, so time is missing */
-	const struct lineage *lineage; /* while measuring; may be NULL */
+	bool failed;			     /* memory ran out, so time is missing */
+	const struct fork_table *fork_table; /* while measuring; may be NULL */
 };
 
 struct cause_id cause_id_of_kind(enum cause_kind kind);

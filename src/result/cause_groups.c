@@ -78,13 +78,13 @@ void cause_pool_free(struct cause *cause)
 static bool have_one_owner(const struct cause *a, const struct cause *b)
 {
 	return a->id.kind == CAUSE_THREAD && b->id.kind == CAUSE_THREAD &&
-	       a->id.is_self == b->id.is_self && a->id.is_own == b->id.is_own;
+	       a->id.is_quietcore == b->id.is_quietcore && a->id.is_workload == b->id.is_workload;
 }
 
 /* The watched workload may be many processes. An ended thread joins a pool that is there. */
 static bool belongs_to_pool(const struct cause *first, const struct cause *cause)
 {
-	bool is_one_program = first->id.is_own ||
+	bool is_one_program = first->id.is_workload ||
 			      (first->id.task.pid && first->id.task.pid == cause->id.task.pid);
 
 	if (first->has_ended || (cause->has_ended && !is_pool(first)) ||
@@ -100,7 +100,7 @@ static bool belongs_to_short_lived(const struct cause *first, const struct cause
 
 	if (!first->has_ended || !cause->has_ended || !have_one_owner(first, cause))
 		return false;
-	if (first->id.is_own)
+	if (first->id.is_workload)
 		return are_alike(first->id.name, cause->id.name);
 	if (parent != cause->ancestry.ancestors->host_tid)
 		return false;
@@ -153,7 +153,7 @@ static int compare_pools_first(const void *a, const void *b)
 void cause_groups_sum(struct cause_table *table)
 {
 	FOR_EACH(cause, table->causes, table->count)
-		ancestry_drop_ended(&cause->ancestry);
+		fork_table_ancestry_drop_ended(&cause->ancestry);
 	/* A group takes in only the causes behind it. */
 	ARRAY_SORT(table->causes, table->count, compare_pools_first);
 	for (size_t i = 0; i < table->count; i++) {

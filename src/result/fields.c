@@ -12,8 +12,8 @@ static const struct field id_fields[] = {
 	FIELD(struct cause_id, task.pid, "pid", FIELD_INT, .optional = true),
 	FIELD(struct cause_id, task.tid, "tid", FIELD_INT, .optional = true),
 	FIELD(struct cause_id, task.host_tid, "host_tid", FIELD_INT, .optional = true),
-	FIELD(struct cause_id, is_self, "self", FIELD_BOOL, .optional = true),
-	FIELD(struct cause_id, is_own, "own", FIELD_BOOL, .optional = true),
+	FIELD(struct cause_id, is_quietcore, "self", FIELD_BOOL, .optional = true),
+	FIELD(struct cause_id, is_workload, "own", FIELD_BOOL, .optional = true),
 	FIELD(struct cause_id, is_device, "device", FIELD_BOOL, .optional = true),
 	FIELD(struct cause_id, irq, "irq", FIELD_INT, .applies = is_device),
 	{ 0 },
@@ -96,17 +96,17 @@ static const struct field absent_fields[] = {
 	{ 0 },
 };
 
-static const struct field moment_fields[] = {
-	FIELD(struct noise_moment, at_ns, "at_ns", FIELD_U64),
-	FIELD(struct noise_moment, type, "event", FIELD_CHARS),
-	FIELD(struct noise_moment, id, NULL, FIELD_INLINE, .fields = id_fields),
+static const struct field recorded_event_fields[] = {
+	FIELD(struct noise_recorded_event, at_ns, "at_ns", FIELD_U64),
+	FIELD(struct noise_recorded_event, type, "event", FIELD_CHARS),
+	FIELD(struct noise_recorded_event, id, NULL, FIELD_INLINE, .fields = id_fields),
 	{ 0 },
 };
 
 #define AROUND(member) \
-	FIELD(struct noise_surroundings, member, #member, FIELD_KNOWN, .optional = true)
+	FIELD(struct noise_contention, member, #member, FIELD_OPTIONAL_DOUBLE, .optional = true)
 
-static const struct field surroundings_fields[] = {
+static const struct field contention_fields[] = {
 	AROUND(ipc),
 	AROUND(misses_per_kilo_instruction),
 	AROUND(frequency_hz),
@@ -150,17 +150,17 @@ static const struct field thread_fields[] = {
 };
 
 static const struct field waiter_fields[] = {
-	FIELD(struct noise_waiter, name, "name", FIELD_CHARS),
-	FIELD(struct noise_waiter, ids.pid, "pid", FIELD_INT, .optional = true),
-	FIELD(struct noise_waiter, ids.tid, "tid", FIELD_INT, .optional = true),
-	FIELD(struct noise_waiter, ids.host_tid, "host_tid", FIELD_INT),
-	FIELD(struct noise_waiter, cpu, "cpu", FIELD_INT),
-	FIELD(struct noise_waiter, is_realtime, "realtime", FIELD_BOOL, .optional = true),
-	FIELD(struct noise_waiter, is_pinned, "pinned", FIELD_BOOL, .optional = true),
-	FIELD(struct noise_waiter, is_kernel, "kernel", FIELD_BOOL, .optional = true),
-	FIELD(struct noise_waiter, count, "count", FIELD_U64),
-	FIELD(struct noise_waiter, total_ns, "total_ns", FIELD_U64),
-	FIELD(struct noise_waiter, max_ns, "max_ns", FIELD_U64),
+	FIELD(struct noise_delayed_thread, name, "name", FIELD_CHARS),
+	FIELD(struct noise_delayed_thread, ids.pid, "pid", FIELD_INT, .optional = true),
+	FIELD(struct noise_delayed_thread, ids.tid, "tid", FIELD_INT, .optional = true),
+	FIELD(struct noise_delayed_thread, ids.host_tid, "host_tid", FIELD_INT),
+	FIELD(struct noise_delayed_thread, cpu, "cpu", FIELD_INT),
+	FIELD(struct noise_delayed_thread, is_realtime, "realtime", FIELD_BOOL, .optional = true),
+	FIELD(struct noise_delayed_thread, is_pinned, "pinned", FIELD_BOOL, .optional = true),
+	FIELD(struct noise_delayed_thread, is_kernel, "kernel", FIELD_BOOL, .optional = true),
+	FIELD(struct noise_delayed_thread, count, "count", FIELD_U64),
+	FIELD(struct noise_delayed_thread, total_ns, "total_ns", FIELD_U64),
+	FIELD(struct noise_delayed_thread, max_ns, "max_ns", FIELD_U64),
 	{ 0 },
 };
 
@@ -209,12 +209,12 @@ static const struct field cpu_fields[] = {
 	VALUES(timeline, timeline_count, "timeline", FIELD_ROWS, step_fields),
 	FIELD_ARRAY(struct noise_cpu, interrupts, interrupt_count, "interrupts", FIELD_LIST,
 		    count_fields, .optional = true),
-	FIELD(struct noise_cpu, surroundings, "surroundings", FIELD_GROUP,
-	      .fields = surroundings_fields, .optional = true),
+	FIELD(struct noise_cpu, contention, "surroundings", FIELD_GROUP,
+	      .fields = contention_fields, .optional = true),
 	FIELD_ARRAY(struct noise_cpu, gaps, gap_count, "gaps", FIELD_LIST, gap_fields,
 		    .optional = true),
-	FIELD_ARRAY(struct noise_cpu, events, event_count, "events", FIELD_LIST, moment_fields,
-		    .optional = true),
+	FIELD_ARRAY(struct noise_cpu, events, event_count, "events", FIELD_LIST,
+		    recorded_event_fields, .optional = true),
 	{ 0 },
 };
 
@@ -272,7 +272,7 @@ const struct field result_fields[] = {
 	FIELD(struct result, utc_offset_s, "utc_offset_s", FIELD_INT),
 	FIELD(struct result, noise.duration_ns, "duration_ns", FIELD_U64),
 	FIELD(struct result, noise.was_interrupted, "interrupted", FIELD_BOOL, .optional = true),
-	FIELD(struct result, noise.spoilt, "spoilt", FIELD_CHARS, .optional = true),
+	FIELD(struct result, noise.abort_reason, "spoilt", FIELD_CHARS, .optional = true),
 	FIELD(struct result, noise.throttled_ns, "throttled_ns", FIELD_U64, .optional = true),
 	FIELD(struct result, noise.not_traced, "not_traced", FIELD_CHARS, .optional = true),
 	FIELD(struct result, noise.pid, "pid", FIELD_INT, .optional = true),

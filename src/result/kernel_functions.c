@@ -8,7 +8,7 @@
 
 static const struct known_function {
 	const char *prefix;
-	enum function_purpose purpose;
+	enum kernel_function_purpose purpose;
 } known_functions[] = {
 	{ "tick_sched_timer", PURPOSE_TICK },
 	{ "tick_nohz_handler", PURPOSE_TICK },
@@ -42,7 +42,7 @@ static const char *const purpose_words[PURPOSES] = {
 	[PURPOSE_MULTIPLEXING] = "multiplexed counters",
 };
 
-enum function_purpose function_purpose(const char *name)
+enum kernel_function_purpose kernel_function_purpose(const char *name)
 {
 	FOR_EACH(known, known_functions, ARRAY_SIZE(known_functions))
 		if (str_after(name, known->prefix))
@@ -88,7 +88,7 @@ static int summarise(struct cause *cause)
 		if (detail->relation != RELATION_FUNCTION || functions++ >= SUMMARY_FUNCTIONS)
 			continue;
 
-		const char *words = purpose_words[function_purpose(detail->name)];
+		const char *words = purpose_words[kernel_function_purpose(detail->name)];
 		buf_printf(&text, "%s%s", text.length ? ", " : "", detail->name);
 		if (words)
 			buf_printf(&text, " (%s)", words);
@@ -124,7 +124,7 @@ static int name_cause(struct cause *cause, const struct symbols *table)
 	return summarise(cause);
 }
 
-int functions_name(struct noise_result *result, const char *root, bool *unnamed)
+int kernel_functions_name(struct noise_result *result, const char *root, bool *unnamed)
 {
 	struct symbols table = { 0 };
 

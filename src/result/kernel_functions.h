@@ -3,7 +3,7 @@
 
 #include "result/noise.h"
 
-enum function_purpose {
+enum kernel_function_purpose {
 	PURPOSE_OTHER,
 	PURPOSE_TICK,
 	PURPOSE_TLB,
@@ -19,10 +19,10 @@ enum function_purpose {
 	PURPOSES,
 };
 
-enum function_purpose function_purpose(const char *name);
+enum kernel_function_purpose kernel_function_purpose(const char *name);
 
 /*
  * Replaces addresses with names, and writes each cause's summary. A function that cannot be named
  * is left out; `*unnamed` says whether there were functions and none could be.
  */
-int functions_name(struct noise_result *result, const char *root, bool *unnamed);
+int kernel_functions_name(struct noise_result *result, const char *root, bool *unnamed);

@@ -10,7 +10,7 @@ int noise_thread_compare(const void *left, const void *right)
 		       ?: COMPARE(b->run_ns, a->run_ns) ?: COMPARE(a->ids.host_tid, b->ids.host_tid);
 }
 
-void chain_shorten(struct noise_link *chain, size_t *count, size_t limit)
+void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit)
 {
 	uint64_t rest_ns = 0;
 
@@ -38,7 +38,7 @@ bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap)
 	if (!copy->chain)
 		return false;
 	memcpy(copy->chain, gap->chain, gap->chain_count * sizeof(*copy->chain));
-	chain_shorten(copy->chain, &copy->chain_count, NOISE_CHAIN_LIMIT);
+	noise_chain_shorten(copy->chain, &copy->chain_count, NOISE_CHAIN_LIMIT);
 	return true;
 }
 

@@ -50,7 +50,7 @@ struct noise_absent {
 };
 
 /* A kernel event around a recorded gap. */
-struct noise_moment {
+struct noise_recorded_event {
 	uint64_t at_ns;
 	char type[12];
 	struct cause_id id;
@@ -71,7 +71,7 @@ struct noise_thread {
 };
 
 /* A pinned or real-time thread that wanted its CPU while a probe had it. */
-struct noise_waiter {
+struct noise_delayed_thread {
 	struct task_ids ids;
 	char name[CAUSE_NAME_SIZE];
 	int cpu;
@@ -80,21 +80,22 @@ struct noise_waiter {
 };
 
 /* A value that may not be known. */
-struct known {
+struct optional_double {
 	double value;
 	bool is_known;
 };
-#define KNOWN(x) ((struct known){ (x), true })
+#define OPTIONAL_DOUBLE(x) ((struct optional_double){ (x), true })
 
 /* What a CPU's surroundings did in the same time. */
-struct noise_surroundings {
-	struct known ipc, misses_per_kilo_instruction, frequency_hz, nominal_hz;
-	struct known thermal_throttles, thermal_throttle_ns, power_throttles;
-	struct known package_watts, package_limit_watts;
-	struct known sibling_busy; /* from 0 to 1, of the busiest other thread of its core */
-	struct known llc_bytes, memory_bytes_per_s;
-	struct known neighbours_llc_bytes, neighbours_memory_bytes_per_s;
-	struct known top_neighbour; /* the CPU among them that moved most */
+struct noise_contention {
+	struct optional_double ipc, misses_per_kilo_instruction, frequency_hz, nominal_hz;
+	struct optional_double thermal_throttles, thermal_throttle_ns, power_throttles;
+	struct optional_double package_watts, package_limit_watts;
+	struct optional_double
+		sibling_busy; /* from 0 to 1, of the busiest other thread of its core */
+	struct optional_double llc_bytes, memory_bytes_per_s;
+	struct optional_double neighbours_llc_bytes, neighbours_memory_bytes_per_s;
+	struct optional_double top_neighbour; /* the CPU among them that moved most */
 };
 
 struct noise_cpu {
@@ -119,9 +120,9 @@ struct noise_cpu {
 	size_t worst_count;
 	struct noise_gap *gaps; /* more of them, in time order, if they were asked for */
 	size_t gap_count;
-	struct noise_moment *events;
+	struct noise_recorded_event *events;
 	size_t event_count;
-	struct noise_surroundings surroundings;
+	struct noise_contention contention;
 	struct noise_bucket *histogram; /* ascending, without the empty ones */
 	size_t histogram_count;
 	uint64_t step_ns;
@@ -141,7 +142,7 @@ struct noise_result {
 	uint64_t start_unix_ns, duration_ns;
 	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
 	bool was_interrupted;
-	char spoilt[200];	/* why the run was ended, and its last moments cannot be trusted */
+	char abort_reason[200]; /* why the run was ended, and its last moments cannot be trusted */
 	char not_traced[256];	/* why causes are unknown, and how to get them; "" if traced */
 	char trace_limit[320];	/* what a limit on descriptors or locked memory has cost */
 	struct noise_cpu *cpus; /* ascending */
@@ -149,7 +150,7 @@ struct noise_result {
 	struct noise_thread *threads; /* most noise first */
 	size_t thread_count;
 	uint64_t threads_left_out;
-	struct noise_waiter *kept_waiting; /* user threads first, and then by their total */
+	struct noise_delayed_thread *kept_waiting; /* user threads first, and then by their total */
 	size_t kept_waiting_count;
 	uint64_t faults, major_faults, fault_ns; /* of all, those left out too */
 	uint64_t longest_wait_ns; /* of any one of them; threads that take turns end a CPU's gap */
@@ -178,7 +179,7 @@ static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
 /* For qsort: the thread that has lost most comes first. */
 int noise_thread_compare(const void *left, const void *right);
 /* Keeps the longest links in their order, and sums the rest in a last one. */
-void chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
+void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);
 /* With a chain of its own, of at most NOISE_CHAIN_LIMIT links. False if memory ran out. */
 bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap);

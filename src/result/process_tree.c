@@ -8,7 +8,7 @@
 
 static bool is_foreign_thread(const struct cause *cause)
 {
-	return cause->id.kind == CAUSE_THREAD && !cause->id.is_own && !cause->id.is_self;
+	return cause->id.kind == CAUSE_THREAD && !cause->id.is_workload && !cause->id.is_quietcore;
 }
 
 /* A thread's end shows in the trace only if it ends on a measured CPU. */
@@ -26,7 +26,7 @@ static void find_parent(struct cause *cause, const struct task_view *tasks)
 	const struct task_ids *parent = cause->ancestry.ancestors;
 	struct task task;
 
-	ancestry_drop_ended(&cause->ancestry);
+	fork_table_ancestry_drop_ended(&cause->ancestry);
 	if (!parent->tid || !is_foreign_thread(cause) || !is_gone(cause, tasks) ||
 	    !task_read(tasks, task_view_id(tasks, parent), &task) || task.is_kernel)
 		return;
@@ -36,14 +36,14 @@ static void find_parent(struct cause *cause, const struct task_view *tasks)
 
 static uint64_t count_children(const struct noise_result *result, const struct cause_parent *parent)
 {
-	struct family family = { 0 };
+	struct process_tree tree = { 0 };
 
 	FOR_EACH(cpu, result->cpus, result->cpu_count) {
-		family_add(&family, parent, cpu);
-		if (family.children >= CAUSE_SHORT_LIVED_GROUP)
+		process_tree_add(&tree, parent, cpu);
+		if (tree.children >= CAUSE_SHORT_LIVED_GROUP)
 			break;
 	}
-	return family.children;
+	return tree.children;
 }
 
 /*
@@ -64,10 +64,11 @@ static void adopt_namesake(struct cause *cause, const struct noise_cpu *cpu,
 			continue;
 
 		bool is_first = !parent && cause->has_ended;
-		bool is_last = parent && !cause->has_ended &&
-			       task_read(tasks, task_view_id(tasks, &cause->id.task), &task) &&
-			       task.start_ns + YOUNG_NS > clock_ns(CLOCK_BOOTTIME) &&
-			       ancestry_has(&cause->ancestry, child->parent.ids.host_tid);
+		bool is_last =
+			parent && !cause->has_ended &&
+			task_read(tasks, task_view_id(tasks, &cause->id.task), &task) &&
+			task.start_ns + YOUNG_NS > clock_ns(CLOCK_BOOTTIME) &&
+			fork_table_ancestry_has(&cause->ancestry, child->parent.ids.host_tid);
 		if (is_first || is_last) {
 			cause->parent = child->parent;
 			return;
@@ -83,12 +84,12 @@ static void settle_parent(struct cause *cause, const struct noise_result *result
 	while (cause->parent.ids.host_tid &&
 	       count_children(result, &cause->parent) < CAUSE_SHORT_LIVED_GROUP) {
 		cause->parent = (struct cause_parent){ 0 };
-		ancestry_drop_nearest(&cause->ancestry);
+		fork_table_ancestry_drop_nearest(&cause->ancestry);
 		find_parent(cause, tasks);
 	}
 }
 
-void families_find(struct noise_result *result, const struct task_view *tasks)
+void process_tree_find_parents(struct noise_result *result, const struct task_view *tasks)
 {
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
@@ -106,29 +107,30 @@ static bool is_child(const struct cause_parent *parent, const struct cause *caus
 	return cause->parent.ids.host_tid == parent->ids.host_tid;
 }
 
-bool family_has(const struct cause_parent *parent, const struct cause *cause)
+bool process_tree_has(const struct cause_parent *parent, const struct cause *cause)
 {
 	if (cause->parent.ids.host_tid)
 		return is_child(parent, cause);
-	return cause->id.kind == CAUSE_THREAD && !cause->has_ended && !cause->id.is_own &&
+	return cause->id.kind == CAUSE_THREAD && !cause->has_ended && !cause->id.is_workload &&
 	       cause->id.task.host_tid == parent->ids.host_tid;
 }
 
-void family_add(struct family *family, const struct cause_parent *parent,
-		const struct noise_cpu *cpu)
+void process_tree_add(struct process_tree *tree, const struct cause_parent *parent,
+		      const struct noise_cpu *cpu)
 {
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
-		if (!family_has(parent, cause))
+		if (!process_tree_has(parent, cause))
 			continue;
 		if (is_child(parent, cause))
-			family->children += MAX(cause->threads, 1);
-		family->count += cause->count;
-		family->total_ns += cause->total_ns;
-		family->max_ns = MAX(family->max_ns, cause->max_ns);
+			tree->children += MAX(cause->threads, 1);
+		tree->count += cause->count;
+		tree->total_ns += cause->total_ns;
+		tree->max_ns = MAX(tree->max_ns, cause->max_ns);
 	}
 }
 
-const struct cause_parent *family_head(const struct noise_result *result, const struct cause *cause)
+const struct cause_parent *process_tree_root(const struct noise_result *result,
+					     const struct cause *cause)
 {
 	if (cause->parent.ids.host_tid)
 		return &cause->parent;
@@ -136,7 +138,7 @@ const struct cause_parent *family_head(const struct noise_result *result, const 
 		return NULL;
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		FOR_EACH(child, cpu->causes.causes, cpu->causes.count)
-			if (child->parent.ids.host_tid && family_has(&child->parent, cause))
+			if (child->parent.ids.host_tid && process_tree_has(&child->parent, cause))
 				return &child->parent;
 	return NULL;
 }

@@ -4,18 +4,18 @@
 #include "result/noise.h"
 
 /* Sets the `parent` of each cause that is such a child, if that parent has had several. */
-void families_find(struct noise_result *result, const struct task_view *tasks);
+void process_tree_find_parents(struct noise_result *result, const struct task_view *tasks);
 
 /* What one parent and its children took of some CPUs. */
-struct family {
+struct process_tree {
 	uint64_t children, count, total_ns, max_ns;
 };
 
 /* Whether the cause is that parent, or one of its children. */
-bool family_has(const struct cause_parent *parent, const struct cause *cause);
+bool process_tree_has(const struct cause_parent *parent, const struct cause *cause);
 /* Adds the causes of one CPU. */
-void family_add(struct family *family, const struct cause_parent *parent,
-		const struct noise_cpu *cpu);
+void process_tree_add(struct process_tree *tree, const struct cause_parent *parent,
+		      const struct noise_cpu *cpu);
 /* The head of the cause's family, which may be the cause itself; NULL if it is in none. */
-const struct cause_parent *family_head(const struct noise_result *result,
-				       const struct cause *cause);
+const struct cause_parent *process_tree_root(const struct noise_result *result,
+					     const struct cause *cause);

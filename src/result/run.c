@@ -102,7 +102,8 @@ void result_judge(struct result *result, uint64_t max_gap_ns, bool must_workload
 	bool has_run = !noise->pid;
 
 	result->max_gap_ns = max_gap_ns;
-	str_copy(reason, size, noise->was_interrupted ? "the run was interrupted" : noise->spoilt);
+	str_copy(reason, size,
+		 noise->was_interrupted ? "the run was interrupted" : noise->abort_reason);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
 		has_run |= cpu->busy_ns > 0;
 		if (noise_cpu_measured(cpu) &&

@@ -22,8 +22,8 @@ static bool is_empty(const struct field *field, const void *record)
 
 	if (is_array(field))
 		return AT(const size_t, record, field->count_offset) == 0;
-	if (field->type == FIELD_KNOWN)
-		return !AT(const struct known, record, field->offset).is_known;
+	if (field->type == FIELD_OPTIONAL_DOUBLE)
+		return !AT(const struct optional_double, record, field->offset).is_known;
 	if (field->type == FIELD_GROUP) {
 		for (const struct field *member = field->fields; member->type; member++)
 			if (!is_empty(member, place))
@@ -142,7 +142,7 @@ static json_object *write_value(const struct field *field, const void *record)
 	case FIELD_INT:
 		return json_object_new_int(AT(const int, record, field->offset));
 	case FIELD_DOUBLE:
-	case FIELD_KNOWN:
+	case FIELD_OPTIONAL_DOUBLE:
 		return new_double(AT(const double, record, field->offset));
 	case FIELD_BOOL:
 		return json_object_new_boolean(AT(const bool, record, field->offset));
@@ -247,9 +247,9 @@ static int read_number(const struct field *field, json_object *value, void *reco
 	int64_t whole = json_object_get_int64(value); /* saturates */
 	double real = json_object_get_double(value);
 
-	if (field->type == FIELD_KNOWN)
-		AT(struct known, record, field->offset).is_known = true;
-	if (field->type == FIELD_DOUBLE || field->type == FIELD_KNOWN) {
+	if (field->type == FIELD_OPTIONAL_DOUBLE)
+		AT(struct optional_double, record, field->offset).is_known = true;
+	if (field->type == FIELD_DOUBLE || field->type == FIELD_OPTIONAL_DOUBLE) {
 		if ((!is_whole && !json_object_is_type(value, json_type_double)) || !isfinite(real))
 			return error_set(err, EINVAL, "expected a number");
 		AT(double, record, field->offset) = real;
@@ -294,7 +294,7 @@ static int read_value(const struct field *field, json_object *value, void *recor
 	case FIELD_U64:
 	case FIELD_INT:
 	case FIELD_DOUBLE:
-	case FIELD_KNOWN:
+	case FIELD_OPTIONAL_DOUBLE:
 		return read_number(field, value, record, err);
 	case FIELD_BOOL:
 		AT(bool, record, field->offset) = json_object_get_boolean(value);

@@ -10,7 +10,7 @@ enum field_type {
 	FIELD_U64,
 	FIELD_INT,
 	FIELD_DOUBLE,
-	FIELD_KNOWN, /* a struct known; left out unless it is */
+	FIELD_OPTIONAL_DOUBLE, /* a struct optional_double; left out unless it is */
 	FIELD_BOOL,
 	FIELD_CHARS,  /* a char array; longer text is cut */
 	FIELD_STRING, /* an owned char pointer */

@@ -4,7 +4,7 @@
 
 #include "host/cgroup.h"
 
-int plan_read_limits(struct plan_limits *out, struct error *err)
+int cpu_select_read_limits(struct cpu_select_limits *out, struct error *err)
 {
 	struct cpuset all;
 	int rc = cpuset_get_affinity(0, &out->affinity);
@@ -21,7 +21,7 @@ int plan_read_limits(struct plan_limits *out, struct error *err)
 }
 
 /* Those of `cpus` that a probe can get to: in our cpuset, or in a partition that it can join. */
-static struct cpuset reachable(const struct host *host, const struct plan_limits *limits,
+static struct cpuset reachable(const struct host *host, const struct cpu_select_limits *limits,
 			       const struct cpuset *cpus)
 {
 	struct cpuset partitions = cgroup_partition_cpus(host->root);
@@ -31,10 +31,10 @@ static struct cpuset reachable(const struct host *host, const struct plan_limits
 }
 
 /* A free one, if that leaves another to measure; never one that we might not get. */
-static int pick_kept_cpu(const struct plan_limits *limits, const struct cpuset *usable)
+static int pick_kept_cpu(const struct cpu_select_limits *limits, const struct cpuset *usable)
 {
 	struct cpuset idle = cpuset_minus(usable, &limits->occupied);
-	struct cpuset yielding = cpuset_minus(usable, &limits->hogged);
+	struct cpuset yielding = cpuset_minus(usable, &limits->rt_busy);
 
 	return cpuset_next(cpuset_count(&idle) > 2	? &idle
 			   : cpuset_is_empty(&yielding) ? usable
@@ -42,8 +42,8 @@ static int pick_kept_cpu(const struct plan_limits *limits, const struct cpuset *
 			   0);
 }
 
-static struct cpuset default_cpus(const struct measure_request *request, const struct host *host,
-				  const struct plan_limits *limits)
+static struct cpuset default_cpus(const struct run_request *request, const struct host *host,
+				  const struct cpu_select_limits *limits)
 {
 	struct cpuset quiet = reachable(host, limits, &host->quiet);
 	struct cpuset usable = cpuset_common(&limits->affinity, &host->online);
@@ -68,7 +68,8 @@ static struct cpuset default_cpus(const struct measure_request *request, const s
 }
 
 /* The farthest from the measured CPUs that we can get. */
-static struct cpuset default_housekeeping(const struct host *host, const struct plan_limits *limits,
+static struct cpuset default_housekeeping(const struct host *host,
+					  const struct cpu_select_limits *limits,
 					  const struct cpuset *measured)
 {
 	struct cpuset cores = { 0 };
@@ -88,7 +89,7 @@ static struct cpuset default_housekeeping(const struct host *host, const struct 
 		for (size_t j = 0; j < ARRAY_SIZE(within); j++) {
 			struct cpuset left = cpuset_minus(within[j], &avoid[i]);
 
-			left = cpuset_minus(&left, &limits->hogged);
+			left = cpuset_minus(&left, &limits->rt_busy);
 
 			struct cpuset unoccupied = cpuset_minus(&left, &limits->occupied);
 			if (!cpuset_is_empty(&unoccupied))
@@ -102,7 +103,7 @@ static struct cpuset default_housekeeping(const struct host *host, const struct 
 }
 
 static int check_cpus(const struct host *host, const struct cpuset *cpus, const struct cpuset *open,
-		      const struct plan_limits *limits, struct error *err)
+		      const struct cpu_select_limits *limits, struct error *err)
 {
 	struct cpuset closed = cpuset_minus(cpus, open);
 	int rc = host_check_online(host, cpus, err);
@@ -113,8 +114,8 @@ static int check_cpus(const struct host *host, const struct cpuset *cpus, const 
 	return rc;
 }
 
-int plan_choose(const struct measure_request *request, const struct host *host,
-		const struct plan_limits *limits, struct plan *out, struct error *err)
+int cpu_select(const struct run_request *request, const struct host *host,
+	       const struct cpu_select_limits *limits, struct cpu_selection *out, struct error *err)
 {
 	/* In a cgroup of the user's choice, a probe may reach CPUs that we cannot. */
 	struct cpuset open = request->cgroup || request->engine == ENGINE_PASSIVE
@@ -131,7 +132,7 @@ int plan_choose(const struct measure_request *request, const struct host *host,
 						    : request->cpus;
 	if (cpuset_is_empty(&out->cpus))
 		return error_set(err, ENODEV, "none of the CPUs that we may use is online");
-	out->is_survey = cpuset_is_empty(&request->cpus) && cpuset_count(&out->cpus) > 1;
+	out->has_default_cpus = cpuset_is_empty(&request->cpus) && cpuset_count(&out->cpus) > 1;
 
 	struct cpuset busy = out->cpus;
 	if (request->pid && cpuset_is_empty(&request->cpus)) {

@@ -62,7 +62,7 @@ static int try_tracer(const struct host *host, struct error *err)
 	struct task_view tasks = task_view_read(host->root);
 	int rc = tracefs_open(host->root, &tracefs, err);
 
-	if (rc < 0 || (rc = tracer_check(&tracefs, &tasks, err)) == 0)
+	if (rc < 0 || (rc = osnoise_check(&tracefs, &tasks, err)) == 0)
 		return rc;
 
 	struct error why = *err;
@@ -106,12 +106,12 @@ static int try_resctrl(const struct host *host, struct error *err)
 	return rc;
 }
 
-void capabilities_find(const struct host *host, struct capability out[CAPABILITIES])
+void features_find(const struct host *host, struct feature out[FEATURES])
 {
 	static const struct {
 		const char *key, *words;
 		int (*try)(const struct host *host, struct error *err);
-	} rows[CAPABILITIES] = {
+	} rows[FEATURES] = {
 		{ "tracing", "naming causes", try_tracing },
 		{ "osnoise_tracer", "the osnoise tracer", try_tracer },
 		{ "counting", "counting events", try_counting },
@@ -122,8 +122,8 @@ void capabilities_find(const struct host *host, struct capability out[CAPABILITI
 		{ "cache_monitoring", "cache monitoring", try_resctrl },
 	};
 
-	for (size_t i = 0; i < CAPABILITIES; i++) {
-		out[i] = (struct capability){ rows[i].key, rows[i].words };
+	for (size_t i = 0; i < FEATURES; i++) {
+		out[i] = (struct feature){ rows[i].key, rows[i].words };
 		out[i].is_there = rows[i].try(host, &out[i].why_not) == 0;
 	}
 }

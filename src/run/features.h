@@ -3,12 +3,12 @@
 
 #include "host/host.h"
 
-#define CAPABILITIES 8
+#define FEATURES 8
 
-struct capability {
+struct feature {
 	const char *key, *words;
 	bool is_there;
 	struct error why_not; /* and how to get it */
 };
 
-void capabilities_find(const struct host *host, struct capability out[CAPABILITIES]);
+void features_find(const struct host *host, struct feature out[FEATURES]);

@@ -11,13 +11,13 @@
 /* A measuring thread that gets less of its CPU than this has seen nothing of it. */
 #define STARVED_SHARE 0.01
 
-static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
+static bool is_starved(const struct noise_cpu *cpu, const struct run *m)
 {
 	uint64_t duration_ns = m->result->noise.duration_ns;
 	double duty =
 		m->setup.period_ns ? (double)m->setup.runtime_ns / (double)m->setup.period_ns : 1;
 	/* The tracer counts no runtime while its thread waits to begin a period. */
-	double wanted_ns = m->active.engine == &tracer_engine && !cpu->lost_gaps
+	double wanted_ns = m->active.engine == &osnoise_engine && !cpu->lost_gaps
 				   ? duty * (double)duration_ns
 				   : 0;
 
@@ -29,9 +29,9 @@ static bool is_starved(const struct noise_cpu *cpu, const struct measurement *m)
 }
 
 /* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
-static void drop_if_unseen(struct noise_cpu *cpu, const struct measurement *m, bool was_stopped)
+static void drop_if_unseen(struct noise_cpu *cpu, const struct run *m, bool was_stopped)
 {
-	bool is_tracer = str_equal(cpu->engine, tracer_engine.name);
+	bool is_tracer = str_equal(cpu->engine, osnoise_engine.name);
 	const struct cause *top = cpu->causes.count ? cpu->causes.causes : NULL;
 	bool is_thread = top && top->id.kind == CAUSE_THREAD;
 	struct noise_cpu empty = { .cpu = cpu->cpu };
@@ -78,10 +78,10 @@ static void drop_unused(struct noise_result *noise)
 	noise->cpu_count = kept;
 }
 
-static int add_notes(const struct measurement *m, bool functions_unnamed)
+static int add_notes(const struct run *m, bool functions_unnamed)
 {
 	struct result *result = m->result;
-	struct cpuset shared = cpuset_common(&m->setup.housekeeping, &m->active.lanes.cpus);
+	struct cpuset shared = cpuset_common(&m->setup.housekeeping, &m->active.queues.cpus);
 	int rc = 0;
 
 	if (!cpuset_is_empty(&shared))
@@ -102,27 +102,28 @@ static int add_notes(const struct measurement *m, bool functions_unnamed)
 	    !result->noise.not_traced[0])
 		rc = result_add_note(result, "This ran in a PID namespace. Threads outside it "
 					     "have no number here, and show the host's.");
-	for (enum source source = 0; rc == 0 && m->surroundings && source < SOURCES; source++) {
-		const char *why = surroundings_missing(m->surroundings, source);
+	for (enum contention_source source = 0;
+	     rc == 0 && m->contention && source < CONTENTION_SOURCES; source++) {
+		const char *why = contention_missing(m->contention, source);
 
 		if (why)
-			rc = result_add_missing(result, source_names[source], why);
+			rc = result_add_missing(result, contention_source_names[source], why);
 	}
 	return rc;
 }
 
-static int diagnose(struct measurement *m)
+static int diagnose(struct run *m)
 {
-	enum cpu_choice choice = CHOICE_PICKED;
+	enum cpu_choice choice = CPU_CHOICE_PICKED;
 
 	if (cpuset_is_empty(&m->request->cpus))
-		choice = m->is_survey ? CHOICE_SURVEY : CHOICE_DEFAULT;
-	if (m->request->reads_surroundings && !m->is_survey)
+		choice = m->has_default_cpus ? CPU_CHOICE_DEFAULT_MANY : CPU_CHOICE_DEFAULT;
+	if (m->request->reads_contention && !m->has_default_cpus)
 		return audit_rank(m->result, &m->host, &m->tasks, choice);
-	return findings_draw(m->result, &m->host, &m->tasks, choice);
+	return diagnose_run(m->result, &m->host, &m->tasks, choice);
 }
 
-int measurement_conclude(struct measurement *m, bool was_stopped)
+int run_finish(struct run *m, bool was_stopped)
 {
 	struct result *result = m->result;
 	struct noise_result *noise = &result->noise;
@@ -134,7 +135,7 @@ int measurement_conclude(struct measurement *m, bool was_stopped)
 		return -ENOMEM;
 	if (noise->pid && cpuset_is_empty(&m->request->cpus)) {
 		drop_unused(noise);
-		m->is_survey = noise->cpu_count > 1;
+		m->has_default_cpus = noise->cpu_count > 1;
 	}
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
 		drop_if_unseen(cpu, m, was_stopped);
@@ -142,8 +143,8 @@ int measurement_conclude(struct measurement *m, bool was_stopped)
 			return -ENOMEM;
 	}
 	noise_result_name_engine(noise);
-	families_find(noise, &m->tasks);
-	if (functions_name(noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
+	process_tree_find_parents(noise, &m->tasks);
+	if (kernel_functions_name(noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
 		return -ENOMEM;
 	if (m->setup.depth != NOISE_CAUSES)
 		return 0;

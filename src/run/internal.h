@@ -12,16 +12,16 @@ struct part {
 	const struct noise_engine *engine;
 	void *state;
 	bool is_open;
-	struct lanes lanes;
-	struct counters counters;
+	struct cpu_queues queues;
+	struct proc_counters counters;
 };
 
-struct measurement {
-	const struct measure_request *request;
+struct run {
+	const struct run_request *request;
 	struct result *result;
 	struct host host;
 	struct task_view tasks;
-	bool is_survey;
+	bool has_default_cpus;
 	struct priority priority;
 	struct noise_setup setup;
 	struct noise_window window;
@@ -31,19 +31,19 @@ struct measurement {
 		};
 		struct part parts[2];
 	};
-	struct patrol patrol;
-	struct surroundings *surroundings;
+	struct starvation_check starvation_check;
+	struct contention *contention;
 	struct tracefs tracefs;
 	struct error no_tracefs;
-	struct watcher watcher;
-	struct capture *capture;
+	struct cleanup_process cleanup;
+	struct trace_snapshot *trace_snapshot;
 	uint64_t poll_ns; /* the last interval */
 };
 
 /* Chooses the CPUs, the engines and our own place, and opens the passive engine. */
-int measurement_prepare(struct measurement *m, struct error *err);
+int run_set_up(struct run *m, struct error *err);
 /*
  * Marks the CPUs that were not really seen, names functions, and draws the findings. `was_stopped`
  * by the observer, which has then seen what it wanted.
  */
-int measurement_conclude(struct measurement *m, bool was_stopped);
+int run_finish(struct run *m, bool was_stopped);

@@ -23,7 +23,7 @@ struct sample {
 };
 
 struct search {
-	struct look *look;
+	struct occupancy *occupancy;
 	const struct task_view *tasks;
 	uint64_t start_ns; /* on CLOCK_BOOTTIME */
 	struct sample *samples;
@@ -31,9 +31,9 @@ struct search {
 	bool failed;
 };
 
-static struct cpu_load *load_of(const struct look *look, int cpu)
+static struct cpu_load *load_of(const struct occupancy *occupancy, int cpu)
 {
-	FOR_EACH(load, look->loads, look->load_count)
+	FOR_EACH(load, occupancy->loads, occupancy->load_count)
 		if (load->cpu == cpu)
 			return load;
 	return NULL;
@@ -48,7 +48,7 @@ static int compare_samples(const void *a, const void *b)
 static bool read_sample(const struct search *search, pid_t id, const struct task *seen,
 			struct task *task, struct sample *out)
 {
-	const struct host *host = search->look->host;
+	const struct host *host = search->occupancy->host;
 
 	if (seen->is_kernel || !task_read(search->tasks, id, task) ||
 	    task->process == search->tasks->our_id)
@@ -80,7 +80,7 @@ static void visit_at_start(void *context, pid_t id, const struct task *seen)
 		search->failed = true;
 }
 
-static void spot_resident(struct search *search, pid_t id, const struct task *seen)
+static void find_pinned_thread(struct search *search, pid_t id, const struct task *seen)
 {
 	struct sample now, then = { id, search->start_ns };
 	const struct sample *first = NULL;
@@ -99,7 +99,7 @@ static void spot_resident(struct search *search, pid_t id, const struct task *se
 		then = now;
 
 	uint64_t run_ns = now.run_ns - MIN(now.run_ns, then.run_ns);
-	struct resident resident = {
+	struct occupancy_thread pinned = {
 		.id = id,
 		.process = task.process,
 		.affinity = task.affinity,
@@ -110,13 +110,14 @@ static void spot_resident(struct search *search, pid_t id, const struct task *se
 		.wakeups = now.sleeps - MIN(now.sleeps, then.sleeps),
 		.percent = MIN(100 * (double)run_ns / (double)MAX(now.at_ns - then.at_ns, 1), 100),
 	};
-	if (!resident.is_realtime && !resident.has_run)
+	if (!pinned.is_realtime && !pinned.has_run)
 		return;
-	STR_COPY(resident.name, task.name);
+	STR_COPY(pinned.name, task.name);
 
-	struct resident *slot = ARRAY_PUSH(search->look->residents, search->look->resident_count);
+	struct occupancy_thread *slot =
+		ARRAY_PUSH(search->occupancy->pinned_threads, search->occupancy->pinned_count);
 	if (slot)
-		*slot = resident;
+		*slot = pinned;
 	else
 		search->failed = true;
 }
@@ -135,7 +136,7 @@ static void spot_held_back(struct search *search, pid_t id, const struct task *t
 			return;
 	}
 
-	struct cpu_load *load = ARRAY_PUSH(search->look->loads, search->look->load_count);
+	struct cpu_load *load = ARRAY_PUSH(search->occupancy->loads, search->occupancy->load_count);
 	if (load)
 		load->cpu = task->cpu;
 	else
@@ -144,29 +145,29 @@ static void spot_held_back(struct search *search, pid_t id, const struct task *t
 
 static void name_load(struct search *search, pid_t id, const struct task *task)
 {
-	struct look *look = search->look;
+	struct occupancy *occupancy = search->occupancy;
 
 	if (task->state != 'R' || id == search->tasks->our_id)
 		return;
 	if (task->is_realtime && !task->is_kernel &&
-	    cpuset_has(&look->host->nohz_full, task->cpu) && !load_of(look, task->cpu))
+	    cpuset_has(&occupancy->host->nohz_full, task->cpu) && !load_of(occupancy, task->cpu))
 		spot_held_back(search, id, task);
 
-	struct cpu_load *load = load_of(look, task->cpu);
+	struct cpu_load *load = load_of(occupancy, task->cpu);
 	if (!load)
 		return;
 	/* Others queue up behind a thread that never yields, and are not the occupant. */
-	if (load->id && (task->is_kernel || cpuset_has(&look->hogged, task->cpu)))
+	if (load->id && (task->is_kernel || cpuset_has(&occupancy->rt_busy, task->cpu)))
 		return;
 	if (task->is_realtime && !task->is_kernel)
-		cpuset_add(&look->hogged, task->cpu);
+		cpuset_add(&occupancy->rt_busy, task->cpu);
 	load->id = id;
 	STR_COPY(load->name, task->name);
 }
 
 static void visit_at_end(void *context, pid_t id, const struct task *task)
 {
-	spot_resident(context, id, task);
+	find_pinned_thread(context, id, task);
 	name_load(context, id, task);
 }
 
@@ -181,7 +182,7 @@ static int busy_percent(const struct cputime *before, const struct cputime *afte
 	return (int)(100 - MIN(MAX(free_ns, 0) * 100 / (int64_t)ns, 100));
 }
 
-static int measure_loads(struct look *look, const char *root, uint64_t for_ns)
+static int measure_loads(struct occupancy *occupancy, const char *root, uint64_t for_ns)
 {
 	AUTO_CPUTIMES struct cputimes before = { 0 };
 	AUTO_CPUTIMES struct cputimes after = { 0 };
@@ -198,13 +199,13 @@ static int measure_loads(struct look *look, const char *root, uint64_t for_ns)
 
 		if (!then || (now->busy_ns == then->busy_ns && now->idle_ns == then->idle_ns))
 			continue;
-		cpuset_add(&look->seen, now->cpu);
+		cpuset_add(&occupancy->seen, now->cpu);
 
 		int percent = busy_percent(then, now, elapsed_ns);
 		if (percent <= BUSY_PERCENT)
 			continue;
 
-		struct cpu_load *load = ARRAY_PUSH(look->loads, look->load_count);
+		struct cpu_load *load = ARRAY_PUSH(occupancy->loads, occupancy->load_count);
 		if (!load)
 			return -ENOMEM;
 		*load = (struct cpu_load){ .cpu = now->cpu, .percent = percent };
@@ -212,24 +213,26 @@ static int measure_loads(struct look *look, const char *root, uint64_t for_ns)
 	return 0;
 }
 
-static int compare_residents(const void *left, const void *right)
+static int compare_pinned_threads(const void *left, const void *right)
 {
-	const struct resident *a = left, *b = right;
+	const struct occupancy_thread *a = left, *b = right;
 
 	return a->process != b->process ? COMPARE(a->process, b->process) : COMPARE(a->cpu, b->cpu);
 }
 
 /* A pool is at work even if each of its threads does little. */
-static void sum_processes(struct look *look)
+static void sum_processes(struct occupancy *occupancy)
 {
-	struct resident *end = look->residents + look->resident_count;
+	struct occupancy_thread *end = occupancy->pinned_threads + occupancy->pinned_count;
 
-	ARRAY_SORT(look->residents, look->resident_count, compare_residents);
-	for (struct resident *first = look->residents, *next; first != end; first = next) {
+	ARRAY_SORT(occupancy->pinned_threads, occupancy->pinned_count, compare_pinned_threads);
+	for (struct occupancy_thread *first = occupancy->pinned_threads, *next; first != end;
+	     first = next) {
 		uint64_t wakeups = 0;
 		double percent = 0;
 
-		for (next = first; next != end && compare_residents(first, next) == 0; next++) {
+		for (next = first; next != end && compare_pinned_threads(first, next) == 0;
+		     next++) {
 			wakeups += next->wakeups;
 			percent += next->percent;
 		}
@@ -240,12 +243,12 @@ static void sum_processes(struct look *look)
 	}
 }
 
-int look_at_cpus(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
-		 struct look *out)
+int occupancy_sample(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
+		     struct occupancy *out)
 {
 	struct search search = { out, tasks, clock_ns(CLOCK_BOOTTIME) };
 
-	*out = (struct look){ .host = host };
+	*out = (struct occupancy){ .host = host };
 	task_for_each(tasks, visit_at_start, &search);
 	ARRAY_SORT(search.samples, search.sample_count, compare_samples);
 
@@ -253,7 +256,7 @@ int look_at_cpus(const struct host *host, const struct task_view *tasks, uint64_
 	if (rc == 0)
 		task_for_each(tasks, visit_at_end, &search);
 	free(search.samples);
-	if (out->resident_count)
+	if (out->pinned_count)
 		sum_processes(out);
 	return search.failed ? -ENOMEM : rc;
 }
@@ -269,7 +272,7 @@ enum claim {
 	CLAIM_BUSY,
 };
 
-static enum claim claim_of(const struct resident *thread, int cpu, bool is_probe_realtime)
+static enum claim claim_of(const struct occupancy_thread *thread, int cpu, bool is_probe_realtime)
 {
 	bool ran_here = thread->has_run && thread->cpu == cpu;
 
@@ -287,7 +290,7 @@ static enum claim claim_of(const struct resident *thread, int cpu, bool is_probe
 	return ran_here && is_probe_realtime ? CLAIM_RAN : CLAIM_NONE;
 }
 
-static void describe_claim(struct occupant *occupant, const struct resident *thread,
+static void describe_claim(struct occupancy_reason *occupant, const struct occupancy_thread *thread,
 			   enum claim claim)
 {
 	char what[80];
@@ -309,7 +312,7 @@ static void describe_claim(struct occupant *occupant, const struct resident *thr
 		occupant->pinned_id = thread->id;
 }
 
-static void describe_load(struct occupant *occupant, const struct cpu_load *load)
+static void describe_load(struct occupancy_reason *occupant, const struct cpu_load *load)
 {
 	char who[64] = "", use[64] = "a real-time thread is waiting for it";
 
@@ -321,21 +324,21 @@ static void describe_load(struct occupant *occupant, const struct cpu_load *load
 }
 
 /* The reason stays empty if the CPU is free. */
-static struct occupant judge_cpu(const struct look *look, int cpu, const struct cpuset *probed,
-				 bool is_probe_realtime)
+static struct occupancy_reason judge_cpu(const struct occupancy *occupancy, int cpu,
+					 const struct cpuset *probed, bool is_probe_realtime)
 {
-	const struct cpu_load *load = load_of(look, cpu);
-	const struct resident *best = NULL;
+	const struct cpu_load *load = load_of(occupancy, cpu);
+	const struct occupancy_thread *best = NULL;
 	enum claim best_claim = CLAIM_NONE;
-	struct occupant occupant = { cpu };
+	struct occupancy_reason occupant = { cpu };
 
-	FOR_EACH(thread, look->residents, look->resident_count) {
+	FOR_EACH(thread, occupancy->pinned_threads, occupancy->pinned_count) {
 		enum claim claim = claim_of(thread, cpu, is_probe_realtime);
 		bool is_better = claim > best_claim ||
 				 (best && claim == best_claim && thread->percent > best->percent);
 
 		if (is_better &&
-		    pinning_holds(look->host, &thread->affinity, thread->cpu, cpu, probed)) {
+		    pinning_holds(occupancy->host, &thread->affinity, thread->cpu, cpu, probed)) {
 			best = thread;
 			best_claim = claim;
 		}
@@ -347,50 +350,53 @@ static struct occupant judge_cpu(const struct look *look, int cpu, const struct 
 	return occupant;
 }
 
-int look_judge(struct look *look, const struct cpuset *probed, bool is_probe_realtime)
+int occupancy_judge(struct occupancy *occupancy, const struct cpuset *probed,
+		    bool is_probe_realtime)
 {
-	free(MOVE(look->occupants));
-	look->occupant_count = 0;
-	look->occupied = (struct cpuset){ 0 };
-	CPUSET_FOR_EACH(cpu, &look->host->online) {
-		struct occupant occupant = judge_cpu(look, cpu, probed, is_probe_realtime);
+	free(MOVE(occupancy->occupants));
+	occupancy->occupant_count = 0;
+	occupancy->occupied = (struct cpuset){ 0 };
+	CPUSET_FOR_EACH(cpu, &occupancy->host->online) {
+		struct occupancy_reason occupant =
+			judge_cpu(occupancy, cpu, probed, is_probe_realtime);
 
 		if (!occupant.reason[0])
 			continue;
 
-		struct occupant *slot = ARRAY_PUSH(look->occupants, look->occupant_count);
+		struct occupancy_reason *slot =
+			ARRAY_PUSH(occupancy->occupants, occupancy->occupant_count);
 		if (!slot)
 			return -ENOMEM;
 		*slot = occupant;
-		cpuset_add(&look->occupied, cpu);
+		cpuset_add(&occupancy->occupied, cpu);
 	}
 	return 0;
 }
 
-void look_free(struct look *look)
+void occupancy_free(struct occupancy *occupancy)
 {
-	free(look->loads);
-	free(look->residents);
-	free(look->occupants);
-	*look = (struct look){ 0 };
+	free(occupancy->loads);
+	free(occupancy->pinned_threads);
+	free(occupancy->occupants);
+	*occupancy = (struct occupancy){ 0 };
 }
 
-const struct occupant *look_occupant(const struct look *look, int cpu)
+const struct occupancy_reason *occupancy_occupant(const struct occupancy *occupancy, int cpu)
 {
-	FOR_EACH(occupant, look->occupants, look->occupant_count)
+	FOR_EACH(occupant, occupancy->occupants, occupancy->occupant_count)
 		if (occupant->cpu == cpu)
 			return occupant;
 	return NULL;
 }
 
-void look_explain(const struct look *look, int cpu, char *reason, size_t size)
+void occupancy_explain(const struct occupancy *occupancy, int cpu, char *reason, size_t size)
 {
-	const struct occupant *occupant = look_occupant(look, cpu);
+	const struct occupancy_reason *occupant = occupancy_occupant(occupancy, cpu);
 
 	if (occupant)
 		str_format(reason, size, "it is occupied: %s; --force probes it anyway",
 			   occupant->reason);
-	else if (!cpuset_has(&look->seen, cpu))
+	else if (!cpuset_has(&occupancy->seen, cpu))
 		str_copy(reason, size,
 			 "/proc/stat does not show whether it is occupied; --force probes it "
 			 "anyway");

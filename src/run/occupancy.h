@@ -5,7 +5,7 @@
 #include "host/tasks.h"
 
 /* A user thread that may not use every CPU, and that is real-time or ran during the look. */
-struct resident {
+struct occupancy_thread {
 	pid_t id, process;
 	char name[TASK_NAME_SIZE];
 	struct cpuset affinity;
@@ -19,36 +19,37 @@ struct resident {
 };
 
 /* Why a CPU must not be probed. */
-struct occupant {
+struct occupancy_reason {
 	int cpu;
 	char reason[160]; /* "other work used 80% of it", with the thread that decided it */
 	pid_t pinned_id;  /* the pinned thread that is at work there, or 0 */
 };
 
-struct look {
+struct occupancy {
 	const struct host *host;
-	struct cpuset seen;   /* /proc/stat shows how these were used */
-	struct cpuset hogged; /* a busy real-time thread is there, which may never yield */
+	struct cpuset seen;    /* /proc/stat shows how these were used */
+	struct cpuset rt_busy; /* a busy real-time thread is there, which may never yield */
 	struct cpu_load *loads;
 	size_t load_count;
-	struct resident *residents;
-	size_t resident_count;
+	struct occupancy_thread *pinned_threads;
+	size_t pinned_count;
 
-	/* From look_judge. */
+	/* From occupancy_judge. */
 	struct cpuset occupied;
-	struct occupant *occupants;
+	struct occupancy_reason *occupants;
 	size_t occupant_count;
 };
 
-#define AUTO_LOOK __attribute__((cleanup(look_free)))
-/* Only a lack of memory fails, here and in look_judge. */
-int look_at_cpus(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
-		 struct look *out);
+#define AUTO_OCCUPANCY __attribute__((cleanup(occupancy_free)))
+/* Only a lack of memory fails, here and in occupancy_judge. */
+int occupancy_sample(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
+		     struct occupancy *out);
 /* Decides which CPUs are occupied, for probes on `probed`. It may be called again. */
-int look_judge(struct look *look, const struct cpuset *probed, bool is_probe_realtime);
-void look_free(struct look *look);
+int occupancy_judge(struct occupancy *occupancy, const struct cpuset *probed,
+		    bool is_probe_realtime);
+void occupancy_free(struct occupancy *occupancy);
 
 /* NULL if the CPU is free. */
-const struct occupant *look_occupant(const struct look *look, int cpu);
+const struct occupancy_reason *occupancy_occupant(const struct occupancy *occupancy, int cpu);
 /* Writes why the CPU must not be probed, or "" if it is free. */
-void look_explain(const struct look *look, int cpu, char *reason, size_t size);
+void occupancy_explain(const struct occupancy *occupancy, int cpu, char *reason, size_t size);

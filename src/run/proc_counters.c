@@ -3,33 +3,33 @@
 #include "base/duration.h"
 #include "perf/smi.h"
 
-int counters_begin(struct counters *counters, const struct host *host, const struct lanes *lanes,
-		   bool wants_interrupts)
+int proc_counters_begin(struct proc_counters *counters, const struct host *host,
+			const struct cpu_queues *queues, bool wants_interrupts)
 {
 	int rc = 0;
 
 	counters->host = host;
-	counters->lanes = lanes;
+	counters->queues = queues;
 	counters->wants_interrupts = wants_interrupts;
-	counters->smi_fds = calloc(lanes->count + 1, sizeof(int));
+	counters->smi_fds = calloc(queues->count + 1, sizeof(int));
 	if (!counters->smi_fds)
 		return -ENOMEM;
-	for (size_t i = 0; i < lanes->count; i++) {
+	for (size_t i = 0; i < queues->count; i++) {
 		struct error why;
 
-		counters->smi_fds[i] = smi_open(host->root, lanes->lanes[i].cpu, &why);
+		counters->smi_fds[i] = smi_open(host->root, queues->queues[i].cpu, &why);
 		if (counters->smi_fds[i] < 0 &&
-		    noise_cpu_set_absent(lanes->lanes[i].result, "smi_count", why.text) < 0)
+		    noise_cpu_set_absent(queues->queues[i].result, "smi_count", why.text) < 0)
 			rc = -ENOMEM;
 	}
 	if (wants_interrupts)
-		interrupts_read(host->root, &lanes->cpus, &counters->interrupts);
+		interrupts_read(host->root, &queues->cpus, &counters->interrupts);
 	counters->begun_ns = clock_ns(CLOCK_MONOTONIC);
 	cputimes_read(host->root, &counters->times);
 	return rc;
 }
 
-static int end_steal(const struct counters *counters)
+static int end_steal(const struct proc_counters *counters)
 {
 	AUTO_CPUTIMES struct cputimes times = { 0 };
 	bool ever_stolen = false;
@@ -40,9 +40,9 @@ static int end_steal(const struct counters *counters)
 	uint64_t span_ns = clock_ns(CLOCK_MONOTONIC) - counters->begun_ns;
 	FOR_EACH(time, times.cpus, times.count)
 		ever_stolen |= time->steal_ns > 0;
-	FOR_EACH(lane, counters->lanes->lanes, counters->lanes->count) {
-		const struct cputime *before = cputimes_find(&counters->times, lane->cpu);
-		const struct cputime *after = cputimes_find(&times, lane->cpu);
+	FOR_EACH(queue, counters->queues->queues, counters->queues->count) {
+		const struct cputime *before = cputimes_find(&counters->times, queue->cpu);
+		const struct cputime *after = cputimes_find(&times, queue->cpu);
 		const char *missing = NULL;
 
 		if (!before || !after)
@@ -50,9 +50,9 @@ static int end_steal(const struct counters *counters)
 		else if (!ever_stolen)
 			missing = counters->host->is_virtual ? "the hypervisor has reported none"
 							     : "there is no sign of a hypervisor";
-		else if (!cputime_steal_between(before, after, span_ns, &lane->result->steal_ns))
+		else if (!cputime_steal_between(before, after, span_ns, &queue->result->steal_ns))
 			missing = "the hypervisor's count has jumped";
-		if (missing && noise_cpu_set_absent(lane->result, "steal_ns", missing) < 0)
+		if (missing && noise_cpu_set_absent(queue->result, "steal_ns", missing) < 0)
 			rc = -ENOMEM;
 	}
 	return rc;
@@ -88,16 +88,16 @@ static int add_interrupts(struct noise_cpu *cpu, size_t column, const struct int
 	return 0;
 }
 
-int counters_end(struct counters *counters)
+int proc_counters_end(struct proc_counters *counters)
 {
-	const struct lanes *lanes = counters->lanes;
+	const struct cpu_queues *queues = counters->queues;
 	struct interrupts after = { 0 };
 	int rc = end_steal(counters);
 
 	if (counters->wants_interrupts)
-		interrupts_read(counters->host->root, &lanes->cpus, &after);
-	for (size_t i = 0; rc == 0 && i < lanes->count; i++) {
-		struct noise_cpu *cpu = lanes->lanes[i].result;
+		interrupts_read(counters->host->root, &queues->cpus, &after);
+	for (size_t i = 0; rc == 0 && i < queues->count; i++) {
+		struct noise_cpu *cpu = queues->queues[i].result;
 		int fd = counters->smi_fds[i];
 
 		if (fd >= 0 && (cpu->caveat[0] || smi_read(fd, &cpu->smi_count) < 0))
@@ -109,12 +109,12 @@ int counters_end(struct counters *counters)
 	return rc;
 }
 
-void counters_free(struct counters *counters)
+void proc_counters_free(struct proc_counters *counters)
 {
-	FOR_EACH(fd, counters->smi_fds, counters->smi_fds ? counters->lanes->count : 0)
+	FOR_EACH(fd, counters->smi_fds, counters->smi_fds ? counters->queues->count : 0)
 		close_fd(fd);
 	free(counters->smi_fds);
 	cputimes_free(&counters->times);
 	interrupts_free(&counters->interrupts);
-	*counters = (struct counters){ 0 };
+	*counters = (struct proc_counters){ 0 };
 }

@@ -6,9 +6,9 @@
 #include "host/interrupts.h"
 #include "noise/stream/cpu_queue.h"
 
-struct counters {
+struct proc_counters {
 	const struct host *host;
-	const struct lanes *lanes;
+	const struct cpu_queues *queues;
 	uint64_t begun_ns;
 	struct cputimes times;
 	struct interrupts interrupts;
@@ -17,7 +17,7 @@ struct counters {
 };
 
 /* `counters` starts zeroed. Only a lack of memory fails: a missing count is marked absent. */
-int counters_begin(struct counters *counters, const struct host *host, const struct lanes *lanes,
-		   bool wants_interrupts);
-int counters_end(struct counters *counters);
-void counters_free(struct counters *counters);
+int proc_counters_begin(struct proc_counters *counters, const struct host *host,
+			const struct cpu_queues *queues, bool wants_interrupts);
+int proc_counters_end(struct proc_counters *counters);
+void proc_counters_free(struct proc_counters *counters);

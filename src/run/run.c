@@ -21,11 +21,11 @@
 #define FOR_EACH_PART(part, m)                             \
 	FOR_EACH(part, (m)->parts, ARRAY_SIZE((m)->parts)) \
 		if ((part)->is_open)
-#define FOR_EACH_LANE(lane, m)        \
-	FOR_EACH_PART(lane##_part, m) \
-	FOR_EACH(lane, lane##_part->lanes.lanes, lane##_part->lanes.count)
+#define FOR_EACH_CPU_QUEUE(queue, m)   \
+	FOR_EACH_PART(queue##_part, m) \
+	FOR_EACH(queue, queue##_part->queues.queues, queue##_part->queues.count)
 
-static int poll_engines(struct measurement *m, struct error *err)
+static int poll_engines(struct run *m, struct error *err)
 {
 	FOR_EACH_PART(part, m)
 	{
@@ -33,44 +33,44 @@ static int poll_engines(struct measurement *m, struct error *err)
 
 		if (rc < 0)
 			return rc;
-		lanes_flush(&part->lanes, m->window.end_ns);
-		if (part->lanes.failed)
+		cpu_queues_flush(&part->queues, m->window.end_ns);
+		if (part->queues.failed)
 			return error_no_memory(err);
 	}
 	return 0;
 }
 
-static bool observer_has_stopped(const struct measurement *m)
+static bool observer_has_stopped(const struct run *m)
 {
-	FOR_EACH_LANE(lane, m)
-	if (attribution_has_stopped(lane->attribution))
+	FOR_EACH_CPU_QUEUE(queue, m)
+	if (attribution_has_stopped(queue->attribution))
 		return true;
 	return false;
 }
 
-static int wake_fd(const struct measurement *m)
+static int wake_fd(const struct run *m)
 {
 	const struct part *part = &m->passive;
 
 	return part->is_open && !m->active.is_open ? part->engine->wake_fd(part->state) : -1;
 }
 
-static uint64_t poll_interval_ns(const struct measurement *m, bool is_woken)
+static uint64_t poll_interval_ns(const struct run *m, bool is_woken)
 {
-	const struct lanes *lanes = &m->active.lanes;
+	const struct cpu_queues *queues = &m->active.queues;
 
 	/* The naps start short, as the caller is waiting for the first sums. */
 	if (is_woken)
-		return MIN(MAX(measure_elapsed_ns(m), POLL_NS), WOKEN_POLL_NS);
-	if (m->passive.is_open || !cpuset_overlaps(&m->setup.housekeeping, &lanes->cpus) ||
+		return MIN(MAX(run_elapsed_ns(m), POLL_NS), WOKEN_POLL_NS);
+	if (m->passive.is_open || !cpuset_overlaps(&m->setup.housekeeping, &queues->cpus) ||
 	    !m->poll_ns ||
-	    lanes->busiest > SHARED_EVENT_LIMIT / 10 * (m->poll_ns == POLL_NS ? 1 : 10))
+	    queues->busiest > SHARED_EVENT_LIMIT / 10 * (m->poll_ns == POLL_NS ? 1 : 10))
 		return POLL_NS;
 	return m->request->is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
 }
 
 /* True if the run should end. */
-static bool wait(const struct measure_request *request, uint64_t ns, int fd)
+static bool wait(const struct run_request *request, uint64_t ns, int fd)
 {
 	if (request->wait_for_rings)
 		return request->wait_for_rings(request->observer.context, ns, fd);
@@ -80,9 +80,9 @@ static bool wait(const struct measure_request *request, uint64_t ns, int fd)
 }
 
 /* Polls until `end_ns`, or until something ends the run sooner. */
-static int poll_until(struct measurement *m, uint64_t end_ns, struct error *err)
+static int poll_until(struct run *m, uint64_t end_ns, struct error *err)
 {
-	const struct measure_request *request = m->request;
+	const struct run_request *request = m->request;
 	struct noise_result *noise = &m->result->noise;
 	void *context = request->observer.context;
 
@@ -100,13 +100,13 @@ static int poll_until(struct measurement *m, uint64_t end_ns, struct error *err)
 		int rc = poll_engines(m, err);
 		if (rc < 0)
 			return rc;
-		surroundings_keep_up(m->surroundings);
-		patrol_keep_up(&m->patrol, noise);
+		contention_keep_up(m->contention);
+		starvation_check_poll(&m->starvation_check, noise);
 
-		struct measure_progress progress = { measure_elapsed_ns(m),
-						     m->window.start_ns == NOISE_NEVER, noise, m };
+		struct run_progress progress = { run_elapsed_ns(m),
+						 m->window.start_ns == NOISE_NEVER, noise, m };
 		if ((request->on_progress && request->on_progress(context, &progress)) ||
-		    observer_has_stopped(m) || noise->spoilt[0] || noise->has_workload_ended)
+		    observer_has_stopped(m) || noise->abort_reason[0] || noise->has_workload_ended)
 			break;
 	}
 	return 0;
@@ -123,37 +123,37 @@ static void stamp_start(struct result *result, uint64_t start_ns)
 		result->utc_offset_s = (int)local.tm_gmtoff;
 }
 
-static int open_window(struct measurement *m, struct error *err)
+static int open_window(struct run *m, struct error *err)
 {
 	bool counts_interrupts = m->setup.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
-	int rc = capture_start(m->capture, m->setup.warms_up, err);
+	int rc = trace_snapshot_start(m->trace_snapshot, m->setup.warms_up, err);
 
-	surroundings_begin(m->surroundings);
+	contention_begin(m->contention);
 	FOR_EACH_PART(part, m)
 	if (rc == 0 &&
-	    counters_begin(&part->counters, &m->host, &part->lanes, counts_interrupts) < 0)
+	    proc_counters_begin(&part->counters, &m->host, &part->queues, counts_interrupts) < 0)
 		rc = error_no_memory(err);
 	FOR_EACH_PART(part, m)
 	rc = rc ?: part->engine->start(part->state, m->request->duration_ns, &m->window, err);
 	if (rc < 0)
 		return rc;
 	stamp_start(m->result, m->window.start_ns);
-	FOR_EACH_LANE(lane, m)
-	lanes_mark(&lane_part->lanes, lane, NOISE_RUN_START, m->window.start_ns);
+	FOR_EACH_CPU_QUEUE(queue, m)
+	cpu_queues_mark(&queue_part->queues, queue, NOISE_RUN_START, m->window.start_ns);
 	if (m->request->on_start)
 		m->request->on_start(m->request->observer.context);
 	return 0;
 }
 
-static bool is_wound_up(const struct measurement *m)
+static bool is_wound_up(const struct run *m)
 {
-	FOR_EACH_LANE(lane, m)
-	if (lane->horizon_ns < m->window.end_ns && !attribution_has_stopped(lane->attribution))
+	FOR_EACH_CPU_QUEUE(queue, m)
+	if (queue->watermark_ns < m->window.end_ns && !attribution_has_stopped(queue->attribution))
 		return false;
 	return true;
 }
 
-static int close_window(struct measurement *m, struct error *err)
+static int close_window(struct run *m, struct error *err)
 {
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 	int rc = 0;
@@ -170,16 +170,16 @@ static int close_window(struct measurement *m, struct error *err)
 		rc = poll_engines(m, err);
 	}
 	FOR_EACH_PART(part, m)
-	if (rc == 0 && counters_end(&part->counters) < 0)
+	if (rc == 0 && proc_counters_end(&part->counters) < 0)
 		rc = error_no_memory(err);
-	if (rc == 0 && m->surroundings)
-		surroundings_read(m->surroundings, &m->result->noise);
+	if (rc == 0 && m->contention)
+		contention_read(m->contention, &m->result->noise);
 	return rc;
 }
 
-static int measure_window(struct measurement *m, struct error *err)
+static int measure_window(struct run *m, struct error *err)
 {
-	int rc = capture_attach(m->capture, err);
+	int rc = trace_snapshot_attach(m->trace_snapshot, err);
 
 	if (rc == 0 && m->passive.is_open)
 		rc = m->passive.engine->release(m->passive.state, err);
@@ -197,39 +197,40 @@ static int measure_window(struct measurement *m, struct error *err)
 	return rc == 0 ? close_window(m, err) : rc;
 }
 
-static int open_active(struct measurement *m, struct error *err)
+static int open_active(struct run *m, struct error *err)
 {
-	const struct capture_request *capture = m->request->capture;
+	const struct trace_snapshot_request *trace_snapshot = m->request->trace_snapshot;
 	struct part *part = &m->active;
 	int rc = 0;
 
-	if (capture || part->engine == &tracer_engine)
-		rc = watcher_start(&m->watcher, &m->tracefs, &m->tasks, err);
-	if (rc == 0 && capture)
-		rc = capture_open(&m->capture, capture, &m->setup, part->engine, &part->lanes.cpus,
-				  err);
+	if (trace_snapshot || part->engine == &osnoise_engine)
+		rc = cleanup_process_start(&m->cleanup, &m->tracefs, &m->tasks, err);
+	if (rc == 0 && trace_snapshot)
+		rc = trace_snapshot_open(&m->trace_snapshot, trace_snapshot, &m->setup,
+					 part->engine, &part->queues.cpus, err);
 	if (rc == 0)
-		rc = part->engine->open(&part->state, &m->setup, &part->lanes, &m->result->noise,
+		rc = part->engine->open(&part->state, &m->setup, &part->queues, &m->result->noise,
 					err);
 	part->is_open = rc == 0;
-	return rc < 0 ? rc : patrol_start(&m->patrol, &m->setup, &part->lanes, err);
+	return rc < 0 ? rc
+		      : starvation_check_start(&m->starvation_check, &m->setup, &part->queues, err);
 }
 
-static int open_surroundings(struct measurement *m, struct error *err)
+static int open_contention(struct run *m, struct error *err)
 {
-	struct surroundings_request request = { m->host.root, m->passive.lanes.cpus,
-						m->active.lanes.cpus };
+	struct contention_request request = { m->host.root, m->passive.queues.cpus,
+					      m->active.queues.cpus };
 
-	return surroundings_open(&m->surroundings, &request, err);
+	return contention_open(&m->contention, &request, err);
 }
 
-static int run_engines(struct measurement *m, struct error *err)
+static int run_engines(struct run *m, struct error *err)
 {
-	int rc = m->active.lanes.count ? open_active(m, err) : 0;
+	int rc = m->active.queues.count ? open_active(m, err) : 0;
 	struct error later;
 
-	if (rc == 0 && m->request->reads_surroundings)
-		rc = open_surroundings(m, err);
+	if (rc == 0 && m->request->reads_contention)
+		rc = open_contention(m, err);
 	if (rc == 0)
 		rc = measure_window(m, err);
 	FOR_EACH_PART(part, m)
@@ -238,17 +239,17 @@ static int run_engines(struct measurement *m, struct error *err)
 
 		rc = rc ?: stopped;
 	}
-	FOR_EACH_LANE(lane, m)
+	FOR_EACH_CPU_QUEUE(queue, m)
 	if (rc == 0 &&
-	    attribution_finish(lane->attribution, MIN(lane->horizon_ns, m->window.end_ns)) < 0)
+	    attribution_finish(queue->attribution, MIN(queue->watermark_ns, m->window.end_ns)) < 0)
 		rc = error_no_memory(err);
 	return rc;
 }
 
-int measure_run(const struct measure_request *request, struct measurement **measurement,
-		struct result *result, struct error *err)
+int run_measure(const struct run_request *request, struct run **measurement, struct result *result,
+		struct error *err)
 {
-	struct measurement *m = *measurement = calloc(1, sizeof(*m));
+	struct run *m = *measurement = calloc(1, sizeof(*m));
 
 	if (!m)
 		return error_no_memory(err);
@@ -260,73 +261,73 @@ int measure_run(const struct measure_request *request, struct measurement **meas
 	m->tracefs = TRACEFS_CLOSED;
 	stamp_start(result, clock_ns(NOISE_CLOCK));
 
-	int rc = measurement_prepare(m, err);
+	int rc = run_set_up(m, err);
 	output_follow_caller();
-	if (rc == 0 && (m->active.lanes.count || m->passive.is_open))
+	if (rc == 0 && (m->active.queues.count || m->passive.is_open))
 		rc = run_engines(m, err);
-	if (rc == 0 && !request->is_unconcluded &&
-	    measurement_conclude(m, observer_has_stopped(m)) < 0)
+	if (rc == 0 && !request->is_unconcluded && run_finish(m, observer_has_stopped(m)) < 0)
 		rc = error_no_memory(err);
 	return rc;
 }
 
-struct capture *measure_capture(const struct measurement *measurement)
+struct trace_snapshot *run_trace_snapshot(const struct run *measurement)
 {
-	return measurement->capture;
+	return measurement->trace_snapshot;
 }
 
-uint64_t measure_elapsed_ns(const struct measurement *measurement)
+uint64_t run_elapsed_ns(const struct run *measurement)
 {
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
 	return now_ns - MIN(now_ns, measurement->window.start_ns);
 }
 
-struct noise_outlook measure_outlook(const struct measurement *measurement, int cpu)
+struct attribution_snapshot run_snapshot(const struct run *measurement, int cpu)
 {
 	FOR_EACH_PART(part, measurement)
 	{
-		const struct lane *lane = lanes_find(&part->lanes, cpu);
+		const struct cpu_queue *queue = cpu_queues_find(&part->queues, cpu);
 
-		if (lane)
-			return attribution_look(lane->attribution,
-						MIN(lane->horizon_ns, measurement->window.end_ns));
+		if (queue)
+			return attribution_snapshot(
+				queue->attribution,
+				MIN(queue->watermark_ns, measurement->window.end_ns));
 	}
-	return (struct noise_outlook){ 0 };
+	return (struct attribution_snapshot){ 0 };
 }
 
 /* It leaves everything in a state in which it can be called again. */
-static void close_sources(struct measurement *m)
+static void close_sources(struct run *m)
 {
-	surroundings_close(MOVE(m->surroundings));
+	contention_close(MOVE(m->contention));
 	FOR_EACH(part, m->parts, ARRAY_SIZE(m->parts)) {
 		part->engine->close(MOVE(part->state));
 		part->is_open = false;
 	}
 }
 
-void measure_let_go(struct measurement *measurement)
+void run_stop_tracing(struct run *measurement)
 {
 	/* The trace's instance may have the tracer on, so it goes before the tracer's settings. */
-	capture_detach(measurement->capture);
+	trace_snapshot_detach(measurement->trace_snapshot);
 	close_sources(measurement);
 }
 
-void measure_close(struct measurement *measurement)
+void run_close(struct run *measurement)
 {
 	if (!measurement)
 		return;
-	capture_close(measurement->capture);
+	trace_snapshot_close(measurement->trace_snapshot);
 	close_sources(measurement);
 	FOR_EACH(part, measurement->parts, ARRAY_SIZE(measurement->parts)) {
-		counters_free(&part->counters);
-		lanes_free(&part->lanes);
+		proc_counters_free(&part->counters);
+		cpu_queues_free(&part->queues);
 	}
 
 	AUTO_BUF struct buf left = { 0 };
-	if (!measurement->watcher.pid ||
-	    leftovers_clear(&measurement->tracefs, &measurement->tasks, &left))
-		watcher_dismiss(&measurement->watcher);
+	if (!measurement->cleanup.pid ||
+	    tracefs_cleanup(&measurement->tracefs, &measurement->tasks, &left))
+		cleanup_process_stop(&measurement->cleanup);
 	else
 		log_line("another program has our tracefs instances open (%s); qc-cleanup stays "
 			 "until it can remove them",

@@ -6,13 +6,13 @@
 #include "result/run.h"
 #include "run/observers/gap_log.h"
 
-struct measurement;
+struct run;
 
-struct measure_progress {
+struct run_progress {
 	uint64_t elapsed_ns;		   /* since measuring started */
 	bool is_warming_up;		   /* it has not yet */
 	const struct noise_result *so_far; /* each CPU's count, noise and maximum are current */
-	const struct measurement *measurement;
+	const struct run *measurement;
 };
 
 enum engine_choice {
@@ -22,7 +22,7 @@ enum engine_choice {
 	ENGINE_PASSIVE,
 };
 
-struct measure_request {
+struct run_request {
 	const char *root;
 	struct cpuset cpus;	    /* empty: the quiet ones, or all but one core */
 	bool defaults_to_all;	    /* or every CPU */
@@ -40,20 +40,20 @@ struct measure_request {
 	pid_t pid;	   /* passive: the process to watch; 0 for each CPU's main user */
 	uint64_t limit_ns; /* as in struct noise_setup */
 	bool skips_faults;
-	bool reads_surroundings;
+	bool reads_contention;
 	struct gap_log *gap_log; /* what the observer has put there joins the result; may be NULL */
 	bool is_unconcluded;	 /* the caller takes all that it wants from the observer */
 	bool keeps_affinity;	 /* the caller is where it should be, which is `housekeeping` */
 	const struct cpuset *quiet;    /* as for host_choose_quiet */
 	const struct tracefs *tracefs; /* NULL to open one */
 	bool disables_irqs;
-	const struct capture_request *capture; /* NULL to keep no trace */
+	const struct trace_snapshot_request *trace_snapshot; /* NULL to keep no trace */
 	bool may_block; /* in mid-run, on work that ordinary threads must do */
 	bool is_urgent; /* the observer must hear of a gap within 100 ms */
 	struct noise_observer observer;
 	/* Called after each reading of the rings, with the observer's context; true ends the run.
 	 * May be NULL. */
-	bool (*on_progress)(void *context, const struct measure_progress *progress);
+	bool (*on_progress)(void *context, const struct run_progress *progress);
 	/* Called once the window has opened, or is about to. May be NULL. */
 	void (*on_start)(void *context);
 	/* Sleeps for up to `ns` in place of signals_wait. May be NULL. */
@@ -73,17 +73,17 @@ struct measure_request {
  * `*measurement` must be closed even after a failure. That can take a second or more, so show the
  * result first.
  */
-int measure_run(const struct measure_request *request, struct measurement **measurement,
-		struct result *result, struct error *err);
+int run_measure(const struct run_request *request, struct run **measurement, struct result *result,
+		struct error *err);
 /* These two serve from the first call of the observer on. NULL if no trace is kept. */
-struct capture *measure_capture(const struct measurement *measurement);
-uint64_t measure_elapsed_ns(const struct measurement *measurement);
+struct trace_snapshot *run_trace_snapshot(const struct run *measurement);
+uint64_t run_elapsed_ns(const struct run *measurement);
 /* For a CPU of the result. All zero if it is not being measured. */
-struct noise_outlook measure_outlook(const struct measurement *measurement, int cpu);
+struct attribution_snapshot run_snapshot(const struct run *measurement, int cpu);
 /*
- * After measure_run, for a caller that has to wait before it can close: closes every tracepoint and
+ * After run_measure, for a caller that has to wait before it can close: closes every tracepoint and
  * counter. The trace is kept in memory, so it can still be saved.
  */
-void measure_let_go(struct measurement *measurement);
-void measure_close(struct measurement *measurement);
-DEFINE_AUTO(struct measurement *, measure_close)
+void run_stop_tracing(struct run *measurement);
+void run_close(struct run *measurement);
+DEFINE_AUTO(struct run *, run_close)

@@ -15,10 +15,10 @@
 #define NAMED_OCCUPANTS 8
 
 /* A reader that shares a CPU with a real-time loop must outrank it, or it would never run. */
-static int outrank_measurers(struct measurement *m, struct error *err)
+static int outrank_measurers(struct run *m, struct error *err)
 {
 	if (!priority_is_realtime(&m->priority) ||
-	    !cpuset_overlaps(&m->setup.housekeeping, &m->active.lanes.cpus))
+	    !cpuset_overlaps(&m->setup.housekeeping, &m->active.queues.cpus))
 		return 0;
 	if (m->request->may_block)
 		return error_set(err, EINVAL,
@@ -26,8 +26,8 @@ static int outrank_measurers(struct measurement *m, struct error *err)
 				 "done in mid-run (continue, or a hist trigger after a warm-up); "
 				 "leave a CPU out of -c");
 	/* At that priority, the reader must keep off a workload's CPUs just as a probe does. */
-	m->setup.housekeeping = cpuset_minus(&m->setup.housekeeping, &m->passive.lanes.cpus);
-	if (m->passive.lanes.count)
+	m->setup.housekeeping = cpuset_minus(&m->setup.housekeeping, &m->passive.queues.cpus);
+	if (m->passive.queues.count)
 		cpuset_set_affinity(0, &m->setup.housekeeping);
 	if (m->priority.level == 99) {
 		m->priority.level--;
@@ -39,7 +39,7 @@ static int outrank_measurers(struct measurement *m, struct error *err)
 		&(struct priority){ .policy = SCHED_FIFO, .level = m->priority.level + 1 }, 0, err);
 }
 
-static int choose_engine(struct measurement *m, struct error *err)
+static int choose_engine(struct run *m, struct error *err)
 {
 	enum engine_choice choice = m->request->engine;
 	AUTO_BUF struct buf left = { 0 };
@@ -48,16 +48,16 @@ static int choose_engine(struct measurement *m, struct error *err)
 		m->setup.tracefs = m->request->tracefs;
 	} else if (tracefs_open(m->host.root, &m->tracefs, &m->no_tracefs) == 0) {
 		m->setup.tracefs = &m->tracefs;
-		leftovers_clear(&m->tracefs, &m->tasks, &left);
-	} else if (m->request->capture) {
+		tracefs_cleanup(&m->tracefs, &m->tasks, &left);
+	} else if (m->request->trace_snapshot) {
 		return error_set(err, EACCES, "-t: %.400s", m->no_tracefs.text);
 	}
 	if (choice == ENGINE_PROBE || choice == ENGINE_PASSIVE)
 		return 0;
 
 	struct error why = m->no_tracefs;
-	if (m->setup.tracefs && tracer_check(m->setup.tracefs, &m->tasks, &why) == 0)
-		m->active.engine = &tracer_engine;
+	if (m->setup.tracefs && osnoise_check(m->setup.tracefs, &m->tasks, &why) == 0)
+		m->active.engine = &osnoise_engine;
 	else if (choice == ENGINE_TRACER)
 		return error_set(err, ENOTSUP, "the tracer engine cannot run: %.400s", why.text);
 	else if (result_add_note(m->result, "The probe stood in for the tracer: %s.", why.text) < 0)
@@ -67,13 +67,13 @@ static int choose_engine(struct measurement *m, struct error *err)
 
 struct workload {
 	const struct task_view *tasks;
-	struct plan_limits *limits;
+	struct cpu_select_limits *limits;
 };
 
 static void place_thread(void *context, pid_t pid, pid_t id, const struct task *task)
 {
 	struct workload *workload = context;
-	struct plan_limits *limits = workload->limits;
+	struct cpu_select_limits *limits = workload->limits;
 	struct task whole;
 
 	if (pid == workload->tasks->our_id || !task_read(workload->tasks, id, &whole))
@@ -82,7 +82,7 @@ static void place_thread(void *context, pid_t pid, pid_t id, const struct task *
 	cpuset_add(&limits->workload_used, task->cpu);
 }
 
-static int add_cpus(struct measurement *m, const struct cpuset *cpus, const struct look *look)
+static int add_cpus(struct run *m, const struct cpuset *cpus, const struct occupancy *occupancy)
 {
 	struct noise_result *noise = &m->result->noise;
 	bool is_passive = m->request->engine == ENGINE_PASSIVE;
@@ -90,34 +90,36 @@ static int add_cpus(struct measurement *m, const struct cpuset *cpus, const stru
 
 	CPUSET_FOR_EACH(number, cpus) {
 		struct noise_cpu *cpu = ARRAY_PUSH(noise->cpus, noise->cpu_count);
-		bool is_watched = is_passive || (looks && cpuset_has(&look->occupied, number));
+		bool is_watched = is_passive || (looks && cpuset_has(&occupancy->occupied, number));
 
 		if (!cpu)
 			return -ENOMEM;
 		cpu->cpu = number;
 		STR_COPY(cpu->engine, (is_watched ? &m->passive : &m->active)->engine->name);
 		if (looks && is_watched)
-			STR_COPY(cpu->occupied, look_occupant(look, number)->reason);
+			STR_COPY(cpu->occupied, occupancy_occupant(occupancy, number)->reason);
 		else if (looks)
-			look_explain(look, number, cpu->not_measured, sizeof(cpu->not_measured));
+			occupancy_explain(occupancy, number, cpu->not_measured,
+					  sizeof(cpu->not_measured));
 	}
 	FOR_EACH(part, m->parts, ARRAY_SIZE(m->parts))
-		if (lanes_init(&part->lanes, noise, part->engine->name, &m->request->observer) < 0)
+		if (cpu_queues_init(&part->queues, noise, part->engine->name,
+				    &m->request->observer) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
-static int note_occupants(struct measurement *m)
+static int note_occupants(struct run *m)
 {
-	const struct lanes *lanes = &m->passive.lanes;
-	struct cpuset rest = lanes->cpus;
+	const struct cpu_queues *queues = &m->passive.queues;
+	struct cpuset rest = queues->cpus;
 
-	FOR_EACH(lane, lanes->lanes, MIN(lanes->count, NAMED_OCCUPANTS)) {
-		cpuset_remove(&rest, lane->cpu);
+	FOR_EACH(queue, queues->queues, MIN(queues->count, NAMED_OCCUPANTS)) {
+		cpuset_remove(&rest, queue->cpu);
 		if (result_add_note(m->result,
 				    "Other work occupied CPU %d: %s. So that work was watched "
 				    "passively; --force probes there too.",
-				    lane->cpu, lane->result->occupied) < 0)
+				    queue->cpu, queue->result->occupied) < 0)
 			return -ENOMEM;
 	}
 	if (cpuset_is_empty(&rest))
@@ -127,51 +129,52 @@ static int note_occupants(struct measurement *m)
 }
 
 /* The pinned thread that decided against a probe is the one that the user cares about. */
-static void prefer_pinned_threads(struct measurement *m, const struct look *look)
+static void prefer_pinned_threads(struct run *m, const struct occupancy *occupancy)
 {
-	FOR_EACH(lane, m->passive.lanes.lanes, m->passive.lanes.count) {
-		pid_t id = look_occupant(look, lane->cpu)->pinned_id;
+	FOR_EACH(queue, m->passive.queues.queues, m->passive.queues.count) {
+		pid_t id = occupancy_occupant(occupancy, queue->cpu)->pinned_id;
 
 		if (m->tasks.has_host_ids)
-			lane->preferred.host_tid = id;
+			queue->preferred.host_tid = id;
 		else if (m->tasks.has_our_ids)
-			lane->preferred.tid = id;
+			queue->preferred.tid = id;
 	}
 }
 
 /* An occupied CPU that cannot be watched is left alone. */
-static int open_passive(struct measurement *m, const struct look *look, struct error *err)
+static int open_passive(struct run *m, const struct occupancy *occupancy, struct error *err)
 {
 	struct part *part = &m->passive;
 	bool was_asked_for = m->request->engine == ENGINE_PASSIVE;
 
 	if (!was_asked_for)
-		prefer_pinned_threads(m, look);
+		prefer_pinned_threads(m, occupancy);
 
-	int rc = part->engine->open(&part->state, &m->setup, &part->lanes, &m->result->noise, err);
+	int rc = part->engine->open(&part->state, &m->setup, &part->queues, &m->result->noise, err);
 	part->is_open = rc == 0;
 	if (was_asked_for)
 		return rc < 0 ? error_wrap(err, rc, "watching passively needs tracing") : 0;
 	if (part->is_open)
 		return note_occupants(m) < 0 ? error_no_memory(err) : 0;
-	FOR_EACH(lane, part->lanes.lanes, part->lanes.count) {
-		struct noise_cpu *cpu = lane->result;
+	FOR_EACH(queue, part->queues.queues, part->queues.count) {
+		struct noise_cpu *cpu = queue->result;
 
-		look_explain(look, cpu->cpu, cpu->not_measured, sizeof(cpu->not_measured));
+		occupancy_explain(occupancy, cpu->cpu, cpu->not_measured,
+				  sizeof(cpu->not_measured));
 		STR_COPY(cpu->engine, m->active.engine->name);
 	}
 	rc = result_add_note(m->result, "%s could not be watched passively either: %s.",
-			     cpuset_label(&part->lanes.cpus).text, err->text);
+			     cpuset_label(&part->queues.cpus).text, err->text);
 	return rc < 0 ? error_no_memory(err) : 0;
 }
 
 /* A loop that reads a slow clock would report its own reads as gaps, and a coarse clock its steps.
  */
-static int heed_clock_source(struct measurement *m)
+static int heed_clock_source(struct run *m)
 {
 	struct clock_source source = clock_source_read(&m->host);
-	bool is_in_loop = m->active.engine == &probe_engine && m->active.lanes.count &&
-			  !timebase_counter_is_trusted(&m->host);
+	bool is_in_loop = m->active.engine == &probe_engine && m->active.queues.count &&
+			  !trace_clock_counter_is_trusted(&m->host);
 	uint64_t least_ns = clock_source_least_threshold_ns(&source);
 
 	if ((is_in_loop || source.moves_with_tick) && least_ns > m->setup.threshold_ns) {
@@ -191,7 +194,7 @@ static int heed_clock_source(struct measurement *m)
 			       source.name, duration_label(source.step_ns).text);
 }
 
-static void describe_setup(const struct measurement *m)
+static void describe_setup(const struct run *m)
 {
 	const struct noise_setup *setup = &m->setup;
 	struct noise_result *noise = &m->result->noise;
@@ -200,15 +203,15 @@ static void describe_setup(const struct measurement *m)
 	noise_result_name_engine(noise);
 	noise->pid = setup->pid;
 	noise->threshold_ns = setup->threshold_ns;
-	if (setup->priority && m->active.lanes.count)
+	if (setup->priority && m->active.queues.count)
 		priority_format(setup->priority, &priority);
 	STR_COPY(noise->priority, buf_str(&priority));
 }
 
 /* A probe inherits what chrt or nice gave us, and that must be handled and reported like -P. */
-static void choose_priority(struct measurement *m)
+static void choose_priority(struct run *m)
 {
-	const struct measure_request *request = m->request;
+	const struct run_request *request = m->request;
 
 	m->priority = request->priority;
 	if (request->has_priority ||
@@ -218,37 +221,39 @@ static void choose_priority(struct measurement *m)
 }
 
 /* Looks at the CPUs, and chooses those to measure and those to run on. */
-static int make_plan(struct measurement *m, struct look *look, struct plan *plan, struct error *err)
+static int make_plan(struct run *m, struct occupancy *occupancy, struct cpu_selection *plan,
+		     struct error *err)
 {
-	const struct measure_request *request = m->request;
+	const struct run_request *request = m->request;
 	bool may_probe = !request->force && request->engine != ENGINE_PASSIVE;
 	bool is_realtime = m->setup.priority && priority_outranks_ordinary(m->setup.priority);
 	struct cpuset likely = cpuset_is_empty(&request->cpus) ? m->host.quiet : request->cpus;
-	struct plan_limits limits = { 0 };
+	struct cpu_select_limits limits = { 0 };
 
 	if (request->keeps_affinity) {
-		*plan = (struct plan){ request->cpus, request->housekeeping };
+		*plan = (struct cpu_selection){ request->cpus, request->housekeeping };
 		if (!may_probe)
 			return 0;
 	}
 
-	int rc = request->keeps_affinity ? 0 : plan_read_limits(&limits, err);
+	int rc = request->keeps_affinity ? 0 : cpu_select_read_limits(&limits, err);
 	if (rc < 0)
 		return rc;
-	if (look_at_cpus(&m->host, &m->tasks, may_probe ? LOOK_NS : FORCED_LOOK_NS, look) < 0 ||
-	    look_judge(look, &likely, is_realtime) < 0)
+	if (occupancy_sample(&m->host, &m->tasks, may_probe ? LOOK_NS : FORCED_LOOK_NS, occupancy) <
+		    0 ||
+	    occupancy_judge(occupancy, &likely, is_realtime) < 0)
 		return error_no_memory(err);
 	if (request->keeps_affinity)
 		return 0;
-	limits.occupied = look->occupied;
-	limits.hogged = look->hogged;
+	limits.occupied = occupancy->occupied;
+	limits.rt_busy = occupancy->rt_busy;
 	if (request->pid)
 		task_for_family(&m->tasks, request->pid, place_thread,
 				&(struct workload){ &m->tasks, &limits });
-	rc = plan_choose(request, &m->host, &limits, plan, err);
+	rc = cpu_select(request, &m->host, &limits, plan, err);
 	if (rc < 0)
 		return rc;
-	if (look_judge(look, &plan->cpus, is_realtime) < 0)
+	if (occupancy_judge(occupancy, &plan->cpus, is_realtime) < 0)
 		return error_no_memory(err);
 	rc = cpuset_set_affinity(0, &plan->housekeeping);
 	if (rc < 0)
@@ -257,11 +262,11 @@ static int make_plan(struct measurement *m, struct look *look, struct plan *plan
 	return 0;
 }
 
-int measurement_prepare(struct measurement *m, struct error *err)
+int run_set_up(struct run *m, struct error *err)
 {
-	const struct measure_request *request = m->request;
-	AUTO_LOOK struct look look = { 0 };
-	struct plan plan;
+	const struct run_request *request = m->request;
+	AUTO_OCCUPANCY struct occupancy occupancy = { 0 };
+	struct cpu_selection plan;
 	int rc = host_read(request->root, &m->host, err);
 
 	if (rc < 0)
@@ -289,15 +294,15 @@ int measurement_prepare(struct measurement *m, struct error *err)
 	if (rc < 0)
 		return rc;
 	choose_priority(m);
-	rc = make_plan(m, &look, &plan, err);
+	rc = make_plan(m, &occupancy, &plan, err);
 	if (rc < 0)
 		return rc;
-	m->is_survey = plan.is_survey;
+	m->has_default_cpus = plan.has_default_cpus;
 	m->setup.housekeeping = plan.housekeeping;
-	if (add_cpus(m, &plan.cpus, &look) < 0 || heed_clock_source(m) < 0)
+	if (add_cpus(m, &plan.cpus, &occupancy) < 0 || heed_clock_source(m) < 0)
 		return error_no_memory(err);
-	m->setup.is_mixed = m->active.lanes.count && m->passive.lanes.count;
+	m->setup.is_mixed = m->active.queues.count && m->passive.queues.count;
 	rc = outrank_measurers(m, err);
 	describe_setup(m);
-	return rc == 0 && m->passive.lanes.count ? open_passive(m, &look, err) : rc;
+	return rc == 0 && m->passive.queues.count ? open_passive(m, &occupancy, err) : rc;
 }

@@ -16,34 +16,35 @@ static bool sees_all_threads(const struct task_view *tasks)
 	return task_read_name(tasks, KTHREADD, name, &is_kernel) && is_kernel;
 }
 
-int patrol_start(struct patrol *patrol, const struct noise_setup *setup, const struct lanes *lanes,
-		 struct error *err)
+int starvation_check_start(struct starvation_check *starvation_check,
+			   const struct noise_setup *setup, const struct cpu_queues *queues,
+			   struct error *err)
 {
-	if (!noise_setup_must_give_way(setup) || !lanes->count || lanes->lanes->kept_waiting)
+	if (!noise_setup_must_give_way(setup) || !queues->count || queues->queues->kept_waiting)
 		return 0;
 	if (!sees_all_threads(setup->tasks))
 		return error_set(
 			err, EPERM,
 			"a real-time probe could freeze a program unnoticed, as there is no "
 			"tracing and /proc does not show all threads; --force probes anyway");
-	*patrol = (struct patrol){ setup, &lanes->cpus };
+	*starvation_check = (struct starvation_check){ setup, &queues->cpus };
 	return 0;
 }
 
 struct round {
-	const struct patrol *patrol;
+	const struct starvation_check *starvation_check;
 	struct noise_result *result;
 };
 
 static void check_thread(void *context, pid_t id, const struct task *seen)
 {
 	const struct round *round = context;
-	const struct noise_setup *setup = round->patrol->setup;
-	const struct cpuset *probed = round->patrol->probed;
+	const struct noise_setup *setup = round->starvation_check->setup;
+	const struct cpuset *probed = round->starvation_check->probed;
 	struct task task, later;
 
 	if (seen->state != 'R' || seen->is_kernel || !cpuset_has(probed, seen->cpu) ||
-	    round->result->spoilt[0] || !task_read(setup->tasks, id, &task))
+	    round->result->abort_reason[0] || !task_read(setup->tasks, id, &task))
 		return;
 	/* The probes are our children. */
 	if (task.process == setup->tasks->our_id || task.parent == setup->tasks->our_id)
@@ -58,20 +59,22 @@ static void check_thread(void *context, pid_t id, const struct task *seen)
 	if (!task_read(setup->tasks, id, &later) || later.state != 'R' || later.cpu != task.cpu ||
 	    task_read_run_ns(setup->tasks, id, &later) != run_ns)
 		return;
-	STR_FORMAT(round->result->spoilt,
+	STR_FORMAT(round->result->abort_reason,
 		   "the real-time probe kept thread \"%s\", %d, waiting on CPU %d, and gave way; "
 		   "--force makes it stay",
 		   task.name, id, task.cpu);
 }
 
-void patrol_keep_up(struct patrol *patrol, struct noise_result *result)
+void starvation_check_poll(struct starvation_check *starvation_check, struct noise_result *result)
 {
-	if (!patrol->setup)
+	if (!starvation_check->setup)
 		return;
 
 	uint64_t start_ns = clock_ns(NOISE_CLOCK);
-	if (start_ns < patrol->due_ns)
+	if (start_ns < starvation_check->due_ns)
 		return;
-	task_for_each(patrol->setup->tasks, check_thread, &(struct round){ patrol, result });
-	patrol->due_ns = start_ns + MAX(ROUND_NS, BUSY_ONE_IN * (clock_ns(NOISE_CLOCK) - start_ns));
+	task_for_each(starvation_check->setup->tasks, check_thread,
+		      &(struct round){ starvation_check, result });
+	starvation_check->due_ns =
+		start_ns + MAX(ROUND_NS, BUSY_ONE_IN * (clock_ns(NOISE_CLOCK) - start_ns));
 }

@@ -7,14 +7,15 @@
 #include "noise/stream/engine.h"
 
 /* Start from `{ 0 }`, with which it does nothing. */
-struct patrol {
+struct starvation_check {
 	const struct noise_setup *setup;
 	const struct cpuset *probed;
 	uint64_t due_ns;
 };
 
 /* Call it once the engine is open. Fails if a patrol is needed, and /proc hides threads from it. */
-int patrol_start(struct patrol *patrol, const struct noise_setup *setup, const struct lanes *lanes,
-		 struct error *err);
+int starvation_check_start(struct starvation_check *starvation_check,
+			   const struct noise_setup *setup, const struct cpu_queues *queues,
+			   struct error *err);
 /* Ends the run, by writing the result's `spoilt`, if it finds a thread that is being starved. */
-void patrol_keep_up(struct patrol *patrol, struct noise_result *result);
+void starvation_check_poll(struct starvation_check *starvation_check, struct noise_result *result);

@@ -5,7 +5,7 @@
 #include "base/kfile.h"
 #include "trace/clock_source.h"
 
-bool timebase_counter_is_trusted(const struct host *host)
+bool trace_clock_counter_is_trusted(const struct host *host)
 {
 	AUTO_BUF struct buf current = { 0 };
 	AUTO_BUF struct buf available = { 0 };
@@ -20,9 +20,9 @@ bool timebase_counter_is_trusted(const struct host *host)
 		(host->has_steady_tsc && str_has_word(buf_str(&available), "tsc")));
 }
 
-struct time_anchor timebase_sample(const struct timebase *base)
+struct trace_clock_anchor trace_clock_sample(const struct trace_clock *base)
 {
-	struct time_anchor best = { .ns = clock_ns(NOISE_CLOCK) };
+	struct trace_clock_anchor best = { .ns = clock_ns(NOISE_CLOCK) };
 	uint64_t best_width = UINT64_MAX;
 
 	best.ticks = best.ns;
@@ -33,29 +33,29 @@ struct time_anchor timebase_sample(const struct timebase *base)
 
 		if (after - before < best_width) {
 			best_width = after - before;
-			best = (struct time_anchor){ before + best_width / 2, ns };
+			best = (struct trace_clock_anchor){ before + best_width / 2, ns };
 		}
 	}
 	return best;
 }
 
-static double rate_between(struct time_anchor from, struct time_anchor to)
+static double rate_between(struct trace_clock_anchor from, struct trace_clock_anchor to)
 {
 	return (double)(to.ns - from.ns) / (double)(to.ticks - from.ticks);
 }
 
-void timebase_init(struct timebase *base, bool use_counter)
+void trace_clock_init(struct trace_clock *base, bool use_counter)
 {
-	*base = (struct timebase){ .uses_counter = use_counter, .ns_per_tick = 1 };
-	base->latest = base->rate_from = timebase_sample(base);
+	*base = (struct trace_clock){ .uses_counter = use_counter, .ns_per_tick = 1 };
+	base->latest = base->rate_from = trace_clock_sample(base);
 	if (!use_counter)
 		return;
 	sleep_ns(10 * NS_PER_MS);
-	base->latest = timebase_sample(base);
+	base->latest = trace_clock_sample(base);
 	base->ns_per_tick = rate_between(base->rate_from, base->latest);
 }
 
-void timebase_update(struct timebase *base, struct time_anchor anchor)
+void trace_clock_update(struct trace_clock *base, struct trace_clock_anchor anchor)
 {
 	uint64_t baseline_ns = anchor.ns - base->rate_from.ns;
 	double rate = rate_between(base->rate_from, anchor);
@@ -71,7 +71,7 @@ void timebase_update(struct timebase *base, struct time_anchor anchor)
 		base->rate_from = anchor;
 }
 
-uint64_t timebase_ns(const struct timebase *base, uint64_t ticks)
+uint64_t trace_clock_ns(const struct trace_clock *base, uint64_t ticks)
 {
 	int64_t ns = (int64_t)base->latest.ns +
 		     llround((double)(int64_t)(ticks - base->latest.ticks) * base->ns_per_tick);
@@ -79,19 +79,19 @@ uint64_t timebase_ns(const struct timebase *base, uint64_t ticks)
 	return MAX(ns, 0);
 }
 
-uint64_t timebase_ticks(const struct timebase *base, uint64_t ns)
+uint64_t trace_clock_ticks(const struct trace_clock *base, uint64_t ns)
 {
 	double ticks = (double)(int64_t)(ns - base->latest.ns) / base->ns_per_tick;
 
 	return base->latest.ticks + llround(fmin(ticks, 0x1p62));
 }
 
-uint64_t timebase_span(const struct timebase *base, uint64_t ns)
+uint64_t trace_clock_span(const struct trace_clock *base, uint64_t ns)
 {
 	return (uint64_t)fmin(ceil((double)ns / base->ns_per_tick), 0x1p62);
 }
 
-int64_t timebase_namespace_offset_ns(void)
+int64_t trace_clock_namespace_offset_ns(void)
 {
 	AUTO_BUF struct buf text = { 0 };
 	char *rest;

@@ -33,28 +33,28 @@ static inline uint64_t counter_read(void)
 #endif
 
 /* One moment on both clocks. */
-struct time_anchor {
+struct trace_clock_anchor {
 	uint64_t ticks, ns;
 };
 
-struct timebase {
+struct trace_clock {
 	bool uses_counter; /* else a tick is a nanosecond of NOISE_CLOCK, read through the vDSO */
 	double ns_per_tick;
-	struct time_anchor latest;
-	struct time_anchor rate_from; /* where the current measurement of the rate began */
+	struct trace_clock_anchor latest;
+	struct trace_clock_anchor rate_from; /* where the current measurement of the rate began */
 };
 
 /* Whether the kernel, too, trusts the cycle counter to be steady and the same on all CPUs. */
-bool timebase_counter_is_trusted(const struct host *host);
+bool trace_clock_counter_is_trusted(const struct host *host);
 /* Takes 10 ms to measure the counter's rate. */
-void timebase_init(struct timebase *base, bool use_counter);
-struct time_anchor timebase_sample(const struct timebase *base);
-void timebase_update(struct timebase *base, struct time_anchor anchor);
+void trace_clock_init(struct trace_clock *base, bool use_counter);
+struct trace_clock_anchor trace_clock_sample(const struct trace_clock *base);
+void trace_clock_update(struct trace_clock *base, struct trace_clock_anchor anchor);
 
-uint64_t timebase_ns(const struct timebase *base, uint64_t ticks);
-uint64_t timebase_ticks(const struct timebase *base, uint64_t ns);
+uint64_t trace_clock_ns(const struct trace_clock *base, uint64_t ticks);
+uint64_t trace_clock_ticks(const struct trace_clock *base, uint64_t ns);
 /* A length of time in ticks, rounded up. */
-uint64_t timebase_span(const struct timebase *base, uint64_t ns);
+uint64_t trace_clock_span(const struct trace_clock *base, uint64_t ns);
 
 /* What to add to a trace event's time to get our NOISE_CLOCK; not 0 in a time namespace. */
-int64_t timebase_namespace_offset_ns(void);
+int64_t trace_clock_namespace_offset_ns(void);

@@ -7,8 +7,8 @@
 #include "base/duration.h"
 #include "base/kfile.h"
 
-struct raw_ring {
-	const struct instance *instance;
+struct tracefs_buffer {
+	const struct tracefs_instance *instance;
 	int cpu;
 	int fd;
 	size_t page_bytes;
@@ -18,18 +18,18 @@ struct raw_ring {
 	uint64_t read_up_to_ns;
 };
 
-DEFINE_AUTO(struct raw_ring *, raw_ring_close)
+DEFINE_AUTO(struct tracefs_buffer *, tracefs_buffer_close)
 
-int raw_ring_open(struct raw_ring **out, const struct instance *instance, int cpu,
-		  struct error *err)
+int tracefs_buffer_open(struct tracefs_buffer **out, const struct tracefs_instance *instance,
+			int cpu, struct error *err)
 {
-	AUTO(raw_ring_close) struct raw_ring *ring = calloc(1, sizeof(*ring));
+	AUTO(tracefs_buffer_close) struct tracefs_buffer *ring = calloc(1, sizeof(*ring));
 
 	if (!ring)
 		return error_no_memory(err);
-	*ring = (struct raw_ring){ .instance = instance,
-				   .cpu = cpu,
-				   .page_bytes = sysconf(_SC_PAGESIZE) };
+	*ring = (struct tracefs_buffer){ .instance = instance,
+					 .cpu = cpu,
+					 .page_bytes = sysconf(_SC_PAGESIZE) };
 	ring->fd = kfile_open(instance->dir, O_RDONLY | O_NONBLOCK, "/per_cpu/cpu%d/trace_pipe_raw",
 			      cpu);
 	if (ring->fd < 0)
@@ -44,7 +44,7 @@ int raw_ring_open(struct raw_ring **out, const struct instance *instance, int cp
 	return 0;
 }
 
-void raw_ring_close(struct raw_ring *ring)
+void tracefs_buffer_close(struct tracefs_buffer *ring)
 {
 	if (!ring)
 		return;
@@ -55,7 +55,7 @@ void raw_ring_close(struct raw_ring *ring)
 	free(ring);
 }
 
-static const char *read_stat(const struct raw_ring *ring, const char *key, struct buf *text)
+static const char *read_stat(const struct tracefs_buffer *ring, const char *key, struct buf *text)
 {
 	kfile_read(ring->instance->dir, text, "/per_cpu/cpu%d/stats", ring->cpu);
 
@@ -63,7 +63,7 @@ static const char *read_stat(const struct raw_ring *ring, const char *key, struc
 	return value ? value : "";
 }
 
-uint64_t raw_ring_now_ns(const struct raw_ring *ring)
+uint64_t tracefs_buffer_now_ns(const struct tracefs_buffer *ring)
 {
 	AUTO_BUF struct buf text = { 0 };
 	const char *at = read_stat(ring, "now ts", &text);
@@ -75,7 +75,7 @@ uint64_t raw_ring_now_ns(const struct raw_ring *ring)
 }
 
 /* A page says that records are missing, but how many only if it has room; the statistics know. */
-static uint64_t count_loss(struct raw_ring *ring)
+static uint64_t count_loss(struct tracefs_buffer *ring)
 {
 	AUTO_BUF struct buf text = { 0 };
 	const char *at = read_stat(ring, "overrun", &text);
@@ -86,7 +86,8 @@ static uint64_t count_loss(struct raw_ring *ring)
 	return ring->overruns - before;
 }
 
-bool raw_ring_read_page(struct raw_ring *ring, const struct raw_visitor *visitor)
+bool tracefs_buffer_read_page(struct tracefs_buffer *ring,
+			      const struct tracefs_buffer_visitor *visitor)
 {
 	unsigned long long time_ns = 0;
 
@@ -105,7 +106,7 @@ bool raw_ring_read_page(struct raw_ring *ring, const struct raw_visitor *visitor
 	return true;
 }
 
-uint64_t raw_ring_read_up_to_ns(const struct raw_ring *ring)
+uint64_t tracefs_buffer_read_up_to_ns(const struct tracefs_buffer *ring)
 {
 	return ring->read_up_to_ns;
 }

@@ -4,23 +4,24 @@
 #include "trace/format.h"
 #include "trace/tracefs_instance.h"
 
-struct raw_ring;
+struct tracefs_buffer;
 
-struct raw_visitor {
+struct tracefs_buffer_visitor {
 	void (*on_record)(void *context, int cpu, uint64_t time_ns, struct trace_data data);
 	/* That many records are missing before the next one, which has that time. */
 	void (*on_loss)(void *context, int cpu, uint64_t time_ns, uint64_t count);
 	void *context;
 };
 
-int raw_ring_open(struct raw_ring **out, const struct instance *instance, int cpu,
-		  struct error *err);
+int tracefs_buffer_open(struct tracefs_buffer **out, const struct tracefs_instance *instance,
+			int cpu, struct error *err);
 /* Accepts NULL. */
-void raw_ring_close(struct raw_ring *ring);
+void tracefs_buffer_close(struct tracefs_buffer *ring);
 
 /* False if the ring is empty. A writer can outrun us, so a loop needs another end as well. */
-bool raw_ring_read_page(struct raw_ring *ring, const struct raw_visitor *visitor);
+bool tracefs_buffer_read_page(struct tracefs_buffer *ring,
+			      const struct tracefs_buffer_visitor *visitor);
 /* The time of the latest record that has been read. */
-uint64_t raw_ring_read_up_to_ns(const struct raw_ring *ring);
+uint64_t tracefs_buffer_read_up_to_ns(const struct tracefs_buffer *ring);
 /* What the instance's clock shows now, to a microsecond; 0 if it cannot be read. */
-uint64_t raw_ring_now_ns(const struct raw_ring *ring);
+uint64_t tracefs_buffer_now_ns(const struct tracefs_buffer *ring);

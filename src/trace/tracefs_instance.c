@@ -11,7 +11,7 @@
 
 #define LOCK_WAIT_NS (20 * NS_PER_S)
 
-int instances_lock(const struct tracefs *tracefs)
+int tracefs_instances_lock(const struct tracefs *tracefs)
 {
 	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_RDONLY | O_DIRECTORY, "/instances");
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_WAIT_NS;
@@ -24,16 +24,16 @@ int instances_lock(const struct tracefs *tracefs)
 	return MOVE_FD(fd);
 }
 
-int instance_create(struct instance *instance, const struct tracefs *tracefs, const char *role,
-		    struct error *err)
+int tracefs_instance_create(struct tracefs_instance *instance, const struct tracefs *tracefs,
+			    const char *role, struct error *err)
 {
-	AUTO_CLOSE int lock = instances_lock(tracefs);
+	AUTO_CLOSE int lock = tracefs_instances_lock(tracefs);
 
 	if (lock < 0)
 		return error_system(err, -lock, "cannot lock the tracefs instances");
 	/* Containers repeat PIDs, so the time is part of the name. */
-	*instance = (struct instance){ .lock_fd = -1 };
-	STR_FORMAT(instance->name, INSTANCE_PREFIX "%d-%jx-%s", getpid(),
+	*instance = (struct tracefs_instance){ .lock_fd = -1 };
+	STR_FORMAT(instance->name, TRACEFS_INSTANCE_PREFIX "%d-%jx-%s", getpid(),
 		   (uintmax_t)clock_ns(CLOCK_REALTIME) >> 10 & 0xffffffff, role);
 	STR_FORMAT(instance->dir, "%s/instances/%s", tracefs->dir, instance->name);
 	instance->exists = mkdir(instance->dir, 0770) == 0;
@@ -45,18 +45,18 @@ int instance_create(struct instance *instance, const struct tracefs *tracefs, co
 
 	/* A new instance copies the top level's options, and this one changes what a full ring
 	 * does. */
-	int rc = instance_write(instance, "1", err, "options/overwrite");
-	return rc < 0 ? rc : instance_write(instance, "0", err, "tracing_on");
+	int rc = tracefs_instance_write(instance, "1", err, "options/overwrite");
+	return rc < 0 ? rc : tracefs_instance_write(instance, "0", err, "tracing_on");
 }
 
-void instance_destroy(struct instance *instance)
+void tracefs_instance_destroy(struct tracefs_instance *instance)
 {
 	if (instance->exists)
 		rmdir(instance->dir);
-	instance_abandon(instance);
+	tracefs_instance_abandon(instance);
 }
 
-void instance_abandon(struct instance *instance)
+void tracefs_instance_abandon(struct tracefs_instance *instance)
 {
 	if (instance->exists)
 		close_fd(&instance->lock_fd);
@@ -64,7 +64,7 @@ void instance_abandon(struct instance *instance)
 }
 
 /* The kernel's words for the last thing that it refused, or NULL. */
-static const char *last_error(const struct instance *instance, struct buf *log)
+static const char *last_error(const struct tracefs_instance *instance, struct buf *log)
 {
 	const char *last = NULL;
 
@@ -74,8 +74,8 @@ static const char *last_error(const struct instance *instance, struct buf *log)
 	return last;
 }
 
-int instance_write(const struct instance *instance, const char *text, struct error *err,
-		   const char *file, ...)
+int tracefs_instance_write(const struct tracefs_instance *instance, const char *text,
+			   struct error *err, const char *file, ...)
 {
 	AUTO_BUF struct buf path = { 0 }, log = { 0 };
 	va_list args;
@@ -99,10 +99,10 @@ int instance_write(const struct instance *instance, const char *text, struct err
 			 buf_str(&path), (int)strcspn(words, "\n"), words);
 }
 
-int instance_enable(const struct instance *instance, const char *system, const char *event,
-		    const char *filter, struct error *err)
+int tracefs_instance_enable(const struct tracefs_instance *instance, const char *system,
+			    const char *event, const char *filter, struct error *err)
 {
 	if (*filter)
-		instance_write(instance, filter, err, "events/%s/%s/filter", system, event);
-	return instance_write(instance, "1", err, "events/%s/%s/enable", system, event);
+		tracefs_instance_write(instance, filter, err, "events/%s/%s/filter", system, event);
+	return tracefs_instance_write(instance, "1", err, "events/%s/%s/enable", system, event);
 }

@@ -8,9 +8,9 @@
 #include "base/buf.h"
 #include "host/tracefs.h"
 
-#define INSTANCE_PREFIX "quietcore-"
+#define TRACEFS_INSTANCE_PREFIX "quietcore-"
 
-struct instance {
+struct tracefs_instance {
 	bool exists;
 	int lock_fd;
 	char name[64];
@@ -18,19 +18,19 @@ struct instance {
 };
 
 /* Held while instances are made or reclaimed. Returns a descriptor, or a negated errno. */
-int instances_lock(const struct tracefs *tracefs);
+int tracefs_instances_lock(const struct tracefs *tracefs);
 
 /* It starts with recording switched off. `role` ends its name. */
-int instance_create(struct instance *instance, const struct tracefs *tracefs, const char *role,
-		    struct error *err);
-/* Both accept a zeroed one. One that someone holds open stays, abandoned, for leftovers_clear. */
-void instance_destroy(struct instance *instance);
-void instance_abandon(struct instance *instance);
+int tracefs_instance_create(struct tracefs_instance *instance, const struct tracefs *tracefs,
+			    const char *role, struct error *err);
+/* Both accept a zeroed one. One that someone holds open stays, abandoned, for tracefs_cleanup. */
+void tracefs_instance_destroy(struct tracefs_instance *instance);
+void tracefs_instance_abandon(struct tracefs_instance *instance);
 
 /* A failure comes with the kernel's own explanation, where it gives one. */
 PRINTF_LIKE(4, 5)
-int instance_write(const struct instance *instance, const char *text, struct error *err,
-		   const char *file, ...);
+int tracefs_instance_write(const struct tracefs_instance *instance, const char *text,
+			   struct error *err, const char *file, ...);
 /* A filter that the kernel refuses is left out, so it must only save work. It may be "". */
-int instance_enable(const struct instance *instance, const char *system, const char *event,
-		    const char *filter, struct error *err);
+int tracefs_instance_enable(const struct tracefs_instance *instance, const char *system,
+			    const char *event, const char *filter, struct error *err);

@@ -28,7 +28,7 @@ static void write_level(struct page *page, const struct topology *topology, enum
 }
 
 void check_write(struct page *page, const struct host *host, const struct topology *topology,
-		 const struct capability capabilities[CAPABILITIES])
+		 const struct feature features[FEATURES])
 {
 	page_paragraph(page, STYLE_BOLD, "", "Topology (how many, then id=CPUs)");
 	for (enum level level = 0; level < LEVELS; level++)
@@ -37,13 +37,12 @@ void check_write(struct page *page, const struct host *host, const struct topolo
 		       cpuset_label(&host->quiet).text);
 	page_blank(page);
 	page_paragraph(page, STYLE_BOLD, "", "What this kernel and user can do");
-	FOR_EACH(capability, capabilities, CAPABILITIES) {
+	FOR_EACH(feature, features, FEATURES) {
 		char lead[48];
 
-		STR_FORMAT(lead, "  %-21s%s", capability->words,
-			   capability->is_there ? "" : "no: ");
-		page_paragraph(page, capability->is_there ? STYLE_PLAIN : STYLE_WARNING, lead, "%s",
-			       capability->is_there ? "yes" : capability->why_not.text);
+		STR_FORMAT(lead, "  %-21s%s", feature->words, feature->is_there ? "" : "no: ");
+		page_paragraph(page, feature->is_there ? STYLE_PLAIN : STYLE_WARNING, lead, "%s",
+			       feature->is_there ? "yes" : feature->why_not.text);
 	}
 }
 
@@ -103,7 +102,7 @@ static void add_audit(struct buf *out, const struct audit *audit)
 }
 
 void check_write_json(struct buf *out, const struct host *host, const struct topology *topology,
-		      const struct capability capabilities[CAPABILITIES], const struct audit *audit)
+		      const struct feature features[FEATURES], const struct audit *audit)
 {
 	buf_puts(out, "{\n  \"topology\": {");
 	for (enum level level = 0; level < LEVELS; level++) {
@@ -121,12 +120,11 @@ void check_write_json(struct buf *out, const struct host *host, const struct top
 	buf_puts(out, "\n  },\n  \"quiet_cpus\": \"");
 	cpuset_format(&host->quiet, out);
 	buf_puts(out, "\",\n  \"capabilities\": {");
-	FOR_EACH(capability, capabilities, CAPABILITIES) {
-		buf_printf(out, "%s\n    \"%s\": {\"available\": %s",
-			   capability > capabilities ? "," : "", capability->key,
-			   capability->is_there ? "true" : "false, \"reason\": ");
-		if (!capability->is_there)
-			text_add_json(out, capability->why_not.text);
+	FOR_EACH(feature, features, FEATURES) {
+		buf_printf(out, "%s\n    \"%s\": {\"available\": %s", feature > features ? "," : "",
+			   feature->key, feature->is_there ? "true" : "false, \"reason\": ");
+		if (!feature->is_there)
+			text_add_json(out, feature->why_not.text);
 		buf_puts(out, "}");
 	}
 	buf_puts(out, "\n  }");

@@ -206,7 +206,7 @@ static void add_cpu(struct buf *out, const struct result *result, const struct n
 		buf_printf(out, ", p99 %s, max %s", duration_label(cpu->p99_ns).text,
 			   duration_label(cpu->max_ns).text);
 	add_element(out, " <span class='tag'>", cpu->engine, "</span></summary>\n");
-	report_add_surroundings(&around, &cpu->surroundings);
+	report_add_contention(&around, &cpu->contention);
 	add_element(out, "<p>", buf_str(&around), "</p>");
 	if (cpu->caveat[0] || cpu->lost_gaps)
 		add_element(out, "<p class='inconclusive'>Not measured throughout: ",

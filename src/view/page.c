@@ -85,14 +85,15 @@ struct label label_cause(const struct cause_id *id)
 	struct label label;
 	char number[32] = "";
 
-	if (id->is_self)
+	if (id->is_quietcore)
 		STR_COPY(number, " (ours)");
 	else if (task->tid)
-		STR_FORMAT(number, " (%s%s %d)", id->is_own ? "own, " : "",
+		STR_FORMAT(number, " (%s%s %d)", id->is_workload ? "own, " : "",
 			   task->tid == task->pid ? "pid" : "tid", task->tid);
 	else if (task->host_tid)
-		STR_FORMAT(number, " (%shost tid %d)", id->is_own ? "own, " : "", task->host_tid);
-	else if (id->is_own)
+		STR_FORMAT(number, " (%shost tid %d)", id->is_workload ? "own, " : "",
+			   task->host_tid);
+	else if (id->is_workload)
 		STR_COPY(number, " (own)");
 	if (id->is_device)
 		STR_FORMAT(label.text, "%s %d %s", kind, id->irq, id->name);

@@ -100,7 +100,7 @@ static struct label name_in_sentence(const struct noise_cpu *cpu, const struct c
 					     : "firmware or a hypervisor (unexplained)");
 	else if (id->kind == CAUSE_THROTTLE)
 		STR_COPY(label.text, "throttling");
-	else if (id->kind == CAUSE_OTHER && id->is_own)
+	else if (id->kind == CAUSE_OTHER && id->is_workload)
 		STR_COPY(label.text, "many of the workload's own threads");
 	else if (id->kind == CAUSE_UNKNOWN || id->kind == CAUSE_OTHER)
 		STR_FORMAT(label.text, "%s causes", cause_kind_names[id->kind]);
@@ -126,13 +126,13 @@ static void add_leading_cause(struct buf *text, const struct noise_cpu *cpu)
 	uint64_t total_ns = top->total_ns;
 
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
-		struct family family = { 0 };
+		struct process_tree tree = { 0 };
 
 		if (cause->parent.ids.host_tid)
-			family_add(&family, &cause->parent, cpu);
-		if (family.total_ns <= total_ns)
+			process_tree_add(&tree, &cause->parent, cpu);
+		if (tree.total_ns <= total_ns)
 			continue;
-		total_ns = family.total_ns;
+		total_ns = tree.total_ns;
 		STR_FORMAT(name.text, "%s (%d) and its children", cause->parent.name,
 			   cause->parent.ids.tid);
 	}
@@ -155,7 +155,7 @@ static void add_loss(struct buf *text, const struct ranking *ranking)
 	if (cpu->causes.count)
 		add_leading_cause(text, cpu);
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-		own_ns += cause->id.is_own ? cause->total_ns : 0;
+		own_ns += cause->id.is_workload ? cause->total_ns : 0;
 	if (own_ns > cpu->noise_ns / 10)
 		buf_printf(text, " (%s went to the workload's own threads, and %s to all else)",
 			   label_percent((double)own_ns / (double)cpu->runtime_ns).text,
@@ -303,8 +303,8 @@ static void write_setting(struct page *page, const struct result *result)
 			       duration_label_exact(noise->threshold_ns).text);
 	write_recording(page, result);
 	write_kept_waiting(page, noise);
-	if (noise->spoilt[0])
-		page_paragraph(page, STYLE_WARNING, "", "Ended early: %s.", noise->spoilt);
+	if (noise->abort_reason[0])
+		page_paragraph(page, STYLE_WARNING, "", "Ended early: %s.", noise->abort_reason);
 	if (noise->not_traced[0])
 		page_paragraph(page, STYLE_WARNING, "", "Causes are unknown: %s.",
 			       noise->not_traced);

@@ -12,7 +12,7 @@ void report_write_summary(struct page *page, const struct result *result);
 void report_write_notes(struct page *page, const struct result *result);
 void report_write_threads(struct page *page, const struct noise_result *noise);
 /* A CPU's surroundings in one line; empty if none is known. */
-void report_add_surroundings(struct buf *out, const struct noise_surroundings *seen);
+void report_add_contention(struct buf *out, const struct noise_contention *seen);
 /* The section of one measured CPU. */
 void report_write_cpu(struct page *page, const struct result *result, const struct noise_cpu *cpu);
 /* The machine's local time, `at_ns` into the run: with the date and zone, or with microseconds. */

@@ -228,7 +228,7 @@ void report_write_cpu(struct page *page, const struct result *result, const stru
 		page_paragraph(page, STYLE_PLAIN, "  ",
 			       "Watched passively; the workload wanted it for %s of the time",
 			       label_percent((double)cpu->busy_ns / (double)cpu->runtime_ns).text);
-	report_add_surroundings(&around, &cpu->surroundings);
+	report_add_contention(&around, &cpu->contention);
 	if (around.length)
 		page_paragraph(page, STYLE_PLAIN, "  ", "%s", around.data);
 	if (cpu->caveat[0])

@@ -5,10 +5,10 @@
 #define SHOWN_THREADS 8
 #define NAME_WIDTH 24
 
-void report_add_surroundings(struct buf *out, const struct noise_surroundings *seen)
+void report_add_contention(struct buf *out, const struct noise_contention *seen)
 {
 	const struct {
-		const struct known *known;
+		const struct optional_double *known;
 		double unit;
 		const char *format;
 	} parts[] = {

@@ -27,21 +27,22 @@ static const struct {
 		       { "WORST", 9, 'w' }, { "IPC", 6, 'i' },	{ "CACHE", 10, 'l' },
 		       { "POWER", 7, 'p' } };
 
-static struct known value_of(const struct board_cpu *cpu, int column)
+static struct optional_double value_of(const struct top_model_cpu *cpu, int column)
 {
-	const struct noise_surroundings *seen = &cpu->live->surroundings;
-	const struct known values[COLUMNS] = { KNOWN(cpu->live->cpu),
-					       cpu->busy,
-					       cpu->noise,
-					       { (double)cpu->worst_ns, cpu->worst_ns > 0 },
-					       seen->ipc,
-					       seen->llc_bytes,
-					       seen->package_watts };
+	const struct noise_contention *seen = &cpu->live->contention;
+	const struct optional_double values[COLUMNS] = { OPTIONAL_DOUBLE(cpu->live->cpu),
+							 cpu->busy,
+							 cpu->noise,
+							 { (double)cpu->worst_ns,
+							   cpu->worst_ns > 0 },
+							 seen->ipc,
+							 seen->llc_bytes,
+							 seen->package_watts };
 
 	return values[column];
 }
 
-static struct label label_value(struct known known, int column)
+static struct label label_value(struct optional_double known, int column)
 {
 	struct label label = { "-" };
 
@@ -65,7 +66,7 @@ static struct label label_value(struct known known, int column)
 }
 
 struct row {
-	const struct board_cpu *cpu;
+	const struct top_model_cpu *cpu;
 	double rank;
 };
 
@@ -79,12 +80,12 @@ static int compare_rows(const void *left, const void *right)
 /* Malloc'd. Of a process, only the CPUs that it has used; what is not known comes last. */
 static struct row *list_rows(const struct top *top, int *count, int *chosen)
 {
-	struct row *rows = calloc(top->board->count + 1, sizeof(*rows));
+	struct row *rows = calloc(top->model->count + 1, sizeof(*rows));
 	double sign = (top->sort == BY_CPU) != top->is_reversed ? 1 : -1;
 
 	*count = *chosen = 0;
-	FOR_EACH(cpu, top->board->cpus, rows ? top->board->count : 0) {
-		struct known known = value_of(cpu, top->sort);
+	FOR_EACH(cpu, top->model->cpus, rows ? top->model->count : 0) {
+		struct optional_double known = value_of(cpu, top->sort);
 
 		if (!top->result->noise.pid || cpu->live->busy_ns)
 			rows[(*count)++] =
@@ -159,7 +160,7 @@ PRINTF_LIKE(2, 3) static void add_line(struct top_frame *frame, const char *form
 	page_blank(&frame->page);
 }
 
-static void add_row(struct top_frame *frame, const struct top *top, const struct board_cpu *cpu)
+static void add_row(struct top_frame *frame, const struct top *top, const struct top_model_cpu *cpu)
 {
 	AUTO_BUF struct buf line = { 0 };
 
@@ -225,7 +226,7 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 		memcpy(causes, live->causes.causes, live->causes.count * sizeof(*causes));
 		ARRAY_SORT(causes, live->causes.count, compare_causes);
 	}
-	report_add_surroundings(&around, &live->surroundings);
+	report_add_contention(&around, &live->contention);
 	add_line(frame, "CPU %d lost %s in %ju gap%s   Enter: back", live->cpu,
 		 duration_label(MAX(live->noise_ns, top->chosen->noise_ns)).text,
 		 (uintmax_t)live->count, plural(live->count));
@@ -239,7 +240,7 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 			 label_cause(&cause->id).text);
 	add_line(frame, "%s", "");
 	add_line(frame, "Latest spikes: the longest gap of each second");
-	FOR_EACH(spike, top->chosen->spikes, MIN(BOARD_SPIKES, room - shown))
+	FOR_EACH(spike, top->chosen->spikes, MIN(TOP_MODEL_SPIKES, room - shown))
 		if (spike->chain_count)
 			add_line(frame, "%s %9s  %s", report_gap_time(top->result, spike).text,
 				 duration_label(spike->duration_ns).text,
@@ -266,15 +267,15 @@ static void draw_help(const struct top *top, struct top_frame *frame)
 
 	FOR_EACH(line, lines, ARRAY_SIZE(lines))
 		add_line(frame, "%s", *line);
-	for (enum source source = 0; source < SOURCES; source++)
-		if (surroundings_missing(top->board->surroundings, source))
-			add_line(frame, "No %s: %s", source_names[source],
-				 surroundings_missing(top->board->surroundings, source));
+	for (enum contention_source source = 0; source < CONTENTION_SOURCES; source++)
+		if (contention_missing(top->model->contention, source))
+			add_line(frame, "No %s: %s", contention_source_names[source],
+				 contention_missing(top->model->contention, source));
 }
 
 void top_draw(struct top *top, struct top_frame *frame)
 {
-	uint64_t seconds = top->board->elapsed_ns / NS_PER_S;
+	uint64_t seconds = top->model->elapsed_ns / NS_PER_S;
 	char whom[48] = "each CPU's main user";
 
 	frame->heading = frame->selected = -1;

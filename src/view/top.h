@@ -17,7 +17,7 @@ enum top_key {
 
 /* Start with the board and its run alone. */
 struct top {
-	const struct board *board;
+	const struct top_model *model;
 	const struct result *result;
 	enum {
 		TOP_LIST,
@@ -26,8 +26,8 @@ struct top {
 	} mode;
 	int sort; /* a column */
 	bool is_reversed;
-	const struct board_cpu *chosen; /* NULL for whichever is first */
-	int first, rows;		/* what is shown of the list */
+	const struct top_model_cpu *chosen; /* NULL for whichever is first */
+	int first, rows;		    /* what is shown of the list */
 };
 
 struct top_frame {

@@ -32,29 +32,30 @@ static const struct tracepoints *made_up_points(void)
 	return &all;
 }
 
-static void divert(void *watch, struct lane *lane, const struct noise_event *event)
+static void divert(void *tracker, struct cpu_queue *queue, const struct noise_event *event)
 {
-	watch_feed(watch, lane, event);
+	sched_tracker_feed(tracker, queue, event);
 }
 
-static void feed(struct lanes *lanes, const uint8_t *at, const uint8_t *end)
+static void feed(struct cpu_queues *queues, const uint8_t *at, const uint8_t *end)
 {
 	static struct decoder decoder;
 	const struct task_view tasks = { FUZZ_ROOT };
 	uint64_t now_ns = START_NS;
 
-	decoder_init(&decoder, made_up_points(), &tasks, lanes);
+	decoder_init(&decoder, made_up_points(), &tasks, queues);
 	for (; end - at >= 3 && end - at - 3 >= at[2] && now_ns < END_NS / 2; at += 3 + at[2]) {
 		struct trace_sample sample = { at[0] % 3, now_ns += at[1] * 1000ULL,
 					       .data = { at + 3, at[2] } };
-		struct lane *lane = lanes_find(lanes, sample.cpu);
+		struct cpu_queue *queue = cpu_queues_find(queues, sample.cpu);
 
 		sample.pid = sample.tid = at[2] > 3 ? at[6] : 0;
 		if (at[2]) {
 			decode_sample(&decoder, &sample);
-		} else if (lane && !lanes->divert) {
-			lanes_mark(lanes, lane, NOISE_GAP_BEGIN, now_ns - at[1] * 1000ULL + 1);
-			lanes_mark(lanes, lane, NOISE_GAP_END, now_ns += 1000);
+		} else if (queue && !queues->divert) {
+			cpu_queues_mark(queues, queue, NOISE_GAP_BEGIN,
+					now_ns - at[1] * 1000ULL + 1);
+			cpu_queues_mark(queues, queue, NOISE_GAP_END, now_ns += 1000);
 		}
 	}
 }
@@ -63,8 +64,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const char *engine = size && data[0] % 2 ? NOISE_PASSIVE : "probe";
 	struct noise_result result = { 0 };
-	struct watch *watch = NULL;
-	struct lanes lanes;
+	struct sched_tracker *tracker = NULL;
+	struct cpu_queues queues;
 
 	if (!size)
 		return 0;
@@ -74,37 +75,37 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		cpu->cpu = i;
 		STR_COPY(cpu->engine, engine);
 	}
-	REQUIRE(lanes_init(&lanes, &result, engine, NULL) == 0);
-	FOR_EACH(lane, lanes.lanes, lanes.count)
-		lanes_mark(&lanes, lane, NOISE_RUN_START, START_NS);
+	REQUIRE(cpu_queues_init(&queues, &result, engine, NULL) == 0);
+	FOR_EACH(queue, queues.queues, queues.count)
+		cpu_queues_mark(&queues, queue, NOISE_RUN_START, START_NS);
 	if (data[0] % 2) {
-		lanes.divert_context = watch = watch_new(&lanes, &result, 1000);
-		lanes.divert = divert;
+		queues.divert_context = tracker = sched_tracker_new(&queues, &result, 1000);
+		queues.divert = divert;
 		if (data[0] & 2)
-			watch_add_process(watch, WATCHED);
-		watch_set_window(watch, &(struct noise_window){ START_NS, END_NS });
+			sched_tracker_add_process(tracker, WATCHED);
+		sched_tracker_set_window(tracker, &(struct noise_window){ START_NS, END_NS });
 	}
-	FOR_EACH(lane, lanes.lanes, watch ? 0 : lanes.count) {
-		lane->measurer = (struct task_ids){ WATCHED, WATCHED, WATCHED };
-		lane->horizon_ns = END_NS;
-		lanes_mark(&lanes, lane, NOISE_MEASURE_ON, START_NS);
+	FOR_EACH(queue, queues.queues, tracker ? 0 : queues.count) {
+		queue->measurer = (struct task_ids){ WATCHED, WATCHED, WATCHED };
+		queue->watermark_ns = END_NS;
+		cpu_queues_mark(&queues, queue, NOISE_MEASURE_ON, START_NS);
 	}
-	feed(&lanes, data + 1, data + size);
-	if (watch)
-		watch_advance(watch, END_NS + START_NS);
-	lanes_flush(&lanes, END_NS);
-	if (watch)
-		watch_finish(watch);
-	FOR_EACH(lane, lanes.lanes, lanes.count) {
+	feed(&queues, data + 1, data + size);
+	if (tracker)
+		sched_tracker_advance(tracker, END_NS + START_NS);
+	cpu_queues_flush(&queues, END_NS);
+	if (tracker)
+		sched_tracker_finish(tracker);
+	FOR_EACH(queue, queues.queues, queues.count) {
 		uint64_t sum_ns = 0;
 
-		REQUIRE(attribution_finish(lane->attribution, END_NS) == 0);
-		FOR_EACH(cause, lane->result->causes.causes, lane->result->causes.count)
+		REQUIRE(attribution_finish(queue->attribution, END_NS) == 0);
+		FOR_EACH(cause, queue->result->causes.causes, queue->result->causes.count)
 			sum_ns += cause->total_ns;
-		REQUIRE(sum_ns == lane->result->noise_ns && sum_ns <= lane->result->runtime_ns);
+		REQUIRE(sum_ns == queue->result->noise_ns && sum_ns <= queue->result->runtime_ns);
 	}
-	watch_free(watch);
-	lanes_free(&lanes);
+	sched_tracker_free(tracker);
+	cpu_queues_free(&queues);
 	noise_result_free(&result);
 	return 0;
 }

@@ -7,21 +7,22 @@
 int main(void)
 {
 	static struct noise_cpu live[CPUS];
-	static struct board_cpu cpus[CPUS];
+	static struct top_model_cpu cpus[CPUS];
 	static struct result result;
-	struct board board = { cpus, CPUS };
-	struct top top = { &board, &result };
+	struct top_model model = { cpus, CPUS };
+	struct top top = { &model, &result };
 	struct error err;
 
 	for (int i = 0; i < CPUS; i++) {
-		live[i] = (struct noise_cpu){ i, .surroundings = { KNOWN(1.5),
-								   .llc_bytes = KNOWN(i << 20),
-								   .package_watts = KNOWN(200) } };
-		cpus[i] = (struct board_cpu){ &live[i],
-					      KNOWN(1),
-					      { i / 1000.0, i > 0 },
-					      i * NS_PER_US,
-					      cause_id_of_kind(CAUSE_THROTTLE) };
+		live[i] = (struct noise_cpu){ i, .contention = {
+							 OPTIONAL_DOUBLE(1.5),
+							 .llc_bytes = OPTIONAL_DOUBLE(i << 20),
+							 .package_watts = OPTIONAL_DOUBLE(200) } };
+		cpus[i] = (struct top_model_cpu){ &live[i],
+						  OPTIONAL_DOUBLE(1),
+						  { i / 1000.0, i > 0 },
+						  i * NS_PER_US,
+						  cause_id_of_kind(CAUSE_THROTTLE) };
 	}
 	if (screen_open(&err) < 0)
 		return 1;

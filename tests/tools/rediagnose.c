@@ -17,7 +17,8 @@ int main(int argc, char **argv)
 		errx(1, "%s", why.text);
 
 	struct task_view tasks = { .root = argv[1], .has_our_ids = true, .has_host_ids = true };
-	if (findings_draw(&result, &host, &tasks, argc > 2 ? CHOICE_SURVEY : CHOICE_PICKED) < 0 ||
+	if (diagnose_run(&result, &host, &tasks,
+			 argc > 2 ? CPU_CHOICE_DEFAULT_MANY : CPU_CHOICE_PICKED) < 0 ||
 	    result_save(&result, "-", &why) < 0)
 		errx(1, "%s", why.text);
 	return 0;

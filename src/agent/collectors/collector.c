@@ -49,7 +49,7 @@ void collector_free(struct collector *collector)
 	notices_free(&collector->notices);
 	close_fd(&collector->table_fd);
 	buf_free(&collector->table);
-	past_free(&collector->past);
+	counter_cache_free(&collector->previous);
 	free(collector);
 }
 

@@ -31,7 +31,7 @@ struct collector {
 	int table_fd;
 	struct buf table;
 	uint64_t read_ns;
-	struct past past;
+	struct counter_cache previous;
 };
 
 enum tick_kind {

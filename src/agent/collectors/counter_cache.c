@@ -6,7 +6,7 @@
 /* No device moves ten terabytes a second, nor counts anything else that fast. */
 #define MOST_PER_SECOND 1e13
 
-struct past_row {
+struct counter_cache_row {
 	UT_hash_handle hh;
 	uint64_t round, read_ns;
 	bool has_dropped; /* its counters went back, and have not moved since */
@@ -14,12 +14,13 @@ struct past_row {
 	uint64_t values[];
 };
 
-static struct past_row *find_or_add(struct past *past, const char *device, size_t count)
+static struct counter_cache_row *find_or_add(struct counter_cache *previous, const char *device,
+					     size_t count)
 {
 	size_t length = strlen(device);
-	struct past_row *row;
+	struct counter_cache_row *row;
 
-	HASH_FIND(hh, past->rows, device, length, row);
+	HASH_FIND(hh, previous->rows, device, length, row);
 	if (row)
 		return row;
 	row = calloc(1, sizeof(*row) + 2 * count * sizeof(uint64_t) + length + 1);
@@ -28,23 +29,24 @@ static struct past_row *find_or_add(struct past *past, const char *device, size_
 	memset(row->values, 0xff, count * sizeof(uint64_t));
 
 	const char *key = memcpy(row->values + 2 * count, device, length + 1);
-	HASH_ADD_KEYPTR(hh, past->rows, key, length, row);
+	HASH_ADD_KEYPTR(hh, previous->rows, key, length, row);
 	if (!HASH_WAS_ADDED(row))
 		free(MOVE(row));
 	return row;
 }
 
 /* Returns the device's row, or NULL if nothing was noted. */
-static struct past_row *take_step(struct past *past, const char *device, const uint64_t *values,
-				  size_t count, uint64_t read_ns, struct step *out)
+static struct counter_cache_row *take_step(struct counter_cache *previous, const char *device,
+					   const uint64_t *values, size_t count, uint64_t read_ns,
+					   struct counter_delta *out)
 {
-	struct past_row *row = find_or_add(past, device, count);
+	struct counter_cache_row *row = find_or_add(previous, device, count);
 
 	out->seconds = row ? (double)(read_ns - row->read_ns) / NS_PER_S : 0;
 	out->went_back = false;
 	if (!row || out->seconds <= 0) {
 		memset(out->earlier, 0xff, count * sizeof(*values));
-		step_discard(out, count);
+		counter_delta_discard(out, count);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++) {
@@ -61,21 +63,21 @@ static struct past_row *take_step(struct past *past, const char *device, const u
 			out->changes[i] = value - earlier;
 		}
 	}
-	row->round = past->round;
+	row->round = previous->round;
 	row->read_ns = read_ns;
 	return row;
 }
 
-void past_step(struct past *past, const char *device, const uint64_t *values, size_t count,
-	       uint64_t read_ns, struct step *out)
+void counter_cache_delta(struct counter_cache *previous, const char *device, const uint64_t *values,
+			 size_t count, uint64_t read_ns, struct counter_delta *out)
 {
-	take_step(past, device, values, count, read_ns, out);
+	take_step(previous, device, values, count, read_ns, out);
 }
 
-static bool has_jumped(const struct step *step, size_t count)
+static bool has_jumped(const struct counter_delta *delta, size_t count)
 {
-	FOR_EACH(change, step->changes, count)
-		if (*change != MISSING && (double)*change > MOST_PER_SECOND * step->seconds)
+	FOR_EACH(change, delta->changes, count)
+		if (*change != MISSING && (double)*change > MOST_PER_SECOND * delta->seconds)
 			return true;
 	return false;
 }
@@ -88,10 +90,11 @@ static bool has_regained(const uint64_t *values, const uint64_t *before_drop, si
 	return true;
 }
 
-void past_step_together(struct past *past, const char *device, const uint64_t *values, size_t count,
-			uint64_t read_ns, struct step *out)
+void counter_cache_delta_together(struct counter_cache *previous, const char *device,
+				  const uint64_t *values, size_t count, uint64_t read_ns,
+				  struct counter_delta *out)
 {
-	struct past_row *row = take_step(past, device, values, count, read_ns, out);
+	struct counter_cache_row *row = take_step(previous, device, values, count, read_ns, out);
 	size_t size = count * sizeof(*values);
 
 	if (!row)
@@ -108,42 +111,43 @@ void past_step_together(struct past *past, const char *device, const uint64_t *v
 		row->has_dropped = false;
 	}
 	if (out->went_back || has_returned || has_jumped(out, count))
-		step_discard(out, count);
+		counter_delta_discard(out, count);
 }
 
-bool step_unwrap(struct step *step, size_t index, uint64_t value, double most_per_second)
+bool counter_delta_unwrap(struct counter_delta *delta, size_t index, uint64_t value,
+			  double most_per_second)
 {
-	uint64_t earlier = step->earlier[index];
+	uint64_t earlier = delta->earlier[index];
 
 	if (earlier == MISSING || value >= earlier)
 		return true;
 
 	uint32_t change = (uint32_t)(value - earlier);
-	if (earlier > UINT32_MAX || change > INT32_MAX || change > most_per_second * step->seconds)
+	if (earlier > UINT32_MAX || change > INT32_MAX || change > most_per_second * delta->seconds)
 		return false;
-	step->changes[index] = change;
+	delta->changes[index] = change;
 	return true;
 }
 
-void step_discard(struct step *step, size_t count)
+void counter_delta_discard(struct counter_delta *delta, size_t count)
 {
-	memset(step->changes, 0xff, count * sizeof(*step->changes));
+	memset(delta->changes, 0xff, count * sizeof(*delta->changes));
 }
 
-void past_end_round(struct past *past)
+void counter_cache_end_round(struct counter_cache *previous)
 {
-	struct past_row *row, *next;
+	struct counter_cache_row *row, *next;
 
-	HASH_ITER(hh, past->rows, row, next)
-	if (row->round != past->round) {
-		HASH_DEL(past->rows, row); /* NOLINT(clang-analyzer-unix.Malloc) */
+	HASH_ITER(hh, previous->rows, row, next)
+	if (row->round != previous->round) {
+		HASH_DEL(previous->rows, row); /* NOLINT(clang-analyzer-unix.Malloc) */
 		free(row);
 	}
-	past->round++;
+	previous->round++;
 }
 
-void past_free(struct past *past)
+void counter_cache_free(struct counter_cache *previous)
 {
-	past->round++;
-	past_end_round(past);
+	previous->round++;
+	counter_cache_end_round(previous);
 }

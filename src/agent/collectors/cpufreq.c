@@ -6,7 +6,7 @@
 struct cpufreq {
 	struct collector collector;
 	bool has_true_unit;
-	struct manners manners;
+	struct ipi_policy ipi_policy;
 	struct topology topology;
 };
 
@@ -14,16 +14,17 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 {
 	struct cpufreq *self = (void *)collector;
 	const struct topology *topology = &self->topology;
-	int rc = tick->kind == TICK_SAMPLE ? manners_update(&self->manners, collector, err) : 0;
+	int rc = tick->kind == TICK_SAMPLE ? ipi_policy_update(&self->ipi_policy, collector, err)
+					   : 0;
 	struct cpuset cores = { 0 };
 	bool has_tried = false, has_any = false;
 	struct metric base;
 	char package[16];
 	int64_t khz;
 
-	if (rc == 0 && !cpuset_equal(&topology->cpus, &self->manners.host.online)) {
+	if (rc == 0 && !cpuset_equal(&topology->cpus, &self->ipi_policy.host.online)) {
 		topology_free(&self->topology);
-		rc = topology_read(&self->manners.host, &self->topology, err);
+		rc = topology_read(&self->ipi_policy.host, &self->topology, err);
 	}
 	if (rc < 0)
 		return rc;
@@ -34,7 +35,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 		if (cpuset_has(&cores, core))
 			continue;
 		cpuset_add(&cores, core);
-		if (!manners_allow(&self->manners, collector, cpu))
+		if (!ipi_policy_allow(&self->ipi_policy, collector, cpu))
 			continue;
 		has_tried = true;
 		if (kfile_number(collector->settings->root, &khz,

@@ -34,20 +34,20 @@ static bool counts_as_used(const struct collector *collector, int state)
  * The kernel shows a sleep that still goes on as idle or as iowait, and may book it as the other
  * in the end. So what one of the two has lost is no new time of the other.
  */
-static void settle_sleep(struct step *step, const uint64_t *ticks)
+static void settle_sleep(struct counter_delta *delta, const uint64_t *ticks)
 {
-	uint64_t *idle = &step->changes[IDLE], *iowait = &step->changes[IOWAIT];
+	uint64_t *idle = &delta->changes[IDLE], *iowait = &delta->changes[IOWAIT];
 
-	if (*idle != MISSING && step->earlier[IOWAIT] != MISSING &&
-	    ticks[IOWAIT] < step->earlier[IOWAIT]) {
-		uint64_t moved = step->earlier[IOWAIT] - ticks[IOWAIT];
+	if (*idle != MISSING && delta->earlier[IOWAIT] != MISSING &&
+	    ticks[IOWAIT] < delta->earlier[IOWAIT]) {
+		uint64_t moved = delta->earlier[IOWAIT] - ticks[IOWAIT];
 
 		*iowait = 0;
 		if (moved <= *idle)
 			*idle -= moved;
-	} else if (*iowait != MISSING && step->earlier[IDLE] != MISSING &&
-		   ticks[IDLE] < step->earlier[IDLE]) {
-		uint64_t moved = step->earlier[IDLE] - ticks[IDLE];
+	} else if (*iowait != MISSING && delta->earlier[IDLE] != MISSING &&
+		   ticks[IDLE] < delta->earlier[IDLE]) {
+		uint64_t moved = delta->earlier[IDLE] - ticks[IDLE];
 
 		if (moved <= *iowait) {
 			*idle = 0;
@@ -57,34 +57,34 @@ static void settle_sleep(struct step *step, const uint64_t *ticks)
 }
 
 /* Leaves out each state in which one CPU claims more time than has passed. */
-static void drop_jumps(struct step *step, double ticks_per_second)
+static void drop_jumps(struct counter_delta *delta, double ticks_per_second)
 {
-	double passed = step->seconds * ticks_per_second;
+	double passed = delta->seconds * ticks_per_second;
 	/* The time of a CPU whose tick is stopped may be booked a second late. */
 	uint64_t most = (uint64_t)(passed + ticks_per_second);
 
-	FOR_EACH(change, step->changes, STATES)
+	FOR_EACH(change, delta->changes, STATES)
 		if (*change > most)
 			*change = MISSING;
 	/* Steal is the hypervisor's word, and only rounding is allowed for. */
-	if (step->changes[STEAL] > (uint64_t)(1.1 * passed) + 2)
-		step->changes[STEAL] = MISSING;
+	if (delta->changes[STEAL] > (uint64_t)(1.1 * passed) + 2)
+		delta->changes[STEAL] = MISSING;
 }
 
 /* Older kernels book the time of a busy CPU without a tick only when its thread leaves. */
-static void drop_if_unbooked(struct step *step, double ticks_per_second)
+static void drop_if_unbooked(struct counter_delta *delta, double ticks_per_second)
 {
 	uint64_t booked = 0;
 
-	if (step->seconds < UNBOOKED_SECONDS)
+	if (delta->seconds < UNBOOKED_SECONDS)
 		return;
-	FOR_EACH(change, step->changes, GUEST) {
+	FOR_EACH(change, delta->changes, GUEST) {
 		if (*change == MISSING)
 			return;
 		booked += *change;
 	}
-	if ((double)booked < step->seconds * ticks_per_second / 2)
-		step_discard(step, STATES);
+	if ((double)booked < delta->seconds * ticks_per_second / 2)
+		counter_delta_discard(delta, STATES);
 }
 
 /* The kernel's sum holds each CPU's faults too, where the other CPUs' time can mask them. */
@@ -94,23 +94,24 @@ struct node_faults {
 	uint64_t idle, iowait; /* the CPUs' settled changes, summed */
 };
 
-static void correct_cpu(struct step *step, double ticks_per_second, struct node_faults *faults)
+static void correct_cpu(struct counter_delta *delta, double ticks_per_second,
+			struct node_faults *faults)
 {
-	drop_jumps(step, ticks_per_second);
-	drop_if_unbooked(step, ticks_per_second);
-	faults->has_gone_back |= step->went_back;
-	if (step->changes[IDLE] != MISSING)
-		faults->idle += step->changes[IDLE];
-	if (step->changes[IOWAIT] != MISSING)
-		faults->iowait += step->changes[IOWAIT];
+	drop_jumps(delta, ticks_per_second);
+	drop_if_unbooked(delta, ticks_per_second);
+	faults->has_gone_back |= delta->went_back;
+	if (delta->changes[IDLE] != MISSING)
+		faults->idle += delta->changes[IDLE];
+	if (delta->changes[IOWAIT] != MISSING)
+		faults->iowait += delta->changes[IOWAIT];
 }
 
-static void correct_node(struct step *step, const struct node_faults *faults)
+static void correct_node(struct counter_delta *delta, const struct node_faults *faults)
 {
-	if (!faults->has_gone_back || step->earlier[IDLE] == MISSING)
+	if (!faults->has_gone_back || delta->earlier[IDLE] == MISSING)
 		return;
-	step->changes[IDLE] = faults->idle;
-	step->changes[IOWAIT] = faults->iowait;
+	delta->changes[IDLE] = faults->idle;
+	delta->changes[IOWAIT] = faults->iowait;
 }
 
 /* `cpu` is -1 for the sum of all, which comes last. */
@@ -122,23 +123,23 @@ static void send_cpu(struct collector *collector, const struct tick *tick, const
 	size_t count = reading_numbers(&line, ticks, STATES);
 	bool is_whole = count > IDLE;
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 
-	past_step(&collector->past, key, ticks, STATES, collector->read_ns, &step);
-	if (step.went_back)
-		settle_sleep(&step, ticks);
+	counter_cache_delta(&collector->previous, key, ticks, STATES, collector->read_ns, &delta);
+	if (delta.went_back)
+		settle_sleep(&delta, ticks);
 	if (cpu >= 0)
-		correct_cpu(&step, ticks_per_second, faults);
+		correct_cpu(&delta, ticks_per_second, faults);
 	else
-		correct_node(&step, faults);
+		correct_node(&delta, faults);
 	metric_start(&base, collector, tick, "", cpu < 0 ? LEVEL_NODE : LEVEL_HWTHREAD, cpu);
 	message_set_tag(&base.message, "unit", "Percent");
 
-	double percent = 100 / ticks_per_second / step.seconds;
+	double percent = 100 / ticks_per_second / delta.seconds;
 	for (int state = 0; state < (int)count; state++) {
 		if (cpu < 0 && faults->is_spoilt[state])
-			step.changes[state] = MISSING;
-		if (step.changes[state] == MISSING) {
+			delta.changes[state] = MISSING;
+		if (delta.changes[state] == MISSING) {
 			faults->is_spoilt[state] = true;
 			/* After a live migration, steal may run backwards for good. */
 			if (state != STEAL && counts_as_used(collector, state))
@@ -146,11 +147,11 @@ static void send_cpu(struct collector *collector, const struct tick *tick, const
 			continue;
 		}
 		metric_put(&base, tick, names[state], NULL,
-			   VALUE_FLOAT((double)step.changes[state] * percent));
+			   VALUE_FLOAT((double)delta.changes[state] * percent));
 		if (counts_as_used(collector, state))
-			used += step.changes[state];
+			used += delta.changes[state];
 	}
-	if (is_whole && step.changes[USER] != MISSING &&
+	if (is_whole && delta.changes[USER] != MISSING &&
 	    !collector_excludes(collector, names[IDLE]))
 		metric_put(&base, tick, "cpu_used", NULL, VALUE_FLOAT((double)used * percent));
 }

@@ -66,7 +66,7 @@ static bool send_port(struct ibstat *self, const struct tick *tick, const char *
 	uint64_t values[ARRAY_SIZE(series)];
 	AUTO_BUF struct buf lid = { 0 };
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 	char device[80];
 
 	STR_COPY(device, path + strlen(FOLDER));
@@ -75,8 +75,8 @@ static bool send_port(struct ibstat *self, const struct tick *tick, const char *
 	    kfile_read(root, &lid, "%s/lid", path) < 0 || str_equal(buf_str(&lid), "0x0"))
 		return false;
 	read_port(&self->collector, path, values);
-	past_step_together(&self->collector.past, path, values, ARRAY_SIZE(values),
-			   clock_ns(CLOCK_MONOTONIC), &step);
+	counter_cache_delta_together(&self->collector.previous, path, values, ARRAY_SIZE(values),
+				     clock_ns(CLOCK_MONOTONIC), &delta);
 	metric_start(&base, &self->collector, tick, "", LEVEL_NODE, 0);
 	message_set_tag(&base.message, "device", device);
 	message_set_tag(&base.message, "lid", buf_str(&lid));
@@ -85,7 +85,7 @@ static bool send_port(struct ibstat *self, const struct tick *tick, const char *
 		struct forms forms = self->forms;
 
 		forms.has_totals |= i >= ARRAY_SIZE(files);
-		reading_send(&base, tick, &series[i], &forms, values[i], &step, i);
+		reading_send(&base, tick, &series[i], &forms, values[i], &delta, i);
 	}
 	return true;
 }

@@ -40,20 +40,20 @@ static const bool is_time[COLUMNS] = {
 };
 
 /* Corrects the times that have wrapped. False if another device has taken over the name. */
-static bool follow_device(struct step *step, const uint64_t *values)
+static bool follow_device(struct counter_delta *delta, const uint64_t *values)
 {
-	if (step->changes[MAJOR] != 0 || step->changes[MINOR] != 0)
+	if (delta->changes[MAJOR] != 0 || delta->changes[MINOR] != 0)
 		return false;
-	if (!step->went_back)
+	if (!delta->went_back)
 		return true;
 
 	size_t times_reset = 0;
 	for (size_t i = 0; i < COLUMNS; i++) {
-		if (step->earlier[i] == MISSING || values[i] >= step->earlier[i])
+		if (delta->earlier[i] == MISSING || values[i] >= delta->earlier[i])
 			continue;
 		if (!is_time[i])
 			return false;
-		if (!step_unwrap(step, i, values[i], MOST_MS_PER_SECOND))
+		if (!counter_delta_unwrap(delta, i, values[i], MOST_MS_PER_SECOND))
 			times_reset++;
 	}
 	/* One time alone may run backwards on a device that is otherwise sound. */
@@ -66,7 +66,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 	char *rest = reading_table(collector, "/proc/diskstats", err);
 	uint64_t values[NOTED];
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 
 	if (!rest)
 		return -EIO;
@@ -82,21 +82,22 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 
 		uint64_t in_flight = values[IN_FLIGHT];
 		values[IN_FLIGHT] = MISSING;
-		past_step(&collector->past, device, values, NOTED, collector->read_ns, &step);
-		if (!follow_device(&step, values))
-			step_discard(&step, COLUMNS);
+		counter_cache_delta(&collector->previous, device, values, NOTED, collector->read_ns,
+				    &delta);
+		if (!follow_device(&delta, values))
+			counter_delta_discard(&delta, COLUMNS);
 		/* A count that has fallen below zero is printed without its sign, and older kernels
 		 * multiply the weighted time by it. */
 		if (in_flight <= INT32_MAX)
-			step.changes[IN_FLIGHT] = in_flight;
+			delta.changes[IN_FLIGHT] = in_flight;
 		else
-			step.changes[WEIGHTED_MS] = MISSING;
+			delta.changes[WEIGHTED_MS] = MISSING;
 		metric_start(&base, collector, tick, "", LEVEL_NODE, 0);
 		message_set_tag(&base.message, "device", device);
 		for (size_t i = 0; i < COLUMNS; i++)
-			if (step.changes[i] <= INT64_MAX)
+			if (delta.changes[i] <= INT64_MAX)
 				metric_put(&base, tick, names[i], NULL,
-					   VALUE_INT((int64_t)step.changes[i]));
+					   VALUE_INT((int64_t)delta.changes[i]));
 	}
 	return 0;
 }

@@ -82,16 +82,16 @@ static void send_device(struct lustrestat *self, const struct tick *tick,
 			const struct device *device, uint64_t read_ns)
 {
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 
 	if (!device->name)
 		return;
-	past_step_together(&self->collector.past, device->name, device->values,
-			   ARRAY_SIZE(device->values), read_ns, &step);
+	counter_cache_delta_together(&self->collector.previous, device->name, device->values,
+				     ARRAY_SIZE(device->values), read_ns, &delta);
 	metric_start(&base, &self->collector, tick, "", LEVEL_NODE, 0);
 	message_set_tag(&base.message, "device", device->name);
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-		reading_send(&base, tick, &rows[i].series, &self->forms, device->values[i], &step,
+		reading_send(&base, tick, &rows[i].series, &self->forms, device->values[i], &delta,
 			     i);
 }
 

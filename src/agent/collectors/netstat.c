@@ -67,21 +67,21 @@ static void send_interface(struct netstat *self, const struct tick *tick,
 	struct collector *collector = &self->collector;
 	uint64_t columns[COLUMNS];
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 
 	reading_numbers(&interface->numbers, columns, COLUMNS);
 
 	const uint64_t values[ARRAY_SIZE(series)] = { columns[BYTES_IN], columns[PACKETS_IN],
 						      columns[BYTES_OUT], columns[PACKETS_OUT] };
-	past_step_together(&collector->past, interface->real_name, values, ARRAY_SIZE(values),
-			   collector->read_ns, &step);
+	counter_cache_delta_together(&collector->previous, interface->real_name, values,
+				     ARRAY_SIZE(values), collector->read_ns, &delta);
 	metric_start(&base, collector, tick, "", LEVEL_NODE, 0);
 	message_set_tag(&base.message, "stype", "network");
 	message_set_tag(&base.message, "stype-id", interface->listed_name);
 	if (needs_real_name)
 		message_set_tag(&base.message, "device", interface->real_name);
 	for (size_t i = 0; i < ARRAY_SIZE(series); i++)
-		reading_send(&base, tick, &series[i], &self->forms, values[i], &step, i);
+		reading_send(&base, tick, &series[i], &self->forms, values[i], &delta, i);
 }
 
 static int collect(struct collector *collector, const struct tick *tick, struct error *err)

@@ -122,14 +122,14 @@ static void send_mount(struct nfsiostat *self, const struct tick *tick,
 	struct collector *collector = &self->collector;
 	AUTO_BUF struct buf key = { 0 };
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 
 	/* A mount that takes over another's name must not inherit its past. */
 	buf_printf(&key, "%zu %s %s", mount->depth, mount->server, mount->path);
 	if (key.failed)
 		return;
-	past_step_together(&collector->past, key.data, mount->values, ARRAY_SIZE(mount->values),
-			   collector->read_ns, &step);
+	counter_cache_delta_together(&collector->previous, key.data, mount->values,
+				     ARRAY_SIZE(mount->values), collector->read_ns, &delta);
 	metric_start(&base, collector, tick, "", LEVEL_NODE, 0);
 	message_set_tag(&base.message, "stype", "filesystem");
 	message_set_tag(&base.message, "stype-id", mount->name);
@@ -137,8 +137,8 @@ static void send_mount(struct nfsiostat *self, const struct tick *tick,
 		message_set_tag(&base.message, "mount", mount->path);
 	for (size_t i = 0; i < ARRAY_SIZE(series); i++)
 		if (!collector_excludes(collector, series[i].name))
-			reading_send(&base, tick, &series[i], &self->forms, mount->values[i], &step,
-				     i);
+			reading_send(&base, tick, &series[i], &self->forms, mount->values[i],
+				     &delta, i);
 }
 
 /* Of an export's mounts, the first has the plain series, and others with own counters get a tag. */

@@ -20,11 +20,11 @@ static const char version_4[] = "null read write commit open open_conf open_noat
 				"deallocate layoutstats clone";
 
 /* The counts have 32 bits. False if they are new, or were reset. */
-static bool follow_counts(struct step *step, const uint64_t *values, size_t count)
+static bool follow_counts(struct counter_delta *delta, const uint64_t *values, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (!step_unwrap(step, i, values[i], MOST_CALLS_PER_SECOND) ||
-		    step->changes[i] == MISSING)
+		if (!counter_delta_unwrap(delta, i, values[i], MOST_CALLS_PER_SECOND) ||
+		    delta->changes[i] == MISSING)
 			return false;
 	return true;
 }
@@ -32,39 +32,40 @@ static bool follow_counts(struct step *step, const uint64_t *values, size_t coun
 /* The line holds the number of counts, and then those. */
 static void send_calls(struct collector *collector, const struct tick *tick, bool is_3, char *line)
 {
-	uint64_t values[STEP_LIMIT], listed, total = 0;
+	uint64_t values[COUNTER_DELTA_LIMIT], listed, total = 0;
 	const char *word = is_3 ? version_3 : version_4;
 	bool has_any = false;
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 	char name[32];
 
 	if (!reading_numbers(&line, &listed, 1))
 		return;
 
-	size_t count = reading_numbers(&line, values, STEP_LIMIT);
-	past_step(&collector->past, "", values, STEP_LIMIT, collector->read_ns, &step);
-	if (!follow_counts(&step, values, count))
+	size_t count = reading_numbers(&line, values, COUNTER_DELTA_LIMIT);
+	counter_cache_delta(&collector->previous, "", values, COUNTER_DELTA_LIMIT,
+			    collector->read_ns, &delta);
+	if (!follow_counts(&delta, values, count))
 		return;
 	metric_start(&base, collector, tick, "", LEVEL_NODE, 0);
 	message_set_meta(&base.message, "version", is_3 ? "v3" : "v4");
 	for (size_t i = 0; i < count; i++) {
 		int length = (int)strcspn(word, " ");
 		/* As with nfsstat, a call that was never made has no series. */
-		bool was_made = values[i] || step.changes[i];
+		bool was_made = values[i] || delta.changes[i];
 
 		if (was_made && length) {
 			STR_FORMAT(name, "%s%.*s", collector->type->prefix, length, word);
-			metric_put(&base, tick, name, NULL, VALUE_INT((int64_t)step.changes[i]));
+			metric_put(&base, tick, name, NULL, VALUE_INT((int64_t)delta.changes[i]));
 		}
 		has_any |= was_made;
-		total += step.changes[i];
+		total += delta.changes[i];
 		word += length + (word[length] == ' ');
 	}
-	if (listed > STEP_LIMIT)
+	if (listed > COUNTER_DELTA_LIMIT)
 		notices_tell(&collector->notices,
 			     "there is no total, as the kernel counts more than %d kinds of call",
-			     STEP_LIMIT);
+			     COUNTER_DELTA_LIMIT);
 	else if (has_any)
 		metric_put(&base, tick, is_3 ? "nfs3_total" : "nfs4_total", NULL,
 			   VALUE_INT((int64_t)total));

@@ -19,9 +19,9 @@ struct noise_collector {
 
 	struct host host;
 	struct tracefs tracefs;
-	struct measure_request request;
-	struct meter *meter;
-	struct meter_reading reading;
+	struct run_request request;
+	struct continuous_run *continuous;
+	struct continuous_reading reading;
 	uint64_t retry_ns;
 };
 
@@ -66,7 +66,7 @@ static int configure(struct collector *collector, const struct node *node, struc
 				 "threshold must be from 100ns to under 1s, and at most "
 				 "spike_above; a bare number is seconds");
 	texts_check(collector->excluded, names, NAMES);
-	self->request = (struct measure_request){
+	self->request = (struct run_request){
 		.root = collector->settings->root,
 		.quiet = collector->settings->quiet,
 		.threshold_ns = self->threshold_ns,
@@ -138,7 +138,7 @@ static void send_value(const struct noise_collector *self, const struct tick *ti
 
 static void send_cpu(const struct noise_collector *self, const struct tick *tick, int number)
 {
-	const struct meter_cpu *cpu = &self->reading.cpus[number];
+	const struct continuous_cpu *cpu = &self->reading.cpus[number];
 	uint64_t count = 0, sum_ns = 0;
 	char bound[24];
 
@@ -147,10 +147,10 @@ static void send_cpu(const struct noise_collector *self, const struct tick *tick
 		send_value(self, tick, number, TIME, "kind", cause_kind_names[kind],
 			   cpu->kind_ns[kind]);
 	}
-	for (size_t i = 0; i < METER_BUCKETS; i++) {
-		STR_FORMAT(bound, "%g", (double)meter_bounds_ns[i] / NS_PER_S);
-		send_value(self, tick, number, BUCKET, "le", i < METER_BUCKETS - 1 ? bound : "+Inf",
-			   count += cpu->buckets[i]);
+	for (size_t i = 0; i < CONTINUOUS_BUCKETS; i++) {
+		STR_FORMAT(bound, "%g", (double)continuous_bounds_ns[i] / NS_PER_S);
+		send_value(self, tick, number, BUCKET, "le",
+			   i < CONTINUOUS_BUCKETS - 1 ? bound : "+Inf", count += cpu->buckets[i]);
 	}
 
 	const uint64_t values[] = {
@@ -163,7 +163,7 @@ static void send_cpu(const struct noise_collector *self, const struct tick *tick
 }
 
 static void send_spike(const struct noise_collector *self, const struct tick *tick,
-		       const struct meter_spike *spike)
+		       const struct continuous_spike *spike)
 {
 	const struct cause_id *id = &spike->leader.id;
 	AUTO_BUF struct buf text = { 0 };
@@ -191,10 +191,10 @@ static int keep_running(struct noise_collector *self, struct error *err)
 
 	struct cpuset cpus = wanted_cpus(self);
 	bool is_same = cpuset_equal(&cpus, &self->request.cpus);
-	if (!self->meter && !(self->meter = meter_new(self->spike_ns)))
+	if (!self->continuous && !(self->continuous = continuous_new(self->spike_ns)))
 		return error_no_memory(err);
 	if (cpuset_is_empty(&cpus)) {
-		meter_stop(self->meter);
+		continuous_stop(self->continuous);
 		self->request.cpus = cpus;
 		return error_set(err, ENODEV, "%s",
 				 cpuset_is_empty(&self->cpus)
@@ -202,23 +202,23 @@ static int keep_running(struct noise_collector *self, struct error *err)
 					   "name some in cpus"
 					 : "none of its cpus is online");
 	}
-	if (is_same && meter_is_running(self->meter, err))
+	if (is_same && continuous_is_running(self->continuous, err))
 		return 0;
 	if (is_same && clock_ns(CLOCK_MONOTONIC) < self->retry_ns)
 		return -EIO;
 	self->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
 	self->request.cpus = cpus;
-	return meter_start(self->meter, &self->request, err);
+	return continuous_start(self->continuous, &self->request, err);
 }
 
 static int collect(struct collector *collector, const struct tick *tick, struct error *err)
 {
 	struct noise_collector *self = (void *)collector;
-	struct meter_reading *reading = &self->reading;
+	struct continuous_reading *reading = &self->reading;
 
-	if (tick->kind != TICK_SAMPLE || !self->meter)
+	if (tick->kind != TICK_SAMPLE || !self->continuous)
 		return keep_running(self, err);
-	if (meter_read(self->meter, reading) < 0)
+	if (continuous_read(self->continuous, reading) < 0)
 		return error_no_memory(err);
 	for (size_t cpu = 0; cpu < reading->cpu_count; cpu++)
 		if (reading->cpus[cpu].is_measured)
@@ -232,7 +232,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 
 static void finish(struct collector *collector)
 {
-	meter_free(MOVE(((struct noise_collector *)collector)->meter), configured > 1);
+	continuous_free(MOVE(((struct noise_collector *)collector)->continuous), configured > 1);
 }
 
 static void close_collector(struct collector *collector)

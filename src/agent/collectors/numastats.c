@@ -27,7 +27,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 	AUTO_BUF struct buf text = { 0 };
 	uint64_t values[ARRAY_SIZE(series)];
 	struct metric base;
-	struct step step;
+	struct counter_delta delta;
 	int64_t id;
 
 	FOR_EACH(path, nodes.paths, nodes.count) {
@@ -41,11 +41,11 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 			if (!value || !scan_u64(&value, &values[i]))
 				values[i] = MISSING;
 		}
-		past_step_together(&collector->past, *path, values, ARRAY_SIZE(values),
-				   clock_ns(CLOCK_MONOTONIC), &step);
+		counter_cache_delta_together(&collector->previous, *path, values,
+					     ARRAY_SIZE(values), clock_ns(CLOCK_MONOTONIC), &delta);
 		metric_start(&base, collector, tick, "", LEVEL_MEMORY_DOMAIN, (int)id);
 		for (size_t i = 0; i < ARRAY_SIZE(series); i++)
-			reading_send(&base, tick, &series[i], &self->forms, values[i], &step, i);
+			reading_send(&base, tick, &series[i], &self->forms, values[i], &delta, i);
 	}
 	return nodes.count ? 0 : error_set(err, ENOENT, "this kernel shows no NUMA node");
 }

@@ -72,9 +72,10 @@ size_t reading_numbers(char **rest, uint64_t *out, size_t count)
 }
 
 void reading_send(const struct metric *base, const struct tick *tick, const struct series *series,
-		  const struct forms *forms, uint64_t total, const struct step *step, size_t index)
+		  const struct forms *forms, uint64_t total, const struct counter_delta *delta,
+		  size_t index)
 {
-	uint64_t change = step->changes[index];
+	uint64_t change = delta->changes[index];
 
 	if (forms->has_totals && series->name && total != MISSING &&
 	    (series->is_unsigned || total <= INT64_MAX))
@@ -85,38 +86,39 @@ void reading_send(const struct metric *base, const struct tick *tick, const stru
 			   VALUE_INT((int64_t)change));
 	if (forms->has_rates && series->rate_name && change != MISSING)
 		metric_put(base, tick, series->rate_name, series->rate_unit,
-			   VALUE_FLOAT((double)change / step->seconds));
+			   VALUE_FLOAT((double)change / delta->seconds));
 }
 
-int manners_update(struct manners *manners, const struct collector *collector, struct error *err)
+int ipi_policy_update(struct ipi_policy *ipi_policy, const struct collector *collector,
+		      struct error *err)
 {
 	const struct settings *settings = collector->settings;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	if (cpuset_is_empty(&manners->host.online)) {
-		int rc = host_read(settings->root, &manners->host, err);
+	if (cpuset_is_empty(&ipi_policy->host.online)) {
+		int rc = host_read(settings->root, &ipi_policy->host, err);
 
 		if (rc < 0)
 			return rc;
-		host_choose_quiet(&manners->host, settings->quiet);
+		host_choose_quiet(&ipi_policy->host, settings->quiet);
 	}
-	host_refresh(&manners->host);
-	manners->may_interrupt =
+	host_refresh(&ipi_policy->host);
+	ipi_policy->may_interrupt =
 		settings->quiet_max_age_ns &&
-		(!manners->last_ns || now_ns - manners->last_ns + settings->interval_ns / 4 >=
-					      settings->quiet_max_age_ns);
-	if (manners->may_interrupt)
-		manners->last_ns = now_ns;
+		(!ipi_policy->last_ns || now_ns - ipi_policy->last_ns + settings->interval_ns / 4 >=
+						 settings->quiet_max_age_ns);
+	if (ipi_policy->may_interrupt)
+		ipi_policy->last_ns = now_ns;
 	return 0;
 }
 
-bool manners_allow(const struct manners *manners, struct collector *collector, int cpu)
+bool ipi_policy_allow(const struct ipi_policy *ipi_policy, struct collector *collector, int cpu)
 {
-	if (!cpuset_has(&manners->host.quiet, cpu))
+	if (!cpuset_has(&ipi_policy->host.quiet, cpu))
 		return true;
 	if (!collector->settings->quiet_max_age_ns)
 		notices_tell_once(&collector->notices,
 				  "quiet CPUs are not read, as that can interrupt them; "
 				  "quiet_max_age would allow it");
-	return manners->may_interrupt;
+	return ipi_policy->may_interrupt;
 }

@@ -35,15 +35,17 @@ struct series {
 
 /* Sends counter `index` of a step, with the tags of `base`. */
 void reading_send(const struct metric *base, const struct tick *tick, const struct series *series,
-		  const struct forms *forms, uint64_t total, const struct step *step, size_t index);
+		  const struct forms *forms, uint64_t total, const struct counter_delta *delta,
+		  size_t index);
 
 /* For a value whose reading interrupts its CPU. Start from `{ 0 }`. */
-struct manners {
+struct ipi_policy {
 	struct host host;
 	uint64_t last_ns;
 	bool may_interrupt; /* in this round, a quiet CPU too */
 };
 
 /* Call it once a round. */
-int manners_update(struct manners *manners, const struct collector *collector, struct error *err);
-bool manners_allow(const struct manners *manners, struct collector *collector, int cpu);
+int ipi_policy_update(struct ipi_policy *ipi_policy, const struct collector *collector,
+		      struct error *err);
+bool ipi_policy_allow(const struct ipi_policy *ipi_policy, struct collector *collector, int cpu);

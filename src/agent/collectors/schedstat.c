@@ -33,18 +33,18 @@ enum {
  * that ends. A loop that keeps its CPU so shows nothing for days, and then all at once. /proc/stat
  * is coarser but up to date, and sets the bounds. Returns NAN if the load is not known.
  */
-static double load_of(const struct step *step)
+static double load_of(const struct counter_delta *delta)
 {
-	double span_ns = step->seconds * NS_PER_S, slack_ns = ROUNDING_NS + span_ns / 50;
-	double run_ns = (double)step->changes[RUN], wait_ns = (double)step->changes[WAIT];
+	double span_ns = delta->seconds * NS_PER_S, slack_ns = ROUNDING_NS + span_ns / 50;
+	double run_ns = (double)delta->changes[RUN], wait_ns = (double)delta->changes[WAIT];
 
-	if (step->changes[RUN] == MISSING)
+	if (delta->changes[RUN] == MISSING)
 		return NAN;
-	if (step->changes[IDLE] == MISSING)
+	if (delta->changes[IDLE] == MISSING)
 		return run_ns > 2 * span_ns ? NAN : (run_ns + wait_ns) / span_ns;
 
-	double most_ns = MAX(span_ns - (double)step->changes[IDLE], 0);
-	double least_ns = MIN((double)step->changes[THREADS], most_ns);
+	double most_ns = MAX(span_ns - (double)delta->changes[IDLE], 0);
+	double least_ns = MIN((double)delta->changes[THREADS], most_ns);
 	if (run_ns < least_ns - slack_ns) {
 		run_ns = least_ns;
 	} else if (run_ns > most_ns + slack_ns) {
@@ -73,7 +73,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 	AUTO_CPUTIMES struct cputimes times = { 0 };
 	uint64_t columns[COLUMNS];
 	struct metric metric;
-	struct step step;
+	struct counter_delta delta;
 	int64_t cpu;
 
 	if (!rest)
@@ -93,10 +93,11 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 						 [WAIT] = columns[WAIT_COLUMN],
 						 [THREADS] = time ? time->threads_ns : MISSING,
 						 [IDLE] = time ? time->idle_ns : MISSING };
-		past_step(&collector->past, word, values, NOTED, collector->read_ns, &step);
+		counter_cache_delta(&collector->previous, word, values, NOTED, collector->read_ns,
+				    &delta);
 
-		double load = load_of(&step);
-		if (step.went_back || isnan(load))
+		double load = load_of(&delta);
+		if (delta.went_back || isnan(load))
 			continue;
 		metric_start(&metric, collector, tick, "cpu_load_core", LEVEL_HWTHREAD, (int)cpu);
 		metric_send(&metric, tick, VALUE_FLOAT(load));

@@ -14,7 +14,7 @@ struct tempstat {
 	struct collector collector;
 	const struct node *overrides;
 	bool has_max, has_critical;
-	struct manners manners;
+	struct ipi_policy ipi_policy;
 };
 
 /* How a sensor is sent. */
@@ -47,7 +47,7 @@ static int64_t number_after(const char *text, const char *prefix)
 /* coretemp asks the core itself; and for the package, its first CPU. */
 static bool may_read(struct tempstat *self, const struct hwmon_sensor *sensor)
 {
-	const struct host *host = &self->manners.host;
+	const struct host *host = &self->ipi_policy.host;
 	int64_t core = number_after(sensor->label, "Core "), package = -1, id;
 	AUTO_BUF struct buf label = { 0 };
 
@@ -63,7 +63,7 @@ static bool may_read(struct tempstat *self, const struct hwmon_sensor *sensor)
 			continue;
 		if (core < 0 || kfile_number(host->root, &id, CPU_TOPOLOGY "core_id", cpu) < 0 ||
 		    id == core)
-			return manners_allow(&self->manners, &self->collector, cpu);
+			return ipi_policy_allow(&self->ipi_policy, &self->collector, cpu);
 	}
 	return true;
 }
@@ -216,7 +216,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 	if (!sensors.count)
 		return error_set(err, ENOENT, "/sys/class/hwmon has no temperature");
 
-	int rc = manners_update(&self->manners, collector, err);
+	int rc = ipi_policy_update(&self->ipi_policy, collector, err);
 	if (rc < 0)
 		return rc;
 

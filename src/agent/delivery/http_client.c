@@ -176,12 +176,12 @@ static bool needs_lookup(const char *host)
  * service answers, whatever the timeout.
  */
 static int find_addresses(const struct http_client *client, const struct http_url *url,
-			  const struct parcel *parcel, struct buf *entry, struct error *err)
+			  const struct queue_batch *batch, struct buf *entry, struct error *err)
 {
 	const struct lookup_request request = { url->host, ADDRESS_LIFE_NS,
 						clock_ns(CLOCK_MONOTONIC) +
 							MAX(client->timeout_ns, NS_PER_S),
-						parcel->is_called_off };
+						batch->is_called_off };
 	struct addresses addresses;
 
 	if (!needs_lookup(url->host))
@@ -244,14 +244,14 @@ static int read_status(struct http_client *client, CURLcode code, long *status, 
 	return code == CURLE_OPERATION_TIMEDOUT && sent_bytes ? -ETIMEDOUT : -EAGAIN;
 }
 
-static int request(struct http_client *client, struct hop *hop, const struct parcel *parcel,
+static int request(struct http_client *client, struct hop *hop, const struct queue_batch *batch,
 		   struct error *err)
 {
 	struct http_proxy *proxy = &client->proxy;
 	AUTO_BUF struct buf entry = { 0 };
 
-	if (http_proxy_choose(proxy, &hop->url, parcel->is_called_off, err) < 0 ||
-	    find_addresses(client, proxy->url.length ? &proxy->parts : &hop->url, parcel, &entry,
+	if (http_proxy_choose(proxy, &hop->url, batch->is_called_off, err) < 0 ||
+	    find_addresses(client, proxy->url.length ? &proxy->parts : &hop->url, batch, &entry,
 			   err) < 0)
 		return -EAGAIN;
 	if (!aim(client, hop))
@@ -261,7 +261,7 @@ static int request(struct http_client *client, struct hop *hop, const struct par
 	struct curl_slist addresses = { entry.data };
 	SET(RESOLVE, entry.length ? &addresses : NULL);
 
-	CURLcode code = perform(client, parcel->is_called_off);
+	CURLcode code = perform(client, batch->is_called_off);
 	SET(RESOLVE, NULL);
 	/* It may not have begun, and libcurl would then report the status of the request before. */
 	if (code == CURLE_ABORTED_BY_CALLBACK)
@@ -332,15 +332,15 @@ static void drop_secrets(const struct http_client *client, char *text)
 }
 
 /* Adds the answer to `words`, and returns what it means for the lines. */
-static int judge_answer(struct http_client *client, const struct hop *hop, struct parcel *parcel,
-			struct buf *words)
+static int judge_answer(struct http_client *client, const struct hop *hop,
+			struct queue_batch *batch, struct buf *words)
 {
-	int rc = http_answer_judge(hop->status, client->answer, &parcel->refused_count);
+	int rc = http_answer_judge(hop->status, client->answer, &batch->refused_count);
 	struct http_url location;
 	curl_off_t pause_s = 0;
 
 	GET(RETRY_AFTER, &pause_s);
-	parcel->retry_after_ns = MIN(MAX(pause_s, 0), 86400) * NS_PER_S;
+	batch->retry_after_ns = MIN(MAX(pause_s, 0), 86400) * NS_PER_S;
 	buf_printf(words, " answers %ld", hop->status);
 	if (hop->is_anonymous && rc == -EACCES) {
 		buf_puts(words, "; credentials do not follow a redirect to another server, so "
@@ -362,7 +362,7 @@ static int judge_answer(struct http_client *client, const struct hop *hop, struc
 }
 
 static int conclude(struct http_client *client, const struct hop *hop, int rc,
-		    struct parcel *parcel, struct error *err)
+		    struct queue_batch *batch, struct error *err)
 {
 	AUTO_BUF struct buf words = { 0 };
 
@@ -374,31 +374,31 @@ static int conclude(struct http_client *client, const struct hop *hop, int rc,
 	buf_puts(&words, client->proxy.label);
 	if (rc < 0)
 		return error_wrap(err, rc, "%s", buf_str(&words));
-	rc = judge_answer(client, hop, parcel, &words);
+	rc = judge_answer(client, hop, batch, &words);
 	error_format(err, "%s", buf_str(&words));
 	return rc;
 }
 
-int http_client_post(struct http_client *client, struct parcel *parcel, struct error *err)
+int http_client_post(struct http_client *client, struct queue_batch *batch, struct error *err)
 {
 	AUTO_BUF struct buf packed = { 0 };
 	struct hop hop = { .url = client->target };
 
 	if ((!client->easy && !set_up(client)) ||
-	    (client->uses_gzip && gzip_pack(parcel->lines, parcel->length, &packed) < 0)) {
+	    (client->uses_gzip && gzip_pack(batch->lines, batch->length, &packed) < 0)) {
 		tear_down(client);
 		return error_set(err, EAGAIN, "out of memory");
 	}
-	SET(POSTFIELDSIZE_LARGE, (curl_off_t)(client->uses_gzip ? packed.length : parcel->length));
-	SET(POSTFIELDS, client->uses_gzip ? packed.data : parcel->lines);
+	SET(POSTFIELDSIZE_LARGE, (curl_off_t)(client->uses_gzip ? packed.length : batch->length));
+	SET(POSTFIELDS, client->uses_gzip ? packed.data : batch->lines);
 
-	int rc = request(client, &hop, parcel, err);
+	int rc = request(client, &hop, batch, err);
 	for (int count = 0; count < REDIRECT_LIMIT; count++) {
 		if (rc < 0 || !follow_redirect(client, &hop))
 			break;
-		rc = request(client, &hop, parcel, err);
+		rc = request(client, &hop, batch, err);
 	}
-	rc = conclude(client, &hop, rc, parcel, err);
+	rc = conclude(client, &hop, rc, batch, err);
 	free(hop.moved_url);
 	return rc;
 }

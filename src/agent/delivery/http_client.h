@@ -23,7 +23,7 @@ struct http_client {
 
 /* Checks the URL, and loads libcurl. For the main thread. */
 int http_client_prepare(struct http_client *client, struct error *err);
-int http_client_post(struct http_client *client, struct parcel *parcel, struct error *err);
+int http_client_post(struct http_client *client, struct queue_batch *batch, struct error *err);
 void http_client_close(struct http_client *client);
 /* For a value in a URL's query. */
 void http_add_escaped(struct buf *out, const char *text);

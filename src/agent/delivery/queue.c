@@ -25,7 +25,7 @@ int queue_new(const struct queue_request *request, struct queue **out, struct er
 	if (!queue)
 		return error_no_memory(err);
 	*queue = (struct queue){ *request,
-				 .brand = random_u64(),
+				 .id_prefix = random_u64(),
 				 .limit = batch_limit_of(request->batch_bytes),
 				 .disk_lock = PTHREAD_MUTEX_INITIALIZER,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -185,7 +185,7 @@ static struct chunk *open_chunk(struct queue *queue, size_t bytes)
 	chunk->lines = queue->spare;
 	queue->spare = (struct buf){ 0 };
 	buf_clear(&chunk->lines);
-	STR_FORMAT(chunk->id, "%016jx-%jx", (uintmax_t)queue->brand, (uintmax_t)queue->tickets);
+	STR_FORMAT(chunk->id, "%016jx-%jx", (uintmax_t)queue->id_prefix, (uintmax_t)queue->tickets);
 	chunk->born_ns = clock_ns(CLOCK_MONOTONIC);
 	chunk->due_ns = chunk->born_ns + queue_spread(queue->request.delay_ns);
 	link_last(queue, chunk);
@@ -318,15 +318,15 @@ bool queue_has_lost(struct queue *queue)
 	return read_flag(queue, &queue->has_lost);
 }
 
-void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct queue *heir)
+void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct queue *successor)
 {
 	pthread_mutex_lock(&queue->lock);
 	queue->stop_ns = deadline_ns;
-	queue->has_heir = heir;
-	if (heir && queue->request.resumes)
+	queue->has_successor = successor;
+	if (successor && queue->request.resumes)
 		queue->is_called_off = true;
-	queue->changes_folder = heir && !str_equal(heir->request.spool_folder ?: "",
-						   queue->request.spool_folder ?: "");
+	queue->changes_folder = successor && !str_equal(successor->request.spool_folder ?: "",
+							queue->request.spool_folder ?: "");
 	pthread_mutex_unlock(&queue->lock);
 	pthread_cond_signal(&queue->wakes_sender);
 }
@@ -376,7 +376,7 @@ bool queue_stop(struct queue *queue)
 	bool has_spooler_ended =
 		thread_join(&queue->spooler, MAX(queue->stop_ns + SPOOLER_PATIENCE_NS, soonest_ns));
 	pthread_mutex_lock(&queue->lock);
-	if (!queue->has_heir || !has_spooler_ended)
+	if (!queue->has_successor || !has_spooler_ended)
 		lose_rest(queue);
 	pthread_mutex_unlock(&queue->lock);
 	return has_sender_ended && has_spooler_ended;

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* Whole lines, for one attempt to send them. */
-struct parcel {
+struct queue_batch {
 	const char *lines;
 	size_t length;
 	const char *id; /* the same at each attempt, and after a restart */
@@ -42,7 +42,7 @@ struct queue_request {
 	 * -ECANCELED	It was called off.
 	 * -EPIPE	Nothing can ever be sent.
 	 */
-	int (*send)(void *context, struct parcel *parcel, struct error *err);
+	int (*send)(void *context, struct queue_batch *batch, struct error *err);
 	void *context;
 };
 
@@ -69,7 +69,7 @@ bool queue_is_broken(struct queue *queue);
 bool queue_has_lost(struct queue *queue);
 
 /* Sends the rest until the deadline; or with an heir, only ends the attempt that is under way. */
-void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct queue *heir);
+void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct queue *successor);
 /* Spools what is left. False if the sink or the disk still hangs; then it must not be freed. */
 bool queue_stop(struct queue *queue);
 /* After queue_stop: whether what hung has ended since. */

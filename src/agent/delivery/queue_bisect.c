@@ -34,13 +34,13 @@ void queue_keep_sample(struct buf *sample, const char *lines, size_t length)
 static bool is_taken(struct queue *queue, const char *line, size_t length)
 {
 	char id[40];
-	struct parcel parcel = { line, length, id, &queue->is_called_off };
+	struct queue_batch batch = { line, length, id, &queue->is_called_off };
 	struct error why;
 
 	if (!length || queue->is_called_off)
 		return false;
 	STR_FORMAT(id, "probe-%016jx", (uintmax_t)random_u64());
-	if (queue->request.send(queue->request.context, &parcel, &why) < 0)
+	if (queue->request.send(queue->request.context, &batch, &why) < 0)
 		return false;
 	if (line != queue->taken_line.data) {
 		queue_keep_sample(&queue->taken_line, line, length);
@@ -88,7 +88,7 @@ static bool takes_probe(struct queue *queue, const struct chunk *chunk)
 
 	if (is_taken(queue, taken->data, taken->length))
 		return true;
-	if (taken->length && ++queue->suspicion.failed_probes % 4)
+	if (taken->length && ++queue->bisection.failed_probes % 4)
 		return false;
 	return takes_line_of_chunk(queue, chunk) || takes_newest_line(queue);
 }
@@ -96,7 +96,7 @@ static bool takes_probe(struct queue *queue, const struct chunk *chunk)
 /* Their number varies, or a balancer that takes its servers in turns could fool us every time. */
 static bool takes_probes(struct queue *queue, const struct chunk *chunk)
 {
-	for (unsigned i = 0; i <= queue->suspicion.proofs % MOST_PROBES_IN_A_ROW; i++)
+	for (unsigned i = 0; i <= queue->bisection.proofs % MOST_PROBES_IN_A_ROW; i++)
 		if (!takes_probe(queue, chunk))
 			return false;
 	return true;
@@ -105,46 +105,46 @@ static bool takes_probes(struct queue *queue, const struct chunk *chunk)
 /* Once for each chunk is enough, and spares the store more lines out of order. */
 static bool takes_later_line(struct queue *queue, const struct chunk *chunk)
 {
-	if (!queue->suspicion.has_taken_later_line)
-		queue->suspicion.has_taken_later_line =
+	if (!queue->bisection.has_taken_later_line)
+		queue->bisection.has_taken_later_line =
 			takes_line_of_chunk(queue, chunk) || takes_newest_line(queue);
-	return queue->suspicion.has_taken_later_line;
+	return queue->bisection.has_taken_later_line;
 }
 
 enum verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk, uint64_t count)
 {
-	struct suspicion *suspicion = &queue->suspicion;
-	bool is_believed = clock_ns(CLOCK_MONOTONIC) < suspicion->believed_until_ns;
-	uint64_t piece_lines = UINT64_C(1) << MIN(suspicion->pieces / PIECES_OF_ONE_SIZE, 32);
+	struct queue_bisection *bisection = &queue->bisection;
+	bool is_believed = clock_ns(CLOCK_MONOTONIC) < bisection->believed_until_ns;
+	uint64_t piece_lines = UINT64_C(1) << MIN(bisection->pieces / PIECES_OF_ONE_SIZE, 32);
 
-	if (!is_believed && ++suspicion->failures < FAILURES_BEFORE_PROBES &&
-	    !suspicion->most_lines)
+	if (!is_believed && ++bisection->failures < FAILURES_BEFORE_PROBES &&
+	    !bisection->most_lines)
 		return VERDICT_WAIT;
-	if (count > piece_lines && (suspicion->proofs || suspicion->most_lines)) {
-		suspicion->most_lines = count / 2;
+	if (count > piece_lines && (bisection->proofs || bisection->most_lines)) {
+		bisection->most_lines = count / 2;
 		return VERDICT_SEND_AGAIN;
 	}
 	if (!takes_probes(queue, chunk)) {
-		*suspicion = (struct suspicion){ .failures = suspicion->failures,
-						 .failed_probes = suspicion->failed_probes };
+		*bisection = (struct queue_bisection){ .failures = bisection->failures,
+						       .failed_probes = bisection->failed_probes };
 		return VERDICT_WAIT;
 	}
-	if (++suspicion->proofs < (is_believed ? LATER_PROOFS : FIRST_PROOFS))
+	if (++bisection->proofs < (is_believed ? LATER_PROOFS : FIRST_PROOFS))
 		return is_believed ? VERDICT_SEND_AGAIN : VERDICT_WAIT_BRIEFLY;
 	if (!takes_later_line(queue, chunk))
 		return VERDICT_WAIT;
-	suspicion->pieces++;
-	suspicion->believed_until_ns = clock_ns(CLOCK_MONOTONIC) + BELIEF_NS;
+	bisection->pieces++;
+	bisection->believed_until_ns = clock_ns(CLOCK_MONOTONIC) + BELIEF_NS;
 	return VERDICT_GIVE_UP;
 }
 
 void queue_ease_suspicion(struct queue *queue, const struct chunk *chunk)
 {
-	struct suspicion *suspicion = &queue->suspicion;
+	struct queue_bisection *bisection = &queue->bisection;
 
-	suspicion->failures = suspicion->proofs = suspicion->failed_probes = 0;
-	suspicion->most_lines = MIN(2 * suspicion->most_lines, chunk->count);
+	bisection->failures = bisection->proofs = bisection->failed_probes = 0;
+	bisection->most_lines = MIN(2 * bisection->most_lines, chunk->count);
 	if (chunk->sent_bytes == chunk->lines.length)
-		*suspicion =
-			(struct suspicion){ .believed_until_ns = suspicion->believed_until_ns };
+		*bisection = (struct queue_bisection){ .believed_until_ns =
+							       bisection->believed_until_ns };
 }

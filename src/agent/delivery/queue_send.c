@@ -17,7 +17,7 @@
 #define SMALL_BYTES (32U << 10)
 
 struct attempt {
-	struct parcel parcel;
+	struct queue_batch batch;
 	uint64_t count, took_ns;
 	bool was_cut; /* by the limit on bytes */
 	int rc;
@@ -27,8 +27,9 @@ struct attempt {
 /* With the lock held. A failing sink that has a spool need not try to the last. */
 static bool must_end(const struct queue *queue)
 {
-	return queue->stop_ns && (queue->has_heir || clock_ns(CLOCK_MONOTONIC) >= queue->stop_ns ||
-				  (queue->is_failing && queue->request.spool_folder));
+	return queue->stop_ns &&
+	       (queue->has_successor || clock_ns(CLOCK_MONOTONIC) >= queue->stop_ns ||
+		(queue->is_failing && queue->request.spool_folder));
 }
 
 /* False if the queue has stopped. */
@@ -87,7 +88,7 @@ static void pack(const struct queue *queue, const struct chunk *chunk, struct at
 	const char *start = chunk->lines.data + chunk->sent_bytes,
 		   *end = chunk->lines.data + chunk->lines.length, *at = start;
 	uint64_t most = MIN(queue->request.batch_lines ?: UINT64_MAX,
-			    queue->suspicion.most_lines ?: UINT64_MAX),
+			    queue->bisection.most_lines ?: UINT64_MAX),
 		 left = chunk->count - chunk->sent_count, count = 0;
 
 	if ((size_t)(end - start) <= queue->limit.bytes && left <= most)
@@ -101,8 +102,8 @@ static void pack(const struct queue *queue, const struct chunk *chunk, struct at
 		at = next;
 		count++;
 	}
-	attempt->parcel.lines = start;
-	attempt->parcel.length = at - start;
+	attempt->batch.lines = start;
+	attempt->batch.length = at - start;
 	attempt->count = at == end ? left : MIN(count, left);
 }
 
@@ -114,10 +115,10 @@ static void make_attempt(struct queue *queue, const struct chunk *chunk, struct 
 	*attempt = (struct attempt){ { .id = id, .is_called_off = &queue->is_called_off } };
 	pack(queue, chunk, attempt);
 	STR_FORMAT(id, "%.*s-%zx-%zx", (int)strcspn(chunk->id, "+"), chunk->id,
-		   chunk_offset(chunk) + chunk->sent_bytes, attempt->parcel.length);
-	attempt->rc = queue->request.send(queue->request.context, &attempt->parcel, &attempt->why);
+		   chunk_offset(chunk) + chunk->sent_bytes, attempt->batch.length);
+	attempt->rc = queue->request.send(queue->request.context, &attempt->batch, &attempt->why);
 	attempt->took_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
-	attempt->parcel.id = NULL;
+	attempt->batch.id = NULL;
 }
 
 static void tell_of_limit(struct queue *queue)
@@ -147,7 +148,7 @@ static void tell_of_limit(struct queue *queue)
  */
 static enum verdict judge_timeout(struct queue *queue, const struct attempt *attempt)
 {
-	size_t length = attempt->parcel.length;
+	size_t length = attempt->batch.length;
 	unsigned needed = length > SMALL_BYTES ? TIMEOUTS_IF_LARGE : TIMEOUTS_IF_SMALL;
 
 	queue->timeouts++;
@@ -160,14 +161,14 @@ static enum verdict judge_timeout(struct queue *queue, const struct attempt *att
 
 static enum verdict judge_too_large(struct queue *queue, const struct attempt *attempt)
 {
-	const struct parcel *parcel = &attempt->parcel;
+	const struct queue_batch *batch = &attempt->batch;
 
 	if (attempt->count > 1) {
-		batch_limit_after_too_large(&queue->limit, parcel->length, parcel->most_bytes);
+		batch_limit_after_too_large(&queue->limit, batch->length, batch->most_bytes);
 		return VERDICT_SEND_AGAIN;
 	}
 	/* This line may be all that made the batches shrink. */
-	if (!parcel->most_bytes)
+	if (!batch->most_bytes)
 		queue->limit = batch_limit_of(queue->request.batch_bytes);
 	return VERDICT_GIVE_UP;
 }
@@ -186,7 +187,7 @@ static enum verdict judge(struct queue *queue, const struct chunk *chunk, struct
 	case -EMSGSIZE:
 		return judge_too_large(queue, attempt);
 	case -EREMOTEIO:
-		if (attempt->parcel.retry_after_ns)
+		if (attempt->batch.retry_after_ns)
 			return VERDICT_WAIT;
 		verdict = queue_judge_failure(queue, chunk, attempt->count);
 		if (verdict == VERDICT_GIVE_UP)
@@ -214,8 +215,8 @@ static bool pause_for(struct queue *queue, uint64_t ns)
 }
 
 /* With the lock held. */
-static void count_parcel(struct queue *queue, int rc, uint64_t count, uint64_t refused,
-			 const struct error *why)
+static void count_batch(struct queue *queue, int rc, uint64_t count, uint64_t refused,
+			const struct error *why)
 {
 	refused = rc < 0 ? count : MIN(refused, count);
 	queue->flow.out += count - refused;
@@ -228,17 +229,17 @@ static void count_parcel(struct queue *queue, int rc, uint64_t count, uint64_t r
 }
 
 /* With the lock held. Only an heir writes to the same place, and so can finish half a line. */
-static void count_part(struct queue *queue, struct chunk *chunk, const struct parcel *parcel)
+static void count_part(struct queue *queue, struct chunk *chunk, const struct queue_batch *batch)
 {
-	const char *at = parcel->lines, *end = at + parcel->length;
-	const char *taken_end = at + parcel->taken_bytes;
+	const char *at = batch->lines, *end = at + batch->length;
+	const char *taken_end = at + batch->taken_bytes;
 
 	while (at < end && line_skip(at, end) <= taken_end) {
 		at = line_skip(at, end);
 		chunk->sent_count++;
 		queue->flow.out++;
 	}
-	chunk->sent_bytes += (queue->has_heir ? taken_end : at) - parcel->lines;
+	chunk->sent_bytes += (queue->has_successor ? taken_end : at) - batch->lines;
 }
 
 /* The parcel was delivered or is given up. False if the queue has stopped. */
@@ -247,10 +248,10 @@ static bool move_on(struct queue *queue, struct chunk *chunk, const struct attem
 	pthread_mutex_lock(&queue->lock);
 	queue->flow.failed += attempt->rc < 0;
 	queue->is_failing = false;
-	chunk->sent_bytes += attempt->parcel.length;
+	chunk->sent_bytes += attempt->batch.length;
 	chunk->sent_count += attempt->count;
-	count_parcel(queue, attempt->rc, attempt->count, attempt->parcel.refused_count,
-		     &attempt->why);
+	count_batch(queue, attempt->rc, attempt->count, attempt->batch.refused_count,
+		    &attempt->why);
 
 	bool goes_on = !must_end(queue);
 	pthread_mutex_unlock(&queue->lock);
@@ -270,7 +271,7 @@ static bool await_retry(struct queue *queue, const struct attempt *attempt, uint
 			     attempt->why.text);
 	}
 
-	bool goes_on = pause_for(queue, queue_spread(pause_ns) + MIN(attempt->parcel.retry_after_ns,
+	bool goes_on = pause_for(queue, queue_spread(pause_ns) + MIN(attempt->batch.retry_after_ns,
 								     RETRY_AFTER_LIMIT_NS));
 	pthread_mutex_unlock(&queue->lock);
 	return goes_on;
@@ -292,21 +293,20 @@ static bool send_chunk(struct queue *queue, struct chunk *chunk)
 	bool goes_on = true;
 
 	while (goes_on && chunk->sent_bytes < chunk->lines.length) {
-		const struct parcel *parcel = &attempt.parcel;
+		const struct queue_batch *batch = &attempt.batch;
 
 		make_attempt(queue, chunk, &attempt);
 		if (attempt.rc == -ECANCELED) {
 			pthread_mutex_lock(&queue->lock);
-			count_part(queue, chunk, parcel);
+			count_part(queue, chunk, batch);
 			pthread_mutex_unlock(&queue->lock);
 			break;
 		}
 		if (attempt.rc == 0) {
-			batch_limit_after_success(&queue->limit, parcel->length, attempt.was_cut,
+			batch_limit_after_success(&queue->limit, batch->length, attempt.was_cut,
 						  attempt.took_ns);
-			if (!parcel->refused_count) {
-				queue_keep_sample(&queue->taken_line, parcel->lines,
-						  parcel->length);
+			if (!batch->refused_count) {
+				queue_keep_sample(&queue->taken_line, batch->lines, batch->length);
 				queue->is_taken_line_ahead = false;
 			}
 			tell_of_limit(queue);

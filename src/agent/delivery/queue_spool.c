@@ -238,7 +238,7 @@ static void leave_spool(struct queue *queue)
 	const struct chunk *current = queue->current;
 	uint64_t count = queue->spooled_count +
 			 (current && current->row > 0 ? current->count - current->sent_count : 0);
-	if (count && (!queue->has_heir || queue->changes_folder))
+	if (count && (!queue->has_successor || queue->changes_folder))
 		log_at(SAY_WARNING,
 		       "sink %s: %ju lines stay in %s, until a sink of this name has that "
 		       "spool_dir",

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 
 /* The search for lines that the server will never take. */
-struct suspicion {
+struct queue_bisection {
 	unsigned failures, failed_probes; /* since lines were last delivered or given up */
 	unsigned proofs;		  /* probes in a row that passed between those failures */
 	unsigned pieces;		  /* of the current chunk, that were given up */
@@ -29,14 +29,14 @@ struct queue {
 	struct queue_request request;
 	struct thread sender, spooler;
 	atomic_bool is_called_off;
-	uint64_t brand; /* random; it starts the id of each chunk */
+	uint64_t id_prefix; /* random; it starts the id of each chunk */
 
 	/* The sender's alone. */
 	struct batch_limit limit;
 	unsigned timeouts; /* since lines were last delivered or given up */
 	bool has_told_of_shrinking;
 	uint64_t silent_until_ns; /* about shrinking */
-	struct suspicion suspicion;
+	struct queue_bisection bisection;
 	struct buf taken_line;	  /* one that the server took lately */
 	bool is_taken_line_ahead; /* it was a probe, and its turn has not come */
 
@@ -55,7 +55,7 @@ struct queue {
 	uint64_t spooled_count; /* without the current chunk */
 	struct flow flow;
 	bool is_failing, is_broken, has_lost;
-	bool has_heir, is_spooler_done, has_sender_ended;
+	bool has_successor, is_spooler_done, has_sender_ended;
 	bool awaits_spool;   /* nothing is sent before the first attempt to open it */
 	bool lacks_spool;    /* it has a folder, but no spool is open there */
 	bool changes_folder; /* the heir would not find what is spooled */

@@ -88,9 +88,9 @@ static const char *target(const struct sink *sink)
 	return ((const struct http_sink *)sink)->client.target.shown;
 }
 
-static int post(void *sink, struct parcel *parcel, struct error *err)
+static int post(void *sink, struct queue_batch *batch, struct error *err)
 {
-	return http_client_post(&((struct http_sink *)sink)->client, parcel, err);
+	return http_client_post(&((struct http_sink *)sink)->client, batch, err);
 }
 
 static void close_sink(struct sink *sink)

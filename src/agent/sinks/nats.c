@@ -70,30 +70,30 @@ static bool lacks_stream(const struct nats_link *link)
 	return has_none;
 }
 
-static natsStatus transfer(const struct nats_link *link, const struct parcel *parcel,
+static natsStatus transfer(const struct nats_link *link, const struct queue_batch *batch,
 			   jsErrCode *code)
 {
 	natsStatus status;
 
 	if (link->uses_jetstream) {
-		status = nats.js_Publish(NULL, link->jetstream, link->subject, parcel->lines,
-					 (int)parcel->length,
-					 &(jsPubOptions){ .MsgId = parcel->id }, code);
+		status = nats.js_Publish(NULL, link->jetstream, link->subject, batch->lines,
+					 (int)batch->length, &(jsPubOptions){ .MsgId = batch->id },
+					 code);
 		if (status == NATS_TIMEOUT && lacks_stream(link))
 			return NATS_NO_RESPONDERS;
 		return status;
 	}
-	status = nats.natsConnection_Publish(link->connection, link->subject, parcel->lines,
-					     (int)parcel->length);
+	status = nats.natsConnection_Publish(link->connection, link->subject, batch->lines,
+					     (int)batch->length);
 	if (status != NATS_OK)
 		return status;
 	return nats_link_flush(link, NATS_TIMEOUT_MS);
 }
 
-static int publish(void *sink, struct parcel *parcel, struct error *err)
+static int publish(void *sink, struct queue_batch *batch, struct error *err)
 {
 	struct nats_link *link = &((struct nats_sink *)sink)->link;
-	int rc = nats_link_connect(link, parcel->is_called_off, err);
+	int rc = nats_link_connect(link, batch->is_called_off, err);
 	struct watchdog watchdog;
 	jsErrCode code = 0;
 
@@ -103,16 +103,16 @@ static int publish(void *sink, struct parcel *parcel, struct error *err)
 	int64_t most = MAX(nats.natsConnection_GetMaxPayload(link->connection) -
 				   (link->uses_jetstream ? HEADER_BYTES : 0),
 			   1);
-	if (parcel->length > (size_t)most) {
-		parcel->most_bytes = most;
+	if (batch->length > (size_t)most) {
+		batch->most_bytes = most;
 		return error_set(err, EMSGSIZE,
 				 "%s: a line is longer than the server's max_payload",
 				 link->target);
 	}
-	if ((rc = nats_link_watch(link, parcel->is_called_off, &watchdog, err)) < 0)
+	if ((rc = nats_link_watch(link, batch->is_called_off, &watchdog, err)) < 0)
 		return rc;
 
-	natsStatus status = transfer(link, parcel, &code);
+	natsStatus status = transfer(link, batch, &code);
 	watchdog_stop(&watchdog);
 	if (code == JSStreamMessageExceedsMaximumErr)
 		return error_set(err, EMSGSIZE,

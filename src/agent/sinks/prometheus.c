@@ -93,7 +93,7 @@ static void stop(struct sink *sink)
 }
 
 /* A parcel is taken whole, so that a scrape sees no half of a histogram. */
-static int take(void *sink, struct parcel *parcel, struct error *err)
+static int take(void *sink, struct queue_batch *batch, struct error *err)
 {
 	struct prometheus_sink *self = sink;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -101,7 +101,7 @@ static int take(void *sink, struct parcel *parcel, struct error *err)
 	struct message message;
 
 	buf_clear(&self->lines);
-	buf_add(&self->lines, parcel->lines, parcel->length);
+	buf_add(&self->lines, batch->lines, batch->length);
 	if (self->lines.failed)
 		return error_set(err, EAGAIN, "out of memory");
 
@@ -118,7 +118,7 @@ static int take(void *sink, struct parcel *parcel, struct error *err)
 
 		if (is_metric && exposition_take(&self->exposition, &message, now))
 			continue;
-		parcel->refused_count++;
+		batch->refused_count++;
 		if (is_metric)
 			error_format(err, "it holds max_series already, or a series' labels are "
 					  "longer than 1 KiB");

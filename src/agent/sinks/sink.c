@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/outfile.h"
 
-#define OUTLET_BYTES (64U << 10)
+#define SINK_BUFFER_BYTES (64U << 10)
 #define AT(member) offsetof(struct sink, member)
 
 extern const struct sink_type stdout_sink, http_sink, influxdb_sink, influxasync_sink, nats_sink,
@@ -207,39 +207,39 @@ void sink_free(struct sink *sink)
 	free(sink);
 }
 
-void outlet_take(struct outlet *outlet, struct message *message)
+void sink_buffer_take(struct sink_buffer *sink_buffer, struct message *message)
 {
-	struct sink *sink = outlet->sink;
-	size_t before = outlet->lines.length;
-	bool is_kept = processor_apply(sink->processor, message, &outlet->flow.failed);
+	struct sink *sink = sink_buffer->sink;
+	size_t before = sink_buffer->lines.length;
+	bool is_kept = processor_apply(sink->processor, message, &sink_buffer->flow.failed);
 	const char *fault =
-		is_kept ? line_encode(&outlet->lines, message, &sink->request.format) : NULL;
+		is_kept ? line_encode(&sink_buffer->lines, message, &sink->request.format) : NULL;
 
-	if (outlet->lines.failed) {
-		buf_cut(&outlet->lines, before);
+	if (sink_buffer->lines.failed) {
+		buf_cut(&sink_buffer->lines, before);
 		fault = "memory ran out";
 	}
 	if (fault)
 		queue_complain(sink->queue, fault, message->name);
 	if (!is_kept || fault) {
-		outlet->flow.in++;
-		outlet->flow.dropped++;
-		outlet->flow.failed += fault != NULL;
+		sink_buffer->flow.in++;
+		sink_buffer->flow.dropped++;
+		sink_buffer->flow.failed += fault != NULL;
 		return;
 	}
-	outlet->count++;
+	sink_buffer->count++;
 	if (sink->overwrites)
 		overwrites_look(sink->overwrites, message);
-	if (outlet->lines.length >= OUTLET_BYTES)
-		outlet_flush(outlet);
+	if (sink_buffer->lines.length >= SINK_BUFFER_BYTES)
+		sink_buffer_flush(sink_buffer);
 }
 
-void outlet_flush(struct outlet *outlet)
+void sink_buffer_flush(struct sink_buffer *sink_buffer)
 {
-	if (outlet->count)
-		outlet->ticket = queue_add(outlet->sink->queue, &outlet->lines, outlet->count,
-					   outlet->is_admitted);
-	stats_add(&outlet->sink->stats, &outlet->flow);
-	buf_clear(&outlet->lines);
-	outlet->count = 0;
+	if (sink_buffer->count)
+		sink_buffer->ticket = queue_add(sink_buffer->sink->queue, &sink_buffer->lines,
+						sink_buffer->count, sink_buffer->is_admitted);
+	stats_add(&sink_buffer->sink->stats, &sink_buffer->flow);
+	buf_clear(&sink_buffer->lines);
+	sink_buffer->count = 0;
 }

@@ -45,7 +45,7 @@ struct sink_type {
 	int (*start)(struct sink *sink, struct error *err);
 	void (*stop)(struct sink *sink);
 	/* On the sink's own thread; see struct queue_request. */
-	int (*send)(void *sink, struct parcel *parcel, struct error *err);
+	int (*send)(void *sink, struct queue_batch *batch, struct error *err);
 	/* Once `configure` has been called, also after a failure. */
 	void (*close)(struct sink *sink);
 };
@@ -63,7 +63,7 @@ void sink_free(struct sink *sink);
 DEFINE_AUTO(struct sink *, sink_free)
 
 /* One thread's lines for a sink, before they are queued. Start with the sink. */
-struct outlet {
+struct sink_buffer {
 	struct sink *sink;
 	struct buf lines;
 	uint64_t count;
@@ -73,5 +73,5 @@ struct outlet {
 };
 
 /* The message may be changed. */
-void outlet_take(struct outlet *outlet, struct message *message);
-void outlet_flush(struct outlet *outlet);
+void sink_buffer_take(struct sink_buffer *sink_buffer, struct message *message);
+void sink_buffer_flush(struct sink_buffer *sink_buffer);

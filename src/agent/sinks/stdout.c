@@ -63,18 +63,18 @@ static bool await_reader(int fd, const atomic_bool *is_called_off)
 	return false;
 }
 
-static int send_lines(void *sink, struct parcel *parcel, struct error *err)
+static int send_lines(void *sink, struct queue_batch *batch, struct error *err)
 {
 	const struct stdout_sink *self = sink;
 
-	for (size_t done = 0; done < parcel->length;) {
-		if (!self->is_file && !await_reader(self->fd, parcel->is_called_off)) {
-			parcel->taken_bytes = done;
+	for (size_t done = 0; done < batch->length;) {
+		if (!self->is_file && !await_reader(self->fd, batch->is_called_off)) {
+			batch->taken_bytes = done;
 			return error_set(err, ECANCELED, "%.200s is not being read", target(sink));
 		}
 
-		ssize_t count = lines_write_some(self->fd, self->is_file, parcel->lines + done,
-						 parcel->length - done);
+		ssize_t count = lines_write_some(self->fd, self->is_file, batch->lines + done,
+						 batch->length - done);
 
 		if (count < 0)
 			return error_system(err, (int)-count, "cannot write %.200s", target(sink));

@@ -10,76 +10,80 @@
 const char *const outcome_names[] = { "ok", "finding", "unknown", NULL };
 
 /* Whether a setting is what let this suspect's noise through. */
-typedef bool blame_fn(const struct advice *advice, const struct suspect *suspect);
+typedef bool blame_fn(const struct advice *advice, const struct candidate *candidate);
 
-static bool is_thread(const struct advice *advice, const struct suspect *suspect, bool must_roam)
+static bool is_thread(const struct advice *advice, const struct candidate *candidate,
+		      bool must_roam)
 {
 	struct task task;
 
-	if (suspect->advise != advise_thread)
+	if (candidate->advise != advise_thread)
 		return false;
 	/* One that has ended cannot be asked, and was most likely started anywhere. */
-	if (!task_read(advice->tasks, task_view_id(advice->tasks, &suspect->cause->id.task), &task))
-		return suspect->cause->id.task.tid || suspect->cause->has_ended;
+	if (!task_read(advice->tasks, task_view_id(advice->tasks, &candidate->cause->id.task),
+		       &task))
+		return candidate->cause->id.task.tid || candidate->cause->has_ended;
 	return !task.is_bound &&
 	       (!must_roam || cpuset_overlaps(&task.affinity, &advice->elsewhere));
 }
 
-static bool is_stray(const struct advice *advice, const struct suspect *suspect)
+static bool is_stray(const struct advice *advice, const struct candidate *candidate)
 {
-	return is_thread(advice, suspect, false);
+	return is_thread(advice, candidate, false);
 }
 
-static bool is_balanced(const struct advice *advice, const struct suspect *suspect)
+static bool is_balanced(const struct advice *advice, const struct candidate *candidate)
 {
-	return is_thread(advice, suspect, true) ||
-	       (suspect->advise == advise_softirq && str_equal(suspect->name, "SCHED"));
+	return is_thread(advice, candidate, true) ||
+	       (candidate->advise == advise_softirq && str_equal(candidate->name, "SCHED"));
 }
 
-static bool is_irq(const struct advice *advice, const struct suspect *suspect, enum irq_kind kind)
+static bool is_irq(const struct advice *advice, const struct candidate *candidate,
+		   enum irq_kind kind)
 {
-	return suspect->advise == advise_device &&
-	       irq_kind_of(advice->host->root, suspect->number, suspect->cause->id.name) == kind;
+	return candidate->advise == advise_device &&
+	       irq_kind_of(advice->host->root, candidate->number, candidate->cause->id.name) ==
+		       kind;
 }
 
-static bool is_managed(const struct advice *advice, const struct suspect *suspect)
+static bool is_managed(const struct advice *advice, const struct candidate *candidate)
 {
-	return is_irq(advice, suspect, IRQ_MANAGED);
+	return is_irq(advice, candidate, IRQ_MANAGED);
 }
 
-static bool is_movable(const struct advice *advice, const struct suspect *suspect)
+static bool is_movable(const struct advice *advice, const struct candidate *candidate)
 {
-	return is_irq(advice, suspect, IRQ_MOVABLE);
+	return is_irq(advice, candidate, IRQ_MOVABLE);
 }
 
 static bool is_unbound(__attribute__((unused)) const struct advice *advice,
-		       const struct suspect *suspect)
+		       const struct candidate *candidate)
 {
-	return suspect->advise == advise_kworker && suspect->number;
+	return candidate->advise == advise_kworker && candidate->number;
 }
 
 static bool is_watchdog(__attribute__((unused)) const struct advice *advice,
-			const struct suspect *suspect)
+			const struct candidate *candidate)
 {
-	return suspect->advise == advise_timer &&
-	       function_purpose(suspect->name) == PURPOSE_WATCHDOG;
+	return candidate->advise == advise_timer &&
+	       kernel_function_purpose(candidate->name) == PURPOSE_WATCHDOG;
 }
 
-static bool is_realtime_limit(const struct advice *advice, const struct suspect *suspect)
+static bool is_realtime_limit(const struct advice *advice, const struct candidate *candidate)
 {
-	if (suspect->advise == advise_fair_server)
+	if (candidate->advise == advise_fair_server)
 		return fair_server_exists(advice->host) && advice_is_realtime(advice);
-	return suspect->advise == advise_throttle && !advice->result->noise.throttled_ns &&
+	return candidate->advise == advise_throttle && !advice->result->noise.throttled_ns &&
 	       advice_is_realtime(advice);
 }
 
 static bool is_khugepaged(__attribute__((unused)) const struct advice *advice,
-			  const struct suspect *suspect)
+			  const struct candidate *candidate)
 {
-	if (suspect->advise == advise_tlb)
-		return suspect->function &&
-		       str_equal(suspect->function->sender, KERNEL_SENDER_PREFIX "khugepaged");
-	return suspect->advise == advise_thread && str_equal(suspect->name, "khugepaged");
+	if (candidate->advise == advise_tlb)
+		return candidate->function &&
+		       str_equal(candidate->function->sender, KERNEL_SENDER_PREFIX "khugepaged");
+	return candidate->advise == advise_thread && str_equal(candidate->name, "khugepaged");
 }
 
 static const struct rule {
@@ -108,12 +112,13 @@ static const struct rule {
 	{ "clock-source", audit_clock_source },
 };
 
-void offenders_free(struct offenders *offenders)
+void audit_offenders_free(struct audit_offenders *offenders)
 {
 	buf_free(&offenders->names);
 }
 
-void offenders_add(struct offenders *offenders, const struct cpuset *cpus, const char *name)
+void audit_offenders_add(struct audit_offenders *offenders, const struct cpuset *cpus,
+			 const char *name)
 {
 	offenders->cpus = cpuset_union(&offenders->cpus, cpus);
 	if (offenders->count++ <= OFFENDERS_SHOWN)
@@ -123,23 +128,23 @@ void offenders_add(struct offenders *offenders, const struct cpuset *cpus, const
 
 bool audit_blame(struct advice *advice, const struct cpuset *cpus)
 {
-	struct inspection *inspection = (void *)advice;
+	struct audit_context *inspection = (void *)advice;
 
-	inspection->suspect.cpus = cpuset_common(inspection->cpus, cpus);
-	advice_aim(advice, &inspection->suspect, inspection->cpus);
-	return !cpuset_is_empty(&inspection->suspect.cpus);
+	inspection->candidate.cpus = cpuset_common(inspection->cpus, cpus);
+	advice_aim(advice, &inspection->candidate, inspection->cpus);
+	return !cpuset_is_empty(&inspection->candidate.cpus);
 }
 
 bool audit_blame_outside(struct advice *advice, const struct cpuset *cpus)
 {
-	struct cpuset rest = cpuset_minus(((struct inspection *)advice)->cpus, cpus);
+	struct cpuset rest = cpuset_minus(((struct audit_context *)advice)->cpus, cpus);
 
 	return audit_blame(advice, &rest);
 }
 
 void audit_cannot_read(struct advice *advice, const char *path)
 {
-	struct audit_check *check = ((struct inspection *)advice)->check;
+	struct audit_check *check = ((struct audit_context *)advice)->check;
 
 	check->outcome = OUTCOME_UNKNOWN;
 	STR_FORMAT(check->reason, "%s cannot be read", path);
@@ -147,25 +152,25 @@ void audit_cannot_read(struct advice *advice, const char *path)
 
 void audit_note_pending(struct advice *advice, const char *text)
 {
-	STR_COPY(((struct inspection *)advice)->check->reason, text);
+	STR_COPY(((struct audit_context *)advice)->check->reason, text);
 }
 
 static int add_noise(const struct rule *rule, const struct advice *advice, struct finding *finding)
 {
-	struct suspects all = { .host = advice->host, .tasks = advice->tasks };
+	struct candidates all = { .host = advice->host, .tasks = advice->tasks };
 
-	suspects_gather(&all, &advice->result->noise, &advice->suspect->cpus);
-	FOR_EACH(suspect, all.suspects, all.count)
-		if (suspect->advise == rule->blames_all ||
-		    (rule->blames && rule->blames(advice, suspect)))
-			finding->total_ns += suspect->total_ns;
-	free(all.suspects);
+	candidates_gather(&all, &advice->result->noise, &advice->candidate->cpus);
+	FOR_EACH(candidate, all.candidates, all.count)
+		if (candidate->advise == rule->blames_all ||
+		    (rule->blames && rule->blames(advice, candidate)))
+			finding->total_ns += candidate->total_ns;
+	free(all.candidates);
 	return all.failed ? -ENOMEM : 0;
 }
 
 static int inspect(struct audit *out, const struct rule *rule, const struct advice *common)
 {
-	struct inspection inspection = {
+	struct audit_context inspection = {
 		*common,
 		{ rule->inspect, .cpus = out->cpus, .basis = BASIS_SETTING },
 		&out->cpus,
@@ -178,7 +183,7 @@ static int inspect(struct audit *out, const struct rule *rule, const struct advi
 		return -ENOMEM;
 	STR_COPY(inspection.check->id, rule->id);
 	advice->id = rule->id;
-	advice_aim(advice, &inspection.suspect, &out->cpus);
+	advice_aim(advice, &inspection.candidate, &out->cpus);
 
 	int rc = advice_add_finding(advice, &out->findings, &out->finding_count);
 	if (rc < 0 || count == out->finding_count)
@@ -216,13 +221,13 @@ int audit_run(struct audit *out, const struct host *host, const struct task_view
 static int inspect_with_findings(struct audit *out, struct result *result,
 				 const struct advice *common)
 {
-	int rc = findings_redraw(result, common);
+	int rc = diagnose_with_plan(result, common);
 	unsigned flags = common->plan->flags;
 
 	if (rc == 0)
 		rc = inspect_all(out, common);
 	if (rc == 0 && flags && flags != common->plan->flags)
-		rc = findings_redraw(result, common);
+		rc = diagnose_with_plan(result, common);
 	return rc;
 }
 

@@ -4,7 +4,7 @@
 #include "diagnose/cpu_choice.h"
 #include "result/run.h"
 
-enum outcome {
+enum audit_outcome {
 	OUTCOME_GOOD,
 	OUTCOME_FINDING,
 	OUTCOME_UNKNOWN,
@@ -13,7 +13,7 @@ extern const char *const outcome_names[]; /* ends with NULL */
 
 struct audit_check {
 	char id[32];
-	enum outcome outcome;
+	enum audit_outcome outcome;
 	char reason[512]; /* why it is unknown, or what is still pending */
 };
 

@@ -8,15 +8,15 @@
 
 /* IRQs that go to the audited CPUs. Start from `{ 0 }`. */
 struct irqs {
-	struct offenders found;
-	struct offenders pending; /* moved, which takes effect at their next interrupt */
-	struct buf numbers;	  /* those found, as words of a shell's loop */
+	struct audit_offenders found;
+	struct audit_offenders pending; /* moved, which takes effect at their next interrupt */
+	struct buf numbers;		/* those found, as words of a shell's loop */
 };
 
 static void irqs_free(struct irqs *irqs)
 {
-	offenders_free(&irqs->found);
-	offenders_free(&irqs->pending);
+	audit_offenders_free(&irqs->found);
+	audit_offenders_free(&irqs->pending);
 	buf_free(&irqs->numbers);
 }
 #define AUTO_IRQS __attribute__((cleanup(irqs_free)))
@@ -24,7 +24,7 @@ static void irqs_free(struct irqs *irqs)
 /* Returns whether it was added to those found. */
 static bool inspect_irq(const struct advice *advice, int irq, enum irq_kind kind, struct irqs *irqs)
 {
-	const struct cpuset *audited = &advice->suspect->cpus;
+	const struct cpuset *audited = &advice->candidate->cpus;
 	const char *root = advice->host->root;
 	AUTO_BUF struct buf name = { 0 };
 	struct cpuset allowed, effective;
@@ -47,7 +47,7 @@ static bool inspect_irq(const struct advice *advice, int irq, enum irq_kind kind
 
 	bool is_pending = !cpuset_overlaps(&allowed, audited);
 	STR_FORMAT(label, is_named ? "%d (%s)" : "%d", irq, buf_str(&name));
-	offenders_add(is_pending ? &irqs->pending : &irqs->found, &effective, label);
+	audit_offenders_add(is_pending ? &irqs->pending : &irqs->found, &effective, label);
 	return !is_pending;
 }
 

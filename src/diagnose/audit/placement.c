@@ -8,11 +8,11 @@
 #include "host/user.h"
 
 static void find_groups(const struct advice *advice, const char *mount, const char *file,
-			struct offenders *groups)
+			struct audit_offenders *groups)
 {
 	AUTO_KFILE_LIST struct kfile_list found =
 		kfile_glob(advice->host->root, "%s/*/%s", mount, file);
-	struct cpuset open = cpuset_minus(&advice->suspect->cpus, &advice->host->isolated), cpus;
+	struct cpuset open = cpuset_minus(&advice->candidate->cpus, &advice->host->isolated), cpus;
 	char name[64];
 
 	FOR_EACH(path, found.paths, found.count) {
@@ -22,12 +22,12 @@ static void find_groups(const struct advice *advice, const char *mount, const ch
 		STR_COPY(name, *path + strlen(mount) + 1);
 		*strchrnul(name, '/') = '\0';
 		cpus = cpuset_common(&cpus, &open);
-		offenders_add(groups, &cpus, name);
+		audit_offenders_add(groups, &cpus, name);
 	}
 }
 
 static void find_broken_partitions(const struct advice *advice, const char *mount,
-				   struct offenders *groups)
+				   struct audit_offenders *groups)
 {
 	AUTO_KFILE_LIST struct kfile_list found =
 		kfile_glob(advice->host->root, "%s/*/cpuset.cpus.partition", mount);
@@ -42,15 +42,15 @@ static void find_broken_partitions(const struct advice *advice, const char *moun
 		kfile_cpus(advice->host->root, &cpus, "%.*s/cpuset.cpus", length, *path);
 		STR_FORMAT(name, "%.*s is %s", length, *path, buf_str(&state));
 		if (strstr(buf_str(&state), "invalid") &&
-		    cpuset_overlaps(&cpus, &advice->suspect->cpus))
-			offenders_add(groups, &cpus, name);
+		    cpuset_overlaps(&cpus, &advice->candidate->cpus))
+			audit_offenders_add(groups, &cpus, name);
 	}
 }
 
 void audit_cpusets(struct advice *advice)
 {
 	const char *mount = cgroup_v2_mount(advice->host->root);
-	AUTO_OFFENDERS struct offenders groups = { 0 }, broken = { 0 };
+	AUTO_OFFENDERS struct audit_offenders groups = { 0 }, broken = { 0 };
 
 	if (!mount && !kfile_exists(advice->host->root, "/sys/fs/cgroup/cpuset"))
 		audit_cannot_read(advice, "/sys/fs/cgroup");
@@ -88,7 +88,7 @@ void audit_workqueues(struct advice *advice)
 
 struct strays {
 	const struct advice *advice;
-	struct offenders pinned, roaming;
+	struct audit_offenders pinned, roaming;
 	size_t seen;
 };
 
@@ -108,14 +108,14 @@ static void spot_stray(void *context, pid_t id, const struct task *glimpse)
 		if (task_view_id(advice->tasks, &thread->ids) == id)
 			return;
 
-	struct cpuset outside = cpuset_minus(&task.affinity, &advice->suspect->cpus);
-	struct cpuset inside = cpuset_common(&task.affinity, &advice->suspect->cpus);
+	struct cpuset outside = cpuset_minus(&task.affinity, &advice->candidate->cpus);
+	struct cpuset inside = cpuset_common(&task.affinity, &advice->candidate->cpus);
 	bool is_pinned = cpuset_is_empty(&outside);
 	/* Nothing moves a thread to an isolated CPU, and nothing moves it away. */
 	if (!is_pinned)
 		inside = cpuset_minus(&inside, &advice->host->isolated);
-	if (cpuset_has(&advice->suspect->cpus, task.cpu) && cpuset_has(&task.affinity, task.cpu) &&
-	    !task.is_kernel)
+	if (cpuset_has(&advice->candidate->cpus, task.cpu) &&
+	    cpuset_has(&task.affinity, task.cpu) && !task.is_kernel)
 		cpuset_add(&inside, task.cpu);
 	if (cpuset_is_empty(&inside) || (is_pinned && task.is_kernel))
 		return;
@@ -123,10 +123,10 @@ static void spot_stray(void *context, pid_t id, const struct task *glimpse)
 		/* The remedy is to move it, so the reader must know whose it is. */
 		user_name(task.uid, user, sizeof(user));
 		STR_FORMAT(label, "\"%s\" (%d) of user %s", task.name, id, user);
-		offenders_add(&strays->pinned, &inside, label);
+		audit_offenders_add(&strays->pinned, &inside, label);
 	} else {
 		STR_FORMAT(label, "\"%s\" (%d)", task.name, id);
-		offenders_add(&strays->roaming, &inside, label);
+		audit_offenders_add(&strays->roaming, &inside, label);
 	}
 }
 
@@ -136,7 +136,7 @@ void audit_threads(struct advice *advice)
 
 	task_for_each(advice->tasks, spot_stray, &strays);
 
-	AUTO_OFFENDERS struct offenders pinned = strays.pinned, roaming = strays.roaming;
+	AUTO_OFFENDERS struct audit_offenders pinned = strays.pinned, roaming = strays.roaming;
 	struct cpuset cpus = cpuset_union(&pinned.cpus, &roaming.cpus);
 	if (!strays.seen || advice->tasks->in_pid_namespace)
 		audit_cannot_read(advice, "the host's list of threads");

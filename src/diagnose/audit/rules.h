@@ -5,9 +5,9 @@
 #include "diagnose/rule.h"
 
 /* A rule gets the first member, and finds the rest from it. */
-struct inspection {
+struct audit_context {
 	struct advice advice;
-	struct suspect suspect; /* its CPUs are all those of the audit, until audit_blame */
+	struct candidate candidate; /* its CPUs are all those of the audit, until audit_blame */
 	const struct cpuset *cpus;
 	struct audit_check *check;
 };
@@ -21,15 +21,16 @@ void audit_cannot_read(struct advice *advice, const char *path);
 void audit_note_pending(struct advice *advice, const char *text);
 
 /* What a rule has found, with the names of the first few. Start from `{ 0 }`. */
-struct offenders {
+struct audit_offenders {
 	struct buf names;
 	size_t count;
 	struct cpuset cpus;
 };
 
-#define AUTO_OFFENDERS __attribute__((cleanup(offenders_free)))
-void offenders_free(struct offenders *offenders);
-void offenders_add(struct offenders *offenders, const struct cpuset *cpus, const char *name);
+#define AUTO_OFFENDERS __attribute__((cleanup(audit_offenders_free)))
+void audit_offenders_free(struct audit_offenders *offenders);
+void audit_offenders_add(struct audit_offenders *offenders, const struct cpuset *cpus,
+			 const char *name);
 
 advise_fn audit_isolcpus, audit_nohz_full, audit_rcu_nocbs, audit_sibling, audit_governor;
 advise_fn audit_idle_states, audit_watchdog, audit_nmi_watchdog, audit_realtime_limit;

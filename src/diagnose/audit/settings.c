@@ -44,10 +44,10 @@ void audit_rcu_nocbs(struct advice *advice)
 
 void audit_sibling(struct advice *advice)
 {
-	struct cpuset set_aside = cpuset_union(&advice->suspect->cpus, &advice->host->isolated);
+	struct cpuset set_aside = cpuset_union(&advice->candidate->cpus, &advice->host->isolated);
 	struct cpuset open = cpuset_minus(&advice->host->online, &set_aside), sharing = { 0 };
 
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
 		struct cpuset core = host_core_of(advice->host, cpu);
 
 		if (cpuset_overlaps(&core, &open))
@@ -67,7 +67,7 @@ void audit_governor(struct advice *advice)
 	struct cpuset scaling = { 0 };
 	char name[32] = "";
 
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus)
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus)
 		if (kfile_read(advice->host->root, &text,
 			       CPU_FOLDER "/cpu%d/cpufreq/scaling_governor", cpu) < 0) {
 			audit_cannot_read(advice, "cpufreq's scaling_governor");
@@ -110,7 +110,7 @@ void audit_idle_states(struct advice *advice)
 	struct cpuset deep = { 0 };
 	int64_t longest = 0;
 
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
 		int64_t latency = idle_latency_us(advice->host->root, cpu);
 
 		if (latency < 0)
@@ -175,7 +175,7 @@ static bool audit_fair_server(struct advice *advice)
 	struct cpuset serving = { 0 };
 	bool is_hidden = false;
 
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
 		if (!fair_server_read(advice->host, cpu, &server)) {
 			audit_cannot_read(advice,
 					  "the fair server's runtime in " FAIR_SERVER_FOLDER);

@@ -335,7 +335,7 @@ void advice_boot(struct advice *advice, enum isolation isolation)
 	struct isolation_plan *plan = advice->plan;
 	struct boot_change change;
 
-	if (is_boot_cpu_alone(&advice->suspect->cpus)) {
+	if (is_boot_cpu_alone(&advice->candidate->cpus)) {
 		advice_remedy(advice, "CPU 0 boots the machine and keeps this work, so no boot "
 				      "option is advised for it.");
 		return;
@@ -371,13 +371,13 @@ void advice_boot(struct advice *advice, enum isolation isolation)
 	}
 	share_flags(plan, &change);
 	advise_change(advice, &change, &loader);
-	if (cpuset_has(&advice->suspect->cpus, 0))
+	if (cpuset_has(&advice->candidate->cpus, 0))
 		advice_remedy(advice, "CPU 0 is left out, as it boots the machine.");
 }
 
 bool advice_isolate(struct advice *advice)
 {
-	struct cpuset open = cpuset_minus(&advice->suspect->cpus, &advice->host->isolated);
+	struct cpuset open = cpuset_minus(&advice->candidate->cpus, &advice->host->isolated);
 
 	if (cpuset_is_empty(&open) || is_boot_cpu_alone(&open) ||
 	    cpuset_is_empty(&advice->elsewhere))

@@ -8,14 +8,14 @@
 #define GIGA 1e9
 #define MEBI 1048576.0
 
-static const struct noise_surroundings *around(const struct advice *advice)
+static const struct noise_contention *around(const struct advice *advice)
 {
-	return &advice->suspect->cpu->surroundings;
+	return &advice->candidate->cpu->contention;
 }
 
 static int cpu_of(const struct advice *advice)
 {
-	return advice->suspect->cpu->cpu;
+	return advice->candidate->cpu->cpu;
 }
 
 static void state_doubt(struct advice *advice)
@@ -27,12 +27,12 @@ static struct cpuset siblings_of(const struct advice *advice)
 {
 	struct cpuset siblings = { 0 };
 
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
 		struct cpuset core = host_core_of(advice->host, cpu);
 
 		siblings = cpuset_union(&siblings, &core);
 	}
-	return cpuset_minus(&siblings, &advice->suspect->cpus);
+	return cpuset_minus(&siblings, &advice->candidate->cpus);
 }
 
 void remedy_sibling(struct advice *advice)
@@ -66,7 +66,7 @@ static void advise_sibling(struct advice *advice)
 
 static void advise_heat(struct advice *advice)
 {
-	const struct noise_surroundings *seen = around(advice);
+	const struct noise_contention *seen = around(advice);
 
 	advice->id = "thermal-throttle";
 	advice_evidence(advice,
@@ -79,7 +79,7 @@ static void advise_heat(struct advice *advice)
 
 static void advise_power(struct advice *advice)
 {
-	const struct noise_surroundings *seen = around(advice);
+	const struct noise_contention *seen = around(advice);
 
 	advice->id = "power-limit";
 	advice_evidence(advice, "CPU %d may have been slowed by a power limit.", cpu_of(advice));
@@ -96,7 +96,7 @@ static void advise_power(struct advice *advice)
 void remedy_governor(struct advice *advice)
 {
 	advice_remedy(advice, "Use the performance governor.");
-	advice_write_each_cpu(advice, &advice->suspect->cpus, "performance", CPU_FOLDER,
+	advice_write_each_cpu(advice, &advice->candidate->cpus, "performance", CPU_FOLDER,
 			      "cpufreq/scaling_governor");
 }
 
@@ -132,13 +132,13 @@ static void advise_stalls(struct advice *advice)
 	advice_remedy(advice, "Keep the data small, and on this CPU's memory node. This shows "
 			      "where the misses are:");
 	advice_words(advice, "perf record -e cache-misses -C");
-	advice_word_cpus(advice, &advice->suspect->cpus);
+	advice_word_cpus(advice, &advice->candidate->cpus);
 	advice_words(advice, "sleep 10");
 }
 
 static void advise_cache(struct advice *advice)
 {
-	const struct noise_surroundings *seen = around(advice);
+	const struct noise_contention *seen = around(advice);
 
 	advice->id = "cache-hog";
 	advice_evidence(
@@ -158,17 +158,17 @@ static void advise_cache(struct advice *advice)
 
 /* Each returns a guess at the part of the CPU's time that was lost; 0 if there is no sign of it. */
 
-static double guess_sibling(const struct noise_surroundings *seen)
+static double guess_sibling(const struct noise_contention *seen)
 {
 	return seen->sibling_busy.value >= 0.25 ? 0.3 * seen->sibling_busy.value : 0;
 }
 
-static double guess_heat(const struct noise_surroundings *seen)
+static double guess_heat(const struct noise_contention *seen)
 {
 	return seen->thermal_throttles.value > 0 ? 0.2 : 0;
 }
 
-static double guess_power(const struct noise_surroundings *seen)
+static double guess_power(const struct noise_contention *seen)
 {
 	bool is_near = seen->package_limit_watts.is_known &&
 		       seen->package_watts.value >= 0.97 * seen->package_limit_watts.value;
@@ -176,7 +176,7 @@ static double guess_power(const struct noise_surroundings *seen)
 	return is_near || seen->power_throttles.value > 0 ? 0.1 : 0;
 }
 
-static double guess_frequency(const struct noise_surroundings *seen)
+static double guess_frequency(const struct noise_contention *seen)
 {
 	double share = seen->frequency_hz.is_known
 			       ? 1 - seen->frequency_hz.value / seen->nominal_hz.value
@@ -185,7 +185,7 @@ static double guess_frequency(const struct noise_surroundings *seen)
 	return share >= 0.2 ? share : 0;
 }
 
-static double guess_stalls(const struct noise_surroundings *seen)
+static double guess_stalls(const struct noise_contention *seen)
 {
 	return seen->ipc.is_known && seen->ipc.value < 0.5 &&
 			       seen->misses_per_kilo_instruction.value > 10
@@ -193,7 +193,7 @@ static double guess_stalls(const struct noise_surroundings *seen)
 		       : 0;
 }
 
-static double guess_cache(const struct noise_surroundings *seen)
+static double guess_cache(const struct noise_contention *seen)
 {
 	return seen->neighbours_llc_bytes.is_known &&
 			       seen->neighbours_memory_bytes_per_s.is_known &&
@@ -205,7 +205,7 @@ static double guess_cache(const struct noise_surroundings *seen)
 }
 
 static const struct {
-	double (*guess)(const struct noise_surroundings *seen);
+	double (*guess)(const struct noise_contention *seen);
 	advise_fn *advise;
 } signs[] = {
 	{ guess_sibling, advise_sibling }, { guess_heat, advise_heat },
@@ -230,10 +230,10 @@ static void advise_faults(struct advice *advice)
 	advice_record(advice, "page-faults");
 }
 
-static void gather_faults(struct suspects *all, const struct noise_result *noise)
+static void gather_faults(struct candidates *all, const struct noise_result *noise)
 {
-	struct suspect sum = { advise_faults, .count = noise->faults, .total_ns = noise->fault_ns,
-			       .matters = true };
+	struct candidate sum = { advise_faults, .count = noise->faults, .total_ns = noise->fault_ns,
+				 .matters = true };
 
 	FOR_EACH(thread, noise->threads, noise->thread_count)
 		if (thread->fault_ns && thread->cpu >= 0 && thread->cpu < CPUSET_LIMIT)
@@ -244,33 +244,33 @@ static void gather_faults(struct suspects *all, const struct noise_result *noise
 	    sum.weight_ns < FAULTS_SHARE * (double)noise->duration_ns)
 		return;
 
-	struct suspect *suspect = suspects_get(all, advise_faults, 0, "");
-	if (suspect)
-		*suspect = sum;
+	struct candidate *candidate = candidates_get(all, advise_faults, 0, "");
+	if (candidate)
+		*candidate = sum;
 }
 
-void suspects_gather_slowing(struct suspects *all, const struct noise_result *noise)
+void candidates_gather_contention(struct candidates *all, const struct noise_result *noise)
 {
 	gather_faults(all, noise);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		FOR_EACH(sign, signs, noise_cpu_measured(cpu) ? ARRAY_SIZE(signs) : 0) {
 			uint64_t busy_ns =
 				noise_cpu_is_passive(cpu) ? cpu->busy_ns : cpu->runtime_ns;
-			double ns = sign->guess(&cpu->surroundings) *
+			double ns = sign->guess(&cpu->contention) *
 				    (double)(busy_ns - MIN(busy_ns, cpu->noise_ns));
-			struct suspect *suspect =
-				ns >= NS_PER_MS ? suspects_get(all, sign->advise, 0, "") : NULL;
+			struct candidate *candidate =
+				ns >= NS_PER_MS ? candidates_get(all, sign->advise, 0, "") : NULL;
 
-			if (!suspect)
+			if (!candidate)
 				continue;
-			if (ns > (double)suspect->largest_ns) {
-				suspect->largest_ns = (uint64_t)ns;
-				suspect->cpu = cpu;
+			if (ns > (double)candidate->largest_ns) {
+				candidate->largest_ns = (uint64_t)ns;
+				candidate->cpu = cpu;
 			}
-			cpuset_add(&suspect->cpus, cpu->cpu);
-			suspect->weight_ns += ns;
-			suspect->basis = BASIS_CORRELATED;
-			suspect->matters = true;
+			cpuset_add(&candidate->cpus, cpu->cpu);
+			candidate->weight_ns += ns;
+			candidate->basis = BASIS_CORRELATED;
+			candidate->matters = true;
 		}
 }
 
@@ -280,7 +280,7 @@ void remedy_idle_states(struct advice *advice)
 
 	STR_FORMAT(limit, "%d", IDLE_LATENCY_US);
 	advice_remedy(advice, "Allow only idle states that are left within %s us.", limit);
-	advice_write_each_cpu(advice, &advice->suspect->cpus, limit, CPU_FOLDER,
+	advice_write_each_cpu(advice, &advice->candidate->cpus, limit, CPU_FOLDER,
 			      "power/pm_qos_resume_latency_us");
 }
 
@@ -289,7 +289,7 @@ static bool are_idle_states_limited(const struct advice *advice)
 	AUTO_BUF struct buf text = { 0 };
 	int64_t limit;
 
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
 		kfile_read(advice->host->root, &text,
 			   CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
 		/* 0 is no limit, and "n/a" allows no idle state at all. */

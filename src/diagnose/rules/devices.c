@@ -66,7 +66,7 @@ void remedy_irqbalance(struct advice *advice, const struct irqbalance *daemon)
 	}
 
 	/* With all of the plan's CPUs, each finding of a report gives the same value. */
-	struct cpuset banned = cpuset_union(&advice->suspect->cpus, &advice->plan->cpus);
+	struct cpuset banned = cpuset_union(&advice->candidate->cpus, &advice->plan->cpus);
 	banned = cpuset_union(&banned, &running->possible);
 
 	/* Without a variable, irqbalance would avoid what the next boot sets aside. */
@@ -108,13 +108,13 @@ void advise_device(struct advice *advice)
 {
 	AUTO_BUF struct buf name = { 0 };
 	const char *root = advice->host->root;
-	int irq = advice->suspect->number;
+	int irq = advice->candidate->number;
 	struct cpuset affinity;
 	char path[64];
 
 	STR_FORMAT(path, "/proc/irq/%d/smp_affinity_list", irq);
 	if (kfile_read(root, &name, "/sys/kernel/irq/%d/actions", irq) < 0 || !name.length)
-		buf_puts(&name, advice->suspect->cause->id.name);
+		buf_puts(&name, advice->candidate->cause->id.name);
 	advice_state(advice, "device-irq", "run", "IRQ %d (%s)", irq, buf_str(&name));
 
 	enum irq_kind kind = irq_kind_of(root, irq, buf_str(&name));
@@ -133,7 +133,7 @@ void advise_device(struct advice *advice)
 	}
 
 	struct cpuset target = advice_target(advice, &affinity);
-	if (!cpuset_overlaps(&affinity, &advice->suspect->cpus) ||
+	if (!cpuset_overlaps(&affinity, &advice->candidate->cpus) ||
 	    cpuset_equal(&affinity, &target)) {
 		advice_remedy(advice, "It has since been moved to %s; measure again.",
 			      cpuset_label(&affinity).text);

@@ -25,8 +25,9 @@ static void record_senders(struct advice *advice)
 /* Returns the sender's name, or NULL if that is not known. */
 static const char *state_sender(struct advice *advice)
 {
-	const struct cause_detail *function = advice->suspect->function;
-	const struct cause_detail *any = cause_top_detail(advice->suspect->cause, RELATION_SENT_BY);
+	const struct cause_detail *function = advice->candidate->function;
+	const struct cause_detail *any =
+		cause_top_detail(advice->candidate->cause, RELATION_SENT_BY);
 
 	if (function && function->sender[0]) {
 		advice_evidence(advice, "At least %ju were sent by %s.",
@@ -36,8 +37,8 @@ static const char *state_sender(struct advice *advice)
 	if (function || !any)
 		return NULL;
 	advice_evidence(advice, "Of all %ju %s IPIs, %ju were sent by %s.",
-			(uintmax_t)advice->suspect->cause->count, advice->suspect->cause->id.name,
-			(uintmax_t)any->count, any->name);
+			(uintmax_t)advice->candidate->cause->count,
+			advice->candidate->cause->id.name, (uintmax_t)any->count, any->name);
 	return any->name;
 }
 
@@ -83,7 +84,7 @@ void advise_tlb(struct advice *advice)
 
 static void advise_wakeups(struct advice *advice)
 {
-	if (advice_workload_wakeups(advice) > advice->suspect->count / 2)
+	if (advice_workload_wakeups(advice) > advice->candidate->count / 2)
 		advice_remedy(advice, "The workload's own threads woke about as often, so these "
 				      "most likely announce that, and nothing needs to be moved.");
 	else
@@ -93,14 +94,14 @@ static void advise_wakeups(struct advice *advice)
 
 void advise_ipi(struct advice *advice)
 {
-	const char *function = advice->suspect->name;
+	const char *function = advice->candidate->name;
 
-	advice_state(advice, "ipi", "interrupt", "%s IPIs%s%s", advice->suspect->cause->id.name,
+	advice_state(advice, "ipi", "interrupt", "%s IPIs%s%s", advice->candidate->cause->id.name,
 		     *function ? " for " : "", function);
 
 	const char *sender = state_sender(advice);
-	if (str_equal(advice->suspect->cause->id.name, "reschedule") ||
-	    function_purpose(function) == PURPOSE_WAKEUP) {
+	if (str_equal(advice->candidate->cause->id.name, "reschedule") ||
+	    kernel_function_purpose(function) == PURPOSE_WAKEUP) {
 		advise_wakeups(advice);
 	} else if (sender) {
 		advice_remedy(advice,
@@ -131,13 +132,13 @@ static bool has_nmi_watchdog(const struct advice *advice)
 	if (kfile_number(root, &is_on, "/proc/sys/kernel/nmi_watchdog") < 0 || !is_on)
 		return false;
 	return kfile_cpus(root, &watched, "/proc/sys/kernel/watchdog_cpumask") < 0 ||
-	       cpuset_overlaps(&watched, &advice->suspect->cpus);
+	       cpuset_overlaps(&watched, &advice->candidate->cpus);
 }
 
 void advise_nmi(struct advice *advice)
 {
 	const struct cause_detail *handler =
-		cause_top_detail(advice->suspect->cause, RELATION_FUNCTION);
+		cause_top_detail(advice->candidate->cause, RELATION_FUNCTION);
 
 	advice_state(advice, "nmi", "handler run", "NMIs");
 	if (handler)
@@ -174,7 +175,7 @@ void advise_cpu_interrupt(struct advice *advice)
 		  "It reports a fault in the delivery of interrupts. Look for APIC messages in "
 		  "dmesg, and for a firmware update." },
 	};
-	const char *name = advice->suspect->name;
+	const char *name = advice->candidate->name;
 
 	advice_state(advice, "cpu-interrupt", "run", "The interrupt %s", name);
 	advice_remedy(advice, "The CPU raises this itself, so it cannot be moved.");
@@ -209,7 +210,7 @@ static bool advise_steering(struct advice *advice)
 			   (int)(strstr(*path, "/queues/rx-") - *path), *path);
 		kfile_mask(root, &mask, "%s", *path);
 		if (str_equal(buf_str(&state), "down") ||
-		    !cpuset_overlaps(&mask, &advice->suspect->cpus) || count++)
+		    !cpuset_overlaps(&mask, &advice->candidate->cpus) || count++)
 			continue;
 		first = *path;
 		target = cpuset_common(&mask, &advice->elsewhere);
@@ -231,10 +232,10 @@ static bool advise_steering(struct advice *advice)
 
 void advise_softirq(struct advice *advice)
 {
-	const char *name = advice->suspect->name;
+	const char *name = advice->candidate->name;
 
 	advice_state(advice, "softirq", "run", "The %s softirq", name);
-	if (advice->suspect->was_steered && advise_steering(advice))
+	if (advice->candidate->was_steered && advise_steering(advice))
 		return;
 	if (str_equal(name, "SCHED")) {
 		advice_remedy(advice, "This is load balancing.");
@@ -263,7 +264,7 @@ void advise_unexplained(struct advice *advice)
 	bool has_smis = true, has_steal = true;
 
 	FOR_EACH(cpu, advice->result->noise.cpus, advice->result->noise.cpu_count) {
-		if (!cpuset_has(&advice->suspect->cpus, cpu->cpu))
+		if (!cpuset_has(&advice->candidate->cpus, cpu->cpu))
 			continue;
 		has_smis &= !noise_cpu_absent(cpu, "smi_count");
 		has_steal &= !noise_cpu_absent(cpu, "steal_ns");
@@ -297,5 +298,5 @@ void advise_unexplained(struct advice *advice)
 			      "off what polls: power capping, memory error polling and legacy USB. "
 			      "This checks it with interrupts off, and stalls the CPU meanwhile:");
 	advice_words(advice, "hwlatdetect --duration=30 --threshold=1 --cpu-list");
-	advice_word_cpus(advice, &advice->suspect->cpus);
+	advice_word_cpus(advice, &advice->candidate->cpus);
 }

@@ -8,7 +8,7 @@ void remedy_unbound_work(struct advice *advice)
 	struct cpuset mask;
 
 	if (kfile_mask(advice->host->root, &mask, WORKQUEUE_MASK) == 0 &&
-	    !cpuset_overlaps(&mask, &advice->suspect->cpus)) {
+	    !cpuset_overlaps(&mask, &advice->candidate->cpus)) {
 		advice_remedy(advice,
 			      "The mask for unbound workqueues already leaves %s out; look "
 			      "for one with a cpumask of its own in /sys/bus/workqueue.",
@@ -41,14 +41,14 @@ void advise_kworker(struct advice *advice)
 		{ "dbs_work_handler", "Use the performance governor, which does not sample load." },
 		{ "psi_avgs_work", "It goes away when you boot with psi=0." },
 	};
-	const struct suspect *suspect = advice->suspect;
-	const struct cause_detail *work = cause_top_detail(suspect->cause, RELATION_FUNCTION);
-	bool is_unbound = suspect->number;
+	const struct candidate *candidate = advice->candidate;
+	const struct cause_detail *work = cause_top_detail(candidate->cause, RELATION_FUNCTION);
+	bool is_unbound = candidate->number;
 
 	advice_state(advice, "kworker", "run", "%s kworkers", is_unbound ? "Unbound" : "Per-CPU");
 	if (work)
-		advice_evidence(advice, "The busiest, %s, mostly ran %s.", suspect->cause->id.name,
-				work->name);
+		advice_evidence(advice, "The busiest, %s, mostly ran %s.",
+				candidate->cause->id.name, work->name);
 	if (is_unbound) {
 		remedy_unbound_work(advice);
 		return;
@@ -66,6 +66,6 @@ void advise_kworker(struct advice *advice)
 		      "It is mostly queued by threads and interrupts on the same CPU, so "
 		      "first move those that are not your workload's. This shows who queues it:");
 	advice_words(advice, "perf record -ag -e workqueue:workqueue_queue_work --filter");
-	advice_word(advice, "cpu == %d", cpuset_next(&suspect->cpus, 0));
+	advice_word(advice, "cpu == %d", cpuset_next(&candidate->cpus, 0));
 	advice_words(advice, "sleep 10");
 }

@@ -26,7 +26,7 @@ void remedy_fair_server(struct advice *advice)
 		      "It takes time only while an ordinary thread waits there, so keep "
 		      "those off %s.",
 		      advice->where.text);
-	CPUSET_FOR_EACH(cpu, &advice->suspect->cpus) {
+	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
 		if (!fair_server_read(advice->host, cpu, &server)) {
 			advice_remedy(advice, "Its settings, in " FAIR_SERVER_FOLDER
 					      ", cannot be read here.");
@@ -58,7 +58,7 @@ void remedy_fair_server(struct advice *advice)
 	advice_write_each_cpu(advice, &serving, "0", FAIR_SERVER_FOLDER, "runtime");
 }
 
-static bool read_task(const struct suspects *all, const struct task_ids *ids, struct task *out)
+static bool read_task(const struct candidates *all, const struct task_ids *ids, struct task *out)
 {
 	return task_read(all->tasks, task_view_id(all->tasks, ids), out);
 }
@@ -69,7 +69,7 @@ static bool was_probe_realtime(const struct noise_result *noise)
 }
 
 /* A probe has one priority, but in a workload the thread that waited need not be real-time. */
-static bool has_realtime_waited(const struct suspects *all, uint64_t for_ns)
+static bool has_realtime_waited(const struct candidates *all, uint64_t for_ns)
 {
 	struct task task;
 
@@ -83,7 +83,7 @@ static bool has_realtime_waited(const struct suspects *all, uint64_t for_ns)
 }
 
 /* A server whose settings cannot be read is taken to be on, as it is by default. */
-static bool is_long_turn(const struct suspects *all, uint64_t run_ns)
+static bool is_long_turn(const struct candidates *all, uint64_t run_ns)
 {
 	struct fair_server server;
 
@@ -97,7 +97,7 @@ static bool begins_with_server_timer(const struct noise_gap *gap)
 	FOR_EACH(link, gap->chain, gap->chain_count) {
 		if (link->id.kind == CAUSE_THREAD)
 			return false;
-		if (function_purpose(link->function) == PURPOSE_DEADLINE)
+		if (kernel_function_purpose(link->function) == PURPOSE_DEADLINE)
 			return true;
 	}
 	return false;
@@ -108,7 +108,8 @@ static bool begins_with_server_timer(const struct noise_gap *gap)
  * that, but for a nohz_full CPU it runs elsewhere, and an interrupt names only its first function.
  * So it is enough that an ordinary thread ran for long while a real-time one waited.
  */
-static const struct noise_link *find_served(const struct suspects *all, const struct noise_gap *gap)
+static const struct noise_link *find_served(const struct candidates *all,
+					    const struct noise_gap *gap)
 {
 	const struct noise_link *served = NULL;
 	struct task task;
@@ -132,27 +133,27 @@ static const struct noise_link *find_served(const struct suspects *all, const st
 	return NULL;
 }
 
-void suspects_gather_fair_server(struct suspects *all)
+void candidates_gather_fair_server(struct candidates *all)
 {
 	if (!fair_server_exists(all->host))
 		return;
 	FOR_EACH(gap, all->cpu->worst, all->cpu->worst_count) {
 		const struct noise_link *served = find_served(all, gap);
-		struct suspect *suspect =
-			served ? suspects_get(all, advise_fair_server, 0, "") : NULL;
+		struct candidate *candidate =
+			served ? candidates_get(all, advise_fair_server, 0, "") : NULL;
 
-		if (!suspect)
+		if (!candidate)
 			continue;
-		if (gap->duration_ns > suspect->max_ns) {
-			suspect->max_ns = gap->duration_ns;
-			suspect->link = served;
+		if (gap->duration_ns > candidate->max_ns) {
+			candidate->max_ns = gap->duration_ns;
+			candidate->link = served;
 		}
-		cpuset_add(&suspect->cpus, all->cpu->cpu);
-		suspect->count++;
-		suspect->total_ns += gap->duration_ns;
+		cpuset_add(&candidate->cpus, all->cpu->cpu);
+		candidate->count++;
+		candidate->total_ns += gap->duration_ns;
 		/* It ranks just after the thread that it let in, which is the first to be moved. */
-		suspect->weight_ns += (double)served->duration_ns - 1;
-		suspect->matters = true;
+		candidate->weight_ns += (double)served->duration_ns - 1;
+		candidate->matters = true;
 	}
 }
 
@@ -166,7 +167,7 @@ void advise_fair_server(struct advice *advice)
 			"The kernel let the ordinary thread \"%s\" "
 			"run ahead of a real-time one. kernel.sched_rt_runtime_us does not govern "
 			"that.",
-			advice->suspect->link->id.name);
+			advice->candidate->link->id.name);
 	remedy_fair_server(advice);
 }
 
@@ -186,11 +187,11 @@ void advise_throttle(struct advice *advice)
 {
 	const struct noise_result *noise = &advice->result->noise;
 	bool is_passive = noise_cpu_is_passive(
-		noise_result_cpu(noise, cpuset_next(&advice->suspect->cpus, 0)));
+		noise_result_cpu(noise, cpuset_next(&advice->candidate->cpus, 0)));
 	const char *victim = is_passive ? "workload" : "probe";
 
 	advice->id = "throttled";
-	if (advice->suspect->total_ns)
+	if (advice->candidate->total_ns)
 		advice_state(advice, advice->id, "stop", "Idling while the %s was ready to run",
 			     victim);
 	if (noise->throttled_ns) {

@@ -9,7 +9,7 @@
 
 static void state_thread(struct advice *advice, const char *id)
 {
-	const struct cause *cause = advice->suspect->cause;
+	const struct cause *cause = advice->candidate->cause;
 	const struct task_ids *ids = &cause->id.task;
 	const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
 	char who[64] = "";
@@ -46,7 +46,7 @@ static bool is_named_per_cpu(const char *name)
 
 static void advise_bound(struct advice *advice)
 {
-	const char *name = advice->suspect->cause->id.name;
+	const char *name = advice->candidate->cause->id.name;
 
 	state_thread(advice, "kernel-thread");
 	advice_remedy(advice, "The kernel ties this thread to its CPU, so it cannot be moved.");
@@ -67,7 +67,7 @@ static void remedy_stop(struct advice *advice)
 
 static void advise_unseen(struct advice *advice)
 {
-	const struct cause *cause = advice->suspect->cause;
+	const struct cause *cause = advice->candidate->cause;
 	AUTO_BUF struct buf list = { 0 };
 	bool has_ended = cause->id.task.tid || cause->has_ended || cause->threads;
 
@@ -173,11 +173,11 @@ static bool advise_if_workload(struct advice *advice, const struct task_ids *ids
 
 static void advise_move(struct advice *advice, pid_t id, const struct task *task)
 {
-	const struct task_ids *ids = &advice->suspect->cause->id.task;
+	const struct task_ids *ids = &advice->candidate->cause->id.task;
 	bool is_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
 	struct cpuset target;
 
-	if (!cpuset_overlaps(&task->affinity, &advice->suspect->cpus)) {
+	if (!cpuset_overlaps(&task->affinity, &advice->candidate->cpus)) {
 		advice_remedy(advice, "It has since been moved to %s; measure again.",
 			      cpuset_label(&task->affinity).text);
 		return;
@@ -209,7 +209,7 @@ static void check_pool_thread(void *context, pid_t pid, pid_t id, const struct t
 
 static void advise_pool(struct advice *advice)
 {
-	pid_t pid = advice->suspect->cause->id.task.pid;
+	pid_t pid = advice->candidate->cause->id.task.pid;
 	pid_t id = task_view_id(advice->tasks, &(struct task_ids){ .tid = pid });
 	struct task leader;
 	struct pool_check check = { advice->tasks, id, &leader, true };
@@ -236,19 +236,19 @@ static void advise_pool(struct advice *advice)
 	add_taskset(advice, "-apc", &target, pid);
 }
 
-static void state_family(struct advice *advice, const struct cause_parent *parent, pid_t id)
+static void state_process_tree(struct advice *advice, const struct cause_parent *parent, pid_t id)
 {
 	const struct noise_result *noise = &advice->result->noise;
 	const struct task_ids *ids = &parent->ids;
 	AUTO_BUF struct buf command = { 0 }, folder = { 0 };
-	struct family family = { 0 };
+	struct process_tree tree = { 0 };
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpuset_has(&advice->suspect->cpus, cpu->cpu))
-			family_add(&family, parent, cpu);
+		if (cpuset_has(&advice->candidate->cpus, cpu->cpu))
+			process_tree_add(&tree, parent, cpu);
 	advice_state(advice, "thread-on-core", "run", "Thread \"%s\" (%s %d) and its %ju children",
 		     parent->name, ids->pid == ids->tid ? "pid" : "tid", ids->tid,
-		     (uintmax_t)family.children);
+		     (uintmax_t)tree.children);
 	task_read_command(advice->tasks, id, &command);
 	if (command.length)
 		advice_evidence(advice, "Its command line is \"%s\".", command.data);
@@ -257,19 +257,19 @@ static void state_family(struct advice *advice, const struct cause_parent *paren
 }
 
 /* The children are gone, and the next ones get their CPUs from the parent. */
-static void advise_family(struct advice *advice, const struct cause_parent *parent)
+static void advise_process_tree(struct advice *advice, const struct cause_parent *parent)
 {
 	pid_t id = task_view_id(advice->tasks, &parent->ids);
 	struct cpuset target;
 	struct task task;
 
-	state_family(advice, parent, id);
+	state_process_tree(advice, parent, id);
 	if (!task_read(advice->tasks, id, &task)) {
 		advice_remedy(advice, "It has ended.");
 		return;
 	}
 	state_owner(advice, &task);
-	if (!cpuset_overlaps(&task.affinity, &advice->suspect->cpus)) {
+	if (!cpuset_overlaps(&task.affinity, &advice->candidate->cpus)) {
 		advice_remedy(advice,
 			      "It runs on %s itself, so its children are pinned as they start. "
 			      "Change the command or the setting that does that.",
@@ -297,13 +297,13 @@ static void advise_family(struct advice *advice, const struct cause_parent *pare
 
 void advise_thread(struct advice *advice)
 {
-	const struct cause *cause = advice->suspect->cause;
-	const struct cause_parent *parent = family_head(&advice->result->noise, cause);
+	const struct cause *cause = advice->candidate->cause;
+	const struct cause_parent *parent = process_tree_root(&advice->result->noise, cause);
 	pid_t id = task_view_id(advice->tasks, &cause->id.task);
 	struct task task;
 
 	if (parent) {
-		advise_family(advice, parent);
+		advise_process_tree(advice, parent);
 		return;
 	}
 	if (cause->threads && !cause->has_ended) {
@@ -333,16 +333,16 @@ void advise_thread(struct advice *advice)
 		advise_unseen(advice);
 }
 
-void advise_self(struct advice *advice)
+void advise_quietcore(struct advice *advice)
 {
 	advice_state(advice, "own-footprint", "run", "quietcore itself");
 	advice_remedy(advice, "This goes away with quietcore. To keep it out of the result, leave "
 			      "one CPU out of -c, for the thread that reads the events.");
 }
 
-void advise_own(struct advice *advice)
+void advise_workload_threads(struct advice *advice)
 {
-	const struct cause *busiest = advice->suspect->cause;
+	const struct cause *busiest = advice->candidate->cause;
 
 	advice_state(advice, "own-threads", "run", "The workload's other threads");
 	if (busiest->threads)

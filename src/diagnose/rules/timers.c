@@ -9,7 +9,7 @@
 
 void advise_tick(struct advice *advice)
 {
-	bool is_guess = advice->suspect->number;
+	bool is_guess = advice->candidate->number;
 
 	advice_state(advice, "tick", "interrupt", is_guess ? "Timers" : "The scheduler's tick");
 	if (is_guess)
@@ -38,14 +38,14 @@ void remedy_watchdog(struct advice *advice)
 	}
 	kfile_cpus(advice->host->root, &watched, "/proc/sys/kernel/watchdog_cpumask");
 	watched = cpuset_common(&watched, &advice->host->present);
-	if (!cpuset_overlaps(&watched, &advice->suspect->cpus)) {
+	if (!cpuset_overlaps(&watched, &advice->candidate->cpus)) {
 		advice_remedy(advice, "kernel.watchdog_cpumask now leaves %s out; measure again.",
 			      advice->where.text);
 		return;
 	}
 
 	/* The audit takes it off all of its CPUs, and no other command may put it back there. */
-	struct cpuset spared = cpuset_union(&advice->suspect->cpus, &advice->plan->audited);
+	struct cpuset spared = cpuset_union(&advice->candidate->cpus, &advice->plan->audited);
 	spared = cpuset_common(&spared, &watched);
 	watched = cpuset_minus(&watched, &spared);
 	cpuset_format(&watched, &list);
@@ -69,7 +69,7 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 	FOR_EACH(waker, cause->details, cause->detail_count) {
 		if (waker->relation != RELATION_WOKEN_BY || !irq_is_local_timer(waker->name))
 			continue;
-		if (cause->id.is_own) {
+		if (cause->id.is_workload) {
 			sleepers->own += waker->count;
 			continue;
 		}
@@ -84,11 +84,11 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 static void advise_sleeper(struct advice *advice)
 {
 	const struct noise_result *noise = &advice->result->noise;
-	uint64_t half = advice->suspect->count / 2;
+	uint64_t half = advice->candidate->count / 2;
 	struct sleepers sleepers = { 0 };
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpuset_has(&advice->suspect->cpus, cpu->cpu))
+		if (cpuset_has(&advice->candidate->cpus, cpu->cpu))
 			FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 				count_sleeper(&sleepers, cause);
 
@@ -155,12 +155,12 @@ static void advise_deadline_timer(struct advice *advice)
 
 void advise_timer(struct advice *advice)
 {
-	const char *function = advice->suspect->name;
+	const char *function = advice->candidate->name;
 
 	advice_state(advice, "timer",
-		     advice->suspect->cause->id.kind == CAUSE_SOFTIRQ ? "run" : "interrupt", "%s%s",
-		     *function ? "The timer " : "Timers", function);
-	switch (function_purpose(function)) {
+		     advice->candidate->cause->id.kind == CAUSE_SOFTIRQ ? "run" : "interrupt",
+		     "%s%s", *function ? "The timer " : "Timers", function);
+	switch (kernel_function_purpose(function)) {
 	case PURPOSE_WATCHDOG:
 		remedy_watchdog(advice);
 		break;

@@ -2,94 +2,96 @@
 
 #include <string.h>
 
-void ledger_open_gap(struct ledger *ledger)
+void accounting_open_gap(struct accounting *accounting)
 {
-	ledger->gap_number++;
-	ledger->chain_count = 0;
+	accounting->gap_number++;
+	accounting->chain_count = 0;
 }
 
-void activity_set_function(struct activity *activity, uint64_t function)
+void accounting_span_set_function(struct accounting_span *span, uint64_t function)
 {
-	activity->function = function;
-	activity->function_counted = false;
+	span->function = function;
+	span->function_counted = false;
 }
 
-static void add_to_chain(struct ledger *ledger, const struct activity *activity, uint64_t ns)
+static void add_to_chain(struct accounting *accounting, const struct accounting_span *span,
+			 uint64_t ns)
 {
-	struct noise_link *link = ledger->chain, *end = link + ledger->chain_count;
+	struct noise_link *link = accounting->chain, *end = link + accounting->chain_count;
 
-	while (link < end && !cause_id_equal(&link->id, &activity->id))
+	while (link < end && !cause_id_equal(&link->id, &span->id))
 		link++;
 	if (link == end) {
-		chain_shorten(ledger->chain, &ledger->chain_count, ARRAY_SIZE(ledger->chain) - 1);
-		link = &ledger->chain[ledger->chain_count++];
+		noise_chain_shorten(accounting->chain, &accounting->chain_count,
+				    ARRAY_SIZE(accounting->chain) - 1);
+		link = &accounting->chain[accounting->chain_count++];
 		*link = (struct noise_link){ 0 };
 	}
 	link->duration_ns += ns;
-	link->id = activity->id;
+	link->id = span->id;
 	if (!link->address)
-		link->address = activity->function;
+		link->address = span->function;
 	if (!link->origin[0])
-		STR_COPY(link->origin, activity->origin);
+		STR_COPY(link->origin, span->origin);
 }
 
-static void add_details(struct cause *cause, struct activity *activity, uint64_t ns, bool is_new)
+static void add_details(struct cause *cause, struct accounting_span *span, uint64_t ns, bool is_new)
 {
-	activity->unowned_ns += ns;
-	if (activity->function) {
+	span->unowned_ns += ns;
+	if (span->function) {
 		struct cause_detail function = {
 			.relation = RELATION_FUNCTION,
-			.address = activity->function,
-			.count = !activity->function_counted,
-			.total_ns = activity->unowned_ns,
+			.address = span->function,
+			.count = !span->function_counted,
+			.total_ns = span->unowned_ns,
 		};
-		if (activity->id.kind == CAUSE_IPI && activity->origin[0] && function.count) {
-			STR_COPY(function.sender, activity->origin);
+		if (span->id.kind == CAUSE_IPI && span->origin[0] && function.count) {
+			STR_COPY(function.sender, span->origin);
 			function.sender_count = function.sender_lead = 1;
 		}
 		cause_add_detail(cause, &function);
-		activity->function_counted = true;
-		activity->unowned_ns = 0;
+		span->function_counted = true;
+		span->unowned_ns = 0;
 	}
-	if (activity->origin[0]) {
+	if (span->origin[0]) {
 		struct cause_detail origin = {
-			.relation = activity->id.kind == CAUSE_THREAD ? RELATION_WOKEN_BY
-								      : RELATION_SENT_BY,
+			.relation = span->id.kind == CAUSE_THREAD ? RELATION_WOKEN_BY
+								  : RELATION_SENT_BY,
 			.count = is_new,
 			.total_ns = ns,
 		};
-		STR_COPY(origin.name, activity->origin);
+		STR_COPY(origin.name, span->origin);
 		cause_add_detail(cause, &origin);
 	}
 }
 
-void ledger_charge(struct ledger *ledger, struct activity *activity, uint64_t ns)
+void accounting_charge(struct accounting *accounting, struct accounting_span *span, uint64_t ns)
 {
-	struct cause *cause = cause_table_get(ledger->causes, &activity->id);
-	bool is_new = activity->gap_number != ledger->gap_number;
+	struct cause *cause = cause_table_get(accounting->causes, &span->id);
+	bool is_new = span->gap_number != accounting->gap_number;
 
 	if (!cause)
 		return;
 	if (is_new) {
 		/* A thread that comes back for another time slice was not woken again. */
-		if (activity->gap_number)
-			activity->origin[0] = '\0';
-		activity->gap_number = ledger->gap_number;
-		activity->run_ns = activity->unowned_ns = 0;
+		if (span->gap_number)
+			span->origin[0] = '\0';
+		span->gap_number = accounting->gap_number;
+		span->run_ns = span->unowned_ns = 0;
 		cause->count++;
 	}
-	activity->run_ns += ns;
+	span->run_ns += ns;
 	cause->total_ns += ns;
-	cause->max_ns = MAX(cause->max_ns, activity->run_ns);
-	if (activity->id.kind == CAUSE_THREAD && !cause->threads) {
+	cause->max_ns = MAX(cause->max_ns, span->run_ns);
+	if (span->id.kind == CAUSE_THREAD && !cause->threads) {
 		/* A switch names the thread that arrives by its host number only. */
-		if (!activity->id.task.pid && (cause->id.task.pid || !activity->id.task.tid) &&
+		if (!span->id.task.pid && (cause->id.task.pid || !span->id.task.tid) &&
 		    cause->id.task.tid) {
-			activity->id.task = cause->id.task;
-			activity->id.is_self |= cause->id.is_self;
+			span->id.task = cause->id.task;
+			span->id.is_quietcore |= cause->id.is_quietcore;
 		}
-		cause->id = activity->id;
+		cause->id = span->id;
 	}
-	add_details(cause, activity, ns, is_new);
-	add_to_chain(ledger, activity, ns);
+	add_details(cause, span, ns, is_new);
+	add_to_chain(accounting, span, ns);
 }

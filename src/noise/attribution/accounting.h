@@ -4,7 +4,7 @@
 #include "result/noise.h"
 
 /* One run of a cause: an interrupt from entry to exit, or a thread from waking to sleeping. */
-struct activity {
+struct accounting_span {
 	struct cause_id id;
 	uint64_t function;	      /* the kernel function that it is in, or 0 */
 	char origin[CAUSE_NAME_SIZE]; /* who woke or sent it, or "" */
@@ -16,14 +16,14 @@ struct activity {
 	bool function_counted;
 };
 
-struct ledger {
+struct accounting {
 	struct cause_table *causes;
 	uint64_t gap_number;
 	struct noise_link chain[32];
 	size_t chain_count;
 };
 
-void ledger_open_gap(struct ledger *ledger);
+void accounting_open_gap(struct accounting *accounting);
 /* A charge of 0 still counts the activity. */
-void ledger_charge(struct ledger *ledger, struct activity *activity, uint64_t ns);
-void activity_set_function(struct activity *activity, uint64_t function);
+void accounting_charge(struct accounting *accounting, struct accounting_span *span, uint64_t ns);
+void accounting_span_set_function(struct accounting_span *span, uint64_t function);

@@ -22,7 +22,7 @@ enum side {
 };
 
 struct frame {
-	struct activity activity;
+	struct accounting_span span;
 	uint64_t since_ns;
 	enum ipi_channel channel;
 };
@@ -30,8 +30,8 @@ struct frame {
 struct attribution {
 	struct noise_cpu *out;
 	struct noise_observer observer;
-	struct ledger ledger;
-	struct tally tally;
+	struct accounting accounting;
+	struct gap_stats stats;
 	uint64_t origin_ns, now_ns;
 	uint64_t wall_offset_ns; /* 0 if it is not known */
 	bool has_stopped;
@@ -41,16 +41,16 @@ struct attribution {
 	bool blind;	 /* and since then nothing has shown what is on the CPU */
 	bool task_known; /* false before the first event */
 	bool task_is_measuring;
-	struct activity *idle; /* whose time it is if the CPU idles */
+	struct accounting_span *idle; /* whose time it is if the CPU idles */
 	uint64_t task_since_ns;
-	struct activity task;
+	struct accounting_span task;
 	struct frame stack[DEPTH_LIMIT];
 	size_t depth;
 	bool just_left_device;
-	struct activity nmi; /* the latest, as its last handler left it */
+	struct accounting_span nmi; /* the latest, as its last handler left it */
 	uint64_t nmi_end_ns, nmi_first_handler;
-	struct offstage offstage;
-	struct origin senders[IPI_CHANNELS];
+	struct offcpu_table offcpu;
+	struct offcpu_origin senders[IPI_CHANNELS];
 
 	/* The period and the gap. */
 	bool measuring, in_gap;
@@ -60,9 +60,9 @@ struct attribution {
 	bool gap_has_entry;
 	uint64_t stretch_ns; /* untraced time since the last activity, not yet charged */
 	bool has_last, last_has_no_exit, last_has_ended;
-	struct activity last; /* owns the stretch that follows it */
-	struct activity unexplained, unknown, throttle;
-	struct edge edges[CAUSE_NMI + 1][SIDES];
+	struct accounting_span last; /* owns the stretch that follows it */
+	struct accounting_span unexplained, unknown, throttle;
+	struct entry_cost edges[CAUSE_NMI + 1][SIDES];
 };
 
 struct attribution *attribution_new(struct noise_cpu *out, const struct noise_observer *observer)
@@ -74,8 +74,8 @@ struct attribution *attribution_new(struct noise_cpu *out, const struct noise_ob
 	a->out = out;
 	if (observer)
 		a->observer = *observer;
-	a->ledger.causes = &out->causes;
-	tally_init(&a->tally, out);
+	a->accounting.causes = &out->causes;
+	gap_stats_init(&a->stats, out);
 	a->period.has_counts = true;
 	a->unexplained.id = cause_id_of_kind(CAUSE_UNEXPLAINED);
 	a->unknown.id = cause_id_of_kind(CAUSE_UNKNOWN);
@@ -94,13 +94,13 @@ void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset
 	attribution->wall_offset_ns = offset_ns;
 }
 
-static struct activity *innermost(struct attribution *a)
+static struct accounting_span *innermost(struct attribution *a)
 {
-	return a->depth ? &a->stack[a->depth - 1].activity : NULL;
+	return a->depth ? &a->stack[a->depth - 1].span : NULL;
 }
 
 /* Whose time it is now. NULL while the measuring thread seems to be running. */
-static struct activity *owner(struct attribution *a)
+static struct accounting_span *owner(struct attribution *a)
 {
 	if (a->blind)
 		return &a->unknown;
@@ -127,9 +127,9 @@ static void advance(struct attribution *a, uint64_t time_ns)
 	if (!a->in_gap)
 		return;
 
-	struct activity *activity = owner(a);
-	if (activity)
-		ledger_charge(&a->ledger, activity, ns);
+	struct accounting_span *span = owner(a);
+	if (span)
+		accounting_charge(&a->accounting, span, ns);
 	else
 		a->stretch_ns += ns;
 }
@@ -138,12 +138,12 @@ static void advance(struct attribution *a, uint64_t time_ns)
  * Charges the untraced stretch: to `next`, as its entry, or without one to the last activity, as
  * its exit. What is too long for that is unexplained.
  */
-static void settle(struct attribution *a, struct activity *next)
+static void settle(struct attribution *a, struct accounting_span *next)
 {
 	uint64_t stretch_ns = a->stretch_ns, claim = 0;
 	bool follows_last =
 		a->has_last && (!next || a->last_has_no_exit || next->id.kind == CAUSE_SOFTIRQ);
-	struct activity *claimant = follows_last ? &a->last : next;
+	struct accounting_span *claimant = follows_last ? &a->last : next;
 	enum side side = !a->has_last ? SIDE_LEADING : next ? SIDE_BETWEEN : SIDE_TRAILING;
 
 	a->stretch_ns = 0;
@@ -152,11 +152,12 @@ static void settle(struct attribution *a, struct activity *next)
 	if (follows_last && a->last_has_no_exit)
 		claim = stretch_ns;
 	else if (claimant)
-		claim = edge_claim(&a->edges[MIN(claimant->id.kind, CAUSE_NMI)][side], stretch_ns);
+		claim = entry_cost_estimate(&a->edges[MIN(claimant->id.kind, CAUSE_NMI)][side],
+					    stretch_ns);
 	if (claim < stretch_ns)
-		ledger_charge(&a->ledger, &a->unexplained, stretch_ns - claim);
+		accounting_charge(&a->accounting, &a->unexplained, stretch_ns - claim);
 	if (claim)
-		ledger_charge(&a->ledger, claimant, claim);
+		accounting_charge(&a->accounting, claimant, claim);
 }
 
 static void forget_last(struct attribution *a)
@@ -167,26 +168,26 @@ static void forget_last(struct attribution *a)
 }
 
 /* Notes that the CPU is going back to the measuring thread from `activity`. */
-static void leave(struct attribution *a, const struct activity *activity, bool has_no_exit)
+static void leave(struct attribution *a, const struct accounting_span *span, bool has_no_exit)
 {
 	if (!a->in_gap || owner(a))
 		return;
 	/* The way out of a softirq is the way out of the interrupt that ran it. */
-	if (activity->id.kind == CAUSE_SOFTIRQ && a->has_last) {
+	if (span->id.kind == CAUSE_SOFTIRQ && a->has_last) {
 		a->last_has_no_exit = false;
 		return;
 	}
 	forget_last(a);
-	a->last = *activity;
+	a->last = *span;
 	a->has_last = true;
 	a->last_has_no_exit = has_no_exit;
 }
 
 /* Makes sure that an activity is counted, even if it takes no time between its tracepoints. */
-static void touch(struct attribution *a, struct activity *activity)
+static void touch(struct attribution *a, struct accounting_span *span)
 {
 	if (a->in_gap && !a->blind)
-		ledger_charge(&a->ledger, activity, 0);
+		accounting_charge(&a->accounting, span, 0);
 }
 
 static void count_entry(struct attribution *a, uint64_t *counter)
@@ -206,12 +207,12 @@ static bool continues_nmi(const struct attribution *a, const struct noise_event 
 static void on_enter(struct attribution *a, const struct noise_event *event)
 {
 	enum cause_kind kind = event->cause.kind;
-	struct activity activity = { .id = event->cause, .function = event->function };
+	struct accounting_span span = { .id = event->cause, .function = event->function };
 
 	a->just_left_device = false;
 	if (continues_nmi(a, event)) {
-		activity = a->nmi;
-		activity_set_function(&activity, event->function);
+		span = a->nmi;
+		accounting_span_set_function(&span, event->function);
 	} else if (kind == CAUSE_NMI) {
 		a->nmi_first_handler = event->function;
 		count_entry(a, &a->period.nmis);
@@ -219,42 +220,42 @@ static void on_enter(struct attribution *a, const struct noise_event *event)
 		count_entry(a, kind == CAUSE_SOFTIRQ ? &a->period.softirqs : &a->period.irqs);
 	}
 	if (event->channel != IPI_NO_CHANNEL)
-		STR_COPY(activity.origin, origin_take(&a->senders[event->channel], a->now_ns));
+		STR_COPY(span.origin, offcpu_origin_take(&a->senders[event->channel], a->now_ns));
 	/* A softirq nests in nothing, so whatever is still open has lost its exit. */
 	if (kind == CAUSE_SOFTIRQ)
 		a->depth = 0;
-	settle(a, &activity);
-	touch(a, &activity);
+	settle(a, &span);
+	touch(a, &span);
 	if (event->has_no_exit)
-		leave(a, &activity, true);
+		leave(a, &span, true);
 	else if (a->depth < DEPTH_LIMIT)
-		a->stack[a->depth++] = (struct frame){ activity, a->now_ns, event->channel };
+		a->stack[a->depth++] = (struct frame){ span, a->now_ns, event->channel };
 }
 
 static void on_exit_event(struct attribution *a, const struct noise_event *event)
 {
 	for (size_t i = a->depth; i-- > 0;)
-		if (a->stack[i].activity.id.kind == event->cause.kind) {
+		if (a->stack[i].span.id.kind == event->cause.kind) {
 			a->depth = i;
 			if (event->cause.kind == CAUSE_NMI) {
-				a->nmi = a->stack[i].activity;
+				a->nmi = a->stack[i].span;
 				a->nmi_end_ns = a->now_ns;
 			}
-			a->just_left_device = a->stack[i].activity.id.is_device;
-			leave(a, &a->stack[i].activity, false);
+			a->just_left_device = a->stack[i].span.id.is_device;
+			leave(a, &a->stack[i].span, false);
 			return;
 		}
 }
 
 static void on_function(struct attribution *a, const struct noise_event *event)
 {
-	struct activity *activity = innermost(a);
+	struct accounting_span *span = innermost(a);
 
-	if (!activity && event->scope == FUNCTION_OF_ANY && !a->task_is_measuring)
-		activity = &a->task;
-	if (!activity || (event->scope == FUNCTION_OF_IPI && activity->id.kind != CAUSE_IPI))
+	if (!span && event->scope == FUNCTION_OF_ANY && !a->task_is_measuring)
+		span = &a->task;
+	if (!span || (event->scope == FUNCTION_OF_IPI && span->id.kind != CAUSE_IPI))
 		return;
-	activity_set_function(activity, event->function);
+	accounting_span_set_function(span, event->function);
 }
 
 static void switch_out(struct attribution *a, enum task_state state)
@@ -264,42 +265,42 @@ static void switch_out(struct attribution *a, enum task_state state)
 	if (a->task.id.task.host_tid == 0)
 		return;
 
-	struct waiting_thread *thread =
-		offstage_thread(&a->offstage, a->task.id.task.host_tid, a->now_ns);
+	struct offcpu_thread *thread =
+		offcpu_table_get(&a->offcpu, a->task.id.task.host_tid, a->now_ns);
 	thread->was_preempted = state == TASK_PREEMPTED;
-	thread->in_softirq = a->depth && a->stack[0].activity.id.kind == CAUSE_SOFTIRQ;
-	thread->softirq = a->stack[0].activity;
-	thread->activity = a->task;
+	thread->in_softirq = a->depth && a->stack[0].span.id.kind == CAUSE_SOFTIRQ;
+	thread->softirq = a->stack[0].span;
+	thread->span = a->task;
 	if (state == TASK_IDLE || state == TASK_ENDED)
-		thread->activity.function = 0;
+		thread->span.function = 0;
 }
 
 static void switch_in(struct attribution *a, const struct noise_event *event)
 {
 	a->depth = 0;
-	a->task = (struct activity){ .id = event->cause };
+	a->task = (struct accounting_span){ .id = event->cause };
 	a->task_is_measuring = event->is_to_measuring;
 	a->task_since_ns = a->now_ns;
 	if (event->cause.task.host_tid == 0)
 		return;
 
-	struct waiting_thread *thread =
-		offstage_thread(&a->offstage, event->cause.task.host_tid, a->now_ns);
+	struct offcpu_thread *thread =
+		offcpu_table_get(&a->offcpu, event->cause.task.host_tid, a->now_ns);
 	if (thread->was_preempted) {
-		a->task = thread->activity;
+		a->task = thread->span;
 	} else {
-		a->task.function = thread->activity.function;
+		a->task.function = thread->span.function;
 		a->task.function_counted = true;
 		STR_COPY(a->task.origin, thread->waker);
 	}
 	if (thread->in_softirq)
 		a->stack[a->depth++] = (struct frame){ thread->softirq, a->now_ns, IPI_NO_CHANNEL };
-	*thread = (struct waiting_thread){ 0 };
+	*thread = (struct offcpu_thread){ 0 };
 }
 
 static void on_switch(struct attribution *a, const struct noise_event *event)
 {
-	struct activity before = a->task;
+	struct accounting_span before = a->task;
 	bool left_thread = !a->task_is_measuring && before.id.task.host_tid != 0;
 
 	if (a->blind)
@@ -330,16 +331,16 @@ static const char *origin_of(struct attribution *a, const struct noise_event *ev
 	if (a->depth)
 		return innermost(a)->id.name;
 	/* An IRQ wakes its thread just after its handler, whose frame is still there. */
-	return event->in_interrupt && a->just_left_device ? a->stack[0].activity.id.name
+	return event->in_interrupt && a->just_left_device ? a->stack[0].span.id.name
 							  : event->cause.name;
 }
 
 static void on_wakeup(struct attribution *a, const struct noise_event *event)
 {
-	struct waiting_thread *thread =
-		offstage_thread(&a->offstage, event->cause.task.host_tid, a->now_ns);
-	const struct activity *here = event->is_local ? innermost(a) : NULL;
-	const char *waking = origin_take(&thread->waking, a->now_ns);
+	struct offcpu_thread *thread =
+		offcpu_table_get(&a->offcpu, event->cause.task.host_tid, a->now_ns);
+	const struct accounting_span *here = event->is_local ? innermost(a) : NULL;
+	const char *waking = offcpu_origin_take(&thread->waking, a->now_ns);
 
 	/* A waker may leave the last step to an IPI, and that IPI is not the waker. */
 	if (here && a->stack[a->depth - 1].channel == IPI_CALL)
@@ -359,16 +360,17 @@ static void learn_task(struct attribution *a, const struct noise_task *task, uin
 			advance(a, time_ns);
 			settle(a, NULL);
 		}
-		a->task = (struct activity){ .id = { .kind = CAUSE_THREAD, .task = task->ids } };
+		a->task = (struct accounting_span){ .id = { .kind = CAUSE_THREAD,
+							    .task = task->ids } };
 		a->task_known = true;
 	}
 	if (task->ids.tid) {
 		id->task = task->ids;
-		id->is_self = task->is_self;
+		id->is_quietcore = task->is_quietcore;
 	}
 	if (task->name[0])
 		STR_COPY(id->name, task->name);
-	id->is_own = task->is_own;
+	id->is_workload = task->is_workload;
 	a->task_is_measuring = task->is_measuring;
 }
 
@@ -383,7 +385,7 @@ static void resync(struct attribution *a)
 	if (!was_blind && a->task_known &&
 	    (a->task_is_measuring || a->now_ns - a->task_since_ns <= CLOCK_TOLERANCE_NS))
 		return;
-	a->task = (struct activity){ .id = { .kind = CAUSE_THREAD, .task.host_tid = -1 } };
+	a->task = (struct accounting_span){ .id = { .kind = CAUSE_THREAD, .task.host_tid = -1 } };
 	a->task_known = a->task_is_measuring = true;
 }
 
@@ -406,14 +408,14 @@ static void begin_gap(struct attribution *a, bool is_cut)
 	a->gap_start_ns = a->now_ns;
 	a->first_gap_ns = MIN(a->first_gap_ns, a->now_ns);
 	a->gap_has_entry = owner(a) != NULL;
-	ledger_open_gap(&a->ledger);
+	accounting_open_gap(&a->accounting);
 }
 
 static void count_runtime(struct attribution *a)
 {
 	if (a->measuring) {
-		tally_add_runtime(&a->tally, a->measured_to_ns - a->origin_ns,
-				  a->now_ns - a->measured_to_ns);
+		gap_stats_add_runtime(&a->stats, a->measured_to_ns - a->origin_ns,
+				      a->now_ns - a->measured_to_ns);
 		a->period.runtime_ns += a->now_ns - a->measured_to_ns;
 	}
 	a->measured_to_ns = a->now_ns;
@@ -440,11 +442,11 @@ static void end_gap(struct attribution *a)
 	struct noise_gap gap = {
 		.at_ns = a->gap_start_ns - a->origin_ns,
 		.duration_ns = a->now_ns - a->gap_start_ns,
-		.chain = a->ledger.chain,
-		.chain_count = a->ledger.chain_count,
+		.chain = a->accounting.chain,
+		.chain_count = a->accounting.chain_count,
 		.unix_ns = a->wall_offset_ns ? a->gap_start_ns + a->wall_offset_ns : 0,
 	};
-	tally_add_gap(&a->tally, &gap);
+	gap_stats_add_gap(&a->stats, &gap);
 	a->period.noise_ns += gap.duration_ns;
 	a->period.max_ns = MAX(a->period.max_ns, gap.duration_ns);
 	a->period.hardware += !a->gap_has_entry;
@@ -505,21 +507,22 @@ void attribution_feed(struct attribution *attribution, const struct noise_event 
 		settle(a, NULL);
 		forget_last(a);
 		a->losing = a->blind = true;
-		a->offstage = (struct offstage){ 0 };
+		a->offcpu = (struct offcpu_table){ 0 };
 		break;
 	case NOISE_LOST_END:
 		a->losing = false;
 		break;
 	case NOISE_WAKING:
-		origin_note(&offstage_thread(&a->offstage, event->cause.task.host_tid, a->now_ns)
-				     ->waking,
-			    origin_of(a, event), a->now_ns);
+		offcpu_origin_note(
+			&offcpu_table_get(&a->offcpu, event->cause.task.host_tid, a->now_ns)
+				 ->waking,
+			origin_of(a, event), a->now_ns);
 		break;
 	case NOISE_WAKEUP:
 		on_wakeup(a, event);
 		break;
 	case NOISE_IPI_SENT:
-		origin_note(&a->senders[event->channel], origin_of(a, event), a->now_ns);
+		offcpu_origin_note(&a->senders[event->channel], origin_of(a, event), a->now_ns);
 		break;
 	default:
 		break;
@@ -531,12 +534,12 @@ bool attribution_has_stopped(const struct attribution *attribution)
 	return attribution->has_stopped;
 }
 
-struct noise_outlook attribution_look(struct attribution *attribution, uint64_t until_ns)
+struct attribution_snapshot attribution_snapshot(struct attribution *attribution, uint64_t until_ns)
 {
 	struct attribution *a = attribution;
 
 	until_ns = MAX(until_ns, a->now_ns);
-	return (struct noise_outlook){
+	return (struct attribution_snapshot){
 		.at_ns = a->origin_ns ? until_ns - a->origin_ns : 0,
 		.runtime_ns =
 			a->out->runtime_ns + (a->measuring ? until_ns - a->measured_to_ns : 0),
@@ -552,8 +555,8 @@ int attribution_finish(struct attribution *attribution, uint64_t end_ns)
 	attribution_feed(a, &(struct noise_event){ .type = NOISE_MEASURE_OFF, .time_ns = end_ns });
 	attribution_feed(a, &(struct noise_event){ .type = NOISE_PERIOD_END, .time_ns = end_ns });
 	cause_table_rank(&a->out->causes);
-	a->out->causes.lineage = NULL;
+	a->out->causes.fork_table = NULL;
 	if (a->out->causes.failed)
 		return -ENOMEM;
-	return tally_finish(&a->tally, end_ns - MIN(end_ns, a->origin_ns));
+	return gap_stats_finish(&a->stats, end_ns - MIN(end_ns, a->origin_ns));
 }

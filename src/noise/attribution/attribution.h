@@ -39,12 +39,13 @@ void attribution_feed(struct attribution *attribution, const struct noise_event 
 /* Whether the observer has ended measuring. */
 bool attribution_has_stopped(const struct attribution *attribution);
 /* What the result does not hold yet, if nothing more happens up to `until_ns`. */
-struct noise_outlook {
+struct attribution_snapshot {
 	uint64_t at_ns;		/* that time, from the start of the run */
 	uint64_t runtime_ns;	/* in all */
 	uint64_t open_gap_ns;	/* the length so far of a gap that goes on */
 	struct cause_id holder; /* who has the CPU in that gap */
 };
-struct noise_outlook attribution_look(struct attribution *attribution, uint64_t until_ns);
+struct attribution_snapshot attribution_snapshot(struct attribution *attribution,
+						 uint64_t until_ns);
 /* Ends what is open at `end_ns`, the unfinished period too, and completes the result. */
 int attribution_finish(struct attribution *attribution, uint64_t end_ns);

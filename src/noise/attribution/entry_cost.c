@@ -2,7 +2,7 @@
 
 #define ENOUGH_SEEN 7
 
-static void learn(struct edge *edge, uint32_t stretch_ns)
+static void learn(struct entry_cost *edge, uint32_t stretch_ns)
 {
 	uint32_t sorted[ARRAY_SIZE(edge->recent_ns)];
 
@@ -21,14 +21,16 @@ static void learn(struct edge *edge, uint32_t stretch_ns)
 	edge->usual_ns = count ? sorted[(count - 1) / 2] : 0;
 }
 
-uint64_t edge_claim(struct edge *edge, uint64_t stretch_ns)
+uint64_t entry_cost_estimate(struct entry_cost *edge, uint64_t stretch_ns)
 {
-	uint64_t learnt = MAX(EDGE_BOUND_FACTOR * (uint64_t)edge->usual_ns, EDGE_MIN_BOUND_NS);
-	uint64_t bound = edge->seen < ENOUGH_SEEN ? MAX(learnt, EDGE_FIRST_BOUND_NS) : learnt;
-	uint64_t claim = stretch_ns <= MIN(bound, EDGE_MAX_BOUND_NS) ? stretch_ns : edge->usual_ns;
+	uint64_t learnt =
+		MAX(ENTRY_COST_BOUND_FACTOR * (uint64_t)edge->usual_ns, ENTRY_COST_MIN_BOUND_NS);
+	uint64_t bound = edge->seen < ENOUGH_SEEN ? MAX(learnt, ENTRY_COST_FIRST_BOUND_NS) : learnt;
+	uint64_t claim =
+		stretch_ns <= MIN(bound, ENTRY_COST_MAX_BOUND_NS) ? stretch_ns : edge->usual_ns;
 
 	/* Stalls teach nothing, or a CPU on which every tick follows one would excuse them all. */
-	if (stretch_ns <= EDGE_MAX_BOUND_NS)
+	if (stretch_ns <= ENTRY_COST_MAX_BOUND_NS)
 		learn(edge, (uint32_t)stretch_ns);
 	return claim;
 }

@@ -4,27 +4,27 @@
 
 #define ORIGIN_LIFETIME_NS (50 * NS_PER_MS)
 
-struct waiting_thread *offstage_thread(struct offstage *offstage, pid_t host_tid, uint64_t now_ns)
+struct offcpu_thread *offcpu_table_get(struct offcpu_table *offcpu, pid_t host_tid, uint64_t now_ns)
 {
-	struct waiting_thread *found = offstage->threads;
+	struct offcpu_thread *found = offcpu->threads;
 
-	for (size_t i = 0; i < ARRAY_SIZE(offstage->threads) && found->host_tid != host_tid; i++)
-		if (offstage->threads[i].host_tid == host_tid ||
-		    offstage->threads[i].used_ns < found->used_ns)
-			found = &offstage->threads[i];
+	for (size_t i = 0; i < ARRAY_SIZE(offcpu->threads) && found->host_tid != host_tid; i++)
+		if (offcpu->threads[i].host_tid == host_tid ||
+		    offcpu->threads[i].used_ns < found->used_ns)
+			found = &offcpu->threads[i];
 	if (found->host_tid != host_tid)
-		*found = (struct waiting_thread){ .host_tid = host_tid };
+		*found = (struct offcpu_thread){ .host_tid = host_tid };
 	found->used_ns = now_ns;
 	return found;
 }
 
-void origin_note(struct origin *origin, const char *name, uint64_t now_ns)
+void offcpu_origin_note(struct offcpu_origin *origin, const char *name, uint64_t now_ns)
 {
 	STR_COPY(origin->name, name);
 	origin->time_ns = now_ns;
 }
 
-const char *origin_take(struct origin *origin, uint64_t now_ns)
+const char *offcpu_origin_take(struct offcpu_origin *origin, uint64_t now_ns)
 {
 	bool is_fresh = origin->time_ns && now_ns - origin->time_ns < ORIGIN_LIFETIME_NS;
 

@@ -22,7 +22,7 @@ struct wait {
 	uint64_t counted_ns; /* how much of it is in the sums */
 };
 
-struct kept_waiting {
+struct delayed_threads {
 	const struct noise_setup *setup;
 	const struct cpuset *probed;
 	int cpu, probe_rank;
@@ -30,7 +30,7 @@ struct kept_waiting {
 	uint64_t probe_ran_ns, probe_since_ns; /* the latter is 0 while the probe is off the CPU */
 	struct wait waits[WAIT_LIMIT];
 	size_t wait_count;
-	struct noise_waiter waiters[WAITER_LIMIT];
+	struct noise_delayed_thread waiters[WAITER_LIMIT];
 	size_t waiter_count;
 	/* Threads that /proc has shown to be neither pinned nor real-time. */
 	struct dismissal {
@@ -39,10 +39,10 @@ struct kept_waiting {
 	} dismissals[64];
 };
 
-struct kept_waiting *kept_waiting_new(const struct noise_setup *setup, const struct cpuset *probed,
-				      int cpu)
+struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
+					    const struct cpuset *probed, int cpu)
 {
-	struct kept_waiting *all = calloc(1, sizeof(*all));
+	struct delayed_threads *all = calloc(1, sizeof(*all));
 
 	if (!all)
 		return NULL;
@@ -53,18 +53,18 @@ struct kept_waiting *kept_waiting_new(const struct noise_setup *setup, const str
 	return all;
 }
 
-void kept_waiting_free(struct kept_waiting *all)
+void delayed_threads_free(struct delayed_threads *all)
 {
 	free(all);
 }
 
 /* A clock that moves only while the probe has the CPU. */
-static uint64_t probe_time_ns(const struct kept_waiting *all)
+static uint64_t probe_time_ns(const struct delayed_threads *all)
 {
 	return all->probe_ran_ns + (all->probe_since_ns ? all->now_ns - all->probe_since_ns : 0);
 }
 
-static void set_probe_running(struct kept_waiting *all, bool is_running)
+static void set_probe_running(struct delayed_threads *all, bool is_running)
 {
 	all->probe_ran_ns = probe_time_ns(all);
 	all->probe_since_ns = is_running ? all->now_ns : 0;
@@ -76,14 +76,14 @@ static bool is_realtime(int rank)
 }
 
 /* False if the thread is not one to be named. */
-static bool describe(const struct kept_waiting *all, const struct wait *wait, uint64_t waited_ns,
-		     struct noise_waiter *out)
+static bool describe(const struct delayed_threads *all, const struct wait *wait, uint64_t waited_ns,
+		     struct noise_delayed_thread *out)
 {
 	const struct task_view *tasks = all->setup->tasks;
 	const struct host *host = all->setup->host;
 	struct task task;
 
-	*out = (struct noise_waiter){
+	*out = (struct noise_delayed_thread){
 		.ids = { .host_tid = wait->host_tid,
 			 .tid = tasks->in_pid_namespace ? wait->tid : wait->host_tid },
 		.cpu = all->cpu,
@@ -115,7 +115,7 @@ static bool describe(const struct kept_waiting *all, const struct wait *wait, ui
 
 static int compare_waiters(const void *left, const void *right)
 {
-	const struct noise_waiter *a = left, *b = right;
+	const struct noise_delayed_thread *a = left, *b = right;
 
 	if (a->is_kernel != b->is_kernel)
 		return COMPARE(a->is_kernel, b->is_kernel);
@@ -123,12 +123,12 @@ static int compare_waiters(const void *left, const void *right)
 }
 
 /* Finds the thread's sums, or starts them. NULL if it is not one to be named. */
-static struct noise_waiter *waiter_of(struct kept_waiting *all, const struct wait *wait,
-				      uint64_t waited_ns)
+static struct noise_delayed_thread *waiter_of(struct delayed_threads *all, const struct wait *wait,
+					      uint64_t waited_ns)
 {
 	struct dismissal *dismissal =
 		&all->dismissals[(unsigned)wait->host_tid % ARRAY_SIZE(all->dismissals)];
-	struct noise_waiter waiter;
+	struct noise_delayed_thread waiter;
 
 	FOR_EACH(known, all->waiters, all->waiter_count)
 		if (known->ids.host_tid == wait->host_tid)
@@ -151,7 +151,7 @@ static struct noise_waiter *waiter_of(struct kept_waiting *all, const struct wai
 	return &all->waiters[all->waiter_count++];
 }
 
-static uint64_t length_of(const struct kept_waiting *all, const struct wait *wait)
+static uint64_t length_of(const struct delayed_threads *all, const struct wait *wait)
 {
 	/* A thread that outranks the probe waits for the kernel, or for its own limit. */
 	if (is_realtime(wait->rank) && wait->rank < all->probe_rank)
@@ -159,10 +159,11 @@ static uint64_t length_of(const struct kept_waiting *all, const struct wait *wai
 	return probe_time_ns(all) - wait->since_ns;
 }
 
-static void count_wait(struct kept_waiting *all, struct wait *wait)
+static void count_wait(struct delayed_threads *all, struct wait *wait)
 {
 	uint64_t ns = length_of(all, wait);
-	struct noise_waiter *waiter = ns >= KEPT_WAITING_LEAST_NS ? waiter_of(all, wait, ns) : NULL;
+	struct noise_delayed_thread *waiter =
+		ns >= DELAYED_THREADS_LEAST_NS ? waiter_of(all, wait, ns) : NULL;
 
 	if (!waiter)
 		return;
@@ -174,7 +175,7 @@ static void count_wait(struct kept_waiting *all, struct wait *wait)
 	wait->counted_ns = ns;
 }
 
-static void end_wait(struct kept_waiting *all, pid_t host_tid, bool counts)
+static void end_wait(struct delayed_threads *all, pid_t host_tid, bool counts)
 {
 	FOR_EACH(wait, all->waits, all->wait_count)
 		if (wait->host_tid == host_tid) {
@@ -185,7 +186,7 @@ static void end_wait(struct kept_waiting *all, pid_t host_tid, bool counts)
 		}
 }
 
-static void begin_wait(struct kept_waiting *all, const struct task_ids *ids, const char *name,
+static void begin_wait(struct delayed_threads *all, const struct task_ids *ids, const char *name,
 		       int rank)
 {
 	/* It cannot have been waiting, if it arrives only now. */
@@ -198,7 +199,7 @@ static void begin_wait(struct kept_waiting *all, const struct task_ids *ids, con
 	STR_COPY(wait->name, name);
 }
 
-static void on_switch(struct kept_waiting *all, const struct noise_event *event)
+static void on_switch(struct delayed_threads *all, const struct noise_event *event)
 {
 	set_probe_running(all, event->is_to_measuring);
 	end_wait(all, event->task.ids.host_tid, false);
@@ -207,7 +208,7 @@ static void on_switch(struct kept_waiting *all, const struct noise_event *event)
 		begin_wait(all, &event->task.ids, event->task.name, event->rank);
 }
 
-void kept_waiting_feed(struct kept_waiting *all, const struct noise_event *event)
+void delayed_threads_feed(struct delayed_threads *all, const struct noise_event *event)
 {
 	all->now_ns = MAX(all->now_ns, event->time_ns);
 	switch (event->type) {
@@ -236,7 +237,7 @@ void kept_waiting_feed(struct kept_waiting *all, const struct noise_event *event
 }
 
 /* From Linux 6.12, a thread that has just fallen asleep can still be moved between run queues. */
-static bool is_asleep(const struct kept_waiting *all, const struct wait *wait)
+static bool is_asleep(const struct delayed_threads *all, const struct wait *wait)
 {
 	const struct task_view *tasks = all->setup->tasks;
 	struct task_ids ids = { .host_tid = wait->host_tid, .tid = wait->tid };
@@ -245,18 +246,18 @@ static bool is_asleep(const struct kept_waiting *all, const struct wait *wait)
 	return task_read(tasks, task_view_id(tasks, &ids), &task) && task.state != 'R';
 }
 
-void kept_waiting_advance(struct kept_waiting *all, uint64_t now_ns)
+void delayed_threads_advance(struct delayed_threads *all, uint64_t now_ns)
 {
 	all->now_ns = MAX(all->now_ns, now_ns);
 	FOR_EACH(wait, all->waits, all->wait_count) {
-		if (length_of(all, wait) < KEPT_WAITING_LEAST_NS)
+		if (length_of(all, wait) < DELAYED_THREADS_LEAST_NS)
 			continue;
 		if (wait->counted_ns || !is_asleep(all, wait))
 			count_wait(all, wait);
 	}
 }
 
-const struct noise_waiter *kept_waiting_user_thread(const struct kept_waiting *all)
+const struct noise_delayed_thread *delayed_threads_user_thread(const struct delayed_threads *all)
 {
 	FOR_EACH(waiter, all->waiters, all->waiter_count)
 		if (!waiter->is_kernel)
@@ -264,10 +265,10 @@ const struct noise_waiter *kept_waiting_user_thread(const struct kept_waiting *a
 	return NULL;
 }
 
-int kept_waiting_report(const struct kept_waiting *all, struct noise_result *result)
+int delayed_threads_report(const struct delayed_threads *all, struct noise_result *result)
 {
 	FOR_EACH(waiter, all->waiters, all->waiter_count) {
-		struct noise_waiter *slot =
+		struct noise_delayed_thread *slot =
 			ARRAY_PUSH(result->kept_waiting, result->kept_waiting_count);
 
 		if (!slot)

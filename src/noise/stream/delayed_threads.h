@@ -7,19 +7,19 @@
 #include "noise/stream/engine.h"
 
 /* A shorter wait is the scheduler's own delay. */
-#define KEPT_WAITING_LEAST_NS (10 * NS_PER_US)
+#define DELAYED_THREADS_LEAST_NS (10 * NS_PER_US)
 
-struct kept_waiting;
+struct delayed_threads;
 
 /* `probed` are the CPUs that have a probe; it may change. NULL if memory ran out. */
-struct kept_waiting *kept_waiting_new(const struct noise_setup *setup, const struct cpuset *probed,
-				      int cpu);
-void kept_waiting_free(struct kept_waiting *all);
+struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
+					    const struct cpuset *probed, int cpu);
+void delayed_threads_free(struct delayed_threads *all);
 
-void kept_waiting_feed(struct kept_waiting *all, const struct noise_event *event);
+void delayed_threads_feed(struct delayed_threads *all, const struct noise_event *event);
 /* Counts the waits that go on, as far as `now_ns`. Every event up to then has been fed. */
-void kept_waiting_advance(struct kept_waiting *all, uint64_t now_ns);
+void delayed_threads_advance(struct delayed_threads *all, uint64_t now_ns);
 /* A user's thread among them, or NULL. */
-const struct noise_waiter *kept_waiting_user_thread(const struct kept_waiting *all);
+const struct noise_delayed_thread *delayed_threads_user_thread(const struct delayed_threads *all);
 /* Adds them to the result, which keeps those that waited longest. */
-int kept_waiting_report(const struct kept_waiting *all, struct noise_result *result);
+int delayed_threads_report(const struct delayed_threads *all, struct noise_result *result);

@@ -55,7 +55,7 @@ struct noise_engine {
 	 * It marks a CPU that it cannot measure in the lane's result. `*state` is for `close`
 	 * even after a failure.
 	 */
-	int (*open)(void **state, const struct noise_setup *setup, struct lanes *lanes,
+	int (*open)(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		    struct noise_result *result, struct error *err);
 	/* Lets the measuring threads run. From here to `stop` they may starve the kernel's own. */
 	int (*release)(void *state, struct error *err);
@@ -77,7 +77,7 @@ struct noise_engine {
 	void (*close)(void *state);
 };
 
-extern const struct noise_engine probe_engine, tracer_engine, passive_engine;
+extern const struct noise_engine probe_engine, osnoise_engine, passive_engine;
 
 /* Whether the tracer engine can run here, and why not. */
-int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err);
+int osnoise_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err);

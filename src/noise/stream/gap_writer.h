@@ -6,9 +6,9 @@
 
 #include "noise/stream/engine.h"
 
-struct gap_feed {
-	struct lanes *lanes;
-	struct lane *lane;
+struct gap_writer {
+	struct cpu_queues *queues;
+	struct cpu_queue *queue;
 	uint64_t threshold_ns;
 	struct noise_window window; /* the engine keeps it up to date */
 
@@ -20,16 +20,16 @@ struct gap_feed {
 	uint64_t said_ns; /* nothing older may be said any more */
 };
 
-void gap_feed_on(struct gap_feed *feed, uint64_t at_ns);
-void gap_feed_off(struct gap_feed *feed, uint64_t at_ns);
+void gap_writer_on(struct gap_writer *writer, uint64_t at_ns);
+void gap_writer_off(struct gap_writer *writer, uint64_t at_ns);
 /* `runtime_ns` corrects a start that was only a guess; 0 if it was known. */
-void gap_feed_period_end(struct gap_feed *feed, uint64_t at_ns, uint64_t runtime_ns);
-void gap_feed_gap(struct gap_feed *feed, uint64_t start_ns, uint64_t end_ns);
+void gap_writer_period_end(struct gap_writer *writer, uint64_t at_ns, uint64_t runtime_ns);
+void gap_writer_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_ns);
 
 /* Notes in the result that measuring broke off at `at_ns`, because of `what`. */
-void gap_feed_note_break(struct gap_feed *feed, const char *what, uint64_t at_ns);
+void gap_writer_note_break(struct gap_writer *writer, const char *what, uint64_t at_ns);
 
 /* Everything up to `at_ns` has been told. */
-void gap_feed_progress(struct gap_feed *feed, uint64_t at_ns);
+void gap_writer_progress(struct gap_writer *writer, uint64_t at_ns);
 /* The last clock read was at `since_ns`, and there surely was no other up to `until_ns`. */
-void gap_feed_silence(struct gap_feed *feed, uint64_t since_ns, uint64_t until_ns);
+void gap_writer_silence(struct gap_writer *writer, uint64_t since_ns, uint64_t until_ns);

@@ -18,7 +18,7 @@ struct record {
 	struct decoder *decoder;
 	const struct trace_sample *sample;
 	const struct tracepoint *point;
-	struct lane *lane; /* of the CPU that wrote it; NULL if that one is not measured */
+	struct cpu_queue *queue; /* of the CPU that wrote it; NULL if that one is not measured */
 	struct noise_event event;
 };
 
@@ -65,9 +65,9 @@ static bool is_ours(const struct decoder *decoder, pid_t pid, pid_t host_tid)
 {
 	if (pid == decoder->our_pid)
 		return true;
-	FOR_EACH(lane, decoder->lanes->lanes, decoder->lanes->count)
-		if ((pid && lane->measurer.pid == pid) ||
-		    (host_tid && lane->measurer.host_tid == host_tid))
+	FOR_EACH(queue, decoder->queues->queues, decoder->queues->count)
+		if ((pid && queue->measurer.pid == pid) ||
+		    (host_tid && queue->measurer.host_tid == host_tid))
 			return true;
 	return false;
 }
@@ -76,7 +76,7 @@ static void identify_task(struct record *record)
 {
 	const struct trace_sample *sample = record->sample;
 	struct noise_task *task = &record->event.task;
-	struct task_ids *measurer = record->lane ? &record->lane->measurer : NULL;
+	struct task_ids *measurer = record->queue ? &record->queue->measurer : NULL;
 
 	task->ids = (struct task_ids){
 		.host_tid = (pid_t)trace_data_number(sample->data, &record->point->format.pid),
@@ -96,24 +96,24 @@ static void push_here(struct record *record, enum noise_event_type type)
 {
 	struct noise_task *task = &record->event.task;
 
-	if (!record->lane)
+	if (!record->queue)
 		return;
 	if (!task->is_measuring && task->ids.host_tid) {
-		task->is_self = is_ours(record->decoder, task->ids.pid, task->ids.host_tid);
+		task->is_quietcore = is_ours(record->decoder, task->ids.pid, task->ids.host_tid);
 		/* A switch has the name that the thread had then; this one may be newer. */
 		if (!task->name[0])
 			STR_COPY(task->name,
 				 name_of(record->decoder, &task->ids, record->sample->time_ns));
 	}
 	record->event.type = type;
-	lanes_offer(record->decoder->lanes, record->lane, &record->event);
+	cpu_queues_offer(record->decoder->queues, record->queue, &record->event);
 }
 
 /* For an event that is aimed at `cpu`. */
 static void push_to(struct record *record, enum noise_event_type type, int64_t cpu)
 {
 	const struct trace_sample *sample = record->sample;
-	struct lane *target = lanes_find(record->decoder->lanes, cpu);
+	struct cpu_queue *target = cpu_queues_find(record->decoder->queues, cpu);
 	struct noise_event *event = &record->event;
 	bool in_interrupt =
 		trace_data_number(sample->data, &record->point->format.flags) & FLAG_IN_INTERRUPT;
@@ -146,7 +146,7 @@ static void push_to(struct record *record, enum noise_event_type type, int64_t c
 	event->is_local = cpu == sample->cpu;
 	if (type == NOISE_IPI_SENT && event->is_local && event->channel == IPI_CALL)
 		event->channel = IPI_WORK; /* the only call that a CPU makes to itself by IPI */
-	lanes_offer(record->decoder->lanes, target, event);
+	cpu_queues_offer(record->decoder->queues, target, event);
 }
 
 static void remember_name(struct record *record, pid_t host_tid, const char *name)
@@ -176,7 +176,7 @@ static void decode_switch(struct record *record)
 	if (!record->decoder->tasks->in_pid_namespace)
 		event->cause.task.tid = next;
 	event->rank = (int)number(record, 4);
-	event->is_to_measuring = record->lane && next && record->lane->measurer.host_tid == next;
+	event->is_to_measuring = record->queue && next && record->queue->measurer.host_tid == next;
 	push_here(record, NOISE_SWITCH);
 }
 
@@ -267,13 +267,13 @@ static void decode_thread_noise(struct record *record)
 	struct noise_event *event = &record->event;
 	struct noise_task visitor = event->task;
 
-	if (!record->lane)
+	if (!record->queue)
 		return;
 	TEXT(record, 2, visitor.name);
 	if (visitor.ids.host_tid)
 		visitor.ids.pid = process_of(record->decoder, &visitor.ids, event->time_ns);
 
-	struct noise_task measurer = { .ids = record->lane->measurer, .is_measuring = true };
+	struct noise_task measurer = { .ids = record->queue->measurer, .is_measuring = true };
 	event->time_ns = number(record, 0) + record->sample->clock_offset_ns;
 	event->task = measurer;
 	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = visitor.ids };
@@ -319,24 +319,25 @@ static void decode_arrival(struct record *record)
 
 static void decode_migration(struct record *record)
 {
-	struct lanes *lanes = record->decoder->lanes;
-	struct lane *origin = lanes_find(lanes, (int64_t)number(record, 4));
+	struct cpu_queues *queues = record->decoder->queues;
+	struct cpu_queue *origin = cpu_queues_find(queues, (int64_t)number(record, 4));
 
 	decode_arrival(record);
 	record->event.type = NOISE_DEPART;
-	if (origin && !lanes->divert)
-		lanes_push(lanes, origin, &record->event);
+	if (origin && !queues->divert)
+		cpu_queues_push(queues, origin, &record->event);
 	record->event.type = NOISE_MIGRATE;
-	lanes_offer(lanes, lanes_find(lanes, (int64_t)number(record, 0)), &record->event);
+	cpu_queues_offer(queues, cpu_queues_find(queues, (int64_t)number(record, 0)),
+			 &record->event);
 }
 
 static void decode_fork(struct record *record)
 {
 	record->event.type = NOISE_FORK;
 	record->event.cause.task.host_tid = (pid_t)number(record, 1);
-	lineage_add(record->decoder->lanes->lineage, record->event.cause.task.host_tid,
-		    &record->event.task.ids);
-	lanes_offer(record->decoder->lanes, NULL, &record->event);
+	fork_table_add(record->decoder->queues->fork_table, record->event.cause.task.host_tid,
+		       &record->event.task.ids);
+	cpu_queues_offer(record->decoder->queues, NULL, &record->event);
 }
 
 static void decode_record(struct record *record)
@@ -414,9 +415,9 @@ static void decode_record(struct record *record)
 }
 
 void decoder_init(struct decoder *decoder, const struct tracepoints *points,
-		  const struct task_view *tasks, struct lanes *lanes)
+		  const struct task_view *tasks, struct cpu_queues *queues)
 {
-	*decoder = (struct decoder){ points, tasks, lanes, getpid() };
+	*decoder = (struct decoder){ points, tasks, queues, getpid() };
 }
 
 void decode_sample(struct decoder *decoder, const struct trace_sample *sample)
@@ -431,7 +432,7 @@ void decode_sample(struct decoder *decoder, const struct trace_sample *sample)
 			.decoder = decoder,
 			.sample = sample,
 			.point = point,
-			.lane = lanes_find(decoder->lanes, sample->cpu),
+			.queue = cpu_queues_find(decoder->queues, sample->cpu),
 			.event.time_ns = sample->time_ns,
 		};
 		identify_task(&record);

@@ -15,7 +15,7 @@ struct trace_sample {
 struct decoder {
 	const struct tracepoints *points;
 	const struct task_view *tasks;
-	struct lanes *lanes;
+	struct cpu_queues *queues;
 	pid_t our_pid;
 	/* Most events carry only a number for the running thread. */
 	struct known_name {
@@ -27,6 +27,6 @@ struct decoder {
 };
 
 void decoder_init(struct decoder *decoder, const struct tracepoints *points,
-		  const struct task_view *tasks, struct lanes *lanes);
+		  const struct task_view *tasks, struct cpu_queues *queues);
 /* A record of a tracepoint that is not among `points` is passed over. */
 void decode_sample(struct decoder *decoder, const struct trace_sample *sample);

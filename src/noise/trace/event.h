@@ -67,7 +67,7 @@ enum function_scope {
 struct noise_task {
 	struct task_ids ids; /* a host_tid of 0 is the idle thread */
 	bool is_measuring;   /* the thread whose lost time is measured on this CPU */
-	bool is_self, is_own;
+	bool is_quietcore, is_workload;
 	char name[TASK_NAME_SIZE];
 };
 

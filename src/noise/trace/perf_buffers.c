@@ -17,8 +17,8 @@
 struct cpu_trace {
 	struct trace *trace;
 	int cpu;
-	struct lane *lane; /* NULL if this CPU is traced only for what it does to others */
-	int *fds;	   /* the first owns the ring */
+	struct cpu_queue *queue; /* NULL if this CPU is traced only for what it does to others */
+	int *fds;		 /* the first owns the ring */
 	size_t fd_count;
 	struct perf_ring ring;
 	uint64_t fault_ids[FAULT_EVENTS];
@@ -66,7 +66,7 @@ struct lost_record {
 
 static size_t watermark_of(const struct cpu_trace *cpu)
 {
-	return trace_budget_watermark(&cpu->trace->demand, cpu->lane,
+	return trace_budget_watermark(&cpu->trace->demand, cpu->queue,
 				      cpuset_has(&cpu->trace->host->quiet, cpu->cpu));
 }
 
@@ -96,7 +96,7 @@ static int open_event(struct cpu_trace *cpu, uint32_t type, uint64_t config, uin
 /* The CPUs at which the tracepoint's records on `cpu` may be aimed. */
 static struct cpuset targets_of(const struct cpu_trace *cpu, const struct tracepoint *point)
 {
-	struct cpuset targets = cpu->trace->decoder.lanes->cpus;
+	struct cpuset targets = cpu->trace->decoder.queues->cpus;
 
 	/* A CPU's own waking is followed by its wakeup, which tells the same. */
 	if (point->row->role == ROLE_WAKING)
@@ -108,15 +108,15 @@ static bool wants_point(const struct cpu_trace *cpu, const struct tracepoint *po
 			enum remote_tracing remote)
 {
 	if (!tracepoint_is_remote(point))
-		return cpu->lane;
-	if (cpu->lane)
-		return point->row->role != ROLE_WAKING || cpu->trace->decoder.lanes->count > 1;
+		return cpu->queue;
+	if (cpu->queue)
+		return point->row->role != ROLE_WAKING || cpu->trace->decoder.queues->count > 1;
 	return remote == REMOTE_ALL || (remote == REMOTE_ARRIVALS && !tracepoint_only_names(point));
 }
 
 static bool wants_faults(const struct cpu_trace *cpu)
 {
-	return cpu->lane && cpu->trace->sets & TRACEPOINTS_FAULTS;
+	return cpu->queue && cpu->trace->sets & TRACEPOINTS_FAULTS;
 }
 
 static int open_point(struct cpu_trace *cpu, const struct tracepoint *point)
@@ -183,7 +183,7 @@ static int map_ring(struct cpu_trace *cpu)
 	if (!cpu->fd_count)
 		return 0;
 	return perf_ring_map(&cpu->ring, cpu->fds[0],
-			     trace_budget_ring_bytes(&cpu->trace->budget, cpu->lane));
+			     trace_budget_ring_bytes(&cpu->trace->budget, cpu->queue));
 }
 
 /* Points all of the CPU's events at its ring, and starts them. */
@@ -205,16 +205,16 @@ static int start_events(struct cpu_trace *cpu)
 
 static struct trace_demand demand_of(const struct trace *trace, const struct noise_setup *setup)
 {
-	const struct lanes *lanes = trace->decoder.lanes;
+	const struct cpu_queues *queues = trace->decoder.queues;
 	/* The passive engine opens first. */
-	struct trace_demand demand = { .least = lanes->divert ? REMOTE_ARRIVALS : REMOTE_NONE,
+	struct trace_demand demand = { .least = queues->divert ? REMOTE_ARRIVALS : REMOTE_NONE,
 				       .wakes_reader = setup->wakes_reader,
-				       .is_shared = setup->is_mixed && lanes->divert };
+				       .is_shared = setup->is_mixed && queues->divert };
 
 	FOR_EACH(cpu, trace->cpus, trace->cpu_count) {
 		if (!cpuset_has(&setup->host->online, cpu->cpu))
 			continue;
-		if (cpu->lane)
+		if (cpu->queue)
 			demand.measured_cpus++;
 		else
 			demand.other_cpus++;
@@ -247,11 +247,11 @@ static int open_all_cpus(struct trace *trace, struct error *err)
 	int rc;
 
 	FOR_EACH(cpu, trace->cpus, trace->cpu_count) {
-		if (!cpu->lane && !cpuset_has(&online, cpu->cpu))
+		if (!cpu->queue && !cpuset_has(&online, cpu->cpu))
 			continue;
 		rc = open_events(cpu);
 		/* The /sys under another root may list a CPU that this kernel cannot have. */
-		if (rc == -EINVAL && !cpu->lane && !cpu->fd_count)
+		if (rc == -EINVAL && !cpu->queue && !cpu->fd_count)
 			continue;
 		if (rc == -ENODEV)
 			return error_set(err, ENODEV, "CPU %d went offline as tracing began",
@@ -272,7 +272,7 @@ static int open_all_cpus(struct trace *trace, struct error *err)
 	return 0;
 }
 
-static struct trace *trace_new(const struct host *host, struct lanes *lanes)
+static struct trace *trace_new(const struct host *host, struct cpu_queues *queues)
 {
 	struct cpuset cpus = cpuset_union(&host->present, &host->online);
 	AUTO_FREE struct trace *trace = calloc(1, sizeof(*trace));
@@ -287,7 +287,7 @@ static struct trace *trace_new(const struct host *host, struct lanes *lanes)
 		trace->cpus[trace->cpu_count++] = (struct cpu_trace){
 			.trace = trace,
 			.cpu = number,
-			.lane = lanes_find(lanes, number),
+			.queue = cpu_queues_find(queues, number),
 			.generation = host_cpu_generation(host, number),
 		};
 	return MOVE(trace);
@@ -295,13 +295,13 @@ static struct trace *trace_new(const struct host *host, struct lanes *lanes)
 
 DEFINE_AUTO(struct trace *, trace_close)
 
-int trace_open(struct trace **out, const struct noise_setup *setup, struct lanes *lanes,
+int trace_open(struct trace **out, const struct noise_setup *setup, struct cpu_queues *queues,
 	       unsigned more, struct noise_result *result, struct error *err)
 {
 	if (!setup->tracefs)
 		return error_set(err, EACCES, "%s", setup->no_tracefs);
 
-	AUTO(trace_close) struct trace *trace = trace_new(setup->host, lanes);
+	AUTO(trace_close) struct trace *trace = trace_new(setup->host, queues);
 	if (!trace)
 		return error_no_memory(err);
 	trace->sets = TRACEPOINTS_ENTRIES | more |
@@ -310,8 +310,8 @@ int trace_open(struct trace **out, const struct noise_setup *setup, struct lanes
 	int rc = tracepoints_load(setup->tracefs, trace->sets, &trace->points, err);
 	if (rc < 0)
 		return rc;
-	decoder_init(&trace->decoder, &trace->points, setup->tasks, lanes);
-	trace->clock_offset_ns = timebase_namespace_offset_ns();
+	decoder_init(&trace->decoder, &trace->points, setup->tasks, queues);
+	trace->clock_offset_ns = trace_clock_namespace_offset_ns();
 
 	/* Without it, the reader keeps to its short naps. */
 	if (setup->wakes_reader)
@@ -349,19 +349,20 @@ int trace_wake_fd(struct trace *trace)
 
 static void mark_loss(struct cpu_trace *cpu, uint64_t until_ns)
 {
-	struct lanes *lanes = cpu->trace->decoder.lanes;
+	struct cpu_queues *queues = cpu->trace->decoder.queues;
 
-	lanes_offer(lanes, cpu->lane, &(struct noise_event){ cpu->last_ns, NOISE_LOST_BEGIN });
+	cpu_queues_offer(queues, cpu->queue,
+			 &(struct noise_event){ cpu->last_ns, NOISE_LOST_BEGIN });
 	cpu->last_ns = MAX(cpu->last_ns, until_ns);
-	lanes_offer(lanes, cpu->lane, &(struct noise_event){ cpu->last_ns, NOISE_LOST_END });
+	cpu_queues_offer(queues, cpu->queue, &(struct noise_event){ cpu->last_ns, NOISE_LOST_END });
 }
 
 static void take_fault(struct cpu_trace *cpu, const struct fault_record *fault)
 {
 	for (size_t i = 0; i < FAULT_EVENTS; i++)
 		if (fault->id == cpu->fault_ids[i])
-			lanes_offer(
-				cpu->trace->decoder.lanes, cpu->lane,
+			cpu_queues_offer(
+				cpu->trace->decoder.queues, cpu->queue,
 				&(struct noise_event){ fault->time + cpu->trace->clock_offset_ns,
 						       NOISE_FAULT + i });
 }
@@ -387,8 +388,8 @@ static void take_record(void *context, const struct perf_event_header *header)
 							    .data = { sample->data, sample->size },
 						    });
 	} else if (header->type == PERF_RECORD_LOST) {
-		if (cpu->lane)
-			cpu->lane->result->lost_events += lost->lost;
+		if (cpu->queue)
+			cpu->queue->result->lost_events += lost->lost;
 		cpu->owes_count = false;
 		mark_loss(cpu, lost->time + cpu->trace->clock_offset_ns);
 	}
@@ -398,7 +399,7 @@ static void drain_cpu(struct cpu_trace *cpu)
 {
 	if (cpu->ring.page && perf_ring_drain(&cpu->ring, take_record, cpu)) {
 		mark_loss(cpu, clock_ns(NOISE_CLOCK));
-		cpu->owes_count = cpu->lane;
+		cpu->owes_count = cpu->queue;
 	}
 }
 
@@ -458,9 +459,9 @@ struct cpuset trace_follow_hotplug(struct trace *trace)
 		bool is_traced = generation && reopen_cpu(cpu) == 0;
 		mark_loss(cpu, clock_ns(NOISE_CLOCK));
 		/* Another CPU that stays offline does nothing that could be missed. */
-		if (!is_traced && (cpu->lane || generation))
-			lanes_offer(trace->decoder.lanes, cpu->lane,
-				    &(struct noise_event){ cpu->last_ns, NOISE_LOST_BEGIN });
+		if (!is_traced && (cpu->queue || generation))
+			cpu_queues_offer(trace->decoder.queues, cpu->queue,
+					 &(struct noise_event){ cpu->last_ns, NOISE_LOST_BEGIN });
 	}
 	return changed;
 }
@@ -471,8 +472,8 @@ void trace_stop(struct trace *trace)
 	FOR_EACH(cpu, trace->cpus, trace->cpu_count) {
 		FOR_EACH(fd, cpu->fds, cpu->fd_count)
 			ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-		if (cpu->owes_count && !cpu->lane->result->lost_events)
-			cpu->lane->result->lost_events = 1;
+		if (cpu->owes_count && !cpu->queue->result->lost_events)
+			cpu->queue->result->lost_events = 1;
 	}
 }
 

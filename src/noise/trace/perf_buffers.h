@@ -16,7 +16,7 @@ struct trace;
  * gaps themselves come from the trace, and it fails unless every CPU's wake-ups can be seen.
  * What a limit has cost is written to the result's `trace_limit`.
  */
-int trace_open(struct trace **out, const struct noise_setup *setup, struct lanes *lanes,
+int trace_open(struct trace **out, const struct noise_setup *setup, struct cpu_queues *queues,
 	       unsigned more, struct noise_result *result, struct error *err);
 /* Gives back the descriptors that it has kept from all else that a run opens. */
 void trace_release_reserve(struct trace *trace);

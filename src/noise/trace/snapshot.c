@@ -13,22 +13,22 @@
 
 /* A file of the instance, read before that was removed. */
 struct kept_file {
-	char name[sizeof(struct capture_event) + 32];
+	char name[sizeof(struct trace_snapshot_event) + 32];
 	struct buf text;
 	int failure;
 };
 
-struct capture {
-	const struct capture_request *request;
-	struct instance instance;
+struct trace_snapshot {
+	const struct trace_snapshot_request *request;
+	struct tracefs_instance instance;
 	bool follows_tracer;
 	struct kept_file *kept;
 	size_t kept_count;
 };
 
-DEFINE_AUTO(struct capture *, capture_close)
+DEFINE_AUTO(struct trace_snapshot *, trace_snapshot_close)
 
-bool capture_parse_event(const char *text, struct capture_event *out)
+bool trace_snapshot_parse_event(const char *text, struct trace_snapshot_event *out)
 {
 	static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 				      "0123456789_-";
@@ -41,21 +41,21 @@ bool capture_parse_event(const char *text, struct capture_event *out)
 	       !name[strspn(name, letters)];
 }
 
-bool capture_step_is_histogram(const struct capture_step *step)
+bool trace_snapshot_step_is_histogram(const struct trace_snapshot_step *step)
 {
-	return step->type == CAPTURE_TRIGGER && str_after(step->text, "hist:");
+	return step->type == TRACE_SNAPSHOT_TRIGGER && str_after(step->text, "hist:");
 }
 
-static int check_events(const struct capture *capture, const struct tracefs *tracefs,
+static int check_events(const struct trace_snapshot *trace_snapshot, const struct tracefs *tracefs,
 			struct error *err)
 {
-	FOR_EACH(step, capture->request->steps, capture->request->step_count) {
-		struct capture_event event;
+	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+		struct trace_snapshot_event event;
 
-		if (step->type != CAPTURE_EVENT)
+		if (step->type != TRACE_SNAPSHOT_EVENT)
 			continue;
-		capture_parse_event(step->text, &event);
-		if (str_equal(event.system, "osnoise") && !capture->follows_tracer)
+		trace_snapshot_parse_event(step->text, &event);
+		if (str_equal(event.system, "osnoise") && !trace_snapshot->follows_tracer)
 			return error_set(err, EINVAL,
 					 "-e %s: only the tracer engine makes those events, and "
 					 "this run uses the probe",
@@ -110,39 +110,42 @@ static int check_resize(const struct task_view *tasks, struct error *err)
 	return 0;
 }
 
-static int enable_own_events(const struct capture *capture, const struct tracefs *tracefs,
-			     const struct cpuset *cpus, struct error *err)
+static int enable_own_events(const struct trace_snapshot *trace_snapshot,
+			     const struct tracefs *tracefs, const struct cpuset *cpus,
+			     struct error *err)
 {
 	struct tracepoints points;
 
-	if (capture->follows_tracer)
-		return instance_write(&capture->instance, "1", err, "events/osnoise/enable");
+	if (trace_snapshot->follows_tracer)
+		return tracefs_instance_write(&trace_snapshot->instance, "1", err,
+					      "events/osnoise/enable");
 
 	int rc = tracepoints_load(tracefs, TRACEPOINTS_ENTRIES | TRACEPOINTS_EXITS, &points, err);
 	if (rc == 0)
-		rc = tracepoints_enable(&points, &capture->instance, cpus, err);
+		rc = tracepoints_enable(&points, &trace_snapshot->instance, cpus, err);
 	tracepoints_free(&points);
 	return rc;
 }
 
-static int take_steps(const struct capture *capture, struct error *err)
+static int take_steps(const struct trace_snapshot *trace_snapshot, struct error *err)
 {
 	static const char *const flags[] = { "-e", "--filter", "--trigger" };
 	static const char *const files[] = { "enable", "filter", "trigger" };
-	const struct instance *instance = &capture->instance;
-	struct capture_event event = { "", "" };
+	const struct tracefs_instance *instance = &trace_snapshot->instance;
+	struct trace_snapshot_event event = { "", "" };
 
 	/* One of our own events that the user names too is wanted from every CPU. */
-	FOR_EACH(step, capture->request->steps, capture->request->step_count)
-		if (step->type == CAPTURE_EVENT && capture_parse_event(step->text, &event))
-			instance_write(instance, "0", err, "events/%s/%s/filter", event.system,
-				       event.name);
-	FOR_EACH(step, capture->request->steps, capture->request->step_count) {
-		bool is_event =
-			step->type == CAPTURE_EVENT && capture_parse_event(step->text, &event);
-		int rc = instance_write(instance, is_event ? "1" : step->text, err,
-					"events/%s/%s/%s", event.system, event.name,
-					files[step->type]);
+	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count)
+		if (step->type == TRACE_SNAPSHOT_EVENT &&
+		    trace_snapshot_parse_event(step->text, &event))
+			tracefs_instance_write(instance, "0", err, "events/%s/%s/filter",
+					       event.system, event.name);
+	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+		bool is_event = step->type == TRACE_SNAPSHOT_EVENT &&
+				trace_snapshot_parse_event(step->text, &event);
+		int rc = tracefs_instance_write(instance, is_event ? "1" : step->text, err,
+						"events/%s/%s/%s", event.system, event.name,
+						files[step->type]);
 
 		if (rc < 0)
 			return error_wrap(err, rc, "%s", flags[step->type]);
@@ -150,75 +153,80 @@ static int take_steps(const struct capture *capture, struct error *err)
 	return 0;
 }
 
-int capture_open(struct capture **out, const struct capture_request *request,
-		 const struct noise_setup *setup, const struct noise_engine *engine,
-		 const struct cpuset *cpus, struct error *err)
+int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot_request *request,
+			const struct noise_setup *setup, const struct noise_engine *engine,
+			const struct cpuset *cpus, struct error *err)
 {
-	AUTO(capture_close) struct capture *capture = calloc(1, sizeof(*capture));
+	AUTO(trace_snapshot_close)
+	struct trace_snapshot *trace_snapshot = calloc(1, sizeof(*trace_snapshot));
 
-	if (!capture)
+	if (!trace_snapshot)
 		return error_no_memory(err);
-	capture->request = request;
-	capture->follows_tracer = engine == &tracer_engine;
+	trace_snapshot->request = request;
+	trace_snapshot->follows_tracer = engine == &osnoise_engine;
 
-	int rc = check_events(capture, setup->tracefs, err);
+	int rc = check_events(trace_snapshot, setup->tracefs, err);
 	if (rc == 0 && request->buffer_kb)
 		rc = check_resize(setup->tasks, err);
 	if (rc == 0)
-		rc = instance_create(&capture->instance, setup->tracefs, "trace", err);
+		rc = tracefs_instance_create(&trace_snapshot->instance, setup->tracefs, "trace",
+					     err);
 
 	char size[32];
 	STR_FORMAT(size, "%ju", (uintmax_t)request->buffer_kb);
 	if (rc == 0 && request->buffer_kb &&
-	    (rc = instance_write(&capture->instance, size, err, "buffer_size_kb")) < 0)
+	    (rc = tracefs_instance_write(&trace_snapshot->instance, size, err, "buffer_size_kb")) <
+		    0)
 		error_prefix(err, "--trace-buffer-size");
 	if (rc == 0)
-		rc = enable_own_events(capture, setup->tracefs, cpus, err);
+		rc = enable_own_events(trace_snapshot, setup->tracefs, cpus, err);
 	if (rc == 0)
-		rc = take_steps(capture, err);
+		rc = take_steps(trace_snapshot, err);
 	if (rc == 0)
-		*out = MOVE(capture);
+		*out = MOVE(trace_snapshot);
 	return rc;
 }
 
-int capture_attach(struct capture *capture, struct error *err)
+int trace_snapshot_attach(struct trace_snapshot *trace_snapshot, struct error *err)
 {
 	/* That adds the period records. */
-	if (capture && capture->follows_tracer)
-		return instance_write(&capture->instance, "osnoise", err, "current_tracer");
+	if (trace_snapshot && trace_snapshot->follows_tracer)
+		return tracefs_instance_write(&trace_snapshot->instance, "osnoise", err,
+					      "current_tracer");
 	return 0;
 }
 
-int capture_start(struct capture *capture, bool after_warm_up, struct error *err)
+int trace_snapshot_start(struct trace_snapshot *trace_snapshot, bool after_warm_up,
+			 struct error *err)
 {
-	struct capture_event event = { "", "" };
+	struct trace_snapshot_event event = { "", "" };
 
-	if (!capture)
+	if (!trace_snapshot)
 		return 0;
 	/* A histogram counts even while recording is off, as in the warm-up. */
-	FOR_EACH(step, capture->request->steps, capture->request->step_count) {
+	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
 		AUTO_BUF struct buf clear = { 0 };
 		struct error ignored;
 
-		if (step->type == CAPTURE_EVENT)
-			capture_parse_event(step->text, &event);
-		if (!after_warm_up || !capture_step_is_histogram(step))
+		if (step->type == TRACE_SNAPSHOT_EVENT)
+			trace_snapshot_parse_event(step->text, &event);
+		if (!after_warm_up || !trace_snapshot_step_is_histogram(step))
 			continue;
 
 		const char *condition = strstr(step->text, " if ");
 		condition = condition ? condition : strchr(step->text, '\0');
 		buf_printf(&clear, "%.*s:clear%s", (int)(condition - step->text), step->text,
 			   condition);
-		instance_write(&capture->instance, buf_str(&clear), &ignored,
-			       "events/%s/%s/trigger", event.system, event.name);
+		tracefs_instance_write(&trace_snapshot->instance, buf_str(&clear), &ignored,
+				       "events/%s/%s/trigger", event.system, event.name);
 	}
-	return instance_write(&capture->instance, "1", err, "tracing_on");
+	return tracefs_instance_write(&trace_snapshot->instance, "1", err, "tracing_on");
 }
 
-static void keep_file(struct capture *capture, const char *name)
+static void keep_file(struct trace_snapshot *trace_snapshot, const char *name)
 {
-	struct kept_file *kept = ARRAY_PUSH(capture->kept, capture->kept_count);
-	AUTO_CLOSE int fd = kfile_open(capture->instance.dir, O_RDONLY, "/%s", name);
+	struct kept_file *kept = ARRAY_PUSH(trace_snapshot->kept, trace_snapshot->kept_count);
+	AUTO_CLOSE int fd = kfile_open(trace_snapshot->instance.dir, O_RDONLY, "/%s", name);
 
 	if (!kept)
 		return;
@@ -226,65 +234,66 @@ static void keep_file(struct capture *capture, const char *name)
 	kept->failure = fd < 0 ? fd : buf_read_fd(&kept->text, fd, SIZE_MAX);
 }
 
-void capture_detach(struct capture *capture)
+void trace_snapshot_detach(struct trace_snapshot *trace_snapshot)
 {
-	struct capture_event event = { "", "" };
-	char name[sizeof(capture->kept->name)];
+	struct trace_snapshot_event event = { "", "" };
+	char name[sizeof(trace_snapshot->kept->name)];
 
-	if (!capture || !capture->instance.exists)
+	if (!trace_snapshot || !trace_snapshot->instance.exists)
 		return;
-	keep_file(capture, "trace");
-	FOR_EACH(step, capture->request->steps, capture->request->step_count) {
-		if (step->type == CAPTURE_EVENT)
-			capture_parse_event(step->text, &event);
-		if (!capture_step_is_histogram(step))
+	keep_file(trace_snapshot, "trace");
+	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+		if (step->type == TRACE_SNAPSHOT_EVENT)
+			trace_snapshot_parse_event(step->text, &event);
+		if (!trace_snapshot_step_is_histogram(step))
 			continue;
 		STR_FORMAT(name, HISTOGRAM_FILE, event.system, event.name);
-		keep_file(capture, name);
+		keep_file(trace_snapshot, name);
 	}
-	instance_destroy(&capture->instance);
+	tracefs_instance_destroy(&trace_snapshot->instance);
 }
 
-void capture_close(struct capture *capture)
+void trace_snapshot_close(struct trace_snapshot *trace_snapshot)
 {
-	if (!capture)
+	if (!trace_snapshot)
 		return;
-	instance_destroy(&capture->instance);
-	FOR_EACH(kept, capture->kept, capture->kept_count)
+	tracefs_instance_destroy(&trace_snapshot->instance);
+	FOR_EACH(kept, trace_snapshot->kept, trace_snapshot->kept_count)
 		buf_free(&kept->text);
-	free(capture->kept);
-	free(capture);
+	free(trace_snapshot->kept);
+	free(trace_snapshot);
 }
 
-void capture_freeze(struct capture *capture, const char *note)
+void trace_snapshot_freeze(struct trace_snapshot *trace_snapshot, const char *note)
 {
 	struct error ignored;
 
 	if (note)
-		instance_write(&capture->instance, note, &ignored, "trace_marker");
-	instance_write(&capture->instance, "0", &ignored, "tracing_on");
+		tracefs_instance_write(&trace_snapshot->instance, note, &ignored, "trace_marker");
+	tracefs_instance_write(&trace_snapshot->instance, "0", &ignored, "tracing_on");
 }
 
-void capture_resume(struct capture *capture)
+void trace_snapshot_resume(struct trace_snapshot *trace_snapshot)
 {
 	struct error ignored;
 
-	instance_write(&capture->instance, "1", &ignored, "tracing_on");
+	tracefs_instance_write(&trace_snapshot->instance, "1", &ignored, "tracing_on");
 }
 
-static int save(const struct capture *capture, const char *name, const char *path,
+static int save(const struct trace_snapshot *trace_snapshot, const char *name, const char *path,
 		struct error *err)
 {
 	int rc = -ENOMEM; /* the only reason for a file not to have been kept */
 
-	if (capture->instance.exists) {
-		AUTO_CLOSE int source = kfile_open(capture->instance.dir, O_RDONLY, "/%s", name);
+	if (trace_snapshot->instance.exists) {
+		AUTO_CLOSE int source =
+			kfile_open(trace_snapshot->instance.dir, O_RDONLY, "/%s", name);
 
 		if (source >= 0)
 			return outfile_copy(path, source, err);
 		rc = source;
 	}
-	FOR_EACH(kept, capture->kept, capture->kept_count) {
+	FOR_EACH(kept, trace_snapshot->kept, trace_snapshot->kept_count) {
 		if (!str_equal(kept->name, name))
 			continue;
 		if (!kept->failure)
@@ -294,16 +303,18 @@ static int save(const struct capture *capture, const char *name, const char *pat
 	return error_system(err, -rc, "cannot read the trace for %s", path);
 }
 
-int capture_save(const struct capture *capture, const char *path, struct error *err)
+int trace_snapshot_save(const struct trace_snapshot *trace_snapshot, const char *path,
+			struct error *err)
 {
-	return save(capture, "trace", path, err);
+	return save(trace_snapshot, "trace", path, err);
 }
 
-int capture_save_histogram(const struct capture *capture, const struct capture_event *event,
-			   const char *path, struct error *err)
+int trace_snapshot_save_histogram(const struct trace_snapshot *trace_snapshot,
+				  const struct trace_snapshot_event *event, const char *path,
+				  struct error *err)
 {
-	char name[sizeof(capture->kept->name)];
+	char name[sizeof(trace_snapshot->kept->name)];
 
 	STR_FORMAT(name, HISTOGRAM_FILE, event->system, event->name);
-	return save(capture, name, path, err);
+	return save(trace_snapshot, name, path, err);
 }

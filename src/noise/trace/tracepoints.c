@@ -142,7 +142,7 @@ void tracepoint_filter(const struct tracepoint *point, const char *field, const 
 	}
 }
 
-int tracepoints_enable(const struct tracepoints *points, const struct instance *instance,
+int tracepoints_enable(const struct tracepoints *points, const struct tracefs_instance *instance,
 		       const struct cpuset *cpus, struct error *err)
 {
 	FOR_EACH(point, points->points, points->count) {
@@ -156,7 +156,8 @@ int tracepoints_enable(const struct tracepoints *points, const struct instance *
 					  tracepoint_is_remote(point) ? row->fields[0] : "CPU",
 					  cpus, &filter);
 
-		int rc = instance_enable(instance, row->system, row->name, buf_str(&filter), err);
+		int rc = tracefs_instance_enable(instance, row->system, row->name, buf_str(&filter),
+						 err);
 		if (rc < 0)
 			return rc;
 	}

@@ -79,7 +79,7 @@ bool tracepoint_only_names(const struct tracepoint *point);
 void tracepoint_filter(const struct tracepoint *point, const char *field, const struct cpuset *cpus,
 		       struct buf *filter);
 /* Switches them on in an instance, for what concerns `cpus`. */
-int tracepoints_enable(const struct tracepoints *points, const struct instance *instance,
+int tracepoints_enable(const struct tracepoints *points, const struct tracefs_instance *instance,
 		       const struct cpuset *cpus, struct error *err);
 
 /* The row of the x86 vector of that name, or NULL. */

@@ -21,7 +21,7 @@ struct spike {
 };
 
 struct track {
-	struct history *history;
+	struct recorder_ring *ring;
 	struct spike due[DUE_LIMIT]; /* oldest first */
 	size_t due_count;
 	uint64_t told_ns; /* every gap up to then is in the history */
@@ -34,7 +34,7 @@ struct recorder {
 	const struct result *run;
 	struct host_identity host;
 	const char *folder, *root;
-	struct archive *archive;
+	struct recorder_store *store;
 	struct recording recording;
 	struct track *tracks; /* for each CPU number */
 	size_t track_count;
@@ -42,8 +42,7 @@ struct recorder {
 };
 
 int recorder_open(struct recorder **out, uint64_t above_ns, const char *folder,
-		  const struct measure_request *request, const struct result *run,
-		  struct error *err)
+		  const struct run_request *request, const struct result *run, struct error *err)
 {
 	struct recorder *recorder = *out = calloc(1, sizeof(*recorder));
 	struct host host;
@@ -54,7 +53,7 @@ int recorder_open(struct recorder **out, uint64_t above_ns, const char *folder,
 	int rc = host_read(request->root, &host, err);
 	*recorder = (struct recorder){ run, host.identity, folder, request->root,
 				       .recording.above_ns = above_ns };
-	return rc ?: archive_open(&recorder->archive, folder, request, err);
+	return rc ?: recorder_store_open(&recorder->store, folder, request, err);
 }
 
 bool recorder_warn_of_disk(const struct recorder *recorder, struct error *warning)
@@ -81,8 +80,7 @@ static struct track *track_of(struct recorder *recorder, int cpu)
 		return NULL;
 
 	struct track *track = &recorder->tracks[cpu];
-	recorder->failed =
-		!track->history && !(track->history = calloc(1, sizeof(*track->history)));
+	recorder->failed = !track->ring && !(track->ring = calloc(1, sizeof(*track->ring)));
 	return recorder->failed ? NULL : track;
 }
 
@@ -114,7 +112,7 @@ static struct result *start_result(struct recorder *recorder)
 	result->host = recorder->host;
 	STR_COPY(result->version, QUIETCORE_VERSION);
 	result->recording = recorder->recording;
-	archive_count(recorder->archive, &result->recording);
+	recorder_store_count(recorder->store, &result->recording);
 	result->noise.threshold_ns = whole->threshold_ns;
 	result->noise.pid = whole->pid;
 	STR_COPY(result->noise.priority, whole->priority);
@@ -141,8 +139,8 @@ static void add_cpu(struct recorder *recorder, struct result *result, int number
 		return;
 	}
 	result->noise.duration_ns = MAX(result->noise.duration_ns, to_ns - base_ns);
-	recorder->failed |=
-		history_tell(recorder->tracks[number].history, base_ns, from_ns, to_ns, cpu) < 0;
+	recorder->failed |= recorder_ring_to_result(recorder->tracks[number].ring, base_ns, from_ns,
+						    to_ns, cpu) < 0;
 	FOR_EACH(key, whole_run_only, ARRAY_SIZE(whole_run_only))
 		recorder->failed |=
 			noise_cpu_set_absent(cpu, *key, "it is kept only for the whole run") < 0;
@@ -155,16 +153,18 @@ static void hand_over(struct recorder *recorder, struct result *result)
 		result_free(result);
 		free(result);
 	} else {
-		archive_add(recorder->archive, result);
+		recorder_store_add(recorder->store, result);
 	}
 }
 
 static void save_oldest(struct recorder *recorder, struct track *track)
 {
 	struct spike spike = track->due[0];
-	uint64_t from_ns = history_start(track->history, spike.at_ns - MIN(spike.at_ns, BEFORE_NS));
-	struct result *result =
-		archive_wants(recorder->archive, spike.duration_ns) ? start_result(recorder) : NULL;
+	uint64_t from_ns =
+		recorder_ring_start(track->ring, spike.at_ns - MIN(spike.at_ns, BEFORE_NS));
+	struct result *result = recorder_store_wants(recorder->store, spike.duration_ns)
+					? start_result(recorder)
+					: NULL;
 
 	track->due_count--;
 	for (size_t i = 0; i < track->due_count; i++)
@@ -189,8 +189,8 @@ static void save_due(struct recorder *recorder, struct track *track)
 	while (track->due_count &&
 	       (track->due_count == DUE_LIMIT ||
 		track->told_ns >= spike->at_ns + spike->duration_ns + AFTER_NS ||
-		track->history->gap_count >= spike->gap_count + HISTORY_GAPS / 4 ||
-		track->history->event_count >= spike->event_count + HISTORY_EVENTS / 4))
+		track->ring->gap_count >= spike->gap_count + RECORDER_RING_GAPS / 4 ||
+		track->ring->event_count >= spike->event_count + RECORDER_RING_EVENTS / 4))
 		save_oldest(recorder, track);
 }
 
@@ -201,18 +201,18 @@ static void note_spike(struct recorder *recorder, struct track *track, uint64_t 
 	if (duration_ns <= recorder->recording.above_ns)
 		return;
 	if (!unix_ns)
-		unix_ns = wall_clock_at(track->history->origin_ns + at_ns);
+		unix_ns = wall_clock_at(track->ring->origin_ns + at_ns);
 	recorder->recording.spikes++;
 	track->due[track->due_count++] =
-		(struct spike){ at_ns, duration_ns, unix_ns, track->history->gap_count,
-				track->history->event_count };
+		(struct spike){ at_ns, duration_ns, unix_ns, track->ring->gap_count,
+				track->ring->event_count };
 }
 
 void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_gap *gap)
 {
 	struct track *track = track_of(recorder, cpu);
 
-	if (!track || (recorder->failed = !history_add_gap(track->history, gap)))
+	if (!track || (recorder->failed = !recorder_ring_add_gap(track->ring, gap)))
 		return;
 	track->told_ns = gap->at_ns + gap->duration_ns;
 	track->is_in_gap = false;
@@ -231,13 +231,13 @@ void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_
 	/* A stretch that was not measured ends what a file may cover. */
 	while (event->type == NOISE_MEASURE_ON && track->due_count)
 		save_oldest(recorder, track);
-	history_add_event(track->history, event);
+	recorder_ring_add_event(track->ring, event);
 	if (event->type == NOISE_WAIT)
 		note_spike(recorder, track,
-			   event->time_ns - event->runtime_ns - track->history->origin_ns,
+			   event->time_ns - event->runtime_ns - track->ring->origin_ns,
 			   event->runtime_ns, 0);
-	if (track->is_on && !track->is_in_gap && event->time_ns > track->history->origin_ns)
-		track->told_ns = MAX(track->told_ns, event->time_ns - track->history->origin_ns);
+	if (track->is_on && !track->is_in_gap && event->time_ns > track->ring->origin_ns)
+		track->told_ns = MAX(track->told_ns, event->time_ns - track->ring->origin_ns);
 	track->is_in_gap |= event->type == NOISE_GAP_BEGIN && track->is_on;
 	if (event->type == NOISE_MEASURE_ON || event->type == NOISE_MEASURE_OFF)
 		track->is_on = event->type == NOISE_MEASURE_ON;
@@ -250,16 +250,16 @@ static void save_now(struct recorder *recorder)
 	struct result *result;
 
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
-		if (track->history) {
-			track->from_ns = history_start(
-				track->history, track->told_ns - MIN(track->told_ns, ASKED_NS));
+		if (track->ring) {
+			track->from_ns = recorder_ring_start(
+				track->ring, track->told_ns - MIN(track->told_ns, ASKED_NS));
 			base_ns = MIN(base_ns, track->from_ns);
-			origin_ns = MAX(origin_ns, track->history->origin_ns);
+			origin_ns = MAX(origin_ns, track->ring->origin_ns);
 		}
 	if (base_ns == UINT64_MAX || !(result = start_result(recorder)))
 		return;
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
-		if (!track->history)
+		if (!track->ring)
 			continue;
 		add_cpu(recorder, result, (int)(track - recorder->tracks), base_ns, track->from_ns,
 			track->told_ns);
@@ -273,14 +273,13 @@ static void save_now(struct recorder *recorder)
 	hand_over(recorder, result);
 }
 
-void recorder_poll(struct recorder *recorder, const struct measurement *measurement, bool saves_now)
+void recorder_poll(struct recorder *recorder, const struct run *measurement, bool saves_now)
 {
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
 		if (track->is_on && !track->is_in_gap)
-			track->told_ns =
-				MAX(track->told_ns,
-				    measure_outlook(measurement, (int)(track - recorder->tracks))
-					    .at_ns);
+			track->told_ns = MAX(
+				track->told_ns,
+				run_snapshot(measurement, (int)(track - recorder->tracks)).at_ns);
 		/* The gap that goes on may never end. */
 		while (track->due_count && (track->is_in_gap || !track->is_on))
 			save_oldest(recorder, track);
@@ -295,28 +294,28 @@ bool recorder_flush(struct recorder *recorder, uint64_t patience_ns)
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
 		while (track->due_count)
 			save_oldest(recorder, track);
-	return archive_flush(recorder->archive, patience_ns);
+	return recorder_store_flush(recorder->store, patience_ns);
 }
 
 int recorder_finish(struct recorder *recorder, struct recording *out, struct error *err)
 {
-	int rc = archive_finish(recorder->archive, err);
+	int rc = recorder_store_finish(recorder->store, err);
 
 	*out = recorder->recording;
-	archive_count(recorder->archive, out);
+	recorder_store_count(recorder->store, out);
 	return recorder->failed ? error_no_memory(err) : rc;
 }
 
 const char *recorder_longest(const struct recorder *recorder)
 {
-	return archive_longest(recorder->archive);
+	return recorder_store_longest(recorder->store);
 }
 
 void recorder_free(struct recorder *recorder)
 {
-	archive_free(recorder->archive);
+	recorder_store_free(recorder->store);
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
-		history_free(track->history);
+		recorder_ring_free(track->ring);
 	free(recorder->tracks);
 	free(recorder);
 }

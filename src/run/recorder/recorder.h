@@ -7,8 +7,7 @@ struct recorder;
 
 /* `*out` must be freed even after a failure. */
 int recorder_open(struct recorder **out, uint64_t above_ns, const char *folder,
-		  const struct measure_request *request, const struct result *run,
-		  struct error *err);
+		  const struct run_request *request, const struct result *run, struct error *err);
 void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(struct recorder *, recorder_free)
 
@@ -19,8 +18,7 @@ bool recorder_warn_of_disk(const struct recorder *recorder, struct error *warnin
 /* For the run's observer, and for its progress. `saves_now` makes a file of every CPU. */
 void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_gap *gap);
 void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_event *event);
-void recorder_poll(struct recorder *recorder, const struct measurement *measurement,
-		   bool saves_now);
+void recorder_poll(struct recorder *recorder, const struct run *measurement, bool saves_now);
 /* After the run: saves what is still due. False if that is not done in time; it goes on. */
 bool recorder_flush(struct recorder *recorder, uint64_t patience_ns);
 /* Then waits for the rest, and gives the counts for the run's result. */

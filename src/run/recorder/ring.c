@@ -6,7 +6,7 @@
 #define OLDEST(ring, count) ((count)-MIN((count), ARRAY_SIZE(ring)))
 #define ENTRY(ring, index) (&(ring)[(index) % ARRAY_SIZE(ring)])
 
-bool history_add_gap(struct history *history, const struct noise_gap *gap)
+bool recorder_ring_add_gap(struct recorder_ring *history, const struct noise_gap *gap)
 {
 	struct noise_gap *slot = ENTRY(history->gaps, history->gap_count++);
 
@@ -18,7 +18,7 @@ bool history_add_gap(struct history *history, const struct noise_gap *gap)
 	return false;
 }
 
-void history_add_event(struct history *history, const struct noise_event *event)
+void recorder_ring_add_event(struct recorder_ring *history, const struct noise_event *event)
 {
 	static const char *const names[] = {
 		[NOISE_ENTER] = "enter",   [NOISE_EXIT] = "exit",	[NOISE_SWITCH] = "switch",
@@ -36,8 +36,8 @@ void history_add_event(struct history *history, const struct noise_event *event)
 	if (event->type >= ARRAY_SIZE(names) || !names[event->type])
 		return;
 
-	struct noise_moment *moment = ENTRY(history->events, history->event_count++);
-	*moment = (struct noise_moment){ at_ns, .id = event->cause };
+	struct noise_recorded_event *moment = ENTRY(history->events, history->event_count++);
+	*moment = (struct noise_recorded_event){ at_ns, .id = event->cause };
 	STR_COPY(moment->type, names[event->type]);
 	if (event->type == NOISE_LOST_BEGIN)
 		moment->id = cause_id_of_kind(CAUSE_UNKNOWN);
@@ -46,9 +46,9 @@ void history_add_event(struct history *history, const struct noise_event *event)
 		STR_FORMAT(moment->id.name, "by %.60s", event->cause.name);
 }
 
-uint64_t history_start(const struct history *history, uint64_t from_ns)
+uint64_t recorder_ring_start(const struct recorder_ring *history, uint64_t from_ns)
 {
-	FOR_EACH(gap, history->gaps, HISTORY_GAPS)
+	FOR_EACH(gap, history->gaps, RECORDER_RING_GAPS)
 		if (gap->at_ns < from_ns && gap->at_ns + gap->duration_ns > from_ns)
 			from_ns = gap->at_ns;
 	return MAX(from_ns, history->whole_from_ns);
@@ -74,15 +74,15 @@ static void add_link(struct cause_table *causes, const struct noise_link *link)
 		cause_add_detail(cause, &detail);
 }
 
-int history_tell(const struct history *history, uint64_t base_ns, uint64_t from_ns, uint64_t to_ns,
-		 struct noise_cpu *out)
+int recorder_ring_to_result(const struct recorder_ring *history, uint64_t base_ns, uint64_t from_ns,
+			    uint64_t to_ns, struct noise_cpu *out)
 {
-	AUTO_FREE struct tally *tally = calloc(1, sizeof(*tally));
+	AUTO_FREE struct gap_stats *stats = calloc(1, sizeof(*stats));
 
-	if (!tally)
+	if (!stats)
 		return -ENOMEM;
-	tally_init(tally, out);
-	tally_add_runtime(tally, from_ns - base_ns, to_ns - from_ns);
+	gap_stats_init(stats, out);
+	gap_stats_add_runtime(stats, from_ns - base_ns, to_ns - from_ns);
 	for (uint64_t i = OLDEST(history->gaps, history->gap_count); i < history->gap_count; i++) {
 		const struct noise_gap *gap = ENTRY(history->gaps, i);
 
@@ -93,30 +93,30 @@ int history_tell(const struct history *history, uint64_t base_ns, uint64_t from_
 		if (!copy || !noise_gap_copy(copy, gap))
 			return -ENOMEM;
 		copy->at_ns -= base_ns;
-		tally_add_gap(tally, copy);
+		gap_stats_add_gap(stats, copy);
 		FOR_EACH(link, copy->chain, copy->chain_count)
 			add_link(&out->causes, link);
 	}
 	for (uint64_t i = OLDEST(history->events, history->event_count); i < history->event_count;
 	     i++) {
-		const struct noise_moment *moment = ENTRY(history->events, i);
+		const struct noise_recorded_event *moment = ENTRY(history->events, i);
 
 		if (moment->at_ns < from_ns || moment->at_ns > to_ns)
 			continue;
 
-		struct noise_moment *copy = ARRAY_PUSH(out->events, out->event_count);
+		struct noise_recorded_event *copy = ARRAY_PUSH(out->events, out->event_count);
 		if (!copy)
 			return -ENOMEM;
 		*copy = *moment;
 		copy->at_ns -= base_ns;
 	}
 	cause_table_rank(&out->causes);
-	return out->causes.failed ? -ENOMEM : tally_finish(tally, to_ns - base_ns);
+	return out->causes.failed ? -ENOMEM : gap_stats_finish(stats, to_ns - base_ns);
 }
 
-void history_free(struct history *history)
+void recorder_ring_free(struct recorder_ring *history)
 {
-	FOR_EACH(gap, history ? history->gaps : NULL, HISTORY_GAPS)
+	FOR_EACH(gap, history ? history->gaps : NULL, RECORDER_RING_GAPS)
 		free(gap->chain);
 	free(history);
 }

@@ -25,7 +25,7 @@ struct slot {
 	char name[80];		/* of the file; the writer's alone */
 };
 
-struct archive {
+struct recorder_store {
 	const char *folder;
 	struct cpuset picked; /* by -c */
 	pid_t pid;
@@ -36,7 +36,7 @@ struct archive {
 	pthread_mutex_t lock;
 	pthread_cond_t has_work;
 	bool is_closing, is_stuck;
-	struct slot slots[ARCHIVE_LIMIT + ASKED_LIMIT];
+	struct slot slots[RECORDER_STORE_LIMIT + ASKED_LIMIT];
 	uint64_t unwritten; /* gaps whose file has failed */
 	int failure;
 	struct error why;
@@ -77,7 +77,7 @@ static void name_file(const struct result *result, char *name, size_t size)
 }
 
 /* /proc/kallsyms is slow to read, so that is done once for all. */
-static int name_functions(const struct archive *archive, const struct job *jobs, size_t count)
+static int name_functions(const struct recorder_store *store, const struct job *jobs, size_t count)
 {
 	struct noise_result all = { 0 };
 	bool unnamed;
@@ -92,124 +92,125 @@ static int name_functions(const struct archive *archive, const struct job *jobs,
 			else
 				rc = -ENOMEM;
 		}
-	rc = rc ?: functions_name(&all, archive->host.root, &unnamed);
+	rc = rc ?: kernel_functions_name(&all, store->host.root, &unnamed);
 	free(all.cpus);
 	return rc;
 }
 
 static void note_pinned_thread(void *context, pid_t pid, pid_t id, const struct task *seen)
 {
-	struct archive *archive = context;
-	struct cpuset shared = cpuset_minus(&archive->host.online, &archive->host.quiet);
+	struct recorder_store *store = context;
+	struct cpuset shared = cpuset_minus(&store->host.online, &store->host.quiet);
 	struct task task;
 
 	(void)pid;
-	if (!task_read(&archive->tasks, id, &task))
+	if (!task_read(&store->tasks, id, &task))
 		return;
 
 	struct cpuset avoided = cpuset_minus(&shared, &task.affinity);
 	if (!cpuset_is_empty(&avoided))
-		archive->needed = cpuset_union(&archive->needed, &task.affinity);
+		store->needed = cpuset_union(&store->needed, &task.affinity);
 	else if (seen->state == 'R')
-		cpuset_add(&archive->needed, seen->cpu);
+		cpuset_add(&store->needed, seen->cpu);
 }
 
 /* A file shows one CPU, and its remedies must keep off the run's other CPUs too. */
-static void find_needed_cpus(struct archive *archive)
+static void find_needed_cpus(struct recorder_store *store)
 {
-	archive->needed = archive->picked;
-	if (archive->pid)
-		task_for_family(&archive->tasks, archive->pid, note_pinned_thread, archive);
+	store->needed = store->picked;
+	if (store->pid)
+		task_for_family(&store->tasks, store->pid, note_pinned_thread, store);
 }
 
 /* What is slow is done once for a batch. False if the functions could not be named. */
-static bool prepare_jobs(struct archive *archive, const struct job *jobs, size_t count)
+static bool prepare_jobs(struct recorder_store *store, const struct job *jobs, size_t count)
 {
 	if (!count)
 		return false;
-	find_needed_cpus(archive);
-	return name_functions(archive, jobs, count) == 0;
+	find_needed_cpus(store);
+	return name_functions(store, jobs, count) == 0;
 }
 
-static int save(struct archive *archive, const struct job *job, struct error *err)
+static int save(struct recorder_store *store, const struct job *job, struct error *err)
 {
 	char name[sizeof(job->slot->name)], path[PATH_MAX];
 	AUTO_BUF struct buf text = { 0 };
 
-	enum cpu_choice choice = cpuset_is_empty(&archive->picked) ? CHOICE_DEFAULT : CHOICE_PICKED;
-	if (findings_draw_for_part(job->result, &archive->host, &archive->tasks, choice,
-				   &archive->needed) < 0 ||
+	enum cpu_choice choice =
+		cpuset_is_empty(&store->picked) ? CPU_CHOICE_DEFAULT : CPU_CHOICE_PICKED;
+	if (diagnose_part_of_run(job->result, &store->host, &store->tasks, choice, &store->needed) <
+		    0 ||
 	    result_to_json(job->result, &text) < 0)
 		return error_no_memory(err);
 	name_file(job->result, name, sizeof(name));
-	STR_FORMAT(path, "%s/%s", archive->folder, name);
+	STR_FORMAT(path, "%s/%s", store->folder, name);
 
 	int rc = outfile_save_unsynced(path, &text, err);
 	if (rc == 0 && !job->result->recording.trigger_ns)
 		log_line("saved %s", path);
 	if (rc < 0 || !job->result->recording.trigger_ns)
 		return rc;
-	STR_FORMAT(path, "%s/%s", archive->folder, job->slot->name);
+	STR_FORMAT(path, "%s/%s", store->folder, job->slot->name);
 	if (job->slot->name[0])
 		unlink(path);
 	STR_COPY(job->slot->name, name);
 	return 0;
 }
 
-static void run_job(struct archive *archive, const struct job *job, bool is_named)
+static void run_job(struct recorder_store *store, const struct job *job, bool is_named)
 {
 	uint64_t gap_ns = job->result->recording.trigger_ns;
 	struct error why;
-	int rc = is_named ? save(archive, job, &why) : error_no_memory(&why);
+	int rc = is_named ? save(store, job, &why) : error_no_memory(&why);
 
-	if (rc < 0 && !archive->failure) {
+	if (rc < 0 && !store->failure) {
 		log_line("%s; recording goes on", why.text);
-		archive->why = why;
-		archive->failure = rc;
+		store->why = why;
+		store->failure = rc;
 	}
-	pthread_mutex_lock(&archive->lock);
+	pthread_mutex_lock(&store->lock);
 	if (rc == 0)
 		job->slot->saved_ns = gap_ns;
 	else if (gap_ns)
-		archive->unwritten++;
+		store->unwritten++;
 	if (!job->slot->waiting)
 		job->slot->gap_ns = job->slot->saved_ns;
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_unlock(&store->lock);
 	discard(job->result);
 }
 
-static size_t take_jobs(struct archive *archive, struct slot *slots, size_t slot_count,
+static size_t take_jobs(struct recorder_store *store, struct slot *slots, size_t slot_count,
 			struct job *jobs)
 {
 	size_t count = 0;
 
-	pthread_mutex_lock(&archive->lock);
+	pthread_mutex_lock(&store->lock);
 	FOR_EACH(slot, slots, slot_count)
 		if (slot->waiting)
 			jobs[count++] = (struct job){ slot, MOVE(slot->waiting) };
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_unlock(&store->lock);
 	return count;
 }
 
-static void write_asked(struct archive *archive)
+static void write_asked(struct recorder_store *store)
 {
 	struct job jobs[ASKED_LIMIT];
-	size_t count = take_jobs(archive, &archive->slots[ARCHIVE_LIMIT], ASKED_LIMIT, jobs);
-	bool is_named = prepare_jobs(archive, jobs, count);
+	size_t count = take_jobs(store, &store->slots[RECORDER_STORE_LIMIT], ASKED_LIMIT, jobs);
+	bool is_named = prepare_jobs(store, jobs, count);
 
 	FOR_EACH(job, jobs, count)
-		run_job(archive, job, is_named);
+		run_job(store, job, is_named);
 }
 
-static void write_batch(struct archive *archive)
+static void write_batch(struct recorder_store *store)
 {
-	struct job jobs[ARCHIVE_LIMIT];
-	size_t count = take_jobs(archive, archive->slots, ARCHIVE_LIMIT, jobs);
-	bool is_named = prepare_jobs(archive, jobs, count);
+	struct job jobs[RECORDER_STORE_LIMIT];
+	size_t count = take_jobs(store, store->slots, RECORDER_STORE_LIMIT, jobs);
+	bool is_named = prepare_jobs(store, jobs, count);
 
 	FOR_EACH(job, jobs, count) {
-		write_asked(archive);
-		run_job(archive, job, is_named);
+		write_asked(store);
+		run_job(store, job, is_named);
 	}
 }
 
@@ -227,94 +228,94 @@ enum work {
 	WORK_LAST,
 };
 
-static enum work await_work(struct archive *archive, uint64_t batch_due_ns)
+static enum work await_work(struct recorder_store *store, uint64_t batch_due_ns)
 {
 	struct timespec due = timespec_of(batch_due_ns);
 
-	while (!archive->is_closing) {
-		bool has_gaps = any_waits(archive->slots, ARCHIVE_LIMIT);
+	while (!store->is_closing) {
+		bool has_gaps = any_waits(store->slots, RECORDER_STORE_LIMIT);
 
 		if (has_gaps && clock_ns(CLOCK_MONOTONIC) >= batch_due_ns)
 			return WORK_BATCH;
-		if (any_waits(&archive->slots[ARCHIVE_LIMIT], ASKED_LIMIT))
+		if (any_waits(&store->slots[RECORDER_STORE_LIMIT], ASKED_LIMIT))
 			return WORK_ASKED;
 		if (has_gaps)
-			pthread_cond_timedwait(&archive->has_work, &archive->lock, &due);
+			pthread_cond_timedwait(&store->has_work, &store->lock, &due);
 		else
-			pthread_cond_wait(&archive->has_work, &archive->lock);
+			pthread_cond_wait(&store->has_work, &store->lock);
 	}
 	return WORK_LAST;
 }
 
 static void *write_files(void *context)
 {
-	struct archive *archive = context;
+	struct recorder_store *store = context;
 	uint64_t batch_due_ns = 0;
 	enum work work;
 
 	do {
-		pthread_mutex_lock(&archive->lock);
-		work = await_work(archive, batch_due_ns);
-		pthread_mutex_unlock(&archive->lock);
-		write_asked(archive);
+		pthread_mutex_lock(&store->lock);
+		work = await_work(store, batch_due_ns);
+		pthread_mutex_unlock(&store->lock);
+		write_asked(store);
 		if (work != WORK_ASKED) {
-			write_batch(archive);
+			write_batch(store);
 			batch_due_ns = clock_ns(CLOCK_MONOTONIC) + BATCH_STEP_NS;
 		}
 	} while (work != WORK_LAST);
 	return NULL;
 }
 
-int archive_open(struct archive **out, const char *folder, const struct measure_request *request,
-		 struct error *err)
+int recorder_store_open(struct recorder_store **out, const char *folder,
+			const struct run_request *request, struct error *err)
 {
-	struct archive *archive = *out = calloc(1, sizeof(*archive));
+	struct recorder_store *store = *out = calloc(1, sizeof(*store));
 	char path[PATH_MAX];
 
-	if (!archive)
+	if (!store)
 		return error_no_memory(err);
-	archive->folder = folder;
-	archive->picked = request->cpus;
-	archive->pid = request->pid;
-	archive->tasks = task_view_read(request->root);
-	archive->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	thread_cond_init(&archive->has_work);
+	store->folder = folder;
+	store->picked = request->cpus;
+	store->pid = request->pid;
+	store->tasks = task_view_read(request->root);
+	store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	thread_cond_init(&store->has_work);
 	STR_FORMAT(path, "%s/gap.json", folder);
 
 	int rc = outfile_make_folder(folder, 0777, err);
 	if (rc == 0)
 		rc = outfile_check(path, err);
-	return rc < 0 ? rc : host_read(request->root, &archive->host, err);
+	return rc < 0 ? rc : host_read(request->root, &store->host, err);
 }
 
-static struct slot *least(struct archive *archive)
+static struct slot *least(struct recorder_store *store)
 {
-	struct slot *found = archive->slots;
+	struct slot *found = store->slots;
 
-	FOR_EACH(slot, archive->slots, ARCHIVE_LIMIT)
+	FOR_EACH(slot, store->slots, RECORDER_STORE_LIMIT)
 		found = slot->gap_ns < found->gap_ns ? slot : found;
 	return found;
 }
 
-bool archive_wants(struct archive *archive, uint64_t gap_ns)
+bool recorder_store_wants(struct recorder_store *store, uint64_t gap_ns)
 {
-	pthread_mutex_lock(&archive->lock);
+	pthread_mutex_lock(&store->lock);
 
-	bool wants = gap_ns > least(archive)->gap_ns;
-	pthread_mutex_unlock(&archive->lock);
+	bool wants = gap_ns > least(store)->gap_ns;
+	pthread_mutex_unlock(&store->lock);
 	return wants;
 }
 
-void archive_add(struct archive *archive, struct result *result)
+void recorder_store_add(struct recorder_store *store, struct result *result)
 {
 	uint64_t gap_ns = result->recording.trigger_ns;
-	struct slot *slot = &archive->slots[ARCHIVE_LIMIT];
+	struct slot *slot = &store->slots[RECORDER_STORE_LIMIT];
 	struct error why;
 
-	pthread_mutex_lock(&archive->lock);
-	while (slot->waiting && slot < &archive->slots[ARRAY_SIZE(archive->slots) - 1])
+	pthread_mutex_lock(&store->lock);
+	while (slot->waiting && slot < &store->slots[ARRAY_SIZE(store->slots) - 1])
 		slot++;
-	slot = gap_ns ? least(archive) : slot;
+	slot = gap_ns ? least(store) : slot;
 	if (!gap_ns || gap_ns > slot->gap_ns) {
 		struct result *replaced = slot->waiting;
 
@@ -322,58 +323,58 @@ void archive_add(struct archive *archive, struct result *result)
 		slot->waiting = result;
 		result = replaced;
 	}
-	pthread_mutex_unlock(&archive->lock);
-	pthread_cond_signal(&archive->has_work);
+	pthread_mutex_unlock(&store->lock);
+	pthread_cond_signal(&store->has_work);
 	discard(result);
 	/* Only now is the caller on the housekeeping CPUs, which the thread inherits. */
-	if (!archive->thread.is_running)
-		thread_start(&archive->thread, "archive", write_files, archive, &why);
+	if (!store->thread.is_running)
+		thread_start(&store->thread, "archive", write_files, store, &why);
 }
 
-void archive_count(struct archive *archive, struct recording *out)
+void recorder_store_count(struct recorder_store *store, struct recording *out)
 {
-	pthread_mutex_lock(&archive->lock);
+	pthread_mutex_lock(&store->lock);
 	out->saved = 0;
-	out->unwritten = archive->unwritten;
-	FOR_EACH(slot, archive->slots, ARCHIVE_LIMIT) {
-		if (archive->is_stuck) {
+	out->unwritten = store->unwritten;
+	FOR_EACH(slot, store->slots, RECORDER_STORE_LIMIT) {
+		if (store->is_stuck) {
 			out->saved += slot->saved_ns > 0;
 			out->unwritten += slot->gap_ns != slot->saved_ns;
 		} else {
 			out->saved += slot->gap_ns > 0;
 		}
 	}
-	pthread_mutex_unlock(&archive->lock);
+	pthread_mutex_unlock(&store->lock);
 }
 
-const char *archive_longest(const struct archive *archive)
+const char *recorder_store_longest(const struct recorder_store *store)
 {
-	const struct slot *longest = archive->slots;
+	const struct slot *longest = store->slots;
 
-	if (archive->is_stuck)
+	if (store->is_stuck)
 		return NULL;
-	FOR_EACH(slot, archive->slots, ARCHIVE_LIMIT)
+	FOR_EACH(slot, store->slots, RECORDER_STORE_LIMIT)
 		longest = slot->saved_ns > longest->saved_ns ? slot : longest;
 	return longest->saved_ns && longest->name[0] ? longest->name : NULL;
 }
 
-bool archive_flush(struct archive *archive, uint64_t patience_ns)
+bool recorder_store_flush(struct recorder_store *store, uint64_t patience_ns)
 {
-	pthread_mutex_lock(&archive->lock);
-	archive->is_closing = true;
-	pthread_mutex_unlock(&archive->lock);
-	pthread_cond_signal(&archive->has_work);
-	if (!archive->thread.is_running)
-		write_files(archive);
-	return thread_join(&archive->thread, clock_ns(CLOCK_MONOTONIC) + patience_ns);
+	pthread_mutex_lock(&store->lock);
+	store->is_closing = true;
+	pthread_mutex_unlock(&store->lock);
+	pthread_cond_signal(&store->has_work);
+	if (!store->thread.is_running)
+		write_files(store);
+	return thread_join(&store->thread, clock_ns(CLOCK_MONOTONIC) + patience_ns);
 }
 
 /* False if the disk hangs. */
-static bool await_last_files(struct archive *archive)
+static bool await_last_files(struct recorder_store *store)
 {
 	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + FINISH_PATIENCE_NS;
 
-	while (!archive_flush(archive, 100 * NS_PER_MS)) {
+	while (!recorder_store_flush(store, 100 * NS_PER_MS)) {
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 		if (signals_have_come() || signals_are_pending())
@@ -384,24 +385,24 @@ static bool await_last_files(struct archive *archive)
 	return true;
 }
 
-int archive_finish(struct archive *archive, struct error *err)
+int recorder_store_finish(struct recorder_store *store, struct error *err)
 {
-	if (!archive->is_stuck)
-		archive->is_stuck = !await_last_files(archive);
-	if (archive->is_stuck)
+	if (!store->is_stuck)
+		store->is_stuck = !await_last_files(store);
+	if (store->is_stuck)
 		return error_set(err, ETIMEDOUT, "writing to %s hangs, so some gaps have no file",
-				 archive->folder);
-	if (archive->failure)
-		*err = archive->why;
-	return archive->failure;
+				 store->folder);
+	if (store->failure)
+		*err = store->why;
+	return store->failure;
 }
 
-void archive_free(struct archive *archive)
+void recorder_store_free(struct recorder_store *store)
 {
 	struct error ignored;
 
-	if (archive)
-		archive_finish(archive, &ignored);
-	if (archive && !archive->is_stuck)
-		free(archive);
+	if (store)
+		recorder_store_finish(store, &ignored);
+	if (store && !store->is_stuck)
+		free(store);
 }

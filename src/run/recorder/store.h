@@ -10,26 +10,26 @@
 
 #include "run/run.h"
 
-#define ARCHIVE_LIMIT 100
+#define RECORDER_STORE_LIMIT 100
 
-struct archive;
+struct recorder_store;
 
 /* Makes the folder, and tries it. `request` is that of the run. */
-int archive_open(struct archive **out, const char *folder, const struct measure_request *request,
-		 struct error *err);
+int recorder_store_open(struct recorder_store **out, const char *folder,
+			const struct run_request *request, struct error *err);
 /* Whether a gap of that length would be kept now. */
-bool archive_wants(struct archive *archive, uint64_t gap_ns);
+bool recorder_store_wants(struct recorder_store *store, uint64_t gap_ns);
 /*
  * Takes a malloc'd result that still lacks function names and findings. One without a trigger was
  * asked for, and its file is never removed.
  */
-void archive_add(struct archive *archive, struct result *result);
+void recorder_store_add(struct recorder_store *store, struct result *result);
 /* Sets `saved`, which includes the files that it is about to write, and `unwritten`. */
-void archive_count(struct archive *archive, struct recording *out);
+void recorder_store_count(struct recorder_store *store, struct recording *out);
 /* Takes nothing more, and writes what is waiting. False if that is not done in time. */
-bool archive_flush(struct archive *archive, uint64_t patience_ns);
+bool recorder_store_flush(struct recorder_store *store, uint64_t patience_ns);
 /* The same, with much patience. Returns the first failure of any file. */
-int archive_finish(struct archive *archive, struct error *err);
+int recorder_store_finish(struct recorder_store *store, struct error *err);
 /* After that: the name of the longest gap's file, or NULL. */
-const char *archive_longest(const struct archive *archive);
-void archive_free(struct archive *archive);
+const char *recorder_store_longest(const struct recorder_store *store);
+void recorder_store_free(struct recorder_store *store);

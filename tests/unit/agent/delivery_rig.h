@@ -96,10 +96,10 @@ static void fill_disk(bool is_full)
 }
 
 /* From the first with NULL. Returns NULL after the last. */
-static const char *next_line(const struct parcel *parcel, const char *line)
+static const char *next_line(const struct queue_batch *batch, const char *line)
 {
-	line = line ? line + LINE_BYTES : parcel->lines;
-	return line < parcel->lines + parcel->length ? line : NULL;
+	line = line ? line + LINE_BYTES : batch->lines;
+	return line < batch->lines + batch->length ? line : NULL;
 }
 
 /* Without the string functions, for which the sanitizer would measure the whole batch each time. */
@@ -113,34 +113,34 @@ static uint64_t number_of(const char *line)
 }
 
 /* False if it is called off first. */
-static bool take_time(const struct parcel *parcel, uint64_t ns)
+static bool take_time(const struct queue_batch *batch, uint64_t ns)
 {
-	for (uint64_t end_ns = simulated_ns + ns; simulated_ns < end_ns && !*parcel->is_called_off;)
+	for (uint64_t end_ns = simulated_ns + ns; simulated_ns < end_ns && !*batch->is_called_off;)
 		sleep_ns(MIN(end_ns - simulated_ns, 250 * NS_PER_MS));
-	return !*parcel->is_called_off;
+	return !*batch->is_called_off;
 }
 
-static int answer(const struct parcel *parcel)
+static int answer(const struct queue_batch *batch)
 {
 	struct mood mood = rig.mood;
 	uint64_t ns = NS_PER_MS + mood.latency_ns +
-		      (mood.bytes_per_s ? parcel->length * NS_PER_S / mood.bytes_per_s : 0);
+		      (mood.bytes_per_s ? batch->length * NS_PER_S / mood.bytes_per_s : 0);
 
 	while (rig.mood.hangs)
 		sleep_ns(NS_PER_S);
-	if (!take_time(parcel, MIN(ns, TIMEOUT_NS)))
+	if (!take_time(batch, MIN(ns, TIMEOUT_NS)))
 		return -EAGAIN;
 	if (ns > TIMEOUT_NS)
 		return -ETIMEDOUT;
 	if (mood.failure)
 		return mood.failure;
-	if (mood.most_bytes && parcel->length > mood.most_bytes)
+	if (mood.most_bytes && batch->length > mood.most_bytes)
 		return -EMSGSIZE;
 	if (random_between(&simulation_seed, 1, 100) <= mood.flaky_percent)
 		return -EREMOTEIO;
 	if (mood.fails_one_in && rig.requests % mood.fails_one_in == 0)
 		return -EREMOTEIO;
-	for (const char *line = NULL; (line = next_line(parcel, line));) {
+	for (const char *line = NULL; (line = next_line(batch, line));) {
 		const struct line_fate *fate = &rig.lines[number_of(line)];
 
 		if (fate->is_bad || (mood.takes_no_new_line && !fate->is_acknowledged))
@@ -149,20 +149,20 @@ static int answer(const struct parcel *parcel)
 	return 0;
 }
 
-static int send_to_store(UNUSED void *context, struct parcel *parcel, struct error *err)
+static int send_to_store(UNUSED void *context, struct queue_batch *batch, struct error *err)
 {
-	int rc = answer(parcel);
+	int rc = answer(batch);
 
 	rig.requests++;
 	rig.timeouts += rc == -ETIMEDOUT;
-	rig.last_bytes = parcel->length;
-	STR_COPY(rig.last_id, parcel->id);
+	rig.last_bytes = batch->length;
+	STR_COPY(rig.last_id, batch->id);
 	error_format(err, "the store answers %d", rc);
-	if (str_after(parcel->id, "probe-")) {
+	if (str_after(batch->id, "probe-")) {
 		rig.probes += rc == 0;
 		return rc;
 	}
-	for (const char *line = NULL; (line = next_line(parcel, line));) {
+	for (const char *line = NULL; (line = next_line(batch, line));) {
 		uint64_t number = number_of(line);
 
 		if (rc == -EINVAL || (rc == -EACCES && !rig.request.spool_folder))
@@ -221,12 +221,12 @@ static void start_queue(struct queue *queue)
 	assert_int_equal(queue_start(queue, &err), 0);
 }
 
-static void stop_queue(struct queue *heir)
+static void stop_queue(struct queue *successor)
 {
-	queue_begin_stop(rig.queue, simulated_ns + 3 * NS_PER_S, heir);
+	queue_begin_stop(rig.queue, simulated_ns + 3 * NS_PER_S, successor);
 	assert_true(queue_stop(rig.queue));
-	if (heir)
-		queue_inherit(heir, rig.queue);
+	if (successor)
+		queue_inherit(successor, rig.queue);
 	rig.past = flow();
 	rig.past.queued = 0;
 	queue_free(MOVE(rig.queue));
@@ -234,10 +234,10 @@ static void stop_queue(struct queue *heir)
 
 static void reload(void)
 {
-	struct queue *heir = new_queue();
+	struct queue *successor = new_queue();
 
-	stop_queue(heir);
-	start_queue(heir);
+	stop_queue(successor);
+	start_queue(successor);
 }
 
 static void restart(void)

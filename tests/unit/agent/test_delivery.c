@@ -256,7 +256,7 @@ TEST(a_disk_that_others_fill_repeats_nothing_over_restarts_and_is_left_empty)
 
 TEST(a_sink_that_hangs_hands_its_lines_on_and_is_freed_when_it_ends)
 {
-	struct queue *hanging = new_queue(), *heir = new_queue();
+	struct queue *hanging = new_queue(), *successor = new_queue();
 
 	start_queue(hanging);
 	rig.mood.hangs = true;
@@ -265,11 +265,11 @@ TEST(a_sink_that_hangs_hands_its_lines_on_and_is_freed_when_it_ends)
 	offer(100);
 
 	uint64_t start_ns = simulated_ns;
-	queue_begin_stop(hanging, start_ns + 3 * NS_PER_S, heir);
+	queue_begin_stop(hanging, start_ns + 3 * NS_PER_S, successor);
 	assert_false(queue_stop(hanging));
 	assert_in_range(simulated_ns - start_ns, 0, 4 * NS_PER_S);
-	queue_inherit(heir, hanging);
-	start_queue(heir);
+	queue_inherit(successor, hanging);
+	start_queue(successor);
 	assert_false(queue_has_ended(hanging));
 	rig.mood.hangs = false;
 	assert_true(drains_within(MINUTE_NS));

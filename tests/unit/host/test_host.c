@@ -82,10 +82,10 @@ TEST(a_counter_that_the_kernel_gave_up_is_not_trusted)
 	tree_put(&tree, "/sys/devices/system/clocksource/clocksource0/current_clocksource", "hpet");
 	tree_put(&tree, "/sys/devices/system/clocksource/clocksource0/available_clocksource",
 		 "hpet tsc-early ");
-	assert_false(timebase_counter_is_trusted(&host));
+	assert_false(trace_clock_counter_is_trusted(&host));
 	tree_put(&tree, "/sys/devices/system/clocksource/clocksource0/available_clocksource",
 		 "kvm-clock tsc ");
-	assert_int_equal(timebase_counter_is_trusted(&host), str_equal(COUNTER_NAME, "tsc"));
+	assert_int_equal(trace_clock_counter_is_trusted(&host), str_equal(COUNTER_NAME, "tsc"));
 }
 
 TEST(steal_time_that_jumps_or_runs_backwards_is_not_believed)

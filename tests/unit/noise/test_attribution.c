@@ -262,13 +262,14 @@ TEST(any_stream_at_all_adds_up)
 }
 
 /* A run of a thread of process 7. */
-static void visit_from_pool(pid_t tid, const char *name, bool is_own)
+static void visit_from_pool(pid_t tid, const char *name, bool is_workload)
 {
 	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
-	STEP(0, NOISE_SWITCH, thread(tid), STR_COPY(e.cause.name, name), e.cause.is_own = is_own);
+	STEP(0, NOISE_SWITCH, thread(tid), STR_COPY(e.cause.name, name),
+	     e.cause.is_workload = is_workload);
 	running = tid;
 	STEP(2000, NOISE_SWITCH, thread(PROBE), e.state = TASK_BLOCKED, e.task.ids.pid = 7,
-	     e.task.is_own = is_own, STR_COPY(e.task.name, name));
+	     e.task.is_workload = is_workload, STR_COPY(e.task.name, name));
 	running = PROBE;
 	MARK(0, NOISE_GAP_END);
 }
@@ -287,7 +288,7 @@ TEST(a_pool_is_one_cause_with_each_thread_counted_once)
 
 	const struct cause *pool = find_cause(&cpu, "worker-*");
 	assert_int_equal(cpu.causes.count, 2);
-	assert_true(pool->id.is_own && !pool->has_ended);
+	assert_true(pool->id.is_workload && !pool->has_ended);
 	assert_int_equal(pool->threads, 5000);
 	assert_int_equal(pool->count, 15000);
 	assert_int_equal(pool->total_ns, 15000 * 2000);
@@ -304,7 +305,7 @@ TEST(the_workloads_own_time_stays_its_own_past_the_limit)
 	}
 	finish();
 	FOR_EACH(cause, cpu.causes.causes, cpu.causes.count)
-		own_ns += cause->id.is_own ? cause->total_ns : 0;
+		own_ns += cause->id.is_workload ? cause->total_ns : 0;
 	assert_int_equal(own_ns, 400 * 2000);
 }
 

@@ -160,7 +160,7 @@ static void play_gap(struct player *p)
 }
 
 /* Hands over some more events, source by source in any order, as rings would be read. */
-static void deliver(struct player *p, struct lanes *lanes, struct lane *lane)
+static void deliver(struct player *p, struct cpu_queues *queues, struct cpu_queue *queue)
 {
 	size_t end = p->sent + pick(p, 0, 60);
 	uint64_t first_source = pick(p, 0, 2);
@@ -172,10 +172,10 @@ static void deliver(struct player *p, struct lanes *lanes, struct lane *lane)
 				(event->type >= NOISE_ENTER) + (event->type >= NOISE_WAKING);
 
 			if (source == (first_source + turn) % 3)
-				lanes_push(lanes, lane, event);
+				cpu_queues_push(queues, queue, event);
 		}
 	p->sent = end;
-	lane->horizon_ns = end < p->count ? p->events[end].time_ns - 1 : p->now_ns;
+	queue->watermark_ns = end < p->count ? p->events[end].time_ns - 1 : p->now_ns;
 }
 
 static void check_books(const struct player *p, const struct noise_cpu *cpu)
@@ -197,7 +197,7 @@ static void play_seed(uint64_t seed)
 {
 	struct noise_result result = { 0 };
 	struct player players[CPUS];
-	struct lanes lanes;
+	struct cpu_queues queues;
 
 	for (size_t i = 0; i < CPUS; i++) {
 		struct player *p = &players[i];
@@ -210,23 +210,23 @@ static void play_seed(uint64_t seed)
 		for (int gap = 0; gap < GAPS; gap++)
 			play_gap(p);
 	}
-	assert_int_equal(lanes_init(&lanes, &result, "", NULL), 0);
-	for (bool more = true; more; lanes_flush(&lanes, UINT64_MAX)) {
+	assert_int_equal(cpu_queues_init(&queues, &result, "", NULL), 0);
+	for (bool more = true; more; cpu_queues_flush(&queues, UINT64_MAX)) {
 		more = false;
 		for (size_t i = 0; i < CPUS; i++) {
-			deliver(&players[i], &lanes, lanes_find(&lanes, cpu_numbers[i]));
+			deliver(&players[i], &queues, cpu_queues_find(&queues, cpu_numbers[i]));
 			more |= players[i].sent < players[i].count;
 		}
 	}
 	for (size_t i = 0; i < CPUS; i++) {
-		assert_int_equal(attribution_finish(lanes.lanes[i].attribution, players[i].now_ns),
-				 0);
+		assert_int_equal(
+			attribution_finish(queues.queues[i].attribution, players[i].now_ns), 0);
 		check_books(&players[i], &result.cpus[i]);
 		assert_int_equal(find_cause(&result.cpus[i], "unknown")->total_ns > 0, i > 0);
 		free(players[i].events);
 		free(players[i].books);
 	}
-	lanes_free(&lanes);
+	cpu_queues_free(&queues);
 	noise_result_free(&result);
 }
 

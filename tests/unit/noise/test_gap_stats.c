@@ -20,21 +20,21 @@ TEST(every_view_agrees_with_the_gaps)
 	uint64_t seed = 3;
 
 	for (size_t count = 1; count <= ARRAY_SIZE(gaps); count = count * 3 / 2 + 1) {
-		AUTO_FREE struct tally *tally = calloc(1, sizeof(*tally));
+		AUTO_FREE struct gap_stats *stats = calloc(1, sizeof(*stats));
 		struct noise_link link = { 0 };
 		struct noise_cpu cpu = { 0 };
 		struct noise_step sum = { 0 };
 		uint64_t now_ns = 0, in_buckets = 0;
 
-		tally_init(tally, &cpu);
+		gap_stats_init(stats, &cpu);
 		for (size_t i = 0; i < count; i++) {
 			gaps[i] =
 				random_between(&seed, 100, 200ULL << random_between(&seed, 0, 36));
-			tally_add_gap(tally, &(struct noise_gap){ now_ns, gaps[i], &link, 1 });
+			gap_stats_add_gap(stats, &(struct noise_gap){ now_ns, gaps[i], &link, 1 });
 			now_ns += gaps[i] + random_between(&seed, 0, NS_PER_S);
 		}
-		tally_add_runtime(tally, 0, now_ns);
-		assert_int_equal(tally_finish(tally, now_ns), 0);
+		gap_stats_add_runtime(stats, 0, now_ns);
+		assert_int_equal(gap_stats_finish(stats, now_ns), 0);
 
 		ARRAY_SORT(gaps, count, compare_u64);
 		assert_percentile(cpu.p50_ns, gaps, count, 500);

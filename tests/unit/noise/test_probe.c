@@ -11,8 +11,8 @@
 
 static struct probe_shared shared;
 static struct noise_result result;
-static struct lanes lanes;
-static struct timebase base;
+static struct cpu_queues queues;
+static struct trace_clock base;
 static struct probe_reader reader;
 static uint64_t gaps;
 
@@ -21,23 +21,23 @@ static int start(void **state)
 	(void)state;
 	memset(&shared, 0, sizeof(shared));
 	gaps = 0;
-	base = (struct timebase){ .ns_per_tick = 1 };
+	base = (struct trace_clock){ .ns_per_tick = 1 };
 	assert_non_null(ARRAY_PUSH(result.cpus, result.cpu_count));
-	assert_int_equal(lanes_init(&lanes, &result, "", NULL), 0);
+	assert_int_equal(cpu_queues_init(&queues, &result, "", NULL), 0);
 	reader = (struct probe_reader){
-		.feed = { &lanes, lanes.lanes, NS_PER_US, { START, END } },
+		.writer = { &queues, queues.queues, NS_PER_US, { START, END } },
 		.base = &base,
 		.shared = &shared,
 	};
-	gap_feed_on(&reader.feed, 0);
-	lanes_mark(&lanes, lanes.lanes, NOISE_RUN_START, START);
+	gap_writer_on(&reader.writer, 0);
+	cpu_queues_mark(&queues, queues.queues, NOISE_RUN_START, START);
 	return 0;
 }
 
 static int stop(void **state)
 {
 	(void)state;
-	lanes_free(&lanes);
+	cpu_queues_free(&queues);
 	noise_result_free(&result);
 	return 0;
 }
@@ -60,18 +60,18 @@ static void record_gap(uint64_t from_ns, uint64_t to_ns)
 
 static void read_at(uint64_t ns)
 {
-	base.latest = (struct time_anchor){ ns, ns };
+	base.latest = (struct trace_clock_anchor){ ns, ns };
 
 	struct probe_view view = probe_reader_look(&reader);
 	probe_reader_read(&reader, &view);
-	lanes_flush(&lanes, END);
+	cpu_queues_flush(&queues, END);
 }
 
 static const struct noise_cpu *finish(void)
 {
 	read_at(END + NS_PER_S);
-	assert_int_equal(lanes.lanes->horizon_ns, END);
-	assert_int_equal(attribution_finish(lanes.lanes->attribution, END), 0);
+	assert_int_equal(queues.queues->watermark_ns, END);
+	assert_int_equal(attribution_finish(queues.queues->attribution, END), 0);
 	assert_adds_up(result.cpus);
 	return result.cpus;
 }
@@ -95,9 +95,9 @@ TEST(a_long_gap_is_exact_and_its_events_do_not_pile_up)
 	for (uint64_t now = START + NS_PER_MS; now < START + 5 * NS_PER_S; now += NS_PER_MS) {
 		struct noise_event event = event_of(NOISE_EXIT, now, 7, named(CAUSE_IRQ, "x"));
 
-		lanes_push(&lanes, lanes.lanes, &event);
+		cpu_queues_push(&queues, queues.queues, &event);
 		read_at(now);
-		assert_true(lanes.lanes->count < 30);
+		assert_true(queues.queues->count < 30);
 	}
 	record_gap(START + 1234, START + 5 * NS_PER_S);
 	runs_to(END);
@@ -149,20 +149,20 @@ TEST(overwritten_gaps_are_counted_and_their_time_is_left_out)
 /* A crystal whose rate wanders by 50 ppm, anchors that are 30 ns off, and a suspend. */
 TEST(the_time_base_stays_aligned_for_hours)
 {
-	struct timebase clock = { .uses_counter = true, .ns_per_tick = 0.4 * (1 + 1e-5) };
+	struct trace_clock clock = { .uses_counter = true, .ns_per_tick = 0.4 * (1 + 1e-5) };
 	long double ticks = 1e15L;
 	uint64_t seed = 5;
 
-	clock.latest = clock.rate_from = (struct time_anchor){ (uint64_t)ticks, START };
+	clock.latest = clock.rate_from = (struct trace_clock_anchor){ (uint64_t)ticks, START };
 	for (uint64_t step = 1; step < 8 * 3600 * 100; step++) {
 		uint64_t now_ns = START + step * 10 * NS_PER_MS;
 		double ticks_per_ns = 2.5 * (1 + 50e-6 * sin((double)step / 1e5));
 
 		ticks += 1e7 * ticks_per_ns + (step == 1000000 ? 1e12 : 0);
-		timebase_update(&clock,
-				(struct time_anchor){ (uint64_t)ticks,
-						      now_ns - 30 + random_between(&seed, 0, 60) });
-		assert_in_range(timebase_ns(&clock, (uint64_t)(ticks - 9e6 * ticks_per_ns)),
+		trace_clock_update(&clock, (struct trace_clock_anchor){
+						   (uint64_t)ticks,
+						   now_ns - 30 + random_between(&seed, 0, 60) });
+		assert_in_range(trace_clock_ns(&clock, (uint64_t)(ticks - 9e6 * ticks_per_ns)),
 				now_ns - 9000000 - 150, now_ns - 9000000 + 150);
 	}
 }

@@ -12,8 +12,8 @@
 
 static struct {
 	struct noise_result result;
-	struct lanes lanes;
-	struct watch *watch;
+	struct cpu_queues queues;
+	struct sched_tracker *tracker;
 	pid_t running[2];
 } rig;
 
@@ -23,16 +23,18 @@ static void begin_with(bool follows_process)
 	for (int i = 0; i < 2; i++)
 		*ARRAY_PUSH(rig.result.cpus, rig.result.cpu_count) =
 			(struct noise_cpu){ i, NOISE_PASSIVE };
-	assert_int_equal(lanes_init(&rig.lanes, &rig.result, NOISE_PASSIVE, NULL), 0);
-	rig.watch = watch_new(&rig.lanes, &rig.result, 1000);
+	assert_int_equal(cpu_queues_init(&rig.queues, &rig.result, NOISE_PASSIVE, NULL), 0);
+	rig.tracker = sched_tracker_new(&rig.queues, &rig.result, 1000);
 	if (follows_process) {
-		watch_add_process(rig.watch, WORK);
-		watch_add_thread(rig.watch, &(struct noise_task){ { WORK, WORK, WORK } }, 0);
-		watch_add_thread(rig.watch, &(struct noise_task){ { TWIN, WORK, TWIN } }, 0);
+		sched_tracker_add_process(rig.tracker, WORK);
+		sched_tracker_add_thread(rig.tracker, &(struct noise_task){ { WORK, WORK, WORK } },
+					 0);
+		sched_tracker_add_thread(rig.tracker, &(struct noise_task){ { TWIN, WORK, TWIN } },
+					 0);
 	}
-	watch_set_window(rig.watch, &(struct noise_window){ START, END });
-	FOR_EACH(lane, rig.lanes.lanes, 2)
-		lanes_mark(&rig.lanes, lane, NOISE_RUN_START, START);
+	sched_tracker_set_window(rig.tracker, &(struct noise_window){ START, END });
+	FOR_EACH(queue, rig.queues.queues, 2)
+		cpu_queues_mark(&rig.queues, queue, NOISE_RUN_START, START);
 }
 
 #define begin() begin_with(true)
@@ -43,7 +45,7 @@ static void feed(int cpu, uint64_t us, enum noise_event_type type, struct cause_
 	struct noise_event event = event_of(type, START + us * 1000, rig.running[cpu], cause);
 
 	event.state = state;
-	watch_feed(rig.watch, &rig.lanes.lanes[cpu], &event);
+	sched_tracker_feed(rig.tracker, &rig.queues.queues[cpu], &event);
 	if (type == NOISE_SWITCH)
 		rig.running[cpu] = cause.task.host_tid;
 }
@@ -53,12 +55,12 @@ static void feed(int cpu, uint64_t us, enum noise_event_type type, struct cause_
 
 static const struct noise_cpu *finish(void)
 {
-	watch_advance(rig.watch, END + START);
-	lanes_flush(&rig.lanes, END);
-	watch_finish(rig.watch);
-	FOR_EACH(lane, rig.lanes.lanes, 2) {
-		assert_int_equal(attribution_finish(lane->attribution, END), 0);
-		assert_adds_up(lane->result);
+	sched_tracker_advance(rig.tracker, END + START);
+	cpu_queues_flush(&rig.queues, END);
+	sched_tracker_finish(rig.tracker);
+	FOR_EACH(queue, rig.queues.queues, 2) {
+		assert_int_equal(attribution_finish(queue->attribution, END), 0);
+		assert_adds_up(queue->result);
 	}
 	return rig.result.cpus;
 }
@@ -66,8 +68,8 @@ static const struct noise_cpu *finish(void)
 static int clear(void **state)
 {
 	(void)state;
-	watch_free(rig.watch);
-	lanes_free(&rig.lanes);
+	sched_tracker_free(rig.tracker);
+	cpu_queues_free(&rig.queues);
 	noise_result_free(&rig.result);
 	return 0;
 }
@@ -141,7 +143,7 @@ static void a_main_user_that_mostly_sleeps_outlasts_an_intruder(void **state)
 	SWITCH(0, 10, WORK, TASK_PREEMPTED);
 	SWITCH(0, 2000, IDLE, TASK_BLOCKED);
 	SWITCH(0, 3000, OTHER, TASK_PREEMPTED);
-	watch_advance(rig.watch, START + 20000000);
+	sched_tracker_advance(rig.tracker, START + 20000000);
 	WAKE(0, 30000, WORK);
 	SWITCH(0, 90000, WORK, TASK_BLOCKED);
 	assert_int_equal(find_cause(finish(), "t20")->total_ns, 60000000);
@@ -151,7 +153,7 @@ static void a_slow_wake_up_is_a_gap_if_it_breaks_the_limit(void **state)
 {
 	(void)state;
 	begin();
-	watch_set_limit(rig.watch, 25000);
+	sched_tracker_set_limit(rig.tracker, 25000);
 	SWITCH(0, 10, IDLE, TASK_BLOCKED);
 	WAKE(0, 100, WORK);
 	SWITCH(0, 130, WORK, TASK_PREEMPTED);
@@ -167,8 +169,8 @@ static void a_thread_that_was_found_outside_after_a_loss_may_pass_through(void *
 	SWITCH(0, 10, WORK, TASK_PREEMPTED);
 	feed(0, 500, NOISE_LOST_BEGIN, thread(0), 0);
 	feed(0, 600, NOISE_LOST_END, thread(0), 0);
-	watch_add_thread(rig.watch, &(struct noise_task){ { WORK, WORK, WORK } }, 7);
-	watch_feed(rig.watch, NULL, &away);
+	sched_tracker_add_thread(rig.tracker, &(struct noise_task){ { WORK, WORK, WORK } }, 7);
+	sched_tracker_feed(rig.tracker, NULL, &away);
 	assert_contains(finish()->caveat, "events were lost");
 }
 

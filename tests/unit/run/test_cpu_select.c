@@ -7,7 +7,7 @@
 
 static const struct plan_case {
 	const char *online, *isolated, *partition, *affinity, *allowed, *asked;
-	const char *cpus, *housekeeping, *error, *occupied, *hogged;
+	const char *cpus, *housekeeping, *error, *occupied, *rt_busy;
 } cases[] = {
 	/* CPUs 0 and 4 are one core. */
 	{ "0-7", "", "", "0-7", "0-7", "", "1-3,5-7", "0,4" },
@@ -27,7 +27,7 @@ static const struct plan_case {
 	{ "0-7", "", "", "0-7", "0-7", "", "0,2-7", "1", .occupied = "0" },
 	{ "0-7", "", "", "0-7", "0-7", "7", "7", "2-6", .occupied = "0-1" },
 	{ "0-1", "", "", "0-1", "0-1", "", "1", "0", .occupied = "0" },
-	{ "0-1", "", "", "0-1", "0-1", "1", "1", "1", .occupied = "0", .hogged = "0" },
+	{ "0-1", "", "", "0-1", "0-1", "1", "1", "1", .occupied = "0", .rt_busy = "0" },
 	{ "0-1", "", "", "0-1", "0-1", "0-1", "0-1", "1", .occupied = "0" },
 	{ "0-1,3-7", "", "", "0", "0-7", "2", .error = "CPU 2 is offline" },
 	{ "0-7", "", "", "0", "0-7", "9000", .error = "CPU 9000 does not exist" },
@@ -38,12 +38,13 @@ TEST(cpus_are_chosen)
 {
 	FOR_EACH(one, cases, ARRAY_SIZE(cases)) {
 		AUTO_TREE struct tree tree = tree_new();
-		struct plan_limits limits = { cpus(one->affinity), cpus(one->allowed),
-					      cpus(one->occupied ?: ""), cpus(one->hogged ?: "") };
-		struct measure_request request = { .cpus = cpus(one->asked) };
+		struct cpu_select_limits limits = { cpus(one->affinity), cpus(one->allowed),
+						    cpus(one->occupied ?: ""),
+						    cpus(one->rt_busy ?: "") };
+		struct run_request request = { .cpus = cpus(one->asked) };
 		struct error err;
 		struct host host;
-		struct plan plan;
+		struct cpu_selection plan;
 
 		tree_put(&tree, CPU_DIR "/present", "0-8191");
 		tree_put(&tree, CPU_DIR "/online", one->online);
@@ -55,7 +56,7 @@ TEST(cpus_are_chosen)
 		tree_put(&tree, "/sys/fs/cgroup/rt/cpuset.cpus.effective", one->partition);
 		assert_int_equal(host_read(tree.root, &host, &err), 0);
 
-		int rc = plan_choose(&request, &host, &limits, &plan, &err);
+		int rc = cpu_select(&request, &host, &limits, &plan, &err);
 		assert_int_equal(rc < 0, one->error != NULL);
 		if (one->error) {
 			assert_contains(err.text, one->error);
@@ -69,7 +70,7 @@ TEST(cpus_are_chosen)
 /* One thread on a machine with CPUs 0-7, of which 6 is isolated. */
 static const struct occupancy_case {
 	const char *affinity, *probed;
-	struct resident thread;
+	struct occupancy_thread thread;
 	const char *occupied, *occupied_for_realtime;
 } occupancy_cases[] = {
 	{ "2", "2-3", { .cpu = 2, .is_realtime = true }, "2", "2" },
@@ -90,16 +91,17 @@ TEST(a_pinned_thread_occupies_its_cpu)
 	const struct host host = { .online = cpus("0-7"), .isolated = cpus("6") };
 
 	FOR_EACH(one, occupancy_cases, ARRAY_SIZE(occupancy_cases)) {
-		AUTO_LOOK struct look look = { &host };
-		struct resident *thread = ARRAY_PUSH(look.residents, look.resident_count);
+		AUTO_OCCUPANCY struct occupancy occupancy = { &host };
+		struct occupancy_thread *thread =
+			ARRAY_PUSH(occupancy.pinned_threads, occupancy.pinned_count);
 		struct cpuset probed = cpus(one->probed);
 
 		*thread = one->thread;
 		thread->affinity = cpus(one->affinity);
-		assert_int_equal(look_judge(&look, &probed, false), 0);
-		assert_cpus(&look.occupied, one->occupied);
-		assert_int_equal(look_judge(&look, &probed, true), 0);
-		assert_cpus(&look.occupied, one->occupied_for_realtime);
+		assert_int_equal(occupancy_judge(&occupancy, &probed, false), 0);
+		assert_cpus(&occupancy.occupied, one->occupied);
+		assert_int_equal(occupancy_judge(&occupancy, &probed, true), 0);
+		assert_cpus(&occupancy.occupied, one->occupied_for_realtime);
 	}
 }
 

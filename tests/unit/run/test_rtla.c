@@ -92,14 +92,14 @@ TEST(a_cpu_list_is_written_as_ranges_and_a_long_one_is_explained)
 	AUTO_TREE struct tree tree = tree_new();
 	AUTO_BUF struct buf text = { 0 };
 	struct tracefs tracefs = TRACEFS_CLOSED;
-	struct tracer_settings settings = { .tracefs = &tracefs };
+	struct osnoise_settings settings = { .tracefs = &tracefs };
 	struct cpuset set = cpus("0,1,2,3,5,6-999");
 	struct error err;
 	char path[128];
 
 	STR_COPY(tracefs.dir, tree.root);
 	tree_put(&tree, "/osnoise/cpus", "");
-	assert_int_equal(tracer_settings_set_cpus(&settings, &set, &err), 0);
+	assert_int_equal(osnoise_settings_set_cpus(&settings, &set, &err), 0);
 	kfile_read(tree.root, &text, "/osnoise/cpus");
 	assert_string_equal(buf_str(&text), "0-3,5-999");
 
@@ -109,7 +109,7 @@ TEST(a_cpu_list_is_written_as_ranges_and_a_long_one_is_explained)
 	assert_int_equal(symlink("/proc/self/oom_score_adj", path), 0);
 	for (int cpu = 1; cpu < 1000; cpu += 2)
 		cpuset_remove(&set, cpu);
-	assert_int_equal(tracer_settings_set_cpus(&settings, &set, &err), -EINVAL);
+	assert_int_equal(osnoise_settings_set_cpus(&settings, &set, &err), -EINVAL);
 	assert_contains(err.text, "tracer takes under 256");
 }
 

@@ -26,27 +26,27 @@ static int clear_matching(const struct tracefs *tracefs, const struct task_view 
 			  bool of_tracer, struct buf *left)
 {
 	AUTO_KFILE_LIST struct kfile_list found =
-		kfile_glob(tracefs->dir, "/instances/" INSTANCE_PREFIX "[0-9]*-*-*");
+		kfile_glob(tracefs->dir, "/instances/" TRACEFS_INSTANCE_PREFIX "[0-9]*-*-*");
 	AUTO_BUF struct buf tracer = { 0 };
 	int count = 0;
 
 	FOR_EACH(path, found.paths, found.count) {
 		const char *name = strrchr(*path, '/') + 1;
 
-		if (str_equal(strrchr(name, '-') + 1, TRACER_INSTANCE_ROLE) != of_tracer ||
+		if (str_equal(strrchr(name, '-') + 1, OSNOISE_INSTANCE_ROLE) != of_tracer ||
 		    !is_abandoned(tracefs, *path))
 			continue;
 		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", *path);
 		if (str_equal(buf_str(&tracer), "osnoise")) {
-			struct rescue *rescue = rescue_begin(tasks, true);
+			struct osnoise_rescue *rescue = osnoise_rescue_begin(tasks, true);
 
 			/* This works even if someone who has the instance open keeps the next from.
 			 */
-			tracer_settings_halt(tracefs);
+			osnoise_settings_halt(tracefs);
 			kfile_write(tracefs->dir, "nop", "%s/current_tracer", *path);
-			rescue_end(rescue);
+			osnoise_rescue_end(rescue);
 		}
-		if ((of_tracer && !tracer_settings_recover(tracefs)) ||
+		if ((of_tracer && !osnoise_settings_recover(tracefs)) ||
 		    unlinkat(tracefs->fd, *path + 1, AT_REMOVEDIR) < 0) {
 			kfile_write(tracefs->dir, "0", "%s/events/enable", *path);
 			buf_printf(left, "%s%s", left->length ? ", " : "", name);
@@ -56,9 +56,9 @@ static int clear_matching(const struct tracefs *tracefs, const struct task_view 
 	return count;
 }
 
-bool leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks, struct buf *left)
+bool tracefs_cleanup(const struct tracefs *tracefs, const struct task_view *tasks, struct buf *left)
 {
-	AUTO_CLOSE int lock = instances_lock(tracefs);
+	AUTO_CLOSE int lock = tracefs_instances_lock(tracefs);
 
 	buf_clear(left);
 	if (lock < 0)
@@ -86,13 +86,13 @@ watch(int pipe_fd, pid_t parent, const struct tracefs *tracefs, const struct tas
 	/* Its locks and its open rings go a moment after the pipe. */
 	while (getppid() == parent)
 		sleep_ns(NS_PER_MS);
-	while (!leftovers_clear(tracefs, tasks, &left))
+	while (!tracefs_cleanup(tracefs, tasks, &left))
 		sleep_ns(NS_PER_S);
 	_exit(0);
 }
 
-int watcher_start(struct watcher *watcher, const struct tracefs *tracefs,
-		  const struct task_view *tasks, struct error *err)
+int cleanup_process_start(struct cleanup_process *cleanup, const struct tracefs *tracefs,
+			  const struct task_view *tasks, struct error *err)
 {
 	pid_t parent = getpid();
 	int ends[2];
@@ -107,16 +107,16 @@ int watcher_start(struct watcher *watcher, const struct tracefs *tracefs,
 		watch(reading, parent, tracefs, tasks);
 	if (pid < 0)
 		return error_system(err, errno, "cannot start the clean-up process");
-	*watcher = (struct watcher){ pid, MOVE_FD(writing) };
+	*cleanup = (struct cleanup_process){ pid, MOVE_FD(writing) };
 	return 0;
 }
 
-void watcher_dismiss(struct watcher *watcher)
+void cleanup_process_stop(struct cleanup_process *cleanup)
 {
-	if (!watcher->pid)
+	if (!cleanup->pid)
 		return;
-	kill(watcher->pid, SIGKILL);
-	waitpid(watcher->pid, NULL, 0);
-	close_fd(&watcher->pipe_fd);
-	watcher->pid = 0;
+	kill(cleanup->pid, SIGKILL);
+	waitpid(cleanup->pid, NULL, 0);
+	close_fd(&cleanup->pipe_fd);
+	cleanup->pid = 0;
 }

@@ -10,16 +10,16 @@
  * Removes our instances that no run holds, and puts back the osnoise settings that theirs changed.
  * False if some must stay because another program has them open; `left` then names them.
  */
-bool leftovers_clear(const struct tracefs *tracefs, const struct task_view *tasks,
+bool tracefs_cleanup(const struct tracefs *tracefs, const struct task_view *tasks,
 		     struct buf *left);
 
 /* A process that clears the leftovers, as soon as it can, when this one has ended in any way. */
-struct watcher {
+struct cleanup_process {
 	pid_t pid; /* 0 if there is none */
 	int pipe_fd;
 };
 
-int watcher_start(struct watcher *watcher, const struct tracefs *tracefs,
-		  const struct task_view *tasks, struct error *err);
+int cleanup_process_start(struct cleanup_process *cleanup, const struct tracefs *tracefs,
+			  const struct task_view *tasks, struct error *err);
 /* Call it once all is cleaned up. Accepts a zeroed one. */
-void watcher_dismiss(struct watcher *watcher);
+void cleanup_process_stop(struct cleanup_process *cleanup);

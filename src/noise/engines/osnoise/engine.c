@@ -25,23 +25,23 @@
 #define POLL_BUDGET_NS (100 * NS_PER_MS)
 
 struct tracer_cpu {
-	struct gap_feed feed;
-	struct raw_ring *samples;
+	struct gap_writer writer;
+	struct tracefs_buffer *samples;
 	uint64_t due_ns;	   /* the earliest that the present period can have begun */
 	uint64_t waits, waited_ns; /* those over the limit */
 };
 
 struct tracer {
 	const struct noise_setup *setup;
-	struct lanes *lanes;
-	struct tracer_settings settings;
-	struct instance samples, causes;
+	struct cpu_queues *queues;
+	struct osnoise_settings settings;
+	struct tracefs_instance samples, causes;
 	struct trace_format sample_format, period_format;
 	struct tracepoints points;
 	struct decoder decoder;
 	struct tracer_cpu *cpus; /* one for each lane */
 	struct cause_ring {
-		struct raw_ring *ring;
+		struct tracefs_buffer *ring;
 	} * cause_rings;
 	size_t cause_ring_count;
 	/* From the trace clock to ours. It is fixed for the run, so that no length is changed. */
@@ -52,9 +52,9 @@ struct tracer {
 	struct noise_result *result;
 };
 
-static struct tracer_cpu *cpu_of(const struct tracer *tracer, const struct lane *lane)
+static struct tracer_cpu *cpu_of(const struct tracer *tracer, const struct cpu_queue *queue)
 {
-	return &tracer->cpus[lane - tracer->lanes->lanes];
+	return &tracer->cpus[queue - tracer->queues->queues];
 }
 
 static int load_formats(struct tracer *tracer, struct error *err)
@@ -74,21 +74,22 @@ static int load_formats(struct tracer *tracer, struct error *err)
 
 static int open_samples(struct tracer *tracer, struct error *err)
 {
-	int rc = instance_write(&tracer->samples, "osnoise", err, "current_tracer");
+	int rc = tracefs_instance_write(&tracer->samples, "osnoise", err, "current_tracer");
 
 	if (rc == 0)
-		rc = instance_enable(&tracer->samples, "osnoise", "sample_threshold", "", err);
-	FOR_EACH(lane, tracer->lanes->lanes, tracer->lanes->count) {
-		struct tracer_cpu *cpu = cpu_of(tracer, lane);
+		rc = tracefs_instance_enable(&tracer->samples, "osnoise", "sample_threshold", "",
+					     err);
+	FOR_EACH(queue, tracer->queues->queues, tracer->queues->count) {
+		struct tracer_cpu *cpu = cpu_of(tracer, queue);
 
-		cpu->feed = (struct gap_feed){ .lanes = tracer->lanes,
-					       .lane = lane,
-					       .threshold_ns = tracer->setup->threshold_ns,
-					       .window = { NOISE_NEVER, NOISE_NEVER } };
+		cpu->writer = (struct gap_writer){ .queues = tracer->queues,
+						   .queue = queue,
+						   .threshold_ns = tracer->setup->threshold_ns,
+						   .window = { NOISE_NEVER, NOISE_NEVER } };
 		if (rc == 0)
-			rc = raw_ring_open(&cpu->samples, &tracer->samples, lane->cpu, err);
+			rc = tracefs_buffer_open(&cpu->samples, &tracer->samples, queue->cpu, err);
 	}
-	return rc < 0 ? rc : instance_write(&tracer->samples, "1", err, "tracing_on");
+	return rc < 0 ? rc : tracefs_instance_write(&tracer->samples, "1", err, "tracing_on");
 }
 
 static int open_causes(struct tracer *tracer, struct error *err)
@@ -100,20 +101,20 @@ static int open_causes(struct tracer *tracer, struct error *err)
 				  &tracer->points, err);
 
 	if (rc == 0)
-		rc = instance_create(&tracer->causes, setup->tracefs, "causes", err);
+		rc = tracefs_instance_create(&tracer->causes, setup->tracefs, "causes", err);
 	if (rc == 0)
-		rc = tracepoints_enable(&tracer->points, &tracer->causes, &tracer->lanes->cpus,
+		rc = tracepoints_enable(&tracer->points, &tracer->causes, &tracer->queues->cpus,
 					err);
-	CPUSET_FOR_EACH(cpu, with_details ? &setup->host->online : &tracer->lanes->cpus) {
+	CPUSET_FOR_EACH(cpu, with_details ? &setup->host->online : &tracer->queues->cpus) {
 		if (rc < 0)
 			return rc;
 
 		struct cause_ring *slot = ARRAY_PUSH(tracer->cause_rings, tracer->cause_ring_count);
-		rc = slot ? raw_ring_open(&slot->ring, &tracer->causes, cpu, err)
+		rc = slot ? tracefs_buffer_open(&slot->ring, &tracer->causes, cpu, err)
 			  : error_no_memory(err);
 	}
-	decoder_init(&tracer->decoder, &tracer->points, setup->tasks, tracer->lanes);
-	return rc < 0 ? rc : instance_write(&tracer->causes, "1", err, "tracing_on");
+	decoder_init(&tracer->decoder, &tracer->points, setup->tasks, tracer->queues);
+	return rc < 0 ? rc : tracefs_instance_write(&tracer->causes, "1", err, "tracing_on");
 }
 
 static int find_offset(struct tracer *tracer, struct error *err)
@@ -122,7 +123,7 @@ static int find_offset(struct tracer *tracer, struct error *err)
 
 	for (int i = 0; i < 3; i++) {
 		uint64_t before_ns = clock_ns(NOISE_CLOCK);
-		uint64_t trace_ns = raw_ring_now_ns(tracer->cpus->samples);
+		uint64_t trace_ns = tracefs_buffer_now_ns(tracer->cpus->samples);
 		uint64_t after_ns = clock_ns(NOISE_CLOCK);
 
 		if (!trace_ns)
@@ -138,47 +139,48 @@ static int find_offset(struct tracer *tracer, struct error *err)
 
 static int start_threads(struct tracer *tracer, struct error *err)
 {
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
 		cpu->due_ns = clock_ns(NOISE_CLOCK);
 	tracer->threads_run = true;
 
-	int rc = tracer_settings_set_cpus(&tracer->settings, &tracer->lanes->cpus, err);
+	int rc = osnoise_settings_set_cpus(&tracer->settings, &tracer->queues->cpus, err);
 	tracer->woken_ns = clock_ns(NOISE_CLOCK);
-	return rc < 0 ? rc : tracer_threads_adopt(tracer->setup, tracer->lanes, err);
+	return rc < 0 ? rc : osnoise_threads_adopt(tracer->setup, tracer->queues, err);
 }
 
-static int tracer_open(void **state, const struct noise_setup *setup, struct lanes *lanes,
+static int tracer_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		       struct noise_result *result, struct error *err)
 {
 	struct tracer *tracer = *state = calloc(1, sizeof(*tracer));
 
-	if (!tracer || !(tracer->cpus = calloc(lanes->count, sizeof(*tracer->cpus))))
+	if (!tracer || !(tracer->cpus = calloc(queues->count, sizeof(*tracer->cpus))))
 		return error_no_memory(err);
 	tracer->setup = setup;
-	tracer->lanes = lanes;
+	tracer->queues = queues;
 	tracer->result = result;
 	if (setup->threshold_ns % NS_PER_US ||
-	    setup->threshold_ns / NS_PER_US > TRACER_MAX_THRESHOLD_US)
+	    setup->threshold_ns / NS_PER_US > OSNOISE_MAX_THRESHOLD_US)
 		return error_set(err, EINVAL, "-T: the tracer takes whole microseconds, up to %d",
-				 TRACER_MAX_THRESHOLD_US);
+				 OSNOISE_MAX_THRESHOLD_US);
 	STR_COPY(result->clock, "local");
-	FOR_EACH(lane, lanes->lanes, lanes->count)
-		if (noise_cpu_set_absent(lane->result, "loop_ns",
+	FOR_EACH(queue, queues->queues, queues->count)
+		if (noise_cpu_set_absent(queue->result, "loop_ns",
 					 "the tracer does not count its reads") < 0)
 			return error_no_memory(err);
 	descriptors_reserve(2 * (size_t)cpuset_count(&setup->host->online));
 
-	int rc = tracer_settings_lock(&tracer->settings, setup->tracefs, err);
+	int rc = osnoise_settings_lock(&tracer->settings, setup->tracefs, err);
 	if (rc == 0)
 		rc = load_formats(tracer, err);
 	if (rc == 0)
-		rc = instance_create(&tracer->samples, setup->tracefs, TRACER_INSTANCE_ROLE, err);
+		rc = tracefs_instance_create(&tracer->samples, setup->tracefs,
+					     OSNOISE_INSTANCE_ROLE, err);
 	if (rc == 0)
-		rc = tracer_settings_apply(&tracer->settings, setup, err);
+		rc = osnoise_settings_apply(&tracer->settings, setup, err);
 	if (rc == 0)
 		rc = open_samples(tracer, err);
 	if (rc == 0 && setup->depth == NOISE_GAPS)
-		lanes_go_untraced(lanes, result, "causes were not asked for");
+		cpu_queues_go_untraced(queues, result, "causes were not asked for");
 	else if (rc == 0)
 		rc = open_causes(tracer, err);
 	return rc < 0 ? rc : find_offset(tracer, err);
@@ -200,16 +202,16 @@ static int tracer_start(void *state, uint64_t duration_ns, struct noise_window *
 
 	window->start_ns = clock_ns(NOISE_CLOCK);
 	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
-		cpu->feed.window.start_ns = window->start_ns;
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
+		cpu->writer.window.start_ns = window->start_ns;
 	return tracer->threads_run ? 0 : start_threads(tracer, err);
 }
 
 static void note_wait(const struct tracer *tracer, struct tracer_cpu *cpu, uint64_t until_ns)
 {
-	uint64_t from_ns = MAX(MAX(cpu->due_ns, tracer->woken_ns), cpu->feed.window.start_ns);
+	uint64_t from_ns = MAX(MAX(cpu->due_ns, tracer->woken_ns), cpu->writer.window.start_ns);
 	uint64_t wait_ns = until_ns - MIN(until_ns, from_ns);
-	struct noise_cpu *result = cpu->feed.lane->result;
+	struct noise_cpu *result = cpu->writer.queue->result;
 
 	result->blind_ns = MAX(result->blind_ns, wait_ns);
 	if (wait_ns <= WAIT_LIMIT_NS || (result->caveat[0] && !cpu->waits))
@@ -231,10 +233,10 @@ static void take_period(const struct tracer *tracer, struct tracer_cpu *cpu, uin
 	uint64_t start_ns = end_ns - MIN(end_ns, runtime_ns);
 
 	note_wait(tracer, cpu, start_ns);
-	gap_feed_on(&cpu->feed, start_ns);
-	gap_feed_period_end(&cpu->feed, end_ns, runtime_ns);
-	gap_feed_off(&cpu->feed, end_ns);
-	gap_feed_progress(&cpu->feed, end_ns);
+	gap_writer_on(&cpu->writer, start_ns);
+	gap_writer_period_end(&cpu->writer, end_ns, runtime_ns);
+	gap_writer_off(&cpu->writer, end_ns);
+	gap_writer_progress(&cpu->writer, end_ns);
 	cpu->due_ns = end_ns + setup->period_ns - setup->runtime_ns;
 }
 
@@ -242,18 +244,18 @@ static void take_period(const struct tracer *tracer, struct tracer_cpu *cpu, uin
 static void take_sample_record(void *context, int number, uint64_t time_ns, struct trace_data data)
 {
 	struct tracer *tracer = context;
-	struct lane *lane = lanes_find(tracer->lanes, number);
-	struct tracer_cpu *cpu = cpu_of(tracer, lane);
+	struct cpu_queue *queue = cpu_queues_find(tracer->queues, number);
+	struct tracer_cpu *cpu = cpu_of(tracer, queue);
 	const struct trace_format *sample = &tracer->sample_format;
 
 	if (trace_data_id(data) == sample->id) {
 		uint64_t start_ns = trace_data_number(data, &sample->fields[0]) + tracer->offset_ns;
 		uint64_t end_ns = start_ns + trace_data_number(data, &sample->fields[1]);
 
-		lane->measurer.host_tid = (pid_t)trace_data_number(data, &sample->pid);
-		gap_feed_on(&cpu->feed, MIN(cpu->due_ns, start_ns));
-		gap_feed_gap(&cpu->feed, start_ns, end_ns);
-		gap_feed_progress(&cpu->feed, end_ns);
+		queue->measurer.host_tid = (pid_t)trace_data_number(data, &sample->pid);
+		gap_writer_on(&cpu->writer, MIN(cpu->due_ns, start_ns));
+		gap_writer_gap(&cpu->writer, start_ns, end_ns);
+		gap_writer_progress(&cpu->writer, end_ns);
 	} else if (trace_data_id(data) == tracer->period_format.id) {
 		take_period(tracer, cpu, time_ns + tracer->offset_ns,
 			    trace_data_number(data, &tracer->period_format.fields[0]) * NS_PER_US);
@@ -263,12 +265,12 @@ static void take_sample_record(void *context, int number, uint64_t time_ns, stru
 static void lose_samples(void *context, int number, uint64_t time_ns, uint64_t count)
 {
 	struct tracer *tracer = context;
-	struct tracer_cpu *cpu = cpu_of(tracer, lanes_find(tracer->lanes, number));
+	struct tracer_cpu *cpu = cpu_of(tracer, cpu_queues_find(tracer->queues, number));
 
-	gap_feed_off(&cpu->feed, cpu->feed.said_ns);
+	gap_writer_off(&cpu->writer, cpu->writer.said_ns);
 	cpu->due_ns = time_ns + tracer->offset_ns;
-	if (cpu->due_ns > cpu->feed.window.start_ns)
-		cpu->feed.lane->result->lost_gaps += count;
+	if (cpu->due_ns > cpu->writer.window.start_ns)
+		cpu->writer.queue->result->lost_gaps += count;
 }
 
 static void take_cause(void *context, int cpu, uint64_t time_ns, struct trace_data data)
@@ -287,25 +289,25 @@ static void take_cause(void *context, int cpu, uint64_t time_ns, struct trace_da
 static void lose_causes(void *context, int cpu, uint64_t time_ns, uint64_t count)
 {
 	struct tracer *tracer = context;
-	struct lane *lane = lanes_find(tracer->lanes, cpu);
+	struct cpu_queue *queue = cpu_queues_find(tracer->queues, cpu);
 
-	if (!lane)
+	if (!queue)
 		return;
-	lane->result->lost_events += count;
-	lanes_mark(tracer->lanes, lane, NOISE_LOST_BEGIN, 0);
-	lanes_mark(tracer->lanes, lane, NOISE_LOST_END, time_ns + tracer->offset_ns);
+	queue->result->lost_events += count;
+	cpu_queues_mark(tracer->queues, queue, NOISE_LOST_BEGIN, 0);
+	cpu_queues_mark(tracer->queues, queue, NOISE_LOST_END, time_ns + tracer->offset_ns);
 }
 
 /* Each CPU gets its share of the budget, and at least a page. The rest waits for the next poll. */
 static void read_samples(struct tracer *tracer, uint64_t start_ns)
 {
-	const struct raw_visitor visitor = { take_sample_record, lose_samples, tracer };
-	size_t count = tracer->lanes->count;
+	const struct tracefs_buffer_visitor visitor = { take_sample_record, lose_samples, tracer };
+	size_t count = tracer->queues->count;
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t end_ns = start_ns + POLL_BUDGET_NS * (i + 1) / count;
 
-		while (raw_ring_read_page(tracer->cpus[i].samples, &visitor))
+		while (tracefs_buffer_read_page(tracer->cpus[i].samples, &visitor))
 			if (clock_ns(NOISE_CLOCK) >= end_ns)
 				break;
 	}
@@ -314,14 +316,14 @@ static void read_samples(struct tracer *tracer, uint64_t start_ns)
 /* Whatever time it takes, the causes of every sample that has been read must be read too. */
 static void read_causes(struct tracer *tracer, uint64_t end_ns)
 {
-	const struct raw_visitor visitor = { take_cause, lose_causes, tracer };
+	const struct tracefs_buffer_visitor visitor = { take_cause, lose_causes, tracer };
 	uint64_t needed_ns = 0;
 
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
-		needed_ns = MAX(needed_ns, raw_ring_read_up_to_ns(cpu->samples));
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
+		needed_ns = MAX(needed_ns, tracefs_buffer_read_up_to_ns(cpu->samples));
 	FOR_EACH(slot, tracer->cause_rings, tracer->cause_ring_count)
-		while (raw_ring_read_page(slot->ring, &visitor))
-			if (raw_ring_read_up_to_ns(slot->ring) > needed_ns &&
+		while (tracefs_buffer_read_page(slot->ring, &visitor))
+			if (tracefs_buffer_read_up_to_ns(slot->ring) > needed_ns &&
 			    clock_ns(NOISE_CLOCK) >= end_ns)
 				break;
 }
@@ -329,13 +331,13 @@ static void read_causes(struct tracer *tracer, uint64_t end_ns)
 /* The threads have been stopped, so only another program's could write anything later. */
 static void read_last_samples(struct tracer *tracer)
 {
-	const struct raw_visitor visitor = { take_sample_record, lose_samples, tracer };
-	uint64_t stopped_ns = raw_ring_now_ns(tracer->cpus->samples);
+	const struct tracefs_buffer_visitor visitor = { take_sample_record, lose_samples, tracer };
+	uint64_t stopped_ns = tracefs_buffer_now_ns(tracer->cpus->samples);
 
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
-		while (raw_ring_read_page(cpu->samples, &visitor))
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
+		while (tracefs_buffer_read_page(cpu->samples, &visitor))
 			if (stopped_ns &&
-			    raw_ring_read_up_to_ns(cpu->samples) > stopped_ns + NS_PER_MS)
+			    tracefs_buffer_read_up_to_ns(cpu->samples) > stopped_ns + NS_PER_MS)
 				break;
 }
 
@@ -346,27 +348,27 @@ static void follow_hotplug(struct tracer *tracer)
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 	struct cpuset missing = { 0 }, online;
 
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count) {
-		struct lane *lane = cpu->feed.lane;
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count) {
+		struct cpu_queue *queue = cpu->writer.queue;
 
-		if (lane->measurer.pid && kill(lane->measurer.pid, 0) == 0)
+		if (queue->measurer.pid && kill(queue->measurer.pid, 0) == 0)
 			continue;
-		if (lane->measurer.pid)
-			gap_feed_note_break(&cpu->feed, "it went offline, or lost its thread,",
-					    now_ns);
-		lane->measurer.pid = lane->measurer.tid = 0;
+		if (queue->measurer.pid)
+			gap_writer_note_break(&cpu->writer, "it went offline, or lost its thread,",
+					      now_ns);
+		queue->measurer.pid = queue->measurer.tid = 0;
 		cpu->due_ns = now_ns;
-		cpuset_add(&missing, lane->cpu);
+		cpuset_add(&missing, queue->cpu);
 	}
 	if (cpuset_is_empty(&missing) || now_ns < tracer->rescan_ns)
 		return;
 	tracer->rescan_ns = now_ns + RESCAN_NS;
 	online = host_online_now(tracer->setup->host);
 	if (!cpuset_overlaps(&missing, &online) ||
-	    tracer_threads_adopt(tracer->setup, tracer->lanes, &why) == 0)
+	    osnoise_threads_adopt(tracer->setup, tracer->queues, &why) == 0)
 		return;
 	CPUSET_FOR_EACH(cpu, &missing)
-		STR_FORMAT(lanes_find(tracer->lanes, cpu)->result->caveat,
+		STR_FORMAT(cpu_queues_find(tracer->queues, cpu)->result->caveat,
 			   "it went offline, and its new thread has the default settings (%.180s)",
 			   why.text);
 }
@@ -378,8 +380,8 @@ static void guard_settings(struct tracer *tracer)
 
 	tracer->guard_ns = clock_ns(NOISE_CLOCK) + GUARD_NS;
 	kfile_number(tracer->samples.dir, &is_on, "/tracing_on");
-	if (!is_on || !tracer_settings_are_intact(&tracer->settings))
-		STR_COPY(tracer->result->spoilt,
+	if (!is_on || !osnoise_settings_are_intact(&tracer->settings))
+		STR_COPY(tracer->result->abort_reason,
 			 "another program changed the osnoise tracer's settings or stopped it, so "
 			 "samples may be missing");
 }
@@ -407,9 +409,9 @@ static int tracer_stop(void *state, struct error *err)
 	if (!tracer->threads_run)
 		return 0;
 
-	struct rescue *rescue = rescue_begin(tracer->setup->tasks, false);
-	int rc = tracer_settings_set_cpus(&tracer->settings, &(struct cpuset){ 0 }, err);
-	rescue_end(rescue);
+	struct osnoise_rescue *rescue = osnoise_rescue_begin(tracer->setup->tasks, false);
+	int rc = osnoise_settings_set_cpus(&tracer->settings, &(struct cpuset){ 0 }, err);
+	osnoise_rescue_end(rescue);
 	tracer->threads_run = false;
 	return rc;
 }
@@ -423,11 +425,11 @@ static int tracer_end(void *state, struct noise_window *window, struct error *er
 	window->end_ns = clock_ns(NOISE_CLOCK);
 	read_last_samples(tracer);
 	read_causes(tracer, window->end_ns);
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
-		window->end_ns = MAX(window->end_ns, cpu->feed.said_ns);
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count) {
-		gap_feed_off(&cpu->feed, cpu->feed.said_ns);
-		gap_feed_progress(&cpu->feed, window->end_ns);
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
+		window->end_ns = MAX(window->end_ns, cpu->writer.said_ns);
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count) {
+		gap_writer_off(&cpu->writer, cpu->writer.said_ns);
+		gap_writer_progress(&cpu->writer, window->end_ns);
 	}
 	return rc;
 }
@@ -439,24 +441,24 @@ static void tracer_close(void *state)
 
 	if (!tracer)
 		return;
-	FOR_EACH(cpu, tracer->cpus, tracer->lanes->count)
-		raw_ring_close(cpu->samples);
+	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
+		tracefs_buffer_close(cpu->samples);
 	FOR_EACH(slot, tracer->cause_rings, tracer->cause_ring_count)
-		raw_ring_close(slot->ring);
+		tracefs_buffer_close(slot->ring);
 	if (tracer->samples.exists)
-		instance_write(&tracer->samples, "nop", &ignored, "current_tracer");
-	instance_destroy(&tracer->causes);
-	if (tracer_settings_restore(&tracer->settings))
-		instance_destroy(&tracer->samples);
+		tracefs_instance_write(&tracer->samples, "nop", &ignored, "current_tracer");
+	tracefs_instance_destroy(&tracer->causes);
+	if (osnoise_settings_restore(&tracer->settings))
+		tracefs_instance_destroy(&tracer->samples);
 	else
-		instance_abandon(&tracer->samples);
+		tracefs_instance_abandon(&tracer->samples);
 	tracepoints_free(&tracer->points);
 	free(tracer->cause_rings);
 	free(tracer->cpus);
 	free(tracer);
 }
 
-int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err)
+int osnoise_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err)
 {
 	AUTO_BUF struct buf tracers = { 0 };
 	int rc = kfile_read(tracefs->dir, &tracers, "/available_tracers");
@@ -474,7 +476,7 @@ int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks, s
 	return fd < 0 ? error_system(err, -fd, "may not drive the osnoise tracer") : 0;
 }
 
-const struct noise_engine tracer_engine = {
+const struct noise_engine osnoise_engine = {
 	.name = "tracer",
 	.open = tracer_open,
 	.release = tracer_release,

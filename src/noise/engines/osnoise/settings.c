@@ -116,8 +116,8 @@ static int take_lock(const struct tracefs *tracefs)
 	return MOVE_FD(fd);
 }
 
-int tracer_settings_lock(struct tracer_settings *settings, const struct tracefs *tracefs,
-			 struct error *err)
+int osnoise_settings_lock(struct osnoise_settings *settings, const struct tracefs *tracefs,
+			  struct error *err)
 {
 	AUTO_CLOSE int fd = take_lock(tracefs);
 	AUTO_BUF struct buf user = { 0 };
@@ -135,11 +135,11 @@ int tracer_settings_lock(struct tracer_settings *settings, const struct tracefs 
 			"use --engine probe");
 	if (fd < 0)
 		return error_system(err, -fd, "cannot lock %s", files[CPUS]);
-	*settings = (struct tracer_settings){ .tracefs = tracefs, .lock_fd = MOVE_FD(fd) };
+	*settings = (struct osnoise_settings){ .tracefs = tracefs, .lock_fd = MOVE_FD(fd) };
 	return 0;
 }
 
-static int save_old(struct tracer_settings *settings, struct error *err)
+static int save_old(struct osnoise_settings *settings, struct error *err)
 {
 	AUTO_BUF struct buf old = { 0 };
 	AUTO_BUF struct buf value = { 0 };
@@ -165,8 +165,8 @@ static int save_old(struct tracer_settings *settings, struct error *err)
 	return 0;
 }
 
-int tracer_settings_apply(struct tracer_settings *settings, const struct noise_setup *setup,
-			  struct error *err)
+int osnoise_settings_apply(struct osnoise_settings *settings, const struct noise_setup *setup,
+			   struct error *err)
 {
 	bool has_options = kfile_exists(settings->tracefs->dir, "/%s", files[OPTIONS]);
 	uint64_t runtime_ns = setup->runtime_ns ? setup->runtime_ns : NS_PER_S;
@@ -193,8 +193,8 @@ int tracer_settings_apply(struct tracer_settings *settings, const struct noise_s
 	return rc < 0 ? rc : write_all(settings->tracefs, lines, err);
 }
 
-int tracer_settings_set_cpus(const struct tracer_settings *settings, const struct cpuset *cpus,
-			     struct error *err)
+int osnoise_settings_set_cpus(const struct osnoise_settings *settings, const struct cpuset *cpus,
+			      struct error *err)
 {
 	AUTO_BUF struct buf list = { 0 };
 
@@ -212,7 +212,7 @@ int tracer_settings_set_cpus(const struct tracer_settings *settings, const struc
 	return rc;
 }
 
-bool tracer_settings_are_intact(const struct tracer_settings *settings)
+bool osnoise_settings_are_intact(const struct osnoise_settings *settings)
 {
 	AUTO_BUF struct buf value = { 0 };
 	const char *expected = settings->ours;
@@ -226,7 +226,7 @@ bool tracer_settings_are_intact(const struct tracer_settings *settings)
 	return true;
 }
 
-bool tracer_settings_restore(struct tracer_settings *settings)
+bool osnoise_settings_restore(struct osnoise_settings *settings)
 {
 	AUTO_BUF struct buf user = { 0 };
 	struct error ignored;
@@ -234,7 +234,8 @@ bool tracer_settings_restore(struct tracer_settings *settings)
 	if (!settings->tracefs)
 		return true;
 
-	bool is_owed = settings->old.length && find_user(settings->tracefs, INSTANCE_PREFIX, &user);
+	bool is_owed = settings->old.length &&
+		       find_user(settings->tracefs, TRACEFS_INSTANCE_PREFIX, &user);
 	if (settings->old.length && !is_owed) {
 		write_all(settings->tracefs, settings->old.data, &ignored);
 		unlink(RECORD_FILE);
@@ -246,7 +247,7 @@ bool tracer_settings_restore(struct tracer_settings *settings)
 	return !is_owed;
 }
 
-void tracer_settings_halt(const struct tracefs *tracefs)
+void osnoise_settings_halt(const struct tracefs *tracefs)
 {
 	AUTO_CLOSE int fd = take_lock(tracefs);
 	struct error ignored;
@@ -255,12 +256,12 @@ void tracer_settings_halt(const struct tracefs *tracefs)
 		write_one(tracefs, CPUS, "", 0, &ignored);
 }
 
-bool tracer_settings_recover(const struct tracefs *tracefs)
+bool osnoise_settings_recover(const struct tracefs *tracefs)
 {
-	struct tracer_settings settings = { .tracefs = tracefs, .lock_fd = take_lock(tracefs) };
+	struct osnoise_settings settings = { .tracefs = tracefs, .lock_fd = take_lock(tracefs) };
 
 	if (settings.lock_fd < 0)
 		return false;
 	kfile_read("", &settings.old, RECORD_FILE);
-	return tracer_settings_restore(&settings);
+	return osnoise_settings_restore(&settings);
 }

@@ -20,7 +20,7 @@ static int cpu_of(const struct task *task)
 
 struct adoption {
 	const struct noise_setup *setup;
-	struct lanes *lanes;
+	struct cpu_queues *queues;
 	struct error *err;
 	int rc;
 };
@@ -29,11 +29,11 @@ static void adopt(void *context, pid_t id, const struct task *task)
 {
 	struct adoption *adoption = context;
 	const struct noise_setup *setup = adoption->setup;
-	struct lane *lane = lanes_find(adoption->lanes, cpu_of(task));
+	struct cpu_queue *queue = cpu_queues_find(adoption->queues, cpu_of(task));
 
-	if (!lane || lane->measurer.pid || adoption->rc < 0)
+	if (!queue || queue->measurer.pid || adoption->rc < 0)
 		return;
-	lane->measurer = (struct task_ids){ id, id, id };
+	queue->measurer = (struct task_ids){ id, id, id };
 
 	int rc = setup->cgroup ? cgroup_join(setup->host->root, setup->cgroup, id) : 0;
 	/* A new thread is tied to its CPU until it has run for the first time. */
@@ -55,15 +55,16 @@ static void adopt(void *context, pid_t id, const struct task *task)
 	adoption->rc = rc;
 }
 
-int tracer_threads_adopt(const struct noise_setup *setup, struct lanes *lanes, struct error *err)
+int osnoise_threads_adopt(const struct noise_setup *setup, struct cpu_queues *queues,
+			  struct error *err)
 {
-	struct adoption adoption = { setup, lanes, err, 0 };
+	struct adoption adoption = { setup, queues, err, 0 };
 
 	task_for_each_process(setup->tasks, adopt, &adoption);
 	return adoption.rc;
 }
 
-struct rescue {
+struct osnoise_rescue {
 	const struct task_view *tasks;
 	pthread_t thread;
 	sem_t is_over;
@@ -80,7 +81,7 @@ static void set_priority(void *priority, pid_t id, const struct task *task)
 static void *run_rescue(void *argument)
 {
 	struct priority turns[] = { { .policy = SCHED_FIFO, .level = 99 }, { 0 } };
-	struct rescue *rescue = argument;
+	struct osnoise_rescue *rescue = argument;
 
 	for (size_t turn = 0;; turn++) {
 		struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + RESCUE_DELAY_NS);
@@ -92,9 +93,9 @@ static void *run_rescue(void *argument)
 	}
 }
 
-struct rescue *rescue_begin(const struct task_view *tasks, bool lower_first)
+struct osnoise_rescue *osnoise_rescue_begin(const struct task_view *tasks, bool lower_first)
 {
-	AUTO_FREE struct rescue *rescue = calloc(1, sizeof(*rescue));
+	AUTO_FREE struct osnoise_rescue *rescue = calloc(1, sizeof(*rescue));
 
 	if (!rescue || !tasks->has_our_ids)
 		return NULL;
@@ -105,7 +106,7 @@ struct rescue *rescue_begin(const struct task_view *tasks, bool lower_first)
 	return pthread_create(&rescue->thread, NULL, run_rescue, rescue) == 0 ? MOVE(rescue) : NULL;
 }
 
-void rescue_end(struct rescue *rescue)
+void osnoise_rescue_end(struct osnoise_rescue *rescue)
 {
 	if (!rescue)
 		return;

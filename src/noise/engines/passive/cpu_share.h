@@ -5,13 +5,13 @@
 
 #include "base/util.h"
 
-struct usage {
-	struct user_time {
+struct cpu_share {
+	struct cpu_share_entry {
 		pid_t host_tid;
 		uint64_t ns;
 	} users[16];
 	uint64_t faded_ns;
 };
 
-void usage_add(struct usage *usage, pid_t host_tid, uint64_t ns, uint64_t now_ns);
-uint64_t usage_of(const struct usage *usage, pid_t host_tid);
+void cpu_share_add(struct cpu_share *share, pid_t host_tid, uint64_t ns, uint64_t now_ns);
+uint64_t cpu_share_of(const struct cpu_share *share, pid_t host_tid);

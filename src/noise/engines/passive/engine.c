@@ -15,7 +15,7 @@
 #define UPKEEP_NS (500 * NS_PER_MS)
 
 struct queued {
-	struct lane *lane;
+	struct cpu_queue *queue;
 	struct noise_event event;
 };
 
@@ -27,10 +27,10 @@ struct queue_key {
 struct passive {
 	const struct noise_setup *setup;
 	struct noise_result *result;
-	struct lanes *lanes;
+	struct cpu_queues *queues;
 	struct trace *trace;
-	struct watch *watch;
-	struct queued *queue; /* of all CPUs */
+	struct sched_tracker *tracker;
+	struct queued *pending; /* of all CPUs */
 	struct queue_key *keys;
 	size_t count, capacity;
 	uint64_t ready_ns; /* from when every tracepoint has been on */
@@ -42,10 +42,10 @@ struct passive {
 
 static bool resize(struct passive *all, size_t capacity)
 {
-	void *queue = reallocarray(all->queue, capacity, sizeof(*all->queue));
-	if (!queue)
+	void *pending = reallocarray(all->pending, capacity, sizeof(*all->pending));
+	if (!pending)
 		return false;
-	all->queue = queue;
+	all->pending = pending;
 	all->capacity = MIN(all->capacity, capacity);
 
 	void *keys = reallocarray(all->keys, capacity, sizeof(*all->keys));
@@ -56,17 +56,17 @@ static bool resize(struct passive *all, size_t capacity)
 	return true;
 }
 
-static void take_event(void *context, struct lane *lane, const struct noise_event *event)
+static void take_event(void *context, struct cpu_queue *queue, const struct noise_event *event)
 {
 	struct passive *all = context;
 
 	if (all->count == all->capacity && !resize(all, MAX(2 * all->capacity, 256))) {
-		all->lanes->failed = true;
+		all->queues->failed = true;
 		return;
 	}
 
-	struct queued *queued = &all->queue[all->count++];
-	*queued = (struct queued){ lane, *event };
+	struct queued *queued = &all->pending[all->count++];
+	*queued = (struct queued){ queue, *event };
 	all->has_lost |= event->type == NOISE_LOST_END;
 	/* Its exit may not have been traced yet. It still shows who runs. */
 	if (event->time_ns < all->ready_ns &&
@@ -87,25 +87,26 @@ static void feed_until(struct passive *all, uint64_t until_ns)
 	size_t ready = 0, kept = 0;
 
 	for (size_t i = 0; i < all->count; i++)
-		if (all->queue[i].event.time_ns <= until_ns)
-			all->keys[ready++] = (struct queue_key){ all->queue[i].event.time_ns, i };
+		if (all->pending[i].event.time_ns <= until_ns)
+			all->keys[ready++] = (struct queue_key){ all->pending[i].event.time_ns, i };
 	ARRAY_SORT(all->keys, ready, compare_keys);
 	FOR_EACH(key, all->keys, ready) {
-		watch_feed(all->watch, all->queue[key->index].lane, &all->queue[key->index].event);
+		sched_tracker_feed(all->tracker, all->pending[key->index].queue,
+				   &all->pending[key->index].event);
 		/* The lanes hold only so many. */
 		if ((key - all->keys) % 16384 == 16383) {
-			watch_advance(all->watch, key->time_ns);
-			lanes_flush(all->lanes, until_ns);
+			sched_tracker_advance(all->tracker, key->time_ns);
+			cpu_queues_flush(all->queues, until_ns);
 		}
 	}
-	FOR_EACH(queued, all->queue, all->count)
+	FOR_EACH(queued, all->pending, all->count)
 		if (queued->event.time_ns > until_ns)
-			all->queue[kept++] = *queued;
+			all->pending[kept++] = *queued;
 	/* A storm must not leave its memory behind. */
 	if (all->capacity > 1024 && all->count < all->capacity / 8)
 		resize(all, all->capacity / 2);
 	all->count = kept;
-	watch_advance(all->watch, until_ns);
+	sched_tracker_advance(all->tracker, until_ns);
 }
 
 struct search {
@@ -116,7 +117,7 @@ struct search {
 static void say_runnable(struct passive *all, pid_t host_tid, int cpu, uint64_t since_ns)
 {
 	take_event(
-		all, lanes_find(all->lanes, cpu),
+		all, cpu_queues_find(all->queues, cpu),
 		&(struct noise_event){ since_ns, NOISE_RUNNABLE, .cause.task.host_tid = host_tid });
 }
 
@@ -130,11 +131,11 @@ static void take_thread(void *context, pid_t pid, pid_t id, const struct task *t
 	if (pid == all->setup->tasks->our_id)
 		return;
 	if (id == pid && !all->has_started)
-		watch_add_process(all->watch, pid);
+		sched_tracker_add_process(all->tracker, pid);
 	if (all->setup->tasks->in_pid_namespace || task->state == 'Z')
 		return;
 	STR_COPY(known.name, task->name);
-	watch_add_thread(all->watch, &known, task->cpu);
+	sched_tracker_add_thread(all->tracker, &known, task->cpu);
 	if (task->state == 'R')
 		say_runnable(all, id, task->cpu, search->since_ns);
 }
@@ -159,7 +160,7 @@ static void find_threads(struct passive *all)
 	if (all->setup->pid)
 		task_for_family(all->setup->tasks, all->setup->pid, take_thread, &search);
 	else
-		watch_visit(all->watch, look_again, all);
+		sched_tracker_visit(all->tracker, look_again, all);
 }
 
 static bool check_thread(void *context, const struct noise_thread *thread)
@@ -183,14 +184,14 @@ static void follow_hotplug(struct passive *all)
 	if (cpuset_is_empty(&changed) || now_ns < all->start_ns)
 		return;
 
-	struct cpuset others = cpuset_minus(&changed, &all->lanes->cpus);
+	struct cpuset others = cpuset_minus(&changed, &all->queues->cpus);
 	struct duration_label when = duration_label(now_ns - all->start_ns);
-	FOR_EACH(lane, all->lanes->lanes, all->lanes->count) {
-		if (cpuset_has(&changed, lane->cpu))
-			STR_FORMAT(lane->result->caveat, "it went offline within the first %s",
+	FOR_EACH(queue, all->queues->queues, all->queues->count) {
+		if (cpuset_has(&changed, queue->cpu))
+			STR_FORMAT(queue->result->caveat, "it went offline within the first %s",
 				   when.text);
-		else if (!lane->result->caveat[0] && !cpuset_is_empty(&others))
-			STR_FORMAT(lane->result->caveat,
+		else if (!queue->result->caveat[0] && !cpuset_is_empty(&others))
+			STR_FORMAT(queue->result->caveat,
 				   "%s went offline or came online within the first %s, so "
 				   "wake-ups from there may have been missed",
 				   cpuset_label(&others).text, when.text);
@@ -204,44 +205,45 @@ static void keep_up(struct passive *all)
 	follow_hotplug(all);
 	if (all->setup->pid)
 		quotas_follow(&all->quotas, all->setup->pid);
-	watch_visit(all->watch, check_thread, all);
+	sched_tracker_visit(all->tracker, check_thread, all);
 	all->result->throttled_ns = quotas_read(&all->quotas);
 	if (all->result->throttled_ns)
-		watch_note_quota(all->watch);
+		sched_tracker_note_quota(all->tracker);
 	if (all->has_lost)
 		find_threads(all);
 	all->has_lost = false;
-	all->result->has_workload_ended = all->setup->pid && !watch_thread_count(all->watch) &&
+	all->result->has_workload_ended = all->setup->pid &&
+					  !sched_tracker_thread_count(all->tracker) &&
 					  !task_read(all->setup->tasks, all->setup->pid, &task);
 }
 
-static int passive_open(void **state, const struct noise_setup *setup, struct lanes *lanes,
+static int passive_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 			struct noise_result *result, struct error *err)
 {
 	struct passive *all = *state = calloc(1, sizeof(*all));
 
 	if (!all)
 		return error_no_memory(err);
-	*all = (struct passive){ setup, result, lanes, .start_ns = NOISE_NEVER,
+	*all = (struct passive){ setup, result, queues, .start_ns = NOISE_NEVER,
 				 .quotas.root = setup->tasks->root };
-	all->watch = watch_new(lanes, result, setup->threshold_ns);
-	if (!all->watch)
+	all->tracker = sched_tracker_new(queues, result, setup->threshold_ns);
+	if (!all->tracker)
 		return error_no_memory(err);
-	watch_set_limit(all->watch, setup->limit_ns);
-	lanes->divert = take_event;
-	lanes->divert_context = all;
+	sched_tracker_set_limit(all->tracker, setup->limit_ns);
+	queues->divert = take_event;
+	queues->divert_context = all;
 	if (setup->pid && setup->tasks->in_pid_namespace)
-		watch_expect_strangers(all->watch);
-	FOR_EACH(lane, lanes->lanes, lanes->count)
-		if (noise_cpu_set_absent(lane->result, "loop_ns", "no loop ran") < 0)
+		sched_tracker_expect_pid_namespace(all->tracker);
+	FOR_EACH(queue, queues->queues, queues->count)
+		if (noise_cpu_set_absent(queue->result, "loop_ns", "no loop ran") < 0)
 			return error_no_memory(err);
 
-	int rc = trace_open(&all->trace, setup, lanes,
+	int rc = trace_open(&all->trace, setup, queues,
 			    TRACEPOINTS_THREADS | (setup->skips_faults ? 0 : TRACEPOINTS_FAULTS),
 			    result, err);
 	all->ready_ns = clock_ns(NOISE_CLOCK);
 	if (rc == 0 && setup->pid) {
-		watch_add_process(all->watch, setup->pid);
+		sched_tracker_add_process(all->tracker, setup->pid);
 		find_threads(all);
 	}
 	return rc;
@@ -253,7 +255,7 @@ static int passive_poll(void *state, const struct noise_window *window, struct e
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
 	(void)err;
-	watch_set_window(all->watch, window);
+	sched_tracker_set_window(all->tracker, window);
 	trace_drain(all->trace);
 	feed_until(all, now_ns - LATENESS_NS);
 	if (now_ns >= all->upkeep_ns && all->has_started) {
@@ -277,7 +279,7 @@ static int passive_release(void *state, struct error *err)
 	while (!all->setup->pid && clock_ns(NOISE_CLOCK) < all->ready_ns + ACQUAINTANCE_NS) {
 		sleep_ns(LATENESS_NS);
 		passive_poll(all, &none, err);
-		lanes_flush(all->lanes, NOISE_NEVER);
+		cpu_queues_flush(all->queues, NOISE_NEVER);
 	}
 	return 0;
 }
@@ -296,7 +298,7 @@ static int passive_start(void *state, uint64_t duration_ns, struct noise_window 
 		window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
 	}
 	all->start_ns = window->start_ns;
-	watch_set_window(all->watch, window);
+	sched_tracker_set_window(all->tracker, window);
 	return 0;
 }
 
@@ -305,12 +307,12 @@ static int passive_start(void *state, uint64_t duration_ns, struct noise_window 
 static void check_unseen(void *context, pid_t pid, pid_t id, const struct task *task)
 {
 	struct passive *all = context;
-	struct lane *lane = lanes_find(all->lanes, task->cpu);
+	struct cpu_queue *queue = cpu_queues_find(all->queues, task->cpu);
 
-	if (task->state != 'R' || !lane || pid == all->setup->tasks->our_id ||
-	    watch_knows_thread(all->watch, id))
+	if (task->state != 'R' || !queue || pid == all->setup->tasks->our_id ||
+	    sched_tracker_knows_thread(all->tracker, id))
 		return;
-	STR_FORMAT(lane->result->caveat,
+	STR_FORMAT(queue->result->caveat,
 		   "thread \"%s\", %d, never got its CPU, and inside a PID namespace such a wait "
 		   "cannot be timed",
 		   task->name, id);
@@ -325,8 +327,8 @@ static int passive_stop(void *state, struct error *err)
 		task_for_family(all->setup->tasks, all->setup->pid, check_unseen, all);
 	trace_stop(all->trace);
 	all->result->throttled_ns = MAX(all->result->throttled_ns, quotas_read(&all->quotas));
-	watch_finish(all->watch);
-	return all->lanes->failed ? error_no_memory(err) : 0;
+	sched_tracker_finish(all->tracker);
+	return all->queues->failed ? error_no_memory(err) : 0;
 }
 
 static void passive_close(void *state)
@@ -336,9 +338,9 @@ static void passive_close(void *state)
 	if (!all)
 		return;
 	trace_close(all->trace);
-	watch_free(all->watch);
+	sched_tracker_free(all->tracker);
 	quotas_free(&all->quotas);
-	free(all->queue);
+	free(all->pending);
 	free(all->keys);
 	free(all);
 }

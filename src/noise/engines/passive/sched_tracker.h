@@ -6,35 +6,39 @@
 
 #include "noise/engines/passive/thread_table.h"
 
-struct watch;
+struct sched_tracker;
 
-/* Without a call of watch_add_process, each CPU's main user is watched. NULL if memory ran out. */
-struct watch *watch_new(struct lanes *lanes, struct noise_result *result, uint64_t threshold_ns);
+/* Without a call of sched_tracker_add_process, each CPU's main user is watched. NULL if memory ran
+ * out. */
+struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_result *result,
+					uint64_t threshold_ns);
 /* A wake-up that takes longer than this is a gap, even on an idle CPU. 0 changes nothing. */
-void watch_set_limit(struct watch *watch, uint64_t limit_ns);
-void watch_free(struct watch *watch);
+void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns);
+void sched_tracker_free(struct sched_tracker *tracker);
 
 /* `pid` is of our PID namespace. Its threads are taken up as they are seen, and its children. */
-void watch_add_process(struct watch *watch, pid_t pid);
+void sched_tracker_add_process(struct sched_tracker *tracker, pid_t pid);
 /* Makes a thread known before it has run. */
-void watch_add_thread(struct watch *watch, const struct noise_task *task, int cpu);
+void sched_tracker_add_thread(struct sched_tracker *tracker, const struct noise_task *task,
+			      int cpu);
 /* The process's threads show their numbers on the host only as they run: it is in a PID namespace.
  */
-void watch_expect_strangers(struct watch *watch);
+void sched_tracker_expect_pid_namespace(struct sched_tracker *tracker);
 /* A quota has throttled the workload, so a long idle time after a wake-up is put down to that. */
-void watch_note_quota(struct watch *watch);
-void watch_set_window(struct watch *watch, const struct noise_window *window);
+void sched_tracker_note_quota(struct sched_tracker *tracker);
+void sched_tracker_set_window(struct sched_tracker *tracker, const struct noise_window *window);
 
 /* `lane` is NULL for an event of a CPU that is not watched. */
-void watch_feed(struct watch *watch, struct lane *lane, const struct noise_event *event);
+void sched_tracker_feed(struct sched_tracker *tracker, struct cpu_queue *queue,
+			const struct noise_event *event);
 /* Every event up to then has been fed. */
-void watch_advance(struct watch *watch, uint64_t now_ns);
+void sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns);
 
 /* Calls `visit` for each watched thread. One for which it returns false has ended unseen. */
-void watch_visit(struct watch *watch, bool (*visit)(void *context, const struct noise_thread *),
-		 void *context);
-size_t watch_thread_count(const struct watch *watch);
+void sched_tracker_visit(struct sched_tracker *tracker,
+			 bool (*visit)(void *context, const struct noise_thread *), void *context);
+size_t sched_tracker_thread_count(const struct sched_tracker *tracker);
 /* `tid` is of our PID namespace. */
-bool watch_knows_thread(const struct watch *watch, pid_t tid);
+bool sched_tracker_knows_thread(const struct sched_tracker *tracker, pid_t tid);
 /* Completes the result's threads. */
-void watch_finish(struct watch *watch);
+void sched_tracker_finish(struct sched_tracker *tracker);

@@ -7,21 +7,21 @@ uint64_t window_overlap(const struct noise_window *window, uint64_t from_ns, uin
 	return to_ns - MIN(from_ns, to_ns);
 }
 
-static size_t bucket_of(const struct watched_set *set, pid_t host_tid)
+static size_t bucket_of(const struct thread_table *set, pid_t host_tid)
 {
 	return (unsigned)host_tid % ARRAY_SIZE(set->buckets);
 }
 
-struct watched *watched_find(const struct watched_set *set, pid_t host_tid)
+struct thread_table_entry *thread_table_find(const struct thread_table *set, pid_t host_tid)
 {
-	struct watched *thread = set->buckets[bucket_of(set, host_tid)];
+	struct thread_table_entry *thread = set->buckets[bucket_of(set, host_tid)];
 
 	while (thread && thread->sums.ids.host_tid != host_tid)
 		thread = thread->next;
 	return thread;
 }
 
-void watched_learn(struct watched *thread, const struct noise_task *task)
+void thread_table_learn(struct thread_table_entry *thread, const struct noise_task *task)
 {
 	thread->sums.ids.pid = task->ids.pid ?: thread->sums.ids.pid;
 	thread->sums.ids.tid = task->ids.tid ?: thread->sums.ids.tid;
@@ -29,39 +29,39 @@ void watched_learn(struct watched *thread, const struct noise_task *task)
 		STR_COPY(thread->sums.name, task->name);
 }
 
-struct watched *watched_add(struct watched_set *set, const struct noise_task *task)
+struct thread_table_entry *thread_table_add(struct thread_table *set, const struct noise_task *task)
 {
-	struct watched **bucket = &set->buckets[bucket_of(set, task->ids.host_tid)];
-	struct watched *thread = calloc(1, sizeof(*thread));
+	struct thread_table_entry **bucket = &set->buckets[bucket_of(set, task->ids.host_tid)];
+	struct thread_table_entry *thread = calloc(1, sizeof(*thread));
 
 	if (!thread)
 		return NULL;
-	*thread = (struct watched){ .sums = { task->ids, .cpu = -1 }, .next = *bucket };
-	watched_learn(thread, task);
+	*thread = (struct thread_table_entry){ .sums = { task->ids, .cpu = -1 }, .next = *bucket };
+	thread_table_learn(thread, task);
 	set->count++;
 	return *bucket = thread;
 }
 
-void watched_add_stall(const struct watched_set *set, struct watched *thread,
-		       const struct stall *stall)
+void thread_table_add_wait(const struct thread_table *set, struct thread_table_entry *thread,
+			   const struct wait_span *wait_span)
 {
 	struct noise_thread *sums = &thread->sums;
-	uint64_t ns = window_overlap(&set->window, stall->since_ns, stall->until_ns);
+	uint64_t ns = window_overlap(&set->window, wait_span->since_ns, wait_span->until_ns);
 
-	if (!stall_counts(stall, 0, set->waking_limit_ns) || ns < set->threshold_ns)
+	if (!wait_span_counts(wait_span, 0, set->waking_limit_ns) || ns < set->threshold_ns)
 		return;
 	sums->count++;
 	sums->noise_ns += ns;
 	sums->max_ns = MAX(sums->max_ns, ns);
 }
 
-void watched_set_stalled(const struct watched_set *set, struct watched *thread, bool is_stalled,
-			 enum stall_start start, uint64_t now_ns)
+void thread_table_set_waiting(const struct thread_table *set, struct thread_table_entry *thread,
+			      bool is_stalled, enum wait_span_start start, uint64_t now_ns)
 {
-	struct stall done = stall_set(&thread->stall, is_stalled, start, now_ns);
+	struct wait_span done = wait_span_set(&thread->wait_span, is_stalled, start, now_ns);
 
 	if (done.since_ns)
-		watched_add_stall(set, thread, &done);
+		thread_table_add_wait(set, thread, &done);
 	if (is_stalled && thread->fault_since_ns)
 		thread->fault_so_far_ns +=
 			window_overlap(&set->window, thread->fault_since_ns, now_ns);
@@ -69,12 +69,13 @@ void watched_set_stalled(const struct watched_set *set, struct watched *thread, 
 		thread->fault_since_ns = is_stalled ? 0 : thread->fault_since_ns ?: now_ns;
 }
 
-static bool is_inside(const struct watched_set *set, uint64_t now_ns)
+static bool is_inside(const struct thread_table *set, uint64_t now_ns)
 {
 	return now_ns > set->window.start_ns && now_ns <= set->window.end_ns;
 }
 
-void watched_arrive(const struct watched_set *set, struct watched *thread, int cpu, uint64_t now_ns)
+void thread_table_arrive(const struct thread_table *set, struct thread_table_entry *thread, int cpu,
+			 uint64_t now_ns)
 {
 	struct noise_thread *sums = &thread->sums;
 
@@ -90,8 +91,8 @@ void watched_arrive(const struct watched_set *set, struct watched *thread, int c
 	thread->woken_ns = 0;
 }
 
-void watched_note_fault(const struct watched_set *set, struct watched *thread,
-			const struct noise_event *event)
+void thread_table_note_fault(const struct thread_table *set, struct thread_table_entry *thread,
+			     const struct noise_event *event)
 {
 	struct noise_thread *sums = &thread->sums;
 
@@ -153,13 +154,14 @@ static bool keep(struct noise_result *result, struct noise_thread *sums)
 	return true;
 }
 
-bool watched_retire(struct watched_set *set, struct watched *thread, uint64_t now_ns)
+bool thread_table_retire(struct thread_table *set, struct thread_table_entry *thread,
+			 uint64_t now_ns)
 {
-	struct watched **link = &set->buckets[bucket_of(set, thread->sums.ids.host_tid)];
+	struct thread_table_entry **link = &set->buckets[bucket_of(set, thread->sums.ids.host_tid)];
 	const struct noise_thread *sums = &thread->sums;
 
-	watched_set_stalled(set, thread, false, STALL_FRESH, now_ns);
-	watched_add_stall(set, thread, &thread->stall);
+	thread_table_set_waiting(set, thread, false, WAIT_SPAN_FRESH, now_ns);
+	thread_table_add_wait(set, thread, &thread->wait_span);
 
 	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
 	bool is_kept = !matters || keep(set->result, &thread->sums);

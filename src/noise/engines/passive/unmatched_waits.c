@@ -2,45 +2,45 @@
 
 #include "base/hash.h"
 
-struct stranger {
+struct unmatched_wait {
 	pid_t host_tid;
 	uint64_t since_ns;
 	UT_hash_handle hh;
 };
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it loses track of uthash's links */
-bool strangers_add(struct strangers *all, pid_t host_tid, uint64_t since_ns)
+bool unmatched_waits_add(struct unmatched_waits *all, pid_t host_tid, uint64_t since_ns)
 {
-	struct stranger *stranger = calloc(1, sizeof(*stranger));
+	struct unmatched_wait *unmatched_wait = calloc(1, sizeof(*unmatched_wait));
 
-	if (!stranger)
+	if (!unmatched_wait)
 		return false;
-	stranger->host_tid = host_tid;
-	stranger->since_ns = since_ns;
-	HASH_ADD_INT(all->by_tid, host_tid, stranger);
-	if (HASH_WAS_ADDED(stranger))
+	unmatched_wait->host_tid = host_tid;
+	unmatched_wait->since_ns = since_ns;
+	HASH_ADD_INT(all->by_tid, host_tid, unmatched_wait);
+	if (HASH_WAS_ADDED(unmatched_wait))
 		return true;
-	free(stranger);
+	free(unmatched_wait);
 	return false;
 }
 
-uint64_t strangers_take(struct strangers *all, pid_t host_tid)
+uint64_t unmatched_waits_take(struct unmatched_waits *all, pid_t host_tid)
 {
-	struct stranger *stranger;
+	struct unmatched_wait *unmatched_wait;
 
-	HASH_FIND_INT(all->by_tid, &host_tid, stranger);
-	if (!stranger)
+	HASH_FIND_INT(all->by_tid, &host_tid, unmatched_wait);
+	if (!unmatched_wait)
 		return 0;
 
-	uint64_t since_ns = stranger->since_ns;
-	HASH_DEL(all->by_tid, stranger);
-	free(stranger);
+	uint64_t since_ns = unmatched_wait->since_ns;
+	HASH_DEL(all->by_tid, unmatched_wait);
+	free(unmatched_wait);
 	return since_ns;
 }
 
-void strangers_free(struct strangers *all)
+void unmatched_waits_free(struct unmatched_waits *all)
 {
 	while (all->by_tid)
-		strangers_take(all, all->by_tid->host_tid);
+		unmatched_waits_take(all, all->by_tid->host_tid);
 }
 /* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -8,12 +8,12 @@
 
 #include "base/util.h"
 
-struct strangers {
-	struct stranger *by_tid;
+struct unmatched_waits {
+	struct unmatched_wait *by_tid;
 };
 
 /* The thread must not be there. False if memory ran out. */
-bool strangers_add(struct strangers *all, pid_t host_tid, uint64_t since_ns);
+bool unmatched_waits_add(struct unmatched_waits *all, pid_t host_tid, uint64_t since_ns);
 /* Removes the thread, and returns its time; 0 if it was not there. */
-uint64_t strangers_take(struct strangers *all, pid_t host_tid);
-void strangers_free(struct strangers *all);
+uint64_t unmatched_waits_take(struct unmatched_waits *all, pid_t host_tid);
+void unmatched_waits_free(struct unmatched_waits *all);

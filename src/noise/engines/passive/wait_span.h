@@ -6,54 +6,55 @@
 
 #include "base/duration.h"
 
-#define STALL_JOIN_NS (10 * NS_PER_US)
+#define WAIT_SPAN_JOIN_NS (10 * NS_PER_US)
 /* Waking on an idle CPU takes some time, which is no gap unless it is this long, or breaks a limit.
  */
-#define STALL_WAKING_LIMIT_NS NS_PER_MS
+#define WAIT_SPAN_WAKING_LIMIT_NS NS_PER_MS
 
 /* Start from `{ 0 }`. */
-struct stall {
+struct wait_span {
 	uint64_t since_ns; /* 0 if there is none */
 	uint64_t until_ns; /* 0 while it lasts */
 	bool is_waking;	   /* so far it is only such a wake-up */
 };
 
-static inline bool stall_lasts(const struct stall *stall)
+static inline bool wait_span_lasts(const struct wait_span *wait_span)
 {
-	return stall->since_ns && !stall->until_ns;
+	return wait_span->since_ns && !wait_span->until_ns;
 }
 
-static inline bool stall_counts(const struct stall *stall, uint64_t now_ns,
-				uint64_t waking_limit_ns)
+static inline bool wait_span_counts(const struct wait_span *wait_span, uint64_t now_ns,
+				    uint64_t waking_limit_ns)
 {
-	return stall->since_ns &&
-	       (!stall->is_waking ||
-		(stall->until_ns ?: now_ns) - stall->since_ns >= waking_limit_ns);
+	return wait_span->since_ns &&
+	       (!wait_span->is_waking ||
+		(wait_span->until_ns ?: now_ns) - wait_span->since_ns >= waking_limit_ns);
 }
 
 /* What may follow the change. */
-enum stall_start {
-	STALL_FRESH,
-	STALL_SEQUEL, /* of an interrupt that has just ended */
-	STALL_WAKING,
+enum wait_span_start {
+	WAIT_SPAN_FRESH,
+	WAIT_SPAN_SEQUEL, /* of an interrupt that has just ended */
+	WAIT_SPAN_WAKING,
 };
 
 /* Notes whether the CPU is withheld from now on. Returns an earlier stall that is now complete. */
-static inline struct stall stall_set(struct stall *stall, bool is_stalled, enum stall_start start,
-				     uint64_t now_ns)
+static inline struct wait_span wait_span_set(struct wait_span *wait_span, bool is_stalled,
+					     enum wait_span_start start, uint64_t now_ns)
 {
-	struct stall done = { 0 };
+	struct wait_span done = { 0 };
 
-	if (stall->until_ns && (now_ns - stall->until_ns > STALL_JOIN_NS ||
-				(is_stalled && (start != STALL_SEQUEL || stall->is_waking)))) {
-		done = *stall;
-		*stall = (struct stall){ 0 };
+	if (wait_span->until_ns &&
+	    (now_ns - wait_span->until_ns > WAIT_SPAN_JOIN_NS ||
+	     (is_stalled && (start != WAIT_SPAN_SEQUEL || wait_span->is_waking)))) {
+		done = *wait_span;
+		*wait_span = (struct wait_span){ 0 };
 	}
-	if (is_stalled && !stall->since_ns)
-		*stall = (struct stall){ now_ns, .is_waking = start == STALL_WAKING };
+	if (is_stalled && !wait_span->since_ns)
+		*wait_span = (struct wait_span){ now_ns, .is_waking = start == WAIT_SPAN_WAKING };
 	if (is_stalled)
-		stall->until_ns = 0;
-	else if (stall_lasts(stall))
-		stall->until_ns = now_ns;
+		wait_span->until_ns = 0;
+	else if (wait_span_lasts(wait_span))
+		wait_span->until_ns = now_ns;
 	return done;
 }

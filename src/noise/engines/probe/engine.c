@@ -29,8 +29,8 @@ struct probe {
 struct probes {
 	const struct noise_setup *setup;
 	struct noise_result *result;
-	struct lanes *lanes;
-	struct timebase base;
+	struct cpu_queues *queues;
+	struct trace_clock base;
 	struct probe_settings settings;
 	struct trace *trace; /* NULL if there is no tracing */
 	struct probe *probes;
@@ -43,14 +43,14 @@ struct probes {
 
 static int launch(struct probes *all, struct probe *probe, struct error *err)
 {
-	struct lane *lane = probe->reader.feed.lane;
-	int rc = probe_process_start(&probe->process, all->setup, lane->cpu, &all->settings, err);
+	struct cpu_queue *queue = probe->reader.writer.queue;
+	int rc = probe_process_start(&probe->process, all->setup, queue->cpu, &all->settings, err);
 
 	if (rc < 0)
 		return rc;
 	probe->reader.shared = probe->process.shared;
 	probe->reader.tail = probe->reader.gaps = 0;
-	lane->measurer = (struct task_ids){
+	queue->measurer = (struct task_ids){
 		.pid = probe->process.pid,
 		.tid = probe->process.pid,
 		.host_tid = all->setup->tasks->in_pid_namespace ? 0 : probe->process.pid,
@@ -63,11 +63,11 @@ static void set_window(const struct probes *all, struct probe *probe,
 {
 	/* The reader ends the run. The loop's own end is later, whatever the rate's error. */
 	if (window->end_ns != NOISE_NEVER)
-		probe->process.shared->control.stop = timebase_ticks(
+		probe->process.shared->control.stop = trace_clock_ticks(
 			&all->base,
 			window->end_ns + (window->end_ns - window->start_ns) / 100 + NS_PER_S / 10);
 	probe->process.shared->control.start =
-		timebase_ticks(&all->base, MAX(window->start_ns, all->base.latest.ns));
+		trace_clock_ticks(&all->base, MAX(window->start_ns, all->base.latest.ns));
 }
 
 static int probes_release(void *state, struct error *err)
@@ -78,7 +78,7 @@ static int probes_release(void *state, struct error *err)
 	FOR_EACH(probe, all->probes, all->count)
 		if (probe->process.pid) {
 			probe_process_release(&probe->process);
-			gap_feed_on(&probe->reader.feed, 0);
+			gap_writer_on(&probe->reader.writer, 0);
 		}
 
 	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + FIRST_READ_WAIT_NS;
@@ -96,16 +96,16 @@ static int open_trace(struct probes *all, struct error *err)
 	struct error why = { "causes were not asked for" };
 
 	if (setup->depth == NOISE_GAPS ||
-	    trace_open(&all->trace, setup, all->lanes, follows_threads ? TRACEPOINTS_THREADS : 0,
+	    trace_open(&all->trace, setup, all->queues, follows_threads ? TRACEPOINTS_THREADS : 0,
 		       all->result, &why) < 0) {
-		lanes_go_untraced(all->lanes, all->result, why.text);
+		cpu_queues_go_untraced(all->queues, all->result, why.text);
 		return 0;
 	}
 	if (!follows_threads)
 		return 0;
-	FOR_EACH(lane, all->lanes->lanes, all->lanes->count) {
-		lane->kept_waiting = kept_waiting_new(setup, &all->probed, lane->cpu);
-		if (!lane->kept_waiting)
+	FOR_EACH(queue, all->queues->queues, all->queues->count) {
+		queue->kept_waiting = delayed_threads_new(setup, &all->probed, queue->cpu);
+		if (!queue->kept_waiting)
 			return error_no_memory(err);
 	}
 	return 0;
@@ -118,7 +118,7 @@ static const char *clock_name(const struct probes *all)
 	return clock_source_read(all->setup->host).needs_system_call ? "syscall" : "vdso";
 }
 
-static int probes_open(void **state, const struct noise_setup *setup, struct lanes *lanes,
+static int probes_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		       struct noise_result *result, struct error *err)
 {
 	struct probes *all = *state = calloc(1, sizeof(*all));
@@ -126,34 +126,34 @@ static int probes_open(void **state, const struct noise_setup *setup, struct lan
 	if (!all)
 		return error_no_memory(err);
 	*all = (struct probes){
-		.setup = setup, .result = result, .lanes = lanes, .probed = lanes->cpus
+		.setup = setup, .result = result, .queues = queues, .probed = queues->cpus
 	};
-	all->probes = calloc(lanes->count, sizeof(*all->probes));
+	all->probes = calloc(queues->count, sizeof(*all->probes));
 	if (!all->probes)
 		return error_no_memory(err);
-	timebase_init(&all->base, timebase_counter_is_trusted(setup->host));
+	trace_clock_init(&all->base, trace_clock_counter_is_trusted(setup->host));
 	STR_COPY(result->clock, clock_name(all));
 	all->settings = (struct probe_settings){
 		.uses_counter = all->base.uses_counter,
-		.threshold = timebase_span(&all->base, setup->threshold_ns),
-		.checkpoint = timebase_span(&all->base, NS_PER_MS),
-		.runtime = timebase_span(&all->base, setup->runtime_ns),
+		.threshold = trace_clock_span(&all->base, setup->threshold_ns),
+		.checkpoint = trace_clock_span(&all->base, NS_PER_MS),
+		.runtime = trace_clock_span(&all->base, setup->runtime_ns),
 		.sleep_ns = setup->period_ns - setup->runtime_ns,
 	};
-	FOR_EACH(lane, lanes->lanes, lanes->count) {
+	FOR_EACH(queue, queues->queues, queues->count) {
 		struct probe *probe = &all->probes[all->count++];
 
-		probe->generation = host_cpu_generation(setup->host, lane->cpu);
+		probe->generation = host_cpu_generation(setup->host, queue->cpu);
 		probe->reader.base = &all->base;
-		probe->reader.feed = (struct gap_feed){
-			.lanes = lanes,
-			.lane = lane,
+		probe->reader.writer = (struct gap_writer){
+			.queues = queues,
+			.queue = queue,
 			.threshold_ns = setup->threshold_ns,
 		};
 
 		int rc = launch(all, probe, err);
 		if (rc == -EXDEV)
-			STR_COPY(lane->result->not_measured, err->text);
+			STR_COPY(queue->result->not_measured, err->text);
 		else if (rc < 0)
 			return rc;
 	}
@@ -176,7 +176,7 @@ static int probes_start(void *state, uint64_t duration_ns, struct noise_window *
 	(void)err;
 	if (all->trace)
 		trace_release_reserve(all->trace);
-	timebase_update(&all->base, timebase_sample(&all->base));
+	trace_clock_update(&all->base, trace_clock_sample(&all->base));
 	window->start_ns = clock_ns(NOISE_CLOCK) + SETTLE_NS;
 	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
 	FOR_EACH(probe, all->probes, all->count)
@@ -199,10 +199,10 @@ static void retire(struct probes *all, struct probe *probe)
 /* Drops what the probe has recorded since the last reading, as that may be another CPU's. */
 static void lose(struct probes *all, struct probe *probe, const char *what)
 {
-	struct gap_feed *feed = &probe->reader.feed;
+	struct gap_writer *writer = &probe->reader.writer;
 
-	gap_feed_note_break(feed, what, feed->said_ns);
-	gap_feed_off(feed, feed->said_ns);
+	gap_writer_note_break(writer, what, writer->said_ns);
+	gap_writer_off(writer, writer->said_ns);
 	retire(all, probe);
 	probe_process_reap(&probe->process, clock_ns(NOISE_CLOCK) + 100 * NS_PER_MS);
 }
@@ -211,7 +211,7 @@ static void lose(struct probes *all, struct probe *probe, const char *what)
 static bool check(struct probes *all, struct probe *probe)
 {
 	struct probe_reader *reader = &probe->reader;
-	int cpu = reader->feed.lane->cpu;
+	int cpu = reader->writer.queue->cpu;
 	struct cpuset expected = cpuset_of(cpu), actual = { 0 };
 	siginfo_t info = { 0 };
 
@@ -229,10 +229,11 @@ static bool check(struct probes *all, struct probe *probe)
 	waitid(P_PID, probe->process.pid, &info, WSTOPPED | WCONTINUED | WNOHANG);
 	if (info.si_pid) {
 		if (reader->paused_to_ns != NOISE_NEVER)
-			reader->paused_from_ns = reader->feed.said_ns;
+			reader->paused_from_ns = reader->writer.said_ns;
 		reader->paused_to_ns =
 			info.si_code == CLD_CONTINUED ? clock_ns(NOISE_CLOCK) : NOISE_NEVER;
-		STR_COPY(reader->feed.lane->result->caveat, "its probe was suspended for a while");
+		STR_COPY(reader->writer.queue->result->caveat,
+			 "its probe was suspended for a while");
 	}
 	return true;
 }
@@ -241,42 +242,43 @@ static bool check(struct probes *all, struct probe *probe)
 static void give_way(struct probes *all, struct probe *probe)
 {
 	const struct noise_setup *setup = all->setup;
-	const struct lane *lane = probe->reader.feed.lane;
+	const struct cpu_queue *queue = probe->reader.writer.queue;
 	char what[160];
 
-	if (!lane->kept_waiting)
+	if (!queue->kept_waiting)
 		return;
-	kept_waiting_advance(lane->kept_waiting, lane->flushed_ns);
+	delayed_threads_advance(queue->kept_waiting, queue->flushed_ns);
 	if (!noise_setup_must_give_way(setup))
 		return;
 
-	const struct noise_waiter *waiter = kept_waiting_user_thread(lane->kept_waiting);
+	const struct noise_delayed_thread *waiter =
+		delayed_threads_user_thread(queue->kept_waiting);
 	if (!waiter)
 		return;
 	STR_FORMAT(what, "its real-time probe gave way to thread \"%s\", %d,", waiter->name,
 		   waiter->ids.tid ?: waiter->ids.host_tid);
 	lose(all, probe, what);
 	probe->retry_ns = 0;
-	cpuset_remove(&all->probed, lane->cpu);
+	cpuset_remove(&all->probed, queue->cpu);
 }
 
 static void try_to_return(struct probes *all, struct probe *probe,
 			  const struct noise_window *window)
 {
-	struct gap_feed *feed = &probe->reader.feed;
+	struct gap_writer *writer = &probe->reader.writer;
 	struct error ignored;
 
 	if (!probe->retry_ns || all->base.latest.ns < probe->retry_ns)
 		return;
 	probe->retry_ns = all->base.latest.ns + OFFLINE_RETRY_NS;
-	if (!host_is_online_now(all->setup->host, feed->lane->cpu) ||
+	if (!host_is_online_now(all->setup->host, writer->queue->cpu) ||
 	    launch(all, probe, &ignored) < 0)
 		return;
 	if (all->trace)
 		trace_follow_hotplug(all->trace);
 	set_window(all, probe, window);
 	probe_process_release(&probe->process);
-	gap_feed_progress(feed, clock_ns(NOISE_CLOCK));
+	gap_writer_progress(writer, clock_ns(NOISE_CLOCK));
 }
 
 static int probes_poll(void *state, const struct noise_window *window, struct error *err)
@@ -284,12 +286,12 @@ static int probes_poll(void *state, const struct noise_window *window, struct er
 	struct probes *all = state;
 
 	(void)err;
-	timebase_update(&all->base, timebase_sample(&all->base));
+	trace_clock_update(&all->base, trace_clock_sample(&all->base));
 	FOR_EACH(probe, all->probes, all->count) {
 		struct probe_reader *reader = &probe->reader;
 		bool is_over = all->base.latest.ns > window->end_ns;
 
-		reader->feed.window = *window;
+		reader->writer.window = *window;
 		if (probe->process.pid && !is_over)
 			give_way(all, probe);
 		if (probe->process.pid) {
@@ -301,7 +303,7 @@ static int probes_poll(void *state, const struct noise_window *window, struct er
 			if (is_over && reader->paused_to_ns == NOISE_NEVER)
 				lose(all, probe, "its probe was suspended");
 		} else {
-			gap_feed_progress(&reader->feed, all->base.latest.ns);
+			gap_writer_progress(&reader->writer, all->base.latest.ns);
 			if (!is_over && window->start_ns != NOISE_NEVER)
 				try_to_return(all, probe, window);
 		}
@@ -341,17 +343,17 @@ static int probes_stop(void *state, struct error *err)
 	if (all->trace)
 		trace_stop(all->trace);
 	FOR_EACH(probe, all->probes, all->count) {
-		const struct lane *lane = probe->reader.feed.lane;
-		struct noise_cpu *cpu = lane->result;
+		const struct cpu_queue *queue = probe->reader.writer.queue;
+		struct noise_cpu *cpu = queue->result;
 		double quiet_ns = (double)probe->quiet * all->base.ns_per_tick;
 
 		/* A cpuset may have put the probe back before we saw that it had been moved. */
 		if (!cpu->caveat[0] &&
 		    host_cpu_generation(all->setup->host, cpu->cpu) != probe->generation)
 			STR_COPY(cpu->caveat, "it went offline for a while");
-		if (lane->kept_waiting) {
-			kept_waiting_advance(lane->kept_waiting, lane->flushed_ns);
-			if (kept_waiting_report(lane->kept_waiting, all->result) < 0)
+		if (queue->kept_waiting) {
+			delayed_threads_advance(queue->kept_waiting, queue->flushed_ns);
+			if (delayed_threads_report(queue->kept_waiting, all->result) < 0)
 				return error_no_memory(err);
 		}
 		if (probe->reads)
@@ -370,8 +372,8 @@ static void probes_close(void *state)
 		return;
 	end_all(all);
 	trace_close(all->trace);
-	FOR_EACH(lane, all->lanes->lanes, all->lanes->count)
-		kept_waiting_free(MOVE(lane->kept_waiting));
+	FOR_EACH(queue, all->queues->queues, all->queues->count)
+		delayed_threads_free(MOVE(queue->kept_waiting));
 	free(all->probes);
 	free(all);
 }

@@ -12,7 +12,7 @@ struct probe_view probe_reader_look(const struct probe_reader *reader)
 	uint64_t now_ns = reader->base->latest.ns;
 
 	if (!view.alive_at ||
-	    timebase_ns(reader->base, view.alive_at) + PROBE_SILENCE_NS < now_ns) {
+	    trace_clock_ns(reader->base, view.alive_at) + PROBE_SILENCE_NS < now_ns) {
 		view.alive_at = reader->shared->last_read;
 		view.is_silent = true;
 	}
@@ -33,52 +33,52 @@ static bool copy_record(struct probe_shared *shared, uint64_t index, struct reco
 
 static uint64_t to_ns(const struct probe_reader *reader, uint64_t ticks)
 {
-	return ticks ? timebase_ns(reader->base, ticks) : 0;
+	return ticks ? trace_clock_ns(reader->base, ticks) : 0;
 }
 
 static void take_gap(struct probe_reader *reader, uint64_t start_ns, uint64_t end_ns)
 {
-	gap_feed_on(&reader->feed, start_ns);
+	gap_writer_on(&reader->writer, start_ns);
 	if (end_ns - start_ns >= PAUSE_MIN_NS && start_ns < reader->paused_to_ns &&
 	    end_ns > reader->paused_from_ns) {
-		gap_feed_off(&reader->feed, start_ns);
-		gap_feed_on(&reader->feed, end_ns);
+		gap_writer_off(&reader->writer, start_ns);
+		gap_writer_on(&reader->writer, end_ns);
 		return;
 	}
 	/* The loop compared ticks; rounding must not put its gap under the threshold. */
 	if (start_ns)
-		end_ns = MAX(end_ns, start_ns + reader->feed.threshold_ns);
-	gap_feed_gap(&reader->feed, start_ns, end_ns);
+		end_ns = MAX(end_ns, start_ns + reader->writer.threshold_ns);
+	gap_writer_gap(&reader->writer, start_ns, end_ns);
 }
 
 static void take_record(struct probe_reader *reader, const struct record *record)
 {
 	uint64_t start_ns = to_ns(reader, record->start), end_ns = to_ns(reader, record->end);
-	struct gap_feed *feed = &reader->feed;
+	struct gap_writer *writer = &reader->writer;
 
-	if (end_ns > feed->window.start_ns && feed->said_ns < feed->window.end_ns)
-		feed->lane->result->lost_gaps += record->gaps_before - reader->gaps;
+	if (end_ns > writer->window.start_ns && writer->said_ns < writer->window.end_ns)
+		writer->queue->result->lost_gaps += record->gaps_before - reader->gaps;
 	reader->gaps = record->gaps_before + (record->type == PROBE_GAP);
 	switch (record->type) {
 	case PROBE_GAP:
 		take_gap(reader, start_ns, end_ns);
 		break;
 	case PROBE_PERIOD_END:
-		gap_feed_period_end(feed, end_ns, 0);
-		gap_feed_on(feed, end_ns);
+		gap_writer_period_end(writer, end_ns, 0);
+		gap_writer_on(writer, end_ns);
 		break;
 	case PROBE_SLEEP:
-		gap_feed_period_end(feed, end_ns, 0);
-		gap_feed_off(feed, end_ns);
+		gap_writer_period_end(writer, end_ns, 0);
+		gap_writer_off(writer, end_ns);
 		break;
 	default:
-		gap_feed_on(feed, end_ns);
+		gap_writer_on(writer, end_ns);
 	}
 }
 
 void probe_reader_read(struct probe_reader *reader, const struct probe_view *view)
 {
-	struct gap_feed *feed = &reader->feed;
+	struct gap_writer *writer = &reader->writer;
 	uint64_t alive_ns = to_ns(reader, view->alive_at);
 	bool lapped = false;
 
@@ -92,15 +92,15 @@ void probe_reader_read(struct probe_reader *reader, const struct probe_view *vie
 			continue;
 		}
 		/* What was overwritten was not measured. Go on well clear of the writer. */
-		gap_feed_off(feed, feed->said_ns);
+		gap_writer_off(writer, writer->said_ns);
 		reader->tail = reader->shared->status.head - PROBE_RING_SLOTS * 3 / 4;
 	}
 	if (lapped)
 		return;
 	/* A probe that was suspended stays silent for a moment after it is told to go on. */
 	if (view->is_silent && alive_ns >= reader->paused_to_ns)
-		gap_feed_silence(feed, alive_ns,
-				 MAX(alive_ns, reader->base->latest.ns - PROBE_SILENCE_NS / 2));
+		gap_writer_silence(writer, alive_ns,
+				   MAX(alive_ns, reader->base->latest.ns - PROBE_SILENCE_NS / 2));
 	else
-		gap_feed_progress(feed, alive_ns);
+		gap_writer_progress(writer, alive_ns);
 }

@@ -15,8 +15,8 @@ struct probe_view {
 };
 
 struct probe_reader {
-	struct gap_feed feed;
-	const struct timebase *base;
+	struct gap_writer writer;
+	const struct trace_clock *base;
 	struct probe_shared *shared;
 	uint64_t tail, gaps;
 	/* The process was stopped in this stretch. A long gap in it is that, and is not noise. */
