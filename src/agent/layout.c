@@ -7,7 +7,7 @@
 static const char *const section_names[SECTIONS] = { "collectors", "router", "sinks", "receivers" };
 
 struct top {
-	const struct node *main, *given[SECTIONS], *named[SECTIONS];
+	const struct config_node *main, *given[SECTIONS], *named[SECTIONS];
 };
 
 #define SECTION_ROWS(section, key)                                                  \
@@ -25,7 +25,7 @@ static const struct option_row top_options[] = {
 	{ 0 },
 };
 
-static int read_time(const struct node *node, void *place, struct error *err)
+static int read_time(const struct config_node *node, void *place, struct error *err)
 {
 	int rc = option_duration(node, place, err);
 
@@ -34,7 +34,7 @@ static int read_time(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-static int read_quiet(const struct node *node, void *place, struct error *err)
+static int read_quiet(const struct config_node *node, void *place, struct error *err)
 {
 	struct layout *layout = place;
 
@@ -42,7 +42,7 @@ static int read_quiet(const struct node *node, void *place, struct error *err)
 	return option_cpus(node, &layout->quiet, err);
 }
 
-static int read_user(const struct node *node, void *place, struct error *err)
+static int read_user(const struct config_node *node, void *place, struct error *err)
 {
 	const char *name;
 	int rc = option_name(node, &name, err);
@@ -67,10 +67,10 @@ static const struct option_row main_options[] = {
 	{ 0 },
 };
 
-static int read_section(struct layout *layout, const struct top *top, enum section section,
+static int read_section(struct layout *layout, const struct top *top, enum layout_section section,
 			struct error *err)
 {
-	const struct node *node = top->given[section] ?: top->named[section];
+	const struct config_node *node = top->given[section] ?: top->named[section];
 
 	if (top->given[section] && top->named[section])
 		return node_fail(top->named[section], err, "%s is given too; keep one of them",
@@ -92,16 +92,16 @@ static int read_section(struct layout *layout, const struct top *top, enum secti
 	return option_object(node, &layout->sections[section], err);
 }
 
-static const struct node *find_setting(const struct layout *layout, const struct top *top,
-				       const char *key)
+static const struct config_node *find_setting(const struct layout *layout, const struct top *top,
+					      const char *key)
 {
 	return node_find(top->main, key) ?: node_find(layout->main_file, key);
 }
 
 static int check_settings(struct layout *layout, const struct top *top, struct error *err)
 {
-	struct settings *settings = &layout->settings;
-	const struct node *housekeeping = find_setting(layout, top, "housekeeping_cpus");
+	struct collector_settings *settings = &layout->settings;
+	const struct config_node *housekeeping = find_setting(layout, top, "housekeeping_cpus");
 	struct cpuset unknown = cpuset_minus(&layout->quiet, &layout->host.present);
 	struct cpuset both = cpuset_common(&layout->housekeeping, &layout->host.quiet);
 
@@ -145,7 +145,7 @@ int layout_read(struct layout *layout, const char *path, const char *root, struc
 				  "is given at the top too; this one counts");
 	host_choose_quiet(&layout->host, layout->settings.quiet);
 	rc = check_settings(layout, &top, err);
-	for (enum section section = 0; rc == 0 && section < SECTIONS; section++) {
+	for (enum layout_section section = 0; rc == 0 && section < SECTIONS; section++) {
 		rc = read_section(layout, &top, section, err);
 		if (rc == 0 && layout->sections[section] &&
 		    layout->sections[section]->count > PART_LIMIT)

@@ -4,7 +4,7 @@
 #include "agent/collectors/collector.h"
 #include "host/user.h"
 
-enum section {
+enum layout_section {
 	SECTION_COLLECTORS,
 	SECTION_ROUTER,
 	SECTION_SINKS,
@@ -14,10 +14,10 @@ enum section {
 
 /* It must stay where it was read. */
 struct layout {
-	struct node *main_file, *section_files[SECTIONS];
-	const struct node *sections[SECTIONS]; /* objects, or NULL */
+	struct config_node *main_file, *section_files[SECTIONS];
+	const struct config_node *sections[SECTIONS]; /* objects, or NULL */
 
-	struct settings settings;
+	struct collector_settings settings;
 	struct host host;
 	struct cpuset quiet, housekeeping; /* the second is empty unless given */
 	struct user user;		   /* its name is NULL unless given */

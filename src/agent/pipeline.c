@@ -5,14 +5,14 @@
 #define FOR_EACH_SINK_BUFFER(sink_buffer, pipeline) \
 	FOR_EACH(sink_buffer, (pipeline)->sink_buffers, (pipeline)->router->sink_count)
 
-static bool tally(struct flow *flow, bool is_kept)
+static bool tally(struct stats_flow *flow, bool is_kept)
 {
 	flow->in++;
 	++*(is_kept ? &flow->out : &flow->dropped);
 	return is_kept;
 }
 
-static void emit(struct emitter *emitter, struct message *message)
+static void emit(struct message_emitter *emitter, struct message *message)
 {
 	struct pipeline *pipeline = (void *)emitter;
 	struct router *router = pipeline->router;
@@ -47,7 +47,7 @@ static void emit(struct emitter *emitter, struct message *message)
 	}
 }
 
-static void flush(struct emitter *emitter)
+static void flush(struct message_emitter *emitter)
 {
 	struct pipeline *pipeline = (void *)emitter;
 
@@ -60,7 +60,7 @@ static void flush(struct emitter *emitter)
 	}
 }
 
-static bool admit(struct emitter *emitter, size_t bytes, bool needs_all)
+static bool admit(struct message_emitter *emitter, size_t bytes, bool needs_all)
 {
 	struct pipeline *pipeline = (void *)emitter;
 	size_t count = 0;
@@ -72,7 +72,7 @@ static bool admit(struct emitter *emitter, size_t bytes, bool needs_all)
 	return needs_all ? count == pipeline->router->sink_count : count > 0;
 }
 
-static bool settle(struct emitter *emitter, uint64_t ns)
+static bool settle(struct message_emitter *emitter, uint64_t ns)
 {
 	struct pipeline *pipeline = (void *)emitter;
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + ns;
@@ -86,9 +86,9 @@ static bool settle(struct emitter *emitter, uint64_t ns)
 	return is_settled;
 }
 
-static void reject(struct emitter *emitter, uint64_t count)
+static void reject(struct message_emitter *emitter, uint64_t count)
 {
-	struct flow *own = &((struct pipeline *)emitter)->own;
+	struct stats_flow *own = &((struct pipeline *)emitter)->own;
 
 	own->in += count;
 	own->dropped += count;

@@ -13,14 +13,14 @@ enum pipeline_kind {
 };
 
 struct pipeline {
-	struct emitter emitter;
+	struct message_emitter emitter;
 	struct router *router;
 	enum pipeline_kind kind;
 	struct stats *stats;	     /* of its source; may be NULL */
 	struct processor *processor; /* the same */
 	uint64_t tick;		     /* collected: the one that its messages are of */
 	int64_t tick_unix_ns;
-	struct flow own, routed;
+	struct stats_flow own, routed;
 	struct sink_buffer sink_buffers[];
 };
 

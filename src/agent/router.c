@@ -9,7 +9,7 @@
 struct router_options {
 	const char *hostname_tag;
 	bool uses_tick_time;
-	const struct node *rules, *aggregates;
+	const struct config_node *rules, *aggregates;
 	uint64_t cached_intervals;
 };
 
@@ -36,7 +36,7 @@ static void name_host(struct router *router, const struct layout *layout)
 
 int router_configure(struct router *router, const struct layout *layout, struct error *err)
 {
-	const struct node *node = layout->sections[SECTION_ROUTER];
+	const struct config_node *node = layout->sections[SECTION_ROUTER];
 	struct router_options options = { 0 };
 	const struct option_table tables[] = { { rows, &options }, { processor_legacy_options } };
 	int rc = node ? options_read_all(node, tables, ARRAY_SIZE(tables), err) : 0;

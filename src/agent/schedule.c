@@ -66,7 +66,7 @@ static bool sleep_until(struct worker *worker, uint64_t due_ns)
 static bool let_others_finish(struct worker *worker, uint64_t number)
 {
 	const struct schedule *schedule = worker->schedule;
-	const struct settings *settings = worker->collector->settings;
+	const struct collector_settings *settings = worker->collector->settings;
 	uint64_t end_ns = schedule->start_ns + number * settings->interval_ns +
 			  MIN((settings->interval_ns - settings->duration_ns) / 2, ALONE_WAIT_NS);
 	uint64_t now_ns;
@@ -80,7 +80,7 @@ static bool let_others_finish(struct worker *worker, uint64_t number)
 }
 
 static void run_collector(struct collector *collector, struct pipeline *pipeline,
-			  const struct tick *tick)
+			  const struct collector_tick *tick)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	struct error why;
@@ -101,12 +101,14 @@ static void run_collector(struct collector *collector, struct pipeline *pipeline
 		log_at(SAY_DEBUG, "%s took %s", collector->type->name, duration_label(ns).text);
 }
 
-static void run_tick(struct worker *worker, enum tick_kind kind, int64_t unix_ns, uint64_t next_ns)
+static void run_tick(struct worker *worker, enum collector_tick_kind kind, int64_t unix_ns,
+		     uint64_t next_ns)
 {
 	const struct setup *setup = worker->schedule->setup;
-	struct emitter *out = &worker->pipeline->emitter;
-	struct tick tick = { kind, unix_ns, next_ns, worker->schedule->is_paused, &worker->waiter,
-			     out };
+	struct message_emitter *out = &worker->pipeline->emitter;
+	struct collector_tick tick = {
+		kind, unix_ns, next_ns, worker->schedule->is_paused, &worker->waiter, out
+	};
 
 	worker->has_released &= tick.is_paused;
 	FOR_EACH(each, setup->collectors, setup->collector_count)
@@ -229,7 +231,7 @@ void schedule_look_for_hangs(struct schedule *schedule)
 			       collector->type->name, duration_label(ns).text);
 		if (missed > worker->missed_ticks) {
 			stats_add(&collector->stats,
-				  &(struct flow){ .failed = missed - worker->missed_ticks });
+				  &(struct stats_flow){ .failed = missed - worker->missed_ticks });
 			stats_set_busy(&collector->stats, ns);
 		}
 		worker->missed_ticks = missed;

@@ -6,9 +6,10 @@
 #include "base/duration.h"
 #include "base/log.h"
 
-static const struct collector_type *find_collector(struct setup *setup, const struct node *node)
+static const struct collector_type *find_collector(struct setup *setup,
+						   const struct config_node *node)
 {
-	struct spelling spelling = { node->key };
+	struct option_spelling spelling = { node->key };
 
 	FOR_EACH(type, collector_types, collector_type_count) {
 		if (strcasecmp((*type)->name, node->key) == 0)
@@ -24,9 +25,9 @@ static const struct collector_type *find_collector(struct setup *setup, const st
 }
 
 /* LIKWID writes the counters' registers itself, unless it was built for perf_event. */
-static void warn_of_likwid(const struct node *collectors)
+static void warn_of_likwid(const struct config_node *collectors)
 {
-	const struct node *likwid = node_find(collectors, "likwid");
+	const struct config_node *likwid = node_find(collectors, "likwid");
 
 	if (likwid && (node_find(collectors, "perf_event") || node_find(collectors, "perf_cmd")))
 		node_warn(likwid,
@@ -37,7 +38,7 @@ static void warn_of_likwid(const struct node *collectors)
 
 static int add_collectors(struct setup *setup, struct error *err)
 {
-	const struct node *section = setup->layout.sections[SECTION_COLLECTORS];
+	const struct config_node *section = setup->layout.sections[SECTION_COLLECTORS];
 	size_t wrong = 0;
 
 	NODE_FOR_EACH(node, section) {
@@ -71,7 +72,7 @@ static int add_collectors(struct setup *setup, struct error *err)
 }
 
 /* Of two with one name the last counts, as in JSON. */
-static bool comes_again(const struct node *node)
+static bool comes_again(const struct config_node *node)
 {
 	NODE_FOR_EACH(other, node->parent)
 		if (other->index > node->index && str_equal(other->key, node->key)) {
@@ -114,7 +115,7 @@ static int add_receivers(struct setup *setup, struct error *err)
 
 static int add_sinks(struct setup *setup, struct error *err)
 {
-	const struct node *section = setup->layout.sections[SECTION_SINKS];
+	const struct config_node *section = setup->layout.sections[SECTION_SINKS];
 	struct router *router = &setup->router;
 
 	NODE_FOR_EACH(node, section) {
@@ -238,7 +239,7 @@ struct sink *setup_find_sink(const struct setup *setup, const char *name)
 	return NULL;
 }
 
-static bool runs(const struct setup *setup, enum section section, const char *name)
+static bool runs(const struct setup *setup, enum layout_section section, const char *name)
 {
 	FOR_EACH(collector, setup->collectors,
 		 section == SECTION_COLLECTORS ? setup->collector_count : 0)
@@ -259,7 +260,7 @@ static int check_for_typos(const struct setup *setup, const struct setup *before
 		NODE_FOR_EACH(node, runs(setup, SECTION_COLLECTORS, name)
 					    ? NULL
 					    : setup->layout.sections[SECTION_COLLECTORS]) {
-			struct spelling spelling = { node->key };
+			struct option_spelling spelling = { node->key };
 
 			spelling_offer(&spelling, name);
 			if (spelling.hint[0] && spelling.distance &&
@@ -279,7 +280,7 @@ int setup_open(struct setup *setup, const struct setup *before, struct error *er
 {
 	int rc = open_sinks(&setup->router, before, err) ?: open_receivers(setup, before, err);
 
-	for (enum section section = 0; rc == 0 && before && section < SECTIONS; section++)
+	for (enum layout_section section = 0; rc == 0 && before && section < SECTIONS; section++)
 		NODE_FOR_EACH(node, setup->layout.sections[section])
 			if (node->kind != NODE_NULL && runs(before, section, node->key) &&
 			    !runs(setup, section, node->key))

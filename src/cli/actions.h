@@ -26,7 +26,7 @@ struct actions {
 };
 
 /* Adds one to a struct actions. */
-flag_parser parse_action;
+cli_flag_parser parse_action;
 bool actions_have(const struct actions *actions, enum action_type type);
 /* Tries the files that they would write. */
 int actions_check(const struct actions *actions, struct error *err);

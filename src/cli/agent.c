@@ -39,7 +39,7 @@ static int parse_log_level(const char *text, void *place, struct error *err)
 
 #define AT(member) offsetof(struct agent_options, member)
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 0, "config", "FILE", parse_path, AT(request.path),
 	  "the main file (default: ./config.json)" },
 	{ 0, "once", "[BOOL]", parse_go_switch, AT(request.is_once),
@@ -79,7 +79,7 @@ static int check(const struct agent_request *request, bool is_strict, struct err
 static int run_agent(const struct command *command, int argc, char **argv, struct error *err)
 {
 	struct agent_options options = { .request.path = "./config.json", .level = SAY_INFO };
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &options, &arguments, err);
 
 	if (rc < 0 || arguments.showed_help)

@@ -8,7 +8,7 @@ struct check {
 	const char *json;
 };
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, offsetof(struct check, cpus),
 	  "audit the isolation of these (default: the isolated CPUs)" },
 	{ 0, "json", "FILE", parse_path, offsetof(struct check, json),
@@ -22,7 +22,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	AUTO_PAGE struct page page = page_new();
 	AUTO_BUF struct buf text = { 0 };
 	struct feature features[FEATURES];
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	struct check check = { 0 };
 	struct host host;
 	int rc = command_parse(command, argc, argv, &check, &arguments, err);

@@ -11,29 +11,29 @@
 /* What getopt returns for a flag without a letter is this plus its place in the list. */
 #define NAME_ONLY 256
 
-static const struct flag common_flags[] = {
-	{ 0, "root", "DIR", parse_root, offsetof(struct arguments, root),
+static const struct cli_flag common_flags[] = {
+	{ 0, "root", "DIR", parse_root, offsetof(struct cli_arguments, root),
 	  "read /sys and /proc under DIR, such as a host's mounts in a container" },
-	{ 'h', "help", NULL, parse_switch, offsetof(struct arguments, showed_help),
+	{ 'h', "help", NULL, parse_switch, offsetof(struct cli_arguments, showed_help),
 	  "show this help" },
 	{ 0 },
 };
 
 struct flag_list {
-	const struct flag *flags[FLAG_LIMIT];
+	const struct cli_flag *flags[FLAG_LIMIT];
 	size_t count, own_count; /* the common ones come last */
 	struct option names[FLAG_LIMIT + 1];
 	char letters[3 * FLAG_LIMIT + 3];
 };
 
-static bool is_optional(const struct flag *flag)
+static bool is_optional(const struct cli_flag *flag)
 {
 	return flag->value && flag->value[0] == '[';
 }
 
-static void add_table(struct flag_list *list, const struct flag *table)
+static void add_table(struct flag_list *list, const struct cli_flag *table)
 {
-	for (const struct flag *flag = table; flag->name && list->count < FLAG_LIMIT; flag++) {
+	for (const struct cli_flag *flag = table; flag->name && list->count < FLAG_LIMIT; flag++) {
 		size_t used = strlen(list->letters);
 		int colons = !flag->value	 ? no_argument
 			     : is_optional(flag) ? optional_argument
@@ -70,9 +70,9 @@ static size_t find_flag(const struct flag_list *list, int code)
 	return i;
 }
 
-static struct label label_flag(const struct flag *flag)
+static struct page_label label_flag(const struct cli_flag *flag)
 {
-	struct label label;
+	struct page_label label;
 
 	if (flag->letter)
 		STR_FORMAT(label.text, "-%c/--%s", flag->letter, flag->name);
@@ -96,7 +96,7 @@ static int refuse(const struct command *command, const struct flag_list *list, i
 			 word, command->name);
 }
 
-static int take_operand(const struct command *command, const char *word, struct arguments *out,
+static int take_operand(const struct command *command, const char *word, struct cli_arguments *out,
 			struct error *err)
 {
 	if (!command->operands || command->takes_program || out->operand)
@@ -115,13 +115,13 @@ static const char *optional_value(int argc, char **argv)
 }
 
 int command_parse(const struct command *command, int argc, char **argv, void *options,
-		  struct arguments *out, struct error *err)
+		  struct cli_arguments *out, struct error *err)
 {
 	struct flag_list list;
 	int rc = 0;
 
 	list_flags(command, &list);
-	*out = (struct arguments){ .root = "" };
+	*out = (struct cli_arguments){ .root = "" };
 	optind = 0;
 	while (rc == 0 && !out->showed_help) {
 		int code = (command->takes_one_dash ? getopt_long_only : getopt_long)(
@@ -135,7 +135,7 @@ int command_parse(const struct command *command, int argc, char **argv, void *op
 		} else if (index == list.count) {
 			rc = refuse(command, &list, code, argv[optind - 1], err);
 		} else {
-			const struct flag *flag = list.flags[index];
+			const struct cli_flag *flag = list.flags[index];
 			char *base = index < list.own_count ? options : (void *)out;
 
 			rc = flag->parse(is_optional(flag) ? optional_value(argc, argv) : optarg,
@@ -165,7 +165,7 @@ int command_parse(const struct command *command, int argc, char **argv, void *op
 	return rc;
 }
 
-static void write_flag(struct page *page, const struct flag *flag)
+static void write_flag(struct page *page, const struct cli_flag *flag)
 {
 	char letter[8] = "", lead[96];
 

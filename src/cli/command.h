@@ -4,20 +4,20 @@
 #include "base/error.h"
 #include "view/page.h"
 
-enum status {
+enum cli_status {
 	STATUS_DONE = 0,
 	STATUS_ERROR = 1,
 	STATUS_LIMIT = 2,
 };
 
 /* Stores what `text` says at `place`. `text` is NULL for a flag that was given no value. */
-typedef int flag_parser(const char *text, void *place, struct error *err);
+typedef int cli_flag_parser(const char *text, void *place, struct error *err);
 
-struct flag {
+struct cli_flag {
 	char letter;	   /* 0 if it has only a name */
 	const char *name;  /* NULL ends a table */
 	const char *value; /* its name in the help; NULL for a switch; in brackets if optional */
-	flag_parser *parse;
+	cli_flag_parser *parse;
 	size_t offset; /* of its place in the command's options */
 	const char *help;
 };
@@ -27,7 +27,7 @@ struct command {
 	const char *summary;
 	const char *operands; /* for the usage line; NULL if it takes none */
 	const char *description;
-	const struct flag *flags[3]; /* tables, ending with NULL */
+	const struct cli_flag *flags[3]; /* tables, ending with NULL */
 	const char *examples;
 	bool help_to_stderr; /* as rtla has it */
 	bool takes_program;  /* after -- */
@@ -41,7 +41,7 @@ extern const struct command why_command, report_command, check_command, stat_com
 extern const struct command agent_command, rdt_command, top_command;
 extern const struct command osnoise_top_command, osnoise_hist_command, hwnoise_command;
 
-struct arguments {
+struct cli_arguments {
 	const char *root; /* from --root, which every command takes; "" without it */
 	const char *operand;
 	char **program;	  /* NULL without -- */
@@ -50,7 +50,7 @@ struct arguments {
 
 /* Fills `options` through the flags' offsets. */
 int command_parse(const struct command *command, int argc, char **argv, void *options,
-		  struct arguments *out, struct error *err);
+		  struct cli_arguments *out, struct error *err);
 void command_write_help(const struct command *command, struct page *page);
 /* The same as a JSON object, from which the manual pages and the completions are made. */
 void command_write_json(const struct command *command, struct buf *out);

@@ -6,7 +6,7 @@
 #include "view/html.h"
 #include "view/timeline.h"
 
-const struct flag export_flags[] = {
+const struct cli_flag export_flags[] = {
 	{ 0, "html", "FILE", parse_path, offsetof(struct exports, html),
 	  "write a page with charts, which needs no network" },
 	{ 0, "timeline", "FILE", parse_path, offsetof(struct exports, timeline),

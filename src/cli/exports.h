@@ -9,7 +9,7 @@ struct exports {
 	const char *html, *timeline;
 };
 
-extern const struct flag export_flags[];
+extern const struct cli_flag export_flags[];
 
 /* Tries the files, and counts those that are standard output. */
 int exports_check(const struct exports *exports, int *printed, struct error *err);

@@ -8,7 +8,7 @@
 
 #define AT(member) offsetof(struct intervals, member)
 
-const struct flag interval_flags[] = {
+const struct cli_flag interval_flags[] = {
 	{ 'I', "interval", "TIME", parse_duration, AT(interval_ns),
 	  "show values this often (default: 1s, or once with -d)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(duration_ns), "(default: until a signal)" },

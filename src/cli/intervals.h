@@ -12,7 +12,7 @@ struct intervals {
 	struct buf lines; /* JSON that is yet to be written */
 };
 
-extern const struct flag interval_flags[];
+extern const struct cli_flag interval_flags[];
 
 uint64_t intervals_step(const struct intervals *intervals);
 /* With `needs_json`, the lines go to standard output unless --json names a file. */

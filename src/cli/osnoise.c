@@ -308,7 +308,7 @@ static int run_mode(const struct command *command, int argc, char **argv, struct
 		.frame_due_ns = NS_PER_S + FRAME_LAG_NS,
 	};
 	struct osnoise_options *options = &run.options;
-	struct arguments arguments;
+	struct cli_arguments arguments;
 
 	options->mode = command == &osnoise_hist_command ? OSNOISE_HIST
 			: command == &hwnoise_command	 ? OSNOISE_HWNOISE

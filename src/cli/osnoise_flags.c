@@ -101,7 +101,7 @@ STEP_PARSER(parse_trigger, TRACE_SNAPSHOT_TRIGGER)
 
 #define AT(member) offsetof(struct osnoise_options, member)
 
-const struct flag osnoise_flags[] = {
+const struct cli_flag osnoise_flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus),
 	  "measure these, like 1,3-5 (default: all)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
@@ -145,12 +145,12 @@ const struct flag osnoise_flags[] = {
 	{ 0 },
 };
 
-const struct flag osnoise_top_flags[] = {
+const struct cli_flag osnoise_top_flags[] = {
 	{ 'q', "quiet", NULL, parse_switch, AT(quiet), "print only the last frame" },
 	{ 0 },
 };
 
-const struct flag osnoise_hist_flags[] = {
+const struct cli_flag osnoise_hist_flags[] = {
 	{ 'b', "bucket-size", "US", parse_bucket_size, AT(bucket_us), "(default: 1)" },
 	{ 'E', "entries", "N", parse_entries, AT(entries), "how many buckets (default: 256)" },
 	{ '0', "no-header", NULL, parse_switch, AT(style.no_header), "leave out the header" },

@@ -26,7 +26,7 @@ struct osnoise_options {
 	struct rtla_hist_style style;
 };
 
-extern const struct flag osnoise_flags[], osnoise_top_flags[], osnoise_hist_flags[];
+extern const struct cli_flag osnoise_flags[], osnoise_top_flags[], osnoise_hist_flags[];
 
 /* Fills in what follows from the flags, and refuses those that conflict or cannot be written. */
 int osnoise_options_complete(struct osnoise_options *options, struct error *err);

@@ -36,7 +36,7 @@ static int parse_group(const char *text, void *place, struct error *err)
 	return 0;
 }
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 0, "cores", "GROUP", parse_group, offsetof(struct rdt_run, cores),
 	  "one group like 0-2,5, or one for each CPU of [8-11]; may be repeated (default: one for "
 	  "each CPU)" },
@@ -150,7 +150,7 @@ static int run_rdt(const struct command *command, int argc, char **argv, struct 
 	/* It outlives this call, as a reader that hangs goes on using it. */
 	static struct rdt_run lasting = { .notices = { say } };
 	struct rdt_run *run = &lasting;
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, run, &arguments, err);
 	if (rc == 0 && !arguments.showed_help) {
 		signals_hold();

@@ -10,7 +10,7 @@ struct report {
 	const char *before;
 };
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 0, "compare", "BEFORE.json", parse_path, offsetof(struct report, before),
 	  "show what changed from that earlier result to this one" },
 	{ 0 },
@@ -22,7 +22,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	AUTO_RESULT struct result before = { 0 };
 	AUTO_PAGE struct page page = page_new();
 	struct report report = { 0 };
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	int printed = 0;
 	int rc = command_parse(command, argc, argv, &report, &arguments, err);
 

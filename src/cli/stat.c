@@ -16,13 +16,13 @@ struct stat_run {
 	struct intervals intervals;
 	struct buf list;
 	struct cpuset cpus;
-	enum level level; /* LEVELS if none was given */
-	enum read_mode mode;
+	enum topology_level level; /* LEVELS if none was given */
+	enum group_read_mode mode;
 	bool may_multiplex, is_dry_run;
 	struct machine machine;
 	struct events events;
 	struct counting_request request;
-	struct counting *counting;
+	struct perf_counting *counting;
 	struct series *series;
 	size_t series_count;
 	struct buf told; /* the reasons that have been given, each once */
@@ -46,9 +46,9 @@ static int parse_mode(const char *text, void *place, struct error *err)
 {
 	static const char *const names[] = { "auto", "interrupt", "tick" };
 
-	for (enum read_mode mode = 0; mode < ARRAY_SIZE(names); mode++)
+	for (enum group_read_mode mode = 0; mode < ARRAY_SIZE(names); mode++)
 		if (str_equal(text, names[mode])) {
-			*(enum read_mode *)place = mode;
+			*(enum group_read_mode *)place = mode;
 			return 0;
 		}
 	return error_set(err, EINVAL, "'%.40s' is none of auto, tick and interrupt", text);
@@ -56,7 +56,7 @@ static int parse_mode(const char *text, void *place, struct error *err)
 
 #define AT(member) offsetof(struct stat_run, member)
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 'e', "event", "EVENTS", parse_events, AT(list),
 	  "as for perf stat; may be repeated (default: a few common ones)" },
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus), "count on these (default: all)" },
@@ -178,7 +178,7 @@ static int start(struct stat_run *run, struct error *err)
 }
 
 /* A table has only a dash for an absent value, so each reason is given once beside it. */
-static void tell_reasons(struct stat_run *run, const struct counter *counters, size_t count)
+static void tell_reasons(struct stat_run *run, const struct perf_counter *counters, size_t count)
 {
 	FOR_EACH(counter, counters, count) {
 		run->has_value |= !counter->count.absent;
@@ -209,7 +209,7 @@ static int show(void *context, uint64_t elapsed_ns, bool is_last, struct error *
 	counting_read(run->counting, is_last);
 
 	uint64_t unix_ns = clock_ns(CLOCK_REALTIME);
-	const struct counter *counters = counting_counters(run->counting, &count);
+	const struct perf_counter *counters = counting_counters(run->counting, &count);
 
 	tell_reasons(run, counters, count);
 	FOR_EACH(series, run->series, run->series_count) {
@@ -230,7 +230,7 @@ static int show(void *context, uint64_t elapsed_ns, bool is_last, struct error *
 static bool any_is_open(const struct stat_run *run)
 {
 	size_t count;
-	const struct counter *counters = counting_counters(run->counting, &count);
+	const struct perf_counter *counters = counting_counters(run->counting, &count);
 
 	FOR_EACH(counter, counters, count)
 		if (!counter->failure)
@@ -262,7 +262,7 @@ static void stat_run_free(struct stat_run *run)
 static int run_stat(const struct command *command, int argc, char **argv, struct error *err)
 {
 	__attribute__((cleanup(stat_run_free))) struct stat_run run = { .level = LEVELS };
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &run, &arguments, err);
 
 	if (rc < 0 || arguments.showed_help)

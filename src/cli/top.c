@@ -12,7 +12,7 @@ struct live {
 	struct error *err;
 };
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, offsetof(struct live, request.cpus),
 	  "watch these, like 1,3-5 (default: all)" },
 	{ 'p', "pid", "PID", parse_pid, offsetof(struct live, request.pid),
@@ -69,7 +69,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 			     .top = { &live.model, &live.result },
 			     .err = err };
 	struct run *measurement = NULL;
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &live, &arguments, err);
 
 	if (rc < 0 || arguments.showed_help)

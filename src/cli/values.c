@@ -41,7 +41,7 @@ int parse_engine(const char *text, void *place, struct error *err)
 {
 	if (!str_equal(text, "probe") && !str_equal(text, "tracer"))
 		return error_set(err, EINVAL, "'%.40s' is neither probe nor tracer", text);
-	*(enum engine_choice *)place = str_equal(text, "probe") ? ENGINE_PROBE : ENGINE_TRACER;
+	*(enum run_engine_choice *)place = str_equal(text, "probe") ? ENGINE_PROBE : ENGINE_TRACER;
 	return 0;
 }
 

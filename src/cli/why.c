@@ -33,7 +33,7 @@ struct why {
 
 #define AT(member) offsetof(struct why, member)
 
-static const struct flag flags[] = {
+static const struct cli_flag flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus),
 	  "measure these, like 1,3-5 (default: the isolated CPUs, or else all but one core)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
@@ -244,7 +244,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 			   .launch = LAUNCH_NONE };
 	AUTO_RESULT struct result result = { 0 };
 	struct run *measurement = NULL;
-	struct arguments arguments;
+	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &why, &arguments, err);
 
 	if (rc < 0 || arguments.showed_help)

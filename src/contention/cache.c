@@ -103,9 +103,9 @@ int contention_open_cache(struct contention *all)
 	return 0;
 }
 
-static struct optional_double known_of(const struct rdt_value *value)
+static struct result_optional_double known_of(const struct rdt_value *value)
 {
-	return value->absent ? (struct optional_double){ 0 } : OPTIONAL_DOUBLE(value->value);
+	return value->absent ? (struct result_optional_double){ 0 } : OPTIONAL_DOUBLE(value->value);
 }
 
 static const struct rdt_value *bandwidth_of(const struct rdt_value *values)
@@ -113,9 +113,10 @@ static const struct rdt_value *bandwidth_of(const struct rdt_value *values)
 	return values[RDT_TOTAL].absent ? &values[RDT_LOCAL] : &values[RDT_TOTAL];
 }
 
-static void add_to(struct optional_double *sum, struct optional_double part)
+static void add_to(struct result_optional_double *sum, struct result_optional_double part)
 {
-	*sum = (struct optional_double){ sum->value + part.value, sum->is_known && part.is_known };
+	*sum = (struct result_optional_double){ sum->value + part.value,
+						sum->is_known && part.is_known };
 }
 
 /* The watched process is not its own neighbour. */
@@ -136,8 +137,8 @@ static void take_cpu(const struct contention *all, const struct rdt *rdt,
 	out->neighbours_llc_bytes = out->neighbours_memory_bytes_per_s = OPTIONAL_DOUBLE(0);
 	FOR_EACH(spec, all->plan.specs, all->plan.count) {
 		const struct rdt_value *values = rdt_values(rdt, spec - all->plan.specs);
-		struct optional_double bytes = known_of(&values[RDT_OCCUPANCY]);
-		struct optional_double rate = known_of(bandwidth_of(values));
+		struct result_optional_double bytes = known_of(&values[RDT_OCCUPANCY]);
+		struct result_optional_double rate = known_of(bandwidth_of(values));
 
 		if (cpuset_has(&spec->cpus, cpu->cpu)) {
 			out->llc_bytes = bytes;
@@ -146,9 +147,9 @@ static void take_cpu(const struct contention *all, const struct rdt *rdt,
 			add_to(&out->neighbours_llc_bytes, bytes);
 			add_to(&out->neighbours_memory_bytes_per_s, rate);
 			if (rate.value > most)
-				out->top_neighbour =
-					(struct optional_double){ cpuset_next(&spec->cpus, 0),
-								  cpuset_count(&spec->cpus) == 1 };
+				out->top_neighbour = (struct result_optional_double){
+					cpuset_next(&spec->cpus, 0), cpuset_count(&spec->cpus) == 1
+				};
 			most = MAX(most, rate.value);
 		}
 	}

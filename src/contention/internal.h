@@ -18,11 +18,11 @@ struct contention {
 	struct events events;
 	struct cpuset *event_cpus;
 	struct counting_request counting_request;
-	struct counting *counting;
+	struct perf_counting *counting;
 
 	struct cputimes times;
 	struct heat *heat; /* for each CPU number */
-	struct zones zones;
+	struct energy_zones zones;
 	uint64_t upkeep_ns;
 
 	int *domains; /* the L3 cache of each CPU number */

@@ -45,15 +45,15 @@ int contention_open_pmu(struct contention *all)
 	return 0;
 }
 
-static struct optional_double ratio(const struct count *above, const struct count *below,
-				    double scale)
+static struct result_optional_double ratio(const struct perf_count *above,
+					   const struct perf_count *below, double scale)
 {
 	return above && below && below->value >= LEAST_CYCLES
 		       ? OPTIONAL_DOUBLE(above->value / below->value * scale)
-		       : (struct optional_double){ 0 };
+		       : (struct result_optional_double){ 0 };
 }
 
-static void derive(struct noise_contention *out, const struct count *const counts[EVENTS])
+static void derive(struct noise_contention *out, const struct perf_count *const counts[EVENTS])
 {
 	out->ipc = ratio(counts[INSTRUCTIONS], counts[CYCLES], 1);
 	out->misses_per_kilo_instruction = ratio(counts[MISSES], counts[INSTRUCTIONS], 1000);
@@ -62,7 +62,7 @@ static void derive(struct noise_contention *out, const struct count *const count
 
 	double nominal_hz = counts[TSC]->value / (double)counts[TSC]->enabled_ns * NS_PER_S;
 	out->frequency_hz = ratio(counts[APERF], counts[MPERF], nominal_hz);
-	out->nominal_hz = (struct optional_double){ nominal_hz, out->frequency_hz.is_known };
+	out->nominal_hz = (struct result_optional_double){ nominal_hz, out->frequency_hz.is_known };
 }
 
 static void explain(struct contention *all, enum contention_source source, size_t index)
@@ -70,7 +70,7 @@ static void explain(struct contention *all, enum contention_source source, size_
 	const struct event *event = &all->events.events[index];
 	const char *why = event->problem;
 	size_t count;
-	const struct counter *counters = counting_counters(all->counting, &count);
+	const struct perf_counter *counters = counting_counters(all->counting, &count);
 
 	FOR_EACH(counter, counters, count)
 		if (counter->event == event && !(why = counter->count.absent))
@@ -87,7 +87,7 @@ static void explain_crowding(struct contention *all)
 	struct cpuset cpus = { 0 };
 	bool has_ipc = true;
 	size_t count;
-	const struct counter *counters = counting_counters(all->counting, &count);
+	const struct perf_counter *counters = counting_counters(all->counting, &count);
 
 	FOR_EACH(counter, counters, count)
 		if (counter->is_crowded_out && counter->count.absent) {
@@ -109,9 +109,9 @@ void contention_read_pmu(struct contention *all, const struct noise_result *resu
 		return;
 	counting_read(all->counting, false);
 
-	const struct counter *counters = counting_counters(all->counting, &count);
+	const struct perf_counter *counters = counting_counters(all->counting, &count);
 	FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count) {
-		const struct count *counts[EVENTS] = { 0 };
+		const struct perf_count *counts[EVENTS] = { 0 };
 
 		FOR_EACH(counter, counters, count)
 			if (counter->cpu == cpu->cpu && !counter->count.absent)

@@ -39,13 +39,13 @@ static struct heat read_heat(const char *root, int cpu)
 }
 
 /* One event may count for both the core and its package. */
-static struct optional_double larger_rise(const int64_t core[2], const int64_t package[2],
-					  double scale)
+static struct result_optional_double larger_rise(const int64_t core[2], const int64_t package[2],
+						 double scale)
 {
 	int64_t rise = MAX(core[0] < 0 ? -1 : core[1] - core[0],
 			   package[0] < 0 ? -1 : package[1] - package[0]);
 
-	return (struct optional_double){ (double)MAX(rise, 0) * scale, rise >= 0 };
+	return (struct result_optional_double){ (double)MAX(rise, 0) * scale, rise >= 0 };
 }
 
 #define RISE(core, package, scale)                                                                \
@@ -84,7 +84,7 @@ static void read_siblings(struct contention *all, const struct noise_result *res
 	FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count) {
 		struct cpuset core = topology_cpus_of(
 			topology, LEVEL_CORE, topology_object_of(topology, LEVEL_CORE, cpu->cpu));
-		struct optional_double *busy = &cpu->contention.sibling_busy;
+		struct result_optional_double *busy = &cpu->contention.sibling_busy;
 
 		core = cpuset_minus(&core, &all->request.probed);
 		cpuset_remove(&core, cpu->cpu);
@@ -113,17 +113,17 @@ static void read_siblings(struct contention *all, const struct noise_result *res
 	}
 }
 
-static bool is_package(const struct zone *zone)
+static bool is_package(const struct energy_zone *zone)
 {
 	return !zone->sub_name[0] && zone->socket >= 0;
 }
 
-static bool spares(const struct contention *all, const struct zone *zone)
+static bool spares(const struct contention *all, const struct energy_zone *zone)
 {
 	return cpuset_has(&all->quiet, zone->cpu);
 }
 
-static bool holds(const struct contention *all, const struct zone *zone, int cpu)
+static bool holds(const struct contention *all, const struct energy_zone *zone, int cpu)
 {
 	const struct topology *topology = &all->machine.topology;
 	int socket = topology_object_of(topology, LEVEL_SOCKET, cpu);
@@ -178,7 +178,8 @@ static void read_power(struct contention *all, const struct noise_result *result
 	CPUSET_FOR_EACH(number, &abort_reason) {
 		struct noise_contention *sums = &noise_result_cpu(result, number)->contention;
 
-		sums->package_watts = sums->package_limit_watts = (struct optional_double){ 0 };
+		sums->package_watts = sums->package_limit_watts =
+			(struct result_optional_double){ 0 };
 	}
 	if (has_any)
 		missing->text[0] = '\0';

@@ -39,7 +39,8 @@ bool boot_takes_managed_irq(const struct host *host)
 	if (!host_kernel_is_before(host, 5, 6))
 		return true;
 
-	struct boot_option running = boot_option_read(host, host->identity.cmdline, BOOT_ISOLCPUS);
+	struct cmdline_option running =
+		boot_option_read(host, host->identity.cmdline, BOOT_ISOLCPUS);
 	return boot_option_gives(&running, ISOLATION_MANAGED_IRQ) &&
 	       !cpuset_is_empty(&host->isolated_at_boot);
 }
@@ -58,11 +59,11 @@ struct running_state {
 static struct running_state read_running_state(const struct host *host)
 {
 	const char *line = host->identity.cmdline;
-	struct boot_option isolcpus = boot_option_read(host, line, BOOT_ISOLCPUS);
-	struct boot_option nohz_full = boot_option_read(host, line, BOOT_NOHZ_FULL);
+	struct cmdline_option isolcpus = boot_option_read(host, line, BOOT_ISOLCPUS);
+	struct cmdline_option nohz_full = boot_option_read(host, line, BOOT_NOHZ_FULL);
 	struct running_state state = { .has_one_list = !host_kernel_is_from(host, 5, 18) };
 	bool has_nohz_flag = boot_option_gives(&isolcpus, ISOLATION_TICK);
-	enum boot_name second =
+	enum cmdline_option_name second =
 		isolcpus.position > nohz_full.position ? BOOT_ISOLCPUS : BOOT_NOHZ_FULL;
 	bool do_differ = !cpuset_is_empty(&isolcpus.cpus) && !cpuset_is_empty(&nohz_full.cpus) &&
 			 !cpuset_equal(&isolcpus.cpus, &nohz_full.cpus);
@@ -130,7 +131,7 @@ static void choose_options(struct boot_change *change, const struct host *host,
 
 	const unsigned isolations[BOOT_NAMES] = { flags, tick, ISOLATION_BIT(ISOLATION_RCU) };
 	struct cpuset list = *request->cpus;
-	for (enum boot_name name = 0; name < BOOT_NAMES; name++) {
+	for (enum cmdline_option_name name = 0; name < BOOT_NAMES; name++) {
 		struct boot_step *step = &change->steps[name];
 		bool is_partner = change->is_tied && name != BOOT_RCU_NOCBS && step->next.is_set;
 
@@ -140,9 +141,9 @@ static void choose_options(struct boot_change *change, const struct host *host,
 			change->obstacle = OBSTACLE_VARIABLE;
 		else if (!step->running.is_understood || !step->next.is_understood)
 			change->obstacle = OBSTACLE_UNREADABLE;
-		step->wanted = (struct boot_option){ .is_set = true,
-						     .is_understood = true,
-						     .isolations = isolations[name] };
+		step->wanted = (struct cmdline_option){ .is_set = true,
+							.is_understood = true,
+							.isolations = isolations[name] };
 
 		struct cpuset kept = cpus_to_keep(step);
 		list = cpuset_union(&list, &kept);
@@ -152,8 +153,8 @@ static void choose_options(struct boot_change *change, const struct host *host,
 			step->wanted.cpus = list;
 }
 
-static void add_if_given(struct cpuset *cpus, const struct boot_option *option,
-			 enum isolation isolation)
+static void add_if_given(struct cpuset *cpus, const struct cmdline_option *option,
+			 enum cmdline_isolation isolation)
 {
 	if (boot_option_gives(option, isolation))
 		*cpus = cpuset_union(cpus, &option->cpus);
@@ -165,7 +166,7 @@ static void add_if_given(struct cpuset *cpus, const struct boot_option *option,
  * quiet, or in the report by default.
  */
 static struct cpuset find_gain(struct boot_change *change, const struct host *host,
-			       const struct boot_request *request, enum isolation isolation,
+			       const struct boot_request *request, enum cmdline_isolation isolation,
 			       const struct cpuset *in_force)
 {
 	struct cpuset *gained = &change->gained[isolation], allowed = { 0 }, listed = { 0 };
@@ -254,13 +255,14 @@ static void keep_offloading(struct boot_change *change, const struct host *host)
 		return;
 	if (rcu->next.has_variable)
 		change->obstacle = OBSTACLE_VARIABLE;
-	rcu->wanted = (struct boot_option){ .is_set = true,
-					    .is_understood = true,
-					    .isolations = ISOLATION_BIT(ISOLATION_RCU),
-					    .cpus = cpuset_union(&isolated, &rcu->next.cpus) };
+	rcu->wanted = (struct cmdline_option){ .is_set = true,
+					       .is_understood = true,
+					       .isolations = ISOLATION_BIT(ISOLATION_RCU),
+					       .cpus = cpuset_union(&isolated, &rcu->next.cpus) };
 }
 
-static struct cpuset find_restored(const struct boot_change *change, enum isolation isolation)
+static struct cpuset find_restored(const struct boot_change *change,
+				   enum cmdline_isolation isolation)
 {
 	struct cpuset running = { 0 }, next = { 0 }, wanted = { 0 };
 
@@ -281,7 +283,7 @@ void boot_change_work_out(struct boot_change *out, const struct host *host,
 	struct running_state state = read_running_state(host);
 
 	*out = (struct boot_change){ 0 };
-	for (enum boot_name name = 0; name < BOOT_NAMES; name++) {
+	for (enum cmdline_option_name name = 0; name < BOOT_NAMES; name++) {
 		struct boot_step *step = &out->steps[name];
 
 		step->running = boot_option_read(host, host->identity.cmdline, name);
@@ -296,6 +298,6 @@ void boot_change_work_out(struct boot_change *out, const struct host *host,
 		out->obstacle = find_obstacle(out, host, request, &state.managed_irq);
 	if (out->obstacle == OBSTACLE_NONE && request->offloads_all)
 		keep_offloading(out, host);
-	for (enum isolation isolation = 0; isolation < ISOLATIONS; isolation++)
+	for (enum cmdline_isolation isolation = 0; isolation < ISOLATIONS; isolation++)
 		out->restored[isolation] = find_restored(out, isolation);
 }

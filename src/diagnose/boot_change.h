@@ -15,7 +15,7 @@ enum boot_obstacle {
 };
 
 struct boot_request {
-	enum isolation isolation;
+	enum cmdline_isolation isolation;
 	const struct cpuset *cpus;
 	unsigned flags;	   /* those that other findings add to isolcpus=, as ISOLATION_BIT */
 	const char *saved; /* the options that the boot loader holds for the next boot */
@@ -24,20 +24,20 @@ struct boot_request {
 };
 
 struct boot_change {
-	enum boot_name own; /* the option that gives the isolation */
-	bool is_tied;	    /* isolcpus= and nohz_full= must have the same list */
+	enum cmdline_option_name own; /* the option that gives the isolation */
+	bool is_tied;		      /* isolcpus= and nohz_full= must have the same list */
 	struct boot_step {
-		struct boot_option running;
-		struct boot_option next;   /* at the next boot, if nothing more is done */
-		struct boot_option wanted; /* not set if the change leaves this option alone */
-		bool is_ignored;	   /* the kernel has dropped the running one */
+		struct cmdline_option running;
+		struct cmdline_option next;   /* at the next boot, if nothing more is done */
+		struct cmdline_option wanted; /* not set if the change leaves this option alone */
+		bool is_ignored;	      /* the kernel has dropped the running one */
 	} steps[BOOT_NAMES];
 	struct cpuset gained[ISOLATIONS];   /* beyond what is in force */
 	struct cpuset restored[ISOLATIONS]; /* in force, but the saved options would end it */
 
 	enum boot_obstacle obstacle;
-	enum isolation harm;  /* what bystanders would get */
-	struct cpuset harmed; /* the bystanders, or the partition's CPUs */
+	enum cmdline_isolation harm; /* what bystanders would get */
+	struct cpuset harmed;	     /* the bystanders, or the partition's CPUs */
 };
 
 void boot_change_work_out(struct boot_change *out, const struct host *host,

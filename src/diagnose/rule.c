@@ -45,7 +45,7 @@ void advice_state(struct advice *advice, const char *id, const char *unit, const
 void advice_word(struct advice *advice, const char *format, ...)
 {
 	AUTO_BUF struct buf word = { 0 };
-	struct finding *finding = advice->finding;
+	struct result_finding *finding = advice->finding;
 
 	ADD_SENTENCE(&word, format);
 	if (word.failed ||
@@ -158,9 +158,9 @@ uint64_t advice_workload_wakeups(const struct advice *advice)
 	return wakeups;
 }
 
-int advice_add_finding(struct advice *advice, struct finding **findings, size_t *count)
+int advice_add_finding(struct advice *advice, struct result_finding **findings, size_t *count)
 {
-	struct finding finding = { 0 };
+	struct result_finding finding = { 0 };
 	struct buf cpus = { 0 };
 
 	advice->finding = &finding;
@@ -177,7 +177,7 @@ int advice_add_finding(struct advice *advice, struct finding **findings, size_t 
 	finding.remedy = buf_take(&advice->remedy);
 
 	bool is_whole = !advice->failed && finding.cpus && finding.evidence && finding.remedy;
-	struct finding *slot = is_stated && is_whole ? ARRAY_PUSH(*findings, *count) : NULL;
+	struct result_finding *slot = is_stated && is_whole ? ARRAY_PUSH(*findings, *count) : NULL;
 	if (!slot) {
 		finding_free(&finding);
 		return is_stated ? -ENOMEM : 0;

@@ -18,7 +18,7 @@ struct candidate {
 	struct cpuset cpus;
 	uint64_t count, total_ns;
 	double weight_ns; /* its rank: the time that it took, or a guess at that */
-	enum basis basis;
+	enum result_basis basis;
 	const struct noise_cpu *cpu;	     /* of a slowing: the one that it weighs most on */
 	uint64_t max_ns;		     /* 0 if any of its time is only a part of a cause */
 	const struct cause *cause;	     /* the largest that it is drawn from */
@@ -53,7 +53,7 @@ struct advice {
 
 	const char *id;
 	struct buf evidence, remedy;
-	struct finding *finding;
+	struct result_finding *finding;
 	bool failed;
 };
 
@@ -64,7 +64,7 @@ struct isolation_plan advice_plan(const struct advice *common, const struct cpus
 void advice_aim(struct advice *advice, const struct candidate *candidate,
 		const struct cpuset *asked);
 /* Runs the suspect's rule, and adds the finding unless the rule has stated nothing. */
-int advice_add_finding(struct advice *advice, struct finding **findings, size_t *count);
+int advice_add_finding(struct advice *advice, struct result_finding **findings, size_t *count);
 
 /* Starts the evidence: "SUBJECT took 1.2 ms of CPU 1 in 40 runs, ...", where `unit` is "run". */
 PRINTF_LIKE(4, 5)
@@ -107,7 +107,7 @@ struct cpuset advice_rcu_offloaded(const struct advice *advice);
 /* The CPUs that the options for the next boot isolate, or take the tick from. */
 struct cpuset advice_saved_quiet(struct advice *advice);
 /* Advises the boot options that give the plan's CPUs that isolation, or says why there are none. */
-void advice_boot(struct advice *advice, enum isolation isolation);
+void advice_boot(struct advice *advice, enum cmdline_isolation isolation);
 /* Advises keeping the scheduler's other work off the suspect's CPUs, unless that is done. */
 bool advice_isolate(struct advice *advice);
 

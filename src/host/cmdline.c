@@ -137,7 +137,7 @@ static bool parse_list(const char *at, const struct list_rules *rules, struct cp
 }
 
 /* Returns the list that follows the flags of isolcpus=. */
-static const char *parse_flags(const char *at, struct boot_option *option)
+static const char *parse_flags(const char *at, struct cmdline_option *option)
 {
 	while (isalpha((unsigned char)*at)) {
 		unsigned flag = 0;
@@ -155,17 +155,17 @@ static const char *parse_flags(const char *at, struct boot_option *option)
 	return at;
 }
 
-static struct boot_option parse_option(const struct host *host, const struct cmdline_word *word,
-				       enum boot_name name)
+static struct cmdline_option parse_option(const struct host *host, const struct cmdline_word *word,
+					  enum cmdline_option_name name)
 {
-	struct boot_option option = { .is_set = true,
-				      .is_understood = true,
-				      .is_plain = word->is_plain };
+	struct cmdline_option option = { .is_set = true,
+					 .is_understood = true,
+					 .is_plain = word->is_plain };
 	struct list_rules rules = read_list_rules(host);
 	const char *list = word->value;
 
 	if (strpbrk(list, "$`"))
-		return (struct boot_option){ .is_set = true, .has_variable = true };
+		return (struct cmdline_option){ .is_set = true, .has_variable = true };
 	if (name == BOOT_ISOLCPUS)
 		list = parse_flags(list, &option);
 	else
@@ -180,9 +180,10 @@ static struct boot_option parse_option(const struct host *host, const struct cmd
 	return option;
 }
 
-struct boot_option boot_option_read(const struct host *host, const char *line, enum boot_name name)
+struct cmdline_option boot_option_read(const struct host *host, const char *line,
+				       enum cmdline_option_name name)
 {
-	struct boot_option option = { .is_understood = true, .is_plain = true };
+	struct cmdline_option option = { .is_understood = true, .is_plain = true };
 	struct cmdline_word word;
 
 	for (size_t position = 0; cmdline_next(&line, &word); position++) {
@@ -190,7 +191,7 @@ struct boot_option boot_option_read(const struct host *host, const char *line, e
 		    (!word.has_value && name != BOOT_RCU_NOCBS))
 			continue;
 
-		struct boot_option next = parse_option(host, &word, name);
+		struct cmdline_option next = parse_option(host, &word, name);
 		next.position = position;
 		next.is_plain &= !option.is_set;
 		/* RCU obeys the last one. The scheduler obeys the first that has each flag. */
@@ -205,18 +206,19 @@ struct boot_option boot_option_read(const struct host *host, const char *line, e
 	return option;
 }
 
-bool boot_option_gives(const struct boot_option *option, enum isolation isolation)
+bool boot_option_gives(const struct cmdline_option *option, enum cmdline_isolation isolation)
 {
 	return option->isolations & ISOLATION_BIT(isolation);
 }
 
-bool boot_option_equal(const struct boot_option *a, const struct boot_option *b)
+bool boot_option_equal(const struct cmdline_option *a, const struct cmdline_option *b)
 {
 	return a->is_set == b->is_set && a->is_understood == b->is_understood &&
 	       a->isolations == b->isolations && cpuset_equal(&a->cpus, &b->cpus);
 }
 
-void boot_option_format(const struct boot_option *option, enum boot_name name, struct buf *out)
+void boot_option_format(const struct cmdline_option *option, enum cmdline_option_name name,
+			struct buf *out)
 {
 	buf_printf(out, "%s=", boot_names[name]);
 	for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)

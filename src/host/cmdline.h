@@ -16,7 +16,7 @@ bool cmdline_next(const char **cursor, struct cmdline_word *out);
 bool cmdline_has(const char *line, const char *name, const char *value);
 
 /* What a boot option can keep off a CPU. */
-enum isolation {
+enum cmdline_isolation {
 	ISOLATION_TICK,
 	ISOLATION_DOMAIN, /* load balancing */
 	ISOLATION_MANAGED_IRQ,
@@ -25,7 +25,7 @@ enum isolation {
 };
 #define ISOLATION_BIT(isolation) (1U << (isolation))
 
-enum boot_name {
+enum cmdline_option_name {
 	BOOT_ISOLCPUS,
 	BOOT_NOHZ_FULL,
 	BOOT_RCU_NOCBS,
@@ -34,7 +34,7 @@ enum boot_name {
 extern const char *const boot_names[BOOT_NAMES];
 
 /* An option like isolcpus=domain,managed_irq,2-5. */
-struct boot_option {
+struct cmdline_option {
 	bool is_set;
 	bool is_understood;  /* false for a list that the kernel refuses, or for two that differ */
 	bool has_variable;   /* a saved value like $CPUS, which is then not understood */
@@ -44,8 +44,10 @@ struct boot_option {
 	struct cpuset cpus;
 };
 
-struct boot_option boot_option_read(const struct host *host, const char *line, enum boot_name name);
-bool boot_option_gives(const struct boot_option *option, enum isolation isolation);
+struct cmdline_option boot_option_read(const struct host *host, const char *line,
+				       enum cmdline_option_name name);
+bool boot_option_gives(const struct cmdline_option *option, enum cmdline_isolation isolation);
 /* Whether both ask the kernel for the same thing. */
-bool boot_option_equal(const struct boot_option *a, const struct boot_option *b);
-void boot_option_format(const struct boot_option *option, enum boot_name name, struct buf *out);
+bool boot_option_equal(const struct cmdline_option *a, const struct cmdline_option *b);
+void boot_option_format(const struct cmdline_option *option, enum cmdline_option_name name,
+			struct buf *out);

@@ -8,17 +8,19 @@
 
 static int compare_address(const void *a, const void *b)
 {
-	return COMPARE(((const struct symbol *)a)->address, ((const struct symbol *)b)->address);
+	return COMPARE(((const struct kallsyms_symbol *)a)->address,
+		       ((const struct kallsyms_symbol *)b)->address);
 }
 
-struct symbol *kallsyms_find(struct symbol *symbols, size_t count, uint64_t address)
+struct kallsyms_symbol *kallsyms_find(struct kallsyms_symbol *symbols, size_t count,
+				      uint64_t address)
 {
-	struct symbol key = { .address = address };
+	struct kallsyms_symbol key = { .address = address };
 
 	return count ? bsearch(&key, symbols, count, sizeof(key), compare_address) : NULL;
 }
 
-size_t kallsyms_resolve(const char *root, struct symbol *symbols, size_t count)
+size_t kallsyms_resolve(const char *root, struct kallsyms_symbol *symbols, size_t count)
 {
 	AUTO_CLOSE int fd = count ? kfile_open(root, O_RDONLY, "/proc/kallsyms") : -1;
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
@@ -32,7 +34,8 @@ size_t kallsyms_resolve(const char *root, struct symbol *symbols, size_t count)
 	/* Lines are "ADDRESS TYPE NAME", perhaps with a tab and a module. */
 	while (named < count && fgets(line, sizeof(line), file)) {
 		char *rest;
-		struct symbol *symbol = kallsyms_find(symbols, count, strtoull(line, &rest, 16));
+		struct kallsyms_symbol *symbol =
+			kallsyms_find(symbols, count, strtoull(line, &rest, 16));
 
 		if (!symbol || symbol->name[0] || strlen(rest) < 4)
 			continue;

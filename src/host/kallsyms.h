@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 
-struct symbol {
+struct kallsyms_symbol {
 	uint64_t address;
 	char name[48]; /* "" if it was not found */
 };
@@ -13,6 +13,7 @@ struct symbol {
  * /proc/kallsyms that keeps nothing else. Returns how many were named; the kernel hides
  * addresses from users without CAP_SYSLOG, and from all under kernel.kptr_restrict=2.
  */
-size_t kallsyms_resolve(const char *root, struct symbol *symbols, size_t count);
+size_t kallsyms_resolve(const char *root, struct kallsyms_symbol *symbols, size_t count);
 /* In an array that kallsyms_resolve has sorted. NULL if the address is not there. */
-struct symbol *kallsyms_find(struct symbol *symbols, size_t count, uint64_t address);
+struct kallsyms_symbol *kallsyms_find(struct kallsyms_symbol *symbols, size_t count,
+				      uint64_t address);

@@ -11,7 +11,7 @@ bool fair_server_exists(const struct host *host)
 	return kfile_exists(host->root, FAIR_SERVER_FOLDER) || host_kernel_is_from(host, 6, 12);
 }
 
-bool fair_server_read(const struct host *host, int cpu, struct fair_server *out)
+bool fair_server_read(const struct host *host, int cpu, struct realtime_fair_server *out)
 {
 	const char *root = host->root;
 

@@ -9,13 +9,13 @@
 
 #define FAIR_SERVER_FOLDER "/sys/kernel/debug/sched/fair_server"
 
-struct fair_server {
+struct realtime_fair_server {
 	int64_t runtime_ns; /* 0 if it is off */
 	int64_t period_ns;
 };
 
 bool fair_server_exists(const struct host *host);
 /* False if debugfs does not show it. */
-bool fair_server_read(const struct host *host, int cpu, struct fair_server *out);
+bool fair_server_read(const struct host *host, int cpu, struct realtime_fair_server *out);
 /* Whether kernel.sched_rt_runtime_us throttles real-time threads on this kernel. */
 bool realtime_throttle_exists(const struct host *host);

@@ -10,9 +10,9 @@
 const char *const level_names[LEVELS] = { "hwthread",	  "core",   "llc", "die",
 					  "memoryDomain", "socket", "node" };
 
-int level_parse(const char *text, enum level *out, struct error *err)
+int level_parse(const char *text, enum topology_level *out, struct error *err)
 {
-	for (enum level level = 0; level < LEVELS; level++)
+	for (enum topology_level level = 0; level < LEVELS; level++)
 		if (strcasecmp(text, level_names[level]) == 0) {
 			*out = level;
 			return 0;
@@ -81,7 +81,7 @@ static struct object read_memory_domain(const char *root, const struct cpuset *o
 	return object;
 }
 
-static struct object object_at(const struct host *host, enum level level, int cpu)
+static struct object object_at(const struct host *host, enum topology_level level, int cpu)
 {
 	struct object object = { cpuset_of(cpu), cpu };
 
@@ -107,8 +107,8 @@ static struct object object_at(const struct host *host, enum level level, int cp
 	}
 }
 
-static int read_level(const struct host *host, enum level level, int cpu_limit,
-		      struct topology_level *out)
+static int read_level(const struct host *host, enum topology_level level, int cpu_limit,
+		      struct topology_objects *out)
 {
 	bool ids_serve = true;
 
@@ -145,7 +145,7 @@ int topology_read(const struct host *host, struct topology *out, struct error *e
 	*out = (struct topology){ .cpus = host->online, .cpu_limit = 1 };
 	CPUSET_FOR_EACH(cpu, &host->online)
 		out->cpu_limit = cpu + 1;
-	for (enum level level = 0; level < LEVELS; level++)
+	for (enum topology_level level = 0; level < LEVELS; level++)
 		if (read_level(host, level, out->cpu_limit, &out->levels[level]) < 0)
 			return error_no_memory(err);
 	return 0;
@@ -160,12 +160,13 @@ void topology_free(struct topology *topology)
 	*topology = (struct topology){ 0 };
 }
 
-int topology_object_of(const struct topology *topology, enum level level, int cpu)
+int topology_object_of(const struct topology *topology, enum topology_level level, int cpu)
 {
 	return cpu >= 0 && cpu < topology->cpu_limit ? topology->levels[level].object_of[cpu] : -1;
 }
 
-struct cpuset topology_cpus_of(const struct topology *topology, enum level level, int object)
+struct cpuset topology_cpus_of(const struct topology *topology, enum topology_level level,
+			       int object)
 {
 	struct cpuset cpus = { 0 };
 
@@ -175,7 +176,8 @@ struct cpuset topology_cpus_of(const struct topology *topology, enum level level
 	return cpus;
 }
 
-bool topology_nests(const struct topology *topology, enum level fine, enum level coarse)
+bool topology_nests(const struct topology *topology, enum topology_level fine,
+		    enum topology_level coarse)
 {
 	AUTO_FREE int *first_cpus = calloc(topology->cpu_limit, sizeof(int));
 	int seen = 0;

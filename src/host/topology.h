@@ -3,7 +3,7 @@
 
 #include "host/host.h"
 
-enum level {
+enum topology_level {
 	LEVEL_HWTHREAD,
 	LEVEL_CORE,
 	LEVEL_LLC,
@@ -18,7 +18,7 @@ extern const char *const level_names[LEVELS];
 struct topology {
 	struct cpuset cpus;
 	int cpu_limit;
-	struct topology_level {
+	struct topology_objects {
 		int *ids; /* of its objects, which are in the order of their lowest CPUs */
 		size_t count;
 		int *object_of; /* for each CPU, an index into `ids`, or -1 */
@@ -29,9 +29,11 @@ struct topology {
 int topology_read(const struct host *host, struct topology *out, struct error *err);
 void topology_free(struct topology *topology);
 
-int level_parse(const char *text, enum level *out, struct error *err);
+int level_parse(const char *text, enum topology_level *out, struct error *err);
 /* The index of the object that holds `cpu`, or -1: a CPU may be offline, or have no memory node. */
-int topology_object_of(const struct topology *topology, enum level level, int cpu);
+int topology_object_of(const struct topology *topology, enum topology_level level, int cpu);
 /* Whether each object of `fine` lies within one object of `coarse`. */
-bool topology_nests(const struct topology *topology, enum level fine, enum level coarse);
-struct cpuset topology_cpus_of(const struct topology *topology, enum level level, int object);
+bool topology_nests(const struct topology *topology, enum topology_level fine,
+		    enum topology_level coarse);
+struct cpuset topology_cpus_of(const struct topology *topology, enum topology_level level,
+			       int object);

@@ -27,11 +27,11 @@ static const char not_interrupted[] = "only an interrupt can read it, and its CP
 static const char is_offline[] = "the CPU is offline";
 static const char was_offline[] = "the CPU was offline for a part of the interval";
 
-struct count count_between(const struct group_totals *before, const struct group_totals *after,
-			   size_t index, const struct counter *counter)
+struct perf_count count_between(const struct group_totals *before, const struct group_totals *after,
+				size_t index, const struct perf_counter *counter)
 {
-	struct count count = { .enabled_ns = after->enabled_ns - before->enabled_ns,
-			       .running_ns = after->running_ns - before->running_ns };
+	struct perf_count count = { .enabled_ns = after->enabled_ns - before->enabled_ns,
+				    .running_ns = after->running_ns - before->running_ns };
 	uint64_t step = after->values[index] - before->values[index];
 	double delta = (double)step;
 
@@ -55,12 +55,14 @@ struct count count_between(const struct group_totals *before, const struct group
 static void set_absent(struct event_set *set, const char *reason)
 {
 	for (size_t i = 0; i < set->count; i++)
-		set->members[i]->count = (struct count){ .absent = reason,
-							 .is_spared = reason == tick_stopped ||
-								      reason == not_interrupted };
+		set->members[i]->count =
+			(struct perf_count){ .absent = reason,
+					     .is_spared = reason == tick_stopped ||
+							  reason == not_interrupted };
 }
 
-static size_t count_crowded_out(const struct counting *counting, const struct cpu_counting *cpu)
+static size_t count_crowded_out(const struct perf_counting *counting,
+				const struct perf_cpu_counting *cpu)
 {
 	size_t count = 0;
 
@@ -70,13 +72,13 @@ static size_t count_crowded_out(const struct counting *counting, const struct cp
 }
 
 /* Each try interrupts the CPU, so they get rarer. */
-static void plan_return(struct cpu_counting *cpu)
+static void plan_return(struct perf_cpu_counting *cpu)
 {
 	cpu->return_pause_ns = MIN(MAX(2 * cpu->return_pause_ns, RETRY_NS), LONGEST_RETURN_NS);
 	cpu->return_ns = clock_ns(CLOCK_MONOTONIC) + cpu->return_pause_ns;
 }
 
-static void open_cpu(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *cpu, bool uncore_too)
 {
 	bool was_quiet = cpu->is_quiet;
 
@@ -96,14 +98,14 @@ static void open_cpu(struct counting *counting, struct cpu_counting *cpu, bool u
 }
 
 /* Another program has taken hardware counters, so ours may have to go for a while. */
-static void give_way(const struct counting *counting, struct cpu_counting *cpu,
+static void give_way(const struct perf_counting *counting, struct perf_cpu_counting *cpu,
 		     struct event_set *set, const struct group_totals *before)
 {
 	if (event_set_give_way(counting, set, before) && !cpu->return_ns)
 		plan_return(cpu);
 }
 
-static bool needs_trial(const struct counting *counting, const struct cpu_counting *cpu)
+static bool needs_trial(const struct perf_counting *counting, const struct perf_cpu_counting *cpu)
 {
 	if (!cpu->is_new)
 		return false;
@@ -115,7 +117,7 @@ static bool needs_trial(const struct counting *counting, const struct cpu_counti
 
 /* Of the teams that have just been opened. With `uncore_too`, the first interval starts here for
  * all. */
-static void hold_trial(struct counting *counting, bool uncore_too)
+static void hold_trial(struct perf_counting *counting, bool uncore_too)
 {
 	bool needs_time = false;
 
@@ -139,7 +141,7 @@ static void hold_trial(struct counting *counting, bool uncore_too)
 	}
 }
 
-static int list_counters(struct counting *counting, struct error *err)
+static int list_counters(struct perf_counting *counting, struct error *err)
 {
 	const struct counting_request *request = counting->request;
 	struct cpuset used = { 0 };
@@ -154,18 +156,18 @@ static int list_counters(struct counting *counting, struct error *err)
 
 			used = cpuset_union(&used, &cpus);
 			CPUSET_FOR_EACH(cpu, &cpus) {
-				struct counter *counter =
+				struct perf_counter *counter =
 					ARRAY_PUSH(counting->counters, counting->count);
 
 				if (!counter)
 					return error_no_memory(err);
-				*counter = (struct counter){ .event = event,
-							     .part = part,
-							     .cpu = cpu };
+				*counter = (struct perf_counter){ .event = event,
+								  .part = part,
+								  .cpu = cpu };
 			}
 		}
 	CPUSET_FOR_EACH(number, &used) {
-		struct cpu_counting *cpu = ARRAY_PUSH(counting->cpus, counting->cpu_count);
+		struct perf_cpu_counting *cpu = ARRAY_PUSH(counting->cpus, counting->cpu_count);
 
 		if (!cpu)
 			return error_no_memory(err);
@@ -174,7 +176,7 @@ static int list_counters(struct counting *counting, struct error *err)
 	return 0;
 }
 
-static int prepare(struct counting *counting, struct error *err)
+static int prepare(struct perf_counting *counting, struct error *err)
 {
 	size_t ticking = 0;
 	struct rlimit limit;
@@ -205,9 +207,10 @@ static int prepare(struct counting *counting, struct error *err)
 	return 0;
 }
 
-int counting_open(struct counting **out, const struct counting_request *request, struct error *err)
+int counting_open(struct perf_counting **out, const struct counting_request *request,
+		  struct error *err)
 {
-	AUTO(counting_close) struct counting *counting = calloc(1, sizeof(*counting));
+	AUTO(counting_close) struct perf_counting *counting = calloc(1, sizeof(*counting));
 	if (!counting)
 		return error_no_memory(err);
 	counting->request = request;
@@ -276,7 +279,8 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 
 /* Groups that keep counting prove that their CPU is online, so sysfs is read only when they stop.
  */
-static void read_cpu(struct counting *counting, struct cpu_counting *cpu, bool may_interrupt)
+static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+		     bool may_interrupt)
 {
 	const struct host *host = counting->request->host;
 	bool is_alive = !cpu->is_offline, is_silent = false;
@@ -316,14 +320,14 @@ static void read_cpu(struct counting *counting, struct cpu_counting *cpu, bool m
 	bool stays_offline = was_gone && cpu->is_offline;
 	FOR_EACH(counter, counting->counters, counting->count)
 		if (counter->cpu == cpu->cpu && !counter_is_uncore(counter))
-			counter->count =
-				(struct count){ .absent = stays_offline ? is_offline : was_offline,
-						.is_offline = stays_offline };
+			counter->count = (struct perf_count){ .absent = stays_offline ? is_offline
+										      : was_offline,
+							      .is_offline = stays_offline };
 	if (!cpu->is_offline)
 		open_cpu(counting, cpu, false);
 }
 
-static void retry_failures(struct counting *counting)
+static void retry_failures(struct perf_counting *counting)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
@@ -336,11 +340,11 @@ static void retry_failures(struct counting *counting)
 				event_sets_retry(counting, cpu, counter);
 }
 
-void counting_read(struct counting *counting, bool may_interrupt)
+void counting_read(struct perf_counting *counting, bool may_interrupt)
 {
 	FOR_EACH(counter, counting->counters, counting->count)
 		if (counter->is_crowded_out)
-			counter->count = (struct count){ .absent = counting->crowded.text };
+			counter->count = (struct perf_count){ .absent = counting->crowded.text };
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
 		read_cpu(counting, cpu, may_interrupt);
 		if (!cpu->is_new)
@@ -350,13 +354,13 @@ void counting_read(struct counting *counting, bool may_interrupt)
 	retry_failures(counting);
 }
 
-const struct counter *counting_counters(const struct counting *counting, size_t *count)
+const struct perf_counter *counting_counters(const struct perf_counting *counting, size_t *count)
 {
 	*count = counting->count;
 	return counting->counters;
 }
 
-struct cpuset counting_quiet_uncore(const struct counting *counting)
+struct cpuset counting_quiet_uncore(const struct perf_counting *counting)
 {
 	struct cpuset cpus = { 0 };
 
@@ -366,7 +370,7 @@ struct cpuset counting_quiet_uncore(const struct counting *counting)
 	return cpuset_common(&cpus, &counting->request->host->quiet);
 }
 
-void counting_close(struct counting *counting)
+void counting_close(struct perf_counting *counting)
 {
 	if (!counting)
 		return;

@@ -22,7 +22,8 @@ static const struct domain {
 	{ "energy-ram", "dram" }, { "energy-psys", "" },
 };
 
-static struct zone *find_zone(const struct zones *zones, const char *name, const char *sub_name)
+static struct energy_zone *find_zone(const struct energy_zones *zones, const char *name,
+				     const char *sub_name)
 {
 	FOR_EACH(zone, zones->zones, zones->count)
 		if (str_equal(zone->name, name) && str_equal(zone->sub_name, sub_name))
@@ -49,9 +50,10 @@ static int first_cpu(const struct topology *topology, int socket, int die)
 }
 
 /* A zone's index is not its socket; only its name tells that. */
-static struct zone *add_zone(struct zones *zones, const char *name, const char *sub_name)
+static struct energy_zone *add_zone(struct energy_zones *zones, const char *name,
+				    const char *sub_name)
 {
-	struct zone *zone = ARRAY_PUSH(zones->zones, zones->count);
+	struct energy_zone *zone = ARRAY_PUSH(zones->zones, zones->count);
 	const char *at = str_after(name, "package-");
 	uint64_t number;
 
@@ -82,7 +84,7 @@ static bool read_names(const char *root, const char *folder, struct buf *top_nam
 	       kfile_read(root, top_name, "%s/../name", folder) == 0;
 }
 
-static int add_folders(struct zones *zones, const char *pattern, bool repeats_others)
+static int add_folders(struct energy_zones *zones, const char *pattern, bool repeats_others)
 {
 	const char *root = zones->machine->host.root;
 	AUTO_KFILE_LIST struct kfile_list folders = kfile_glob(root, "%s", pattern);
@@ -98,7 +100,7 @@ static int add_folders(struct zones *zones, const char *pattern, bool repeats_ot
 		if (repeats_others && find_zone(zones, top_name, sub_name))
 			continue;
 
-		struct zone *zone = add_zone(zones, top_name, sub_name);
+		struct energy_zone *zone = add_zone(zones, top_name, sub_name);
 		if (!zone)
 			return -ENOMEM;
 		STR_FORMAT(zone->id, "%s%s", repeats_others ? "mmio:" : "", id);
@@ -122,9 +124,9 @@ static void name_package(const struct topology *topology, const struct cpuset *s
 		   socket < 0 ? 0 : topology->levels[LEVEL_SOCKET].ids[socket], die);
 }
 
-static void invent_id(const struct zones *zones, struct zone *zone)
+static void invent_id(const struct energy_zones *zones, struct energy_zone *zone)
 {
-	const struct zone *top = zone->sub_name[0] ? find_zone(zones, zone->name, "") : NULL;
+	const struct energy_zone *top = zone->sub_name[0] ? find_zone(zones, zone->name, "") : NULL;
 	unsigned before = 0;
 
 	FOR_EACH(other, zones->zones, zones->count - 1)
@@ -133,7 +135,7 @@ static void invent_id(const struct zones *zones, struct zone *zone)
 	STR_FORMAT(zone->id, "%s%s%x", top ? top->id : "", top ? ":" : "", before);
 }
 
-static int add_pmu_domain(struct zones *zones, const struct domain *domain)
+static int add_pmu_domain(struct energy_zones *zones, const struct domain *domain)
 {
 	bool is_platform = str_equal(domain->event, "energy-psys");
 	AUTO_EVENTS struct events events = { 0 };
@@ -150,7 +152,7 @@ static int add_pmu_domain(struct zones *zones, const struct domain *domain)
 				name_package(&zones->machine->topology, &part->cpus, cpu, name,
 					     sizeof(name));
 
-			struct zone *zone = find_zone(zones, name, domain->sub_name);
+			struct energy_zone *zone = find_zone(zones, name, domain->sub_name);
 			if (!zone && !(zone = add_zone(zones, name, domain->sub_name)))
 				return -ENOMEM;
 			if (!zone->id[0])
@@ -165,11 +167,11 @@ static int add_pmu_domain(struct zones *zones, const struct domain *domain)
 	return 0;
 }
 
-int zones_find(struct zones *zones, const struct machine *machine, struct error *err)
+int zones_find(struct energy_zones *zones, const struct machine *machine, struct error *err)
 {
 	const struct pmus *pmus = &machine->pmus;
 
-	*zones = (struct zones){ machine };
+	*zones = (struct energy_zones){ machine };
 
 	int rc = add_folders(zones, "/sys/class/powercap/intel-rapl:*", false);
 	if (rc == 0 && !zones->count)
@@ -188,16 +190,16 @@ int zones_find(struct zones *zones, const struct machine *machine, struct error 
 	return rc < 0 ? error_no_memory(err) : 0;
 }
 
-void zones_free(struct zones *zones)
+void zones_free(struct energy_zones *zones)
 {
 	FOR_EACH(zone, zones->zones, zones->count)
 		zone_close(zone);
 	free(zones->zones);
-	*zones = (struct zones){ 0 };
+	*zones = (struct energy_zones){ 0 };
 }
 
 /* A package's zones go with its last CPU, and their numbers may then be given to another's. */
-static int open_folder(const struct zone *zone, const char *root)
+static int open_folder(const struct energy_zone *zone, const char *root)
 {
 	AUTO_BUF struct buf top_name = { 0 }, sub_name = { 0 };
 
@@ -214,7 +216,7 @@ static int open_folder(const struct zone *zone, const char *root)
 	return MOVE_FD(fd);
 }
 
-void zone_open(struct zone *zone, const char *root, bool may_use_pmu)
+void zone_open(struct energy_zone *zone, const char *root, bool may_use_pmu)
 {
 	int64_t range = 0;
 
@@ -241,14 +243,14 @@ void zone_open(struct zone *zone, const char *root, bool may_use_pmu)
 			     &zone->problem);
 }
 
-void zone_close(struct zone *zone)
+void zone_close(struct energy_zone *zone)
 {
 	close_fd(&zone->fd);
 	zone->has_baseline = false;
 	zone->joules = NAN;
 }
 
-static int read_counter(const struct zone *zone, uint64_t *out)
+static int read_counter(const struct energy_zone *zone, uint64_t *out)
 {
 	char text[32] = "";
 	const char *at = text;
@@ -261,7 +263,7 @@ static int read_counter(const struct zone *zone, uint64_t *out)
 }
 
 /* Since the last reading, and across a wrap if the counter went back. */
-static double joules_up_to(const struct zone *zone, uint64_t now)
+static double joules_up_to(const struct energy_zone *zone, uint64_t now)
 {
 	uint64_t step = now + (now < zone->last ? zone->range : 0) - zone->last;
 
@@ -269,7 +271,7 @@ static double joules_up_to(const struct zone *zone, uint64_t now)
 }
 
 /* Why the step to `now` cannot be trusted, or NULL. */
-static const char *doubt(const struct zone *zone, uint64_t now, uint64_t span_ns)
+static const char *doubt(const struct energy_zone *zone, uint64_t now, uint64_t span_ns)
 {
 	if (now < zone->last && (zone->uses_pmu || zone->range < zone->last))
 		return "its counter went back, and it has no range to correct that with";
@@ -289,7 +291,7 @@ static const char *doubt(const struct zone *zone, uint64_t now, uint64_t span_ns
 	return NULL;
 }
 
-void zone_read(struct zone *zone)
+void zone_read(struct energy_zone *zone)
 {
 	uint64_t now = 0;
 	int rc = zone->fd < 0 ? -EBADF : read_counter(zone, &now);
@@ -323,7 +325,7 @@ void zone_read(struct zone *zone)
 	zone->has_baseline = true;
 }
 
-bool zone_take_watts(struct zone *zone, double *out)
+bool zone_take_watts(struct energy_zone *zone, double *out)
 {
 	*out = zone->span_ns ? zone->joules / (double)zone->span_ns * NS_PER_S : NAN;
 	zone->joules = 0;

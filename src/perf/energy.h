@@ -11,7 +11,7 @@
 	"this machine shows no energy counters; a virtual one has none, and others need the " \
 	"module intel_rapl_msr or rapl"
 
-struct zone {
+struct energy_zone {
 	char id[32];	      /* "0", "0:1" */
 	char name[64];	      /* of the top zone: "package-0", "psys" */
 	char sub_name[64];    /* "dram"; empty for a top zone */
@@ -32,20 +32,20 @@ struct zone {
 	uint64_t span_ns;
 };
 
-struct zones {
+struct energy_zones {
 	const struct machine *machine;
-	struct zone *zones;
+	struct energy_zone *zones;
 	size_t count;
 };
 
 /* Opens nothing. */
-int zones_find(struct zones *zones, const struct machine *machine, struct error *err);
-void zones_free(struct zones *zones);
+int zones_find(struct energy_zones *zones, const struct machine *machine, struct error *err);
+void zones_free(struct energy_zones *zones);
 
 /* Does nothing if it is open. A failure is left in `problem`. */
-void zone_open(struct zone *zone, const char *root, bool may_use_pmu);
-void zone_close(struct zone *zone);
+void zone_open(struct energy_zone *zone, const char *root, bool may_use_pmu);
+void zone_close(struct energy_zone *zone);
 /* Adds the energy since the last reading. */
-void zone_read(struct zone *zone);
+void zone_read(struct energy_zone *zone);
 /* The mean since the last call. False if a part of that time was not measured. */
-bool zone_take_watts(struct zone *zone, double *out);
+bool zone_take_watts(struct energy_zone *zone, double *out);

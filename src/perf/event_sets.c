@@ -11,12 +11,12 @@
 /* Multiplexing keeps a group waiting for a jiffy at a time, which is at least 1 ms. */
 #define LEAST_WAIT_NS (NS_PER_MS / 2)
 
-bool counter_is_uncore(const struct counter *counter)
+bool counter_is_uncore(const struct perf_counter *counter)
 {
 	return counter->part->pmu && counter->part->pmu->is_uncore;
 }
 
-bool counter_reads_by_tick(const struct counting *counting, const struct counter *counter)
+bool counter_reads_by_tick(const struct perf_counting *counting, const struct perf_counter *counter)
 {
 	const struct counting_request *request = counting->request;
 
@@ -25,7 +25,7 @@ bool counter_reads_by_tick(const struct counting *counting, const struct counter
 		(request->mode == READ_AUTO && cpuset_has(&request->host->quiet, counter->cpu)));
 }
 
-static bool may_multiplex(const struct counting *counting, int cpu)
+static bool may_multiplex(const struct perf_counting *counting, int cpu)
 {
 	const struct counting_request *request = counting->request;
 
@@ -35,7 +35,7 @@ static bool may_multiplex(const struct counting *counting, int cpu)
 }
 
 /* Counters with the same key can share a group. Software ones take no hardware, and all can. */
-static uint64_t pmu_key(const struct counter *counter)
+static uint64_t pmu_key(const struct perf_counter *counter)
 {
 	const struct event_part *part = counter->part;
 	uint32_t type = part->attr.type;
@@ -48,14 +48,14 @@ static uint64_t pmu_key(const struct counter *counter)
 	return !part->pmu || part->pmu->is_core ? PERF_TYPE_HARDWARE : (uintptr_t)part->pmu;
 }
 
-static bool goes_alone(const struct counter *counter)
+static bool goes_alone(const struct perf_counter *counter)
 {
 	return counter->part->attr.pinned || counter->part->attr.exclusive;
 }
 
-static bool may_join(const struct event_set *set, const struct counter *counter)
+static bool may_join(const struct event_set *set, const struct perf_counter *counter)
 {
-	const struct counter *first = set->members[0];
+	const struct perf_counter *first = set->members[0];
 	bool same_pmu = pmu_key(first) == pmu_key(counter);
 
 	if (!set->count || set->has_baseline || set->is_split ||
@@ -87,13 +87,13 @@ static bool can_be_multiplexed(const struct event_set *set)
 
 /* Failures */
 
-static void fail(struct counter *counter, const char *words)
+static void fail(struct perf_counter *counter, const char *words)
 {
 	counter->failure = counter->failure ?: strdup(words);
-	counter->count = (struct count){ .absent = counter->failure ?: "out of memory" };
+	counter->count = (struct perf_count){ .absent = counter->failure ?: "out of memory" };
 }
 
-static void fail_to_open(struct counter *counter, int rc, bool in_group)
+static void fail_to_open(struct perf_counter *counter, int rc, bool in_group)
 {
 	const struct perf_event_attr *attr = &counter->part->attr;
 	bool excludes = attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
@@ -116,16 +116,16 @@ static void fail_to_open(struct counter *counter, int rc, bool in_group)
 		(rc == -ENODEV || rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM || rc == -EBUSY);
 }
 
-static void forget_failure(struct counter *counter)
+static void forget_failure(struct perf_counter *counter)
 {
 	if (counter->failure && counter->count.absent == counter->failure)
-		counter->count = (struct count){ .absent = "it could not be opened" };
+		counter->count = (struct perf_count){ .absent = "it could not be opened" };
 	free(MOVE(counter->failure));
 	counter->may_open_later = counter->is_crowded_out = false;
 }
 
 /* Its members keep the counts of the latest interval. */
-static void crowd_out(const struct counting *counting, struct event_set *set)
+static void crowd_out(const struct perf_counting *counting, struct event_set *set)
 {
 	FOR_EACH(member, set->members, set->count) {
 		(*member)->is_crowded_out = true;
@@ -137,8 +137,8 @@ static void crowd_out(const struct counting *counting, struct event_set *set)
 
 /* Forming teams */
 
-static int add_to_group(const struct cpu_counting *cpu, struct group *group,
-			const struct counter *counter)
+static int add_to_group(const struct perf_cpu_counting *cpu, struct group *group,
+			const struct perf_counter *counter)
 {
 	struct event_part part = *counter->part;
 
@@ -148,8 +148,8 @@ static int add_to_group(const struct cpu_counting *cpu, struct group *group,
 }
 
 /* `group` has its extra leader, if it needs one, and `rc` is the result of opening that. */
-static struct event_set *add_set(struct cpu_counting *cpu, struct group *group, int rc,
-				 struct counter *counter)
+static struct event_set *add_set(struct perf_cpu_counting *cpu, struct group *group, int rc,
+				 struct perf_counter *counter)
 {
 	if (rc == 0)
 		rc = add_to_group(cpu, group, counter);
@@ -167,11 +167,11 @@ static struct event_set *add_set(struct cpu_counting *cpu, struct group *group, 
 	return set;
 }
 
-static void start_set(struct counting *counting, struct cpu_counting *cpu, struct counter *counter,
-		      bool is_split)
+static void start_set(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+		      struct perf_counter *counter, bool is_split)
 {
 	struct group group = { .cpu = cpu->cpu };
-	struct tick_source tick = counting->tick;
+	struct group_tick_source tick = counting->tick;
 	int rc = 0;
 
 	bool by_tick = counter_reads_by_tick(counting, counter);
@@ -191,7 +191,7 @@ static void start_set(struct counting *counting, struct cpu_counting *cpu, struc
 }
 
 /* False if no team has room for it, and it may start another. */
-static bool join_set(struct cpu_counting *cpu, struct counter *counter)
+static bool join_set(struct perf_cpu_counting *cpu, struct perf_counter *counter)
 {
 	FOR_EACH(set, cpu->sets, cpu->set_count) {
 		if (!may_join(set, counter))
@@ -211,7 +211,7 @@ static bool join_set(struct cpu_counting *cpu, struct counter *counter)
 	return false;
 }
 
-static bool is_placed(const struct cpu_counting *cpu, const struct counter *counter)
+static bool is_placed(const struct perf_cpu_counting *cpu, const struct perf_counter *counter)
 {
 	FOR_EACH(set, cpu->sets, cpu->set_count)
 		FOR_EACH(member, set->members, set->count)
@@ -221,8 +221,9 @@ static bool is_placed(const struct cpu_counting *cpu, const struct counter *coun
 }
 
 /* The `slots` that the user has asked for beside `metric`, if it is still to be opened. */
-static struct counter *find_slots(const struct counting *counting, const struct cpu_counting *cpu,
-				  const struct counter *metric)
+static struct perf_counter *find_slots(const struct perf_counting *counting,
+				       const struct perf_cpu_counting *cpu,
+				       const struct perf_counter *metric)
 {
 	FOR_EACH(counter, counting->counters, counting->count)
 		if (counter->cpu == cpu->cpu && counter->event->group == metric->event->group &&
@@ -232,8 +233,8 @@ static struct counter *find_slots(const struct counting *counting, const struct 
 }
 
 /* `slots` must lead, so the tick cannot. */
-static void place_topdown(struct counting *counting, struct cpu_counting *cpu,
-			  struct counter *metric)
+static void place_topdown(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+			  struct perf_counter *metric)
 {
 	if (counter_reads_by_tick(counting, metric) && !counting->request->quiet_max_age_ns) {
 		fail(metric,
@@ -247,7 +248,7 @@ static void place_topdown(struct counting *counting, struct cpu_counting *cpu,
 		return;
 
 	struct group group = { .cpu = cpu->cpu };
-	struct counter *slots = find_slots(counting, cpu, metric);
+	struct perf_counter *slots = find_slots(counting, cpu, metric);
 	struct event_set *set = slots ? add_set(cpu, &group, 0, slots) : NULL;
 	if (set) {
 		set->is_topdown = true;
@@ -262,7 +263,8 @@ static void place_topdown(struct counting *counting, struct cpu_counting *cpu,
 		set->is_topdown = true;
 }
 
-static void form_sets(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+static void form_sets(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+		      bool uncore_too)
 {
 	cpu->has_full_group = false;
 	FOR_EACH(counter, counting->counters, counting->count)
@@ -308,7 +310,7 @@ static bool has_run(struct event_set *set)
  * Enables a team, and tells whether it fits. One that does not is left waiting, until the kernel's
  * timer gives it the place of another. That may happen at once, so the others are looked at too.
  */
-static bool fits(struct cpu_counting *cpu, struct event_set *set)
+static bool fits(struct perf_cpu_counting *cpu, struct event_set *set)
 {
 	group_enable(&set->group);
 	if (!has_run(set))
@@ -328,7 +330,8 @@ static bool fits(struct cpu_counting *cpu, struct event_set *set)
  * member that is taken off the end starts a team of its own, as a fixed counter may be free for it.
  * Returns whether the team fitted as it was.
  */
-static bool enable_what_fits(struct counting *counting, struct cpu_counting *cpu, size_t index)
+static bool enable_what_fits(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+			     size_t index)
 {
 	bool is_whole = true;
 
@@ -349,7 +352,7 @@ static bool enable_what_fits(struct counting *counting, struct cpu_counting *cpu
 	return is_whole;
 }
 
-static void enable_new(struct counting *counting, struct cpu_counting *cpu)
+static void enable_new(struct perf_counting *counting, struct perf_cpu_counting *cpu)
 {
 	bool is_choosy = !may_multiplex(counting, cpu->cpu), has_refused = false;
 
@@ -370,7 +373,8 @@ static void enable_new(struct counting *counting, struct cpu_counting *cpu)
 			event_set_take_baseline(set);
 }
 
-static bool has_wide_counter(const struct counting *counting, const struct cpu_counting *cpu)
+static bool has_wide_counter(const struct perf_counting *counting,
+			     const struct perf_cpu_counting *cpu)
 {
 	FOR_EACH(counter, counting->counters, counting->count)
 		if (counter->cpu == cpu->cpu && counter->part->added_long)
@@ -378,7 +382,7 @@ static bool has_wide_counter(const struct counting *counting, const struct cpu_c
 	return false;
 }
 
-static bool all_fit(struct cpu_counting *cpu)
+static bool all_fit(struct perf_cpu_counting *cpu)
 {
 	FOR_EACH(set, cpu->sets, cpu->set_count) {
 		if (!set->count || counter_is_uncore(set->members[0]))
@@ -390,7 +394,7 @@ static bool all_fit(struct cpu_counting *cpu)
 	return !cpu->has_full_group;
 }
 
-void event_sets_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too)
+void event_sets_open(struct perf_counting *counting, struct perf_cpu_counting *cpu, bool uncore_too)
 {
 	cpu->is_narrow = false;
 	form_sets(counting, cpu, uncore_too);
@@ -408,7 +412,8 @@ void event_sets_open(struct counting *counting, struct cpu_counting *cpu, bool u
 	}
 }
 
-void event_sets_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter)
+void event_sets_retry(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+		      struct perf_counter *counter)
 {
 	forget_failure(counter);
 	if (topdown_is_metric(counter->part))
@@ -418,7 +423,7 @@ void event_sets_retry(struct counting *counting, struct cpu_counting *cpu, struc
 	enable_new(counting, cpu);
 }
 
-void event_sets_close(struct cpu_counting *cpu, bool uncore_too)
+void event_sets_close(struct perf_cpu_counting *cpu, bool uncore_too)
 {
 	size_t kept = 0;
 
@@ -430,7 +435,7 @@ void event_sets_close(struct cpu_counting *cpu, bool uncore_too)
 	cpu->set_count = kept;
 }
 
-void event_sets_split_idle(struct counting *counting, struct cpu_counting *cpu)
+void event_sets_split_idle(struct perf_counting *counting, struct perf_cpu_counting *cpu)
 {
 	bool has_split = false;
 
@@ -450,14 +455,14 @@ void event_sets_split_idle(struct counting *counting, struct cpu_counting *cpu)
 		enable_new(counting, cpu);
 }
 
-bool event_set_is_doubtful(const struct counting *counting, const struct event_set *set)
+bool event_set_is_doubtful(const struct perf_counting *counting, const struct event_set *set)
 {
 	if (may_multiplex(counting, set->group.cpu))
 		return event_set_can_split(set) && !set->totals.running_ns;
 	return can_be_multiplexed(set) && set->totals.running_ns != set->totals.enabled_ns;
 }
 
-bool event_set_give_way(const struct counting *counting, struct event_set *set,
+bool event_set_give_way(const struct perf_counting *counting, struct event_set *set,
 			const struct group_totals *before)
 {
 	struct group_totals shown;

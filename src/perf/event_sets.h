@@ -6,7 +6,7 @@
 /* Counters of one CPU that were opened as a group. */
 struct event_set {
 	struct group group;
-	struct counter *members[GROUP_LIMIT];
+	struct perf_counter *members[GROUP_LIMIT];
 	size_t count;	 /* 0 once it is closed */
 	bool is_whole;	 /* the user's own group, which is never split */
 	bool is_topdown; /* `slots` leads it, and it is never split either */
@@ -19,7 +19,7 @@ struct event_set {
 	uint64_t idle_ns;  /* for how long it has been enabled without running */
 };
 
-struct cpu_counting {
+struct perf_cpu_counting {
 	int cpu;
 	struct event_set *sets; /* in the order in which they were opened */
 	size_t set_count;
@@ -34,34 +34,37 @@ struct cpu_counting {
 	size_t usually_crowded_out; /* counters that did not fit before that either */
 };
 
-struct counting {
+struct perf_counting {
 	const struct counting_request *request;
-	struct counter *counters;
+	struct perf_counter *counters;
 	size_t count;
-	struct cpu_counting *cpus;
+	struct perf_cpu_counting *cpus;
 	size_t cpu_count;
 	uint64_t retry_ns;
-	struct tick_source tick;
+	struct group_tick_source tick;
 	struct error no_tick; /* empty if there is one */
 	struct error crowded; /* the reason of a counter that is crowded out */
 };
 
-bool counter_is_uncore(const struct counter *counter);
-bool counter_reads_by_tick(const struct counting *counting, const struct counter *counter);
+bool counter_is_uncore(const struct perf_counter *counter);
+bool counter_reads_by_tick(const struct perf_counting *counting,
+			   const struct perf_counter *counter);
 
 /* Opens and enables a CPU's counters. Where none may be multiplexed, only those that fit stay. */
-void event_sets_open(struct counting *counting, struct cpu_counting *cpu, bool uncore_too);
+void event_sets_open(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+		     bool uncore_too);
 /* The same for one counter that could not be opened before. */
-void event_sets_retry(struct counting *counting, struct cpu_counting *cpu, struct counter *counter);
+void event_sets_retry(struct perf_counting *counting, struct perf_cpu_counting *cpu,
+		      struct perf_counter *counter);
 /* The kernel moves an uncore event to another CPU by itself, so hotplug leaves those alone. */
-void event_sets_close(struct cpu_counting *cpu, bool uncore_too);
+void event_sets_close(struct perf_cpu_counting *cpu, bool uncore_too);
 /* The kernel admits a group that would fit an empty PMU, so one may open and never run. */
-void event_sets_split_idle(struct counting *counting, struct cpu_counting *cpu);
+void event_sets_split_idle(struct perf_counting *counting, struct perf_cpu_counting *cpu);
 
 bool event_set_can_split(const struct event_set *set);
 void event_set_take_baseline(struct event_set *set);
 /* Whether only some time can show that a new team runs as it should. */
-bool event_set_is_doubtful(const struct counting *counting, const struct event_set *set);
+bool event_set_is_doubtful(const struct perf_counting *counting, const struct event_set *set);
 /* Closes a team that was multiplexed since `before`, if it must not be. Interrupts only then. */
-bool event_set_give_way(const struct counting *counting, struct event_set *set,
+bool event_set_give_way(const struct perf_counting *counting, struct event_set *set,
 			const struct group_totals *before);

@@ -20,7 +20,7 @@ struct reading {
 	uint64_t values[GROUP_LIMIT + 1];
 };
 
-int tick_source_find(const char *root, struct tick_source *out, struct error *err)
+int tick_source_find(const char *root, struct group_tick_source *out, struct error *err)
 {
 	int rc = tracepoint_find(root, "irq_vectors:local_timer_entry", &out->tracepoint, err);
 
@@ -58,7 +58,7 @@ static size_t map_bytes(void)
 	return sysconf(_SC_PAGESIZE) + RING_BYTES;
 }
 
-int group_add_tick_leader(struct group *group, const struct tick_source *source,
+int group_add_tick_leader(struct group *group, const struct group_tick_source *source,
 			  const struct event_part *first)
 {
 	struct perf_event_attr attr = {

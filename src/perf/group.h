@@ -5,7 +5,7 @@
 
 #define GROUP_LIMIT 64
 
-enum read_mode {
+enum group_read_mode {
 	READ_AUTO,	/* by the tick on quiet CPUs, and by interrupt on the others */
 	READ_INTERRUPT, /* a read() interrupts the CPU once */
 	READ_TICK,	/* the CPU writes its counts to a ring at its own tick; we only look */
@@ -18,7 +18,7 @@ struct group_totals {
 };
 
 /* What the leader of a group that is read by the tick samples. */
-struct tick_source {
+struct group_tick_source {
 	uint64_t tracepoint;
 	uint64_t every; /* so many ticks */
 };
@@ -34,10 +34,10 @@ struct group {
 	uint64_t ring_head; /* at the last look */
 };
 
-int tick_source_find(const char *root, struct tick_source *out, struct error *err);
+int tick_source_find(const char *root, struct group_tick_source *out, struct error *err);
 
 /* `group` starts zeroed but for its CPU. These return a negated errno, and leave it as it was. */
-int group_add_tick_leader(struct group *group, const struct tick_source *source,
+int group_add_tick_leader(struct group *group, const struct group_tick_source *source,
 			  const struct event_part *first);
 int group_add_extra_leader(struct group *group, const struct event_part *leader);
 int group_add(struct group *group, const struct event_part *part);

@@ -9,7 +9,8 @@ static bool is_platform_wide(const struct event *event)
 }
 
 /* How many objects hold one of `cpus`. */
-static int objects_met(const struct topology *topology, enum level level, const struct cpuset *cpus)
+static int objects_met(const struct topology *topology, enum topology_level level,
+		       const struct cpuset *cpus)
 {
 	struct cpuset objects = { 0 };
 
@@ -18,11 +19,11 @@ static int objects_met(const struct topology *topology, enum level level, const 
 	return cpuset_count(&objects);
 }
 
-enum level scope_of(const struct topology *topology, const struct event *event)
+enum topology_level scope_of(const struct topology *topology, const struct event *event)
 {
-	static const enum level coarse_first[] = {
-		LEVEL_SOCKET, LEVEL_DIE, LEVEL_LLC, LEVEL_MEMORY_DOMAIN, LEVEL_CORE, LEVEL_HWTHREAD
-	};
+	static const enum topology_level coarse_first[] = { LEVEL_SOCKET, LEVEL_DIE,
+							    LEVEL_LLC,	  LEVEL_MEMORY_DOMAIN,
+							    LEVEL_CORE,	  LEVEL_HWTHREAD };
 	struct cpuset standing = { 0 };
 
 	FOR_EACH(part, event->parts, event->part_count)
@@ -42,9 +43,10 @@ enum level scope_of(const struct topology *topology, const struct event *event)
 	return count > 1 && covers_sockets && !is_platform_wide(event) ? LEVEL_SOCKET : LEVEL_NODE;
 }
 
-bool scope_fits(const struct topology *topology, const struct event *event, enum level level)
+bool scope_fits(const struct topology *topology, const struct event *event,
+		enum topology_level level)
 {
-	enum level scope = scope_of(topology, event);
+	enum topology_level scope = scope_of(topology, event);
 
 	return event->is_snapshot ? level == scope : topology_nests(topology, scope, level);
 }
@@ -52,7 +54,7 @@ bool scope_fits(const struct topology *topology, const struct event *event, enum
 struct cpuset scope_cpus(const struct topology *topology, const struct event *event,
 			 const struct event_part *part, const struct cpuset *wanted)
 {
-	enum level scope = scope_of(topology, event);
+	enum topology_level scope = scope_of(topology, event);
 	bool once_each = event->is_per_package || is_platform_wide(event);
 	struct cpuset objects = { 0 }, cpus = { 0 };
 

@@ -4,9 +4,10 @@
 #include "host/topology.h"
 #include "perf/events.h"
 
-enum level scope_of(const struct topology *topology, const struct event *event);
+enum topology_level scope_of(const struct topology *topology, const struct event *event);
 /* Whether the event can be given for each object of `level`: none may split one of its scope. */
-bool scope_fits(const struct topology *topology, const struct event *event, enum level level);
+bool scope_fits(const struct topology *topology, const struct event *event,
+		enum topology_level level);
 /* Where to open a part, so that the `wanted` CPUs are covered and nothing is counted twice. */
 struct cpuset scope_cpus(const struct topology *topology, const struct event *event,
 			 const struct event_part *part, const struct cpuset *wanted);

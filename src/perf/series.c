@@ -5,7 +5,7 @@
 #include "perf/scope.h"
 
 int series_init(struct series *series, const struct topology *topology, const struct event *event,
-		enum level wanted)
+		enum topology_level wanted)
 {
 	*series = (struct series){ .event = event };
 	series->level = scope_fits(topology, event, wanted) ? wanted : scope_of(topology, event);
@@ -15,13 +15,13 @@ int series_init(struct series *series, const struct topology *topology, const st
 }
 
 void series_update(struct series *series, const struct topology *topology,
-		   const struct counter *counters, size_t count)
+		   const struct perf_counter *counters, size_t count)
 {
 	memset(series->values, 0, series->count * sizeof(*series->values));
 	/* Offline CPUs come last: they make a sum absent only if it has nothing else. */
 	for (int offline = 0; offline <= 1; offline++)
 		FOR_EACH(counter, counters, count) {
-			const struct count *one = &counter->count;
+			const struct perf_count *one = &counter->count;
 			int object = topology_object_of(topology, series->level, counter->cpu);
 
 			if (counter->event != series->event || object < 0 ||

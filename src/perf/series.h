@@ -16,14 +16,14 @@ struct series_value {
 
 struct series {
 	const struct event *event;
-	enum level level; /* the one asked for, or the event's scope if that is coarser */
+	enum topology_level level; /* the one asked for, or the event's scope if that is coarser */
 	struct series_value *values; /* one for each object of the level */
 	size_t count;
 };
 
 int series_init(struct series *series, const struct topology *topology, const struct event *event,
-		enum level wanted);
+		enum topology_level wanted);
 /* A sum that lacks a counter is absent. `counters` are those of all events. */
 void series_update(struct series *series, const struct topology *topology,
-		   const struct counter *counters, size_t count);
+		   const struct perf_counter *counters, size_t count);
 void series_free(struct series *series);

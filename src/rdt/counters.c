@@ -122,10 +122,10 @@ static const char *read_cpus(struct rdt *rdt, struct sums *sums)
 			       : first_reading;
 	counting_read(rdt->counting, false);
 
-	const struct counter *counters = counting_counters(rdt->counting, &count);
+	const struct perf_counter *counters = counting_counters(rdt->counting, &count);
 	FOR_EACH(counter, counters, count) {
 		struct sums *own = &sums[rdt->watch_of[counter->cpu] - rdt->watches];
-		const struct count *one = &counter->count;
+		const struct perf_count *one = &counter->count;
 
 		if (one->is_offline)
 			continue;

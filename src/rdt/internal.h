@@ -15,7 +15,7 @@ struct rdt_event_file {
 
 /* A group's share of one folder in one domain. Counters are for each domain, so folders are shared.
  */
-struct slot {
+struct rdt_slot {
 	struct rdt_mon_group *folder; /* NULL for an existing group */
 	int domain;
 	bool is_used;	    /* a core group's: it has CPUs now */
@@ -24,7 +24,7 @@ struct slot {
 };
 
 /* Bytes, and where the last rate ended. */
-struct flow {
+struct rdt_flow {
 	uint64_t total;
 	bool has_mark;
 	unsigned breaks;
@@ -32,7 +32,7 @@ struct flow {
 };
 
 /* A thread of a process group, with a group of counters for each kind of core. */
-struct watched_thread {
+struct rdt_thread {
 	pid_t tid;
 	bool is_there;
 	struct thread_counters *counters;
@@ -40,7 +40,7 @@ struct watched_thread {
 
 struct rdt_group {
 	const struct rdt_spec *spec;
-	struct slot *slots;
+	struct rdt_slot *slots;
 	size_t slot_count;
 	struct error problem; /* why resctrl has no value for it; empty if it has */
 	bool is_idle;	      /* a process group without a process, which is no fault */
@@ -48,9 +48,9 @@ struct rdt_group {
 	bool is_cut;	      /* only its bandwidth was not */
 	size_t moved;	      /* threads, in this reading */
 	bool has_skipped;     /* its threads' counters were not read the last time */
-	struct flow flows[RDT_REMOTE + 1];
+	struct rdt_flow flows[RDT_REMOTE + 1];
 	int64_t remote_offset;
-	struct watched_thread *threads; /* by number */
+	struct rdt_thread *threads; /* by number */
 	size_t thread_count;
 	uint64_t counted_ns;
 	struct rdt_value values[RDT_MEASURES];
@@ -89,7 +89,7 @@ struct rdt {
 	struct events events;
 	enum rdt_count count_of[COUNTS]; /* for each event */
 	struct counting_request counting_request;
-	struct counting *counting;
+	struct perf_counting *counting;
 };
 
 /* rdt/place.c. These three need resctrl's lock. */
@@ -98,11 +98,12 @@ int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct 
 /* Lists the groups, after removing what killed runs have left. */
 int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out);
 bool rdt_owns(const struct rdt *rdt, const char *path);
-struct slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder, int domain);
+struct rdt_slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder,
+				    int domain);
 /* A slot in every domain. */
 int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
 			    struct rdt_mon_group *folder);
-void slot_close(struct slot *slot);
+void slot_close(struct rdt_slot *slot);
 /* Finds what others or hotplug have changed, and puts the core groups in place. */
 void rdt_place_cores(struct rdt *rdt);
 

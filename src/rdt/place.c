@@ -58,20 +58,21 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	return resctrl_list(&rdt->resctrl, out);
 }
 
-struct slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder, int domain)
+struct rdt_slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder,
+				    int domain)
 {
-	struct slot *slot = ARRAY_PUSH(watch->slots, watch->slot_count);
+	struct rdt_slot *slot = ARRAY_PUSH(watch->slots, watch->slot_count);
 
 	if (!slot)
 		return NULL;
-	*slot = (struct slot){ folder, domain };
+	*slot = (struct rdt_slot){ folder, domain };
 	FOR_EACH(file, slot->files, RDT_EVENTS)
 		file->fd = -1;
 	return slot;
 }
 
-static struct slot *find_slot(const struct rdt_group *watch, const struct rdt_mon_group *folder,
-			      int domain)
+static struct rdt_slot *find_slot(const struct rdt_group *watch, const struct rdt_mon_group *folder,
+				  int domain)
 {
 	FOR_EACH(slot, watch->slots, watch->slot_count)
 		if (slot->folder == folder && slot->domain == domain)
@@ -88,8 +89,8 @@ int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
 	FOR_EACH(slot, watch->slots, watch->slot_count)
 		slot->is_used &= slot->folder != folder;
 	FOR_EACH(domain, domains, count) {
-		struct slot *slot = find_slot(watch, folder, *domain)
-					    ?: rdt_group_add_slot(watch, folder, *domain);
+		struct rdt_slot *slot = find_slot(watch, folder, *domain)
+						?: rdt_group_add_slot(watch, folder, *domain);
 
 		if (!slot)
 			return -ENOMEM;
@@ -98,7 +99,7 @@ int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
 	return domains ? 0 : -ENOMEM;
 }
 
-void slot_close(struct slot *slot)
+void slot_close(struct rdt_slot *slot)
 {
 	FOR_EACH(file, slot->files, RDT_EVENTS) {
 		close_fd(&file->fd);
@@ -181,7 +182,7 @@ static bool is_free(const struct rdt *rdt, const struct rdt_mon_group *folder, i
 }
 
 static int take_slot(struct rdt *rdt, struct rdt_group *watch, const char *control, int domain,
-		     struct slot **out)
+		     struct rdt_slot **out)
 {
 	struct rdt_mon_group *chosen = NULL;
 
@@ -221,7 +222,7 @@ static int place_cpu(struct rdt *rdt, struct rdt_group *watch, int cpu,
 		     const struct resctrl_groups *all)
 {
 	const char *control = "";
-	struct slot *slot;
+	struct rdt_slot *slot;
 
 	FOR_EACH(group, all->groups, all->count)
 		if (!group->is_monitor && cpuset_has(&group->cpus, cpu))

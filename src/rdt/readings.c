@@ -26,7 +26,7 @@ static const char *const lacking[] = {
 
 /* Returns why there is no number, or NULL. */
 static const char *read_event_file(const struct rdt *rdt, const struct rdt_group *watch,
-				   struct slot *slot, enum rdt_event event, uint64_t *out)
+				   struct rdt_slot *slot, enum rdt_event event, uint64_t *out)
 {
 	struct rdt_event_file *file = &slot->files[event];
 	bool keeps = true;
@@ -109,7 +109,7 @@ static const char *read_event(const struct rdt *rdt, struct rdt_group *watch, en
 }
 
 /* After words, the rate is over all the time since the last one. */
-static struct rdt_value take_rate(struct flow *flow, uint64_t now_ns, bool is_new)
+static struct rdt_value take_rate(struct rdt_flow *flow, uint64_t now_ns, bool is_new)
 {
 	struct rdt_value value = { .has_total = flow->has_mark || is_new, .total = flow->total };
 
@@ -121,14 +121,14 @@ static struct rdt_value take_rate(struct flow *flow, uint64_t now_ns, bool is_ne
 		value.absent = is_new ? first_reading : restarted;
 	}
 	value.breaks = flow->breaks + !value.has_total;
-	*flow = (struct flow){ flow->total, true, value.breaks, flow->total, now_ns };
+	*flow = (struct rdt_flow){ flow->total, true, value.breaks, flow->total, now_ns };
 	return value;
 }
 
 /* The two are read at different instants, so their difference may dip; its maximum does not. */
 static void update_remote(struct rdt_group *watch)
 {
-	struct flow *remote = &watch->flows[RDT_REMOTE];
+	struct rdt_flow *remote = &watch->flows[RDT_REMOTE];
 	int64_t difference =
 		(int64_t)(watch->flows[RDT_TOTAL].total - watch->flows[RDT_LOCAL].total);
 
@@ -148,7 +148,7 @@ void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch)
 
 	for (enum rdt_event event = 0; event < RDT_EVENTS; event++) {
 		enum rdt_measure measure = measures[event];
-		struct flow *flow = &watch->flows[measure];
+		struct rdt_flow *flow = &watch->flows[measure];
 		bool has_restarted = false;
 
 		absent[measure] =
@@ -170,7 +170,7 @@ void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch)
 	uint64_t now_ns = clock_ns(CLOCK_BOOTTIME), unix_ns = clock_ns(CLOCK_REALTIME);
 	for (enum rdt_measure measure = RDT_OCCUPANCY; measure <= RDT_REMOTE; measure++) {
 		struct rdt_value *value = &watch->values[measure];
-		struct flow *flow = &watch->flows[measure];
+		struct rdt_flow *flow = &watch->flows[measure];
 
 		*value = (struct rdt_value){ absent[measure] };
 		if (absent[measure])

@@ -87,9 +87,9 @@ static void update_threads(struct rdt_group *watch, const struct tids *found)
 		if (kept && bsearch(tid, watch->threads, kept, sizeof(*watch->threads), ascending))
 			continue;
 
-		struct watched_thread *thread = ARRAY_PUSH(watch->threads, watch->thread_count);
+		struct rdt_thread *thread = ARRAY_PUSH(watch->threads, watch->thread_count);
 		if (thread)
-			*thread = (struct watched_thread){ *tid, true };
+			*thread = (struct rdt_thread){ *tid, true };
 	}
 	ARRAY_SORT(watch->threads, watch->thread_count, ascending);
 }

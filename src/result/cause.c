@@ -204,7 +204,7 @@ void cause_table_free(struct cause_table *table)
 	*table = (struct cause_table){ 0 };
 }
 
-const struct cause_detail *cause_top_detail(const struct cause *cause, enum relation relation)
+const struct cause_detail *cause_top_detail(const struct cause *cause, enum cause_relation relation)
 {
 	FOR_EACH(detail, cause->details, cause->detail_count)
 		if (detail->relation == relation)

@@ -35,7 +35,7 @@ struct cause_id {
 /* Marks a sender as one of the kernel's. It makes the name too long for any user to copy. */
 #define KERNEL_SENDER_PREFIX "kernel thread "
 
-enum relation {
+enum cause_relation {
 	RELATION_FUNCTION, /* the kernel function that it ran */
 	RELATION_WOKEN_BY,
 	RELATION_SENT_BY,
@@ -48,7 +48,7 @@ extern const char *const relation_names[RELATIONS + 1]; /* ends with NULL */
 
 /* A part of a cause's time. The parts of one relation add up to at most the whole. */
 struct cause_detail {
-	enum relation relation;
+	enum cause_relation relation;
 	uint64_t address; /* of a function, until it has a name */
 	char name[CAUSE_NAME_SIZE];
 	uint64_t count, total_ns;
@@ -107,4 +107,5 @@ void cause_table_rank(struct cause_table *table);
 void cause_table_free(struct cause_table *table);
 
 /* The largest detail of a relation in a ranked cause, or NULL. */
-const struct cause_detail *cause_top_detail(const struct cause *cause, enum relation relation);
+const struct cause_detail *cause_top_detail(const struct cause *cause,
+					    enum cause_relation relation);

@@ -1,12 +1,12 @@
 #include "result/fields.h"
 
-static bool is_device(const void *record, const struct field *field)
+static bool is_device(const void *record, const struct schema_field *field)
 {
 	(void)field;
 	return ((const struct cause_id *)record)->is_device;
 }
 
-static const struct field id_fields[] = {
+static const struct schema_field id_fields[] = {
 	FIELD(struct cause_id, kind, "kind", FIELD_ENUM, .names = cause_kind_names),
 	FIELD(struct cause_id, name, "name", FIELD_CHARS),
 	FIELD(struct cause_id, task.pid, "pid", FIELD_INT, .optional = true),
@@ -19,7 +19,7 @@ static const struct field id_fields[] = {
 	{ 0 },
 };
 
-static const struct field detail_fields[] = {
+static const struct schema_field detail_fields[] = {
 	FIELD(struct cause_detail, relation, "relation", FIELD_ENUM, .names = relation_names),
 	FIELD(struct cause_detail, name, "name", FIELD_CHARS),
 	FIELD(struct cause_detail, count, "count", FIELD_U64),
@@ -29,7 +29,7 @@ static const struct field detail_fields[] = {
 	{ 0 },
 };
 
-static const struct field parent_fields[] = {
+static const struct schema_field parent_fields[] = {
 	FIELD(struct cause_parent, name, "name", FIELD_CHARS, .optional = true),
 	FIELD(struct cause_parent, ids.pid, "pid", FIELD_INT, .optional = true),
 	FIELD(struct cause_parent, ids.tid, "tid", FIELD_INT, .optional = true),
@@ -37,7 +37,7 @@ static const struct field parent_fields[] = {
 	{ 0 },
 };
 
-static const struct field cause_fields[] = {
+static const struct schema_field cause_fields[] = {
 	FIELD(struct cause, id, NULL, FIELD_INLINE, .fields = id_fields),
 	FIELD(struct cause, has_ended, "ended", FIELD_BOOL, .optional = true),
 	FIELD(struct cause, threads, "threads", FIELD_U64, .optional = true),
@@ -52,7 +52,7 @@ static const struct field cause_fields[] = {
 	{ 0 },
 };
 
-static const struct field link_fields[] = {
+static const struct schema_field link_fields[] = {
 	FIELD(struct noise_link, id, NULL, FIELD_INLINE, .fields = id_fields),
 	FIELD(struct noise_link, function, "function", FIELD_CHARS, .optional = true),
 	FIELD(struct noise_link, origin, "origin", FIELD_CHARS, .optional = true),
@@ -60,7 +60,7 @@ static const struct field link_fields[] = {
 	{ 0 },
 };
 
-static const struct field gap_fields[] = {
+static const struct schema_field gap_fields[] = {
 	FIELD(struct noise_gap, at_ns, "at_ns", FIELD_U64),
 	FIELD(struct noise_gap, unix_ns, "unix_ns", FIELD_U64, .optional = true),
 	FIELD(struct noise_gap, duration_ns, "duration_ns", FIELD_U64),
@@ -68,21 +68,21 @@ static const struct field gap_fields[] = {
 	{ 0 },
 };
 
-static const struct field bucket_fields[] = {
+static const struct schema_field bucket_fields[] = {
 	FIELD(struct noise_bucket, from_ns, NULL, FIELD_U64),
 	FIELD(struct noise_bucket, to_ns, NULL, FIELD_U64),
 	FIELD(struct noise_bucket, count, NULL, FIELD_U64),
 	{ 0 },
 };
 
-static const struct field step_fields[] = {
+static const struct schema_field step_fields[] = {
 	FIELD(struct noise_step, runtime_ns, NULL, FIELD_U64),
 	FIELD(struct noise_step, noise_ns, NULL, FIELD_U64),
 	FIELD(struct noise_step, max_ns, NULL, FIELD_U64),
 	{ 0 },
 };
 
-static const struct field count_fields[] = {
+static const struct schema_field count_fields[] = {
 	FIELD(struct noise_count, name, "name", FIELD_CHARS),
 	FIELD(struct noise_count, label, "label", FIELD_CHARS),
 	FIELD(struct noise_count, is_soft, "softirq", FIELD_BOOL, .optional = true),
@@ -90,13 +90,13 @@ static const struct field count_fields[] = {
 	{ 0 },
 };
 
-static const struct field absent_fields[] = {
+static const struct schema_field absent_fields[] = {
 	FIELD(struct noise_absent, key, NULL, FIELD_CHARS),
 	FIELD(struct noise_absent, reason, NULL, FIELD_CHARS),
 	{ 0 },
 };
 
-static const struct field recorded_event_fields[] = {
+static const struct schema_field recorded_event_fields[] = {
 	FIELD(struct noise_recorded_event, at_ns, "at_ns", FIELD_U64),
 	FIELD(struct noise_recorded_event, type, "event", FIELD_CHARS),
 	FIELD(struct noise_recorded_event, id, NULL, FIELD_INLINE, .fields = id_fields),
@@ -106,7 +106,7 @@ static const struct field recorded_event_fields[] = {
 #define AROUND(member) \
 	FIELD(struct noise_contention, member, #member, FIELD_OPTIONAL_DOUBLE, .optional = true)
 
-static const struct field contention_fields[] = {
+static const struct schema_field contention_fields[] = {
 	AROUND(ipc),
 	AROUND(misses_per_kilo_instruction),
 	AROUND(frequency_hz),
@@ -127,7 +127,7 @@ static const struct field contention_fields[] = {
 
 #define SUM(member) FIELD(struct noise_thread, member, #member, FIELD_U64)
 
-static const struct field thread_fields[] = {
+static const struct schema_field thread_fields[] = {
 	FIELD(struct noise_thread, name, "name", FIELD_CHARS),
 	FIELD(struct noise_thread, ids.pid, "pid", FIELD_INT, .optional = true),
 	FIELD(struct noise_thread, ids.tid, "tid", FIELD_INT, .optional = true),
@@ -149,7 +149,7 @@ static const struct field thread_fields[] = {
 	{ 0 },
 };
 
-static const struct field waiter_fields[] = {
+static const struct schema_field waiter_fields[] = {
 	FIELD(struct noise_delayed_thread, name, "name", FIELD_CHARS),
 	FIELD(struct noise_delayed_thread, ids.pid, "pid", FIELD_INT, .optional = true),
 	FIELD(struct noise_delayed_thread, ids.tid, "tid", FIELD_INT, .optional = true),
@@ -164,13 +164,13 @@ static const struct field waiter_fields[] = {
 	{ 0 },
 };
 
-static bool was_watched(const void *record, const struct field *field)
+static bool was_watched(const void *record, const struct schema_field *field)
 {
 	return noise_cpu_measured(record) && noise_cpu_is_passive(record) &&
 	       !noise_cpu_absent(record, field->key);
 }
 
-static bool is_there(const void *record, const struct field *field)
+static bool is_there(const void *record, const struct schema_field *field)
 {
 	return noise_cpu_measured(record) && !noise_cpu_absent(record, field->key);
 }
@@ -179,7 +179,7 @@ static bool is_there(const void *record, const struct field *field)
 #define VALUES(member, count, key, kind, fields) \
 	FIELD_ARRAY(struct noise_cpu, member, count, key, kind, fields, .applies = is_there)
 
-static const struct field cpu_fields[] = {
+static const struct schema_field cpu_fields[] = {
 	FIELD(struct noise_cpu, cpu, "cpu", FIELD_INT),
 	FIELD(struct noise_cpu, engine, "engine", FIELD_CHARS),
 	FIELD(struct noise_cpu, occupied, "occupied", FIELD_CHARS, .optional = true),
@@ -220,31 +220,32 @@ static const struct field cpu_fields[] = {
 
 int result_mark_not_measured(struct noise_cpu *cpu)
 {
-	for (const struct field *field = cpu_fields; field->type; field++)
+	for (const struct schema_field *field = cpu_fields; field->type; field++)
 		if (field->applies == is_there &&
 		    noise_cpu_set_absent(cpu, field->key, cpu->not_measured) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
-static const struct field line_fields[] = {
-	FIELD(struct line, text, NULL, FIELD_STRING),
+static const struct schema_field line_fields[] = {
+	FIELD(struct result_line, text, NULL, FIELD_STRING),
 	{ 0 },
 };
 
-const struct field finding_fields[] = {
-	FIELD(struct finding, id, "id", FIELD_CHARS),
-	FIELD(struct finding, cpus, "cpus", FIELD_STRING),
-	FIELD(struct finding, total_ns, "total_ns", FIELD_U64),
-	FIELD(struct finding, basis, "basis", FIELD_ENUM, .names = basis_names, .optional = true),
-	FIELD(struct finding, evidence, "evidence", FIELD_STRING),
-	FIELD(struct finding, remedy, "remedy", FIELD_STRING),
-	FIELD_ARRAY(struct finding, command, command_count, "command", FIELD_VALUES, line_fields,
-		    .optional = true),
+const struct schema_field finding_fields[] = {
+	FIELD(struct result_finding, id, "id", FIELD_CHARS),
+	FIELD(struct result_finding, cpus, "cpus", FIELD_STRING),
+	FIELD(struct result_finding, total_ns, "total_ns", FIELD_U64),
+	FIELD(struct result_finding, basis, "basis", FIELD_ENUM, .names = basis_names,
+	      .optional = true),
+	FIELD(struct result_finding, evidence, "evidence", FIELD_STRING),
+	FIELD(struct result_finding, remedy, "remedy", FIELD_STRING),
+	FIELD_ARRAY(struct result_finding, command, command_count, "command", FIELD_VALUES,
+		    line_fields, .optional = true),
 	{ 0 },
 };
 
-static const struct field host_fields[] = {
+static const struct schema_field host_fields[] = {
 	FIELD(struct result, host.name, "name", FIELD_CHARS),
 	FIELD(struct result, host.kernel, "kernel", FIELD_CHARS),
 	FIELD(struct result, host.cmdline, "cmdline", FIELD_CHARS),
@@ -253,17 +254,17 @@ static const struct field host_fields[] = {
 	{ 0 },
 };
 
-static const struct field recording_fields[] = {
-	FIELD(struct recording, above_ns, "above_ns", FIELD_U64),
-	FIELD(struct recording, spikes, "spikes", FIELD_U64),
-	FIELD(struct recording, saved, "saved", FIELD_U64),
-	FIELD(struct recording, unwritten, "unwritten", FIELD_U64, .optional = true),
-	FIELD(struct recording, trigger_at_ns, "trigger_at_ns", FIELD_U64, .optional = true),
-	FIELD(struct recording, trigger_ns, "trigger_ns", FIELD_U64, .optional = true),
+static const struct schema_field recording_fields[] = {
+	FIELD(struct result_recording, above_ns, "above_ns", FIELD_U64),
+	FIELD(struct result_recording, spikes, "spikes", FIELD_U64),
+	FIELD(struct result_recording, saved, "saved", FIELD_U64),
+	FIELD(struct result_recording, unwritten, "unwritten", FIELD_U64, .optional = true),
+	FIELD(struct result_recording, trigger_at_ns, "trigger_at_ns", FIELD_U64, .optional = true),
+	FIELD(struct result_recording, trigger_ns, "trigger_ns", FIELD_U64, .optional = true),
 	{ 0 },
 };
 
-const struct field result_fields[] = {
+const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.engine, "engine", FIELD_CHARS),
 	FIELD(struct result, noise.clock, "clock", FIELD_CHARS, .optional = true),
 	FIELD(struct result, noise.priority, "priority", FIELD_CHARS, .optional = true),

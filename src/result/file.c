@@ -24,7 +24,7 @@ struct envelope {
 	int version;
 };
 
-static const struct field envelope_fields[] = {
+static const struct schema_field envelope_fields[] = {
 	FIELD(struct envelope, format, "format", FIELD_CHARS),
 	FIELD(struct envelope, version, "version", FIELD_INT),
 	{ 0 },

@@ -51,7 +51,7 @@ enum kernel_function_purpose kernel_function_purpose(const char *name)
 }
 
 struct symbols {
-	struct symbol *symbols;
+	struct kallsyms_symbol *symbols;
 	size_t count;
 	bool failed;
 };
@@ -64,7 +64,7 @@ static void want(struct symbols *table, uint64_t address)
 		if (symbol->address == address)
 			return;
 
-	struct symbol *symbol = ARRAY_PUSH(table->symbols, table->count);
+	struct kallsyms_symbol *symbol = ARRAY_PUSH(table->symbols, table->count);
 	if (symbol)
 		symbol->address = address;
 	else
@@ -73,7 +73,7 @@ static void want(struct symbols *table, uint64_t address)
 
 static const char *name_of(const struct symbols *table, uint64_t address)
 {
-	const struct symbol *symbol = kallsyms_find(table->symbols, table->count, address);
+	const struct kallsyms_symbol *symbol = kallsyms_find(table->symbols, table->count, address);
 
 	return symbol ? symbol->name : address == FUNCTION_TLB_FLUSH ? "flush_tlb_func" : "";
 }
@@ -95,7 +95,7 @@ static int summarise(struct cause *cause)
 		if (detail->sender[0] && top_sender && !str_equal(detail->sender, top_sender->name))
 			buf_printf(&text, " for %s", detail->sender);
 	}
-	for (enum relation relation = RELATION_WOKEN_BY; relation < RELATIONS; relation++) {
+	for (enum cause_relation relation = RELATION_WOKEN_BY; relation < RELATIONS; relation++) {
 		const struct cause_detail *origin = cause_top_detail(cause, relation);
 
 		if (origin)

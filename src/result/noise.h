@@ -80,22 +80,22 @@ struct noise_delayed_thread {
 };
 
 /* A value that may not be known. */
-struct optional_double {
+struct result_optional_double {
 	double value;
 	bool is_known;
 };
-#define OPTIONAL_DOUBLE(x) ((struct optional_double){ (x), true })
+#define OPTIONAL_DOUBLE(x) ((struct result_optional_double){ (x), true })
 
 /* What a CPU's surroundings did in the same time. */
 struct noise_contention {
-	struct optional_double ipc, misses_per_kilo_instruction, frequency_hz, nominal_hz;
-	struct optional_double thermal_throttles, thermal_throttle_ns, power_throttles;
-	struct optional_double package_watts, package_limit_watts;
-	struct optional_double
+	struct result_optional_double ipc, misses_per_kilo_instruction, frequency_hz, nominal_hz;
+	struct result_optional_double thermal_throttles, thermal_throttle_ns, power_throttles;
+	struct result_optional_double package_watts, package_limit_watts;
+	struct result_optional_double
 		sibling_busy; /* from 0 to 1, of the busiest other thread of its core */
-	struct optional_double llc_bytes, memory_bytes_per_s;
-	struct optional_double neighbours_llc_bytes, neighbours_memory_bytes_per_s;
-	struct optional_double top_neighbour; /* the CPU among them that moved most */
+	struct result_optional_double llc_bytes, memory_bytes_per_s;
+	struct result_optional_double neighbours_llc_bytes, neighbours_memory_bytes_per_s;
+	struct result_optional_double top_neighbour; /* the CPU among them that moved most */
 };
 
 struct noise_cpu {

@@ -6,14 +6,14 @@ const char *const verdict_names[] = { "", "pass", "fail", "inconclusive", NULL }
 
 const char *const basis_names[] = { "measured", "correlated", "setting", NULL };
 
-static void lines_free(struct line *lines, size_t count)
+static void lines_free(struct result_line *lines, size_t count)
 {
 	FOR_EACH(line, lines, count)
 		free(line->text);
 	free(lines);
 }
 
-int lines_add(struct line **lines, size_t *count, const char *format, ...)
+int lines_add(struct result_line **lines, size_t *count, const char *format, ...)
 {
 	struct buf text = { 0 };
 	va_list args;
@@ -23,14 +23,14 @@ int lines_add(struct line **lines, size_t *count, const char *format, ...)
 	va_end(args);
 
 	AUTO_FREE char *taken = buf_take(&text);
-	struct line *line = taken ? ARRAY_PUSH(*lines, *count) : NULL;
+	struct result_line *line = taken ? ARRAY_PUSH(*lines, *count) : NULL;
 	if (!line)
 		return -ENOMEM;
 	line->text = MOVE(taken);
 	return 0;
 }
 
-void finding_free(struct finding *finding)
+void finding_free(struct result_finding *finding)
 {
 	free(finding->cpus);
 	free(finding->evidence);
@@ -38,7 +38,7 @@ void finding_free(struct finding *finding)
 	lines_free(finding->command, finding->command_count);
 }
 
-void findings_free(struct finding *findings, size_t count)
+void findings_free(struct result_finding *findings, size_t count)
 {
 	FOR_EACH(finding, findings, count)
 		finding_free(finding);

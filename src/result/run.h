@@ -5,28 +5,28 @@
 #include "result/noise.h"
 
 /* An owned string in a growing array. */
-struct line {
+struct result_line {
 	char *text;
 };
 
-enum basis {
+enum result_basis {
 	BASIS_MEASURED,	  /* the time was seen to go to it */
 	BASIS_CORRELATED, /* it was only there at the same time */
 	BASIS_SETTING,	  /* it may cause noise */
 };
 extern const char *const basis_names[]; /* ends with NULL */
 
-struct finding {
+struct result_finding {
 	char id[32];
 	char *cpus; /* a CPU list */
 	char *evidence, *remedy;
-	struct line *command; /* its words; none where no command can do it */
+	struct result_line *command; /* its words; none where no command can do it */
 	size_t command_count;
 	uint64_t total_ns; /* the loss that it accounts for */
-	enum basis basis;
+	enum result_basis basis;
 };
 
-enum verdict {
+enum result_verdict {
 	VERDICT_NONE, /* no limit was given */
 	VERDICT_PASS,
 	VERDICT_FAIL,
@@ -35,7 +35,7 @@ enum verdict {
 extern const char *const verdict_names[]; /* ends with NULL */
 
 /* What the flight recorder had seen when the result was made. */
-struct recording {
+struct result_recording {
 	uint64_t above_ns;
 	uint64_t spikes, saved; /* gaps longer than that, and those of them that have a file */
 	uint64_t unwritten;	/* those that should have a file, but it could not be written */
@@ -47,26 +47,26 @@ struct result {
 	char version[32]; /* of quietcore */
 	int utc_offset_s; /* of the machine's local time at the start */
 	struct noise_result noise;
-	enum verdict verdict;
+	enum result_verdict verdict;
 	uint64_t max_gap_ns;
-	char verdict_reason[400]; /* why it is inconclusive */
-	struct finding *findings; /* most noise first */
+	char verdict_reason[400];	 /* why it is inconclusive */
+	struct result_finding *findings; /* most noise first */
 	size_t finding_count;
-	struct finding *settings; /* from the audit, most noise first */
+	struct result_finding *settings; /* from the audit, most noise first */
 	size_t setting_count;
 	struct noise_absent *missing; /* sources, and why */
 	size_t missing_count;
-	struct recording recording;
-	struct line *notes; /* what the reader should know about this run */
+	struct result_recording recording;
+	struct result_line *notes; /* what the reader should know about this run */
 	size_t note_count;
 };
 
 #define AUTO_RESULT __attribute__((cleanup(result_free)))
 void result_free(struct result *result);
-void finding_free(struct finding *finding);
-void findings_free(struct finding *findings, size_t count);
+void finding_free(struct result_finding *finding);
+void findings_free(struct result_finding *findings, size_t count);
 
-PRINTF_LIKE(3, 4) int lines_add(struct line **lines, size_t *count, const char *format, ...);
+PRINTF_LIKE(3, 4) int lines_add(struct result_line **lines, size_t *count, const char *format, ...);
 #define result_add_note(result, ...) lines_add(&(result)->notes, &(result)->note_count, __VA_ARGS__)
 
 int result_add_missing(struct result *result, const char *source, const char *why);

@@ -11,21 +11,21 @@
 
 #define AT(type, record, offset) (*(__typeof__(type) *)((char *)(record) + (offset)))
 
-static bool is_array(const struct field *field)
+static bool is_array(const struct schema_field *field)
 {
 	return field->type >= FIELD_LIST;
 }
 
-static bool is_empty(const struct field *field, const void *record)
+static bool is_empty(const struct schema_field *field, const void *record)
 {
 	const char *place = (const char *)record + field->offset;
 
 	if (is_array(field))
 		return AT(const size_t, record, field->count_offset) == 0;
 	if (field->type == FIELD_OPTIONAL_DOUBLE)
-		return !AT(const struct optional_double, record, field->offset).is_known;
+		return !AT(const struct result_optional_double, record, field->offset).is_known;
 	if (field->type == FIELD_GROUP) {
-		for (const struct field *member = field->fields; member->type; member++)
+		for (const struct schema_field *member = field->fields; member->type; member++)
 			if (!is_empty(member, place))
 				return false;
 		return true;
@@ -84,9 +84,9 @@ static int put(json_object *parent, const char *key, json_object *value)
 	return -ENOMEM;
 }
 
-static json_object *write_value(const struct field *field, const void *record);
+static json_object *write_value(const struct schema_field *field, const void *record);
 
-static json_object *write_element(const struct field *field, const void *element)
+static json_object *write_element(const struct schema_field *field, const void *element)
 {
 	if (field->type == FIELD_VALUES)
 		return write_value(field->fields, element);
@@ -96,7 +96,8 @@ static json_object *write_element(const struct field *field, const void *element
 	json_object *out = is_row ? json_object_new_array() : json_object_new_object();
 	int rc = !out ? -ENOMEM : is_row ? 0 : schema_write(field->fields, element, out);
 
-	for (const struct field *cell = field->fields; is_row && rc == 0 && cell->type; cell++)
+	for (const struct schema_field *cell = field->fields; is_row && rc == 0 && cell->type;
+	     cell++)
 		rc = put(out, NULL, write_value(cell, element));
 	return rc == 0 ? MOVE(out) : NULL;
 }
@@ -116,7 +117,7 @@ static json_object *flatten(json_object *array)
 	return flat;
 }
 
-static json_object *write_array(const struct field *field, const void *record)
+static json_object *write_array(const struct schema_field *field, const void *record)
 {
 	bool is_map = field->type == FIELD_MAP;
 	AUTO(json_object_put)
@@ -134,7 +135,7 @@ static json_object *write_array(const struct field *field, const void *record)
 	return out && field->type == FIELD_ROWS ? flatten(out) : MOVE(out);
 }
 
-static json_object *write_value(const struct field *field, const void *record)
+static json_object *write_value(const struct schema_field *field, const void *record)
 {
 	switch (field->type) {
 	case FIELD_U64:
@@ -159,11 +160,11 @@ static json_object *write_value(const struct field *field, const void *record)
 	}
 }
 
-int schema_write(const struct field *fields, const void *record, json_object *object)
+int schema_write(const struct schema_field *fields, const void *record, json_object *object)
 {
 	int rc = 0;
 
-	for (const struct field *field = fields; rc == 0 && field->type; field++) {
+	for (const struct schema_field *field = fields; rc == 0 && field->type; field++) {
 		if (field->applies && !field->applies(record, field))
 			continue;
 		if (field->type == FIELD_INLINE)
@@ -180,10 +181,10 @@ static int expect(json_object *value, json_type type, const char *words, struct 
 	return json_object_is_type(value, type) ? 0 : error_set(err, EINVAL, "expected %s", words);
 }
 
-static int read_value(const struct field *field, json_object *value, void *record,
+static int read_value(const struct schema_field *field, json_object *value, void *record,
 		      struct error *err);
 
-static int read_element(const struct field *field, json_object *value, void *element,
+static int read_element(const struct schema_field *field, json_object *value, void *element,
 			struct error *err)
 {
 	if (field->type == FIELD_VALUES)
@@ -198,13 +199,14 @@ static int read_element(const struct field *field, json_object *value, void *ele
 	return rc;
 }
 
-static char *push_element(const struct field *field, void *record)
+static char *push_element(const struct schema_field *field, void *record)
 {
 	return array_push(&AT(void *, record, field->offset),
 			  &AT(size_t, record, field->count_offset), field->size);
 }
 
-static int read_list(const struct field *field, json_object *list, void *record, struct error *err)
+static int read_list(const struct schema_field *field, json_object *list, void *record,
+		     struct error *err)
 {
 	int rc = expect(list, json_type_array, "a list", err);
 
@@ -220,7 +222,8 @@ static int read_list(const struct field *field, json_object *list, void *record,
 	return rc;
 }
 
-static int read_map(const struct field *field, json_object *map, void *record, struct error *err)
+static int read_map(const struct schema_field *field, json_object *map, void *record,
+		    struct error *err)
 {
 	int rc = expect(map, json_type_object, "an object", err);
 
@@ -240,7 +243,7 @@ static int read_map(const struct field *field, json_object *map, void *record, s
 	return 0;
 }
 
-static int read_number(const struct field *field, json_object *value, void *record,
+static int read_number(const struct schema_field *field, json_object *value, void *record,
 		       struct error *err)
 {
 	bool is_whole = json_object_is_type(value, json_type_int);
@@ -248,7 +251,7 @@ static int read_number(const struct field *field, json_object *value, void *reco
 	double real = json_object_get_double(value);
 
 	if (field->type == FIELD_OPTIONAL_DOUBLE)
-		AT(struct optional_double, record, field->offset).is_known = true;
+		AT(struct result_optional_double, record, field->offset).is_known = true;
 	if (field->type == FIELD_DOUBLE || field->type == FIELD_OPTIONAL_DOUBLE) {
 		if ((!is_whole && !json_object_is_type(value, json_type_double)) || !isfinite(real))
 			return error_set(err, EINVAL, "expected a number");
@@ -265,7 +268,8 @@ static int read_number(const struct field *field, json_object *value, void *reco
 	return 0;
 }
 
-static int read_text(const struct field *field, json_object *value, void *record, struct error *err)
+static int read_text(const struct schema_field *field, json_object *value, void *record,
+		     struct error *err)
 {
 	if (expect(value, json_type_string, "a string", err) < 0)
 		return -EINVAL;
@@ -287,7 +291,7 @@ static int read_text(const struct field *field, json_object *value, void *record
 	return error_set(err, EINVAL, "'%.40s' is not a value that this version knows", text);
 }
 
-static int read_value(const struct field *field, json_object *value, void *record,
+static int read_value(const struct schema_field *field, json_object *value, void *record,
 		      struct error *err)
 {
 	switch (field->type) {
@@ -312,11 +316,12 @@ static int read_value(const struct field *field, json_object *value, void *recor
 	}
 }
 
-int schema_read(const struct field *fields, json_object *object, void *record, struct error *err)
+int schema_read(const struct schema_field *fields, json_object *object, void *record,
+		struct error *err)
 {
 	int rc = expect(object, json_type_object, "an object", err);
 
-	for (const struct field *field = fields; rc == 0 && field->type; field++) {
+	for (const struct schema_field *field = fields; rc == 0 && field->type; field++) {
 		json_object *value;
 
 		if (field->type == FIELD_INLINE) {

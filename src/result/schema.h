@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 
-enum field_type {
+enum schema_field_type {
 	FIELD_END,
 	FIELD_U64,
 	FIELD_INT,
 	FIELD_DOUBLE,
-	FIELD_OPTIONAL_DOUBLE, /* a struct optional_double; left out unless it is */
+	FIELD_OPTIONAL_DOUBLE, /* a struct result_optional_double; left out unless it is */
 	FIELD_BOOL,
 	FIELD_CHARS,  /* a char array; longer text is cut */
 	FIELD_STRING, /* an owned char pointer */
@@ -23,16 +23,16 @@ enum field_type {
 	FIELD_MAP,    /* the same, as one object: the first field is a key, the second its value */
 };
 
-struct field {
+struct schema_field {
 	const char *key;
-	enum field_type type;
+	enum schema_field_type type;
 	size_t offset, size; /* for an array: of its pointer, and of one element */
 	size_t count_offset;
-	const struct field *fields; /* ends with FIELD_END */
-	const char *const *names;   /* ends with NULL */
-	bool optional;		    /* left out when 0 or empty, and may be missing */
+	const struct schema_field *fields; /* ends with FIELD_END */
+	const char *const *names;	   /* ends with NULL */
+	bool optional;			   /* left out when 0 or empty, and may be missing */
 	/* Asked at writing, and at reading once the fields before it are read. NULL is always. */
-	bool (*applies)(const void *record, const struct field *field);
+	bool (*applies)(const void *record, const struct schema_field *field);
 };
 
 #define FIELD(owner, member, name, kind, ...)                                     \
@@ -53,8 +53,9 @@ struct field {
 DEFINE_AUTO(json_object *, json_object_put)
 
 /* Adds the record's keys to `object`. Text that is not UTF-8 has its stray bytes escaped. */
-int schema_write(const struct field *fields, const void *record, json_object *object);
+int schema_write(const struct schema_field *fields, const void *record, json_object *object);
 /* The object's text, which lasts as long as the object; NULL if memory ran out. */
 const char *schema_to_text(json_object *object, int style);
 /* Fills a zeroed record, which owns what it got even after a failure. Unknown keys are passed. */
-int schema_read(const struct field *fields, json_object *object, void *record, struct error *err);
+int schema_read(const struct schema_field *fields, json_object *object, void *record,
+		struct error *err);

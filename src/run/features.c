@@ -38,7 +38,7 @@ static int try_hardware(const struct host *host, struct error *err)
 
 static int try_tick(const struct host *host, struct error *err)
 {
-	struct tick_source source;
+	struct group_tick_source source;
 	int rc = try_counting(host, err);
 
 	return rc < 0 ? rc : tick_source_find(host->root, &source, err);
@@ -82,7 +82,7 @@ static int try_smis(const struct host *host, struct error *err)
 static int try_power(const struct host *host, struct error *err)
 {
 	struct machine machine = { 0 };
-	struct zones zones = { 0 };
+	struct energy_zones zones = { 0 };
 	int rc = machine_read(&machine, host->root, NULL, err) ?: zones_find(&zones, &machine, err);
 
 	if (rc == 0 && !zones.count)

@@ -8,7 +8,7 @@
 #include "run/starvation_check.h"
 
 /* One engine and its CPUs. */
-struct part {
+struct run_engine {
 	const struct noise_engine *engine;
 	void *state;
 	bool is_open;
@@ -27,9 +27,9 @@ struct run {
 	struct noise_window window;
 	union {
 		struct {
-			struct part active, passive; /* the first to start sets the window */
+			struct run_engine active, passive; /* the first to start sets the window */
 		};
-		struct part parts[2];
+		struct run_engine parts[2];
 	};
 	struct starvation_check starvation_check;
 	struct contention *contention;

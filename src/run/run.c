@@ -50,7 +50,7 @@ static bool observer_has_stopped(const struct run *m)
 
 static int wake_fd(const struct run *m)
 {
-	const struct part *part = &m->passive;
+	const struct run_engine *part = &m->passive;
 
 	return part->is_open && !m->active.is_open ? part->engine->wake_fd(part->state) : -1;
 }
@@ -200,7 +200,7 @@ static int measure_window(struct run *m, struct error *err)
 static int open_active(struct run *m, struct error *err)
 {
 	const struct trace_snapshot_request *trace_snapshot = m->request->trace_snapshot;
-	struct part *part = &m->active;
+	struct run_engine *part = &m->active;
 	int rc = 0;
 
 	if (trace_snapshot || part->engine == &osnoise_engine)

@@ -15,7 +15,7 @@ struct run_progress {
 	const struct run *measurement;
 };
 
-enum engine_choice {
+enum run_engine_choice {
 	ENGINE_PROBE,
 	ENGINE_TRACER,
 	ENGINE_BEST, /* the tracer where it can run */
@@ -35,7 +35,7 @@ struct run_request {
 	bool has_priority;
 	struct priority priority;
 	const char *cgroup;
-	enum engine_choice engine;
+	enum run_engine_choice engine;
 	enum noise_depth depth;
 	pid_t pid;	   /* passive: the process to watch; 0 for each CPU's main user */
 	uint64_t limit_ns; /* as in struct noise_setup */

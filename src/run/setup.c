@@ -41,7 +41,7 @@ static int outrank_measurers(struct run *m, struct error *err)
 
 static int choose_engine(struct run *m, struct error *err)
 {
-	enum engine_choice choice = m->request->engine;
+	enum run_engine_choice choice = m->request->engine;
 	AUTO_BUF struct buf left = { 0 };
 
 	if (m->request->tracefs) {
@@ -144,7 +144,7 @@ static void prefer_pinned_threads(struct run *m, const struct occupancy *occupan
 /* An occupied CPU that cannot be watched is left alone. */
 static int open_passive(struct run *m, const struct occupancy *occupancy, struct error *err)
 {
-	struct part *part = &m->passive;
+	struct run_engine *part = &m->passive;
 	bool was_asked_for = m->request->engine == ENGINE_PASSIVE;
 
 	if (!was_asked_for)

@@ -68,7 +68,7 @@ static uint64_t lockable_bytes(const struct trace_demand *demand)
 	       (uint64_t)each_kb * 1024 * (demand->measured_cpus + demand->other_cpus);
 }
 
-static size_t descriptors_needed(const struct trace_demand *demand, enum remote_tracing remote)
+static size_t descriptors_needed(const struct trace_demand *demand, enum trace_remote_level remote)
 {
 	return demand->descriptors[remote] + TRACE_RESERVE + SPARE_DESCRIPTORS;
 }

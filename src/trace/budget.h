@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 /* What is traced on a CPU that is not measured, from most to least. */
-enum remote_tracing {
+enum trace_remote_level {
 	REMOTE_ALL,
 	REMOTE_ARRIVALS, /* wake-ups, moves and births, without the names of some who caused them */
 	REMOTE_NONE,
@@ -17,13 +17,13 @@ enum remote_tracing {
 struct trace_demand {
 	size_t measured_cpus, other_cpus;
 	size_t descriptors[REMOTE_LEVELS]; /* of all CPUs together */
-	enum remote_tracing least;	   /* that will do */
+	enum trace_remote_level least;	   /* that will do */
 	bool wakes_reader;		   /* which takes rings of twice the size */
 	bool is_shared;			   /* another trace of ours needs about as much */
 };
 
 struct trace_budget {
-	enum remote_tracing remote;
+	enum trace_remote_level remote;
 	size_t ring_bytes; /* of a measured CPU */
 	size_t other_ring_limit;
 };

@@ -5,9 +5,10 @@
 
 #define SHOWN_OBJECTS 8
 
-static void write_level(struct page *page, const struct topology *topology, enum level level)
+static void write_level(struct page *page, const struct topology *topology,
+			enum topology_level level)
 {
-	const struct topology_level *objects = &topology->levels[level];
+	const struct topology_objects *objects = &topology->levels[level];
 	AUTO_BUF struct buf text = { 0 };
 	char lead[32];
 
@@ -31,7 +32,7 @@ void check_write(struct page *page, const struct host *host, const struct topolo
 		 const struct feature features[FEATURES])
 {
 	page_paragraph(page, STYLE_BOLD, "", "Topology (how many, then id=CPUs)");
-	for (enum level level = 0; level < LEVELS; level++)
+	for (enum topology_level level = 0; level < LEVELS; level++)
 		write_level(page, topology, level);
 	page_paragraph(page, STYLE_PLAIN, "  ", "Isolated or nohz_full: %s",
 		       cpuset_label(&host->quiet).text);
@@ -79,13 +80,13 @@ void check_write_audit(struct page *page, const struct audit *audit)
 
 static void add_audit(struct buf *out, const struct audit *audit)
 {
-	static const struct field check_fields[] = {
+	static const struct schema_field check_fields[] = {
 		FIELD(struct audit_check, id, "id", FIELD_CHARS),
 		FIELD(struct audit_check, outcome, "outcome", FIELD_ENUM, .names = outcome_names),
 		FIELD(struct audit_check, reason, "reason", FIELD_CHARS, .optional = true),
 		{ 0 },
 	};
-	static const struct field fields[] = {
+	static const struct schema_field fields[] = {
 		FIELD_ARRAY(struct audit, checks, check_count, "checks", FIELD_LIST, check_fields),
 		FIELD_ARRAY(struct audit, findings, finding_count, "findings", FIELD_LIST,
 			    finding_fields),
@@ -105,7 +106,7 @@ void check_write_json(struct buf *out, const struct host *host, const struct top
 		      const struct feature features[FEATURES], const struct audit *audit)
 {
 	buf_puts(out, "{\n  \"topology\": {");
-	for (enum level level = 0; level < LEVELS; level++) {
+	for (enum topology_level level = 0; level < LEVELS; level++) {
 		buf_printf(out, "%s\n    \"%s\": [", level ? "," : "", level_names[level]);
 		for (size_t i = 0; i < topology->levels[level].count; i++) {
 			struct cpuset cpus = topology_cpus_of(topology, level, (int)i);

@@ -19,9 +19,9 @@ static double per_second(uint64_t amount, const struct noise_cpu *cpu)
 	return (double)amount * (double)NS_PER_S / (double)cpu->runtime_ns;
 }
 
-struct label label_change(double before, double after)
+struct page_label label_change(double before, double after)
 {
-	struct label label;
+	struct page_label label;
 
 	if (before == after)
 		STR_COPY(label.text, "same");
@@ -36,7 +36,7 @@ struct label label_change(double before, double after)
 
 static void write_times(struct page *page, const char *name, double before_ns, double after_ns)
 {
-	char indented[sizeof(struct label) + 2];
+	char indented[sizeof(struct page_label) + 2];
 
 	STR_FORMAT(indented, "  %s", name);
 	page_row(page, STYLE_PLAIN, indented, NAME_WIDTH, " %12s %12s %12s",
@@ -59,18 +59,18 @@ static struct cause_id lasting_id(const struct cause_id *id)
 
 static int compare_changes(const void *left, const void *right)
 {
-	const struct change *a = left, *b = right;
+	const struct compare_change *a = left, *b = right;
 	double size_a = fabs(a->ns_per_s[AFTER] - a->ns_per_s[BEFORE]);
 	double size_b = fabs(b->ns_per_s[AFTER] - b->ns_per_s[BEFORE]);
 
 	return size_a != size_b ? COMPARE(size_b, size_a) : strcmp(a->id.name, b->id.name);
 }
 
-struct change *compare_causes(const struct noise_cpu *before, const struct noise_cpu *after,
-			      size_t *count)
+struct compare_change *compare_causes(const struct noise_cpu *before, const struct noise_cpu *after,
+				      size_t *count)
 {
 	const struct noise_cpu *cpus[SIDES] = { before, after };
-	struct change *changes =
+	struct compare_change *changes =
 		calloc(before->causes.count + after->causes.count + 1, sizeof(*changes));
 
 	*count = 0;
@@ -93,9 +93,9 @@ struct change *compare_causes(const struct noise_cpu *before, const struct noise
 static void write_causes(struct page *page, const struct pair *pair)
 {
 	size_t count;
-	AUTO_FREE struct change *changes =
+	AUTO_FREE struct compare_change *changes =
 		compare_causes(pair->cpu[BEFORE], pair->cpu[AFTER], &count);
-	struct change rest = { 0 };
+	struct compare_change rest = { 0 };
 
 	page->text.failed |= !changes;
 	if (count)
@@ -262,7 +262,7 @@ static void write_run(struct page *page, const char *lead, const struct result *
 		       duration_label(result->noise.duration_ns).text);
 }
 
-static bool has_finding(const struct finding *findings, size_t count, const char *id)
+static bool has_finding(const struct result_finding *findings, size_t count, const char *id)
 {
 	FOR_EACH(finding, findings, count)
 		if (str_equal(finding->id, id))

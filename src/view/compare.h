@@ -15,13 +15,13 @@ enum {
 	SIDES
 };
 
-struct change {
+struct compare_change {
 	struct cause_id id;
 	double ns_per_s[SIDES];
 };
 
 /* The causes of two measured CPUs, largest change first. It is malloc'd, or NULL without memory. */
-struct change *compare_causes(const struct noise_cpu *before, const struct noise_cpu *after,
-			      size_t *count);
+struct compare_change *compare_causes(const struct noise_cpu *before, const struct noise_cpu *after,
+				      size_t *count);
 /* "+12.5%", "gone", "new". */
-struct label label_change(double before, double after);
+struct page_label label_change(double before, double after);

@@ -16,7 +16,7 @@ static size_t piece_length(const char *word)
 }
 
 /* Where a line must break, it does so with a backslash, so that it can still be pasted. */
-static void write_command(struct page *page, const struct finding *finding)
+static void write_command(struct page *page, const struct result_finding *finding)
 {
 	int column = 6;
 
@@ -53,7 +53,7 @@ static void write_command(struct page *page, const struct finding *finding)
 	page_blank(page);
 }
 
-void findings_write(struct page *page, const struct finding *findings, size_t count)
+void findings_write(struct page *page, const struct result_finding *findings, size_t count)
 {
 	FOR_EACH(finding, findings, count) {
 		char lead[16];

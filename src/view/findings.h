@@ -4,4 +4,4 @@
 #include "result/run.h"
 #include "view/page.h"
 
-void findings_write(struct page *page, const struct finding *findings, size_t count);
+void findings_write(struct page *page, const struct result_finding *findings, size_t count);

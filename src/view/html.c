@@ -70,7 +70,7 @@ static void add_page(struct buf *out, struct page *page, int headings, const cha
 	buf_clear(&page->text);
 }
 
-static void add_findings(struct buf *out, const char *title, const struct finding *findings,
+static void add_findings(struct buf *out, const char *title, const struct result_finding *findings,
 			 size_t count)
 {
 	if (!count)
@@ -166,7 +166,7 @@ static void add_changes(struct buf *out, const struct noise_cpu *before,
 			const struct noise_cpu *after)
 {
 	size_t count;
-	AUTO_FREE struct change *changes = compare_causes(before, after, &count);
+	AUTO_FREE struct compare_change *changes = compare_causes(before, after, &count);
 	double most = 0;
 
 	out->failed |= !changes;

@@ -36,13 +36,14 @@ int page_explain(int rc, struct error *err)
 	return error_system(err, -rc, "cannot write to standard output");
 }
 
-static void set_style(struct page *page, enum style style, bool on)
+static void set_style(struct page *page, enum page_style style, bool on)
 {
 	if (page->has_colour && style != STYLE_PLAIN)
 		buf_printf(&page->text, "\033[%sm", on ? style_codes[style] : "0");
 }
 
-void page_paragraph(struct page *page, enum style style, const char *lead, const char *format, ...)
+void page_paragraph(struct page *page, enum page_style style, const char *lead, const char *format,
+		    ...)
 {
 	AUTO_BUF struct buf text = { 0 };
 	va_list args;
@@ -62,8 +63,8 @@ void page_blank(struct page *page)
 	buf_puts(&page->text, "\n");
 }
 
-void page_row(struct page *page, enum style style, const char *first, int width, const char *rest,
-	      ...)
+void page_row(struct page *page, enum page_style style, const char *first, int width,
+	      const char *rest, ...)
 {
 	va_list args;
 
@@ -78,11 +79,11 @@ void page_row(struct page *page, enum style style, const char *first, int width,
 	page_blank(page);
 }
 
-struct label label_cause(const struct cause_id *id)
+struct page_label label_cause(const struct cause_id *id)
 {
 	const char *kind = cause_kind_names[id->kind];
 	const struct task_ids *task = &id->task;
-	struct label label;
+	struct page_label label;
 	char number[32] = "";
 
 	if (id->is_quietcore)
@@ -104,19 +105,19 @@ struct label label_cause(const struct cause_id *id)
 	return label;
 }
 
-struct label label_percent(double share)
+struct page_label label_percent(double share)
 {
 	double percent = share * 100;
 	int decimals = percent >= 9.95 || percent <= 0 ? 1 : MIN(2 - (int)floor(log10(percent)), 9);
-	struct label label;
+	struct page_label label;
 
 	STR_FORMAT(label.text, "%.*f%%", percent >= 0.001 ? MIN(decimals, 3) : decimals, percent);
 	return label;
 }
 
-struct label label_available(const struct noise_cpu *cpu)
+struct page_label label_available(const struct noise_cpu *cpu)
 {
-	struct label label;
+	struct page_label label;
 
 	STR_FORMAT(label.text, "%.4f%%", floor((1 - noise_cpu_share(cpu)) * 1e6) / 1e4);
 	return label;

@@ -7,7 +7,7 @@
 
 #define PAGE_WIDTH 80
 
-enum style {
+enum page_style {
 	STYLE_PLAIN,
 	STYLE_BOLD,
 	STYLE_DIM,
@@ -33,20 +33,21 @@ int page_explain(int rc, struct error *err);
 
 /* A wrapped paragraph whose first line starts with `lead`. What it quotes is made printable. */
 PRINTF_LIKE(4, 5)
-void page_paragraph(struct page *page, enum style style, const char *lead, const char *format, ...);
+void page_paragraph(struct page *page, enum page_style style, const char *lead, const char *format,
+		    ...);
 void page_blank(struct page *page);
 /* A table's row: `first` cut or padded to `width`, then the rest, which must be our own text. */
 PRINTF_LIKE(5, 6)
-void page_row(struct page *page, enum style style, const char *first, int width, const char *rest,
-	      ...);
+void page_row(struct page *page, enum page_style style, const char *first, int width,
+	      const char *rest, ...);
 
-struct label {
+struct page_label {
 	char text[160];
 };
 /* "thread backup (pid 4711)", "irq 41 virtio3-rx", "unexplained". */
-struct label label_cause(const struct cause_id *id);
+struct page_label label_cause(const struct cause_id *id);
 /* A share from 0 to 1, with enough digits that a small one is not shown as none. */
-struct label label_percent(double share);
+struct page_label label_percent(double share);
 /* The share of a measured CPU that was not lost; never rounded up to 100%. */
-struct label label_available(const struct noise_cpu *cpu);
+struct page_label label_available(const struct noise_cpu *cpu);
 const char *plural(uint64_t count);

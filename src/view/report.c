@@ -12,13 +12,13 @@
 #define SHOWN_UNMEASURED 6
 #define SHOWN_WAITERS 4
 
-static struct label label_time(const struct result *result, uint64_t unix_ns, bool with_date)
+static struct page_label label_time(const struct result *result, uint64_t unix_ns, bool with_date)
 {
 	time_t seconds = (time_t)(unix_ns / NS_PER_S) + result->utc_offset_s;
 	long minutes = labs(result->utc_offset_s / 60);
 	bool spans_days = result->noise.duration_ns > 86400 * NS_PER_S;
 	char text[64] = "";
-	struct label label;
+	struct page_label label;
 	struct tm local;
 
 	if (gmtime_r(&seconds, &local))
@@ -31,12 +31,12 @@ static struct label label_time(const struct result *result, uint64_t unix_ns, bo
 	return label;
 }
 
-struct label report_time(const struct result *result, uint64_t at_ns, bool with_date)
+struct page_label report_time(const struct result *result, uint64_t at_ns, bool with_date)
 {
 	return label_time(result, result->noise.start_unix_ns + at_ns, with_date);
 }
 
-struct label report_gap_time(const struct result *result, const struct noise_gap *gap)
+struct page_label report_gap_time(const struct result *result, const struct noise_gap *gap)
 {
 	return gap->unix_ns ? label_time(result, gap->unix_ns, false)
 			    : report_time(result, gap->at_ns, false);
@@ -90,9 +90,9 @@ static bool rank(const struct noise_result *noise, struct ranking *out)
 	return true;
 }
 
-static struct label name_in_sentence(const struct noise_cpu *cpu, const struct cause_id *id)
+static struct page_label name_in_sentence(const struct noise_cpu *cpu, const struct cause_id *id)
 {
-	struct label label = label_cause(id);
+	struct page_label label = label_cause(id);
 
 	if (id->kind == CAUSE_UNEXPLAINED)
 		STR_COPY(label.text, noise_cpu_is_passive(cpu)
@@ -122,7 +122,7 @@ static void add_longest_gap(struct buf *text, const struct noise_cpu *cpu, bool 
 static void add_leading_cause(struct buf *text, const struct noise_cpu *cpu)
 {
 	const struct cause *top = cpu->causes.causes;
-	struct label name = name_in_sentence(cpu, &top->id);
+	struct page_label name = name_in_sentence(cpu, &top->id);
 	uint64_t total_ns = top->total_ns;
 
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
@@ -166,10 +166,10 @@ static void add_loss(struct buf *text, const struct ranking *ranking)
 	buf_puts(text, ".");
 }
 
-static struct label label_not_judged(const struct noise_result *noise)
+static struct page_label label_not_judged(const struct noise_result *noise)
 {
 	bool has_passive = false, has_unwatched = false;
-	struct label label;
+	struct page_label label;
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		has_passive |= noise_cpu_is_passive(cpu);
@@ -218,9 +218,9 @@ static void write_verdict(struct page *page, const struct result *result,
 	page->text.failed |= text.failed;
 }
 
-static struct label label_method(const struct noise_result *noise)
+static struct page_label label_method(const struct noise_result *noise)
 {
-	struct label label;
+	struct page_label label;
 
 	if (noise->pid)
 		STR_FORMAT(label.text, "by watching process %d%s", noise->pid,
@@ -240,7 +240,7 @@ static struct label label_method(const struct noise_result *noise)
 
 static void write_recording(struct page *page, const struct result *result)
 {
-	const struct recording *recording = &result->recording;
+	const struct result_recording *recording = &result->recording;
 	struct duration_label above = duration_label_exact(recording->above_ns);
 	uint64_t kept = recording->saved + recording->unwritten;
 	uint64_t counted = recording->spikes - MIN(recording->spikes, kept);

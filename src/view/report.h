@@ -16,6 +16,6 @@ void report_add_contention(struct buf *out, const struct noise_contention *seen)
 /* The section of one measured CPU. */
 void report_write_cpu(struct page *page, const struct result *result, const struct noise_cpu *cpu);
 /* The machine's local time, `at_ns` into the run: with the date and zone, or with microseconds. */
-struct label report_time(const struct result *result, uint64_t at_ns, bool with_date);
+struct page_label report_time(const struct result *result, uint64_t at_ns, bool with_date);
 /* The same for the start of a gap, by the wall clock of that moment where the result has it. */
-struct label report_gap_time(const struct result *result, const struct noise_gap *gap);
+struct page_label report_gap_time(const struct result *result, const struct noise_gap *gap);

@@ -96,7 +96,7 @@ static void write_beside_unexplained(struct page *page, const struct noise_cpu *
 static void write_cause_row(struct page *page, const struct noise_cpu *cpu, const char *name,
 			    const struct cause *cause)
 {
-	char indented[sizeof(struct label) + 2];
+	char indented[sizeof(struct page_label) + 2];
 
 	STR_FORMAT(indented, "  %s", name);
 	page_row(page, STYLE_PLAIN, indented, CAUSE_WIDTH, " %9ju %9s %9s %6.1f%%",

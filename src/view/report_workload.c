@@ -8,7 +8,7 @@
 void report_add_contention(struct buf *out, const struct noise_contention *seen)
 {
 	const struct {
-		const struct optional_double *known;
+		const struct result_optional_double *known;
 		double unit;
 		const char *format;
 	} parts[] = {

@@ -14,9 +14,9 @@ static bool is_whole(double value)
 	return fabs(value) < 9e18 && value == (double)(int64_t)value;
 }
 
-static struct label label_value(const struct series_value *value)
+static struct page_label label_value(const struct series_value *value)
 {
-	struct label label = { "" };
+	struct page_label label = { "" };
 	char share[16] = "";
 
 	if (value->running < 0.9995)
@@ -29,10 +29,10 @@ static struct label label_value(const struct series_value *value)
 	return label;
 }
 
-static struct label label_head(const struct event *event)
+static struct page_label label_head(const struct event *event)
 {
 	AUTO_BUF struct buf name = { 0 };
-	struct label label;
+	struct page_label label;
 
 	text_add_printable(&name, event->name);
 	if (event->unit[0]) {

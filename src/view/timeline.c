@@ -51,7 +51,7 @@ static void add_gap(struct buf *out, int cpu, const struct noise_gap *gap)
 
 static void add_cpu(struct buf *out, const struct noise_cpu *cpu)
 {
-	char name[sizeof(struct label) + 16];
+	char name[sizeof(struct page_label) + 16];
 
 	start_event(out, "M", cpu->cpu, "thread_name");
 	buf_printf(out, ",\"args\":{\"name\":\"CPU %d%s\"}}", cpu->cpu,

@@ -27,24 +27,24 @@ static const struct {
 		       { "WORST", 9, 'w' }, { "IPC", 6, 'i' },	{ "CACHE", 10, 'l' },
 		       { "POWER", 7, 'p' } };
 
-static struct optional_double value_of(const struct top_model_cpu *cpu, int column)
+static struct result_optional_double value_of(const struct top_model_cpu *cpu, int column)
 {
 	const struct noise_contention *seen = &cpu->live->contention;
-	const struct optional_double values[COLUMNS] = { OPTIONAL_DOUBLE(cpu->live->cpu),
-							 cpu->busy,
-							 cpu->noise,
-							 { (double)cpu->worst_ns,
-							   cpu->worst_ns > 0 },
-							 seen->ipc,
-							 seen->llc_bytes,
-							 seen->package_watts };
+	const struct result_optional_double values[COLUMNS] = { OPTIONAL_DOUBLE(cpu->live->cpu),
+								cpu->busy,
+								cpu->noise,
+								{ (double)cpu->worst_ns,
+								  cpu->worst_ns > 0 },
+								seen->ipc,
+								seen->llc_bytes,
+								seen->package_watts };
 
 	return values[column];
 }
 
-static struct label label_value(struct optional_double known, int column)
+static struct page_label label_value(struct result_optional_double known, int column)
 {
-	struct label label = { "-" };
+	struct page_label label = { "-" };
 
 	if (!known.is_known)
 		return label;
@@ -85,7 +85,7 @@ static struct row *list_rows(const struct top *top, int *count, int *chosen)
 
 	*count = *chosen = 0;
 	FOR_EACH(cpu, top->model->cpus, rows ? top->model->count : 0) {
-		struct optional_double known = value_of(cpu, top->sort);
+		struct result_optional_double known = value_of(cpu, top->sort);
 
 		if (!top->result->noise.pid || cpu->live->busy_ns)
 			rows[(*count)++] =
@@ -165,7 +165,7 @@ static void add_row(struct top_frame *frame, const struct top *top, const struct
 	AUTO_BUF struct buf line = { 0 };
 
 	for (int column = 0; column < COLUMNS; column++) {
-		struct label label;
+		struct page_label label;
 
 		if (cpu)
 			label = label_value(value_of(cpu, column), column);

@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct scope scope = { .hostname = "node1" };
 	AUTO_FREE char *text = fuzz_text(data, size);
-	AUTO(node_free) struct node *root = NULL;
+	AUTO(node_free) struct config_node *root = NULL;
 	AUTO_BUF struct buf line = { 0 };
 	struct processor *processor = NULL;
 	struct message *message = fuzz_message();
@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	}
 	if (processor_apply(processor, message, &failed))
-		line_encode(&line, message, &(struct line_format){ 1 });
+		line_encode(&line, message, &(struct metric_line_format){ 1 });
 	processor_free(processor);
 	return 0;
 }

@@ -6,7 +6,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct scope scope = { .hostname = "node1" };
 	AUTO_FREE char *text = fuzz_text(data, size);
-	const struct node node = { NODE_STRING, .text = text, .file = "rules" };
+	const struct config_node node = { NODE_STRING, .text = text, .file = "rules" };
 	struct condition condition = { 0 };
 	struct error err = { "" };
 	uint64_t failed = 0;

@@ -28,8 +28,9 @@ static int decode(char **words)
 	buf_puts(&text, "");
 	buf_read_fd(&text, 0, 1 << 24);
 
-	struct decoder decoder = { text.data, text.data + text.length, strtoll(words[0], NULL, 10),
-				   strtoll(words[1], NULL, 10) };
+	struct metric_decoder decoder = { text.data, text.data + text.length,
+					  strtoll(words[0], NULL, 10),
+					  strtoll(words[1], NULL, 10) };
 	while (line_decode(&decoder, &message)) {
 		printf("%jd", (intmax_t)message.time_ns);
 		print_text(message.name);
@@ -55,23 +56,25 @@ static int encode(char **words)
 
 	message_start(&message, words[2], strtoll(words[1], NULL, 10));
 	for (char **at = words + 3; *at; at += 3) {
-		const struct field fields[] = { VALUE_FLOAT(strtod(at[2], NULL)),
-						VALUE_INT(strtoll(at[2], NULL, 10)),
-						VALUE_UINT(strtoull(at[2], NULL, 10)),
-						{ .type = FIELD_BOOL, .truth = *at[2] == 't' },
-						{ .type = FIELD_STRING, .text = at[2] } };
+		const struct message_field fields[] = { VALUE_FLOAT(strtod(at[2], NULL)),
+							VALUE_INT(strtoll(at[2], NULL, 10)),
+							VALUE_UINT(strtoull(at[2], NULL, 10)),
+							{ .type = FIELD_BOOL,
+							  .truth = *at[2] == 't' },
+							{ .type = FIELD_STRING, .text = at[2] } };
 
 		if (**at == 't')
 			message_set_tag(&message, at[1], at[2]);
 		FOR_EACH(type, fields, ARRAY_SIZE(fields)) {
-			struct field field = *type;
+			struct message_field field = *type;
 
 			field.key = at[1];
 			if (**at == "fiubs"[field.type])
 				message_set_field(&message, field);
 		}
 	}
-	return line_encode(&line, &message, &(struct line_format){ strtoll(words[0], NULL, 10) }) ||
+	return line_encode(&line, &message,
+			   &(struct metric_line_format){ strtoll(words[0], NULL, 10) }) ||
 	       buf_write_fd(&line, 1) < 0;
 }
 

@@ -12,8 +12,9 @@ static void say(void *context, const char *text, bool has_cleared)
 	       has_cleared ? "this no longer holds: " : "", text);
 }
 
-int collector_new(const struct collector_type *type, const struct node *node,
-		  const struct settings *settings, struct collector **out, struct error *err)
+int collector_new(const struct collector_type *type, const struct config_node *node,
+		  const struct collector_settings *settings, struct collector **out,
+		  struct error *err)
 {
 	AUTO(collector_free) struct collector *collector = calloc(1, type->size);
 
@@ -53,8 +54,9 @@ void collector_free(struct collector *collector)
 	free(collector);
 }
 
-void metric_start(struct metric *metric, const struct collector *collector, const struct tick *tick,
-		  const char *name, enum level level, int id)
+void metric_start(struct collector_metric *metric, const struct collector *collector,
+		  const struct collector_tick *tick, const char *name, enum topology_level level,
+		  int id)
 {
 	struct message *message = &metric->message;
 	char *digit = metric->id + sizeof(metric->id);
@@ -73,7 +75,8 @@ void metric_start(struct metric *metric, const struct collector *collector, cons
 	message_set_tag(message, "type-id", digit);
 }
 
-void metric_send(struct metric *metric, const struct tick *tick, struct field value)
+void metric_send(struct collector_metric *metric, const struct collector_tick *tick,
+		 struct message_field value)
 {
 	message_set_field(&metric->message, value);
 	if (tick->kind == TICK_SAMPLE &&
@@ -81,10 +84,10 @@ void metric_send(struct metric *metric, const struct tick *tick, struct field va
 		tick->out->emit(tick->out, &metric->message);
 }
 
-void metric_put(const struct metric *base, const struct tick *tick, const char *name,
-		const char *unit, struct field value)
+void metric_put(const struct collector_metric *base, const struct collector_tick *tick,
+		const char *name, const char *unit, struct message_field value)
 {
-	struct metric metric;
+	struct collector_metric metric;
 
 	metric.collector = base->collector;
 	message_copy(&metric.message, &base->message);

@@ -11,7 +11,7 @@
 #include "host/topology.h"
 
 /* What the main file says to all collectors. */
-struct settings {
+struct collector_settings {
 	const char *root;
 	uint64_t interval_ns, duration_ns;
 	const struct cpuset *quiet; /* NULL leaves it to the kernel's settings */
@@ -22,9 +22,9 @@ struct settings {
 /* The first member of each collector's own state, which starts zeroed. */
 struct collector {
 	const struct collector_type *type;
-	const struct settings *settings;
+	const struct collector_settings *settings;
 	struct notices notices;
-	const struct node *excluded; /* exclude_metrics */
+	const struct config_node *excluded; /* exclude_metrics */
 	struct stats stats;
 
 	/* For agent/collectors/reading.h. */
@@ -34,19 +34,19 @@ struct collector {
 	struct counter_cache previous;
 };
 
-enum tick_kind {
+enum collector_tick_kind {
 	TICK_BASELINE, /* when the schedule starts; nothing is sent */
 	TICK_SAMPLE,
 	TICK_UPKEEP, /* between samples, for a type that asks for it */
 };
 
-struct tick {
-	enum tick_kind kind;
+struct collector_tick {
+	enum collector_tick_kind kind;
 	int64_t unix_ns;
 	uint64_t next_ns;	     /* when the next sample is due, on the monotonic clock */
 	bool is_paused;		     /* hardware counters must not be held */
 	const struct waiter *waiter; /* woken when the collector must return at once */
-	struct emitter *out;
+	struct message_emitter *out;
 };
 
 struct collector_type {
@@ -63,7 +63,8 @@ struct collector_type {
 
 	/* These run on the main thread. All but `collect` may be NULL. */
 	/* After the options are read. It may look at the machine, but starts nothing. */
-	int (*configure)(struct collector *collector, const struct node *node, struct error *err);
+	int (*configure)(struct collector *collector, const struct config_node *node,
+			 struct error *err);
 	/* Adds indented lines on what would be collected. */
 	void (*describe)(const struct collector *collector, struct buf *out);
 	/* Takes what needs root. It must not wait for anything. */
@@ -73,7 +74,8 @@ struct collector_type {
 
 	/* These run on the collector's own thread. A failure is told once, and it is called again.
 	 */
-	int (*collect)(struct collector *collector, const struct tick *tick, struct error *err);
+	int (*collect)(struct collector *collector, const struct collector_tick *tick,
+		       struct error *err);
 	/* Gives back the hardware counters, for a pause and before the thread ends. */
 	void (*release)(struct collector *collector);
 	/* Last of all: undoes what may hang, and so is not for `close`. */
@@ -83,25 +85,28 @@ struct collector_type {
 extern const struct collector_type *const collector_types[];
 extern const size_t collector_type_count;
 
-int collector_new(const struct collector_type *type, const struct node *node,
-		  const struct settings *settings, struct collector **out, struct error *err);
+int collector_new(const struct collector_type *type, const struct config_node *node,
+		  const struct collector_settings *settings, struct collector **out,
+		  struct error *err);
 void collector_free(struct collector *collector);
 DEFINE_AUTO(struct collector *, collector_free)
 
 /* A message with the room for its type-id. */
-struct metric {
+struct collector_metric {
 	const struct collector *collector;
 	struct message message;
 	char id[16];
 };
 
 /* `id` is ignored for LEVEL_NODE. */
-void metric_start(struct metric *metric, const struct collector *collector, const struct tick *tick,
-		  const char *name, enum level level, int id);
-void metric_send(struct metric *metric, const struct tick *tick, struct field value);
+void metric_start(struct collector_metric *metric, const struct collector *collector,
+		  const struct collector_tick *tick, const char *name, enum topology_level level,
+		  int id);
+void metric_send(struct collector_metric *metric, const struct collector_tick *tick,
+		 struct message_field value);
 /* Sends a copy of `base`, under that name. `unit` may be NULL. */
-void metric_put(const struct metric *base, const struct tick *tick, const char *name,
-		const char *unit, struct field value);
+void metric_put(const struct collector_metric *base, const struct collector_tick *tick,
+		const char *name, const char *unit, struct message_field value);
 bool collector_excludes(const struct collector *collector, const char *name);
 /* What to use in place of a collector that cc-metric-collector has and we lack; or NULL. */
 const char *collector_substitute(const char *name);

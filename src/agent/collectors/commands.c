@@ -9,7 +9,7 @@
 
 #define READ_BYTES 65536
 
-static void start(struct job *job)
+static void start(struct command_job *job)
 {
 	int ends[2];
 
@@ -27,7 +27,7 @@ static void start(struct job *job)
 }
 
 /* False if there is too much. */
-static bool drain(struct job *job)
+static bool drain(struct command_job *job)
 {
 	while (job->fd >= 0) {
 		char *end = job->output.length < COMMAND_OUTPUT_LIMIT
@@ -47,7 +47,7 @@ static bool drain(struct job *job)
 }
 
 /* `why` is NULL if it has ended by itself. */
-static void finish(struct job *job, const char *why)
+static void finish(struct command_job *job, const char *why)
 {
 	struct error how;
 	int status = child_stop(job->pid, &how);
@@ -63,7 +63,8 @@ static void finish(struct job *job, const char *why)
 	buf_cut(&job->output, last ? last + 1 - job->output.data : 0);
 }
 
-void jobs_run(struct job *jobs, size_t count, uint64_t timeout_ns, const struct waiter *waiter)
+void jobs_run(struct command_job *jobs, size_t count, uint64_t timeout_ns,
+	      const struct waiter *waiter)
 {
 	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ns, nap_ns = 200 * NS_PER_US;
 	bool is_over = false;

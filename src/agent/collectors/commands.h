@@ -9,7 +9,7 @@
 #define COMMAND_OUTPUT_LIMIT (16U << 20)
 
 /* Start with the words, and free the output. */
-struct job {
+struct command_job {
 	const char *const *words;
 	struct buf output;  /* after a failure, only its whole lines */
 	struct error fault; /* empty if it ended well */
@@ -18,4 +18,5 @@ struct job {
 };
 
 /* Returns early if the waiter is woken. Whatever a program leaves in its group is killed. */
-void jobs_run(struct job *jobs, size_t count, uint64_t timeout_ns, const struct waiter *waiter);
+void jobs_run(struct command_job *jobs, size_t count, uint64_t timeout_ns,
+	      const struct waiter *waiter);

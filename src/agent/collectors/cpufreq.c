@@ -6,19 +6,21 @@
 struct cpufreq {
 	struct collector collector;
 	bool has_true_unit;
-	struct ipi_policy ipi_policy;
+	struct reading_ipi_policy ipi_policy;
 	struct topology topology;
 };
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct cpufreq *self = (void *)collector;
 	const struct topology *topology = &self->topology;
-	int rc = tick->kind == TICK_SAMPLE ? ipi_policy_update(&self->ipi_policy, collector, err)
-					   : 0;
+	int rc = tick->kind == TICK_SAMPLE
+			 ? reading_ipi_policy_update(&self->ipi_policy, collector, err)
+			 : 0;
 	struct cpuset cores = { 0 };
 	bool has_tried = false, has_any = false;
-	struct metric base;
+	struct collector_metric base;
 	char package[16];
 	int64_t khz;
 
@@ -35,7 +37,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 		if (cpuset_has(&cores, core))
 			continue;
 		cpuset_add(&cores, core);
-		if (!ipi_policy_allow(&self->ipi_policy, collector, cpu))
+		if (!reading_ipi_policy_allow(&self->ipi_policy, collector, cpu))
 			continue;
 		has_tried = true;
 		if (kfile_number(collector->settings->root, &khz,

@@ -115,14 +115,14 @@ static void correct_node(struct counter_delta *delta, const struct node_faults *
 }
 
 /* `cpu` is -1 for the sum of all, which comes last. */
-static void send_cpu(struct collector *collector, const struct tick *tick, const char *key, int cpu,
-		     char *line, struct node_faults *faults)
+static void send_cpu(struct collector *collector, const struct collector_tick *tick,
+		     const char *key, int cpu, char *line, struct node_faults *faults)
 {
 	double ticks_per_second = (double)sysconf(_SC_CLK_TCK);
 	uint64_t ticks[STATES], used = 0;
 	size_t count = reading_numbers(&line, ticks, STATES);
 	bool is_whole = count > IDLE;
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 
 	counter_cache_delta(&collector->previous, key, ticks, STATES, collector->read_ns, &delta);
@@ -156,13 +156,14 @@ static void send_cpu(struct collector *collector, const struct tick *tick, const
 		metric_put(&base, tick, "cpu_used", NULL, VALUE_FLOAT((double)used * percent));
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	char *rest = reading_table(collector, "/proc/stat", err), *sum = NULL, *line, key[32];
 	uint64_t cpu, members = 0;
 	struct node_faults faults = { 0 };
 	int64_t count = 0;
-	struct metric metric;
+	struct collector_metric metric;
 
 	if (!rest)
 		return -EIO;

@@ -12,7 +12,7 @@
 
 struct customcmd {
 	struct collector collector;
-	const struct node *commands, *files;
+	const struct config_node *commands, *files;
 	uint64_t timeout_ns;
 	int64_t precision_ns; /* 0 to infer it */
 	struct split {
@@ -22,7 +22,7 @@ struct customcmd {
 	size_t count;
 };
 
-static int configure(struct collector *collector, const struct node *node, struct error *err)
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct customcmd *self = (void *)collector;
 
@@ -31,7 +31,7 @@ static int configure(struct collector *collector, const struct node *node, struc
 	if (!texts_count(self->commands) && !texts_count(self->files))
 		node_warn(node, "has neither commands nor files");
 	for (size_t i = 0; i < texts_count(self->commands); i++) {
-		const struct node *command = texts_at(self->commands, i);
+		const struct config_node *command = texts_at(self->commands, i);
 		struct split *split = ARRAY_PUSH(self->splits, self->count);
 
 		if (!split || !(split->text = strdup(command->text)) ||
@@ -62,13 +62,13 @@ static void describe(const struct collector *collector, struct buf *out)
 		buf_printf(out, "  file %s\n", texts_at(self->files, i)->text);
 }
 
-static void send_lines(struct collector *collector, const struct tick *tick, const char *source,
-		       struct buf *text, const char *fault)
+static void send_lines(struct collector *collector, const struct collector_tick *tick,
+		       const char *source, struct buf *text, const char *fault)
 {
 	const struct customcmd *self = (const void *)collector;
-	struct decoder decoder = { text->data, text->data ? text->data + text->length : NULL,
-				   self->precision_ns, tick->unix_ns,
-				   .ns_below = LEAST_CLOCK_READING };
+	struct metric_decoder decoder = { text->data, text->data ? text->data + text->length : NULL,
+					  self->precision_ns, tick->unix_ns,
+					  .ns_below = LEAST_CLOCK_READING };
 	struct message message;
 	char words[160];
 
@@ -86,12 +86,13 @@ static void send_lines(struct collector *collector, const struct tick *tick, con
 	}
 	if (*fault) {
 		notices_tell(&collector->notices, "%s", fault);
-		stats_add(&collector->stats, &(struct flow){ .failed = 1 });
+		stats_add(&collector->stats, &(struct stats_flow){ .failed = 1 });
 	}
 	buf_free(text);
 }
 
-static void send_file(struct collector *collector, const struct tick *tick, const struct node *name)
+static void send_file(struct collector *collector, const struct collector_tick *tick,
+		      const struct config_node *name)
 {
 	AUTO_FREE char *path = node_path(name);
 	AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
@@ -106,10 +107,11 @@ static void send_file(struct collector *collector, const struct tick *tick, cons
 	send_lines(collector, tick, name->text, &text, fault.text);
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	const struct customcmd *self = (void *)collector;
-	AUTO_FREE struct job *jobs = calloc(self->count + 1, sizeof(*jobs));
+	AUTO_FREE struct command_job *jobs = calloc(self->count + 1, sizeof(*jobs));
 
 	if (!jobs)
 		return error_no_memory(err);

@@ -10,7 +10,7 @@
 
 struct diskstat {
 	struct collector collector;
-	const struct node *excluded_mounts;
+	const struct config_node *excluded_mounts;
 };
 
 static bool is_wanted(const struct diskstat *self, const char *device, const char *mount)
@@ -24,12 +24,12 @@ static bool is_wanted(const struct diskstat *self, const char *device, const cha
 
 /* Returns the percentage that is used, or -1. It is 0 under 1 GB, as such a disk is often an image.
  */
-static int64_t send_mount(struct collector *collector, const struct tick *tick, const char *device,
-			  const char *mount)
+static int64_t send_mount(struct collector *collector, const struct collector_tick *tick,
+			  const char *device, const char *mount)
 {
 	char path[PATH_MAX];
 	struct statvfs disk;
-	struct metric base;
+	struct collector_metric base;
 
 	STR_FORMAT(path, "%s%s", collector->settings->root, mount);
 	if (statvfs(path, &disk) < 0) {
@@ -59,14 +59,15 @@ static bool was_sent(const char *const *sent, size_t count, const char *device)
 	return false;
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	const char *root = collector->settings->root;
 	AUTO_MOUNTS struct mounts mounts = { 0 };
 	int rc = mounts_read(root, &mounts);
 	size_t sent_count = 0;
 	int64_t most = -1;
-	struct metric base;
+	struct collector_metric base;
 
 	if (rc < 0)
 		return error_system(err, -rc, "cannot read the mounts in %s/proc/self", root);

@@ -8,8 +8,8 @@
 
 struct ibstat {
 	struct collector collector;
-	struct forms forms;
-	const struct node *excluded_devices;
+	struct reading_forms forms;
+	const struct config_node *excluded_devices;
 	bool has_sums;
 };
 
@@ -20,7 +20,7 @@ struct ibstat {
 
 /* Data comes in words of four bytes. Each sum is of two of the counters. */
 static const char *const files[] = { "rcv_data", "xmit_data", "rcv_packets", "xmit_packets" };
-static const struct series series[] = {
+static const struct reading_series series[] = {
 	SERIES("ib_recv", "bytes"),	   SERIES("ib_xmit", "bytes"),
 	SERIES("ib_recv_pkts", "packets"), SERIES("ib_xmit_pkts", "packets"),
 	SERIES("ib_total", "bytes"),	   SERIES("ib_total_pkts", "packets")
@@ -60,12 +60,12 @@ static void read_port(struct collector *collector, const char *path,
 			values[ARRAY_SIZE(files) + i] = MISSING;
 }
 
-static bool send_port(struct ibstat *self, const struct tick *tick, const char *path)
+static bool send_port(struct ibstat *self, const struct collector_tick *tick, const char *path)
 {
 	const char *root = self->collector.settings->root;
 	uint64_t values[ARRAY_SIZE(series)];
 	AUTO_BUF struct buf lid = { 0 };
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 	char device[80];
 
@@ -82,7 +82,7 @@ static bool send_port(struct ibstat *self, const struct tick *tick, const char *
 	message_set_tag(&base.message, "lid", buf_str(&lid));
 	message_set_tag(&base.message, "port", strrchr(path, '/') + 1);
 	for (size_t i = 0; i < (self->has_sums ? ARRAY_SIZE(series) : ARRAY_SIZE(files)); i++) {
-		struct forms forms = self->forms;
+		struct reading_forms forms = self->forms;
 
 		forms.has_totals |= i >= ARRAY_SIZE(files);
 		reading_send(&base, tick, &series[i], &forms, values[i], &delta, i);
@@ -90,7 +90,8 @@ static bool send_port(struct ibstat *self, const struct tick *tick, const char *
 	return true;
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	AUTO_KFILE_LIST struct kfile_list ports =
 		kfile_glob(collector->settings->root, FOLDER "*/ports/*");

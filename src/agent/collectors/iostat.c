@@ -22,7 +22,7 @@ enum {
 
 struct iostat {
 	struct collector collector;
-	const struct node *excluded_devices;
+	const struct config_node *excluded_devices;
 };
 
 static const char *const names[COLUMNS] = {
@@ -60,12 +60,13 @@ static bool follow_device(struct counter_delta *delta, const uint64_t *values)
 	return times_reset < 2;
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	const struct iostat *self = (void *)collector;
 	char *rest = reading_table(collector, "/proc/diskstats", err);
 	uint64_t values[NOTED];
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 
 	if (!rest)

@@ -2,12 +2,13 @@
 
 #include "agent/collectors/reading.h"
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	static const char *const names[] = { "load_one", "load_five", "load_fifteen", "proc_run",
 					     "proc_total" };
 	char *at = reading_table(collector, "/proc/loadavg", err), *end;
-	struct metric base;
+	struct collector_metric base;
 
 	if (!at)
 		return -EIO;

@@ -6,7 +6,7 @@
 
 struct lustrestat {
 	struct collector collector;
-	struct forms forms;
+	struct reading_forms forms;
 	const char *lctl;
 	bool uses_sudo;
 };
@@ -39,7 +39,7 @@ struct lustrestat {
 static const struct {
 	const char *key;
 	bool is_sum;
-	struct series series;
+	struct reading_series series;
 } rows[] = {
 	REQUESTS(read), REQUESTS(write), BYTES(read),	 BYTES(write),	CALLS(open),
 	CALLS(close),	CALLS(setattr),	 CALLS(getattr), CALLS(statfs), CALLS(inode_permission)
@@ -53,9 +53,10 @@ struct device {
 	uint64_t values[ELAPSED + 1];
 };
 
-static int configure(struct collector *collector, const struct node *node, UNUSED struct error *err)
+static int configure(struct collector *collector, const struct config_node *node,
+		     UNUSED struct error *err)
 {
-	const struct forms *forms = &((struct lustrestat *)collector)->forms;
+	const struct reading_forms *forms = &((struct lustrestat *)collector)->forms;
 
 	if (!forms->has_totals && !forms->has_changes && !forms->has_rates)
 		node_warn(node, "sends nothing without send_abs_values, send_diff_values or "
@@ -78,10 +79,10 @@ static void take_line(struct device *device, const char *key, char *line)
 			device->values[i] = rows[i].is_sum ? sizes[2] : count;
 }
 
-static void send_device(struct lustrestat *self, const struct tick *tick,
+static void send_device(struct lustrestat *self, const struct collector_tick *tick,
 			const struct device *device, uint64_t read_ns)
 {
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 
 	if (!device->name)
@@ -95,14 +96,15 @@ static void send_device(struct lustrestat *self, const struct tick *tick,
 			     i);
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct lustrestat *self = (void *)collector;
 	const char *const words[] = {
 		"sudo",		 "-n", self->lctl && *self->lctl ? self->lctl : "lctl", "get_param",
 		"llite.*.stats", NULL
 	};
-	struct job job = { words + (self->uses_sudo ? 0 : 2) };
+	struct command_job job = { words + (self->uses_sudo ? 0 : 2) };
 	struct device device = { 0 };
 
 	jobs_run(&job, 1, MAX(collector->settings->interval_ns, NS_PER_S), tick->waiter);

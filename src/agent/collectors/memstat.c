@@ -55,7 +55,8 @@ static const struct {
 };
 
 /* Shared memory is a part of the cache. A NUMA node gives its buffers and cache as one figure. */
-static void send_used(const struct metric *base, const struct tick *tick, const uint64_t *values)
+static void send_used(const struct collector_metric *base, const struct collector_tick *tick,
+		      const uint64_t *values)
 {
 	bool has_parts = values[BUFFERS] != MISSING && values[CACHED] != MISSING;
 	uint64_t files = has_parts ? values[BUFFERS] + values[CACHED] : values[FILE_PAGES];
@@ -66,7 +67,8 @@ static void send_used(const struct metric *base, const struct tick *tick, const 
 			   VALUE_FLOAT((double)(values[TOTAL] - values[FREE] - files)));
 }
 
-static void send_table(const struct metric *base, const struct tick *tick, char *rest)
+static void send_table(const struct collector_metric *base, const struct collector_tick *tick,
+		       char *rest)
 {
 	uint64_t values[ARRAY_SIZE(rows)];
 
@@ -88,12 +90,12 @@ static void send_table(const struct metric *base, const struct tick *tick, char 
 	send_used(base, tick, values);
 }
 
-static void send_nodes(struct collector *collector, const struct tick *tick)
+static void send_nodes(struct collector *collector, const struct collector_tick *tick)
 {
 	AUTO_KFILE_LIST struct kfile_list nodes =
 		kfile_glob(collector->settings->root, NODE_FOLDER "[0-9]*");
 	AUTO_BUF struct buf text = { 0 };
-	struct metric base;
+	struct collector_metric base;
 	int64_t id;
 
 	if (!nodes.count)
@@ -106,10 +108,11 @@ static void send_nodes(struct collector *collector, const struct tick *tick)
 		}
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	const struct memstat *self = (void *)collector;
-	struct metric base;
+	struct collector_metric base;
 
 	if (self->has_numa)
 		send_nodes(collector, tick);

@@ -4,8 +4,8 @@
 
 struct netstat {
 	struct collector collector;
-	struct forms forms;
-	const struct node *devices, *aliases;
+	struct reading_forms forms;
+	const struct config_node *devices, *aliases;
 };
 
 /* The columns of a line that are read. Only those with a series are judged. */
@@ -17,7 +17,7 @@ enum {
 	COLUMNS
 };
 
-static const struct series series[] = {
+static const struct reading_series series[] = {
 	{ "net_bytes_in", "bytes", "net_bytes_in_bw", "bytes/sec" },
 	{ "net_pkts_in", "packets", "net_pkts_in_bw", "packets/sec" },
 	{ "net_bytes_out", "bytes", "net_bytes_out_bw", "bytes/sec" },
@@ -29,10 +29,10 @@ struct interface {
 	char *numbers;
 };
 
-static int configure(struct collector *collector, const struct node *node, struct error *err)
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	const struct netstat *self = (void *)collector;
-	const struct node *names;
+	const struct config_node *names;
 	int rc = 0;
 
 	if (!texts_count(self->devices))
@@ -61,12 +61,12 @@ static bool shares_name(const struct interface *interface, const struct interfac
 	return false;
 }
 
-static void send_interface(struct netstat *self, const struct tick *tick,
+static void send_interface(struct netstat *self, const struct collector_tick *tick,
 			   struct interface *interface, bool needs_real_name)
 {
 	struct collector *collector = &self->collector;
 	uint64_t columns[COLUMNS];
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 
 	reading_numbers(&interface->numbers, columns, COLUMNS);
@@ -84,7 +84,8 @@ static void send_interface(struct netstat *self, const struct tick *tick,
 		reading_send(&base, tick, &series[i], &self->forms, values[i], &delta, i);
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct netstat *self = (void *)collector;
 	char *rest = reading_table(collector, "/proc/net/dev", err);

@@ -5,8 +5,8 @@
 
 struct nfsiostat {
 	struct collector collector;
-	struct forms forms;
-	const struct node *excluded_mounts;
+	struct reading_forms forms;
+	const struct config_node *excluded_mounts;
 	bool names_server;
 };
 
@@ -15,7 +15,7 @@ struct nfsiostat {
 		"nfsio_" key, "bytes", "nfsio_" key "_bw", rate_unit, "nfsio_" key "_diff" \
 	}
 
-static const struct series series[] = {
+static const struct reading_series series[] = {
 	SERIES("nread", "bytes/sec"),	  SERIES("nwrite", "bytes/sec"),
 	SERIES("dread", "bytes/sec"),	  SERIES("dwrite", "bytes/sec"),
 	SERIES("nfsread", "bytes/sec"),	  SERIES("nfswrite", "bytes/sec"),
@@ -116,12 +116,12 @@ static bool share_counters(const char *root, struct mounts *all, const struct nf
 	return memcmp(one->values, other->values, ARRAY_SIZE(series) * sizeof(*one->values)) == 0;
 }
 
-static void send_mount(struct nfsiostat *self, const struct tick *tick,
+static void send_mount(struct nfsiostat *self, const struct collector_tick *tick,
 		       const struct nfs_mount *mount, bool needs_path)
 {
 	struct collector *collector = &self->collector;
 	AUTO_BUF struct buf key = { 0 };
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 
 	/* A mount that takes over another's name must not inherit its past. */
@@ -142,7 +142,7 @@ static void send_mount(struct nfsiostat *self, const struct tick *tick,
 }
 
 /* Of an export's mounts, the first has the plain series, and others with own counters get a tag. */
-static void send_unless_repeated(struct nfsiostat *self, const struct tick *tick,
+static void send_unless_repeated(struct nfsiostat *self, const struct collector_tick *tick,
 				 struct nfs_mounts *mounts, const struct nfs_mount *mount)
 {
 	bool is_name_taken = false;
@@ -163,7 +163,8 @@ static void nfs_mounts_free(struct nfs_mounts *mounts)
 	mounts_free(&mounts->all);
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct nfsiostat *self = (void *)collector;
 	char *text = reading_table(collector, "/proc/self/mountstats", err);

@@ -30,12 +30,13 @@ static bool follow_counts(struct counter_delta *delta, const uint64_t *values, s
 }
 
 /* The line holds the number of counts, and then those. */
-static void send_calls(struct collector *collector, const struct tick *tick, bool is_3, char *line)
+static void send_calls(struct collector *collector, const struct collector_tick *tick, bool is_3,
+		       char *line)
 {
 	uint64_t values[COUNTER_DELTA_LIMIT], listed, total = 0;
 	const char *word = is_3 ? version_3 : version_4;
 	bool has_any = false;
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 	char name[32];
 
@@ -71,7 +72,8 @@ static void send_calls(struct collector *collector, const struct tick *tick, boo
 			   VALUE_INT((int64_t)total));
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	bool is_3 = str_equal(collector->type->name, "nfs3stat");
 	char *rest = reading_table(collector, "/proc/net/rpc/nfs", err);

@@ -12,7 +12,7 @@
 
 struct noise_collector {
 	struct collector collector;
-	const struct node *mode;
+	const struct config_node *mode;
 	struct cpuset cpus;
 	uint64_t threshold_ns, spike_ns, runtime_ns, period_ns;
 	bool is_counted;
@@ -45,7 +45,7 @@ static const char *const names[NAMES] = {
 /* During a reload there are two. */
 static atomic_int configured;
 
-static int configure(struct collector *collector, const struct node *node, struct error *err)
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct noise_collector *self = (void *)collector;
 	bool probes = self->mode && str_equal(self->mode->text, "probe");
@@ -119,11 +119,11 @@ static void open_tracefs(struct collector *collector, __attribute__((unused)) bo
 		self->request.tracefs = &self->tracefs;
 }
 
-static void send_value(const struct noise_collector *self, const struct tick *tick, int cpu,
-		       int name, const char *stype, const char *id, uint64_t value)
+static void send_value(const struct noise_collector *self, const struct collector_tick *tick,
+		       int cpu, int name, const char *stype, const char *id, uint64_t value)
 {
 	bool is_time = name == TIME || name == RUNTIME || name == SUM || name == LONGEST;
-	struct metric metric;
+	struct collector_metric metric;
 
 	metric_start(&metric, &self->collector, tick, names[name], LEVEL_HWTHREAD, cpu);
 	if (stype) {
@@ -136,7 +136,8 @@ static void send_value(const struct noise_collector *self, const struct tick *ti
 		    is_time ? VALUE_FLOAT((double)value / NS_PER_S) : VALUE_INT((int64_t)value));
 }
 
-static void send_cpu(const struct noise_collector *self, const struct tick *tick, int number)
+static void send_cpu(const struct noise_collector *self, const struct collector_tick *tick,
+		     int number)
 {
 	const struct continuous_cpu *cpu = &self->reading.cpus[number];
 	uint64_t count = 0, sum_ns = 0;
@@ -162,12 +163,12 @@ static void send_cpu(const struct noise_collector *self, const struct tick *tick
 			send_value(self, tick, number, name, NULL, NULL, values[name]);
 }
 
-static void send_spike(const struct noise_collector *self, const struct tick *tick,
+static void send_spike(const struct noise_collector *self, const struct collector_tick *tick,
 		       const struct continuous_spike *spike)
 {
 	const struct cause_id *id = &spike->leader.id;
 	AUTO_BUF struct buf text = { 0 };
-	struct metric metric;
+	struct collector_metric metric;
 
 	buf_printf(&text, "a gap of %s, %s of it by %s", duration_label(spike->duration_ns).text,
 		   duration_label(spike->leader.duration_ns).text, cause_kind_names[id->kind]);
@@ -180,9 +181,10 @@ static void send_spike(const struct noise_collector *self, const struct tick *ti
 	metric_start(&metric, &self->collector, tick, names[SPIKE], LEVEL_HWTHREAD, spike->cpu);
 	metric.message.time_ns = (int64_t)spike->unix_ns;
 	message_set_field(&metric.message,
-			  (struct field){ "duration", FIELD_FLOAT,
-					  .real = (double)spike->duration_ns / NS_PER_S });
-	metric_send(&metric, tick, (struct field){ "event", FIELD_STRING, .text = buf_str(&text) });
+			  (struct message_field){ "duration", FIELD_FLOAT,
+						  .real = (double)spike->duration_ns / NS_PER_S });
+	metric_send(&metric, tick,
+		    (struct message_field){ "event", FIELD_STRING, .text = buf_str(&text) });
 }
 
 static int keep_running(struct noise_collector *self, struct error *err)
@@ -211,7 +213,8 @@ static int keep_running(struct noise_collector *self, struct error *err)
 	return continuous_start(self->continuous, &self->request, err);
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct noise_collector *self = (void *)collector;
 	struct continuous_reading *reading = &self->reading;

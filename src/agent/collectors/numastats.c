@@ -6,7 +6,7 @@
 
 struct numastats {
 	struct collector collector;
-	struct forms forms;
+	struct reading_forms forms;
 };
 
 #define PREFIX "numastats_"
@@ -15,18 +15,19 @@ struct numastats {
 		PREFIX key, .rate_name = PREFIX key "_rate" \
 	}
 
-static const struct series series[] = { SERIES("numa_hit"),	SERIES("numa_miss"),
-					SERIES("numa_foreign"), SERIES("interleave_hit"),
-					SERIES("local_node"),	SERIES("other_node") };
+static const struct reading_series series[] = { SERIES("numa_hit"),	SERIES("numa_miss"),
+						SERIES("numa_foreign"), SERIES("interleave_hit"),
+						SERIES("local_node"),	SERIES("other_node") };
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	AUTO_KFILE_LIST struct kfile_list nodes =
 		kfile_glob(collector->settings->root, NODE_FOLDER "[0-9]*");
 	const struct numastats *self = (void *)collector;
 	AUTO_BUF struct buf text = { 0 };
 	uint64_t values[ARRAY_SIZE(series)];
-	struct metric base;
+	struct collector_metric base;
 	struct counter_delta delta;
 	int64_t id;
 

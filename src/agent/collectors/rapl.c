@@ -6,16 +6,16 @@
 
 struct rapl {
 	struct collector collector;
-	const struct node *excluded_ids, *excluded_names;
+	const struct config_node *excluded_ids, *excluded_names;
 	struct machine machine;
-	struct zones zones;
+	struct energy_zones zones;
 };
 
-static int configure(struct collector *collector, __attribute__((unused)) const struct node *node,
-		     struct error *err)
+static int configure(struct collector *collector,
+		     __attribute__((unused)) const struct config_node *node, struct error *err)
 {
 	struct rapl *self = (void *)collector;
-	const struct settings *settings = collector->settings;
+	const struct collector_settings *settings = collector->settings;
 	int rc = machine_read(&self->machine, settings->root, settings->quiet, err)
 			 ?: zones_find(&self->zones, &self->machine, err);
 	size_t kept = 0;
@@ -58,10 +58,10 @@ static void release(struct collector *collector)
 }
 
 /* cc-metric-store tells series apart by their type and stype alone. */
-static void send_zone(const struct rapl *self, const struct zone *zone, const struct tick *tick,
-		      double watts)
+static void send_zone(const struct rapl *self, const struct energy_zone *zone,
+		      const struct collector_tick *tick, double watts)
 {
-	struct metric metric;
+	struct collector_metric metric;
 	char part[96];
 
 	metric_start(&metric, &self->collector, tick, "rapl_average_power",
@@ -82,9 +82,10 @@ static void send_zone(const struct rapl *self, const struct zone *zone, const st
 	metric_send(&metric, tick, VALUE_FLOAT(watts));
 }
 
-static bool may_read(struct rapl *self, const struct zone *zone, const struct tick *tick)
+static bool may_read(struct rapl *self, const struct energy_zone *zone,
+		     const struct collector_tick *tick)
 {
-	const struct settings *settings = self->collector.settings;
+	const struct collector_settings *settings = self->collector.settings;
 
 	if (zone->fd < 0 || !cpuset_has(&self->machine.host.quiet, zone->cpu))
 		return true;
@@ -99,7 +100,7 @@ static bool may_read(struct rapl *self, const struct zone *zone, const struct ti
 			settings->quiet_max_age_ns);
 }
 
-static int collect(struct collector *collector, const struct tick *tick,
+static int collect(struct collector *collector, const struct collector_tick *tick,
 		   __attribute__((unused)) struct error *err)
 {
 	struct rapl *self = (void *)collector;

@@ -7,7 +7,7 @@
 
 struct rdt_collector {
 	struct collector collector;
-	const struct node *cores, *processes;
+	const struct config_node *cores, *processes;
 	bool may_multiplex;
 	struct rdt_plan plan;
 	struct rdt_request request;
@@ -32,10 +32,10 @@ static int read_plan(struct rdt_collector *self, struct error *err)
 	return rc;
 }
 
-static int configure(struct collector *collector, const struct node *node, struct error *err)
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct rdt_collector *self = (void *)collector;
-	const struct settings *settings = collector->settings;
+	const struct collector_settings *settings = collector->settings;
 	struct error words;
 	int rc = read_plan(self, err);
 
@@ -74,7 +74,7 @@ static void describe(const struct collector *collector, struct buf *out)
 /* Only root can look this up, and it is remembered. */
 static void find_tick(struct collector *collector, __attribute__((unused)) bool is_paused)
 {
-	struct tick_source tick;
+	struct group_tick_source tick;
 	struct error unused;
 
 	tick_source_find(collector->settings->root, &tick, &unused);
@@ -82,12 +82,12 @@ static void find_tick(struct collector *collector, __attribute__((unused)) bool 
 
 /* cc-metric-store tells series apart by their type and its id, and ignores a tag like group. */
 static void send_group(const struct rdt_collector *self, const struct rdt_spec *spec,
-		       const struct rdt_value *values, const struct tick *tick)
+		       const struct rdt_value *values, const struct collector_tick *tick)
 {
 	static const char *const units[RDT_MEASURES] = { "bytes", "bytes/sec", "bytes/sec",
 							 "bytes/sec" };
 	bool is_one_cpu = cpuset_count(&spec->cpus) == 1;
-	struct metric metric;
+	struct collector_metric metric;
 
 	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++) {
 		if (values[measure].absent || !self->request.wants[measure])
@@ -106,7 +106,8 @@ static void send_group(const struct rdt_collector *self, const struct rdt_spec *
 	}
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct rdt_collector *self = (void *)collector;
 	int rc = self->rdt ? 0 : rdt_open(&self->rdt, &self->request, err);

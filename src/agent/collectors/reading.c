@@ -71,9 +71,9 @@ size_t reading_numbers(char **rest, uint64_t *out, size_t count)
 	return found;
 }
 
-void reading_send(const struct metric *base, const struct tick *tick, const struct series *series,
-		  const struct forms *forms, uint64_t total, const struct counter_delta *delta,
-		  size_t index)
+void reading_send(const struct collector_metric *base, const struct collector_tick *tick,
+		  const struct reading_series *series, const struct reading_forms *forms,
+		  uint64_t total, const struct counter_delta *delta, size_t index)
 {
 	uint64_t change = delta->changes[index];
 
@@ -89,10 +89,10 @@ void reading_send(const struct metric *base, const struct tick *tick, const stru
 			   VALUE_FLOAT((double)change / delta->seconds));
 }
 
-int ipi_policy_update(struct ipi_policy *ipi_policy, const struct collector *collector,
-		      struct error *err)
+int reading_ipi_policy_update(struct reading_ipi_policy *ipi_policy,
+			      const struct collector *collector, struct error *err)
 {
-	const struct settings *settings = collector->settings;
+	const struct collector_settings *settings = collector->settings;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	if (cpuset_is_empty(&ipi_policy->host.online)) {
@@ -112,7 +112,8 @@ int ipi_policy_update(struct ipi_policy *ipi_policy, const struct collector *col
 	return 0;
 }
 
-bool ipi_policy_allow(const struct ipi_policy *ipi_policy, struct collector *collector, int cpu)
+bool reading_ipi_policy_allow(const struct reading_ipi_policy *ipi_policy,
+			      struct collector *collector, int cpu)
 {
 	if (!cpuset_has(&ipi_policy->host.quiet, cpu))
 		return true;

@@ -16,7 +16,7 @@ char *reading_word(char **rest);
 size_t reading_numbers(char **rest, uint64_t *out, size_t count);
 
 /* Which of a counter's forms are sent. */
-struct forms {
+struct reading_forms {
 	bool has_totals, has_changes, has_rates;
 };
 
@@ -28,24 +28,25 @@ struct forms {
 #define RATES_ROW(owner) FORM_ROW(owner, "send_derived_values", has_rates)
 
 /* A form without a name is never sent. */
-struct series {
+struct reading_series {
 	const char *name, *unit, *rate_name, *rate_unit, *change_name;
 	bool is_unsigned;
 };
 
 /* Sends counter `index` of a step, with the tags of `base`. */
-void reading_send(const struct metric *base, const struct tick *tick, const struct series *series,
-		  const struct forms *forms, uint64_t total, const struct counter_delta *delta,
-		  size_t index);
+void reading_send(const struct collector_metric *base, const struct collector_tick *tick,
+		  const struct reading_series *series, const struct reading_forms *forms,
+		  uint64_t total, const struct counter_delta *delta, size_t index);
 
 /* For a value whose reading interrupts its CPU. Start from `{ 0 }`. */
-struct ipi_policy {
+struct reading_ipi_policy {
 	struct host host;
 	uint64_t last_ns;
 	bool may_interrupt; /* in this round, a quiet CPU too */
 };
 
 /* Call it once a round. */
-int ipi_policy_update(struct ipi_policy *ipi_policy, const struct collector *collector,
-		      struct error *err);
-bool ipi_policy_allow(const struct ipi_policy *ipi_policy, struct collector *collector, int cpu);
+int reading_ipi_policy_update(struct reading_ipi_policy *ipi_policy,
+			      const struct collector *collector, struct error *err);
+bool reading_ipi_policy_allow(const struct reading_ipi_policy *ipi_policy,
+			      struct collector *collector, int cpu);

@@ -67,12 +67,13 @@ static bool is_stat_covered(const char *root)
 	       one.st_dev != other.st_dev;
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	char *rest = reading_table(collector, "/proc/schedstat", err);
 	AUTO_CPUTIMES struct cputimes times = { 0 };
 	uint64_t columns[COLUMNS];
-	struct metric metric;
+	struct collector_metric metric;
 	struct counter_delta delta;
 	int64_t cpu;
 

@@ -12,7 +12,8 @@ struct self {
 	bool has_rusage, has_agent_stats, has_go_stats[3];
 };
 
-static int configure(struct collector *collector, const struct node *node, UNUSED struct error *err)
+static int configure(struct collector *collector, const struct config_node *node,
+		     UNUSED struct error *err)
 {
 	const struct self *self = (void *)collector;
 
@@ -27,7 +28,7 @@ static double seconds_of(struct timeval time)
 	return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-static void send_rusage(const struct metric *base, const struct tick *tick,
+static void send_rusage(const struct collector_metric *base, const struct collector_tick *tick,
 			const struct rusage *used)
 {
 	metric_put(base, tick, "rusage_user_time", "seconds",
@@ -41,7 +42,7 @@ static void send_rusage(const struct metric *base, const struct tick *tick,
 	metric_put(base, tick, "rusage_minor_pgfaults", NULL, VALUE_INT(used->ru_minflt));
 }
 
-static void send_parts(struct metric *base, const struct tick *tick)
+static void send_parts(struct collector_metric *base, const struct collector_tick *tick)
 {
 	size_t count;
 	AUTO_FREE struct stats *all = stats_read(&count);
@@ -68,13 +69,14 @@ static void send_parts(struct metric *base, const struct tick *tick)
 	}
 }
 
-static int collect(struct collector *collector, const struct tick *tick, UNUSED struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   UNUSED struct error *err)
 {
 	const struct self *self = (void *)collector;
 	AUTO_BUF struct buf text = { 0 };
 	uint64_t pages[2];
 	struct rusage used;
-	struct metric base;
+	struct collector_metric base;
 
 	getrusage(RUSAGE_SELF, &used);
 	metric_start(&base, collector, tick, "", LEVEL_NODE, 0);

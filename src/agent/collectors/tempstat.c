@@ -12,23 +12,24 @@
 
 struct tempstat {
 	struct collector collector;
-	const struct node *overrides;
+	const struct config_node *overrides;
 	bool has_max, has_critical;
-	struct ipi_policy ipi_policy;
+	struct reading_ipi_policy ipi_policy;
 };
 
 /* How a sensor is sent. */
 struct source {
 	const struct hwmon_sensor *sensor;
-	const struct node *override; /* its tags, or NULL */
-	char name[160];		     /* of its metric */
-	char device[64];	     /* empty unless another chip would send the same series */
-	bool needs_channel;	     /* another sensor of its chip would */
+	const struct config_node *override; /* its tags, or NULL */
+	char name[160];			    /* of its metric */
+	char device[64];    /* empty unless another chip would send the same series */
+	bool needs_channel; /* another sensor of its chip would */
 };
 
-static int configure(struct collector *collector, UNUSED const struct node *node, struct error *err)
+static int configure(struct collector *collector, UNUSED const struct config_node *node,
+		     struct error *err)
 {
-	const struct node *tags;
+	const struct config_node *tags;
 	int rc = 0;
 
 	NODE_FOR_EACH(override, ((struct tempstat *)collector)->overrides)
@@ -63,7 +64,7 @@ static bool may_read(struct tempstat *self, const struct hwmon_sensor *sensor)
 			continue;
 		if (core < 0 || kfile_number(host->root, &id, CPU_TOPOLOGY "core_id", cpu) < 0 ||
 		    id == core)
-			return ipi_policy_allow(&self->ipi_policy, &self->collector, cpu);
+			return reading_ipi_policy_allow(&self->ipi_policy, &self->collector, cpu);
 	}
 	return true;
 }
@@ -80,7 +81,7 @@ static void name_sensor(const char *chip, const char *label, char *out, size_t s
 }
 
 /* "hwmon1" is not found in "hwmon10". */
-static const struct node *find_override(const struct tempstat *self, const char *path)
+static const struct config_node *find_override(const struct tempstat *self, const char *path)
 {
 	NODE_FOR_EACH(override, self->overrides) {
 		const char *at = strstr(path, override->key);
@@ -156,8 +157,8 @@ static void tell_apart(const char *root, struct source *source, const struct sou
 	}
 }
 
-static void send_values(const struct tempstat *self, const struct tick *tick,
-			const struct metric *base, const struct hwmon_sensor *sensor,
+static void send_values(const struct tempstat *self, const struct collector_tick *tick,
+			const struct collector_metric *base, const struct hwmon_sensor *sensor,
 			const char *plain_name)
 {
 	const char *root = self->collector.settings->root, *temp = strstr(plain_name, "temp");
@@ -179,10 +180,11 @@ static void send_values(const struct tempstat *self, const struct tick *tick,
 	}
 }
 
-static void send_source(struct tempstat *self, const struct tick *tick, const struct source *source)
+static void send_source(struct tempstat *self, const struct collector_tick *tick,
+			const struct source *source)
 {
 	const struct hwmon_sensor *sensor = source->sensor;
-	struct metric base;
+	struct collector_metric base;
 
 	metric_start(&base, &self->collector, tick, "", LEVEL_NODE, 0);
 	set_own_tags(source, &base.message);
@@ -202,7 +204,8 @@ static void send_source(struct tempstat *self, const struct tick *tick, const st
 	}
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct tempstat *self = (void *)collector;
 	const char *root = collector->settings->root;
@@ -216,7 +219,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 	if (!sensors.count)
 		return error_set(err, ENOENT, "/sys/class/hwmon has no temperature");
 
-	int rc = ipi_policy_update(&self->ipi_policy, collector, err);
+	int rc = reading_ipi_policy_update(&self->ipi_policy, collector, err);
 	if (rc < 0)
 		return rc;
 

@@ -91,7 +91,7 @@ static int read_string(struct reader *reader, char **out)
 	return 0;
 }
 
-static int read_word(struct reader *reader, struct node *node)
+static int read_word(struct reader *reader, struct config_node *node)
 {
 	size_t length = strspn(reader->at, WORD_LETTERS);
 	char *end;
@@ -113,13 +113,14 @@ static int read_word(struct reader *reader, struct node *node)
 
 static int by_key(const void *a, const void *b)
 {
-	const struct node *left = *(struct node *const *)a, *right = *(struct node *const *)b;
+	const struct config_node *left = *(struct config_node *const *)a,
+				 *right = *(struct config_node *const *)b;
 
 	return strcmp(left->key, right->key) ?: COMPARE(left->index, right->index);
 }
 
 /* The last of a repeated key counts, as in cc-metric-collector. */
-static int drop_repeats(struct reader *reader, struct node *object)
+static int drop_repeats(struct reader *reader, struct config_node *object)
 {
 	AUTO_FREE void **sorted = calloc(object->count + 1, sizeof(*sorted));
 	size_t kept = 0;
@@ -130,7 +131,7 @@ static int drop_repeats(struct reader *reader, struct node *object)
 		sorted[i] = object->items[i];
 	ARRAY_SORT(sorted, object->count, by_key);
 	for (size_t i = 0; i + 1 < object->count; i++) {
-		const struct node *early = sorted[i], *late = sorted[i + 1];
+		const struct config_node *early = sorted[i], *late = sorted[i + 1];
 		size_t index = early->index;
 
 		if (str_equal(early->key, late->key)) {
@@ -148,16 +149,18 @@ static int drop_repeats(struct reader *reader, struct node *object)
 	return 0;
 }
 
-static int start_item(struct reader *reader, struct node *parent, struct node **out)
+static int start_item(struct reader *reader, struct config_node *parent, struct config_node **out)
 {
 	if (++reader->values > VALUE_LIMIT)
 		return fail(reader, "the file has more than 100000 values");
 
-	AUTO_FREE struct node *node = calloc(1, sizeof(*node));
-	struct node **slot = node ? ARRAY_PUSH(parent->items, parent->count) : NULL;
+	AUTO_FREE struct config_node *node = calloc(1, sizeof(*node));
+	struct config_node **slot = node ? ARRAY_PUSH(parent->items, parent->count) : NULL;
 	if (!slot)
 		return error_no_memory(reader->err);
-	*node = (struct node){ .parent = parent, .index = parent->count - 1, .line = reader->line };
+	*node = (struct config_node){ .parent = parent,
+				      .index = parent->count - 1,
+				      .line = reader->line };
 	*out = *slot = MOVE(node);
 	if (parent->kind == NODE_LIST)
 		return 0;
@@ -173,7 +176,7 @@ static int start_item(struct reader *reader, struct node *parent, struct node **
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth has a limit */
-static int read_value(struct reader *reader, struct node *node, int depth)
+static int read_value(struct reader *reader, struct config_node *node, int depth)
 {
 	if (*reader->at == '"') {
 		node->kind = NODE_STRING;
@@ -188,7 +191,7 @@ static int read_value(struct reader *reader, struct node *node, int depth)
 	char close = node->kind == NODE_LIST ? ']' : '}';
 	int rc = skip_blanks(reader);
 	while (rc == 0 && *reader->at != close) {
-		struct node *item;
+		struct config_node *item;
 
 		if ((rc = start_item(reader, node, &item)) < 0 ||
 		    (rc = read_value(reader, item, depth + 1)) < 0 ||
@@ -227,11 +230,11 @@ static void recode(const char *encoding, const char *text, size_t length, struct
 	iconv_close(converter);
 }
 
-int document_parse(const char *name, const char *text, size_t length, struct node **out,
+int document_parse(const char *name, const char *text, size_t length, struct config_node **out,
 		   struct error *err)
 {
 	AUTO_BUF struct buf utf8 = { 0 };
-	AUTO(node_free) struct node *root = calloc(1, sizeof(*root));
+	AUTO(node_free) struct config_node *root = calloc(1, sizeof(*root));
 
 	if (length >= 2 && (!text[1] || memcmp(text, "\xff\xfe", 2) == 0))
 		recode("UTF-16LE", text, length, &utf8);
@@ -264,7 +267,7 @@ int document_parse(const char *name, const char *text, size_t length, struct nod
 	return 0;
 }
 
-int document_read(const char *path, struct node **out, struct error *err)
+int document_read(const char *path, struct config_node **out, struct error *err)
 {
 	AUTO_BUF struct buf text = { 0 };
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -278,7 +281,7 @@ int document_read(const char *path, struct node **out, struct error *err)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth has a limit */
-void node_free(struct node *root)
+void node_free(struct config_node *root)
 {
 	if (!root)
 		return;

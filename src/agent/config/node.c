@@ -5,9 +5,9 @@
 
 #include "base/log.h"
 
-const struct node *node_find(const struct node *object, const char *key)
+const struct config_node *node_find(const struct config_node *object, const char *key)
 {
-	const struct node *found = NULL;
+	const struct config_node *found = NULL;
 
 	NODE_FOR_EACH(member, object)
 		if (member->key && strcasecmp(member->key, key) == 0)
@@ -15,14 +15,14 @@ const struct node *node_find(const struct node *object, const char *key)
 	return found && found->kind != NODE_NULL ? found : NULL;
 }
 
-const char *node_file(const struct node *node)
+const char *node_file(const struct config_node *node)
 {
 	while (node->parent)
 		node = node->parent;
 	return node->file;
 }
 
-const char *node_kind_name(enum node_kind kind)
+const char *node_kind_name(enum config_node_kind kind)
 {
 	static const char *const names[] = { "null",   "true or false", "a number",
 					     "a text", "a list [...]",	"an object {...}" };
@@ -30,18 +30,18 @@ const char *node_kind_name(enum node_kind kind)
 	return names[kind];
 }
 
-struct node_place node_place(const struct node *node)
+struct config_node_place node_place(const struct config_node *node)
 {
-	const struct node *chain[DOCUMENT_DEPTH_LIMIT + 1];
+	const struct config_node *chain[DOCUMENT_DEPTH_LIMIT + 1];
 	AUTO_BUF struct buf keys = { 0 };
 	const char *file = node_file(node);
-	struct node_place place;
+	struct config_node_place place;
 	size_t depth = 0;
 
-	for (const struct node *at = node; at->parent; at = at->parent)
+	for (const struct config_node *at = node; at->parent; at = at->parent)
 		chain[depth++] = at;
 	while (depth--) {
-		const struct node *at = chain[depth];
+		const struct config_node *at = chain[depth];
 
 		if (at->key)
 			buf_printf(&keys, "%s%.60s", keys.length ? "." : "", at->key);
@@ -57,7 +57,7 @@ struct node_place node_place(const struct node *node)
 	return place;
 }
 
-void node_warn(const struct node *node, const char *format, ...)
+void node_warn(const struct config_node *node, const char *format, ...)
 {
 	AUTO_BUF struct buf text = { 0 };
 	va_list args;
@@ -68,7 +68,7 @@ void node_warn(const struct node *node, const char *format, ...)
 	log_at(SAY_WARNING, "%s: %s", node_place(node).text, buf_str(&text));
 }
 
-int node_expect(const struct node *node, enum node_kind kind, struct error *err)
+int node_expect(const struct config_node *node, enum config_node_kind kind, struct error *err)
 {
 	if (node->kind == kind)
 		return 0;
@@ -76,7 +76,7 @@ int node_expect(const struct node *node, enum node_kind kind, struct error *err)
 			 node_kind_name(node->kind));
 }
 
-char *node_path(const struct node *node)
+char *node_path(const struct config_node *node)
 {
 	AUTO_BUF struct buf beside = { 0 };
 	const char *file = node_file(node), *slash = strrchr(file, '/');

@@ -16,7 +16,7 @@ static bool has_spelling(const char *keys, const char *key)
 	return false;
 }
 
-void spelling_offer(struct spelling *spelling, const char *words)
+void spelling_offer(struct option_spelling *spelling, const char *words)
 {
 	for (size_t length; (length = strcspn(words, " "));
 	     words += length + (words[length] == ' ')) {
@@ -33,9 +33,10 @@ void spelling_offer(struct spelling *spelling, const char *words)
 	}
 }
 
-static void check_known(const struct node *member, const struct option_table *tables, size_t count)
+static void check_known(const struct config_node *member, const struct option_table *tables,
+			size_t count)
 {
-	struct spelling spelling = { member->key };
+	struct option_spelling spelling = { member->key };
 
 	FOR_EACH(table, tables, count)
 		for (const struct option_row *row = table->rows; row && row->keys; row++) {
@@ -46,10 +47,10 @@ static void check_known(const struct node *member, const struct option_table *ta
 	node_warn(member, "unknown key, ignored%s", spelling.hint);
 }
 
-static int read_row(const struct node *object, const struct option_row *row, char *base,
+static int read_row(const struct config_node *object, const struct option_row *row, char *base,
 		    struct error *err)
 {
-	const struct node *found = NULL;
+	const struct config_node *found = NULL;
 
 	NODE_FOR_EACH(member, object) {
 		if (member->kind == NODE_NULL || !has_spelling(row->keys, member->key))
@@ -65,8 +66,8 @@ static int read_row(const struct node *object, const struct option_row *row, cha
 	return found && row->read ? row->read(found, base + row->offset, err) : 0;
 }
 
-int options_read_all(const struct node *object, const struct option_table *tables, size_t count,
-		     struct error *err)
+int options_read_all(const struct config_node *object, const struct option_table *tables,
+		     size_t count, struct error *err)
 {
 	int rc = object->kind == NODE_NULL ? 0 : node_expect(object, NODE_OBJECT, err);
 
@@ -80,17 +81,18 @@ int options_read_all(const struct node *object, const struct option_table *table
 	return rc;
 }
 
-int options_read(const struct node *object, const struct option_row *rows, void *base,
+int options_read(const struct config_node *object, const struct option_row *rows, void *base,
 		 struct error *err)
 {
 	return options_read_all(object, &(struct option_table){ rows, base }, 1, err);
 }
 
-int options_find_type(const struct node *object, const char *what, const struct type_row *rows,
-		      size_t count, const char *lacking, const char *advice, struct error *err)
+int options_find_type(const struct config_node *object, const char *what,
+		      const struct option_type_row *rows, size_t count, const char *lacking,
+		      const char *advice, struct error *err)
 {
-	const struct node *key = node_find(object, "type");
-	struct spelling spelling = { 0 };
+	const struct config_node *key = node_find(object, "type");
+	struct option_spelling spelling = { 0 };
 	int rc = node_expect(object, NODE_OBJECT, err);
 
 	if (rc < 0)
@@ -112,7 +114,7 @@ int options_find_type(const struct node *object, const char *what, const struct 
 	return node_wrap(key, err, -ENOENT);
 }
 
-int option_text(const struct node *node, void *place, struct error *err)
+int option_text(const struct config_node *node, void *place, struct error *err)
 {
 	if (node->kind == NODE_NULL || !node->text)
 		return node_fail(node, err, "must be a text, not %s", node_kind_name(node->kind));
@@ -120,7 +122,7 @@ int option_text(const struct node *node, void *place, struct error *err)
 	return 0;
 }
 
-int option_name(const struct node *node, void *place, struct error *err)
+int option_name(const struct config_node *node, void *place, struct error *err)
 {
 	int rc = option_text(node, place, err);
 
@@ -132,7 +134,7 @@ struct word {
 	char text[64];
 };
 
-static int read_word(const struct node *node, struct word *out, struct error *err)
+static int read_word(const struct config_node *node, struct word *out, struct error *err)
 {
 	const char *text;
 	int rc = option_text(node, &text, err);
@@ -150,7 +152,7 @@ static int read_word(const struct node *node, struct word *out, struct error *er
 	return 0;
 }
 
-int option_switch(const struct node *node, void *place, struct error *err)
+int option_switch(const struct config_node *node, void *place, struct error *err)
 {
 	struct word word;
 
@@ -161,7 +163,7 @@ int option_switch(const struct node *node, void *place, struct error *err)
 	return 0;
 }
 
-int option_opposite(const struct node *node, void *place, struct error *err)
+int option_opposite(const struct config_node *node, void *place, struct error *err)
 {
 	int rc = option_switch(node, place, err);
 
@@ -169,7 +171,7 @@ int option_opposite(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-int option_count(const struct node *node, void *place, struct error *err)
+int option_count(const struct config_node *node, void *place, struct error *err)
 {
 	struct word word;
 	char *end = NULL;
@@ -182,7 +184,7 @@ int option_count(const struct node *node, void *place, struct error *err)
 	return 0;
 }
 
-int option_bytes(const struct node *node, void *place, struct error *err)
+int option_bytes(const struct config_node *node, void *place, struct error *err)
 {
 	static const char *const units[] = { "k kb kib", "m mb mib", "g gb gib" };
 	const char *at = node->text ?: "";
@@ -197,7 +199,7 @@ int option_bytes(const struct node *node, void *place, struct error *err)
 	return option_count(node, place, err);
 }
 
-int option_port(const struct node *node, void *place, struct error *err)
+int option_port(const struct config_node *node, void *place, struct error *err)
 {
 	int64_t number;
 
@@ -213,7 +215,7 @@ int option_port(const struct node *node, void *place, struct error *err)
 	return option_text(node, place, err);
 }
 
-int option_file(const struct node *node, void *place, struct error *err)
+int option_file(const struct config_node *node, void *place, struct error *err)
 {
 	if (node->text && !node->text[0])
 		return 0;
@@ -225,7 +227,7 @@ int option_file(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-int option_hex(const struct node *node, void *place, struct error *err)
+int option_hex(const struct config_node *node, void *place, struct error *err)
 {
 	struct word word;
 	int rc = read_word(node, &word, err);
@@ -247,7 +249,7 @@ int option_hex(const struct node *node, void *place, struct error *err)
 	return 0;
 }
 
-int option_duration(const struct node *node, void *place, struct error *err)
+int option_duration(const struct config_node *node, void *place, struct error *err)
 {
 	struct word word;
 	int rc = read_word(node, &word, err);
@@ -257,7 +259,7 @@ int option_duration(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-int option_cpus(const struct node *node, void *place, struct error *err)
+int option_cpus(const struct config_node *node, void *place, struct error *err)
 {
 	struct cpuset all = { 0 }, some;
 	int rc = option_texts(node, &node, err);
@@ -272,7 +274,7 @@ int option_cpus(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-int option_level(const struct node *node, void *place, struct error *err)
+int option_level(const struct config_node *node, void *place, struct error *err)
 {
 	struct word word;
 	int rc = read_word(node, &word, err);
@@ -282,30 +284,31 @@ int option_level(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-int option_node(const struct node *node, void *place, __attribute__((unused)) struct error *err)
+int option_node(const struct config_node *node, void *place,
+		__attribute__((unused)) struct error *err)
 {
-	*(const struct node **)place = node;
+	*(const struct config_node **)place = node;
 	return 0;
 }
 
-int option_text_node(const struct node *node, void *place, struct error *err)
+int option_text_node(const struct config_node *node, void *place, struct error *err)
 {
 	const char *text;
 
 	return option_text(node, &text, err) ?: option_node(node, place, err);
 }
 
-int option_object(const struct node *node, void *place, struct error *err)
+int option_object(const struct config_node *node, void *place, struct error *err)
 {
 	return node_expect(node, NODE_OBJECT, err) ?: option_node(node, place, err);
 }
 
-int option_list(const struct node *node, void *place, struct error *err)
+int option_list(const struct config_node *node, void *place, struct error *err)
 {
 	return node_expect(node, NODE_LIST, err) ?: option_node(node, place, err);
 }
 
-static int read_all_texts(const struct node *node, void *place, struct error *err)
+static int read_all_texts(const struct config_node *node, void *place, struct error *err)
 {
 	const char *text;
 
@@ -315,29 +318,29 @@ static int read_all_texts(const struct node *node, void *place, struct error *er
 	return option_node(node, place, err);
 }
 
-int option_texts(const struct node *node, void *place, struct error *err)
+int option_texts(const struct config_node *node, void *place, struct error *err)
 {
 	if (node->kind == NODE_OBJECT)
 		return node_expect(node, NODE_LIST, err);
 	return read_all_texts(node, place, err);
 }
 
-int option_pairs(const struct node *node, void *place, struct error *err)
+int option_pairs(const struct config_node *node, void *place, struct error *err)
 {
 	return node_expect(node, NODE_OBJECT, err) ?: read_all_texts(node, place, err);
 }
 
-size_t texts_count(const struct node *texts)
+size_t texts_count(const struct config_node *texts)
 {
 	return !texts ? 0 : texts->kind == NODE_LIST ? texts->count : 1;
 }
 
-const struct node *texts_at(const struct node *texts, size_t index)
+const struct config_node *texts_at(const struct config_node *texts, size_t index)
 {
 	return texts->kind == NODE_LIST ? texts->items[index] : texts;
 }
 
-bool texts_have(const struct node *texts, const char *text)
+bool texts_have(const struct config_node *texts, const char *text)
 {
 	for (size_t i = 0; i < texts_count(texts); i++)
 		if (str_equal(texts_at(texts, i)->text, text))
@@ -345,11 +348,11 @@ bool texts_have(const struct node *texts, const char *text)
 	return false;
 }
 
-void texts_check(const struct node *texts, const char *const *names, size_t count)
+void texts_check(const struct config_node *texts, const char *const *names, size_t count)
 {
 	for (size_t i = 0; i < texts_count(texts); i++) {
-		const struct node *text = texts_at(texts, i);
-		struct spelling spelling = { text->text };
+		const struct config_node *text = texts_at(texts, i);
+		struct option_spelling spelling = { text->text };
 		bool is_known = false;
 
 		FOR_EACH(name, names, count) {

@@ -4,7 +4,7 @@
 #include "agent/config/node.h"
 
 /* Stores what `node` says at `place`. Texts and nodes stay the document's. */
-typedef int option_reader(const struct node *node, void *place, struct error *err);
+typedef int option_reader(const struct config_node *node, void *place, struct error *err);
 
 struct option_row {
 	const char *keys;    /* blank-separated spellings; NULL ends a table */
@@ -22,20 +22,20 @@ struct option_table {
  * Keys match in any letter case, and null counts as absent. An unknown key gets a warning, with
  * the likely spelling.
  */
-int options_read_all(const struct node *object, const struct option_table *tables, size_t count,
-		     struct error *err);
-int options_read(const struct node *object, const struct option_row *rows, void *base,
+int options_read_all(const struct config_node *object, const struct option_table *tables,
+		     size_t count, struct error *err);
+int options_read(const struct config_node *object, const struct option_row *rows, void *base,
 		 struct error *err);
 
 /* Keeps the closest of the blank-separated `words` that were offered, if any is close. */
-struct spelling {
+struct option_spelling {
 	const char *typed;
 	size_t distance;
 	char hint[96]; /* like "; did you mean interval?", or empty */
 };
-void spelling_offer(struct spelling *spelling, const char *words);
+void spelling_offer(struct option_spelling *spelling, const char *words);
 
-struct type_row {
+struct option_type_row {
 	const char *name;
 	const void *type;   /* NULL if it was left out of this build */
 	const char *option; /* the build option that it needs */
@@ -45,8 +45,9 @@ struct type_row {
  * For a sink or a receiver: which of `rows` its key "type" is. -ENOENT for another, with the
  * likely spelling, or with `advice` if it is one of the blank-separated `lacking`.
  */
-int options_find_type(const struct node *object, const char *what, const struct type_row *rows,
-		      size_t count, const char *lacking, const char *advice, struct error *err);
+int options_find_type(const struct config_node *object, const char *what,
+		      const struct option_type_row *rows, size_t count, const char *lacking,
+		      const char *advice, struct error *err);
 
 option_reader option_text;     /* const char *; a number counts as its digits */
 option_reader option_name;     /* the same, but not empty */
@@ -56,10 +57,10 @@ option_reader option_count;    /* uint64_t */
 option_reader option_hex;      /* uint64_t; 0x is optional */
 option_reader option_duration; /* uint64_t nanoseconds; a bare number is seconds */
 option_reader option_cpus;     /* struct cpuset, from "0-2,5" or a list */
-option_reader option_level;    /* enum level */
+option_reader option_level;    /* enum topology_level */
 option_reader option_port;     /* const char *, from 1 to 65535; an empty text changes nothing */
 option_reader option_bytes;    /* uint64_t; a number, perhaps with K, M or G for powers of 1024 */
-/* These store the const struct node *. */
+/* These store the const struct config_node *. */
 option_reader option_file; /* a path, with a warning if it cannot be read; an empty text changes
 			      nothing */
 option_reader option_node;
@@ -70,8 +71,8 @@ option_reader option_texts; /* a list of texts, or one alone */
 option_reader option_pairs; /* an object of texts */
 
 /* For what option_texts has stored, which may be NULL. */
-size_t texts_count(const struct node *texts);
-const struct node *texts_at(const struct node *texts, size_t index);
-bool texts_have(const struct node *texts, const char *text);
+size_t texts_count(const struct config_node *texts);
+const struct config_node *texts_at(const struct config_node *texts, size_t index);
+bool texts_have(const struct config_node *texts, const char *text);
 /* Warns of each text that is none of `names`. */
-void texts_check(const struct node *texts, const char *const *names, size_t count);
+void texts_check(const struct config_node *texts, const char *const *names, size_t count);

@@ -182,7 +182,7 @@ static int find_addresses(const struct http_client *client, const struct http_ur
 						clock_ns(CLOCK_MONOTONIC) +
 							MAX(client->timeout_ns, NS_PER_S),
 						batch->is_called_off };
-	struct addresses addresses;
+	struct lookup_addresses addresses;
 
 	if (!needs_lookup(url->host))
 		return 0;

@@ -8,7 +8,7 @@
 
 #define LOOKUP_NS NS_PER_S
 
-int option_proxy(const struct node *node, void *place, struct error *err)
+int option_proxy(const struct config_node *node, void *place, struct error *err)
 {
 	const char **key = place;
 	bool is_on = false;
@@ -123,7 +123,7 @@ static bool is_local(struct http_proxy *proxy, const char *host, const atomic_bo
 	const struct lookup_request request = { host, 60 * NS_PER_S,
 						clock_ns(CLOCK_MONOTONIC) + LOOKUP_NS,
 						is_called_off };
-	struct addresses addresses;
+	struct lookup_addresses addresses;
 	struct error why;
 
 	if (host_is_loopback(host))

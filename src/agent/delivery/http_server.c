@@ -40,11 +40,11 @@ struct client {
 	uint64_t deadline_ns, body_bytes, progress_ns;
 	size_t held_bytes;
 	bool is_busy, is_screened, is_expelled;
-	struct request request;
+	struct http_request request;
 };
 
 struct http_server {
-	struct service service;
+	struct http_service service;
 	struct MHD_Daemon *daemon;
 	struct thread thread;
 	struct waiter waiter;
@@ -59,17 +59,17 @@ int http_server_prepare(struct error *err)
 	return library_load(LIBRARY_OF(lib, "libmicrohttpd.so.12", FUNCTIONS), err);
 }
 
-const char *request_header(const struct request *request, const char *name)
+const char *request_header(const struct http_request *request, const char *name)
 {
 	return lib.MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-const char *request_argument(const struct request *request, const char *name)
+const char *request_argument(const struct http_request *request, const char *name)
 {
 	return lib.MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
-void request_refuse(struct request *request, unsigned status, const char *format, ...)
+void request_refuse(struct http_request *request, unsigned status, const char *format, ...)
 {
 	char text[256];
 	va_list args;
@@ -172,7 +172,7 @@ static void *on_request(void *context, UNUSED const char *uri, struct MHD_Connec
 	client->is_busy = true;
 	client->is_screened = false;
 	client->body_bytes = 0;
-	client->request = (struct request){ connection };
+	client->request = (struct http_request){ connection };
 	renew(server, client, server->service.listener->request_ns);
 	return client;
 }
@@ -205,14 +205,14 @@ static bool is_authentic(const struct listener *listener, struct MHD_Connection 
 	return matches;
 }
 
-static void refuse_size(const struct service *service, struct request *request)
+static void refuse_size(const struct http_service *service, struct http_request *request)
 {
 	request_refuse(request, 413, "the body is larger than max_body_bytes, %ju",
 		       (uintmax_t)service->max_body_bytes);
 }
 
-static void screen(const struct service *service, struct request *request, const char *path,
-		   const char *method)
+static void screen(const struct http_service *service, struct http_request *request,
+		   const char *path, const char *method)
 {
 	const char *length = request_header(request, "Content-Length");
 	uint64_t bytes;
@@ -268,8 +268,8 @@ static void limit_bodies(struct http_server *server)
 static bool take_body(struct http_server *server, struct client *client, const char *bytes,
 		      size_t size)
 {
-	const struct service *service = &server->service;
-	struct request *request = &client->request;
+	const struct http_service *service = &server->service;
+	struct http_request *request = &client->request;
 
 	if (!client->body_bytes || client->body_bytes % PROGRESS_BYTES + size >= PROGRESS_BYTES)
 		client->progress_ns = clock_ns(CLOCK_MONOTONIC);
@@ -294,7 +294,7 @@ static bool take_body(struct http_server *server, struct client *client, const c
 
 static enum MHD_Result answer(struct http_server *server, struct client *client)
 {
-	struct request *request = &client->request;
+	struct http_request *request = &client->request;
 	size_t length = request->answer.length;
 	char *text = buf_take(&request->answer);
 	struct MHD_Response *response =
@@ -402,7 +402,7 @@ static void *serve(void *context)
 	}
 }
 
-int http_server_new(const struct service *service, struct http_server **out, struct error *err)
+int http_server_new(const struct http_service *service, struct http_server **out, struct error *err)
 {
 	const struct listener *listener = service->listener;
 	struct http_server *server = *out = calloc(1, sizeof(*server));

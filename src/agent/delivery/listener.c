@@ -26,7 +26,7 @@ const struct option_row listener_options[] = {
 	{ 0 },
 };
 
-int listener_configure(struct listener *listener, const struct node *node, struct error *err)
+int listener_configure(struct listener *listener, const struct config_node *node, struct error *err)
 {
 	const char **const texts[] = { &listener->address, &listener->path, &listener->username,
 				       &listener->password };
@@ -103,7 +103,7 @@ static int listen_on(const char *ip, const char *port)
 static int bind_socket(struct listener *listener, struct error *err)
 {
 	const char *name = listener->address + (*listener->address == '[');
-	struct addresses ips = { 2, { "::", "0.0.0.0" } };
+	struct lookup_addresses ips = { 2, { "::", "0.0.0.0" } };
 	bool prefers_ipv6 = !*name;
 	char host[256];
 
@@ -126,7 +126,7 @@ static int bind_socket(struct listener *listener, struct error *err)
 }
 
 /* After a reload we may be root no more. */
-static int read_pem(const struct node *name, const struct buf *before, struct buf *out,
+static int read_pem(const struct config_node *name, const struct buf *before, struct buf *out,
 		    struct error *err)
 {
 	AUTO_FREE char *path = node_path(name);

@@ -6,7 +6,7 @@
 struct listener {
 	const char *address, *port, *path;
 	const char *username, *password;
-	const struct node *cert_file, *key_file;
+	const struct config_node *cert_file, *key_file;
 	uint64_t idle_ns, request_ns, max_connections;
 	bool closes_connections;
 
@@ -18,7 +18,8 @@ struct listener {
 extern const struct option_row listener_options[];
 
 /* After the options are read. */
-int listener_configure(struct listener *listener, const struct node *node, struct error *err);
+int listener_configure(struct listener *listener, const struct config_node *node,
+		       struct error *err);
 bool listener_is_local(const struct listener *listener);
 /* A path that ends in a slash stands for all below it. */
 bool listener_serves(const struct listener *listener, const char *path);

@@ -18,14 +18,14 @@ struct entry {
 	unsigned waiter_count;
 	uint64_t began_ns, ended_ns;
 	int code; /* of the last look-up */
-	struct addresses addresses;
+	struct lookup_addresses addresses;
 };
 
 /* These outlast a reload, as a look-up that hangs does. */
 static struct entry entries[128];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static int resolve(const char *host, int flags, struct addresses *out)
+static int resolve(const char *host, int flags, struct lookup_addresses *out)
 {
 	const struct addrinfo hints = { .ai_flags = flags, .ai_socktype = SOCK_STREAM };
 	struct addrinfo *found;
@@ -45,7 +45,7 @@ static int resolve(const char *host, int flags, struct addresses *out)
 
 bool host_is_address(const char *host)
 {
-	struct addresses addresses;
+	struct lookup_addresses addresses;
 
 	return resolve(host, AI_NUMERICHOST, &addresses) == 0;
 }
@@ -53,7 +53,7 @@ bool host_is_address(const char *host)
 bool host_is_loopback(const char *host)
 {
 	const char *name = strcasestr(host, ".localhost");
-	struct addresses addresses;
+	struct lookup_addresses addresses;
 
 	name = name ? name + 1 : host;
 	if (!strcasecmp(name, "localhost") || !strcasecmp(name, "localhost."))
@@ -68,7 +68,7 @@ bool host_is_loopback(const char *host)
 static void *look_up(void *context)
 {
 	struct entry *entry = context;
-	struct addresses addresses;
+	struct lookup_addresses addresses;
 	int code = resolve(entry->host, 0, &addresses);
 
 	pthread_mutex_lock(&lock);
@@ -133,7 +133,8 @@ static void await_answer(struct entry *entry, const struct lookup_request *reque
 }
 
 /* With the lock held. */
-static int ask(const struct lookup_request *request, struct addresses *out, struct error *err)
+static int ask(const struct lookup_request *request, struct lookup_addresses *out,
+	       struct error *err)
 {
 	struct entry *entry = find_entry(request->host);
 
@@ -155,7 +156,8 @@ static int ask(const struct lookup_request *request, struct addresses *out, stru
 					   : gai_strerror(entry->code));
 }
 
-int lookup_host(const struct lookup_request *request, struct addresses *out, struct error *err)
+int lookup_host(const struct lookup_request *request, struct lookup_addresses *out,
+		struct error *err)
 {
 	if (resolve(request->host, AI_NUMERICHOST, out) == 0)
 		return 0;

@@ -10,7 +10,7 @@
 #include "base/error.h"
 
 /* As digits; an IPv6 address has no brackets. */
-struct addresses {
+struct lookup_addresses {
 	size_t count;
 	char texts[8][64];
 };
@@ -23,7 +23,8 @@ struct lookup_request {
 };
 
 /* While the name service is slow or down, its last answer stands. Fails with -EAGAIN. */
-int lookup_host(const struct lookup_request *request, struct addresses *out, struct error *err);
+int lookup_host(const struct lookup_request *request, struct lookup_addresses *out,
+		struct error *err);
 /* Whether it is an IP address, and so needs no look-up. */
 bool host_is_address(const char *host);
 /* Whether it is localhost, a name below that, or an address that means this machine. */

@@ -49,7 +49,7 @@ static int read_servers(struct nats_link *link, struct error *err)
 	return nats_servers_add(&link->servers, "localhost", port, err);
 }
 
-int nats_link_configure(struct nats_link *link, const struct node *node, struct error *err)
+int nats_link_configure(struct nats_link *link, const struct config_node *node, struct error *err)
 {
 	int rc = library_load(LIBRARY_OF(nats,
 					 "libnats.so." TEXT_OF(NATS_VERSION_MAJOR) "." TEXT_OF(
@@ -276,7 +276,7 @@ static bool try_server(struct nats_link *link, struct attempt attempt, struct er
 	const struct lookup_request request = { attempt.address.host, ADDRESS_LIFE_NS,
 						clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS,
 						attempt.is_called_off };
-	struct addresses ips;
+	struct lookup_addresses ips;
 
 	if (lookup_host(&request, &ips, err) < 0) {
 		error_prefix(err, "%s", link->target);

@@ -35,7 +35,7 @@ extern struct nats_functions LIBRARY_TABLE(NATS_FUNCTIONS) nats;
 #define NATS_TIMEOUT_MS 2500
 
 struct nats_link {
-	const struct node *hosts, *credentials;
+	const struct config_node *hosts, *credentials;
 	const char *port, *subject, *user, *password;
 	bool uses_jetstream;
 	const struct trust *trust;
@@ -53,7 +53,7 @@ struct nats_link {
 extern const struct option_row nats_link_options[];
 
 /* After the options are read; it loads libnats. For the main thread. */
-int nats_link_configure(struct nats_link *link, const struct node *node, struct error *err);
+int nats_link_configure(struct nats_link *link, const struct config_node *node, struct error *err);
 /* Unless it is connected, it tries each server in turn, each with a deadline. Fails with -EAGAIN.
  */
 int nats_link_connect(struct nats_link *link, const atomic_bool *is_called_off, struct error *err);

@@ -104,7 +104,8 @@ static struct chunk *take_first(struct queue *stopped)
 
 void queue_inherit(struct queue *queue, struct queue *stopped)
 {
-	const struct line_format *old = &stopped->request.format, *new = &queue->request.format;
+	const struct metric_line_format *old = &stopped->request.format,
+					*new = &queue->request.format;
 
 	/* A spooler that hangs may be reading the chunks, and will write them if it ever can. */
 	if (stopped->spooler.is_running)
@@ -286,7 +287,7 @@ static uint64_t count_in_memory(const struct queue *queue)
 	return count;
 }
 
-void queue_count(struct queue *queue, struct flow *sum)
+void queue_count(struct queue *queue, struct stats_flow *sum)
 {
 	pthread_mutex_lock(&queue->lock);
 	sum->in += queue->flow.in;

@@ -23,7 +23,7 @@ struct queue_batch {
 
 struct queue_request {
 	const char *name; /* of the sink */
-	struct line_format format;
+	struct metric_line_format format;
 	uint64_t max_bytes;
 	uint64_t delay_ns;		   /* how long a line may wait for others */
 	uint64_t batch_lines, batch_bytes; /* the first may be 0 */
@@ -64,7 +64,7 @@ uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count,
 void queue_complain(struct queue *queue, const char *fault, const char *name);
 /* Hurries the lines up to that ticket. True if they are delivered or spooled by the deadline. */
 bool queue_settle(struct queue *queue, uint64_t ticket, uint64_t deadline_ns);
-void queue_count(struct queue *queue, struct flow *sum);
+void queue_count(struct queue *queue, struct stats_flow *sum);
 bool queue_is_broken(struct queue *queue);
 bool queue_has_lost(struct queue *queue);
 

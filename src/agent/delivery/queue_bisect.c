@@ -111,7 +111,8 @@ static bool takes_later_line(struct queue *queue, const struct chunk *chunk)
 	return queue->bisection.has_taken_later_line;
 }
 
-enum verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk, uint64_t count)
+enum queue_verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk,
+				       uint64_t count)
 {
 	struct queue_bisection *bisection = &queue->bisection;
 	bool is_believed = clock_ns(CLOCK_MONOTONIC) < bisection->believed_until_ns;

@@ -146,7 +146,7 @@ static void tell_of_limit(struct queue *queue)
  * A parcel that timed out may have been stored, and its pieces would have new ids. So where ids
  * count, it is first repeated as it is, which the server would know.
  */
-static enum verdict judge_timeout(struct queue *queue, const struct attempt *attempt)
+static enum queue_verdict judge_timeout(struct queue *queue, const struct attempt *attempt)
 {
 	size_t length = attempt->batch.length;
 	unsigned needed = length > SMALL_BYTES ? TIMEOUTS_IF_LARGE : TIMEOUTS_IF_SMALL;
@@ -159,7 +159,7 @@ static enum verdict judge_timeout(struct queue *queue, const struct attempt *att
 	return VERDICT_WAIT_BRIEFLY;
 }
 
-static enum verdict judge_too_large(struct queue *queue, const struct attempt *attempt)
+static enum queue_verdict judge_too_large(struct queue *queue, const struct attempt *attempt)
 {
 	const struct queue_batch *batch = &attempt->batch;
 
@@ -173,9 +173,10 @@ static enum verdict judge_too_large(struct queue *queue, const struct attempt *a
 	return VERDICT_GIVE_UP;
 }
 
-static enum verdict judge(struct queue *queue, const struct chunk *chunk, struct attempt *attempt)
+static enum queue_verdict judge(struct queue *queue, const struct chunk *chunk,
+				struct attempt *attempt)
 {
-	enum verdict verdict;
+	enum queue_verdict verdict;
 
 	switch (attempt->rc) {
 	case -EAGAIN:
@@ -315,7 +316,7 @@ static bool send_chunk(struct queue *queue, struct chunk *chunk)
 			continue;
 		}
 
-		enum verdict verdict = judge(queue, chunk, &attempt);
+		enum queue_verdict verdict = judge(queue, chunk, &attempt);
 		tell_of_limit(queue);
 		if (verdict != VERDICT_WAIT)
 			pause_ns = request->first_pause_ns;

@@ -171,7 +171,7 @@ static bool spool_chunks(struct queue *queue)
 
 struct chunk *queue_unspool(struct queue *queue)
 {
-	const struct line_format *format = &queue->request.format;
+	const struct metric_line_format *format = &queue->request.format;
 	int64_t precision_ns = 0;
 	struct error why;
 

@@ -18,7 +18,7 @@ struct queue_bisection {
 };
 
 /* What becomes of a parcel that has failed. */
-enum verdict {
+enum queue_verdict {
 	VERDICT_WAIT, /* longer each time */
 	VERDICT_WAIT_BRIEFLY,
 	VERDICT_SEND_AGAIN,
@@ -53,7 +53,7 @@ struct queue {
 	struct buf newest_line; /* one that was offered lately */
 	uint64_t bytes, tickets, hurried_ticket;
 	uint64_t spooled_count; /* without the current chunk */
-	struct flow flow;
+	struct stats_flow flow;
 	bool is_failing, is_broken, has_lost;
 	bool has_successor, is_spooler_done, has_sender_ended;
 	bool awaits_spool;   /* nothing is sent before the first attempt to open it */
@@ -77,7 +77,8 @@ uint64_t queue_spread(uint64_t ns);
 /* Copies the first of these lines, to serve as a probe. */
 void queue_keep_sample(struct buf *sample, const char *lines, size_t length);
 /* For the sender, with no lock: after -EREMOTEIO for the chunk's next `count` lines. */
-enum verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk, uint64_t count);
+enum queue_verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk,
+				       uint64_t count);
 /* For the sender: after lines of the chunk were delivered or given up. */
 void queue_ease_suspicion(struct queue *queue, const struct chunk *chunk);
 

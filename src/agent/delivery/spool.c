@@ -502,7 +502,7 @@ int spool_renew(struct spool **spool, const char *folder, const char *name, uint
 	if (rc == 0 && has_moved) {
 		drop_mark(*spool);
 
-		struct salvage salvage =
+		struct spool_salvage salvage =
 			spool_salvage(damaged.path, damaged.sent, !was_open, *spool);
 		*count += salvage.copied;
 		*left_count = salvage.left;

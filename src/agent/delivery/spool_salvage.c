@@ -13,7 +13,7 @@ struct group {
 
 /* Empties the group, and counts its lines. Once some have found no room, the rest are only counted.
  */
-static void write_group(struct group *group, struct spool *fresh, struct salvage *counts)
+static void write_group(struct group *group, struct spool *fresh, struct spool_salvage *counts)
 {
 	size_t written = 0;
 	struct error why;
@@ -51,13 +51,13 @@ static bool add_to_group(struct group *group, struct chunk *row, int64_t precisi
 	return true;
 }
 
-struct salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
-			     struct spool *fresh)
+struct spool_salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
+				   struct spool *fresh)
 {
 	AUTO(spool_pages_close) struct spool_pages *pages = spool_pages_open(path);
 	struct group group = { 0 };
 	struct chunk row = { 0 };
-	struct salvage counts = { 0 };
+	struct spool_salvage counts = { 0 };
 	int64_t precision_ns;
 
 	if (!pages)

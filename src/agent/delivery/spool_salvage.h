@@ -5,7 +5,7 @@
 #include "agent/delivery/spool_disk.h"
 
 /* Sound lines of a damaged file. */
-struct salvage {
+struct spool_salvage {
 	uint64_t copied;
 	uint64_t left; /* for want of room */
 };
@@ -14,5 +14,5 @@ struct salvage {
  * Copies the readable rows of the file at `path` that come after `sent`, and returns how many lines
  * that was. A mark that was read from the disk must be checked, as it may be of an earlier file.
  */
-struct salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
-			     struct spool *fresh);
+struct spool_salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
+				   struct spool *fresh);

@@ -5,7 +5,7 @@
 
 struct trust {
 	bool skips_check;
-	const struct node *ca_file; /* NULL for the system's authorities */
+	const struct config_node *ca_file; /* NULL for the system's authorities */
 };
 
 /* The authorities' file, malloc'd; NULL where the library's own choice is to stand. */

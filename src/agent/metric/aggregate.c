@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-bool aggregation_parse(const char *name, enum aggregation *out)
+bool aggregation_parse(const char *name, enum metric_aggregation *out)
 {
 	static const char *const names[] = { "sum", "min", "max", "mean", "median" };
 
-	for (enum aggregation how = 0; how < ARRAY_SIZE(names); how++)
+	for (enum metric_aggregation how = 0; how < ARRAY_SIZE(names); how++)
 		if (strcasecmp(strcasecmp(name, "avg") ? name : "mean", names[how]) == 0) {
 			*out = how;
 			return true;
@@ -19,7 +19,7 @@ static int ascending(const void *a, const void *b)
 	return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-double aggregate(enum aggregation how, double *numbers, size_t count)
+double aggregate(enum metric_aggregation how, double *numbers, size_t count)
 {
 	double result = numbers[0];
 

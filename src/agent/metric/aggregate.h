@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 
-enum aggregation {
+enum metric_aggregation {
 	AGGREGATE_SUM,
 	AGGREGATE_MIN,
 	AGGREGATE_MAX,
@@ -12,6 +12,6 @@ enum aggregation {
 };
 
 /* sum, min, max, avg or mean, and median, in any letter case. */
-bool aggregation_parse(const char *name, enum aggregation *out);
+bool aggregation_parse(const char *name, enum metric_aggregation *out);
 /* There is at least one number. They may be reordered. */
-double aggregate(enum aggregation how, double *numbers, size_t count);
+double aggregate(enum metric_aggregation how, double *numbers, size_t count);

@@ -19,8 +19,8 @@ struct reader {
 		bool has_high_bytes;
 	} tokens[1 + 2 * (PAIR_LIMIT + FIELD_LIMIT)];
 	size_t tag_count, field_count;
-	struct field fields[FIELD_LIMIT]; /* without their texts */
-	uint64_t newlines;		  /* within strings */
+	struct message_field fields[FIELD_LIMIT]; /* without their texts */
+	uint64_t newlines;			  /* within strings */
 	struct place {
 		char *at;
 		uint64_t newlines;
@@ -143,7 +143,7 @@ static double divide(uint64_t digits, size_t places)
 	return ldexp((double)(quotient | ((unsigned __int128)quotient * ten != scaled)), -shift);
 }
 
-static bool read_number(struct reader *reader, struct field *field)
+static bool read_number(struct reader *reader, struct message_field *field)
 {
 	bool is_negative = *reader->at == '-';
 	char *start = reader->at, *first = start + is_negative, *at = first;
@@ -179,7 +179,7 @@ static bool read_number(struct reader *reader, struct field *field)
 	return isfinite(field->real) || fail(reader, "a float is out of range");
 }
 
-static bool read_value(struct reader *reader, struct field *field)
+static bool read_value(struct reader *reader, struct message_field *field)
 {
 	static const char *const words[] = { "true",  "True",  "TRUE",	"t", "T",
 					     "false", "False", "FALSE", "f", "F" };
@@ -192,8 +192,8 @@ static bool read_value(struct reader *reader, struct field *field)
 		return fail(reader, "a field has no value");
 	FOR_EACH(word, words, *reader->at > '9' ? ARRAY_SIZE(words) : 0)
 		if (str_after(reader->at, *word)) {
-			*field = (struct field){ .type = FIELD_BOOL,
-						 .truth = (**word | ' ') == 't' };
+			*field = (struct message_field){ .type = FIELD_BOOL,
+							 .truth = (**word | ' ') == 't' };
 			reader->at += strlen(*word);
 			return true;
 		}
@@ -217,7 +217,7 @@ static bool take_blanks(struct reader *reader)
 	return reader->at > start;
 }
 
-static bool read_time(struct reader *reader, const struct decoder *decoder, int64_t *out)
+static bool read_time(struct reader *reader, const struct metric_decoder *decoder, int64_t *out)
 {
 	int64_t unit_ns = decoder->precision_ns;
 	bool is_negative = take(reader, '-');
@@ -245,7 +245,7 @@ static bool is_line_end(const struct reader *reader)
 	return *at == '\n' || at == reader->end;
 }
 
-static bool read_line(struct reader *reader, const struct decoder *decoder, int64_t *time_ns)
+static bool read_line(struct reader *reader, const struct metric_decoder *decoder, int64_t *time_ns)
 {
 	if (!read_name(reader, ", ", false, "the name is missing"))
 		return false;
@@ -334,7 +334,7 @@ static inline void skip_byte_order_mark(struct reader *reader)
 		reader->at += 3;
 }
 
-bool line_decode(struct decoder *decoder, struct message *out)
+bool line_decode(struct metric_decoder *decoder, struct message *out)
 {
 	struct reader reader; /* large, and not zeroed */
 
@@ -368,7 +368,7 @@ bool line_decode(struct decoder *decoder, struct message *out)
 	return false;
 }
 
-void decoder_explain(const struct decoder *decoder, char *out, size_t size)
+void decoder_explain(const struct metric_decoder *decoder, char *out, size_t size)
 {
 	str_format(out, size,
 		   decoder->bad_count > 1 ? "line %ju: %s (%ju lines are bad)" : "line %ju: %s",
@@ -395,12 +395,12 @@ const char *line_skip(const char *at, const char *end)
 	return MIN(at + 1, end);
 }
 
-void lines_convert(struct buf *lines, int64_t from_ns, const struct line_format *format)
+void lines_convert(struct buf *lines, int64_t from_ns, const struct metric_line_format *format)
 {
 	if (!lines->data)
 		return;
 
-	struct decoder decoder = { lines->data, lines->data + lines->length, from_ns };
+	struct metric_decoder decoder = { lines->data, lines->data + lines->length, from_ns };
 	struct buf converted = { 0 };
 	struct message message;
 

@@ -7,7 +7,7 @@
 
 #define LINE_LIMIT (64U << 10)
 
-struct decoder {
+struct metric_decoder {
 	char *at, *end;	      /* the text, which is changed; `*end` must be a NUL */
 	int64_t precision_ns; /* 0: the coarsest of s, ms, us and ns that fits in 64 bits of ns */
 	int64_t default_ns;   /* for a line without a time */
@@ -20,11 +20,11 @@ struct decoder {
 };
 
 /* The next good line, as a message that points into the text. False at the end. */
-bool line_decode(struct decoder *decoder, struct message *out);
+bool line_decode(struct metric_decoder *decoder, struct message *out);
 /* "line 2: a field has no value (and 3 more lines are bad)" */
-void decoder_explain(const struct decoder *decoder, char *out, size_t size);
+void decoder_explain(const struct metric_decoder *decoder, char *out, size_t size);
 
 /* For text that we have encoded: the end of the line at `at`, past any newline within a string. */
 const char *line_skip(const char *at, const char *end);
 /* Writes such text again, from one precision into another format. It is changed. */
-void lines_convert(struct buf *lines, int64_t from_ns, const struct line_format *format);
+void lines_convert(struct buf *lines, int64_t from_ns, const struct metric_line_format *format);

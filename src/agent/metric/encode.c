@@ -74,7 +74,7 @@ static inline void add_short_name(struct buf *out, char lead, const char *text, 
 	out->length += (lead != 0) + count;
 }
 
-static char *put_number(char *out, const struct field *field)
+static char *put_number(char *out, const struct message_field *field)
 {
 	switch (field->type) {
 	case FIELD_FLOAT:
@@ -88,7 +88,7 @@ static char *put_number(char *out, const struct field *field)
 	}
 }
 
-const char *field_text(struct message *message, const struct field *field)
+const char *field_text(struct message *message, const struct message_field *field)
 {
 	char text[NUMBER_SIZE];
 
@@ -98,7 +98,8 @@ const char *field_text(struct message *message, const struct field *field)
 	return message_keep(message, text);
 }
 
-static void add_value(struct buf *out, struct field field, const struct line_format *format)
+static void add_value(struct buf *out, struct message_field field,
+		      const struct metric_line_format *format)
 {
 	if (field.type == FIELD_STRING) {
 		AUTO_BUF struct buf valid = { 0 };
@@ -139,7 +140,7 @@ static const char *find_fault(const struct message *message)
 }
 
 const char *line_encode(struct buf *out, const struct message *message,
-			const struct line_format *format)
+			const struct metric_line_format *format)
 {
 	const char *fault = find_fault(message);
 

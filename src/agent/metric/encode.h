@@ -4,7 +4,7 @@
 #include "agent/metric/message.h"
 #include "base/buf.h"
 
-struct line_format {
+struct metric_line_format {
 	int64_t precision_ns; /* the unit of the time, which is truncated */
 	bool has_no_uints;    /* they become ints, or floats if they are too large */
 };
@@ -15,7 +15,7 @@ struct line_format {
  * as the protocol has no way to write them.
  */
 const char *line_encode(struct buf *out, const struct message *message,
-			const struct line_format *format);
+			const struct metric_line_format *format);
 
 /* A field's value as plain text, which lasts as long as the message. */
-const char *field_text(struct message *message, const struct field *field);
+const char *field_text(struct message *message, const struct message_field *field);

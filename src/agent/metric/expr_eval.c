@@ -38,7 +38,7 @@ static bool is_whole(struct value number)
 }
 
 /* Integers stay integers until they overflow, but a quotient and a power are floats. */
-static struct value calculate(struct expr_run *run, enum operation operation, struct value a,
+static struct value calculate(struct expr_run *run, enum expr_operation operation, struct value a,
 			      struct value b)
 {
 	if (a.type == TYPE_NIL || b.type == TYPE_NIL)
@@ -94,7 +94,7 @@ static struct value is_in(struct expr_run *run, struct value a, struct value b)
 	return expr_fail(run, "in needs a list, a map or two texts");
 }
 
-static struct value test_texts(struct expr_run *run, enum operation operation, struct value a,
+static struct value test_texts(struct expr_run *run, enum expr_operation operation, struct value a,
 			       struct value b)
 {
 	if (a.type == TYPE_NIL || b.type == TYPE_NIL)
@@ -109,7 +109,7 @@ static struct value test_texts(struct expr_run *run, enum operation operation, s
 					    b.text, part) == 0);
 }
 
-struct value expr_apply(struct expr_run *run, enum operation operation, struct value a,
+struct value expr_apply(struct expr_run *run, enum expr_operation operation, struct value a,
 			struct value b)
 {
 	int order;

@@ -46,7 +46,8 @@ static struct value call_unary(struct expr_run *run, const struct expr_binding *
 }
 
 /* The sum, least or greatest of integers is an integer. Nil for anything else. */
-static struct value fold_integers(enum aggregation how, const struct value *items, size_t count)
+static struct value fold_integers(enum metric_aggregation how, const struct value *items,
+				  size_t count)
 {
 	int64_t result = count ? items->integer : 0;
 
@@ -107,7 +108,7 @@ bool expr_find_function(const char *name, struct expr_binding *out)
 		{ call_unary, 1, 1, LENGTH, .name = "len" },
 		{ call_in, 2, 2, .name = "in" },
 	};
-	enum aggregation how;
+	enum metric_aggregation how;
 
 	FOR_EACH(function, functions, ARRAY_SIZE(functions))
 		if (str_equal(name, function->name)) {

@@ -18,7 +18,7 @@
 static const struct infix {
 	const char *symbol;
 	int precedence;
-	enum operation operation;
+	enum expr_operation operation;
 } infixes[] = {
 	{ "||", 10, OP_OR },
 	{ "or", 10, OP_OR },
@@ -88,7 +88,7 @@ static bool take(struct parser *parser, const char *symbol)
 	return true;
 }
 
-static struct expr *start(struct parser *parser, enum operation operation)
+static struct expr *start(struct parser *parser, enum expr_operation operation)
 {
 	struct expr *expr = calloc(1, sizeof(*expr));
 
@@ -114,7 +114,7 @@ static struct expr *add(struct parser *parser, struct expr *expr, struct expr *o
 	return expr;
 }
 
-static struct expr *wrap(struct parser *parser, enum operation operation, struct expr *operand)
+static struct expr *wrap(struct parser *parser, enum expr_operation operation, struct expr *operand)
 {
 	return add(parser, start(parser, operation), operand);
 }

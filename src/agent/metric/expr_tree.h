@@ -4,7 +4,7 @@
 #include "agent/metric/expr.h"
 #include "agent/metric/pattern.h"
 
-enum operation {
+enum expr_operation {
 	OP_CONSTANT,
 	OP_NAME, /* its operands are the arguments */
 	OP_LIST,
@@ -37,7 +37,7 @@ enum operation {
 };
 
 struct expr {
-	enum operation operation;
+	enum expr_operation operation;
 	struct expr **operands;
 	size_t count;
 	unsigned height;
@@ -48,6 +48,6 @@ struct expr {
 };
 
 /* For the operations from OP_EQUAL on. */
-struct value expr_apply(struct expr_run *run, enum operation operation, struct value a,
+struct value expr_apply(struct expr_run *run, enum expr_operation operation, struct value a,
 			struct value b);
 bool expr_find_function(const char *name, struct expr_binding *out);

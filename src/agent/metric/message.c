@@ -15,7 +15,7 @@ void message_start(struct message *message, const char *name, int64_t time_ns)
 	message->tags.count = message->meta.count = message->field_count = message->kept_bytes = 0;
 }
 
-static void copy_pairs(struct pairs *to, const struct pairs *from)
+static void copy_pairs(struct message_pairs *to, const struct message_pairs *from)
 {
 	to->count = from->count;
 	memcpy(to->items, from->items, from->count * sizeof(from->items[0]));
@@ -54,12 +54,13 @@ static void *make_room(void *array, size_t *count, size_t limit, size_t size, co
 	return at;
 }
 
-static bool set_pair(struct pairs *pairs, const char *key, const char *value)
+static bool set_pair(struct message_pairs *pairs, const char *key, const char *value)
 {
-	struct pair *pair = make_room(pairs->items, &pairs->count, PAIR_LIMIT, sizeof(*pair), key);
+	struct message_pair *pair =
+		make_room(pairs->items, &pairs->count, PAIR_LIMIT, sizeof(*pair), key);
 
 	if (pair)
-		*pair = (struct pair){ key, value };
+		*pair = (struct message_pair){ key, value };
 	return pair;
 }
 
@@ -73,10 +74,10 @@ void message_set_meta(struct message *message, const char *key, const char *valu
 	message->is_overfull |= !set_pair(&message->meta, key, value);
 }
 
-void message_set_field(struct message *message, struct field field)
+void message_set_field(struct message *message, struct message_field field)
 {
-	struct field *place = make_room(message->fields, &message->field_count, FIELD_LIMIT,
-					sizeof(field), field.key);
+	struct message_field *place = make_room(message->fields, &message->field_count, FIELD_LIMIT,
+						sizeof(field), field.key);
 
 	if (place)
 		*place = field;
@@ -94,7 +95,7 @@ const char *message_keep(struct message *message, const char *text)
 	return memcpy(message->kept + message->kept_bytes - size, text, size);
 }
 
-const struct field *message_field(const struct message *message, const char *key)
+const struct message_field *message_field(const struct message *message, const char *key)
 {
 	FOR_EACH(field, message->fields, message->field_count)
 		if (field->key[0] == key[0] && strcmp(field->key, key) == 0)
@@ -104,7 +105,7 @@ const struct field *message_field(const struct message *message, const char *key
 
 void message_remove_field(struct message *message, const char *key)
 {
-	struct field *field = (struct field *)message_field(message, key);
+	struct message_field *field = (struct message_field *)message_field(message, key);
 
 	if (field)
 		memmove(field, field + 1,
@@ -120,7 +121,7 @@ enum message_type message_type(const struct message *message)
 	return type;
 }
 
-const char *pairs_get(const struct pairs *pairs, const char *key)
+const char *pairs_get(const struct message_pairs *pairs, const char *key)
 {
 	FOR_EACH(pair, pairs->items, pairs->count)
 		if (pair->key[0] == key[0] && strcmp(pair->key, key) == 0)
@@ -128,7 +129,7 @@ const char *pairs_get(const struct pairs *pairs, const char *key)
 	return NULL;
 }
 
-void pairs_remove(struct pairs *pairs, const char *key)
+void pairs_remove(struct message_pairs *pairs, const char *key)
 {
 	size_t kept = 0;
 

@@ -10,14 +10,14 @@
 #define FIELD_LIMIT 256
 
 /* Sorted by key. */
-struct pairs {
+struct message_pairs {
 	size_t count;
-	struct pair {
+	struct message_pair {
 		const char *key, *value;
 	} items[PAIR_LIMIT];
 };
 
-enum field_type {
+enum message_field_type {
 	FIELD_FLOAT,
 	FIELD_INT,
 	FIELD_UINT,
@@ -25,9 +25,9 @@ enum field_type {
 	FIELD_STRING
 };
 
-struct field {
+struct message_field {
 	const char *key;
-	enum field_type type;
+	enum message_field_type type;
 	union {
 		double real;
 		int64_t integer;
@@ -38,9 +38,9 @@ struct field {
 };
 
 /* The one field of a metric. */
-#define VALUE_FLOAT(x) ((struct field){ "value", FIELD_FLOAT, .real = (x) })
-#define VALUE_INT(x) ((struct field){ "value", FIELD_INT, .integer = (x) })
-#define VALUE_UINT(x) ((struct field){ "value", FIELD_UINT, .natural = (x) })
+#define VALUE_FLOAT(x) ((struct message_field){ "value", FIELD_FLOAT, .real = (x) })
+#define VALUE_INT(x) ((struct message_field){ "value", FIELD_INT, .integer = (x) })
+#define VALUE_UINT(x) ((struct message_field){ "value", FIELD_UINT, .natural = (x) })
 
 /* By the field that it has. */
 enum message_type {
@@ -57,10 +57,10 @@ struct message {
 	const char *name;
 	int64_t time_ns;
 	bool is_overfull; /* something did not fit, so it must not be sent */
-	struct pairs tags;
-	struct pairs meta; /* not sent, unless moved to the tags */
+	struct message_pairs tags;
+	struct message_pairs meta; /* not sent, unless moved to the tags */
 	size_t field_count;
-	struct field fields[FIELD_LIMIT]; /* sorted by key */
+	struct message_field fields[FIELD_LIMIT]; /* sorted by key */
 	size_t kept_bytes;
 	char kept[2048]; /* texts that were made on its way */
 };
@@ -72,28 +72,28 @@ void message_copy(struct message *to, const struct message *from);
 /* These replace what has the same key. */
 void message_set_tag(struct message *message, const char *key, const char *value);
 void message_set_meta(struct message *message, const char *key, const char *value);
-void message_set_field(struct message *message, struct field field);
+void message_set_field(struct message *message, struct message_field field);
 
 /* A copy that lasts as long as the message. */
 const char *message_keep(struct message *message, const char *text);
-const struct field *message_field(const struct message *message, const char *key);
+const struct message_field *message_field(const struct message *message, const char *key);
 void message_remove_field(struct message *message, const char *key);
 enum message_type message_type(const struct message *message);
 
-const char *pairs_get(const struct pairs *pairs, const char *key);
-void pairs_remove(struct pairs *pairs, const char *key);
+const char *pairs_get(const struct message_pairs *pairs, const char *key);
+void pairs_remove(struct message_pairs *pairs, const char *key);
 
 /* Where messages go next. `emit` may change the message. It serves one thread at a time. */
-struct emitter {
-	void (*emit)(struct emitter *emitter, struct message *message);
-	void (*flush)(struct emitter *emitter); /* a batch is complete */
+struct message_emitter {
+	void (*emit)(struct message_emitter *emitter, struct message *message);
+	void (*flush)(struct message_emitter *emitter); /* a batch is complete */
 	/*
 	 * For a receiver, before a batch of about that size. True if one sink has room for it, or
 	 * with `needs_all` every sink. Those that have room then take all of it.
 	 */
-	bool (*admit)(struct emitter *emitter, size_t bytes, bool needs_all);
+	bool (*admit)(struct message_emitter *emitter, size_t bytes, bool needs_all);
 	/* Waits up to `ns` for all that was flushed to be delivered or spooled. */
-	bool (*settle)(struct emitter *emitter, uint64_t ns);
+	bool (*settle)(struct message_emitter *emitter, uint64_t ns);
 	/* Counts what never became a message. */
-	void (*reject)(struct emitter *emitter, uint64_t count);
+	void (*reject)(struct message_emitter *emitter, uint64_t count);
 };

@@ -29,7 +29,7 @@ int64_t precision_parse_received(const char *text)
 	return precision_parse(text);
 }
 
-int option_precision(const struct node *node, void *place, struct error *err)
+int option_precision(const struct config_node *node, void *place, struct error *err)
 {
 	if (node->text && !node->text[0])
 		return 0;

@@ -23,7 +23,7 @@ void stats_unregister_all(void)
 	pthread_mutex_unlock(&lock);
 }
 
-void stats_add(struct stats *stats, struct flow *flow)
+void stats_add(struct stats *stats, struct stats_flow *flow)
 {
 	if (!flow->in && !flow->failed)
 		return;
@@ -33,7 +33,7 @@ void stats_add(struct stats *stats, struct flow *flow)
 	stats->flow.dropped += flow->dropped;
 	stats->flow.failed += flow->failed;
 	pthread_mutex_unlock(&lock);
-	*flow = (struct flow){ 0 };
+	*flow = (struct stats_flow){ 0 };
 }
 
 void stats_set_busy(struct stats *stats, uint64_t ns)

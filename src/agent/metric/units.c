@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* The last two are only targets. */
-static const struct prefix prefixes[] = {
+static const struct unit_prefix prefixes[] = {
 	{ "", 1000, 0 },   { "K", 1000, 1 },  { "M", 1000, 2 },	 { "G", 1000, 3 },
 	{ "T", 1000, 4 },  { "P", 1000, 5 },  { "E", 1000, 6 },	 { "Z", 1000, 7 },
 	{ "Y", 1000, 8 },  { "Ki", 1024, 1 }, { "Mi", 1024, 2 }, { "Gi", 1024, 3 },
@@ -37,7 +37,7 @@ static const struct measure {
 	{ { "events", "event" }, COUNTABLE },
 };
 
-static bool starts_with_prefix(const char *text, const struct prefix *prefix)
+static bool starts_with_prefix(const char *text, const struct unit_prefix *prefix)
 {
 	const char *name = prefix->name;
 
@@ -46,7 +46,7 @@ static bool starts_with_prefix(const char *text, const struct prefix *prefix)
 	return (*text & ~' ') == *name && (!name[1] || text[1] == 'i');
 }
 
-const struct prefix *prefix_parse(const char *text)
+const struct unit_prefix *prefix_parse(const char *text)
 {
 	FOR_EACH(prefix, prefixes, ARRAY_SIZE(prefixes))
 		if (strlen(text) == strlen(prefix->name) && starts_with_prefix(text, prefix))
@@ -55,7 +55,7 @@ const struct prefix *prefix_parse(const char *text)
 }
 
 /* The factor is `up` over `down`; both are whole, so that 1500000 kB is exactly 1.5 GB. */
-static void find_factor(const struct prefix *from, const struct prefix *to, double *up,
+static void find_factor(const struct unit_prefix *from, const struct unit_prefix *to, double *up,
 			double *down)
 {
 	int common = from->base == to->base ? to->power : 0;
@@ -68,7 +68,7 @@ static void find_factor(const struct prefix *from, const struct prefix *to, doub
 			*(steps[i][1] > 0 ? up : down) *= steps[i][0];
 }
 
-double prefix_convert(double value, const struct prefix *from, const struct prefix *to)
+double prefix_convert(double value, const struct unit_prefix *from, const struct unit_prefix *to)
 {
 	double up, down;
 
@@ -76,8 +76,8 @@ double prefix_convert(double value, const struct prefix *from, const struct pref
 	return value * up / down;
 }
 
-bool prefix_convert_whole(uint64_t *value, const struct prefix *from, const struct prefix *to,
-			  uint64_t limit)
+bool prefix_convert_whole(uint64_t *value, const struct unit_prefix *from,
+			  const struct unit_prefix *to, uint64_t limit)
 {
 	double up, down;
 

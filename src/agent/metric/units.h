@@ -5,23 +5,23 @@
 
 #define UNIT_SIZE 32
 
-struct prefix {
+struct unit_prefix {
 	const char *name;
 	int base, power;
 };
 
 struct unit {
-	const struct prefix *prefix;
+	const struct unit_prefix *prefix;
 	const struct measure *measure, *per; /* the second may be NULL */
 };
 
 /* As a target: "G", "Ki", "m", "u", "n", or "" for none. NULL if there is no such. */
-const struct prefix *prefix_parse(const char *text);
+const struct unit_prefix *prefix_parse(const char *text);
 /* The same quantity under another prefix. */
-double prefix_convert(double value, const struct prefix *from, const struct prefix *to);
+double prefix_convert(double value, const struct unit_prefix *from, const struct unit_prefix *to);
 /* Exact, but for dropping the fraction. False if the result is over `limit`. */
-bool prefix_convert_whole(uint64_t *value, const struct prefix *from, const struct prefix *to,
-			  uint64_t limit);
+bool prefix_convert_whole(uint64_t *value, const struct unit_prefix *from,
+			  const struct unit_prefix *to, uint64_t limit);
 
 /* False for a unit that we do not know. */
 bool unit_parse(const char *text, struct unit *out);

@@ -14,7 +14,7 @@ struct list {
 };
 
 struct copy {
-	const struct node *node; /* a member of tags or meta */
+	const struct config_node *node; /* a member of tags or meta */
 	bool is_meta;
 	char *text; /* from the last match */
 };
@@ -22,7 +22,7 @@ struct copy {
 struct aggregate {
 	const struct aggregates *all;
 	const char *name;
-	const struct node *when, *function, *tags, *meta;
+	const struct config_node *when, *function, *tags, *meta;
 	struct condition condition;
 	struct expr *expr;
 	struct list *lists;
@@ -87,7 +87,8 @@ static bool bind_function(void *context, const char *name, bool is_call, struct 
 	return list;
 }
 
-static int read_aggregate(struct aggregate *aggregate, const struct node *node, struct error *err)
+static int read_aggregate(struct aggregate *aggregate, const struct config_node *node,
+			  struct error *err)
 {
 	static const struct option_row rows[] = {
 		{ "name", option_name, offsetof(struct aggregate, name), true },
@@ -120,7 +121,7 @@ static int read_aggregate(struct aggregate *aggregate, const struct node *node, 
 	return 0;
 }
 
-int aggregates_new(const struct node *list, struct scope *scope, struct aggregates **out,
+int aggregates_new(const struct config_node *list, struct scope *scope, struct aggregates **out,
 		   struct error *err)
 {
 	struct aggregates *all = *out = calloc(1, sizeof(*all) + list->count * sizeof(*all->items));
@@ -193,7 +194,7 @@ void aggregates_take(struct aggregates *aggregates, const struct message *messag
 			take(aggregate, message, value);
 }
 
-void aggregates_send(struct aggregates *aggregates, struct emitter *out, uint64_t *failed)
+void aggregates_send(struct aggregates *aggregates, struct message_emitter *out, uint64_t *failed)
 {
 	FOR_EACH(aggregate, aggregates->items, aggregates->count) {
 		struct message message;

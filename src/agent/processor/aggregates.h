@@ -6,7 +6,7 @@
 struct aggregates;
 
 /* `*out` must be freed after a failure too. They serve one thread at a time. */
-int aggregates_new(const struct node *list, struct scope *scope, struct aggregates **out,
+int aggregates_new(const struct config_node *list, struct scope *scope, struct aggregates **out,
 		   struct error *err);
 void aggregates_free(struct aggregates *aggregates);
 
@@ -14,4 +14,4 @@ void aggregates_free(struct aggregates *aggregates);
 void aggregates_begin(struct aggregates *aggregates, int64_t start_ns, int64_t end_ns);
 void aggregates_take(struct aggregates *aggregates, const struct message *message,
 		     uint64_t *failed);
-void aggregates_send(struct aggregates *aggregates, struct emitter *out, uint64_t *failed);
+void aggregates_send(struct aggregates *aggregates, struct message_emitter *out, uint64_t *failed);

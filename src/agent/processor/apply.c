@@ -3,7 +3,7 @@
 #include "agent/metric/encode.h"
 #include "agent/processor/rules.h"
 
-const struct stage stages[STAGES] = {
+const struct rule_stage stages[STAGES] = {
 	{ "drop_by_name", "drop_messages", DROP_NAMED },
 	{ "drop_by_type", "drop_by_message_type", DROP_TYPED },
 	{ "drop_if", "drop_messages_if", DROP_IF },
@@ -25,15 +25,16 @@ const struct stage stages[STAGES] = {
 	{ "normalize_unit", "normalize_units", NORMALIZE },
 };
 
-static void put(struct message *message, enum place place, const char *key, const char *text)
+static void put(struct message *message, enum rule_place place, const char *key, const char *text)
 {
 	if (place == IN_FIELDS)
-		message_set_field(message, (struct field){ key, FIELD_STRING, .text = text });
+		message_set_field(message,
+				  (struct message_field){ key, FIELD_STRING, .text = text });
 	else
 		(place == IN_TAGS ? message_set_tag : message_set_meta)(message, key, text);
 }
 
-static void take_out(struct message *message, enum place place, const char *key)
+static void take_out(struct message *message, enum rule_place place, const char *key)
 {
 	if (place == IN_FIELDS)
 		message_remove_field(message, key);
@@ -42,7 +43,7 @@ static void take_out(struct message *message, enum place place, const char *key)
 }
 
 /* A rule without a key moves all the meta. */
-static void move(struct message *message, const struct stage *stage, const struct rule *rule)
+static void move(struct message *message, const struct rule_stage *stage, const struct rule *rule)
 {
 	if (!rule->key) {
 		FOR_EACH(meta, message->meta.items, message->meta.count)
@@ -51,7 +52,7 @@ static void move(struct message *message, const struct stage *stage, const struc
 		return;
 	}
 
-	const struct field *field =
+	const struct message_field *field =
 		stage->from == IN_FIELDS ? message_field(message, rule->key) : NULL;
 	const char *text =
 		field ? field_text(message, field)
@@ -71,7 +72,8 @@ static void rename_to(struct message *message, const char *name)
 	message->name = name;
 }
 
-static bool scale(struct field *value, const struct prefix *from, const struct prefix *to)
+static bool scale(struct message_field *value, const struct unit_prefix *from,
+		  const struct unit_prefix *to)
 {
 	bool is_negative = value->type == FIELD_INT && value->integer < 0;
 	uint64_t size = is_negative ? -value->natural : value->natural;
@@ -88,9 +90,9 @@ static bool scale(struct field *value, const struct prefix *from, const struct p
 }
 
 /* Without a prefix, it is only normalised. False if the value does not fit under the new one. */
-static bool change_unit(struct message *message, const struct prefix *prefix)
+static bool change_unit(struct message *message, const struct unit_prefix *prefix)
 {
-	struct field *value = (struct field *)message_field(message, "value");
+	struct message_field *value = (struct message_field *)message_field(message, "value");
 	const char *in_meta = pairs_get(&message->meta, "unit"),
 		   *text = in_meta ?: pairs_get(&message->tags, "unit");
 	char normal[UNIT_SIZE];
@@ -122,8 +124,8 @@ static const struct rule *find_named(const struct rules *rules, const char *name
 	return NULL;
 }
 
-static bool apply_rule(const struct stage *stage, const struct rule *rule, struct message *message,
-		       uint64_t *failed)
+static bool apply_rule(const struct rule_stage *stage, const struct rule *rule,
+		       struct message *message, uint64_t *failed)
 {
 	switch (stage->action) {
 	case DROP_TYPED:
@@ -154,7 +156,7 @@ static inline bool apply(struct processor *processor, struct message *message, b
 	bool is_kept = true;
 
 	FOR_EACH(step, processor ? processor->order : NULL, processor->order_count) {
-		const struct stage *stage = *step;
+		const struct rule_stage *stage = *step;
 		const struct rules *rules = &processor->rules[stage - stages];
 
 		if (stage->action == DROP_NAMED || stage->action == RENAME_NAMED) {

@@ -15,7 +15,7 @@ enum part {
 	TIME
 };
 
-struct value field_value(const struct field *field)
+struct value field_value(const struct message_field *field)
 {
 	switch (field ? (int)field->type : -1) {
 	case FIELD_FLOAT:
@@ -159,11 +159,11 @@ static bool bind_part(const char *name, struct expr_binding *out)
 
 struct binding_context {
 	const struct condition_names *names;
-	const struct node *node;
+	const struct config_node *node;
 };
 
 /* A bare word is a tag that may be missing, so a slip in one of these would go unnoticed. */
-static void warn_of_slip(const struct node *node, const char *word)
+static void warn_of_slip(const struct config_node *node, const char *word)
 {
 	FOR_EACH(meant, ((const char *const[]){ "name", "value" }), 2) {
 		size_t length = strlen(*meant);
@@ -199,7 +199,7 @@ static bool bind(void *context, const char *name, bool is_call, struct expr_bind
 	return true;
 }
 
-int condition_compile(struct condition *out, const struct node *node, const char *text,
+int condition_compile(struct condition *out, const struct config_node *node, const char *text,
 		      const struct condition_names *names, struct error *err)
 {
 	const char *word = text + strspn(text, " "),

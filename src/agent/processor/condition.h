@@ -7,20 +7,20 @@
 #include "agent/processor/scope.h"
 
 struct condition {
-	const struct node *node; /* for messages */
-	struct expr *expr;	 /* NULL if it always holds */
+	const struct config_node *node; /* for messages */
+	struct expr *expr;		/* NULL if it always holds */
 	atomic_bool has_warned;
 };
 
 /* Where a rule finds its names, after the constants and the message's own. Each may be NULL. */
 struct condition_names {
-	const struct constant *constants;
+	const struct scope_constant *constants;
 	struct scope *scope;
 	const struct expr_names *more;
 };
 
 /* `text` is the node's value, or its key. */
-int condition_compile(struct condition *out, const struct node *node, const char *text,
+int condition_compile(struct condition *out, const struct config_node *node, const char *text,
 		      const struct condition_names *names, struct error *err);
 /* One that cannot be evaluated is false, and adds to `*failed`. */
 bool condition_test(struct condition *condition, const struct message *message, uint64_t *failed);
@@ -31,4 +31,4 @@ static inline bool condition_holds(struct condition *condition, const struct mes
 	return !condition->expr || condition_test(condition, message, failed);
 }
 
-struct value field_value(const struct field *field);
+struct value field_value(const struct message_field *field);

@@ -18,12 +18,12 @@ static const char *const legacy_stages[] = { "add_tag",	      "delete_tag", "dro
 struct reading {
 	struct processor *processor;
 	struct condition_names names;
-	const struct stage *stage;
+	const struct rule_stage *stage;
 	bool is_legacy;
-	const struct node *sources[STAGES]; /* of each stage's first rules */
+	const struct config_node *sources[STAGES]; /* of each stage's first rules */
 };
 
-static const struct stage *find_stage(const char *name)
+static const struct rule_stage *find_stage(const char *name)
 {
 	FOR_EACH(stage, stages, STAGES)
 		if (!strcasecmp(stage->name, name) || !strcasecmp(stage->key, name))
@@ -32,7 +32,7 @@ static const struct stage *find_stage(const char *name)
 }
 
 /* `condition` is the text of `node`, or its key; NULL if the rule has none. */
-static int add_rule(struct reading *reading, struct rule rule, const struct node *node,
+static int add_rule(struct reading *reading, struct rule rule, const struct config_node *node,
 		    const char *condition, struct error *err)
 {
 	struct rules *rules = &reading->processor->rules[reading->stage - stages];
@@ -48,9 +48,9 @@ static int add_rule(struct reading *reading, struct rule rule, const struct node
 		       : 0;
 }
 
-static int read_text(struct reading *reading, const struct node *node, struct error *err)
+static int read_text(struct reading *reading, const struct config_node *node, struct error *err)
 {
-	enum action action = reading->stage->action;
+	enum rule_action action = reading->stage->action;
 	bool is_type = false;
 
 	FOR_EACH(name, message_type_names, MESSAGE_UNKNOWN)
@@ -64,13 +64,13 @@ static int read_text(struct reading *reading, const struct node *node, struct er
 			node, action == DROP_IF ? node->text : NULL, err);
 }
 
-static int read_change(struct reading *reading, const struct node *node, struct error *err)
+static int read_change(struct reading *reading, const struct config_node *node, struct error *err)
 {
 	struct change {
-		const struct node *condition;
+		const struct config_node *condition;
 		const char *key, *value;
 	} change = { 0 };
-	const struct stage *stage = reading->stage;
+	const struct rule_stage *stage = reading->stage;
 	const struct option_row rows[] = {
 		{ "if", option_text_node, offsetof(struct change, condition), true },
 		{ "key", option_name, offsetof(struct change, key), true },
@@ -93,9 +93,9 @@ static int read_change(struct reading *reading, const struct node *node, struct 
 			change.condition, change.condition->text, err);
 }
 
-static int read_pair(struct reading *reading, const struct node *node, struct error *err)
+static int read_pair(struct reading *reading, const struct config_node *node, struct error *err)
 {
-	enum action action = reading->stage->action;
+	enum rule_action action = reading->stage->action;
 	bool is_named = action == RENAME_NAMED || reading->is_legacy;
 	struct rule rule = { .name = is_named ? node->key : NULL, .value = node->text };
 
@@ -108,8 +108,8 @@ static int read_pair(struct reading *reading, const struct node *node, struct er
 	return add_rule(reading, rule, node, is_named ? NULL : node->key, err);
 }
 
-static int read_stage(struct reading *reading, const struct stage *stage, const struct node *node,
-		      struct error *err)
+static int read_stage(struct reading *reading, const struct rule_stage *stage,
+		      const struct config_node *node, struct error *err)
 {
 	bool is_on = false;
 	int rc = 0;
@@ -137,10 +137,10 @@ static int read_stage(struct reading *reading, const struct stage *stage, const 
 }
 
 struct given {
-	const struct node *stages[STAGES], *order, *constants;
+	const struct config_node *stages[STAGES], *order, *constants;
 };
 
-static int read_given(const struct node *rules, struct given *given, struct error *err)
+static int read_given(const struct config_node *rules, struct given *given, struct error *err)
 {
 	struct option_row rows[STAGES + 3] = {
 		[STAGES] = { "stage_order", option_texts, offsetof(struct given, order) },
@@ -149,33 +149,34 @@ static int read_given(const struct node *rules, struct given *given, struct erro
 
 	for (size_t i = 0; i < STAGES; i++)
 		rows[i] = (struct option_row){ stages[i].key, option_node,
-					       i * sizeof(const struct node *) };
+					       i * sizeof(const struct config_node *) };
 	return rules ? options_read(rules, rows, given, err) : 0;
 }
 
-static int add_step(struct processor *processor, const struct stage *stage, struct error *err)
+static int add_step(struct processor *processor, const struct rule_stage *stage, struct error *err)
 {
 	if (!processor->rules[stage - stages].count)
 		return 0;
 
-	const struct stage **step = ARRAY_PUSH(processor->order, processor->order_count);
+	const struct rule_stage **step = ARRAY_PUSH(processor->order, processor->order_count);
 	if (!step)
 		return error_no_memory(err);
 	*step = stage;
 	return 0;
 }
 
-static int read_order(const struct reading *reading, const struct node *order, struct error *err)
+static int read_order(const struct reading *reading, const struct config_node *order,
+		      struct error *err)
 {
 	bool runs[STAGES] = { 0 };
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && i < (texts_count(order) ?: STAGES); i++) {
-		const struct stage *stage =
+		const struct rule_stage *stage =
 			texts_count(order) ? find_stage(texts_at(order, i)->text) : &stages[i];
 
 		if (!stage) {
-			struct spelling spelling = { texts_at(order, i)->text };
+			struct option_spelling spelling = { texts_at(order, i)->text };
 
 			FOR_EACH(known, stages, STAGES)
 				spelling_offer(&spelling, known->name);

@@ -7,9 +7,10 @@
 struct processor;
 
 struct processor_request {
-	const struct node *rules;	 /* the value of process_messages; may be NULL */
-	const struct node *legacy;	 /* the router's object, with its older keys; may be NULL */
-	const struct node *meta_as_tags; /* texts; may be NULL */
+	const struct config_node *rules; /* the value of process_messages; may be NULL */
+	const struct config_node
+		*legacy; /* the router's object, with its older keys; may be NULL */
+	const struct config_node *meta_as_tags; /* texts; may be NULL */
 	bool has_all_meta_as_tags;
 	const char *group_tag; /* unless NULL, the meta key group goes to this tag first */
 	struct scope *scope;

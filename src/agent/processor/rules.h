@@ -6,13 +6,13 @@
 
 #define STAGES 19
 
-enum place {
+enum rule_place {
 	IN_TAGS,
 	IN_META,
 	IN_FIELDS
 };
 
-enum action {
+enum rule_action {
 	DROP_NAMED,
 	DROP_TYPED,
 	DROP_IF,
@@ -29,23 +29,23 @@ struct rule {
 	struct condition condition;
 	const char *name; /* it holds only for a message of this name, unless NULL */
 	const char *key, *value;
-	const struct prefix *prefix;
+	const struct unit_prefix *prefix;
 	size_t order; /* in its stage */
 };
 
-struct stage {
+struct rule_stage {
 	const char *name, *key;
-	enum action action;
-	enum place from, to;
+	enum rule_action action;
+	enum rule_place from, to;
 };
-extern const struct stage stages[STAGES];
+extern const struct rule_stage stages[STAGES];
 
 struct processor {
-	struct constant constants;
+	struct scope_constant constants;
 	struct rules {
 		struct rule *items; /* sorted by name, in the stages that go by that */
 		size_t count;
 	} rules[STAGES];
-	const struct stage **order; /* of those that have rules */
+	const struct rule_stage **order; /* of those that have rules */
 	size_t order_count;
 };

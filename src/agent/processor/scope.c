@@ -12,7 +12,7 @@ static struct value get_hostname(UNUSED struct expr_run *run, const struct expr_
 static struct value get_count(UNUSED struct expr_run *run, const struct expr_binding *self,
 			      UNUSED const struct value *arguments, UNUSED size_t count)
 {
-	const struct topology_level *levels = ((const struct scope *)self->data)->topology.levels;
+	const struct topology_objects *levels = ((const struct scope *)self->data)->topology.levels;
 
 	if (self->number == LEVELS)
 		return INT(
@@ -42,7 +42,7 @@ static struct value get_cpus(struct expr_run *run, const struct expr_binding *se
 			     const struct value *arguments, size_t count)
 {
 	const struct scope *scope = self->data;
-	enum level level = self->number;
+	enum topology_level level = self->number;
 	struct error ignored;
 
 	if (level == LEVELS) {
@@ -58,7 +58,7 @@ static struct value get_cpus(struct expr_run *run, const struct expr_binding *se
 	if (level == LEVEL_NODE || !count)
 		return scope->lists[LEVEL_NODE][0];
 
-	const struct topology_level *objects = &scope->topology.levels[level];
+	const struct topology_objects *objects = &scope->topology.levels[level];
 	for (size_t i = 0; i < objects->count; i++)
 		if (objects->ids[i] == id_of(*arguments))
 			return scope->lists[level][i];
@@ -74,7 +74,7 @@ static bool read_topology(struct scope *scope)
 		return scope->lists[LEVELS - 1];
 	if (topology_read(scope->host, topology, &ignored) < 0)
 		return false;
-	for (enum level level = 0; level < LEVELS; level++) {
+	for (enum topology_level level = 0; level < LEVELS; level++) {
 		struct value *next = scope->cpus[level] =
 			calloc(topology->cpu_limit + 1, sizeof(*next));
 
@@ -126,16 +126,17 @@ bool scope_bind(struct scope *scope, const char *name, bool is_call, struct expr
 
 void scope_free(struct scope *scope)
 {
-	for (enum level level = 0; level < LEVELS; level++) {
+	for (enum topology_level level = 0; level < LEVELS; level++) {
 		free(scope->cpus[level]);
 		free(scope->lists[level]);
 	}
 	topology_free(&scope->topology);
 }
 
-static const struct constant *find_member(const struct constant *object, const char *key)
+static const struct scope_constant *find_member(const struct scope_constant *object,
+						const char *key)
 {
-	const struct constant *found = NULL;
+	const struct scope_constant *found = NULL;
 
 	FOR_EACH(member, object->members, object->count)
 		found = str_equal(member->key, key) ? member : found;
@@ -144,13 +145,13 @@ static const struct constant *find_member(const struct constant *object, const c
 
 static struct value look_up(const void *object, const char *key)
 {
-	const struct constant *member = find_member(object, key);
+	const struct scope_constant *member = find_member(object, key);
 
 	return member ? member->value : NIL;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): a document's depth has a limit */
-int constant_read(struct constant *out, const struct node *node)
+int constant_read(struct scope_constant *out, const struct config_node *node)
 {
 	out->key = node->key;
 	out->value = node->kind == NODE_NULL   ? NIL
@@ -174,7 +175,7 @@ int constant_read(struct constant *out, const struct node *node)
 	return 0;
 }
 
-void constant_free(struct constant *constant)
+void constant_free(struct scope_constant *constant)
 {
 	FOR_EACH(member, constant->members, constant->count)
 		constant_free(member);
@@ -186,10 +187,10 @@ void constant_free(struct constant *constant)
 static struct value get_constant(UNUSED struct expr_run *run, const struct expr_binding *self,
 				 UNUSED const struct value *arguments, UNUSED size_t count)
 {
-	return ((const struct constant *)self->data)->value;
+	return ((const struct scope_constant *)self->data)->value;
 }
 
-bool constant_bind(const struct constant *object, const char *name, struct expr_binding *out)
+bool constant_bind(const struct scope_constant *object, const char *name, struct expr_binding *out)
 {
 	*out = (struct expr_binding){ get_constant, .data = find_member(object, name) };
 	return out->data;

@@ -50,10 +50,10 @@ static const char *target(const struct receiver *receiver)
 
 static void count_refusal(void *receiver)
 {
-	stats_add(&((struct receiver *)receiver)->stats, &(struct flow){ .failed = 1 });
+	stats_add(&((struct receiver *)receiver)->stats, &(struct stats_flow){ .failed = 1 });
 }
 
-static void unpack(const struct http_receiver *self, struct request *request)
+static void unpack(const struct http_receiver *self, struct http_request *request)
 {
 	const char *encoding = request_header(request, "Content-Encoding");
 	struct buf plain = { 0 };
@@ -77,12 +77,12 @@ static void unpack(const struct http_receiver *self, struct request *request)
 			       rc == -ENOMEM ? "out of memory" : "the body is not whole gzip");
 }
 
-static void serve(void *context, struct request *request)
+static void serve(void *context, struct http_request *request)
 {
 	struct receiver *receiver = context;
 	const char *precision = request_argument(request, "precision") ?: "";
-	const struct line_defaults defaults = { precision_parse_received(precision),
-						request_argument(request, "cluster") };
+	const struct receiver_line_defaults defaults = { precision_parse_received(precision),
+							 request_argument(request, "cluster") };
 	struct error why;
 
 	if (*precision && !defaults.precision_ns)
@@ -105,8 +105,8 @@ static int open_receiver(struct receiver *receiver, struct receiver *const *runn
 			 struct error *err)
 {
 	struct http_receiver *self = (void *)receiver;
-	const struct service service = { &self->listener, "POST",	 self->max_body_bytes,
-					 serve,		  count_refusal, self };
+	const struct http_service service = { &self->listener, "POST",	      self->max_body_bytes,
+					      serve,	       count_refusal, self };
 	const struct listener *twin = NULL;
 
 	FOR_EACH(other, running, count)

@@ -66,7 +66,8 @@ static void take(struct nats_receiver *self, natsMsg *message)
 	struct error why;
 
 	receiver_take(&self->receiver, (char *)nats.natsMsg_GetData(message),
-		      nats.natsMsg_GetDataLength(message), &(struct line_defaults){ 0 }, &why);
+		      nats.natsMsg_GetDataLength(message), &(struct receiver_line_defaults){ 0 },
+		      &why);
 }
 
 static natsStatus follow(struct nats_receiver *self, natsSubscription *subscription)
@@ -93,7 +94,8 @@ static natsStatus follow(struct nats_receiver *self, natsSubscription *subscript
 			   nats.natsSubscription_GetDropped(subscription, &dropped) == NATS_OK) {
 			notices_tell(&receiver->notices,
 				     "messages are lost, as they come faster than they are taken");
-			stats_add(&receiver->stats, &(struct flow){ .failed = dropped - counted });
+			stats_add(&receiver->stats,
+				  &(struct stats_flow){ .failed = dropped - counted });
 			counted = dropped;
 		} else if (status != NATS_TIMEOUT || self->is_stopping) {
 			break;
@@ -116,7 +118,7 @@ static void remind(const natsMsgList *list, uint64_t *due_ns)
 /* Acknowledges the messages once every sink has delivered or spooled all their lines. */
 static void relay(struct nats_receiver *self, const natsMsgList *list)
 {
-	struct emitter *out = self->receiver.out;
+	struct message_emitter *out = self->receiver.out;
 	uint64_t due_ns = clock_ns(CLOCK_MONOTONIC) + REMIND_NS;
 	size_t bytes = 0;
 
@@ -237,7 +239,7 @@ static void *listen_for_ever(void *context)
 		if (listen_once(self, &why) == 0)
 			continue;
 		notices_tell(&self->receiver.notices, "%s; it keeps trying", why.text);
-		stats_add(&self->receiver.stats, &(struct flow){ .failed = 1 });
+		stats_add(&self->receiver.stats, &(struct stats_flow){ .failed = 1 });
 		for (uint64_t step = 2 + random_u64() % 9; step && !self->is_stopping; step--)
 			sleep_ns(RECONNECT_NS / 10);
 	}

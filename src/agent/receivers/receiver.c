@@ -7,7 +7,7 @@
 
 extern const struct receiver_type http_receiver, nats_receiver;
 
-static const struct type_row types[] = {
+static const struct option_type_row types[] = {
 	{ "http", HAS_MICROHTTPD ? &http_receiver : NULL, "microhttpd" },
 	{ "nats", HAS_NATS ? &nats_receiver : NULL, "nats" },
 };
@@ -28,7 +28,7 @@ static void say(void *context, const char *text, bool has_cleared)
 	       has_cleared ? "this no longer holds: " : "", text);
 }
 
-int receiver_new(const struct node *node, struct context *context, struct receiver **out,
+int receiver_new(const struct config_node *node, struct context *context, struct receiver **out,
 		 struct error *err)
 {
 	int rc = options_find_type(
@@ -74,18 +74,19 @@ void receiver_free(struct receiver *receiver)
 }
 
 bool receiver_take(struct receiver *receiver, char *text, size_t length,
-		   const struct line_defaults *defaults, struct error *why)
+		   const struct receiver_line_defaults *defaults, struct error *why)
 {
-	struct decoder decoder = { text, text ? text + length : NULL,
-				   defaults->precision_ns ?: receiver->precision_ns,
-				   (int64_t)clock_ns(CLOCK_REALTIME), receiver->max_line_bytes };
-	struct emitter *out = receiver->out;
+	struct metric_decoder decoder = { text, text ? text + length : NULL,
+					  defaults->precision_ns ?: receiver->precision_ns,
+					  (int64_t)clock_ns(CLOCK_REALTIME),
+					  receiver->max_line_bytes };
+	struct message_emitter *out = receiver->out;
 	bool has_cluster = defaults->cluster && *defaults->cluster;
 	struct message message;
 
 	while (line_decode(&decoder, &message)) {
 		message.meta.items[message.meta.count++] =
-			(struct pair){ "source", receiver->source };
+			(struct message_pair){ "source", receiver->source };
 		if (has_cluster && !pairs_get(&message.tags, "cluster"))
 			message_set_tag(&message, "cluster", defaults->cluster);
 		out->emit(out, &message);

@@ -10,13 +10,13 @@
 struct receiver {
 	struct stats stats;
 	const struct receiver_type *type;
-	const struct node *node; /* its key is the receiver's name */
+	const struct config_node *node; /* its key is the receiver's name */
 	struct processor_request rules;
 	struct processor *processor;
 	int64_t precision_ns; /* 0 to infer it */
 	uint64_t max_line_bytes;
 	char source[128];
-	struct emitter *out; /* from the start on */
+	struct message_emitter *out; /* from the start on */
 	struct notices notices;
 };
 
@@ -40,13 +40,13 @@ struct receiver_type {
 };
 
 /* Opens nothing. -ENOENT for a type that we lack. */
-int receiver_new(const struct node *node, struct context *context, struct receiver **out,
+int receiver_new(const struct config_node *node, struct context *context, struct receiver **out,
 		 struct error *err);
 void receiver_free(struct receiver *receiver);
 DEFINE_AUTO(struct receiver *, receiver_free)
 
 /* What a request says of all its lines. */
-struct line_defaults {
+struct receiver_line_defaults {
 	int64_t precision_ns; /* 0 for the receiver's */
 	const char *cluster;  /* for lines without that tag; NULL or empty for none */
 };
@@ -56,4 +56,4 @@ struct line_defaults {
  * there were bad ones, with the first in `why`.
  */
 bool receiver_take(struct receiver *receiver, char *text, size_t length,
-		   const struct line_defaults *defaults, struct error *why);
+		   const struct receiver_line_defaults *defaults, struct error *why);

@@ -122,7 +122,7 @@ static struct series *claim_series(struct exposition *exposition, const char *me
  * A replayed line must not replace a later one. But a held time that lies ahead of ours comes from
  * a wrong clock, or one that has been set back, and so it gives way to a line of the present.
  */
-static bool is_outdated(const struct sample *held, int64_t time_ns, struct moment now,
+static bool is_outdated(const struct sample *held, int64_t time_ns, struct exposition_time now,
 			uint64_t life_ns)
 {
 	if (held->stale_ns <= now.monotonic_ns || time_ns >= held->time_ns)
@@ -130,7 +130,7 @@ static bool is_outdated(const struct sample *held, int64_t time_ns, struct momen
 	return held->time_ns <= now.unix_ns || time_ns < now.unix_ns - (int64_t)life_ns;
 }
 
-static double to_double(const struct field *value)
+static double to_double(const struct message_field *value)
 {
 	switch (value->type) {
 	case FIELD_FLOAT:
@@ -145,7 +145,7 @@ static double to_double(const struct field *value)
 }
 
 bool exposition_take(struct exposition *exposition, const struct message *message,
-		     struct moment now)
+		     struct exposition_time now)
 {
 	bool is_ours = is_own(exposition, message);
 	uint64_t life_ns = is_ours ? exposition->own_life_ns : exposition->other_life_ns;

@@ -14,14 +14,14 @@ struct exposition {
 	struct series_name name;
 };
 
-struct moment {
+struct exposition_time {
 	uint64_t monotonic_ns;
 	int64_t unix_ns;
 };
 
 /* False if it has no room for another series. The message must have a numeric value. */
 bool exposition_take(struct exposition *exposition, const struct message *message,
-		     struct moment now);
+		     struct exposition_time now);
 /* Removes the series that are stale by then. */
 void exposition_expire(struct exposition *exposition, uint64_t now_ns);
 void exposition_write(const struct exposition *exposition, struct buf *out);

@@ -57,7 +57,7 @@ static bool is_twin(const struct sink *sink, const struct sink *other)
 				      &((const struct prometheus_sink *)other)->listener);
 }
 
-static void serve(void *sink, struct request *request)
+static void serve(void *sink, struct http_request *request)
 {
 	struct prometheus_sink *self = sink;
 
@@ -74,8 +74,8 @@ static int open_sink(struct sink *sink, const struct sink *twin, struct error *e
 
 	return listener_open(&self->listener,
 			     twin ? &((const struct prometheus_sink *)twin)->listener : NULL, err)
-		       ?: http_server_new(&(struct service){ &self->listener, "GET", 0, serve,
-							     .context = self },
+		       ?: http_server_new(&(struct http_service){ &self->listener, "GET", 0, serve,
+								  .context = self },
 					  &self->server, err);
 }
 
@@ -97,7 +97,7 @@ static int take(void *sink, struct queue_batch *batch, struct error *err)
 {
 	struct prometheus_sink *self = sink;
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	const struct moment now = { now_ns, (int64_t)clock_ns(CLOCK_REALTIME) };
+	const struct exposition_time now = { now_ns, (int64_t)clock_ns(CLOCK_REALTIME) };
 	struct message message;
 
 	buf_clear(&self->lines);
@@ -105,7 +105,8 @@ static int take(void *sink, struct queue_batch *batch, struct error *err)
 	if (self->lines.failed)
 		return error_set(err, EAGAIN, "out of memory");
 
-	struct decoder decoder = { self->lines.data, self->lines.data + self->lines.length, 1 };
+	struct metric_decoder decoder = { self->lines.data, self->lines.data + self->lines.length,
+					  1 };
 	pthread_mutex_lock(&self->lock);
 	if (now_ns >= self->sweep_ns) {
 		exposition_expire(&self->exposition, now_ns);
@@ -113,7 +114,7 @@ static int take(void *sink, struct queue_batch *batch, struct error *err)
 	}
 	err->text[0] = '\0';
 	while (line_decode(&decoder, &message)) {
-		const struct field *value = message_field(&message, "value");
+		const struct message_field *value = message_field(&message, "value");
 		bool is_metric = value && value->type != FIELD_STRING;
 
 		if (is_metric && exposition_take(&self->exposition, &message, now))

@@ -16,7 +16,7 @@
 extern const struct sink_type stdout_sink, http_sink, influxdb_sink, influxasync_sink, nats_sink,
 	prometheus_sink;
 
-static const struct type_row types[] = {
+static const struct option_type_row types[] = {
 	{ "stdout", &stdout_sink },
 	{ "http", HAS_CURL ? &http_sink : NULL, "curl" },
 	{ "influxdb", HAS_CURL ? &influxdb_sink : NULL, "curl" },
@@ -25,7 +25,7 @@ static const struct type_row types[] = {
 	{ "prometheus", HAS_MICROHTTPD ? &prometheus_sink : NULL, "microhttpd" },
 };
 
-static int read_meta_as_tags(const struct node *node, void *place, struct error *err)
+static int read_meta_as_tags(const struct config_node *node, void *place, struct error *err)
 {
 	struct processor_request *rules = place;
 
@@ -78,7 +78,7 @@ static int complete_request(struct sink *sink, struct error *err)
 		return 0;
 	}
 
-	const struct node *folder = node_find(sink->node, "spool_dir");
+	const struct config_node *folder = node_find(sink->node, "spool_dir");
 	const char *doubt = spool_doubt(request->spool_folder);
 	int rc = spool_prepare(err);
 	if (doubt)
@@ -86,12 +86,13 @@ static int complete_request(struct sink *sink, struct error *err)
 	return rc < 0 ? node_wrap(folder, err, rc) : 0;
 }
 
-static void add_queue(struct stats *stats, struct flow *sum)
+static void add_queue(struct stats *stats, struct stats_flow *sum)
 {
 	queue_count(((struct sink *)stats)->queue, sum);
 }
 
-int sink_new(const struct node *node, struct context *context, struct sink **out, struct error *err)
+int sink_new(const struct config_node *node, struct context *context, struct sink **out,
+	     struct error *err)
 {
 	int rc = options_find_type(node, "sink", types, ARRAY_SIZE(types), "ganglia libganglia",
 				   " (use prometheus, or keep cc-metric-collector for it, and feed "

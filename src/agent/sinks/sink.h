@@ -9,7 +9,7 @@
 struct sink {
 	struct stats stats;
 	const struct sink_type *type;
-	const struct node *node; /* its key is the sink's name */
+	const struct config_node *node; /* its key is the sink's name */
 	struct context *context;
 	struct processor_request rules;
 	struct processor *processor;
@@ -51,7 +51,7 @@ struct sink_type {
 };
 
 /* Opens nothing. -ENOENT for a type that we lack. */
-int sink_new(const struct node *node, struct context *context, struct sink **out,
+int sink_new(const struct config_node *node, struct context *context, struct sink **out,
 	     struct error *err);
 /* For `configure` of a sink that may feed cc-metric-store: it warns of what that would misread. */
 void sink_expect_metric_store(struct sink *sink);
@@ -67,8 +67,8 @@ struct sink_buffer {
 	struct sink *sink;
 	struct buf lines;
 	uint64_t count;
-	struct flow flow; /* of those that never reach the queue */
-	uint64_t ticket;  /* of the last that did */
+	struct stats_flow flow; /* of those that never reach the queue */
+	uint64_t ticket;	/* of the last that did */
 	bool is_admitted;
 };
 

@@ -61,7 +61,7 @@ static void add_if_influxdb(const char *url, int64_t precision_ns, struct buf *o
 
 void url_precision_settle(struct sink *sink, const char *url, struct buf *out)
 {
-	const struct node *key = node_find(sink->node, "precision");
+	const struct config_node *key = node_find(sink->node, "precision");
 	int64_t *own_ns = &sink->request.format.precision_ns;
 	const char *value = find_value(url, "precision=");
 	char named[16];

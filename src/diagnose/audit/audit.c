@@ -155,7 +155,8 @@ void audit_note_pending(struct advice *advice, const char *text)
 	STR_COPY(((struct audit_context *)advice)->check->reason, text);
 }
 
-static int add_noise(const struct rule *rule, const struct advice *advice, struct finding *finding)
+static int add_noise(const struct rule *rule, const struct advice *advice,
+		     struct result_finding *finding)
 {
 	struct candidates all = { .host = advice->host, .tasks = advice->tasks };
 
@@ -251,9 +252,9 @@ int audit_rank(struct result *result, const struct host *host, const struct task
 
 	/* Those without noise stay in the order of the rules. */
 	for (size_t i = 1; i < audit.finding_count; i++)
-		for (struct finding *at = &audit.findings[i];
+		for (struct result_finding *at = &audit.findings[i];
 		     at > audit.findings && at->total_ns > at[-1].total_ns; at--) {
-			struct finding moved = *at;
+			struct result_finding moved = *at;
 
 			*at = at[-1];
 			at[-1] = moved;

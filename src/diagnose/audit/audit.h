@@ -21,7 +21,7 @@ struct audit {
 	struct cpuset cpus;
 	struct audit_check *checks; /* one for each rule */
 	size_t check_count;
-	struct finding *findings;
+	struct result_finding *findings;
 	size_t finding_count;
 };
 

@@ -171,7 +171,7 @@ void audit_nmi_watchdog(struct advice *advice)
 /* Returns false if the server is known to be off on all of the CPUs. */
 static bool audit_fair_server(struct advice *advice)
 {
-	struct fair_server server, longest = { 0 };
+	struct realtime_fair_server server, longest = { 0 };
 	struct cpuset serving = { 0 };
 	bool is_hidden = false;
 

@@ -16,7 +16,8 @@ static const struct {
 };
 
 /* Unlike a label, the list is never cut. */
-static void add_effect(struct buf *text, enum isolation isolation, const struct cpuset *cpus)
+static void add_effect(struct buf *text, enum cmdline_isolation isolation,
+		       const struct cpuset *cpus)
 {
 	buf_printf(text, "%s CPU%s ", effects[isolation].before, cpuset_count(cpus) > 1 ? "s" : "");
 	cpuset_format(cpus, text);
@@ -37,8 +38,8 @@ struct cpuset advice_saved_quiet(struct advice *advice)
 	read_boot_loader(advice, &loader);
 
 	const char *saved = buf_str(&loader.options);
-	struct boot_option isolcpus = boot_option_read(advice->host, saved, BOOT_ISOLCPUS);
-	struct boot_option nohz_full = boot_option_read(advice->host, saved, BOOT_NOHZ_FULL);
+	struct cmdline_option isolcpus = boot_option_read(advice->host, saved, BOOT_ISOLCPUS);
+	struct cmdline_option nohz_full = boot_option_read(advice->host, saved, BOOT_NOHZ_FULL);
 	if (boot_option_gives(&isolcpus, ISOLATION_DOMAIN) ||
 	    boot_option_gives(&isolcpus, ISOLATION_TICK))
 		return cpuset_union(&isolcpus.cpus, &nohz_full.cpus);
@@ -132,7 +133,7 @@ static void explain_old_kernel(struct advice *advice)
 }
 
 static void explain_obstacle(struct advice *advice, const struct boot_change *change,
-			     enum isolation isolation)
+			     enum cmdline_isolation isolation)
 {
 	switch (change->obstacle) {
 	case OBSTACLE_UNREADABLE:
@@ -179,7 +180,7 @@ static void explain_obstacle(struct advice *advice, const struct boot_change *ch
 
 static void explain_ignored(struct advice *advice, const struct boot_change *change)
 {
-	for (enum boot_name name = 0; name < BOOT_NAMES; name++)
+	for (enum cmdline_option_name name = 0; name < BOOT_NAMES; name++)
 		if (change->steps[name].wanted.is_set && change->steps[name].is_ignored)
 			advice_remedy(advice, "The kernel ignores the present %s=, as %s.",
 				      boot_names[name],
@@ -192,7 +193,7 @@ static void explain_gains(struct advice *advice, const struct boot_change *chang
 {
 	const char *lead = "That";
 
-	for (enum isolation isolation = 0; isolation < ISOLATIONS; isolation++) {
+	for (enum cmdline_isolation isolation = 0; isolation < ISOLATIONS; isolation++) {
 		AUTO_BUF struct buf effect = { 0 };
 
 		if (cpuset_is_empty(&change->gained[isolation]))
@@ -209,7 +210,7 @@ static void explain_gains(struct advice *advice, const struct boot_change *chang
 
 static void explain_restored(struct advice *advice, const struct boot_change *change)
 {
-	for (enum isolation isolation = 0; isolation < ISOLATIONS; isolation++) {
+	for (enum cmdline_isolation isolation = 0; isolation < ISOLATIONS; isolation++) {
 		AUTO_BUF struct buf effect = { 0 };
 
 		if (cpuset_is_empty(&change->restored[isolation]))
@@ -228,10 +229,10 @@ static void explain_no_change(struct advice *advice, const struct boot_change *c
 			      enum boot_tool tool)
 {
 	AUTO_BUF struct buf argument = { 0 };
-	enum boot_name shown = change->own;
+	enum cmdline_option_name shown = change->own;
 	bool is_pending = false;
 
-	for (enum boot_name name = 0; name < BOOT_NAMES && !is_pending; name++) {
+	for (enum cmdline_option_name name = 0; name < BOOT_NAMES && !is_pending; name++) {
 		const struct boot_step *step = &change->steps[name];
 
 		is_pending = step->wanted.is_set && !boot_option_equal(&step->running, &step->next);
@@ -257,7 +258,7 @@ static void advise_change(struct advice *advice, const struct boot_change *chang
 	bool keeps_offloading =
 		change->own != BOOT_RCU_NOCBS && change->steps[BOOT_RCU_NOCBS].wanted.is_set;
 
-	for (enum boot_name name = 0; name < BOOT_NAMES; name++) {
+	for (enum cmdline_option_name name = 0; name < BOOT_NAMES; name++) {
 		const struct boot_step *step = &change->steps[name];
 		AUTO_BUF struct buf argument = { 0 };
 
@@ -293,7 +294,7 @@ static void advise_change(struct advice *advice, const struct boot_change *chang
 /* Keeps the findings of one report from giving different values of isolcpus=. */
 static void share_flags(struct isolation_plan *plan, const struct boot_change *change)
 {
-	const struct boot_option *isolcpus = &change->steps[BOOT_ISOLCPUS].wanted;
+	const struct cmdline_option *isolcpus = &change->steps[BOOT_ISOLCPUS].wanted;
 
 	if (!isolcpus->is_set)
 		return;
@@ -329,7 +330,7 @@ static bool is_boot_cpu_alone(const struct cpuset *cpus)
 	return cpuset_count(cpus) == 1 && cpuset_has(cpus, 0);
 }
 
-void advice_boot(struct advice *advice, enum isolation isolation)
+void advice_boot(struct advice *advice, enum cmdline_isolation isolation)
 {
 	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
 	struct isolation_plan *plan = advice->plan;
@@ -399,7 +400,8 @@ void remedy_tick(struct advice *advice)
 struct cpuset advice_rcu_offloaded(const struct advice *advice)
 {
 	const struct host *host = advice->host;
-	struct boot_option option = boot_option_read(host, host->identity.cmdline, BOOT_RCU_NOCBS);
+	struct cmdline_option option =
+		boot_option_read(host, host->identity.cmdline, BOOT_RCU_NOCBS);
 
 	if (offloads_all(advice))
 		return host->present;

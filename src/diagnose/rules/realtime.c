@@ -20,7 +20,7 @@ void remedy_realtime_limit(struct advice *advice)
 void remedy_fair_server(struct advice *advice)
 {
 	struct cpuset serving = { 0 };
-	struct fair_server server;
+	struct realtime_fair_server server;
 
 	advice_remedy(advice,
 		      "It takes time only while an ordinary thread waits there, so keep "
@@ -85,7 +85,7 @@ static bool has_realtime_waited(const struct candidates *all, uint64_t for_ns)
 /* A server whose settings cannot be read is taken to be on, as it is by default. */
 static bool is_long_turn(const struct candidates *all, uint64_t run_ns)
 {
-	struct fair_server server;
+	struct realtime_fair_server server;
 
 	if (!fair_server_read(all->host, all->cpu->cpu, &server))
 		return run_ns >= LONG_TURN_NS;

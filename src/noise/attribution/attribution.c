@@ -24,7 +24,7 @@ enum side {
 struct frame {
 	struct accounting_span span;
 	uint64_t since_ns;
-	enum ipi_channel channel;
+	enum trace_ipi_channel channel;
 };
 
 struct attribution {
@@ -258,7 +258,7 @@ static void on_function(struct attribution *a, const struct noise_event *event)
 	accounting_span_set_function(span, event->function);
 }
 
-static void switch_out(struct attribution *a, enum task_state state)
+static void switch_out(struct attribution *a, enum trace_task_state state)
 {
 	if (a->task_is_measuring)
 		a->idle = state == TASK_PREEMPTED ? &a->throttle : &a->unknown;

@@ -31,17 +31,17 @@ static uint64_t number(const struct record *record, int field)
 	trace_data_text((record)->sample->data, &(record)->point->format.fields[field], (array), \
 			sizeof(array))
 
-static struct known_name *known_name(struct decoder *decoder, pid_t host_tid)
+static struct decoder_name *known_name(struct decoder *decoder, pid_t host_tid)
 {
 	return &decoder->names[(unsigned)host_tid % ARRAY_SIZE(decoder->names)];
 }
 
 static const char *name_of(struct decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
 {
-	struct known_name *known = known_name(decoder, ids->host_tid);
+	struct decoder_name *known = known_name(decoder, ids->host_tid);
 
 	if (known->host_tid != ids->host_tid)
-		*known = (struct known_name){ .host_tid = ids->host_tid };
+		*known = (struct decoder_name){ .host_tid = ids->host_tid };
 	if (!known->read_ns || now_ns > known->read_ns + NAME_LIFETIME_NS) {
 		task_read_name(decoder->tasks, task_view_id(decoder->tasks, ids), known->name,
 			       &known->is_kernel);
@@ -53,7 +53,7 @@ static const char *name_of(struct decoder *decoder, const struct task_ids *ids, 
 /* tracefs does not record a thread's process. 0 if the thread was gone before we looked. */
 static pid_t process_of(struct decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
 {
-	struct known_name *known = known_name(decoder, ids->host_tid);
+	struct decoder_name *known = known_name(decoder, ids->host_tid);
 
 	name_of(decoder, ids, now_ns);
 	if (!known->pid)
@@ -151,10 +151,10 @@ static void push_to(struct record *record, enum noise_event_type type, int64_t c
 
 static void remember_name(struct record *record, pid_t host_tid, const char *name)
 {
-	struct known_name *known = known_name(record->decoder, host_tid);
+	struct decoder_name *known = known_name(record->decoder, host_tid);
 
 	if (known->host_tid != host_tid)
-		*known = (struct known_name){ .host_tid = host_tid };
+		*known = (struct decoder_name){ .host_tid = host_tid };
 	STR_COPY(known->name, name);
 }
 
@@ -197,7 +197,7 @@ static void name_ipi(struct record *record, int field, bool set_name)
 {
 	static const struct {
 		const char *words, *name;
-		enum ipi_channel channel;
+		enum trace_ipi_channel channel;
 	} known[] = {
 		{ "Rescheduling", "reschedule", IPI_RESCHEDULE },
 		{ "Function call", "call_function", IPI_CALL },

@@ -18,7 +18,7 @@ struct decoder {
 	struct cpu_queues *queues;
 	pid_t our_pid;
 	/* Most events carry only a number for the running thread. */
-	struct known_name {
+	struct decoder_name {
 		pid_t host_tid, pid;
 		uint64_t read_ns;
 		bool is_kernel; /* for sure */

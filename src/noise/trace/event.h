@@ -41,7 +41,7 @@ enum noise_event_type {
 };
 
 /* An IPI is matched with the latest one sent on the same channel. */
-enum ipi_channel {
+enum trace_ipi_channel {
 	IPI_NO_CHANNEL,
 	IPI_RESCHEDULE,
 	IPI_CALL,
@@ -50,7 +50,7 @@ enum ipi_channel {
 };
 
 /* How a thread left the CPU. */
-enum task_state {
+enum trace_task_state {
 	TASK_PREEMPTED,
 	TASK_BLOCKED,
 	TASK_IDLE, /* a kernel thread that has run out of work */
@@ -58,7 +58,7 @@ enum task_state {
 };
 
 /* Whose time a function may be. */
-enum function_scope {
+enum trace_function_scope {
 	FUNCTION_OF_ANY,
 	FUNCTION_OF_INTERRUPT, /* hard or soft */
 	FUNCTION_OF_IPI,
@@ -75,10 +75,10 @@ struct noise_event {
 	uint64_t time_ns;
 	enum noise_event_type type;
 	union {
-		bool is_cut;		   /* GAP_BEGIN: no clock read marks it */
-		enum ipi_channel channel;  /* ENTER, IPI_SENT */
-		enum task_state state;	   /* SWITCH */
-		enum function_scope scope; /* FUNCTION */
+		bool is_cut;			 /* GAP_BEGIN: no clock read marks it */
+		enum trace_ipi_channel channel;	 /* ENTER, IPI_SENT */
+		enum trace_task_state state;	 /* SWITCH */
+		enum trace_function_scope scope; /* FUNCTION */
 	};
 	bool has_no_exit;     /* ENTER: its end is not traced */
 	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: done on this very CPU */

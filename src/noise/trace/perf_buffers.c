@@ -105,7 +105,7 @@ static struct cpuset targets_of(const struct cpu_trace *cpu, const struct tracep
 }
 
 static bool wants_point(const struct cpu_trace *cpu, const struct tracepoint *point,
-			enum remote_tracing remote)
+			enum trace_remote_level remote)
 {
 	if (!tracepoint_is_remote(point))
 		return cpu->queue;
@@ -218,7 +218,7 @@ static struct trace_demand demand_of(const struct trace *trace, const struct noi
 			demand.measured_cpus++;
 		else
 			demand.other_cpus++;
-		for (enum remote_tracing remote = 0; remote < REMOTE_LEVELS; remote++) {
+		for (enum trace_remote_level remote = 0; remote < REMOTE_LEVELS; remote++) {
 			demand.descriptors[remote] += wants_faults(cpu) ? FAULT_EVENTS : 0;
 			FOR_EACH(point, trace->points.points, trace->points.count)
 				demand.descriptors[remote] += wants_point(cpu, point, remote);

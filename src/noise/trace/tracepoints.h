@@ -42,8 +42,8 @@ struct tracepoint_row {
 	enum tracepoint_role role;
 	const char *fields[TRACE_FORMAT_FIELDS];
 	enum cause_kind kind;
-	enum ipi_channel channel;
-	enum function_scope scope;
+	enum trace_ipi_channel channel;
+	enum trace_function_scope scope;
 	bool has_no_exit, is_required;
 	bool is_for_threads;
 	const char *filter;

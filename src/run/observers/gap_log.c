@@ -22,7 +22,7 @@ void gap_log_add(struct gap_log *log, int cpu, const struct noise_gap *gap)
 	if (gap->duration_ns <= log->floor_ns)
 		return;
 
-	struct logged_gap *logged = ARRAY_PUSH(log->gaps, log->count);
+	struct gap_log_entry *logged = ARRAY_PUSH(log->gaps, log->count);
 	log->failed |= !logged || !noise_gap_copy(&logged->gap, gap);
 	if (logged)
 		logged->cpu = cpu;

@@ -6,7 +6,7 @@
 #define GAP_LOG_LIMIT 100000
 
 struct gap_log {
-	struct logged_gap {
+	struct gap_log_entry {
 		int cpu;
 		struct noise_gap gap;
 	} * gaps;

@@ -37,9 +37,9 @@ void top_model_take_gap(struct top_model *model, int cpu, const struct noise_gap
 	}
 }
 
-static struct optional_double share_of(uint64_t now_ns, uint64_t then_ns, uint64_t span_ns)
+static struct result_optional_double share_of(uint64_t now_ns, uint64_t then_ns, uint64_t span_ns)
 {
-	return (struct optional_double){
+	return (struct result_optional_double){
 		MIN((double)(now_ns - MIN(now_ns, then_ns)) / (double)MAX(span_ns, 1), 1),
 		span_ns > 0
 	};

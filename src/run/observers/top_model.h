@@ -8,10 +8,10 @@
 #define TOP_MODEL_SPIKES 32
 
 struct top_model_cpu {
-	const struct noise_cpu *live;	    /* sums since the start, and the latest surroundings */
-	struct optional_double busy, noise; /* shares of the last interval */
-	uint64_t worst_ns;		    /* a gap that goes on included */
-	struct cause_id leader;		    /* since the start; valid if there is a worst gap */
+	const struct noise_cpu *live; /* sums since the start, and the latest surroundings */
+	struct result_optional_double busy, noise; /* shares of the last interval */
+	uint64_t worst_ns;			   /* a gap that goes on included */
+	struct cause_id leader; /* since the start; valid if there is a worst gap */
 	struct noise_gap
 		spikes[TOP_MODEL_SPIKES]; /* the longest gap of each interval, latest first */
 

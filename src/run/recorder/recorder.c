@@ -35,7 +35,7 @@ struct recorder {
 	struct host_identity host;
 	const char *folder, *root;
 	struct recorder_store *store;
-	struct recording recording;
+	struct result_recording recording;
 	struct track *tracks; /* for each CPU number */
 	size_t track_count;
 	bool failed;
@@ -297,7 +297,7 @@ bool recorder_flush(struct recorder *recorder, uint64_t patience_ns)
 	return recorder_store_flush(recorder->store, patience_ns);
 }
 
-int recorder_finish(struct recorder *recorder, struct recording *out, struct error *err)
+int recorder_finish(struct recorder *recorder, struct result_recording *out, struct error *err)
 {
 	int rc = recorder_store_finish(recorder->store, err);
 

@@ -22,6 +22,6 @@ void recorder_poll(struct recorder *recorder, const struct run *measurement, boo
 /* After the run: saves what is still due. False if that is not done in time; it goes on. */
 bool recorder_flush(struct recorder *recorder, uint64_t patience_ns);
 /* Then waits for the rest, and gives the counts for the run's result. */
-int recorder_finish(struct recorder *recorder, struct recording *out, struct error *err);
+int recorder_finish(struct recorder *recorder, struct result_recording *out, struct error *err);
 /* After that: the name of the longest gap's file, or NULL. */
 const char *recorder_longest(const struct recorder *recorder);

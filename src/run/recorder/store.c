@@ -331,7 +331,7 @@ void recorder_store_add(struct recorder_store *store, struct result *result)
 		thread_start(&store->thread, "archive", write_files, store, &why);
 }
 
-void recorder_store_count(struct recorder_store *store, struct recording *out)
+void recorder_store_count(struct recorder_store *store, struct result_recording *out)
 {
 	pthread_mutex_lock(&store->lock);
 	out->saved = 0;

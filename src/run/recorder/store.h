@@ -25,7 +25,7 @@ bool recorder_store_wants(struct recorder_store *store, uint64_t gap_ns);
  */
 void recorder_store_add(struct recorder_store *store, struct result *result);
 /* Sets `saved`, which includes the files that it is about to write, and `unwritten`. */
-void recorder_store_count(struct recorder_store *store, struct recording *out);
+void recorder_store_count(struct recorder_store *store, struct result_recording *out);
 /* Takes nothing more, and writes what is waiting. False if that is not done in time. */
 bool recorder_store_flush(struct recorder_store *store, uint64_t patience_ns);
 /* The same, with much patience. Returns the first failure of any file. */

@@ -33,7 +33,7 @@ static struct rig {
 	struct tree tree;
 	struct queue_request request;
 	struct queue *queue;
-	struct flow past; /* of the queues that have stopped */
+	struct stats_flow past; /* of the queues that have stopped */
 	uint64_t disk_bytes, others_bytes;
 
 	struct mood mood;
@@ -178,9 +178,9 @@ static int send_to_store(UNUSED void *context, struct queue_batch *batch, struct
 }
 
 /* Of all queues so far. */
-static struct flow flow(void)
+static struct stats_flow flow(void)
 {
-	struct flow sum = rig.past;
+	struct stats_flow sum = rig.past;
 
 	if (rig.queue)
 		queue_count(rig.queue, &sum);

@@ -20,7 +20,7 @@ static const struct option_row options[] = {
 
 static int read_text(const char *text, size_t length, struct values *out, struct error *err)
 {
-	AUTO(node_free) struct node *root = NULL;
+	AUTO(node_free) struct config_node *root = NULL;
 
 	return document_parse("f.json", text, length, &root, err)
 		       ?: options_read(root, options, out, err);

@@ -6,15 +6,15 @@
 static struct message message, again;
 
 /* Decodes `text`, and encodes what is good. */
-static const char *echo(const char *text, int64_t precision_ns, struct decoder *decoder)
+static const char *echo(const char *text, int64_t precision_ns, struct metric_decoder *decoder)
 {
 	static char out[1024];
 	AUTO_BUF struct buf in = { 0 }, lines = { 0 };
 
 	buf_puts(&in, text);
-	*decoder = (struct decoder){ in.data, in.data + in.length, precision_ns, 42, 100 };
+	*decoder = (struct metric_decoder){ in.data, in.data + in.length, precision_ns, 42, 100 };
 	while (line_decode(decoder, &message))
-		line_encode(&lines, &message, &(struct line_format){ 1 });
+		line_encode(&lines, &message, &(struct metric_line_format){ 1 });
 	STR_COPY(out, buf_str(&lines));
 	return out;
 }
@@ -43,7 +43,7 @@ TEST(a_bad_line_costs_only_itself)
 					   "b v=1 99999999999999999999",
 					   ",t=1 v=1",
 					   too_long };
-	struct decoder decoder;
+	struct metric_decoder decoder;
 	char text[256];
 
 	FOR_EACH(line, bad, ARRAY_SIZE(bad)) {
@@ -57,7 +57,7 @@ TEST(a_bad_line_costs_only_itself)
 
 TEST(a_times_precision_is_given_or_inferred)
 {
-	struct decoder decoder;
+	struct metric_decoder decoder;
 
 	assert_string_equal(echo("a v=1 1700000000\na v=1 1700000000001\na v=1 1700000000000002\na "
 				 "v=1 1700000000000000003",
@@ -82,7 +82,7 @@ TEST(generated_decimals_are_read_as_by_strtod)
 		}
 
 		double expected = strtod(line + 4, NULL);
-		assert_true(line_decode(&(struct decoder){ line, at, 1 }, &message));
+		assert_true(line_decode(&(struct metric_decoder){ line, at, 1 }, &message));
 		if (message.fields->real != expected)
 			fail_msg("%s was read as %.17g", line + 4, message.fields->real);
 	}
@@ -112,7 +112,7 @@ static void make_message(uint64_t *seed)
 		message_set_tag(&message, key, random_text(seed, false));
 	}
 	for (uint64_t count = random_between(seed, 1, 5); count; count--) {
-		struct field field = { random_text(seed, false) };
+		struct message_field field = { random_text(seed, false) };
 
 		field.type = random_between(seed, FIELD_FLOAT, FIELD_STRING);
 		field.natural = random_between(seed, 0, UINT64_MAX - 1);
@@ -132,11 +132,11 @@ TEST(encoding_and_then_decoding_changes_nothing)
 		AUTO_BUF struct buf line = { 0 };
 
 		make_message(&seed);
-		assert_null(line_encode(&line, &message, &(struct line_format){ 1 }));
+		assert_null(line_encode(&line, &message, &(struct metric_line_format){ 1 }));
 		assert_ptr_equal(line_skip(line.data, line.data + line.length + 1),
 				 line.data + line.length);
 
-		struct decoder decoder = { line.data, line.data + line.length, 1 };
+		struct metric_decoder decoder = { line.data, line.data + line.length, 1 };
 		assert_true(line_decode(&decoder, &again));
 		assert_string_equal(again.name, message.name);
 		assert_int_equal(again.time_ns, message.time_ns);

@@ -385,7 +385,7 @@ static const char *run_any_history(void)
 		rig.lines[between(0, 1000)].is_bad = true;
 	start_queue(new_queue());
 	for (int step = 0; step < 80; step++) {
-		struct flow now = { 0 };
+		struct stats_flow now = { 0 };
 
 		excused += take_any_step(&is_disk_full);
 		queue_count(rig.queue, &now);

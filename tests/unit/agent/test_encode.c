@@ -81,10 +81,10 @@ TEST(a_line_is_sorted_typed_and_escaped)
 	message_set_tag(&message, "empty", "");
 	message_set_meta(&message, "unsent", "1");
 	message_set_field(&message, VALUE_UINT(UINT64_MAX));
-	message_set_field(&message, (struct field){ "i", FIELD_INT, .integer = INT64_MIN });
-	message_set_field(&message, (struct field){ "s", FIELD_STRING, .text = "\"\\" });
-	message_set_field(&message, (struct field){ "b", FIELD_BOOL, .truth = true });
-	assert_null(line_encode(&line, &message, &(struct line_format){ NS_PER_S }));
+	message_set_field(&message, (struct message_field){ "i", FIELD_INT, .integer = INT64_MIN });
+	message_set_field(&message, (struct message_field){ "s", FIELD_STRING, .text = "\"\\" });
+	message_set_field(&message, (struct message_field){ "b", FIELD_BOOL, .truth = true });
+	assert_null(line_encode(&line, &message, &(struct metric_line_format){ NS_PER_S }));
 	assert_string_equal(
 		line.data, "a\\ b\\,c=,k\\ \\==x\\,y\\x0a\\xff,z=C: b=true,i=-9223372036854775808i,"
 			   "s=\"\\\"\\\\\",value=18446744073709551615u 1\n");
@@ -93,7 +93,7 @@ TEST(a_line_is_sorted_typed_and_escaped)
 TEST(what_cannot_be_read_back_is_not_written)
 {
 	static char keys[PAIR_LIMIT + 1][8];
-	const struct line_format format = { 1 };
+	const struct metric_line_format format = { 1 };
 	AUTO_BUF struct buf line = { 0 };
 	struct message message;
 

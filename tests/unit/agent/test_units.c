@@ -78,7 +78,7 @@ TEST(generated_units_keep_their_quantity_and_their_normal_form)
 		       to = random_between(&seed, 0, ARRAY_SIZE(prefixes) - 1);
 		uint64_t whole = random_between(&seed, 0, 1000000000);
 		double expected = (double)whole * prefixes[from].factor / prefixes[to].factor;
-		const struct prefix *target = prefix_parse(prefixes[to].name);
+		const struct unit_prefix *target = prefix_parse(prefixes[to].name);
 		char text[UNIT_SIZE], once[UNIT_SIZE];
 		struct unit unit;
 

@@ -31,7 +31,7 @@ static void leave(uint64_t after_ns, struct cause_id cause)
 	STEP(after_ns, NOISE_EXIT, cause, (void)0);
 }
 
-static void switch_to(uint64_t after_ns, pid_t tid, enum task_state state)
+static void switch_to(uint64_t after_ns, pid_t tid, enum trace_task_state state)
 {
 	STEP(after_ns, NOISE_SWITCH, thread(tid), e.state = state);
 	running = tid;
@@ -45,7 +45,7 @@ static void tick(uint64_t lead_ns, uint64_t inside_ns, uint64_t trail_ns)
 	MARK(trail_ns, NOISE_GAP_END);
 }
 
-static void visit(pid_t tid, uint64_t ns, enum task_state state, const char *name)
+static void visit(pid_t tid, uint64_t ns, enum trace_task_state state, const char *name)
 {
 	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
 	switch_to(500, tid, TASK_PREEMPTED);

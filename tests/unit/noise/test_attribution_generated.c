@@ -78,14 +78,14 @@ static void work(struct player *p, const char *name)
 	spend(p, name, pick(p, 1, 50000));
 }
 
-enum level {
+enum topology_level {
 	LEVEL_SOFTIRQ,
 	LEVEL_IRQ,
 	LEVEL_NMI,
 	LEVELS
 };
 
-static struct cause_id any_at(struct player *p, enum level level)
+static struct cause_id any_at(struct player *p, enum topology_level level)
 {
 	if (level == LEVEL_SOFTIRQ)
 		return named(CAUSE_SOFTIRQ, pick(p, 0, 1) ? "NET_RX" : "TIMER");
@@ -95,11 +95,11 @@ static struct cause_id any_at(struct player *p, enum level level)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): one level deeper each time */
-static void run_body(struct player *p, const char *name, enum level lowest)
+static void run_body(struct player *p, const char *name, enum topology_level lowest)
 {
 	work(p, name);
 	while (lowest < LEVELS && pick(p, 0, 2) == 0) {
-		enum level level = pick(p, lowest, LEVEL_NMI);
+		enum topology_level level = pick(p, lowest, LEVEL_NMI);
 		struct cause_id inner = any_at(p, level);
 
 		emit(p, NOISE_ENTER, inner);

@@ -40,7 +40,7 @@ static void begin_with(bool follows_process)
 #define begin() begin_with(true)
 
 static void feed(int cpu, uint64_t us, enum noise_event_type type, struct cause_id cause,
-		 enum task_state state)
+		 enum trace_task_state state)
 {
 	struct noise_event event = event_of(type, START + us * 1000, rig.running[cpu], cause);
 

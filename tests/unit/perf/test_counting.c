@@ -7,13 +7,14 @@
 static struct event event;
 static struct event_part part = { .scale = 1 };
 
-static struct count between(uint64_t value, uint64_t enabled_ns, uint64_t running_ns,
-			    uint64_t new_value, uint64_t new_enabled_ns, uint64_t new_running_ns)
+static struct perf_count between(uint64_t value, uint64_t enabled_ns, uint64_t running_ns,
+				 uint64_t new_value, uint64_t new_enabled_ns,
+				 uint64_t new_running_ns)
 {
 	return count_between(
 		&(struct group_totals){ enabled_ns, running_ns, { value } },
 		&(struct group_totals){ new_enabled_ns, new_running_ns, { new_value } }, 0,
-		&(struct counter){ &event, &part });
+		&(struct perf_counter){ &event, &part });
 }
 
 TEST(multiplexing_is_scaled_on_the_deltas)
@@ -50,8 +51,8 @@ TEST(a_sum_is_absent_if_a_part_is_unless_that_cpu_is_offline)
 	int ids[] = { 0, 8, 9 }, object_of[] = { 0, 0, 1, 1, 2 };
 	struct topology topology = { .cpu_limit = 5,
 				     .levels[LEVEL_SOCKET] = { ids, 3, object_of } };
-	const struct count offline = { "offline", .is_offline = true };
-	const struct counter counters[] = {
+	const struct perf_count offline = { "offline", .is_offline = true };
+	const struct perf_counter counters[] = {
 		{ &event, &part, 0, offline },
 		{ &event, &part, 1, { .value = 5, .enabled_ns = 10, .running_ns = 4 } },
 		{ &event, &part, 2, { .value = 5, .enabled_ns = 10, .running_ns = 10 } },

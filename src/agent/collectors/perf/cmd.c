@@ -18,7 +18,7 @@ struct entry {
 struct perf_cmd {
 	struct collector collector;
 	const char *command;
-	const struct node *metrics, *expressions;
+	const struct config_node *metrics, *expressions;
 	struct entry *entries; /* one for each count of `outputs` */
 	struct outputs outputs;
 
@@ -54,7 +54,7 @@ static void bind_outputs(struct perf_cmd *self)
 /* Works out what to count on the machine as it is now. */
 static int resolve(struct perf_cmd *self, struct error *err)
 {
-	const struct settings *settings = self->collector.settings;
+	const struct collector_settings *settings = self->collector.settings;
 	const struct host *host = &self->machine.host;
 
 	perf_events_free(&self->events);
@@ -78,7 +78,7 @@ static int resolve(struct perf_cmd *self, struct error *err)
 	return 0;
 }
 
-static int configure(struct collector *collector, const struct node *node, struct error *err)
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct perf_cmd *self = (void *)collector;
 
@@ -114,7 +114,7 @@ static void describe(const struct collector *collector, struct buf *out)
 
 /* With one event, or with all that have no problem. */
 static int launch(struct perf_cmd *self, const struct perf_item *only, bool is_verbose,
-		  const struct tick *tick, struct error *err)
+		  const struct collector_tick *tick, struct error *err)
 {
 	AUTO_FREE const char **names = calloc(self->events.count + 1, sizeof(*names));
 	struct perf_request request = self->request;
@@ -142,7 +142,7 @@ static int launch(struct perf_cmd *self, const struct perf_item *only, bool is_v
 }
 
 /* One event that perf refuses fails the whole command, so then each is tried alone. */
-static int sort_out(struct perf_cmd *self, const struct tick *tick, struct error *err)
+static int sort_out(struct perf_cmd *self, const struct collector_tick *tick, struct error *err)
 {
 	struct error first = *err;
 	bool any_is_good = false;
@@ -161,7 +161,7 @@ static int sort_out(struct perf_cmd *self, const struct tick *tick, struct error
 	return any_is_good ? 0 : error_set(err, ECHILD, "%s", first.text);
 }
 
-static int start(struct perf_cmd *self, const struct tick *tick, struct error *err)
+static int start(struct perf_cmd *self, const struct collector_tick *tick, struct error *err)
 {
 	int rc = resolve(self, err);
 
@@ -190,7 +190,7 @@ static void release(struct collector *collector)
 	perf_process_stop(&((struct perf_cmd *)collector)->perf, false);
 }
 
-static int measure(struct perf_cmd *self, const struct tick *tick, struct error *err)
+static int measure(struct perf_cmd *self, const struct collector_tick *tick, struct error *err)
 {
 	struct perf_window window;
 	int rc = perf_process_count(&self->perf, self->request.window_ns, tick->next_ns,
@@ -208,7 +208,8 @@ static int measure(struct perf_cmd *self, const struct tick *tick, struct error 
 	return 0;
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct perf_cmd *self = (void *)collector;
 	int rc = 0;

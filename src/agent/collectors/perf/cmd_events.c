@@ -144,8 +144,8 @@ static int lay_out(struct perf_events *events)
 
 			CPUSET_FOR_EACH(cpu, &cpus)
 				events->counters[item->first_counter + cpu] =
-					(struct counter){ item->event, .cpu = cpu,
-							  .count.absent = no_row };
+					(struct perf_counter){ item->event, .cpu = cpu,
+							       .count.absent = no_row };
 		}
 	}
 	return 0;
@@ -167,9 +167,9 @@ static struct perf_item *owner_of(const struct perf_events *events, const struct
 }
 
 /* Instances of an uncore PMU add up. Of the rows for the kinds of core, one counts on each CPU. */
-static void add_row(struct counter *counter, const struct perf_row *row, uint64_t window_ns)
+static void add_row(struct perf_counter *counter, const struct perf_row *row, uint64_t window_ns)
 {
-	struct count *count = &counter->count;
+	struct perf_count *count = &counter->count;
 	bool is_first = count->absent == no_row, adds_up = is_uncore(counter->event);
 
 	if (count->absent == twice ||
@@ -190,7 +190,7 @@ static void add_row(struct counter *counter, const struct perf_row *row, uint64_
 }
 
 /* Hotplug switches a CPU's counters off for good. They then stay at no time at all. */
-static void find_dead(struct perf_events *events, struct counter *counter,
+static void find_dead(struct perf_events *events, struct perf_counter *counter,
 		      const struct perf_row *row, uint64_t window_ns)
 {
 	if (row->running < 1 || (row->absent && !strstr(row->absent, "did not count")))
@@ -204,13 +204,13 @@ static void find_dead(struct perf_events *events, struct counter *counter,
 /* Where the rows of a foreign event belong is not known, but there must be one. */
 static void expect_some_row(struct perf_events *events, const struct perf_item *item)
 {
-	struct counter *counters = &events->counters[item->first_counter];
+	struct perf_counter *counters = &events->counters[item->first_counter];
 	int cpu = cpuset_next(&events->machine->topology.cpus, 0);
 
 	FOR_EACH(counter, counters, events->machine->topology.cpu_limit)
 		if (counter->event)
 			return;
-	counters[cpu] = (struct counter){ item->event, .cpu = cpu, .count.absent = no_row };
+	counters[cpu] = (struct perf_counter){ item->event, .cpu = cpu, .count.absent = no_row };
 }
 
 int perf_events_read(struct perf_events *events, char *rows, const struct perf_window *window,
@@ -238,12 +238,12 @@ int perf_events_read(struct perf_events *events, char *rows, const struct perf_w
 			continue;
 
 		/* With -C, perf 6.1 repeats an uncore PMU's whole count on every CPU. */
-		struct counter *counter = &events->counters[item->first_counter + row.cpu];
+		struct perf_counter *counter = &events->counters[item->first_counter + row.cpu];
 		if (!counter->event && item->event->part_count)
 			continue;
 		if (!counter->event)
-			*counter = (struct counter){ item->event, .cpu = row.cpu,
-						     .count.absent = no_row };
+			*counter = (struct perf_counter){ item->event, .cpu = row.cpu,
+							  .count.absent = no_row };
 		STR_COPY(item->event->unit, row.unit);
 		add_row(counter, &row, window->ns);
 		if (item->event->part_count == 1)

@@ -20,7 +20,7 @@ struct perf_events {
 	const struct machine *machine;
 	struct perf_item *items;
 	size_t count;
-	struct counter *counters;
+	struct perf_counter *counters;
 	size_t counter_count;
 	bool has_dead_counter; /* in the last reading */
 };

@@ -18,7 +18,7 @@ enum choice {
 struct entry {
 	const char *event, *pmu;
 	uint64_t config[3];
-	const struct node *scale_file;
+	const struct config_node *scale_file;
 	enum choice excludes_kernel, excludes_hypervisor;
 	bool per_hwthread, per_socket;
 	struct cpuset cpus;
@@ -27,7 +27,7 @@ struct entry {
 
 struct perf_event {
 	struct collector collector;
-	const struct node *event_list, *expressions;
+	const struct config_node *event_list, *expressions;
 	bool may_multiplex;
 	struct entry *entries; /* one for each count of `outputs` */
 	struct outputs outputs;
@@ -36,10 +36,10 @@ struct perf_event {
 	struct events events;
 	struct cpuset *event_cpus;
 	struct counting_request request;
-	struct counting *counting;
+	struct perf_counting *counting;
 };
 
-static int read_choice(const struct node *node, void *place, struct error *err)
+static int read_choice(const struct config_node *node, void *place, struct error *err)
 {
 	bool is_on = false;
 	int rc = option_switch(node, &is_on, err);
@@ -65,10 +65,10 @@ static const struct option_row entry_options[] = {
 	{ 0 },
 };
 
-static int check_entry(const struct node *node, const struct entry *entry, struct error *err)
+static int check_entry(const struct config_node *node, const struct entry *entry, struct error *err)
 {
-	const struct node *config = node_find(node, "config");
-	const struct node *raw = config ?: node_find(node, "config1") ?: node_find(node, "config2") ?: node_find(node, "unit");
+	const struct config_node *config = node_find(node, "config");
+	const struct config_node *raw = config ?: node_find(node, "config1") ?: node_find(node, "config2") ?: node_find(node, "unit");
 
 	if (entry->event && raw)
 		return node_fail(raw, err, "cannot go with event%s",
@@ -84,7 +84,8 @@ static int check_entry(const struct node *node, const struct entry *entry, struc
 	return 0;
 }
 
-static int read_scale(const char *root, const struct node *file, double *out, struct error *err)
+static int read_scale(const char *root, const struct config_node *file, double *out,
+		      struct error *err)
 {
 	AUTO_FREE char *path = node_path(file);
 	AUTO_BUF struct buf text = { 0 };
@@ -185,7 +186,7 @@ static void add_event(struct perf_event *self, struct entry *entry, const struct
 /* Works out what to count on the machine as it is now. */
 static int resolve(struct perf_event *self, struct error *err)
 {
-	const struct settings *settings = self->collector.settings;
+	const struct collector_settings *settings = self->collector.settings;
 	size_t count = self->outputs.count_of_counts;
 
 	events_free(&self->events);
@@ -230,7 +231,7 @@ static int resolve(struct perf_event *self, struct error *err)
 	return 0;
 }
 
-static int configure(struct collector *collector, const struct node *node, struct error *err)
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct perf_event *self = (void *)collector;
 
@@ -267,7 +268,7 @@ static void release(struct collector *collector)
 static void open_counters(struct collector *collector, bool is_paused)
 {
 	struct perf_event *self = (void *)collector;
-	struct tick_source tick;
+	struct group_tick_source tick;
 	struct error why;
 
 	/* Only root can look this up, and it is remembered. */
@@ -277,7 +278,7 @@ static void open_counters(struct collector *collector, bool is_paused)
 		notices_tell(&collector->notices, "%s", why.text);
 }
 
-static void advise(struct perf_event *self, const struct counter *counters, size_t count)
+static void advise(struct perf_event *self, const struct perf_counter *counters, size_t count)
 {
 	FOR_EACH(counter, counters, self->request.quiet_max_age_ns ? 0 : count)
 		if (counter->count.is_spared) {
@@ -288,7 +289,8 @@ static void advise(struct perf_event *self, const struct counter *counters, size
 		}
 }
 
-static int collect(struct collector *collector, const struct tick *tick, struct error *err)
+static int collect(struct collector *collector, const struct collector_tick *tick,
+		   struct error *err)
 {
 	struct perf_event *self = (void *)collector;
 	size_t count;
@@ -299,7 +301,7 @@ static int collect(struct collector *collector, const struct tick *tick, struct 
 		host_refresh(&self->machine.host);
 		counting_read(self->counting, tick->kind == TICK_BASELINE);
 
-		const struct counter *counters = counting_counters(self->counting, &count);
+		const struct perf_counter *counters = counting_counters(self->counting, &count);
 		if (tick->kind == TICK_SAMPLE) {
 			outputs_send(&self->outputs, counters, count, tick);
 			advise(self, counters, count);

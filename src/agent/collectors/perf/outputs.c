@@ -7,9 +7,9 @@
 
 #define OUTPUT_LIMIT 1024
 
-static int read_level(const struct node *node, void *place, struct error *err)
+static int read_level(const struct config_node *node, void *place, struct error *err)
 {
-	enum level level;
+	enum topology_level level;
 	int rc = option_level(node, &level, err);
 
 	if (rc == 0)
@@ -17,7 +17,7 @@ static int read_level(const struct node *node, void *place, struct error *err)
 	return rc;
 }
 
-static int read_aggregation(const struct node *node, void *place, struct error *err)
+static int read_aggregation(const struct config_node *node, void *place, struct error *err)
 {
 	struct output *output = place;
 	const char *name;
@@ -65,7 +65,7 @@ void outputs_reject(struct outputs *outputs, const struct error *why)
 	outputs->rejected++;
 }
 
-static struct output *add_output(struct outputs *outputs, const struct node *node,
+static struct output *add_output(struct outputs *outputs, const struct config_node *node,
 				 bool is_published, struct option_table own)
 {
 	struct output *output = ARRAY_PUSH(outputs->items, outputs->count);
@@ -90,7 +90,7 @@ static struct output *add_output(struct outputs *outputs, const struct node *nod
 	return NULL;
 }
 
-struct output *outputs_add_count(struct outputs *outputs, const struct node *node,
+struct output *outputs_add_count(struct outputs *outputs, const struct config_node *node,
 				 bool is_published, struct option_table own)
 {
 	struct output *output = add_output(outputs, node, is_published, own);
@@ -136,7 +136,7 @@ static bool bind_name(void *context, const char *name, bool is_call, struct expr
 	return true;
 }
 
-static int compile(struct outputs *outputs, struct output *output, const struct node *text,
+static int compile(struct outputs *outputs, struct output *output, const struct config_node *text,
 		   struct error *err)
 {
 	struct binder binder = { outputs };
@@ -162,11 +162,11 @@ static int compile(struct outputs *outputs, struct output *output, const struct 
 	return has_count ? 0 : node_fail(text, err, "it names no count");
 }
 
-int outputs_add_expressions(struct outputs *outputs, const struct node *list,
-			    const struct node *collector_node, struct error *err)
+int outputs_add_expressions(struct outputs *outputs, const struct config_node *list,
+			    const struct config_node *collector_node, struct error *err)
 {
 	struct own {
-		const struct node *text;
+		const struct config_node *text;
 		const char *unit;
 	};
 	static const struct option_row options[] = {
@@ -201,7 +201,8 @@ static bool rests_on(const struct output *output, const struct outputs *outputs,
 	return output == count || (output->needs && output->needs[count - outputs->items]);
 }
 
-static bool fits(const struct outputs *outputs, const struct output *output, enum level level)
+static bool fits(const struct outputs *outputs, const struct output *output,
+		 enum topology_level level)
 {
 	FOR_EACH(count, outputs->items, outputs->count_of_counts)
 		if (rests_on(output, outputs, count) &&
@@ -211,9 +212,9 @@ static bool fits(const struct outputs *outputs, const struct output *output, enu
 }
 
 /* The finest level at which all its counts can be had; LEVELS if there is none. */
-static enum level find_finest(const struct outputs *outputs, const struct output *output)
+static enum topology_level find_finest(const struct outputs *outputs, const struct output *output)
 {
-	enum level level = LEVEL_HWTHREAD;
+	enum topology_level level = LEVEL_HWTHREAD;
 
 	FOR_EACH(count, outputs->items, outputs->count_of_counts)
 		if (rests_on(output, outputs, count))
@@ -238,13 +239,13 @@ static void plan_output(const struct outputs *outputs, struct output *output)
 			return;
 		}
 
-	enum level finest = find_finest(outputs, output);
+	enum topology_level finest = find_finest(outputs, output);
 	if (finest == LEVELS) {
 		notices_tell_once(notices, "%s is not sent: its counts have no level in common",
 				  output->name);
 		return;
 	}
-	for (enum level level = 0; level < LEVELS; level++) {
+	for (enum topology_level level = 0; level < LEVELS; level++) {
 		if (!output->wants_level[level])
 			continue;
 		wants_any = true;
@@ -270,7 +271,7 @@ static bool may_collide(const struct output *a, const struct output *b)
 	    (a->event && b->event && a->event->part_count && b->event->part_count &&
 	     !cpuset_overlaps(&a->event->parts->cpus, &b->event->parts->cpus)))
 		return false;
-	for (enum level level = 0; level < LEVELS; level++)
+	for (enum topology_level level = 0; level < LEVELS; level++)
 		if (a->worked_at[level] != LEVELS && b->worked_at[level] != LEVELS)
 			return true;
 	return false;
@@ -297,7 +298,7 @@ void outputs_plan(struct outputs *outputs, const struct topology *topology)
 void outputs_describe(const struct outputs *outputs, struct buf *out)
 {
 	FOR_EACH(output, outputs->items, outputs->count)
-		for (enum level level = 0; level < LEVELS; level++)
+		for (enum topology_level level = 0; level < LEVELS; level++)
 			if (output->worked_at[level] != LEVELS)
 				buf_printf(out, "  %s per %s\n", output->name, level_names[level]);
 }

@@ -17,14 +17,14 @@ static const char overlong[] = "its window was drawn out, as when perf waits for
 
 struct round {
 	struct outputs *outputs;
-	const struct counter *counters;
+	const struct perf_counter *counters;
 	size_t count;
-	const struct tick *tick;
+	const struct collector_tick *tick;
 	double *numbers; /* one for each output */
 };
 
-static struct series_value sum_of(const struct round *round, struct output *count, enum level level,
-				  int object)
+static struct series_value sum_of(const struct round *round, struct output *count,
+				  enum topology_level level, int object)
 {
 	const struct topology *topology = round->outputs->topology;
 	struct series *series = &count->series[level];
@@ -54,7 +54,7 @@ static void merge(struct series_value *whole, const struct series_value *part)
 #define NOTHING_MERGED ((struct series_value){ .running = 1, .shortest_ns = UINT64_MAX })
 
 static struct series_value evaluate(const struct round *round, const struct output *output,
-				    enum level level, int object)
+				    enum topology_level level, int object)
 {
 	struct output *items = round->outputs->items;
 	size_t self = output - items, counts = round->outputs->count_of_counts;
@@ -98,17 +98,17 @@ static struct series_value evaluate(const struct round *round, const struct outp
 }
 
 static struct series_value work_out(const struct round *round, struct output *output,
-				    enum level level, int object)
+				    enum topology_level level, int object)
 {
 	return output->expr ? evaluate(round, output, level, object)
 			    : sum_of(round, output, level, object);
 }
 
-static struct series_value fold(const struct round *round, struct output *output, enum level level,
-				int object)
+static struct series_value fold(const struct round *round, struct output *output,
+				enum topology_level level, int object)
 {
 	const struct topology *topology = round->outputs->topology;
-	enum level fine = output->worked_at[level];
+	enum topology_level fine = output->worked_at[level];
 	AUTO_FREE double *values = malloc(topology->levels[fine].count * sizeof(*values));
 	struct series_value result = NOTHING_MERGED;
 	size_t count = 0;
@@ -133,10 +133,11 @@ static struct series_value fold(const struct round *round, struct output *output
 	return result;
 }
 
-static void send_value(const struct round *round, const struct output *output, enum level level,
-		       int object, const char *name, const char *unit, struct field value)
+static void send_value(const struct round *round, const struct output *output,
+		       enum topology_level level, int object, const char *name, const char *unit,
+		       struct message_field value)
 {
-	struct metric metric;
+	struct collector_metric metric;
 
 	metric_start(&metric, round->outputs->collector, round->tick, name, level,
 		     round->outputs->topology->levels[level].ids[object]);
@@ -155,7 +156,7 @@ static double round_share(double share)
 	return round(share * 1e6) / 1e6;
 }
 
-static void send_object(const struct round *round, struct output *output, enum level level,
+static void send_object(const struct round *round, struct output *output, enum topology_level level,
 			int object)
 {
 	struct series_value result = output->worked_at[level] == level
@@ -213,8 +214,8 @@ static void tell_reasons(const struct round *round, const struct output *output)
 	}
 }
 
-void outputs_send(struct outputs *outputs, const struct counter *counters, size_t count,
-		  const struct tick *tick)
+void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
+		  const struct collector_tick *tick)
 {
 	AUTO_FREE double *numbers = calloc(outputs->count + 1, sizeof(*numbers));
 	struct round round = { outputs, counters, count, tick, numbers };
@@ -225,7 +226,7 @@ void outputs_send(struct outputs *outputs, const struct counter *counters, size_
 		tell_reasons(&round, output);
 	}
 	FOR_EACH(output, outputs->items, numbers ? outputs->count : 0)
-		for (enum level level = 0; level < LEVELS; level++)
+		for (enum topology_level level = 0; level < LEVELS; level++)
 			for (size_t object = 0; output->worked_at[level] != LEVELS &&
 						object < outputs->topology->levels[level].count;
 			     object++)
