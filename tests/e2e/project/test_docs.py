@@ -43,9 +43,10 @@ def test_every_part_has_a_page_with_its_own_title(site):
         assert all(matter.values()) and matter["weight"] == (40 if path.stem == "_index" else 2)
     parts = {
         "commands": {one["name"].split()[0] for one in described()} - {"hwnoise"},
-        "collectors": re.findall(r"ROW\((\w+)\)", (PROJECT / "src/agent/collectors/table.c").read_text()),
+        "collectors": re.findall(r"ROW\((\w+)\)",
+                                 (PROJECT / "src/agent/collectors/table.c").read_text()),
         **{f"{kind}s": re.findall(rf'{{ "(\w+)", .*&\w+_{kind}\b',
-                                  (PROJECT / f"src/{kind}s/{kind}.c").read_text())
+                                  (PROJECT / f"src/agent/{kind}s/{kind}.c").read_text())
            for kind in ("sink", "receiver")}}
     for section, names in parts.items():
         assert {place: matter["title"] for place, matter in matters.items()

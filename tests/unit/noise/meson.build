@@ -1,0 +1,4 @@
+foreach name : ['test_attribution', 'test_attribution_generated', 'test_gap_stats',
+                'test_probe', 'test_sched_tracker']
+  test(name, executable(name, name + '.c', dependencies: unit))
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['test_counting']
+  test(name, executable(name, name + '.c', dependencies: unit))
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['test_cpu_select', 'test_rtla']
+  test(name, executable(name, name + '.c', dependencies: unit))
+endforeach
