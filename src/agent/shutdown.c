@@ -22,6 +22,18 @@ static struct sink *find_successor(const struct setup *next, const struct sink *
 	return sink->request.resumes && sink_is_twin(successor, sink) ? successor : NULL;
 }
 
+/* A configuration has at most one collector of each type. */
+static void hand_over_collectors(const struct setup *setup, const struct setup *next)
+{
+	FOR_EACH(successor, next->collectors, next->collector_count) {
+		const struct collector_type *type = (*successor)->type;
+
+		FOR_EACH(predecessor, setup->collectors, setup->collector_count)
+			if (type->inherit && (*predecessor)->type == type)
+				type->inherit(*successor, *predecessor);
+	}
+}
+
 /* False if a line was lost. */
 static bool stop_sinks(const struct router *router, const struct setup *next)
 {
@@ -120,6 +132,8 @@ static struct setup *retired;
 
 bool retire_setup(struct setup *setup, struct schedule *schedule, const struct setup *next)
 {
+	if (next)
+		hand_over_collectors(setup, next);
 	if (schedule && !schedule_stop(schedule, clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS))
 		setup->hanging_schedule = schedule;
 	stop_receivers(setup);

@@ -67,6 +67,21 @@ struct collector_type {
 			 struct error *err);
 	/* Adds indented lines on what would be collected. */
 	void (*describe)(const struct collector *collector, struct buf *out);
+	/*
+	 * Shares state across a reload. It is called once the new configuration is accepted, if the
+	 * running one has a collector of this type. The order is:
+	 *
+	 *   1. `configure` of the successor
+	 *   2. `inherit`, while the predecessor's thread still runs
+	 *   3. `release` and `finish` of the predecessor on its thread, and then its `close`
+	 *   4. `open` of the successor, and then its first `collect`
+	 *
+	 * If the predecessor's thread hangs, step 3 happens during or after step 4, or never. So
+	 * the hook must not wait, and may use only those members of the predecessor that are atomic
+	 * or that its thread never changes. Either collector may be closed first, so what the two
+	 * share needs a reference count.
+	 */
+	void (*inherit)(struct collector *successor, struct collector *predecessor);
 	/* Takes what needs root. It must not wait for anything. */
 	void (*open)(struct collector *collector, bool is_paused);
 	/* Also after a failure. */
