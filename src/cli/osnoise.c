@@ -41,8 +41,8 @@ static bool goes_on(const struct osnoise *run)
 static void describe_sample(struct osnoise *run, int cpu, const struct noise_gap *gap)
 {
 	const struct noise_link *top = noise_gap_leader(gap);
-	bool is_named =
-		run->options.request.depth == NOISE_CAUSES && top && top->id.kind != CAUSE_UNKNOWN;
+	bool is_named = run->options.request.options.depth == NOISE_CAUSES && top &&
+			top->id.kind != CAUSE_UNKNOWN;
 
 	run->hit = (struct hit){ .is_pending = true, .end_ns = gap->at_ns + gap->duration_ns };
 	STR_FORMAT(run->hit.words, "CPU %d had a sample of %ju us, %.6f s into the run%s%s", cpu,
@@ -126,16 +126,16 @@ static void announce(struct osnoise *run, const struct noise_result *noise)
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		cpuset_add(&cpus, cpu->cpu);
 	log_line("measuring %s with the %s engine, threshold %s", cpuset_label(&cpus).text,
-		 noise->engine, duration_label_exact(request->threshold_ns).text);
+		 noise->engine, duration_label_exact(request->options.threshold_ns).text);
 	if (run->options.debug)
 		log_line("debug: period %ju us, runtime %ju us, stop %ju us, stop-total %ju us, "
 			 "clock %s, trace %s, cgroup %s",
-			 (uintmax_t)(request->period_ns / NS_PER_US),
-			 (uintmax_t)(request->runtime_ns / NS_PER_US),
+			 (uintmax_t)(request->options.loop.period_ns / NS_PER_US),
+			 (uintmax_t)(request->options.loop.runtime_ns / NS_PER_US),
 			 (uintmax_t)(run->options.stop_ns / NS_PER_US),
 			 (uintmax_t)(run->options.stop_total_ns / NS_PER_US), noise->clock,
 			 request->trace_snapshot ? "on" : "off",
-			 request->cgroup ? request->cgroup : "unchanged");
+			 request->options.loop.cgroup ? request->options.loop.cgroup : "unchanged");
 }
 
 static int show_table(const struct osnoise *run, uint64_t elapsed_ns, struct error *err)
@@ -221,7 +221,7 @@ static size_t tell_what_the_table_cannot(const struct osnoise *run)
 	if (!cpuset_is_empty(&lossy))
 		log_line("%s: trace events were lost, so counts and some causes are unknown",
 			 cpuset_label(&lossy).text);
-	if (noise->not_traced[0] && run->options.request.depth != NOISE_GAPS)
+	if (noise->not_traced[0] && run->options.request.options.depth != NOISE_GAPS)
 		log_line("counts and causes are unknown: %s", noise->not_traced);
 	if (run->skipped_frames)
 		log_line("%ju frames were skipped, as nobody read them",
@@ -286,7 +286,7 @@ static int finish(struct osnoise *run, struct error *err)
 	if (run->result.noise.abort_reason[0])
 		return error_set(err, EBUSY, "%s", run->result.noise.abort_reason);
 	FOR_EACH(cpu, run->result.noise.cpus, run->result.noise.cpu_count)
-		if (cpu->lost_gaps && options->request.is_urgent)
+		if (cpu->lost_gaps && options->request.hooks.is_urgent)
 			return error_set(err, EOVERFLOW,
 					 "a lost sample may have been over the stop limit");
 	return STATUS_DONE;
@@ -313,9 +313,8 @@ static int run_mode(const struct command *command, int argc, char **argv, struct
 	options->mode = command == &osnoise_hist_command ? OSNOISE_HIST
 			: command == &hwnoise_command	 ? OSNOISE_HWNOISE
 							 : OSNOISE_TOP;
-	options->request.engine = ENGINE_BEST;
-	options->request.observer = (struct noise_observer){ on_gap, on_period, &run };
-	options->request.on_progress = on_progress;
+	options->request.hooks.observer = (struct noise_observer){ on_gap, on_period, &run };
+	options->request.hooks.on_progress = on_progress;
 
 	int rc = command_parse(command, argc, argv, options, &arguments, err);
 	if (rc < 0 || arguments.showed_help)
@@ -329,6 +328,8 @@ static int run_mode(const struct command *command, int argc, char **argv, struct
 	run.stats.bucket_us = options->bucket_us;
 	run.stats.entries = options->mode == OSNOISE_HIST ? options->entries : 0;
 	rc = run_measure(&options->request, &run.measurement, &run.result, err);
+	if (rc == 0)
+		rc = run_finish(run.measurement, NULL, err);
 	return rc < 0 ? rc : finish(&run, err);
 }
 

@@ -7,7 +7,6 @@
 #include "base/outfile.h"
 #include "cli/values.h"
 #include "host/cgroup.h"
-#include "noise/engines/osnoise/settings.h"
 
 #define MIN_RUNTIME_US 100
 #define MAX_PERIOD_US 10000000
@@ -31,7 +30,7 @@ static int parse_count(const char *text, int64_t min, int64_t max, uint64_t unit
 		return parse_count(text, min, max, unit, place, err);     \
 	}
 COUNT_PARSER(parse_span, MIN_RUNTIME_US, MAX_PERIOD_US, NS_PER_US)
-COUNT_PARSER(parse_threshold, 0, OSNOISE_MAX_THRESHOLD_US, NS_PER_US)
+COUNT_PARSER(parse_threshold, 0, NOISE_MAX_THRESHOLD_US, NS_PER_US)
 COUNT_PARSER(parse_stop, 0, MAX_STOP_US, NS_PER_US)
 COUNT_PARSER(parse_bucket_size, 1, 999999, 1)
 COUNT_PARSER(parse_entries, 10, 9999999, 1)
@@ -51,7 +50,7 @@ static int parse_auto(const char *text, void *place, struct error *err)
 {
 	struct osnoise_options *options = place;
 
-	options->request.threshold_ns = NS_PER_US;
+	options->request.options.threshold_ns = NS_PER_US;
 	parse_trace(NULL, &options->trace_file, err);
 	return parse_stop(text, &options->stop_ns, err);
 }
@@ -102,15 +101,15 @@ STEP_PARSER(parse_trigger, TRACE_SNAPSHOT_TRIGGER)
 #define AT(member) offsetof(struct osnoise_options, member)
 
 const struct cli_flag osnoise_flags[] = {
-	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus),
+	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus.measured),
 	  "measure these, like 1,3-5 (default: all)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
 	  "like 30, 500ms, 1.5m or 2d (default: until a signal)" },
-	{ 'p', "period", "US", parse_span, AT(request.period_ns),
+	{ 'p', "period", "US", parse_span, AT(request.options.loop.period_ns),
 	  "a measurement starts this often (default: 1000000)" },
-	{ 'r', "runtime", "US", parse_span, AT(request.runtime_ns),
+	{ 'r', "runtime", "US", parse_span, AT(request.options.loop.runtime_ns),
 	  "and lasts this long (default: 1000000; for hwnoise 750000)" },
-	{ 'T', "threshold", "US", parse_threshold, AT(request.threshold_ns),
+	{ 'T', "threshold", "US", parse_threshold, AT(request.options.threshold_ns),
 	  "the shortest gap that is a sample (default: 1)" },
 	{ 's', "stop", "US", parse_stop, AT(stop_ns), "stop, with status 2, at a longer sample" },
 	{ 'S', "stop-total", "US", parse_stop, AT(stop_total_ns),
@@ -133,7 +132,7 @@ const struct cli_flag osnoise_flags[] = {
 	  "measure at o:NICE, f:N (FIFO), r:N (round robin) or d:RUNTIME:PERIOD" },
 	{ 'C', "cgroup", "[NAME]", parse_cgroup, AT(cgroup_name),
 	  "measure in that cgroup v2 group, or in quietcore's own" },
-	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.housekeeping),
+	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.cpus.housekeeping),
 	  "run quietcore's own reader on these" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
 	  "run this long before anything counts" },
@@ -165,9 +164,9 @@ const struct cli_flag osnoise_hist_flags[] = {
 /* The one that was not given gives way. With interrupts off, a quarter is left for them. */
 static int complete_period(struct run_request *request, struct error *err)
 {
-	uint64_t quarters = request->disables_irqs ? 3 : 4;
-	uint64_t period_us = request->period_ns / NS_PER_US;
-	uint64_t runtime_us = request->runtime_ns / NS_PER_US;
+	uint64_t quarters = request->options.loop.disables_irqs ? 3 : 4;
+	uint64_t period_us = request->options.loop.period_ns / NS_PER_US;
+	uint64_t runtime_us = request->options.loop.runtime_ns / NS_PER_US;
 
 	if (period_us && runtime_us > period_us)
 		return error_set(err, EINVAL, "-r/--runtime %ju is longer than -p/--period %ju",
@@ -177,8 +176,8 @@ static int complete_period(struct run_request *request, struct error *err)
 						 : 1000000;
 	if (!runtime_us)
 		runtime_us = MIN(period_us, 1000000) * quarters / 4;
-	request->period_ns = period_us * NS_PER_US;
-	request->runtime_ns = runtime_us * NS_PER_US;
+	request->options.loop.period_ns = period_us * NS_PER_US;
+	request->options.loop.runtime_ns = runtime_us * NS_PER_US;
 	return 0;
 }
 
@@ -197,7 +196,7 @@ static int complete_cgroup(struct osnoise_options *options, struct error *err)
 	if (!folder->length || !kfile_exists(root, "%s/cgroup.procs", folder->data))
 		return error_set(err, ENOENT, "-C/--cgroup: there is no cgroup %s",
 				 buf_str(folder));
-	options->request.cgroup = folder->data;
+	options->request.options.loop.cgroup = folder->data;
 	return 0;
 }
 
@@ -231,7 +230,7 @@ static int check_histogram(void *context, const struct trace_snapshot_event *eve
 	struct run_request *request = context;
 
 	(void)event;
-	request->may_block |= request->warm_up_ns > 0;
+	request->hooks.may_block |= request->warm_up_ns > 0;
 	return outfile_check(path, err);
 }
 
@@ -262,7 +261,8 @@ static int complete_trace_snapshot(struct osnoise_options *options, struct error
 	else if (options->trace_snapshot.step_count || options->trace_snapshot.buffer_kb)
 		log_line("warning: %s is ignored without -t",
 			 options->trace_snapshot.step_count ? "-e" : "--trace-buffer-size");
-	options->request.may_block = actions->count > 1 && actions_have(actions, ACTION_CONTINUE);
+	options->request.hooks.may_block =
+		actions->count > 1 && actions_have(actions, ACTION_CONTINUE);
 	rc = osnoise_for_each_histogram(options, check_histogram, &options->request, err);
 	return rc < 0 ? error_wrap(err, rc, "--trigger") : 0;
 }
@@ -275,25 +275,32 @@ int osnoise_options_complete(struct osnoise_options *options, struct error *err)
 		return error_set(
 			err, EINVAL,
 			"--no-index needs --with-zeros, or no row could be told from another");
-	if (options->mode == OSNOISE_HWNOISE && request->engine == ENGINE_PROBE)
+	if (options->mode == OSNOISE_HWNOISE && request->engine &&
+	    !noise_engine_has(request->engine, NOISE_TRAIT_CAN_DISABLE_IRQS))
 		return error_set(err, EINVAL,
 				 "--engine: hwnoise needs the tracer; only the kernel can keep "
 				 "interrupts off");
-	request->disables_irqs = options->mode == OSNOISE_HWNOISE;
-	request->engine = request->disables_irqs ? ENGINE_TRACER : request->engine;
-	request->threshold_ns = MAX(request->threshold_ns, NS_PER_US);
-	request->depth = options->json			 ? NOISE_CAUSES
-			 : options->mode == OSNOISE_HIST ? NOISE_GAPS
-							 : NOISE_COUNTS;
-	request->force = request->defaults_to_all = true;
-	request->is_urgent = options->stop_ns || options->stop_total_ns;
-	if (options->stop_ns && options->stop_ns < request->threshold_ns)
+	request->options.loop.disables_irqs = options->mode == OSNOISE_HWNOISE;
+	if (request->options.loop.disables_irqs) {
+		request->engine = noise_engine_with(NOISE_TRAIT_CAN_DISABLE_IRQS);
+	} else if (!request->engine) {
+		request->engine = noise_engine_with(NOISE_TRAIT_KERNEL_TRACER);
+		request->may_use_default_engine = true;
+	}
+	request->options.threshold_ns = MAX(request->options.threshold_ns, NS_PER_US);
+	request->options.depth = options->json			 ? NOISE_CAUSES
+				 : options->mode == OSNOISE_HIST ? NOISE_GAPS
+								 : NOISE_COUNTS;
+	request->options.loop.is_forced = request->cpus.defaults_to_all = true;
+	request->hooks.is_urgent = options->stop_ns || options->stop_total_ns;
+	if (options->stop_ns && options->stop_ns < request->options.threshold_ns)
 		log_line("warning: -s is below the threshold, so only a sample of %s stops the run",
-			 duration_label_exact(request->threshold_ns).text);
+			 duration_label_exact(request->options.threshold_ns).text);
 
 	int rc = complete_period(request, err);
-	if (rc == 0 && request->disables_irqs &&
-	    (request->runtime_ns > 5 * NS_PER_S || request->runtime_ns == request->period_ns))
+	if (rc == 0 && request->options.loop.disables_irqs &&
+	    (request->options.loop.runtime_ns > 5 * NS_PER_S ||
+	     request->options.loop.runtime_ns == request->options.loop.period_ns))
 		log_line("warning: with this -r, interrupts stay off for so long that the kernel "
 			 "may report a lockup");
 	if (rc == 0 && options->cgroup_name)

@@ -13,12 +13,12 @@ struct live {
 };
 
 static const struct cli_flag flags[] = {
-	{ 'c', "cpus", "CPUS", parse_cpus, offsetof(struct live, request.cpus),
+	{ 'c', "cpus", "CPUS", parse_cpus, offsetof(struct live, request.cpus.measured),
 	  "watch these, like 1,3-5 (default: all)" },
-	{ 'p', "pid", "PID", parse_pid, offsetof(struct live, request.pid),
+	{ 'p', "pid", "PID", parse_pid, offsetof(struct live, request.options.passive.pid),
 	  "watch this process, its threads and its children (default: each CPU's main user)" },
-	{ 'H', "house-keeping", "CPUS", parse_cpus, offsetof(struct live, request.housekeeping),
-	  "run quietcore itself on these" },
+	{ 'H', "house-keeping", "CPUS", parse_cpus,
+	  offsetof(struct live, request.cpus.housekeeping), "run quietcore itself on these" },
 	{ 0 },
 };
 
@@ -27,7 +27,7 @@ static void on_start(void *context)
 	struct live *live = context;
 
 	live->failure = top_model_open(&live->model, &live->result.noise, live->request.root,
-				       &live->request.cpus, live->err)
+				       &live->request.cpus.measured, live->err)
 				?: screen_open(live->err);
 	if (!live->failure)
 		screen_draw(&live->top);
@@ -57,15 +57,14 @@ static bool wait_for_key(void *context, uint64_t ns)
 
 static int run(const struct command *command, int argc, char **argv, struct error *err)
 {
-	struct live live = { .request = { .defaults_to_all = true,
-					  .threshold_ns = NS_PER_US,
-					  .engine = ENGINE_PASSIVE,
-					  .skips_faults = true,
-					  .is_unconcluded = true,
-					  .observer = { on_gap, .context = &live },
-					  .on_progress = on_progress,
-					  .on_start = on_start,
-					  .wait = wait_for_key },
+	struct live live = { .request = { .cpus.defaults_to_all = true,
+					  .options.threshold_ns = NS_PER_US,
+					  .engine = noise_engine_with(NOISE_TRAIT_PASSIVE),
+					  .options.passive.skips_faults = true,
+					  .hooks.observer = { on_gap, .context = &live },
+					  .hooks.on_progress = on_progress,
+					  .hooks.on_start = on_start,
+					  .hooks.wait = wait_for_key },
 			     .top = { &live.model, &live.result },
 			     .err = err };
 	struct run *measurement = NULL;
@@ -77,11 +76,13 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	signals_hold();
 	live.request.root = arguments.root;
 	top_take_key(&live.top, 'n');
-	rc = live.request.pid ? find_process(arguments.root, &live.request.pid, err) : 0;
+	rc = live.request.options.passive.pid
+		     ? find_process(arguments.root, &live.request.options.passive.pid, err)
+		     : 0;
 	rc = rc ?: screen_check(err) ?: run_measure(&live.request, &measurement, &live.result, err) ?: live.failure;
 	screen_close();
-	if (rc == 0 && live.result.noise.has_workload_ended)
-		log_line("process %d has ended", live.request.pid);
+	if (rc == 0 && live.result.noise.workload.has_ended)
+		log_line("process %d has ended", live.request.options.passive.pid);
 	top_model_free(&live.model);
 	run_close(measurement);
 	result_free(&live.result);

@@ -39,9 +39,11 @@ int parse_cpus(const char *text, void *place, struct error *err)
 
 int parse_engine(const char *text, void *place, struct error *err)
 {
-	if (!str_equal(text, "probe") && !str_equal(text, "tracer"))
+	const struct noise_engine *engine = noise_engine_named(text);
+
+	if (!engine || noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
 		return error_set(err, EINVAL, "'%.40s' is neither probe nor tracer", text);
-	*(enum run_engine_choice *)place = str_equal(text, "probe") ? ENGINE_PROBE : ENGINE_TRACER;
+	*(const struct noise_engine **)place = engine;
 	return 0;
 }
 
@@ -68,8 +70,8 @@ int parse_priority(const char *text, void *place, struct error *err)
 {
 	struct run_request *request = place;
 
-	request->has_priority = true;
-	return priority_parse(text, &request->priority, err);
+	request->options.loop.has_priority = true;
+	return priority_parse(text, &request->options.loop.priority, err);
 }
 
 int parse_gap(const char *text, void *place, struct error *err)

@@ -6,7 +6,7 @@
 cli_flag_parser parse_switch; /* bool */
 cli_flag_parser parse_path;   /* const char *, not empty */
 cli_flag_parser parse_root;   /* const char *, a folder */
-cli_flag_parser parse_engine; /* enum run_engine_choice */
+cli_flag_parser parse_engine; /* const struct noise_engine * */
 cli_flag_parser parse_pid;    /* pid_t */
 cli_flag_parser parse_cpus;   /* struct cpuset, not empty */
 

@@ -34,26 +34,26 @@ struct why {
 #define AT(member) offsetof(struct why, member)
 
 static const struct cli_flag flags[] = {
-	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus),
+	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus.measured),
 	  "measure these, like 1,3-5 (default: the isolated CPUs, or else all but one core)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
 	  "like 500ms, 30, 1m30s or 2d (default: 5s; a command or a recording has no end)" },
-	{ 'T', "threshold", "US", parse_gap, AT(request.threshold_ns),
+	{ 'T', "threshold", "US", parse_gap, AT(request.options.threshold_ns),
 	  "the shortest gap that counts (default: 1)" },
 	{ 'P', "priority", "PRIORITY", parse_priority, AT(request),
 	  "measure at o:NICE, f:N (FIFO), r:N (round robin) or d:RUNTIME:PERIOD" },
-	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.housekeeping),
+	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.cpus.housekeeping),
 	  "run quietcore's own reader on these" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
 	  "run the loop this long before anything counts" },
 	{ 0, "engine", "ENGINE", parse_engine, AT(request.engine),
 	  "probe (the default), or the kernel's osnoise tracer" },
-	{ 0, "force", NULL, parse_switch, AT(request.force),
+	{ 0, "force", NULL, parse_switch, AT(request.options.loop.is_forced),
 	  "probe occupied CPUs too, and those with a pinned thread at a real-time priority; this "
 	  "takes time from their work" },
 	{ 0, "passive", NULL, parse_switch, AT(is_passive),
 	  "run no loop; watch what each CPU's main user suffers" },
-	{ 'p', "pid", "PID", parse_pid, AT(request.pid),
+	{ 'p', "pid", "PID", parse_pid, AT(request.options.passive.pid),
 	  "run no loop; watch this process, its threads and its children" },
 	{ 0, "max-gap", "US", parse_gap, AT(max_gap_ns),
 	  "give a verdict: status 0 if no gap is longer, 2 if one is, 1 if the run cannot tell" },
@@ -130,31 +130,33 @@ static void on_event(void *context, int cpu, const struct noise_event *event)
 static int check_limit(const struct why *why, const char *flag, uint64_t limit_ns,
 		       struct error *err)
 {
-	if (limit_ns && limit_ns < why->request.threshold_ns)
+	if (limit_ns && limit_ns < why->request.options.threshold_ns)
 		return error_set(err, EINVAL,
 				 "%s is below the threshold of %s, so a gap that breaks it could "
 				 "go unseen; lower -T",
-				 flag, duration_label_exact(why->request.threshold_ns).text);
+				 flag,
+				 duration_label_exact(why->request.options.threshold_ns).text);
 	return 0;
 }
 
 static int check_flags(struct why *why, char **program, struct error *err)
 {
 	struct run_request *request = &why->request;
-	const char *of_loop = request->has_priority		 ? "-P"
-			      : request->force			 ? "--force"
-			      : request->engine == ENGINE_TRACER ? "--engine"
-								 : NULL;
+	const char *of_loop = request->options.loop.has_priority ? "-P"
+			      : request->options.loop.is_forced	 ? "--force"
+			      : noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER)
+				      ? "--engine"
+				      : NULL;
 
-	why->is_passive |= request->pid || program;
+	why->is_passive |= request->options.passive.pid || program;
 	why->printed = why->json && str_equal(why->json, "-");
-	if (request->pid && program)
+	if (request->options.passive.pid && program)
 		return error_set(err, EINVAL, "give either -p or a command, not both");
 	if (why->is_passive && of_loop)
 		return error_set(err, EINVAL, "%s is for a loop, and %s runs none", of_loop,
-				 program	? "watching a command"
-				 : request->pid ? "-p"
-						: "--passive");
+				 program			? "watching a command"
+				 : request->options.passive.pid ? "-p"
+								: "--passive");
 	if (!why->above_ns != !why->out)
 		return error_set(err, EINVAL, "--record-above and --out go together");
 
@@ -170,20 +172,21 @@ static int prepare(struct why *why, char **program, const struct result *result,
 	struct run_request *request = &why->request;
 	int rc = check_flags(why, program, err);
 
-	request->limit_ns = MIN(why->max_gap_ns ?: why->above_ns, why->above_ns ?: why->max_gap_ns);
+	request->options.passive.limit_ns =
+		MIN(why->max_gap_ns ?: why->above_ns, why->above_ns ?: why->max_gap_ns);
 	if (why->is_passive)
-		request->engine = ENGINE_PASSIVE;
+		request->engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	if (!request->duration_ns && !program && !why->out)
 		request->duration_ns = DEFAULT_DURATION_NS;
 	if (rc == 0 && program) {
-		rc = launch_prepare(&why->launch, program, &request->cpus, err);
-		request->pid = why->launch.pid;
+		rc = launch_prepare(&why->launch, program, &request->cpus.measured, err);
+		request->options.passive.pid = why->launch.pid;
 	}
-	if (rc == 0 && request->pid)
-		rc = find_process(request->root, &request->pid, err);
+	if (rc == 0 && request->options.passive.pid)
+		rc = find_process(request->root, &request->options.passive.pid, err);
 	if (rc == 0 && why->out) {
 		signals_block(SIGUSR1);
-		request->observer.on_event = on_event;
+		request->hooks.observer.on_event = on_event;
 		rc = recorder_open(&why->recorder, why->above_ns, why->out, request, result, err);
 	}
 	return rc;
@@ -235,12 +238,11 @@ static int status_of(const struct result *result, struct error *err)
 
 static int run(const struct command *command, int argc, char **argv, struct error *err)
 {
-	struct why why = { .request = { .threshold_ns = NS_PER_US,
+	struct why why = { .request = { .options.threshold_ns = NS_PER_US,
 					.reads_contention = true,
-					.gap_log = &why.gap_log,
-					.observer = { on_gap, .context = &why },
-					.on_progress = on_progress,
-					.on_start = on_start },
+					.hooks.observer = { on_gap, .context = &why },
+					.hooks.on_progress = on_progress,
+					.hooks.on_start = on_start },
 			   .launch = LAUNCH_NONE };
 	AUTO_RESULT struct result result = { 0 };
 	struct run *measurement = NULL;
@@ -253,6 +255,8 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	why.request.root = arguments.root;
 	rc = prepare(&why, arguments.program, &result, err)
 		     ?: run_measure(&why.request, &measurement, &result, err);
+	if (rc == 0)
+		rc = run_finish(measurement, &why.gap_log, err);
 	log_progress_clear();
 	launch_pass_signal(&why.launch);
 	launch_has_ended(&why.launch);

@@ -124,7 +124,7 @@ static bool is_ours(const struct noise_result *result, const struct rdt_spec *sp
 {
 	const struct noise_cpu *cpu = noise_result_cpu(result, cpuset_next(&spec->cpus, 0));
 
-	return result->pid && cpu && cpu->busy_ns > result->duration_ns / 10;
+	return result->workload.pid && cpu && cpu->passive.busy_ns > result->duration_ns / 10;
 }
 
 static void take_cpu(const struct contention *all, const struct rdt *rdt,

@@ -45,10 +45,10 @@ static void find_workload(struct isolation_plan *plan, const struct advice *comm
 {
 	const struct noise_result *noise = &common->result->noise;
 
-	FOR_EACH(thread, noise->threads, noise->thread_count)
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		note_thread(plan, common, thread);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (noise_cpu_is_passive(cpu) && cpu->busy_ns > cpu->runtime_ns / 2)
+		if (noise_cpu_is_passive(cpu) && cpu->passive.busy_ns > cpu->runtime_ns / 2)
 			cpuset_add(&plan->workload, cpu->cpu);
 }
 

@@ -152,7 +152,7 @@ uint64_t advice_workload_wakeups(const struct advice *advice)
 	const struct noise_result *noise = &advice->result->noise;
 	uint64_t wakeups = 0;
 
-	FOR_EACH(thread, noise->threads, noise->thread_count)
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		if (cpuset_has(&advice->candidate->cpus, thread->cpu))
 			wakeups += thread->wakeups;
 	return wakeups;

@@ -2,38 +2,10 @@
 #pragma once
 
 #include "result/fork_table.h"
-
-enum cause_kind {
-	CAUSE_THREAD,
-	CAUSE_IRQ,
-	CAUSE_IPI,
-	CAUSE_SOFTIRQ,
-	CAUSE_NMI,
-	CAUSE_THROTTLE,	   /* runnable while the CPU idled */
-	CAUSE_UNEXPLAINED, /* nothing in the kernel accounts for it */
-	CAUSE_UNKNOWN,	   /* not traced, or the events were lost */
-	CAUSE_OTHER,	   /* the smallest causes, past CAUSE_LIMIT */
-	CAUSE_KINDS,
-};
-extern const char *const cause_kind_names[CAUSE_KINDS + 1]; /* ends with NULL */
+#include "trace/cause_id.h"
 
 #define CAUSE_LIMIT 128
 #define CAUSE_DETAIL_LIMIT 8
-#define CAUSE_NAME_SIZE 64 /* holds a thread's name with every byte escaped */
-
-/* A thread is identified by its host tid, as its name may change; all else by name. */
-struct cause_id {
-	enum cause_kind kind;
-	bool is_quietcore; /* a thread of ours */
-	bool is_workload;  /* one of the watched workload */
-	bool is_device;	   /* `irq` is its number */
-	int irq;
-	struct task_ids task;
-	char name[CAUSE_NAME_SIZE];
-};
-
-/* Marks a sender as one of the kernel's. It makes the name too long for any user to copy. */
-#define KERNEL_SENDER_PREFIX "kernel thread "
 
 enum cause_relation {
 	RELATION_FUNCTION, /* the kernel function that it ran */
@@ -42,9 +14,6 @@ enum cause_relation {
 	RELATIONS,
 };
 extern const char *const relation_names[RELATIONS + 1]; /* ends with NULL */
-
-/* Stands for the function of a TLB shootdown, on kernels that do not trace IPI functions. */
-#define FUNCTION_TLB_FLUSH 1
 
 /* A part of a cause's time. The parts of one relation add up to at most the whole. */
 struct cause_detail {
@@ -87,9 +56,6 @@ struct cause_table {
 	bool failed;			     /* memory ran out, so time is missing */
 	const struct fork_table *fork_table; /* while measuring; may be NULL */
 };
-
-struct cause_id cause_id_of_kind(enum cause_kind kind);
-bool cause_id_equal(const struct cause_id *a, const struct cause_id *b);
 
 /* Finds or adds a cause. The pointer lasts until the next call; NULL if memory ran out. */
 struct cause *cause_table_get(struct cause_table *table, const struct cause_id *id);

@@ -4,7 +4,7 @@
 #include "result/run.h"
 #include "result/schema.h"
 
-extern const struct schema_field result_fields[], finding_fields[];
+extern const struct schema_field result_fields[];
 
 /* Lists each of the CPU's measured values as absent, for the reason that it was not measured. */
 int result_mark_not_measured(struct noise_cpu *cpu);

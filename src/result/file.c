@@ -25,8 +25,8 @@ struct envelope {
 };
 
 static const struct schema_field envelope_fields[] = {
-	FIELD(struct envelope, format, "format", FIELD_CHARS),
-	FIELD(struct envelope, version, "version", FIELD_INT),
+	FIELD(struct envelope, format, "format", SCHEMA_CHARS),
+	FIELD(struct envelope, version, "version", SCHEMA_INT),
 	{ 0 },
 };
 

@@ -3,6 +3,7 @@ core_sources += files(
   'cause_groups.c',
   'fields.c',
   'file.c',
+  'finding.c',
   'fork_table.c',
   'kernel_functions.c',
   'noise.c',

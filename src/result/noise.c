@@ -2,6 +2,20 @@
 
 #include <string.h>
 
+const struct noise_method *noise_method_of(const char *engine)
+{
+	static const struct noise_method plain = { "" };
+	static const struct noise_method methods[] = {
+		{ "passive", .is_passive = true },
+		{ "tracer", .skips_between_periods = true },
+	};
+
+	FOR_EACH(method, methods, ARRAY_SIZE(methods))
+		if (str_equal(method->engine, engine))
+			return method;
+	return &plain;
+}
+
 int noise_thread_compare(const void *left, const void *right)
 {
 	const struct noise_thread *a = left, *b = right;
@@ -67,8 +81,8 @@ void noise_result_free(struct noise_result *result)
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		noise_cpu_free(cpu);
 	free(result->cpus);
-	free(result->threads);
-	free(result->kept_waiting);
+	free(result->workload.threads);
+	free(result->loop.delayed);
 	*result = (struct noise_result){ 0 };
 }
 

@@ -6,7 +6,6 @@
 #define NOISE_WORST_LIMIT 10
 #define NOISE_CHAIN_LIMIT 8
 #define NOISE_THREAD_LIMIT 256
-#define NOISE_PASSIVE "passive"
 
 /* One cause's net time within one gap. */
 struct noise_link {
@@ -33,6 +32,8 @@ struct noise_bucket {
 /* One step of the timeline. `max_ns` is the longest gap that began in it. */
 struct noise_step {
 	uint64_t runtime_ns, noise_ns, max_ns;
+	struct cause_id
+		leader; /* what took most of that gap; its name is "" if that is not known */
 };
 
 /* A count from /proc, for when there is no tracing. */
@@ -98,22 +99,31 @@ struct noise_contention {
 	struct result_optional_double top_neighbour; /* the CPU among them that moved most */
 };
 
+/* What only an engine with a measuring thread knows of a CPU. */
+struct noise_cpu_loop {
+	double iteration_ns; /* the time from one clock read to the next */
+	uint64_t blind_ns;   /* the thread's longest wait for the CPU between two periods */
+};
+
+/* What only passive mode knows of a CPU. */
+struct noise_cpu_passive {
+	char occupied[160];	 /* why it was not probed, though passive mode was not asked for */
+	uint64_t busy_ns;	 /* a watched thread was running or waiting */
+	uint64_t thread_changes; /* how often another thread became the busiest, and was watched */
+};
+
 struct noise_cpu {
 	int cpu;
 	char engine[16];
-	char occupied[160];	/* why it was not probed, though no passive run was asked for */
 	char not_measured[256]; /* the reason; if there is one, nothing below holds */
-
 	uint64_t runtime_ns, noise_ns, count;
 	uint64_t min_ns, p50_ns, p99_ns, p999_ns, max_ns;
-	double loop_ns;
-	uint64_t busy_ns;      /* passive: a watched thread was running or waiting */
-	uint64_t user_changes; /* passive: so often another thread became its main user */
-	uint64_t lost_events;  /* their time is CAUSE_UNKNOWN */
-	uint64_t lost_gaps;    /* the stretch that held them is left out of the runtime */
+	struct noise_cpu_loop loop;
+	struct noise_cpu_passive passive;
+	uint64_t lost_events; /* their time is CAUSE_UNKNOWN */
+	uint64_t lost_gaps;   /* the stretch that held them is left out of the runtime */
 	uint64_t smi_count, steal_ns;
-	uint64_t blind_ns; /* the tracer's longest wait for the CPU between periods */
-	char caveat[256];  /* why a part of the run went unmeasured here */
+	char caveat[256]; /* why a part of the run went unmeasured here */
 
 	struct cause_table causes;
 	struct noise_gap *worst; /* longest first */
@@ -134,10 +144,28 @@ struct noise_cpu {
 	size_t absent_count;
 };
 
+/* The measuring threads of a run. */
+struct noise_loop {
+	char priority[48]; /* as -P writes it */
+	/* The threads that they delayed: user threads first, and then by their total. */
+	struct noise_delayed_thread *delayed;
+	size_t delayed_count;
+};
+
+/* The workload that passive mode watched. */
+struct noise_workload {
+	pid_t pid; /* 0 for each CPU's busiest thread */
+	bool has_ended;
+	struct noise_thread *threads; /* most noise first */
+	size_t thread_count;
+	uint64_t threads_left_out;
+	uint64_t faults, major_faults, fault_ns; /* of all threads, those left out too */
+	uint64_t longest_wait_ns; /* of any one thread; threads that take turns end a CPU's gap */
+};
+
 struct noise_result {
 	char engine[16];
-	char clock[16];	   /* what the engine read */
-	char priority[48]; /* of the measuring threads, as -P writes it */
+	char clock[16]; /* what the engine read */
 	uint64_t threshold_ns;
 	uint64_t start_unix_ns, duration_ns;
 	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
@@ -147,16 +175,21 @@ struct noise_result {
 	char trace_limit[320];	/* what a limit on descriptors or locked memory has cost */
 	struct noise_cpu *cpus; /* ascending */
 	size_t cpu_count;
-	struct noise_thread *threads; /* most noise first */
-	size_t thread_count;
-	uint64_t threads_left_out;
-	struct noise_delayed_thread *kept_waiting; /* user threads first, and then by their total */
-	size_t kept_waiting_count;
-	uint64_t faults, major_faults, fault_ns; /* of all, those left out too */
-	uint64_t longest_wait_ns; /* of any one of them; threads that take turns end a CPU's gap */
-	pid_t pid;		  /* the process that was watched; 0 for each CPU's main user */
-	bool has_workload_ended;
+	struct noise_loop loop;
+	struct noise_workload workload;
 };
+
+/*
+ * How to read the numbers of an engine. This is part of the file format, since a result names its
+ * engines. An engine of a later release has neither property.
+ */
+struct noise_method {
+	const char *engine;
+	bool is_passive;	    /* the gaps are those of a real workload */
+	bool skips_between_periods; /* the wait for the CPU before a period is not in the runtime */
+};
+
+const struct noise_method *noise_method_of(const char *engine);
 
 void noise_cpu_free(struct noise_cpu *cpu);
 void noise_result_free(struct noise_result *result);
@@ -173,7 +206,7 @@ static inline bool noise_cpu_measured(const struct noise_cpu *cpu)
 
 static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
 {
-	return str_equal(cpu->engine, NOISE_PASSIVE);
+	return noise_method_of(cpu->engine)->is_passive;
 }
 
 /* For qsort: the thread that has lost most comes first. */

@@ -4,47 +4,6 @@
 
 const char *const verdict_names[] = { "", "pass", "fail", "inconclusive", NULL };
 
-const char *const basis_names[] = { "measured", "correlated", "setting", NULL };
-
-static void lines_free(struct result_line *lines, size_t count)
-{
-	FOR_EACH(line, lines, count)
-		free(line->text);
-	free(lines);
-}
-
-int lines_add(struct result_line **lines, size_t *count, const char *format, ...)
-{
-	struct buf text = { 0 };
-	va_list args;
-
-	va_start(args, format);
-	buf_vprintf(&text, format, args);
-	va_end(args);
-
-	AUTO_FREE char *taken = buf_take(&text);
-	struct result_line *line = taken ? ARRAY_PUSH(*lines, *count) : NULL;
-	if (!line)
-		return -ENOMEM;
-	line->text = MOVE(taken);
-	return 0;
-}
-
-void finding_free(struct result_finding *finding)
-{
-	free(finding->cpus);
-	free(finding->evidence);
-	free(finding->remedy);
-	lines_free(finding->command, finding->command_count);
-}
-
-void findings_free(struct result_finding *findings, size_t count)
-{
-	FOR_EACH(finding, findings, count)
-		finding_free(finding);
-	free(findings);
-}
-
 int result_add_missing(struct result *result, const char *source, const char *why)
 {
 	struct noise_absent *missing = ARRAY_PUSH(result->missing, result->missing_count);
@@ -74,7 +33,7 @@ static void doubt_cpu(const struct result *result, const struct noise_cpu *cpu, 
 	uint64_t unmeasured_ns = noise->duration_ns - MIN(noise->duration_ns, cpu->runtime_ns);
 	/* The tracer's runtime leaves out what lies between its periods, and has blind_ns for it.
 	 */
-	bool is_seamless = !str_equal(cpu->engine, "tracer");
+	bool is_seamless = !noise_method_of(cpu->engine)->skips_between_periods;
 
 	if (!noise_cpu_measured(cpu))
 		str_format(reason, size, "CPU %d was not measured", cpu->cpu);
@@ -83,12 +42,12 @@ static void doubt_cpu(const struct result *result, const struct noise_cpu *cpu, 
 	else if (cpu->caveat[0])
 		str_format(reason, size, "CPU %d was not measured throughout: %s", cpu->cpu,
 			   cpu->caveat);
-	else if (cpu->blind_ns > result->max_gap_ns ||
+	else if (cpu->loop.blind_ns > result->max_gap_ns ||
 		 (is_seamless && unmeasured_ns > result->max_gap_ns))
 		str_format(reason, size, "CPU %d was not measured throughout", cpu->cpu);
-	else if (noise_cpu_is_passive(cpu) && !noise->pid && !cpu->busy_ns)
+	else if (noise_cpu_is_passive(cpu) && !noise->workload.pid && !cpu->passive.busy_ns)
 		str_format(reason, size, "nothing ran on CPU %d", cpu->cpu);
-	else if (cpu->user_changes)
+	else if (cpu->passive.thread_changes)
 		str_format(reason, size,
 			   "the main user of CPU %d changed; name the one that matters with -p",
 			   cpu->cpu);
@@ -99,15 +58,15 @@ void result_judge(struct result *result, uint64_t max_gap_ns, bool must_workload
 	const struct noise_result *noise = &result->noise;
 	char *reason = result->verdict_reason;
 	size_t size = sizeof(result->verdict_reason);
-	bool has_run = !noise->pid;
+	bool has_run = !noise->workload.pid;
 
 	result->max_gap_ns = max_gap_ns;
 	str_copy(reason, size,
 		 noise->was_interrupted ? "the run was interrupted" : noise->abort_reason);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
-		has_run |= cpu->busy_ns > 0;
+		has_run |= cpu->passive.busy_ns > 0;
 		if (noise_cpu_measured(cpu) &&
-		    MAX(cpu->max_ns, noise->longest_wait_ns) > max_gap_ns) {
+		    MAX(cpu->max_ns, noise->workload.longest_wait_ns) > max_gap_ns) {
 			result->verdict = VERDICT_FAIL;
 			*reason = '\0';
 			return;
@@ -118,7 +77,7 @@ void result_judge(struct result *result, uint64_t max_gap_ns, bool must_workload
 	if (!*reason && noise->threshold_ns > max_gap_ns)
 		str_format(reason, size, "the clock source is too slow to show gaps under %s",
 			   duration_label_exact(noise->threshold_ns).text);
-	if (!*reason && must_workload_last && noise->has_workload_ended)
+	if (!*reason && must_workload_last && noise->workload.has_ended)
 		str_copy(reason, size, "the process ended before the time was up");
 	if (!*reason && !has_run)
 		str_copy(reason, size, "the process never ran");

@@ -2,29 +2,8 @@
 #pragma once
 
 #include "host/host.h"
+#include "result/finding.h"
 #include "result/noise.h"
-
-/* An owned string in a growing array. */
-struct result_line {
-	char *text;
-};
-
-enum result_basis {
-	BASIS_MEASURED,	  /* the time was seen to go to it */
-	BASIS_CORRELATED, /* it was only there at the same time */
-	BASIS_SETTING,	  /* it may cause noise */
-};
-extern const char *const basis_names[]; /* ends with NULL */
-
-struct result_finding {
-	char id[32];
-	char *cpus; /* a CPU list */
-	char *evidence, *remedy;
-	struct result_line *command; /* its words; none where no command can do it */
-	size_t command_count;
-	uint64_t total_ns; /* the loss that it accounts for */
-	enum result_basis basis;
-};
 
 enum result_verdict {
 	VERDICT_NONE, /* no limit was given */
@@ -63,10 +42,6 @@ struct result {
 
 #define AUTO_RESULT __attribute__((cleanup(result_free)))
 void result_free(struct result *result);
-void finding_free(struct result_finding *finding);
-void findings_free(struct result_finding *findings, size_t count);
-
-PRINTF_LIKE(3, 4) int lines_add(struct result_line **lines, size_t *count, const char *format, ...);
 #define result_add_note(result, ...) lines_add(&(result)->notes, &(result)->note_count, __VA_ARGS__)
 
 int result_add_missing(struct result *result, const char *source, const char *why);

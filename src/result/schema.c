@@ -13,7 +13,7 @@
 
 static bool is_array(const struct schema_field *field)
 {
-	return field->type >= FIELD_LIST;
+	return field->type >= SCHEMA_LIST;
 }
 
 static bool is_empty(const struct schema_field *field, const void *record)
@@ -22,15 +22,15 @@ static bool is_empty(const struct schema_field *field, const void *record)
 
 	if (is_array(field))
 		return AT(const size_t, record, field->count_offset) == 0;
-	if (field->type == FIELD_OPTIONAL_DOUBLE)
+	if (field->type == SCHEMA_OPTIONAL_DOUBLE)
 		return !AT(const struct result_optional_double, record, field->offset).is_known;
-	if (field->type == FIELD_GROUP) {
+	if (field->type == SCHEMA_GROUP) {
 		for (const struct schema_field *member = field->fields; member->type; member++)
 			if (!is_empty(member, place))
 				return false;
 		return true;
 	}
-	for (size_t i = 0; i < (field->type == FIELD_CHARS ? 1 : field->size); i++)
+	for (size_t i = 0; i < (field->type == SCHEMA_CHARS ? 1 : field->size); i++)
 		if (place[i])
 			return false;
 	return true;
@@ -88,10 +88,10 @@ static json_object *write_value(const struct schema_field *field, const void *re
 
 static json_object *write_element(const struct schema_field *field, const void *element)
 {
-	if (field->type == FIELD_VALUES)
+	if (field->type == SCHEMA_VALUES)
 		return write_value(field->fields, element);
 
-	bool is_row = field->type == FIELD_ROWS;
+	bool is_row = field->type == SCHEMA_ROWS;
 	AUTO(json_object_put)
 	json_object *out = is_row ? json_object_new_array() : json_object_new_object();
 	int rc = !out ? -ENOMEM : is_row ? 0 : schema_write(field->fields, element, out);
@@ -119,7 +119,7 @@ static json_object *flatten(json_object *array)
 
 static json_object *write_array(const struct schema_field *field, const void *record)
 {
-	bool is_map = field->type == FIELD_MAP;
+	bool is_map = field->type == SCHEMA_MAP;
 	AUTO(json_object_put)
 	json_object *out = is_map ? json_object_new_object() : json_object_new_array();
 	const char *elements = AT(const char *const, record, field->offset);
@@ -132,28 +132,28 @@ static json_object *write_array(const struct schema_field *field, const void *re
 		if (rc < 0)
 			return NULL;
 	}
-	return out && field->type == FIELD_ROWS ? flatten(out) : MOVE(out);
+	return out && field->type == SCHEMA_ROWS ? flatten(out) : MOVE(out);
 }
 
 static json_object *write_value(const struct schema_field *field, const void *record)
 {
 	switch (field->type) {
-	case FIELD_U64:
+	case SCHEMA_U64:
 		return json_object_new_uint64(AT(const uint64_t, record, field->offset));
-	case FIELD_INT:
+	case SCHEMA_INT:
 		return json_object_new_int(AT(const int, record, field->offset));
-	case FIELD_DOUBLE:
-	case FIELD_OPTIONAL_DOUBLE:
+	case SCHEMA_DOUBLE:
+	case SCHEMA_OPTIONAL_DOUBLE:
 		return new_double(AT(const double, record, field->offset));
-	case FIELD_BOOL:
+	case SCHEMA_BOOL:
 		return json_object_new_boolean(AT(const bool, record, field->offset));
-	case FIELD_CHARS:
+	case SCHEMA_CHARS:
 		return new_text((const char *)record + field->offset);
-	case FIELD_STRING:
+	case SCHEMA_STRING:
 		return new_text(AT(const char *const, record, field->offset));
-	case FIELD_ENUM:
+	case SCHEMA_ENUM:
 		return new_text(field->names[AT(const unsigned, record, field->offset)]);
-	case FIELD_GROUP:
+	case SCHEMA_GROUP:
 		return write_element(field, (const char *)record + field->offset);
 	default:
 		return write_array(field, record);
@@ -167,7 +167,7 @@ int schema_write(const struct schema_field *fields, const void *record, json_obj
 	for (const struct schema_field *field = fields; rc == 0 && field->type; field++) {
 		if (field->applies && !field->applies(record, field))
 			continue;
-		if (field->type == FIELD_INLINE)
+		if (field->type == SCHEMA_INLINE)
 			rc = schema_write(field->fields, (const char *)record + field->offset,
 					  object);
 		else if (!field->optional || !is_empty(field, record))
@@ -187,9 +187,9 @@ static int read_value(const struct schema_field *field, json_object *value, void
 static int read_element(const struct schema_field *field, json_object *value, void *element,
 			struct error *err)
 {
-	if (field->type == FIELD_VALUES)
+	if (field->type == SCHEMA_VALUES)
 		return read_value(field->fields, value, element, err);
-	if (field->type != FIELD_ROWS)
+	if (field->type != SCHEMA_ROWS)
 		return schema_read(field->fields, value, element, err);
 
 	int rc = expect(value, json_type_array, "a list", err);
@@ -250,13 +250,13 @@ static int read_number(const struct schema_field *field, json_object *value, voi
 	int64_t whole = json_object_get_int64(value); /* saturates */
 	double real = json_object_get_double(value);
 
-	if (field->type == FIELD_OPTIONAL_DOUBLE)
+	if (field->type == SCHEMA_OPTIONAL_DOUBLE)
 		AT(struct result_optional_double, record, field->offset).is_known = true;
-	if (field->type == FIELD_DOUBLE || field->type == FIELD_OPTIONAL_DOUBLE) {
+	if (field->type == SCHEMA_DOUBLE || field->type == SCHEMA_OPTIONAL_DOUBLE) {
 		if ((!is_whole && !json_object_is_type(value, json_type_double)) || !isfinite(real))
 			return error_set(err, EINVAL, "expected a number");
 		AT(double, record, field->offset) = real;
-	} else if (field->type == FIELD_INT) {
+	} else if (field->type == SCHEMA_INT) {
 		if (!is_whole || whole < INT_MIN || whole > INT_MAX)
 			return error_set(err, EINVAL, "expected a whole number of 32 bits");
 		AT(int, record, field->offset) = (int)whole;
@@ -275,11 +275,11 @@ static int read_text(const struct schema_field *field, json_object *value, void 
 		return -EINVAL;
 
 	const char *text = json_object_get_string(value);
-	if (field->type == FIELD_CHARS) {
+	if (field->type == SCHEMA_CHARS) {
 		str_copy((char *)record + field->offset, field->size, text);
 		return 0;
 	}
-	if (field->type == FIELD_STRING) {
+	if (field->type == SCHEMA_STRING) {
 		AT(char *, record, field->offset) = strdup(text);
 		return AT(char *, record, field->offset) ? 0 : error_no_memory(err);
 	}
@@ -295,21 +295,21 @@ static int read_value(const struct schema_field *field, json_object *value, void
 		      struct error *err)
 {
 	switch (field->type) {
-	case FIELD_U64:
-	case FIELD_INT:
-	case FIELD_DOUBLE:
-	case FIELD_OPTIONAL_DOUBLE:
+	case SCHEMA_U64:
+	case SCHEMA_INT:
+	case SCHEMA_DOUBLE:
+	case SCHEMA_OPTIONAL_DOUBLE:
 		return read_number(field, value, record, err);
-	case FIELD_BOOL:
+	case SCHEMA_BOOL:
 		AT(bool, record, field->offset) = json_object_get_boolean(value);
 		return expect(value, json_type_boolean, "true or false", err);
-	case FIELD_CHARS:
-	case FIELD_STRING:
-	case FIELD_ENUM:
+	case SCHEMA_CHARS:
+	case SCHEMA_STRING:
+	case SCHEMA_ENUM:
 		return read_text(field, value, record, err);
-	case FIELD_GROUP:
+	case SCHEMA_GROUP:
 		return schema_read(field->fields, value, (char *)record + field->offset, err);
-	case FIELD_MAP:
+	case SCHEMA_MAP:
 		return read_map(field, value, record, err);
 	default:
 		return read_list(field, value, record, err);
@@ -324,7 +324,7 @@ int schema_read(const struct schema_field *fields, json_object *object, void *re
 	for (const struct schema_field *field = fields; rc == 0 && field->type; field++) {
 		json_object *value;
 
-		if (field->type == FIELD_INLINE) {
+		if (field->type == SCHEMA_INLINE) {
 			rc = schema_read(field->fields, object, (char *)record + field->offset,
 					 err);
 		} else if (json_object_object_get_ex(object, field->key, &value)) {

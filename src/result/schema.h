@@ -6,21 +6,21 @@
 #include "base/error.h"
 
 enum schema_field_type {
-	FIELD_END,
-	FIELD_U64,
-	FIELD_INT,
-	FIELD_DOUBLE,
-	FIELD_OPTIONAL_DOUBLE, /* a struct result_optional_double; left out unless it is */
-	FIELD_BOOL,
-	FIELD_CHARS,  /* a char array; longer text is cut */
-	FIELD_STRING, /* an owned char pointer */
-	FIELD_ENUM,   /* written as one of `names` */
-	FIELD_GROUP,  /* `fields`, of a member struct, as an object of their own */
-	FIELD_INLINE, /* `fields`, of a member struct, in this same object */
-	FIELD_LIST,   /* an owned array, of objects with `fields` */
-	FIELD_ROWS,   /* the same, each as a bare array of its values */
-	FIELD_VALUES, /* the same, each as its only value */
-	FIELD_MAP,    /* the same, as one object: the first field is a key, the second its value */
+	SCHEMA_END,
+	SCHEMA_U64,
+	SCHEMA_INT,
+	SCHEMA_DOUBLE,
+	SCHEMA_OPTIONAL_DOUBLE, /* a struct result_optional_double; left out unless it is */
+	SCHEMA_BOOL,
+	SCHEMA_CHARS,  /* a char array; longer text is cut */
+	SCHEMA_STRING, /* an owned char pointer */
+	SCHEMA_ENUM,   /* written as one of `names` */
+	SCHEMA_GROUP,  /* `fields`, of a member struct, as an object of their own */
+	SCHEMA_INLINE, /* `fields`, of a member struct, in this same object */
+	SCHEMA_LIST,   /* an owned array, of objects with `fields` */
+	SCHEMA_ROWS,   /* the same, each as a bare array of its values */
+	SCHEMA_VALUES, /* the same, each as its only value */
+	SCHEMA_MAP,    /* the same, as one object: the first field is a key, the second its value */
 };
 
 struct schema_field {
@@ -28,7 +28,7 @@ struct schema_field {
 	enum schema_field_type type;
 	size_t offset, size; /* for an array: of its pointer, and of one element */
 	size_t count_offset;
-	const struct schema_field *fields; /* ends with FIELD_END */
+	const struct schema_field *fields; /* ends with SCHEMA_END */
 	const char *const *names;	   /* ends with NULL */
 	bool optional;			   /* left out when 0 or empty, and may be missing */
 	/* Asked at writing, and at reading once the fields before it are read. NULL is always. */

@@ -47,11 +47,12 @@ static struct cpuset default_cpus(const struct run_request *request, const struc
 {
 	struct cpuset quiet = reachable(host, limits, &host->quiet);
 	struct cpuset usable = cpuset_common(&limits->affinity, &host->online);
-	struct cpuset kept = request->housekeeping;
+	struct cpuset kept = request->cpus.housekeeping;
 
-	if (request->pid || (request->defaults_to_all && request->engine == ENGINE_PASSIVE))
+	if (request->options.passive.pid ||
+	    (request->cpus.defaults_to_all && run_is_passive(request)))
 		return host->online;
-	if (request->defaults_to_all)
+	if (request->cpus.defaults_to_all)
 		return reachable(host, limits, &host->online);
 
 	quiet = cpuset_minus(&quiet, &kept);
@@ -118,31 +119,32 @@ int cpu_select(const struct run_request *request, const struct host *host,
 	       const struct cpu_select_limits *limits, struct cpu_selection *out, struct error *err)
 {
 	/* In a cgroup of the user's choice, a probe may reach CPUs that we cannot. */
-	struct cpuset open = request->cgroup || request->engine == ENGINE_PASSIVE
+	struct cpuset open = request->options.loop.cgroup || run_is_passive(request)
 				     ? host->online
 				     : reachable(host, limits, &host->online);
-	int rc = check_cpus(host, &request->cpus, &open, limits, err);
+	int rc = check_cpus(host, &request->cpus.measured, &open, limits, err);
 
 	if (rc < 0)
 		return error_wrap(err, rc, "-c");
-	rc = check_cpus(host, &request->housekeeping, &limits->allowed, limits, err);
+	rc = check_cpus(host, &request->cpus.housekeeping, &limits->allowed, limits, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "-H");
-	out->cpus = cpuset_is_empty(&request->cpus) ? default_cpus(request, host, limits)
-						    : request->cpus;
+	out->cpus = cpuset_is_empty(&request->cpus.measured) ? default_cpus(request, host, limits)
+							     : request->cpus.measured;
 	if (cpuset_is_empty(&out->cpus))
 		return error_set(err, ENODEV, "none of the CPUs that we may use is online");
-	out->has_default_cpus = cpuset_is_empty(&request->cpus) && cpuset_count(&out->cpus) > 1;
+	out->has_default_cpus =
+		cpuset_is_empty(&request->cpus.measured) && cpuset_count(&out->cpus) > 1;
 
 	struct cpuset busy = out->cpus;
-	if (request->pid && cpuset_is_empty(&request->cpus)) {
+	if (request->options.passive.pid && cpuset_is_empty(&request->cpus.measured)) {
 		struct cpuset free = cpuset_minus(&limits->allowed, &limits->workload_allowed);
 
 		free = cpuset_minus(&free, &host->quiet);
 		busy = cpuset_is_empty(&free) ? limits->workload_used : limits->workload_allowed;
 	}
-	out->housekeeping = cpuset_is_empty(&request->housekeeping)
+	out->housekeeping = cpuset_is_empty(&request->cpus.housekeeping)
 				    ? default_housekeeping(host, limits, &busy)
-				    : request->housekeeping;
+				    : request->cpus.housekeeping;
 	return 0;
 }

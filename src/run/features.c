@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "base/kfile.h"
-#include "noise/stream/engine.h"
+#include "noise/engines/table.h"
 #include "noise/trace/tracepoints.h"
 #include "perf/energy.h"
 #include "perf/event.h"
@@ -62,7 +62,8 @@ static int try_tracer(const struct host *host, struct error *err)
 	struct task_view tasks = task_view_read(host->root);
 	int rc = tracefs_open(host->root, &tracefs, err);
 
-	if (rc < 0 || (rc = osnoise_check(&tracefs, &tasks, err)) == 0)
+	if (rc < 0 ||
+	    (rc = noise_engine_with(NOISE_TRAIT_KERNEL_TRACER)->check(&tracefs, &tasks, err)) == 0)
 		return rc;
 
 	struct error why = *err;

@@ -14,10 +14,12 @@
 static bool is_starved(const struct noise_cpu *cpu, const struct run *m)
 {
 	uint64_t duration_ns = m->result->noise.duration_ns;
-	double duty =
-		m->setup.period_ns ? (double)m->setup.runtime_ns / (double)m->setup.period_ns : 1;
+	double duty = m->setup.options.loop.period_ns
+			      ? (double)m->setup.options.loop.runtime_ns /
+					(double)m->setup.options.loop.period_ns
+			      : 1;
 	/* The tracer counts no runtime while its thread waits to begin a period. */
-	double wanted_ns = m->active.engine == &osnoise_engine && !cpu->lost_gaps
+	double wanted_ns = noise_method_of(cpu->engine)->skips_between_periods && !cpu->lost_gaps
 				   ? duty * (double)duration_ns
 				   : 0;
 
@@ -31,16 +33,16 @@ static bool is_starved(const struct noise_cpu *cpu, const struct run *m)
 /* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
 static void drop_if_unseen(struct noise_cpu *cpu, const struct run *m, bool was_stopped)
 {
-	bool is_tracer = str_equal(cpu->engine, osnoise_engine.name);
+	bool skips_waits = noise_method_of(cpu->engine)->skips_between_periods;
 	const struct cause *top = cpu->causes.count ? cpu->causes.causes : NULL;
 	bool is_thread = top && top->id.kind == CAUSE_THREAD;
 	struct noise_cpu empty = { .cpu = cpu->cpu };
 
 	STR_COPY(empty.engine, cpu->engine);
-	STR_COPY(empty.occupied, cpu->occupied);
+	STR_COPY(empty.passive.occupied, cpu->passive.occupied);
 	STR_COPY(empty.not_measured, cpu->not_measured);
 	if (noise_cpu_measured(cpu) && !cpu->runtime_ns &&
-	    (cpu->caveat[0] || !is_tracer || m->result->noise.duration_ns < 100 * NS_PER_MS))
+	    (cpu->caveat[0] || !skips_waits || m->result->noise.duration_ns < 100 * NS_PER_MS))
 		STR_COPY(empty.not_measured,
 			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
 	else if (noise_cpu_measured(cpu) && !noise_cpu_is_passive(cpu) && is_starved(cpu, m) &&
@@ -63,9 +65,10 @@ static void drop_unused(struct noise_result *noise)
 	size_t kept = 0;
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpu->busy_ns || cpu->caveat[0])
+		if (cpu->passive.busy_ns || cpu->caveat[0])
 			cpuset_add(&homes, cpu->cpu);
-	FOR_EACH(thread, noise->threads, cpuset_is_empty(&homes) ? noise->thread_count : 0)
+	FOR_EACH(thread, noise->workload.threads,
+		 cpuset_is_empty(&homes) ? noise->workload.thread_count : 0)
 		if (noise_result_cpu(noise, thread->cpu))
 			cpuset_add(&homes, thread->cpu);
 	if (cpuset_is_empty(&homes))
@@ -116,24 +119,25 @@ static int diagnose(struct run *m)
 {
 	enum cpu_choice choice = CPU_CHOICE_PICKED;
 
-	if (cpuset_is_empty(&m->request->cpus))
+	if (cpuset_is_empty(&m->request->cpus.measured))
 		choice = m->has_default_cpus ? CPU_CHOICE_DEFAULT_MANY : CPU_CHOICE_DEFAULT;
 	if (m->request->reads_contention && !m->has_default_cpus)
 		return audit_rank(m->result, &m->host, &m->tasks, choice);
 	return diagnose_run(m->result, &m->host, &m->tasks, choice);
 }
 
-int run_finish(struct run *m, bool was_stopped)
+static int complete_result(struct run *m, struct gap_log *gap_log)
 {
+	bool was_stopped = run_was_stopped(m);
 	struct result *result = m->result;
 	struct noise_result *noise = &result->noise;
 	bool unnamed;
 
 	result->host = m->host.identity;
 	STR_COPY(result->version, QUIETCORE_VERSION);
-	if (m->request->gap_log && gap_log_move(m->request->gap_log, noise) < 0)
+	if (gap_log && gap_log_move(gap_log, noise) < 0)
 		return -ENOMEM;
-	if (noise->pid && cpuset_is_empty(&m->request->cpus)) {
+	if (noise->workload.pid && cpuset_is_empty(&m->request->cpus.measured)) {
 		drop_unused(noise);
 		m->has_default_cpus = noise->cpu_count > 1;
 	}
@@ -146,7 +150,12 @@ int run_finish(struct run *m, bool was_stopped)
 	process_tree_find_parents(noise, &m->tasks);
 	if (kernel_functions_name(noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
 		return -ENOMEM;
-	if (m->setup.depth != NOISE_CAUSES)
+	if (m->setup.options.depth != NOISE_CAUSES)
 		return 0;
 	return diagnose(m);
+}
+
+int run_finish(struct run *run, struct gap_log *gap_log, struct error *err)
+{
+	return complete_result(run, gap_log) < 0 ? error_no_memory(err) : 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "contention/sample.h"
-#include "noise/engines/osnoise/cleanup.h"
+#include "noise/engines/cleanup.h"
 #include "run/proc_counters.h"
 #include "run/run.h"
 #include "run/starvation_check.h"
@@ -22,7 +22,6 @@ struct run {
 	struct host host;
 	struct task_view tasks;
 	bool has_default_cpus;
-	struct priority priority;
 	struct noise_setup setup;
 	struct noise_window window;
 	union {
@@ -42,8 +41,5 @@ struct run {
 
 /* Chooses the CPUs, the engines and our own place, and opens the passive engine. */
 int run_set_up(struct run *m, struct error *err);
-/*
- * Marks the CPUs that were not really seen, names functions, and draws the findings. `was_stopped`
- * by the observer, which has then seen what it wanted.
- */
-int run_finish(struct run *m, bool was_stopped);
+/* Whether the observer has ended the run, as it has seen what it wanted. */
+bool run_was_stopped(const struct run *m);

@@ -18,17 +18,16 @@
 /* How long after the end an engine may take to account for all time up to it. */
 #define WIND_UP_LIMIT_NS NS_PER_S
 
-#define FOR_EACH_PART(part, m)                             \
+#define FOR_EACH_OPEN_ENGINE(part, m)                      \
 	FOR_EACH(part, (m)->parts, ARRAY_SIZE((m)->parts)) \
 		if ((part)->is_open)
-#define FOR_EACH_CPU_QUEUE(queue, m)   \
-	FOR_EACH_PART(queue##_part, m) \
-	FOR_EACH(queue, queue##_part->queues.queues, queue##_part->queues.count)
+#define FOR_EACH_CPU_QUEUE(queue, m)          \
+	FOR_EACH_OPEN_ENGINE(queue##_part, m) \
+		FOR_EACH(queue, queue##_part->queues.queues, queue##_part->queues.count)
 
 static int poll_engines(struct run *m, struct error *err)
 {
-	FOR_EACH_PART(part, m)
-	{
+	FOR_EACH_OPEN_ENGINE(part, m) {
 		int rc = part->engine->poll(part->state, &m->window, err);
 
 		if (rc < 0)
@@ -40,11 +39,11 @@ static int poll_engines(struct run *m, struct error *err)
 	return 0;
 }
 
-static bool observer_has_stopped(const struct run *m)
+bool run_was_stopped(const struct run *m)
 {
 	FOR_EACH_CPU_QUEUE(queue, m)
-	if (attribution_has_stopped(queue->attribution))
-		return true;
+		if (attribution_has_stopped(queue->attribution))
+			return true;
 	return false;
 }
 
@@ -66,16 +65,16 @@ static uint64_t poll_interval_ns(const struct run *m, bool is_woken)
 	    !m->poll_ns ||
 	    queues->busiest > SHARED_EVENT_LIMIT / 10 * (m->poll_ns == POLL_NS ? 1 : 10))
 		return POLL_NS;
-	return m->request->is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
+	return m->request->hooks.is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
 }
 
 /* True if the run should end. */
 static bool wait(const struct run_request *request, uint64_t ns, int fd)
 {
-	if (request->wait_for_rings)
-		return request->wait_for_rings(request->observer.context, ns, fd);
-	if (request->wait)
-		return request->wait(request->observer.context, ns);
+	if (request->hooks.wait_for_rings)
+		return request->hooks.wait_for_rings(request->hooks.observer.context, ns, fd);
+	if (request->hooks.wait)
+		return request->hooks.wait(request->hooks.observer.context, ns);
 	return signals_wait(ns);
 }
 
@@ -84,7 +83,7 @@ static int poll_until(struct run *m, uint64_t end_ns, struct error *err)
 {
 	const struct run_request *request = m->request;
 	struct noise_result *noise = &m->result->noise;
-	void *context = request->observer.context;
+	void *context = request->hooks.observer.context;
 
 	for (uint64_t now_ns; (now_ns = clock_ns(NOISE_CLOCK)) < end_ns;) {
 		int fd = wake_fd(m);
@@ -105,8 +104,9 @@ static int poll_until(struct run *m, uint64_t end_ns, struct error *err)
 
 		struct run_progress progress = { run_elapsed_ns(m),
 						 m->window.start_ns == NOISE_NEVER, noise, m };
-		if ((request->on_progress && request->on_progress(context, &progress)) ||
-		    observer_has_stopped(m) || noise->abort_reason[0] || noise->has_workload_ended)
+		if ((request->hooks.on_progress &&
+		     request->hooks.on_progress(context, &progress)) ||
+		    run_was_stopped(m) || noise->abort_reason[0] || noise->workload.has_ended)
 			break;
 	}
 	return 0;
@@ -125,31 +125,35 @@ static void stamp_start(struct result *result, uint64_t start_ns)
 
 static int open_window(struct run *m, struct error *err)
 {
-	bool counts_interrupts = m->setup.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
+	bool counts_interrupts =
+		m->setup.options.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
 	int rc = trace_snapshot_start(m->trace_snapshot, m->setup.warms_up, err);
 
 	contention_begin(m->contention);
-	FOR_EACH_PART(part, m)
-	if (rc == 0 &&
-	    proc_counters_begin(&part->counters, &m->host, &part->queues, counts_interrupts) < 0)
-		rc = error_no_memory(err);
-	FOR_EACH_PART(part, m)
-	rc = rc ?: part->engine->start(part->state, m->request->duration_ns, &m->window, err);
+	FOR_EACH_OPEN_ENGINE(part, m)
+		if (rc == 0 && proc_counters_begin(&part->counters, &m->host, &part->queues,
+						   counts_interrupts) < 0)
+			rc = error_no_memory(err);
+	FOR_EACH_OPEN_ENGINE(part, m)
+		rc = rc
+			     ?: part->engine->start(part->state, m->request->duration_ns,
+						    &m->window, err);
 	if (rc < 0)
 		return rc;
 	stamp_start(m->result, m->window.start_ns);
 	FOR_EACH_CPU_QUEUE(queue, m)
-	cpu_queues_mark(&queue_part->queues, queue, NOISE_RUN_START, m->window.start_ns);
-	if (m->request->on_start)
-		m->request->on_start(m->request->observer.context);
+		cpu_queues_mark(&queue_part->queues, queue, NOISE_RUN_START, m->window.start_ns);
+	if (m->request->hooks.on_start)
+		m->request->hooks.on_start(m->request->hooks.observer.context);
 	return 0;
 }
 
 static bool is_wound_up(const struct run *m)
 {
 	FOR_EACH_CPU_QUEUE(queue, m)
-	if (queue->watermark_ns < m->window.end_ns && !attribution_has_stopped(queue->attribution))
-		return false;
+		if (queue->watermark_ns < m->window.end_ns &&
+		    !attribution_has_stopped(queue->attribution))
+			return false;
 	return true;
 }
 
@@ -159,9 +163,9 @@ static int close_window(struct run *m, struct error *err)
 	int rc = 0;
 
 	m->window.end_ns = MIN(m->window.end_ns, MAX(now_ns, m->window.start_ns));
-	FOR_EACH_PART(part, m)
-	if (rc == 0 && part->engine->end)
-		rc = part->engine->end(part->state, &m->window, err);
+	FOR_EACH_OPEN_ENGINE(part, m)
+		if (rc == 0 && part->engine->end)
+			rc = part->engine->end(part->state, &m->window, err);
 	m->result->noise.duration_ns = m->window.end_ns - m->window.start_ns;
 	if (rc == 0)
 		rc = poll_engines(m, err);
@@ -169,9 +173,9 @@ static int close_window(struct run *m, struct error *err)
 		sleep_ns(NS_PER_MS);
 		rc = poll_engines(m, err);
 	}
-	FOR_EACH_PART(part, m)
-	if (rc == 0 && proc_counters_end(&part->counters) < 0)
-		rc = error_no_memory(err);
+	FOR_EACH_OPEN_ENGINE(part, m)
+		if (rc == 0 && proc_counters_end(&part->counters) < 0)
+			rc = error_no_memory(err);
 	if (rc == 0 && m->contention)
 		contention_read(m->contention, &m->result->noise);
 	return rc;
@@ -182,11 +186,11 @@ static int measure_window(struct run *m, struct error *err)
 	int rc = trace_snapshot_attach(m->trace_snapshot, err);
 
 	if (rc == 0 && m->passive.is_open)
-		rc = m->passive.engine->release(m->passive.state, err);
+		rc = m->passive.engine->unpark(m->passive.state, err);
 	if (rc == 0 && m->active.is_open)
-		rc = m->active.engine->release(m->active.state, err);
+		rc = m->active.engine->unpark(m->active.state, err);
 	/* Only now, as KVM passes over a vCPU that sleeps. */
-	if (!m->request->keeps_affinity)
+	if (!m->request->cpus.keeps_affinity)
 		tlb_forget_old_cpus();
 	if (rc == 0 && m->request->warm_up_ns)
 		rc = poll_until(m, clock_ns(NOISE_CLOCK) + m->request->warm_up_ns, err);
@@ -203,7 +207,7 @@ static int open_active(struct run *m, struct error *err)
 	struct run_engine *part = &m->active;
 	int rc = 0;
 
-	if (trace_snapshot || part->engine == &osnoise_engine)
+	if (trace_snapshot || noise_engine_has(part->engine, NOISE_TRAIT_KERNEL_TRACER))
 		rc = cleanup_process_start(&m->cleanup, &m->tracefs, &m->tasks, err);
 	if (rc == 0 && trace_snapshot)
 		rc = trace_snapshot_open(&m->trace_snapshot, trace_snapshot, &m->setup,
@@ -233,16 +237,15 @@ static int run_engines(struct run *m, struct error *err)
 		rc = open_contention(m, err);
 	if (rc == 0)
 		rc = measure_window(m, err);
-	FOR_EACH_PART(part, m)
-	{
+	FOR_EACH_OPEN_ENGINE(part, m) {
 		int stopped = part->engine->stop(part->state, rc < 0 ? &later : err);
 
 		rc = rc ?: stopped;
 	}
 	FOR_EACH_CPU_QUEUE(queue, m)
-	if (rc == 0 &&
-	    attribution_finish(queue->attribution, MIN(queue->watermark_ns, m->window.end_ns)) < 0)
-		rc = error_no_memory(err);
+		if (rc == 0 && attribution_finish(queue->attribution,
+						  MIN(queue->watermark_ns, m->window.end_ns)) < 0)
+			rc = error_no_memory(err);
 	return rc;
 }
 
@@ -255,8 +258,8 @@ int run_measure(const struct run_request *request, struct run **measurement, str
 		return error_no_memory(err);
 	m->request = request;
 	m->result = result;
-	m->active.engine = &probe_engine;
-	m->passive.engine = &passive_engine;
+	m->active.engine = noise_engine_with(NOISE_TRAIT_OWN_LOOP);
+	m->passive.engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	m->window = (struct noise_window){ NOISE_NEVER, NOISE_NEVER };
 	m->tracefs = TRACEFS_CLOSED;
 	stamp_start(result, clock_ns(NOISE_CLOCK));
@@ -265,8 +268,6 @@ int run_measure(const struct run_request *request, struct run **measurement, str
 	output_follow_caller();
 	if (rc == 0 && (m->active.queues.count || m->passive.is_open))
 		rc = run_engines(m, err);
-	if (rc == 0 && !request->is_unconcluded && run_finish(m, observer_has_stopped(m)) < 0)
-		rc = error_no_memory(err);
 	return rc;
 }
 
@@ -284,8 +285,7 @@ uint64_t run_elapsed_ns(const struct run *measurement)
 
 struct attribution_snapshot run_snapshot(const struct run *measurement, int cpu)
 {
-	FOR_EACH_PART(part, measurement)
-	{
+	FOR_EACH_OPEN_ENGINE(part, measurement) {
 		const struct cpu_queue *queue = cpu_queues_find(&part->queues, cpu);
 
 		if (queue)

@@ -1,7 +1,7 @@
 /* One run, from the choice of CPUs to the result. */
 #pragma once
 
-#include "host/priority.h"
+#include "noise/engines/table.h"
 #include "noise/trace/snapshot.h"
 #include "result/run.h"
 #include "run/observers/gap_log.h"
@@ -15,56 +15,52 @@ struct run_progress {
 	const struct run *measurement;
 };
 
-enum run_engine_choice {
-	ENGINE_PROBE,
-	ENGINE_TRACER,
-	ENGINE_BEST, /* the tracer where it can run */
-	ENGINE_PASSIVE,
+/* Which CPUs are measured, and where quietcore itself runs. */
+struct run_cpus {
+	struct cpuset measured;	    /* empty: the isolated ones, or all but one core */
+	bool defaults_to_all;	    /* or, if this is set, every CPU */
+	struct cpuset housekeeping; /* empty: what is left */
+	bool keeps_affinity;	    /* the caller already runs on `housekeeping` */
+	const struct cpuset *quiet; /* as for host_choose_quiet */
+};
+
+/* How the caller follows a run. Each callback may be NULL, and gets the observer's context. */
+struct run_hooks {
+	struct noise_observer observer;
+	bool is_urgent; /* the observer must learn of a gap within 100 ms */
+	bool may_block; /* a callback may wait for work that ordinary threads must do */
+	/* Called after each reading of the trace buffers. Returning true ends the run. */
+	bool (*on_progress)(void *context, const struct run_progress *progress);
+	/* Called once the window has opened, or is about to. */
+	void (*on_start)(void *context);
+	/* Sleeps for up to `ns` in place of signals_wait. Returning true ends the run. */
+	bool (*wait)(void *context, uint64_t ns);
+	/*
+	 * The same, but no longer than until `fd` is readable, which may be -1. With this hook, a
+	 * passive run reads its buffers only as often as they need, so gaps are reported up to half
+	 * a second late.
+	 */
+	bool (*wait_for_rings)(void *context, uint64_t ns, int fd);
 };
 
 struct run_request {
 	const char *root;
-	struct cpuset cpus;	    /* empty: the quiet ones, or all but one core */
-	bool defaults_to_all;	    /* or every CPU */
-	struct cpuset housekeeping; /* empty: what is left */
-	bool force;		    /* probe an occupied CPU too, and do not just watch it */
-	uint64_t duration_ns;	    /* 0: until a signal */
+	struct run_cpus cpus;
+	uint64_t duration_ns; /* 0: until a signal */
 	uint64_t warm_up_ns;
-	uint64_t threshold_ns;
-	uint64_t runtime_ns, period_ns; /* both 0 to measure without a break */
-	bool has_priority;
-	struct priority priority;
-	const char *cgroup;
-	enum run_engine_choice engine;
-	enum noise_depth depth;
-	pid_t pid;	   /* passive: the process to watch; 0 for each CPU's main user */
-	uint64_t limit_ns; /* as in struct noise_setup */
-	bool skips_faults;
+	const struct noise_engine *engine; /* NULL for the default, which runs on any kernel */
+	bool may_use_default_engine;	   /* if this kernel cannot run `engine` */
+	struct noise_options options;
 	bool reads_contention;
-	struct gap_log *gap_log; /* what the observer has put there joins the result; may be NULL */
-	bool is_unconcluded;	 /* the caller takes all that it wants from the observer */
-	bool keeps_affinity;	 /* the caller is where it should be, which is `housekeeping` */
-	const struct cpuset *quiet;    /* as for host_choose_quiet */
-	const struct tracefs *tracefs; /* NULL to open one */
-	bool disables_irqs;
+	const struct tracefs *tracefs;			     /* NULL to open one */
 	const struct trace_snapshot_request *trace_snapshot; /* NULL to keep no trace */
-	bool may_block; /* in mid-run, on work that ordinary threads must do */
-	bool is_urgent; /* the observer must hear of a gap within 100 ms */
-	struct noise_observer observer;
-	/* Called after each reading of the rings, with the observer's context; true ends the run.
-	 * May be NULL. */
-	bool (*on_progress)(void *context, const struct run_progress *progress);
-	/* Called once the window has opened, or is about to. May be NULL. */
-	void (*on_start)(void *context);
-	/* Sleeps for up to `ns` in place of signals_wait. May be NULL. */
-	bool (*wait)(void *context, uint64_t ns);
-	/*
-	 * The same, but no longer than until `fd` is readable, which may be -1. With this, a
-	 * passive run reads its rings only as often as they need, so gaps are told up to half a
-	 * second late.
-	 */
-	bool (*wait_for_rings)(void *context, uint64_t ns, int fd);
+	struct run_hooks hooks;
 };
+
+static inline bool run_is_passive(const struct run_request *request)
+{
+	return noise_engine_has(request->engine, NOISE_TRAIT_PASSIVE);
+}
 
 /*
  * Measures until the time is up, the observer says so, or signals_wait does. `result` starts
@@ -75,6 +71,12 @@ struct run_request {
  */
 int run_measure(const struct run_request *request, struct run **measurement, struct result *result,
 		struct error *err);
+/*
+ * Completes the result after run_measure: marks the CPUs that were not really seen, names the
+ * functions, and adds the findings. The gaps of `gap_log`, which may be NULL, join the result. A
+ * caller that takes all that it needs from the observer leaves this out.
+ */
+int run_finish(struct run *run, struct gap_log *gap_log, struct error *err);
 /* These two serve from the first call of the observer on. NULL if no trace is kept. */
 struct trace_snapshot *run_trace_snapshot(const struct run *measurement);
 uint64_t run_elapsed_ns(const struct run *measurement);

@@ -17,10 +17,12 @@
 /* A reader that shares a CPU with a real-time loop must outrank it, or it would never run. */
 static int outrank_measurers(struct run *m, struct error *err)
 {
-	if (!priority_is_realtime(&m->priority) ||
+	struct priority *priority = &m->setup.options.loop.priority;
+
+	if (!priority_is_realtime(priority) ||
 	    !cpuset_overlaps(&m->setup.housekeeping, &m->active.queues.cpus))
 		return 0;
-	if (m->request->may_block)
+	if (m->request->hooks.may_block)
 		return error_set(err, EINVAL,
 				 "-P: a real-time loop on every CPU would starve what has to be "
 				 "done in mid-run (continue, or a hist trigger after a warm-up); "
@@ -29,19 +31,19 @@ static int outrank_measurers(struct run *m, struct error *err)
 	m->setup.housekeeping = cpuset_minus(&m->setup.housekeeping, &m->passive.queues.cpus);
 	if (m->passive.queues.count)
 		cpuset_set_affinity(0, &m->setup.housekeeping);
-	if (m->priority.level == 99) {
-		m->priority.level--;
+	if (priority->level == 99) {
+		priority->level--;
 		if (result_add_note(m->result, "The priority was 98, not 99: quietcore shared a "
 					       "measured CPU and had to outrank the loop.") < 0)
 			return error_no_memory(err);
 	}
 	return priority_apply(
-		&(struct priority){ .policy = SCHED_FIFO, .level = m->priority.level + 1 }, 0, err);
+		&(struct priority){ .policy = SCHED_FIFO, .level = priority->level + 1 }, 0, err);
 }
 
 static int choose_engine(struct run *m, struct error *err)
 {
-	enum run_engine_choice choice = m->request->engine;
+	const struct noise_engine *wanted = m->request->engine;
 	AUTO_BUF struct buf left = { 0 };
 
 	if (m->request->tracefs) {
@@ -52,15 +54,20 @@ static int choose_engine(struct run *m, struct error *err)
 	} else if (m->request->trace_snapshot) {
 		return error_set(err, EACCES, "-t: %.400s", m->no_tracefs.text);
 	}
-	if (choice == ENGINE_PROBE || choice == ENGINE_PASSIVE)
+	if (!wanted || run_is_passive(m->request))
 		return 0;
 
 	struct error why = m->no_tracefs;
-	if (m->setup.tracefs && osnoise_check(m->setup.tracefs, &m->tasks, &why) == 0)
-		m->active.engine = &osnoise_engine;
-	else if (choice == ENGINE_TRACER)
-		return error_set(err, ENOTSUP, "the tracer engine cannot run: %.400s", why.text);
-	else if (result_add_note(m->result, "The probe stood in for the tracer: %s.", why.text) < 0)
+	if (!wanted->check ||
+	    (m->setup.tracefs && wanted->check(m->setup.tracefs, &m->tasks, &why) == 0)) {
+		m->active.engine = wanted;
+		return 0;
+	}
+	if (!m->request->may_use_default_engine)
+		return error_set(err, ENOTSUP, "the %s engine cannot run: %.400s", wanted->name,
+				 why.text);
+	if (result_add_note(m->result, "The %s stood in for the %s: %s.", m->active.engine->name,
+			    wanted->name, why.text) < 0)
 		return error_no_memory(err);
 	return 0;
 }
@@ -85,8 +92,8 @@ static void place_thread(void *context, pid_t pid, pid_t id, const struct task *
 static int add_cpus(struct run *m, const struct cpuset *cpus, const struct occupancy *occupancy)
 {
 	struct noise_result *noise = &m->result->noise;
-	bool is_passive = m->request->engine == ENGINE_PASSIVE;
-	bool looks = !is_passive && !m->request->force;
+	bool is_passive = run_is_passive(m->request);
+	bool looks = !is_passive && !m->request->options.loop.is_forced;
 
 	CPUSET_FOR_EACH(number, cpus) {
 		struct noise_cpu *cpu = ARRAY_PUSH(noise->cpus, noise->cpu_count);
@@ -97,14 +104,15 @@ static int add_cpus(struct run *m, const struct cpuset *cpus, const struct occup
 		cpu->cpu = number;
 		STR_COPY(cpu->engine, (is_watched ? &m->passive : &m->active)->engine->name);
 		if (looks && is_watched)
-			STR_COPY(cpu->occupied, occupancy_occupant(occupancy, number)->reason);
+			STR_COPY(cpu->passive.occupied,
+				 occupancy_occupant(occupancy, number)->reason);
 		else if (looks)
 			occupancy_explain(occupancy, number, cpu->not_measured,
 					  sizeof(cpu->not_measured));
 	}
 	FOR_EACH(part, m->parts, ARRAY_SIZE(m->parts))
 		if (cpu_queues_init(&part->queues, noise, part->engine->name,
-				    &m->request->observer) < 0)
+				    &m->request->hooks.observer) < 0)
 			return -ENOMEM;
 	return 0;
 }
@@ -119,7 +127,7 @@ static int note_occupants(struct run *m)
 		if (result_add_note(m->result,
 				    "Other work occupied CPU %d: %s. So that work was watched "
 				    "passively; --force probes there too.",
-				    queue->cpu, queue->result->occupied) < 0)
+				    queue->cpu, queue->result->passive.occupied) < 0)
 			return -ENOMEM;
 	}
 	if (cpuset_is_empty(&rest))
@@ -145,7 +153,7 @@ static void prefer_pinned_threads(struct run *m, const struct occupancy *occupan
 static int open_passive(struct run *m, const struct occupancy *occupancy, struct error *err)
 {
 	struct run_engine *part = &m->passive;
-	bool was_asked_for = m->request->engine == ENGINE_PASSIVE;
+	bool was_asked_for = run_is_passive(m->request);
 
 	if (!was_asked_for)
 		prefer_pinned_threads(m, occupancy);
@@ -173,12 +181,12 @@ static int open_passive(struct run *m, const struct occupancy *occupancy, struct
 static int heed_clock_source(struct run *m)
 {
 	struct clock_source source = clock_source_read(&m->host);
-	bool is_in_loop = m->active.engine == &probe_engine && m->active.queues.count &&
-			  !trace_clock_counter_is_trusted(&m->host);
+	bool is_in_loop = noise_engine_has(m->active.engine, NOISE_TRAIT_OWN_LOOP) &&
+			  m->active.queues.count && !trace_clock_counter_is_trusted(&m->host);
 	uint64_t least_ns = clock_source_least_threshold_ns(&source);
 
-	if ((is_in_loop || source.moves_with_tick) && least_ns > m->setup.threshold_ns) {
-		m->setup.threshold_ns = least_ns;
+	if ((is_in_loop || source.moves_with_tick) && least_ns > m->setup.options.threshold_ns) {
+		m->setup.options.threshold_ns = least_ns;
 		return result_add_note(
 			m->result,
 			"The clock source%s%s is slow: two reads are %s apart. So "
@@ -201,23 +209,21 @@ static void describe_setup(const struct run *m)
 	AUTO_BUF struct buf priority = { 0 };
 
 	noise_result_name_engine(noise);
-	noise->pid = setup->pid;
-	noise->threshold_ns = setup->threshold_ns;
-	if (setup->priority && m->active.queues.count)
-		priority_format(setup->priority, &priority);
-	STR_COPY(noise->priority, buf_str(&priority));
+	noise->workload.pid = setup->options.passive.pid;
+	noise->threshold_ns = setup->options.threshold_ns;
+	if (noise_setup_priority(setup) && m->active.queues.count)
+		priority_format(noise_setup_priority(setup), &priority);
+	STR_COPY(noise->loop.priority, buf_str(&priority));
 }
 
 /* A probe inherits what chrt or nice gave us, and that must be handled and reported like -P. */
 static void choose_priority(struct run *m)
 {
-	const struct run_request *request = m->request;
+	struct noise_loop_options *loop = &m->setup.options.loop;
 
-	m->priority = request->priority;
-	if (request->has_priority ||
-	    (request->engine != ENGINE_PASSIVE && m->active.engine == &probe_engine &&
-	     priority_is_inherited(&m->priority)))
-		m->setup.priority = &m->priority;
+	if (!loop->has_priority && !run_is_passive(m->request) &&
+	    noise_engine_has(m->active.engine, NOISE_TRAIT_OWN_LOOP))
+		loop->has_priority = priority_is_inherited(&loop->priority);
 }
 
 /* Looks at the CPUs, and chooses those to measure and those to run on. */
@@ -225,30 +231,33 @@ static int make_plan(struct run *m, struct occupancy *occupancy, struct cpu_sele
 		     struct error *err)
 {
 	const struct run_request *request = m->request;
-	bool may_probe = !request->force && request->engine != ENGINE_PASSIVE;
-	bool is_realtime = m->setup.priority && priority_outranks_ordinary(m->setup.priority);
-	struct cpuset likely = cpuset_is_empty(&request->cpus) ? m->host.quiet : request->cpus;
+	bool may_probe = !request->options.loop.is_forced && !run_is_passive(request);
+	bool is_realtime = noise_setup_priority(&m->setup) &&
+			   priority_outranks_ordinary(noise_setup_priority(&m->setup));
+	struct cpuset likely =
+		cpuset_is_empty(&request->cpus.measured) ? m->host.quiet : request->cpus.measured;
 	struct cpu_select_limits limits = { 0 };
 
-	if (request->keeps_affinity) {
-		*plan = (struct cpu_selection){ request->cpus, request->housekeeping };
+	if (request->cpus.keeps_affinity) {
+		*plan = (struct cpu_selection){ request->cpus.measured,
+						request->cpus.housekeeping };
 		if (!may_probe)
 			return 0;
 	}
 
-	int rc = request->keeps_affinity ? 0 : cpu_select_read_limits(&limits, err);
+	int rc = request->cpus.keeps_affinity ? 0 : cpu_select_read_limits(&limits, err);
 	if (rc < 0)
 		return rc;
 	if (occupancy_sample(&m->host, &m->tasks, may_probe ? LOOK_NS : FORCED_LOOK_NS, occupancy) <
 		    0 ||
 	    occupancy_judge(occupancy, &likely, is_realtime) < 0)
 		return error_no_memory(err);
-	if (request->keeps_affinity)
+	if (request->cpus.keeps_affinity)
 		return 0;
 	limits.occupied = occupancy->occupied;
 	limits.rt_busy = occupancy->rt_busy;
-	if (request->pid)
-		task_for_family(&m->tasks, request->pid, place_thread,
+	if (request->options.passive.pid)
+		task_for_family(&m->tasks, request->options.passive.pid, place_thread,
 				&(struct workload){ &m->tasks, &limits });
 	rc = cpu_select(request, &m->host, &limits, plan, err);
 	if (rc < 0)
@@ -271,23 +280,14 @@ int run_set_up(struct run *m, struct error *err)
 
 	if (rc < 0)
 		return rc;
-	host_choose_quiet(&m->host, request->quiet);
+	host_choose_quiet(&m->host, request->cpus.quiet);
 	m->tasks = task_view_read(request->root);
 	m->setup = (struct noise_setup){
 		.host = &m->host,
 		.tasks = &m->tasks,
-		.threshold_ns = request->threshold_ns,
-		.runtime_ns = request->runtime_ns,
-		.period_ns = request->period_ns,
-		.cgroup = request->cgroup,
-		.depth = request->depth,
-		.pid = request->pid,
-		.limit_ns = request->limit_ns,
-		.skips_faults = request->skips_faults,
+		.options = request->options,
 		.warms_up = request->warm_up_ns > 0,
-		.disables_irqs = request->disables_irqs,
-		.is_forced = request->force,
-		.wakes_reader = request->wait_for_rings && request->engine == ENGINE_PASSIVE,
+		.wakes_reader = request->hooks.wait_for_rings && run_is_passive(request),
 		.no_tracefs = m->no_tracefs.text,
 	};
 	rc = choose_engine(m, err);

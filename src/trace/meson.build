@@ -1,5 +1,6 @@
 core_sources += files(
   'budget.c',
+  'cause_id.c',
   'clock.c',
   'clock_source.c',
   'format.c',

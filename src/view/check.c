@@ -81,14 +81,14 @@ void check_write_audit(struct page *page, const struct audit *audit)
 static void add_audit(struct buf *out, const struct audit *audit)
 {
 	static const struct schema_field check_fields[] = {
-		FIELD(struct audit_check, id, "id", FIELD_CHARS),
-		FIELD(struct audit_check, outcome, "outcome", FIELD_ENUM, .names = outcome_names),
-		FIELD(struct audit_check, reason, "reason", FIELD_CHARS, .optional = true),
+		FIELD(struct audit_check, id, "id", SCHEMA_CHARS),
+		FIELD(struct audit_check, outcome, "outcome", SCHEMA_ENUM, .names = outcome_names),
+		FIELD(struct audit_check, reason, "reason", SCHEMA_CHARS, .optional = true),
 		{ 0 },
 	};
 	static const struct schema_field fields[] = {
-		FIELD_ARRAY(struct audit, checks, check_count, "checks", FIELD_LIST, check_fields),
-		FIELD_ARRAY(struct audit, findings, finding_count, "findings", FIELD_LIST,
+		FIELD_ARRAY(struct audit, checks, check_count, "checks", SCHEMA_LIST, check_fields),
+		FIELD_ARRAY(struct audit, findings, finding_count, "findings", SCHEMA_LIST,
 			    finding_fields),
 		{ 0 },
 	};

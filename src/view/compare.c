@@ -178,7 +178,7 @@ static void write_warnings(struct page *page, const struct result *before,
 	warn_if_different(page, "CPU model", before->host.cpu_model, after->host.cpu_model);
 	warn_if_different(page, "kernel", before->host.kernel, after->host.kernel);
 	warn_if_different(page, "engine", old->engine, new->engine);
-	warn_if_different(page, "priority", old->priority, new->priority);
+	warn_if_different(page, "priority", old->loop.priority, new->loop.priority);
 	warn_if_different(page, "threshold", duration_label_exact(old->threshold_ns).text,
 			  duration_label_exact(new->threshold_ns).text);
 	if (MAX(old->duration_ns, new->duration_ns) / 3 >

@@ -259,13 +259,13 @@ static void add_cpus(struct buf *out, const struct result *result, const struct 
 
 static void add_threads(struct buf *out, const struct noise_result *noise)
 {
-	if (!noise->thread_count)
+	if (!noise->workload.thread_count)
 		return;
 	buf_puts(out, "<h2>Watched "
 		      "threads</"
 		      "h2><table><tr><th>Thread<th>ran<th>lost<th>longest<th>wake-ups<th>slowest<"
 		      "th>migrations<th>page faults<th>in faults\n");
-	FOR_EACH(thread, noise->threads, noise->thread_count) {
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count) {
 		add_element(out, "<tr><td>", thread->name, "");
 		buf_printf(out, " (%d)<td>%s<td>%s<td>%s<td>%ju<td>%s<td>%ju<td>%ju<td>%s\n",
 			   thread->ids.tid ?: thread->ids.host_tid,

@@ -173,12 +173,13 @@ static struct page_label label_not_judged(const struct noise_result *noise)
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		has_passive |= noise_cpu_is_passive(cpu);
-	FOR_EACH(thread, noise->threads, noise->thread_count)
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		has_unwatched |= thread->is_unwatched;
 	STR_FORMAT(label.text, "a thread's sleeps, page faults and system calls%s%s%s",
 		   has_passive ? "; firmware and a hypervisor" : "",
 		   has_unwatched ? "; the threads outside -c" : "",
-		   has_passive && !noise->pid ? "; all threads but each CPU's main user" : "");
+		   has_passive && !noise->workload.pid ? "; all threads but each CPU's main user"
+						       : "");
 	return label;
 }
 
@@ -196,7 +197,8 @@ static void write_verdict(struct page *page, const struct result *result,
 		 ranking->longest->max_ns <= result->max_gap_ns)
 		page_paragraph(page, STYLE_BAD, "",
 			       "FAIL: a watched thread waited for %s, which is longer than %s.",
-			       duration_label(result->noise.longest_wait_ns).text, limit.text);
+			       duration_label(result->noise.workload.longest_wait_ns).text,
+			       limit.text);
 	else if (result->verdict == VERDICT_FAIL)
 		page_paragraph(page, STYLE_BAD, "", "FAIL: a gap was longer than %s.", limit.text);
 	else if (result->verdict == VERDICT_INCONCLUSIVE)
@@ -222,14 +224,15 @@ static struct page_label label_method(const struct noise_result *noise)
 {
 	struct page_label label;
 
-	if (noise->pid)
-		STR_FORMAT(label.text, "by watching process %d%s", noise->pid,
-			   noise->has_workload_ended ? " to its end" : "");
-	else if (noise->cpu_count == 1 && noise->thread_count == 1)
+	if (noise->workload.pid)
+		STR_FORMAT(label.text, "by watching process %d%s", noise->workload.pid,
+			   noise->workload.has_ended ? " to its end" : "");
+	else if (noise->cpu_count == 1 && noise->workload.thread_count == 1)
 		STR_FORMAT(label.text, "by watching the CPU's main user, thread \"%s\" (%d)",
-			   noise->threads->name,
-			   noise->threads->ids.tid ?: noise->threads->ids.host_tid);
-	else if (str_equal(noise->engine, NOISE_PASSIVE))
+			   noise->workload.threads->name,
+			   noise->workload.threads->ids.tid
+				   ?: noise->workload.threads->ids.host_tid);
+	else if (noise_method_of(noise->engine)->is_passive)
 		STR_COPY(label.text, "by watching each CPU's main user");
 	else if (str_equal(noise->engine, "mixed"))
 		STR_COPY(label.text, "with a loop on the free CPUs, and passively on the others");
@@ -272,7 +275,7 @@ static void write_recording(struct page *page, const struct result *result)
 
 static void write_kept_waiting(struct page *page, const struct noise_result *noise)
 {
-	FOR_EACH(waiter, noise->kept_waiting, MIN(noise->kept_waiting_count, SHOWN_WAITERS))
+	FOR_EACH(waiter, noise->loop.delayed, MIN(noise->loop.delayed_count, SHOWN_WAITERS))
 		page_paragraph(
 			page, STYLE_WARNING, "",
 			"The probe kept %s%s%sthread \"%s\" (%s %d) waiting on CPU %d for %s in "
@@ -282,10 +285,10 @@ static void write_kept_waiting(struct page *page, const struct noise_result *noi
 			waiter->ids.tid ? "tid" : "host tid",
 			waiter->ids.tid ?: waiter->ids.host_tid, waiter->cpu,
 			duration_label(waiter->total_ns).text, duration_label(waiter->max_ns).text);
-	if (noise->kept_waiting_count > SHOWN_WAITERS)
+	if (noise->loop.delayed_count > SHOWN_WAITERS)
 		page_paragraph(page, STYLE_WARNING, "",
 			       "--json names %zu more that it kept waiting.",
-			       noise->kept_waiting_count - SHOWN_WAITERS);
+			       noise->loop.delayed_count - SHOWN_WAITERS);
 }
 
 static void write_setting(struct page *page, const struct result *result)
@@ -299,7 +302,7 @@ static void write_setting(struct page *page, const struct result *result)
 		page_paragraph(page, STYLE_DIM, "", "%s %s %s%s%s; a gap is %s or more",
 			       noise->was_interrupted ? "Interrupted after" : "Measured for",
 			       duration_label(noise->duration_ns).text, label_method(noise).text,
-			       noise->priority[0] ? " at priority " : "", noise->priority,
+			       noise->loop.priority[0] ? " at priority " : "", noise->loop.priority,
 			       duration_label_exact(noise->threshold_ns).text);
 	write_recording(page, result);
 	write_kept_waiting(page, noise);

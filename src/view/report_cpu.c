@@ -225,9 +225,10 @@ void report_write_cpu(struct page *page, const struct result *result, const stru
 			       duration_label(cpu->p50_ns).text, duration_label(cpu->p99_ns).text,
 			       duration_label(cpu->p999_ns).text, duration_label(cpu->max_ns).text);
 	if (noise_cpu_is_passive(cpu) && !noise_cpu_absent(cpu, "busy_ns"))
-		page_paragraph(page, STYLE_PLAIN, "  ",
-			       "Watched passively; the workload wanted it for %s of the time",
-			       label_percent((double)cpu->busy_ns / (double)cpu->runtime_ns).text);
+		page_paragraph(
+			page, STYLE_PLAIN, "  ",
+			"Watched passively; the workload wanted it for %s of the time",
+			label_percent((double)cpu->passive.busy_ns / (double)cpu->runtime_ns).text);
 	report_add_contention(&around, &cpu->contention);
 	if (around.length)
 		page_paragraph(page, STYLE_PLAIN, "  ", "%s", around.data);

@@ -39,16 +39,17 @@ static struct duration_label label_if(bool is_there, uint64_t ns)
 
 void report_write_threads(struct page *page, const struct noise_result *noise)
 {
-	uint64_t more = noise->threads_left_out + noise->thread_count -
-			MIN(noise->thread_count, SHOWN_THREADS);
+	uint64_t more = noise->workload.threads_left_out + noise->workload.thread_count -
+			MIN(noise->workload.thread_count, SHOWN_THREADS);
 	bool has_unwatched = false;
 
-	if (!noise->thread_count)
+	if (!noise->workload.thread_count)
 		return;
 	page_blank(page);
 	page_row(page, STYLE_BOLD, "Watched threads", NAME_WIDTH, " %8s %8s %8s %17s %10s", "ran",
 		 "lost", "longest", "wake-up mean/max", "faults");
-	FOR_EACH(thread, noise->threads, MIN(noise->thread_count, SHOWN_THREADS)) {
+	FOR_EACH(thread, noise->workload.threads,
+		 MIN(noise->workload.thread_count, SHOWN_THREADS)) {
 		char name[sizeof(thread->name) + 16], waking[64] = "-";
 
 		STR_FORMAT(name, "  %d %s", thread->ids.tid ?: thread->ids.host_tid, thread->name);

@@ -87,7 +87,7 @@ static struct row *list_rows(const struct top *top, int *count, int *chosen)
 	FOR_EACH(cpu, top->model->cpus, rows ? top->model->count : 0) {
 		struct result_optional_double known = value_of(cpu, top->sort);
 
-		if (!top->result->noise.pid || cpu->live->busy_ns)
+		if (!top->result->noise.workload.pid || cpu->live->passive.busy_ns)
 			rows[(*count)++] =
 				(struct row){ cpu, known.is_known ? sign * known.value : INFINITY };
 	}
@@ -279,8 +279,8 @@ void top_draw(struct top *top, struct top_frame *frame)
 	char whom[48] = "each CPU's main user";
 
 	frame->heading = frame->selected = -1;
-	if (top->result->noise.pid)
-		STR_FORMAT(whom, "process %d", top->result->noise.pid);
+	if (top->result->noise.workload.pid)
+		STR_FORMAT(whom, "process %d", top->result->noise.workload.pid);
 	add_line(frame, "quietcore top: watching %s for %ju:%02ju:%02ju", whom,
 		 (uintmax_t)(seconds / 3600), (uintmax_t)(seconds / 60 % 60),
 		 (uintmax_t)(seconds % 60));

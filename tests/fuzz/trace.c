@@ -62,7 +62,7 @@ static void feed(struct cpu_queues *queues, const uint8_t *at, const uint8_t *en
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const char *engine = size && data[0] % 2 ? NOISE_PASSIVE : "probe";
+	const char *engine = size && data[0] % 2 ? "passive" : "probe";
 	struct noise_result result = { 0 };
 	struct sched_tracker *tracker = NULL;
 	struct cpu_queues queues;

@@ -48,9 +48,11 @@ static atomic_int configured;
 static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct noise_collector *self = (void *)collector;
-	bool probes = self->mode && str_equal(self->mode->text, "probe");
+	const struct noise_engine *engine = self->mode ? noise_engine_named(self->mode->text)
+						       : noise_engine_with(NOISE_TRAIT_PASSIVE);
+	bool probes = noise_engine_has(engine, NOISE_TRAIT_OWN_LOOP);
 
-	if (self->mode && !probes && !str_equal(self->mode->text, NOISE_PASSIVE))
+	if (!probes && !noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
 		return node_fail(self->mode, err, "is neither passive nor probe");
 	if (!probes && (self->runtime_ns || self->period_ns))
 		node_warn(node, "runtime and period are ignored without \"mode\": \"probe\"");
@@ -68,12 +70,12 @@ static int configure(struct collector *collector, const struct config_node *node
 	texts_check(collector->excluded, names, NAMES);
 	self->request = (struct run_request){
 		.root = collector->settings->root,
-		.quiet = collector->settings->quiet,
-		.threshold_ns = self->threshold_ns,
-		.limit_ns = self->spike_ns,
-		.runtime_ns = probes ? self->runtime_ns : 0,
-		.period_ns = probes ? self->period_ns : 0,
-		.engine = probes ? ENGINE_PROBE : ENGINE_PASSIVE,
+		.cpus.quiet = collector->settings->quiet,
+		.options.threshold_ns = self->threshold_ns,
+		.options.passive.limit_ns = self->spike_ns,
+		.options.loop.runtime_ns = probes ? self->runtime_ns : 0,
+		.options.loop.period_ns = probes ? self->period_ns : 0,
+		.engine = engine,
 	};
 
 	int rc = host_read(collector->settings->root, &self->host, err);
@@ -92,9 +94,8 @@ static struct cpuset wanted_cpus(const struct noise_collector *self)
 
 	if (!cpuset_is_empty(&self->cpus))
 		return cpuset_common(&self->cpus, &host->online);
-	return cpuset_is_empty(&host->quiet) && self->request.engine == ENGINE_PASSIVE
-		       ? host->online
-		       : host->quiet;
+	return cpuset_is_empty(&host->quiet) && run_is_passive(&self->request) ? host->online
+									       : host->quiet;
 }
 
 static void describe(const struct collector *collector, struct buf *out)
@@ -102,7 +103,7 @@ static void describe(const struct collector *collector, struct buf *out)
 	const struct noise_collector *self = (const void *)collector;
 	struct cpuset cpus = wanted_cpus(self);
 
-	if (self->request.engine == ENGINE_PASSIVE)
+	if (run_is_passive(&self->request))
 		buf_printf(out, "  watches %s passively\n", cpuset_label(&cpus).text);
 	else
 		buf_printf(out, "  probes %s for %s of every %s\n", cpuset_label(&cpus).text,
@@ -192,12 +193,12 @@ static int keep_running(struct noise_collector *self, struct error *err)
 	host_refresh(&self->host);
 
 	struct cpuset cpus = wanted_cpus(self);
-	bool is_same = cpuset_equal(&cpus, &self->request.cpus);
+	bool is_same = cpuset_equal(&cpus, &self->request.cpus.measured);
 	if (!self->continuous && !(self->continuous = continuous_new(self->spike_ns)))
 		return error_no_memory(err);
 	if (cpuset_is_empty(&cpus)) {
 		continuous_stop(self->continuous);
-		self->request.cpus = cpus;
+		self->request.cpus.measured = cpus;
 		return error_set(err, ENODEV, "%s",
 				 cpuset_is_empty(&self->cpus)
 					 ? "no CPU is quiet, and a probe takes time from others; "
@@ -209,7 +210,7 @@ static int keep_running(struct noise_collector *self, struct error *err)
 	if (is_same && clock_ns(CLOCK_MONOTONIC) < self->retry_ns)
 		return -EIO;
 	self->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
-	self->request.cpus = cpus;
+	self->request.cpus.measured = cpus;
 	return continuous_start(self->continuous, &self->request, err);
 }
 

@@ -104,7 +104,7 @@ static void spot_stray(void *context, pid_t id, const struct task *glimpse)
 	if (glimpse->is_bound || id == advice->tasks->our_id ||
 	    !task_read(advice->tasks, id, &task))
 		return;
-	FOR_EACH(thread, noise ? noise->threads : NULL, noise->thread_count)
+	FOR_EACH(thread, noise ? noise->workload.threads : NULL, noise->workload.thread_count)
 		if (task_view_id(advice->tasks, &thread->ids) == id)
 			return;
 

@@ -216,13 +216,13 @@ static const struct {
 static void advise_faults(struct advice *advice)
 {
 	const struct noise_result *noise = &advice->result->noise;
-	const struct noise_thread *worst = noise->threads;
+	const struct noise_thread *worst = noise->workload.threads;
 
-	FOR_EACH(thread, noise->threads, noise->thread_count)
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		worst = thread->fault_ns > worst->fault_ns ? thread : worst;
 	advice_state(advice, "page-faults", "fault", "The workload's page faults");
 	advice_evidence(advice, "Thread \"%s\" spent longest in them, and %ju waited for a disk.",
-			worst->name, (uintmax_t)noise->major_faults);
+			worst->name, (uintmax_t)noise->workload.major_faults);
 	advice_remedy(
 		advice,
 		"Allocate and touch memory before the work starts, lock it with mlockall, and do "
@@ -232,10 +232,10 @@ static void advise_faults(struct advice *advice)
 
 static void gather_faults(struct candidates *all, const struct noise_result *noise)
 {
-	struct candidate sum = { advise_faults, .count = noise->faults, .total_ns = noise->fault_ns,
-				 .matters = true };
+	struct candidate sum = { advise_faults, .count = noise->workload.faults,
+				 .total_ns = noise->workload.fault_ns, .matters = true };
 
-	FOR_EACH(thread, noise->threads, noise->thread_count)
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		if (thread->fault_ns && thread->cpu >= 0 && thread->cpu < CPUSET_LIMIT)
 			cpuset_add(&sum.cpus, thread->cpu);
 
@@ -255,7 +255,7 @@ void candidates_gather_contention(struct candidates *all, const struct noise_res
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		FOR_EACH(sign, signs, noise_cpu_measured(cpu) ? ARRAY_SIZE(signs) : 0) {
 			uint64_t busy_ns =
-				noise_cpu_is_passive(cpu) ? cpu->busy_ns : cpu->runtime_ns;
+				noise_cpu_is_passive(cpu) ? cpu->passive.busy_ns : cpu->runtime_ns;
 			double ns = sign->guess(&cpu->contention) *
 				    (double)(busy_ns - MIN(busy_ns, cpu->noise_ns));
 			struct candidate *candidate =

@@ -65,7 +65,7 @@ static bool read_task(const struct candidates *all, const struct task_ids *ids, 
 
 static bool was_probe_realtime(const struct noise_result *noise)
 {
-	return *noise->priority == 'f' || *noise->priority == 'r';
+	return *noise->loop.priority == 'f' || *noise->loop.priority == 'r';
 }
 
 /* A probe has one priority, but in a workload the thread that waited need not be real-time. */
@@ -75,7 +75,7 @@ static bool has_realtime_waited(const struct candidates *all, uint64_t for_ns)
 
 	if (!noise_cpu_is_passive(all->cpu))
 		return was_probe_realtime(all->noise);
-	FOR_EACH(thread, all->noise->threads, all->noise->thread_count)
+	FOR_EACH(thread, all->noise->workload.threads, all->noise->workload.thread_count)
 		if (thread->cpu == all->cpu->cpu && thread->max_ns >= for_ns &&
 		    read_task(all, &thread->ids, &task) && task.is_realtime)
 			return true;
@@ -176,7 +176,7 @@ bool advice_is_realtime(const struct advice *advice)
 	const struct noise_result *noise = &advice->result->noise;
 	struct task task;
 
-	FOR_EACH(thread, noise->threads, noise->thread_count)
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		if (task_read(advice->tasks, task_view_id(advice->tasks, &thread->ids), &task) &&
 		    task.is_realtime)
 			return true;

@@ -150,9 +150,9 @@ static bool advise_if_workload(struct advice *advice, const struct task_ids *ids
 	const struct noise_result *noise = &advice->result->noise;
 	bool is_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
 
-	if (noise->pid || task->is_kernel)
+	if (noise->workload.pid || task->is_kernel)
 		return false;
-	FOR_EACH(watched, noise->threads, noise->thread_count) {
+	FOR_EACH(watched, noise->workload.threads, noise->workload.thread_count) {
 		if (!is_pinned || !ids->pid || watched->ids.pid != ids->pid)
 			continue;
 		advice_remedy(advice,

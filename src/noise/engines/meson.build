@@ -1,3 +1,8 @@
 subdir('osnoise')
 subdir('passive')
 subdir('probe')
+
+core_sources += files(
+  'cleanup.c',
+  'table.c',
+)

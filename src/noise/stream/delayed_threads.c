@@ -49,7 +49,8 @@ struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
 	all->setup = setup;
 	all->probed = probed;
 	all->cpu = cpu;
-	all->probe_rank = priority_kernel_rank(setup->priority ?: &(struct priority){ 0 });
+	all->probe_rank =
+		priority_kernel_rank(noise_setup_priority(setup) ?: &(struct priority){ 0 });
 	return all;
 }
 
@@ -269,13 +270,13 @@ int delayed_threads_report(const struct delayed_threads *all, struct noise_resul
 {
 	FOR_EACH(waiter, all->waiters, all->waiter_count) {
 		struct noise_delayed_thread *slot =
-			ARRAY_PUSH(result->kept_waiting, result->kept_waiting_count);
+			ARRAY_PUSH(result->loop.delayed, result->loop.delayed_count);
 
 		if (!slot)
 			return -ENOMEM;
 		*slot = *waiter;
 	}
-	ARRAY_SORT(result->kept_waiting, result->kept_waiting_count, compare_waiters);
-	result->kept_waiting_count = MIN(result->kept_waiting_count, RESULT_LIMIT);
+	ARRAY_SORT(result->loop.delayed, result->loop.delayed_count, compare_waiters);
+	result->loop.delayed_count = MIN(result->loop.delayed_count, RESULT_LIMIT);
 	return 0;
 }

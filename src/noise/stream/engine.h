@@ -1,4 +1,7 @@
-/* An engine finds the gaps of each lane's CPU, and puts them and their causes in the lane. */
+/*
+ * An engine finds the gaps on each of its CPUs, and puts them and their causes in that CPU's queue.
+ * noise/engines/table.h lists the engines.
+ */
 #pragma once
 
 #include "host/host.h"
@@ -15,32 +18,60 @@ enum noise_depth {
 	NOISE_GAPS,
 };
 
+/* The largest threshold that every engine takes. The kernel keeps it in 32 bits of nanoseconds. */
+#define NOISE_MAX_THRESHOLD_US 4294967
+
+/* For the engines that run a measuring thread on each CPU. */
+struct noise_loop_options {
+	uint64_t runtime_ns, period_ns; /* both 0 to measure without a break */
+	bool has_priority;
+	struct priority priority;
+	const char *cgroup; /* a v2 folder for the threads; NULL to leave them where they are */
+	bool disables_irqs; /* needs NOISE_TRAIT_CAN_DISABLE_IRQS */
+	bool is_forced;	    /* the threads run even on an occupied CPU, whoever waits for it */
+};
+
+/* For the engines that watch a workload. */
+struct noise_passive_options {
+	pid_t pid;	   /* the process to watch; 0 for each CPU's busiest thread */
+	uint64_t limit_ns; /* the shortest gap that must be reported to the user; may be 0 */
+	bool skips_faults; /* page faults are not counted */
+};
+
+/* What the user asks of the engines. */
+struct noise_options {
+	uint64_t threshold_ns; /* the shortest gap that counts */
+	enum noise_depth depth;
+	struct noise_loop_options loop;
+	struct noise_passive_options passive;
+};
+
+/* What an engine is opened with: the options, and what the run has found out or decided. */
 struct noise_setup {
+	struct noise_options options;
 	const struct host *host;
 	const struct task_view *tasks;
 	struct cpuset housekeeping; /* where the reader runs */
-	uint64_t threshold_ns;
-	uint64_t runtime_ns, period_ns;	 /* both 0 to measure without a break */
-	const struct priority *priority; /* of the measuring threads; NULL to leave it */
-	const char *cgroup;		 /* a v2 folder for them; NULL to leave it */
-	enum noise_depth depth;
-	pid_t pid;	    /* passive: the process to watch; 0 for each CPU's main user */
-	uint64_t limit_ns;  /* passive: the shortest gap that the user must hear of; may be 0 */
-	bool skips_faults;  /* passive */
-	bool warms_up;	    /* polling begins well before the start */
-	bool disables_irqs; /* the tracer only */
-	bool is_forced;	    /* a real-time probe stays, whoever waits for its CPU */
-	bool wakes_reader; /* passive: rings that fill up wake the reader, so that it can sleep long
-			    */
-	bool is_mixed;	   /* two engines run, and share what limits there are */
+	bool warms_up;		    /* polling begins well before the start */
+	bool wakes_reader; /* buffers that fill up wake the reader, so that it can sleep long */
+	bool is_mixed;	   /* two engines run, and share the limits on files and locked memory */
 	const struct tracefs *tracefs; /* NULL if it is out of reach, for this reason: */
 	const char *no_tracefs;
 };
 
+/* The priority of the measuring threads, or NULL if they keep the default. */
+static inline const struct priority *noise_setup_priority(const struct noise_setup *setup)
+{
+	return setup->options.loop.has_priority ? &setup->options.loop.priority : NULL;
+}
+
 /* Whether the measuring threads could freeze a program, and may not. */
 static inline bool noise_setup_must_give_way(const struct noise_setup *setup)
 {
-	return !setup->is_forced && setup->priority && priority_outranks_ordinary(setup->priority);
+	const struct noise_loop_options *loop = &setup->options.loop;
+
+	return !loop->is_forced && loop->has_priority &&
+	       priority_outranks_ordinary(&loop->priority);
 }
 
 /* The stretch that counts, on NOISE_CLOCK. Each end is NOISE_NEVER until it is known. */
@@ -48,8 +79,25 @@ struct noise_window {
 	uint64_t start_ns, end_ns;
 };
 
+/* What code outside noise/ may know of an engine. It asks for these, and never for a name. */
+enum noise_trait {
+	/* It runs nothing on the CPUs, and finds the gaps of a real workload. */
+	NOISE_TRAIT_PASSIVE = 1 << 0,
+	/* Its measuring threads are ours: they inherit our priority, and read a clock themselves.
+	 */
+	NOISE_TRAIT_OWN_LOOP = 1 << 1,
+	/* It is a tracer of the kernel. Its settings outlive us, and it has trace events of its
+	 * own. */
+	NOISE_TRAIT_KERNEL_TRACER = 1 << 2,
+	NOISE_TRAIT_CAN_DISABLE_IRQS = 1 << 3,
+};
+
 struct noise_engine {
-	const char *name;
+	const char *name; /* in flags, configurations and result files */
+	unsigned traits;
+	/* Whether it can run on this kernel, and why not. NULL if it needs nothing special. */
+	int (*check)(const struct tracefs *tracefs, const struct task_view *tasks,
+		     struct error *err);
 	/*
 	 * Does everything that disturbs the CPUs, and returns with the engine ready to measure.
 	 * It marks a CPU that it cannot measure in the lane's result. `*state` is for `close`
@@ -58,7 +106,7 @@ struct noise_engine {
 	int (*open)(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		    struct noise_result *result, struct error *err);
 	/* Lets the measuring threads run. From here to `stop` they may starve the kernel's own. */
-	int (*release)(void *state, struct error *err);
+	int (*unpark)(void *state, struct error *err);
 	/* Sets the window, from about now. With a duration of 0 its end stays open. The passive
 	 * engine keeps one that is set. */
 	int (*start)(void *state, uint64_t duration_ns, struct noise_window *window,
@@ -77,7 +125,8 @@ struct noise_engine {
 	void (*close)(void *state);
 };
 
-extern const struct noise_engine probe_engine, osnoise_engine, passive_engine;
-
-/* Whether the tracer engine can run here, and why not. */
-int osnoise_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err);
+/* False for NULL. */
+static inline bool noise_engine_has(const struct noise_engine *engine, enum noise_trait trait)
+{
+	return engine && (engine->traits & trait);
+}

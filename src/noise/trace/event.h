@@ -1,7 +1,7 @@
 /* The stream that every engine produces for a CPU, and that attribution consumes in time order. */
 #pragma once
 
-#include "result/cause.h"
+#include "trace/cause_id.h"
 
 enum noise_event_type {
 	/* From the engine. */

@@ -304,8 +304,10 @@ int trace_open(struct trace **out, const struct noise_setup *setup, struct cpu_q
 	AUTO(trace_close) struct trace *trace = trace_new(setup->host, queues);
 	if (!trace)
 		return error_no_memory(err);
-	trace->sets = TRACEPOINTS_ENTRIES | more |
-		      (setup->depth == NOISE_CAUSES ? TRACEPOINTS_EXITS | TRACEPOINTS_DETAILS : 0);
+	trace->sets =
+		TRACEPOINTS_ENTRIES | more |
+		(setup->options.depth == NOISE_CAUSES ? TRACEPOINTS_EXITS | TRACEPOINTS_DETAILS
+						      : 0);
 
 	int rc = tracepoints_load(setup->tracefs, trace->sets, &trace->points, err);
 	if (rc < 0)

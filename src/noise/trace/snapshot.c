@@ -163,7 +163,7 @@ int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot
 	if (!trace_snapshot)
 		return error_no_memory(err);
 	trace_snapshot->request = request;
-	trace_snapshot->follows_tracer = engine == &osnoise_engine;
+	trace_snapshot->follows_tracer = noise_engine_has(engine, NOISE_TRAIT_KERNEL_TRACER);
 
 	int rc = check_events(trace_snapshot, setup->tracefs, err);
 	if (rc == 0 && request->buffer_kb)

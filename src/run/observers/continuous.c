@@ -179,7 +179,7 @@ int continuous_start(struct continuous_run *continuous, const struct run_request
 	int rc = waiter_open(&continuous->waiter, err);
 	if (rc < 0)
 		return rc;
-	CPUSET_FOR_EACH(cpu, &request->cpus)
+	CPUSET_FOR_EACH(cpu, &request->cpus.measured)
 		while (sums->cpu_count <= (size_t)cpu)
 			if (!ARRAY_PUSH(sums->cpus, sums->cpu_count))
 				return error_no_memory(err);
@@ -190,11 +190,11 @@ int continuous_start(struct continuous_run *continuous, const struct run_request
 
 	struct run_request *own = &continuous->run->request;
 	*own = *request;
-	own->is_unconcluded = own->keeps_affinity = own->skips_faults = true;
-	own->observer = (struct noise_observer){ on_gap, .context = continuous };
-	own->on_progress = on_progress;
-	own->wait_for_rings = wait;
-	cpuset_get_affinity(0, &own->housekeeping);
+	own->cpus.keeps_affinity = own->options.passive.skips_faults = true;
+	own->hooks.observer = (struct noise_observer){ on_gap, .context = continuous };
+	own->hooks.on_progress = on_progress;
+	own->hooks.wait_for_rings = wait;
+	cpuset_get_affinity(0, &own->cpus.housekeeping);
 	continuous->is_stopping = continuous->has_sums = continuous->has_ended = false;
 
 	rc = thread_start(&continuous->thread, "noise-reader", measure, continuous, err);

@@ -52,12 +52,12 @@ static void update_cpu(struct top_model_cpu *cpu, struct attribution_snapshot sn
 		 noise_ns = live->noise_ns + snapshot.open_gap_ns;
 	uint64_t most_ns = 0;
 
-	cpu->busy = share_of(live->busy_ns, cpu->busy_ns, span_ns);
+	cpu->busy = share_of(live->passive.busy_ns, cpu->busy_ns, span_ns);
 	cpu->noise = share_of(noise_ns, cpu->noise_ns, span_ns);
-	cpu->noise.is_known &= live->busy_ns > cpu->busy_ns;
+	cpu->noise.is_known &= live->passive.busy_ns > cpu->busy_ns;
 	cpu->runtime_ns = snapshot.runtime_ns;
 	cpu->noise_ns = noise_ns;
-	cpu->busy_ns = live->busy_ns;
+	cpu->busy_ns = live->passive.busy_ns;
 	cpu->worst_ns = MAX(live->max_ns, snapshot.open_gap_ns);
 	cpu->leader = snapshot.holder;
 	FOR_EACH(cause, live->causes.causes, live->causes.count)

@@ -114,8 +114,8 @@ static struct result *start_result(struct recorder *recorder)
 	result->recording = recorder->recording;
 	recorder_store_count(recorder->store, &result->recording);
 	result->noise.threshold_ns = whole->threshold_ns;
-	result->noise.pid = whole->pid;
-	STR_COPY(result->noise.priority, whole->priority);
+	result->noise.workload.pid = whole->workload.pid;
+	STR_COPY(result->noise.loop.priority, whole->loop.priority);
 	STR_COPY(result->noise.not_traced, whole->not_traced);
 	return result;
 }

@@ -275,8 +275,8 @@ int recorder_store_open(struct recorder_store **out, const char *folder,
 	if (!store)
 		return error_no_memory(err);
 	store->folder = folder;
-	store->picked = request->cpus;
-	store->pid = request->pid;
+	store->picked = request->cpus.measured;
+	store->pid = request->options.passive.pid;
 	store->tasks = task_view_read(request->root);
 	store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	thread_cond_init(&store->has_work);

@@ -22,8 +22,8 @@ static void begin_with(bool follows_process)
 	rig = (__typeof__(rig)){ 0 };
 	for (int i = 0; i < 2; i++)
 		*ARRAY_PUSH(rig.result.cpus, rig.result.cpu_count) =
-			(struct noise_cpu){ i, NOISE_PASSIVE };
-	assert_int_equal(cpu_queues_init(&rig.queues, &rig.result, NOISE_PASSIVE, NULL), 0);
+			(struct noise_cpu){ i, "passive" };
+	assert_int_equal(cpu_queues_init(&rig.queues, &rig.result, "passive", NULL), 0);
 	rig.tracker = sched_tracker_new(&rig.queues, &rig.result, 1000);
 	if (follows_process) {
 		sched_tracker_add_process(rig.tracker, WORK);
@@ -89,8 +89,8 @@ static void sleep_is_no_gap_but_waiting_after_it_is(void **state)
 	const struct noise_cpu *cpu = finish();
 	assert_int_equal(cpu->count, 1);
 	assert_int_equal(find_cause(cpu, "t20")->total_ns, 300000);
-	assert_int_equal(rig.result.threads->wakeups, 2);
-	assert_int_equal(rig.result.threads->wakeup_ns, 320000);
+	assert_int_equal(rig.result.workload.threads->wakeups, 2);
+	assert_int_equal(rig.result.workload.threads->wakeup_ns, 320000);
 }
 
 static void two_waiters_count_once_and_a_move_takes_the_wait_along(void **state)
@@ -108,7 +108,7 @@ static void two_waiters_count_once_and_a_move_takes_the_wait_along(void **state)
 	const struct noise_cpu *cpus = finish();
 	assert_int_equal(cpus[0].noise_ns, 500000);
 	assert_int_equal(cpus[1].noise_ns, 700000);
-	assert_int_equal(rig.result.longest_wait_ns, 800000);
+	assert_int_equal(rig.result.workload.longest_wait_ns, 800000);
 }
 
 static void an_idle_cpu_with_a_preempted_thread_is_throttling(void **state)
@@ -133,7 +133,7 @@ static void time_with_lost_events_is_not_measured(void **state)
 
 	const struct noise_cpu *cpu = finish();
 	assert_int_equal(cpu->runtime_ns, END - START - 50000000);
-	assert_true(cpu->caveat[0] && !cpu->count && !rig.result.longest_wait_ns);
+	assert_true(cpu->caveat[0] && !cpu->count && !rig.result.workload.longest_wait_ns);
 }
 
 static void a_main_user_that_mostly_sleeps_outlasts_an_intruder(void **state)

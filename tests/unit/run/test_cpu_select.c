@@ -41,7 +41,7 @@ TEST(cpus_are_chosen)
 		struct cpu_select_limits limits = { cpus(one->affinity), cpus(one->allowed),
 						    cpus(one->occupied ?: ""),
 						    cpus(one->rt_busy ?: "") };
-		struct run_request request = { .cpus = cpus(one->asked) };
+		struct run_request request = { .cpus.measured = cpus(one->asked) };
 		struct error err;
 		struct host host;
 		struct cpu_selection plan;

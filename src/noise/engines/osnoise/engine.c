@@ -82,10 +82,11 @@ static int open_samples(struct tracer *tracer, struct error *err)
 	FOR_EACH(queue, tracer->queues->queues, tracer->queues->count) {
 		struct tracer_cpu *cpu = cpu_of(tracer, queue);
 
-		cpu->writer = (struct gap_writer){ .queues = tracer->queues,
-						   .queue = queue,
-						   .threshold_ns = tracer->setup->threshold_ns,
-						   .window = { NOISE_NEVER, NOISE_NEVER } };
+		cpu->writer =
+			(struct gap_writer){ .queues = tracer->queues,
+					     .queue = queue,
+					     .threshold_ns = tracer->setup->options.threshold_ns,
+					     .window = { NOISE_NEVER, NOISE_NEVER } };
 		if (rc == 0)
 			rc = tracefs_buffer_open(&cpu->samples, &tracer->samples, queue->cpu, err);
 	}
@@ -95,7 +96,7 @@ static int open_samples(struct tracer *tracer, struct error *err)
 static int open_causes(struct tracer *tracer, struct error *err)
 {
 	const struct noise_setup *setup = tracer->setup;
-	bool with_details = setup->depth == NOISE_CAUSES;
+	bool with_details = setup->options.depth == NOISE_CAUSES;
 	int rc = tracepoints_load(setup->tracefs,
 				  TRACEPOINTS_NOISE | (with_details ? TRACEPOINTS_DETAILS : 0),
 				  &tracer->points, err);
@@ -158,10 +159,10 @@ static int tracer_open(void **state, const struct noise_setup *setup, struct cpu
 	tracer->setup = setup;
 	tracer->queues = queues;
 	tracer->result = result;
-	if (setup->threshold_ns % NS_PER_US ||
-	    setup->threshold_ns / NS_PER_US > OSNOISE_MAX_THRESHOLD_US)
+	if (setup->options.threshold_ns % NS_PER_US ||
+	    setup->options.threshold_ns / NS_PER_US > NOISE_MAX_THRESHOLD_US)
 		return error_set(err, EINVAL, "-T: the tracer takes whole microseconds, up to %d",
-				 OSNOISE_MAX_THRESHOLD_US);
+				 NOISE_MAX_THRESHOLD_US);
 	STR_COPY(result->clock, "local");
 	FOR_EACH(queue, queues->queues, queues->count)
 		if (noise_cpu_set_absent(queue->result, "loop_ns",
@@ -179,20 +180,22 @@ static int tracer_open(void **state, const struct noise_setup *setup, struct cpu
 		rc = osnoise_settings_apply(&tracer->settings, setup, err);
 	if (rc == 0)
 		rc = open_samples(tracer, err);
-	if (rc == 0 && setup->depth == NOISE_GAPS)
+	if (rc == 0 && setup->options.depth == NOISE_GAPS)
 		cpu_queues_go_untraced(queues, result, "causes were not asked for");
 	else if (rc == 0)
 		rc = open_causes(tracer, err);
 	return rc < 0 ? rc : find_offset(tracer, err);
 }
 
-static int tracer_release(void *state, struct error *err)
+static int tracer_unpark(void *state, struct error *err)
 {
 	struct tracer *tracer = state;
 	const struct noise_setup *setup = tracer->setup;
 
 	/* Otherwise they start with the window, and every sample that the kernel takes counts. */
-	return setup->warms_up || setup->priority || setup->cgroup ? start_threads(tracer, err) : 0;
+	return setup->warms_up || noise_setup_priority(setup) || setup->options.loop.cgroup
+		       ? start_threads(tracer, err)
+		       : 0;
 }
 
 static int tracer_start(void *state, uint64_t duration_ns, struct noise_window *window,
@@ -213,7 +216,7 @@ static void note_wait(const struct tracer *tracer, struct tracer_cpu *cpu, uint6
 	uint64_t wait_ns = until_ns - MIN(until_ns, from_ns);
 	struct noise_cpu *result = cpu->writer.queue->result;
 
-	result->blind_ns = MAX(result->blind_ns, wait_ns);
+	result->loop.blind_ns = MAX(result->loop.blind_ns, wait_ns);
 	if (wait_ns <= WAIT_LIMIT_NS || (result->caveat[0] && !cpu->waits))
 		return;
 	cpu->waits++;
@@ -223,7 +226,7 @@ static void note_wait(const struct tracer *tracer, struct tracer_cpu *cpu, uint6
 		"the tracer saw nothing while it waited for the CPU before %ju of its periods, %s "
 		"in all and %s at the longest",
 		(uintmax_t)cpu->waits, duration_label(cpu->waited_ns).text,
-		duration_label(result->blind_ns).text);
+		duration_label(result->loop.blind_ns).text);
 }
 
 static void take_period(const struct tracer *tracer, struct tracer_cpu *cpu, uint64_t end_ns,
@@ -237,7 +240,7 @@ static void take_period(const struct tracer *tracer, struct tracer_cpu *cpu, uin
 	gap_writer_period_end(&cpu->writer, end_ns, runtime_ns);
 	gap_writer_off(&cpu->writer, end_ns);
 	gap_writer_progress(&cpu->writer, end_ns);
-	cpu->due_ns = end_ns + setup->period_ns - setup->runtime_ns;
+	cpu->due_ns = end_ns + setup->options.loop.period_ns - setup->options.loop.runtime_ns;
 }
 
 /* Either record shows that the thread was running, so all that disturbed it before is written. */
@@ -458,7 +461,8 @@ static void tracer_close(void *state)
 	free(tracer);
 }
 
-int osnoise_check(const struct tracefs *tracefs, const struct task_view *tasks, struct error *err)
+static int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks,
+			struct error *err)
 {
 	AUTO_BUF struct buf tracers = { 0 };
 	int rc = kfile_read(tracefs->dir, &tracers, "/available_tracers");
@@ -478,8 +482,10 @@ int osnoise_check(const struct tracefs *tracefs, const struct task_view *tasks, 
 
 const struct noise_engine osnoise_engine = {
 	.name = "tracer",
+	.traits = NOISE_TRAIT_KERNEL_TRACER | NOISE_TRAIT_CAN_DISABLE_IRQS,
+	.check = tracer_check,
 	.open = tracer_open,
-	.release = tracer_release,
+	.unpark = tracer_unpark,
 	.start = tracer_start,
 	.poll = tracer_poll,
 	.end = tracer_end,

@@ -1,5 +1,4 @@
 core_sources += files(
-  'cleanup.c',
   'engine.c',
   'settings.c',
   'threads.c',

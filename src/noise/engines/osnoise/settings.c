@@ -169,23 +169,26 @@ int osnoise_settings_apply(struct osnoise_settings *settings, const struct noise
 			   struct error *err)
 {
 	bool has_options = kfile_exists(settings->tracefs->dir, "/%s", files[OPTIONS]);
-	uint64_t runtime_ns = setup->runtime_ns ? setup->runtime_ns : NS_PER_S;
-	uint64_t period_ns = setup->period_ns ? setup->period_ns : NS_PER_S;
+	uint64_t runtime_ns =
+		setup->options.loop.runtime_ns ? setup->options.loop.runtime_ns : NS_PER_S;
+	uint64_t period_ns =
+		setup->options.loop.period_ns ? setup->options.loop.period_ns : NS_PER_S;
 	char lines[256];
 
-	if (setup->disables_irqs && !has_options)
+	if (setup->options.loop.disables_irqs && !has_options)
 		return error_set(
 			err, ENOTSUP,
 			"this kernel's osnoise tracer cannot run with interrupts off; that "
 			"came with Linux 6.2");
 	/* The stop limits stay off: the reader applies them, in the same way for every engine. */
-	STR_FORMAT(
-		lines, "\n%ju\n%ju\n0\n0\n%ju\n%s%s\n", (uintmax_t)(period_ns / NS_PER_US),
-		(uintmax_t)(runtime_ns / NS_PER_US), (uintmax_t)(setup->threshold_ns / NS_PER_US),
-		has_options ? "OSNOISE_WORKLOAD NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE " : "",
-		!has_options	       ? ""
-		: setup->disables_irqs ? "OSNOISE_IRQ_DISABLE"
-				       : "NO_OSNOISE_IRQ_DISABLE");
+	STR_FORMAT(lines, "\n%ju\n%ju\n0\n0\n%ju\n%s%s\n", (uintmax_t)(period_ns / NS_PER_US),
+		   (uintmax_t)(runtime_ns / NS_PER_US),
+		   (uintmax_t)(setup->options.threshold_ns / NS_PER_US),
+		   has_options ? "OSNOISE_WORKLOAD NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE "
+			       : "",
+		   !has_options			       ? ""
+		   : setup->options.loop.disables_irqs ? "OSNOISE_IRQ_DISABLE"
+						       : "NO_OSNOISE_IRQ_DISABLE");
 
 	STR_COPY(settings->ours, lines + 1);
 

@@ -8,8 +8,6 @@
 
 /* An abandoned instance of this role means that its run did not put the settings back. */
 #define OSNOISE_INSTANCE_ROLE "samples"
-/* The kernel keeps the threshold in 32 bits of nanoseconds. */
-#define OSNOISE_MAX_THRESHOLD_US 4294967
 
 struct osnoise_settings {
 	const struct tracefs *tracefs; /* NULL until they are locked */

@@ -35,11 +35,13 @@ static void adopt(void *context, pid_t id, const struct task *task)
 		return;
 	queue->measurer = (struct task_ids){ id, id, id };
 
-	int rc = setup->cgroup ? cgroup_join(setup->host->root, setup->cgroup, id) : 0;
+	int rc = setup->options.loop.cgroup
+			 ? cgroup_join(setup->host->root, setup->options.loop.cgroup, id)
+			 : 0;
 	/* A new thread is tied to its CPU until it has run for the first time. */
 	for (int tries = 0; rc == -EINVAL && tries < 100; tries++) {
 		sleep_ns(5 * NS_PER_MS);
-		rc = cgroup_join(setup->host->root, setup->cgroup, id);
+		rc = cgroup_join(setup->host->root, setup->options.loop.cgroup, id);
 	}
 	if (rc == -EINVAL)
 		rc = error_set(
@@ -47,11 +49,12 @@ static void adopt(void *context, pid_t id, const struct task *task)
 			"-C: this kernel keeps the tracer's threads out of cgroups (Linux 6.5 "
 			"lets them in); use --engine probe");
 	else if (rc < 0)
-		error_format(adoption->err, "-C: cannot move %s to %s", task->name, setup->cgroup);
+		error_format(adoption->err, "-C: cannot move %s to %s", task->name,
+			     setup->options.loop.cgroup);
 	if (rc < 0 && rc != -EINVAL)
 		error_explain(adoption->err, -rc);
-	if (rc == 0 && setup->priority)
-		rc = priority_apply(setup->priority, id, adoption->err);
+	if (rc == 0 && noise_setup_priority(setup))
+		rc = priority_apply(noise_setup_priority(setup), id, adoption->err);
 	adoption->rc = rc;
 }
 

@@ -157,8 +157,9 @@ static void find_threads(struct passive *all)
 {
 	struct search search = { all, clock_ns(NOISE_CLOCK) };
 
-	if (all->setup->pid)
-		task_for_family(all->setup->tasks, all->setup->pid, take_thread, &search);
+	if (all->setup->options.passive.pid)
+		task_for_family(all->setup->tasks, all->setup->options.passive.pid, take_thread,
+				&search);
 	else
 		sched_tracker_visit(all->tracker, look_again, all);
 }
@@ -169,7 +170,7 @@ static bool check_thread(void *context, const struct noise_thread *thread)
 
 	if (thread->ids.tid && sched_getscheduler(thread->ids.tid) < 0 && errno == ESRCH)
 		return false;
-	if (!all->setup->pid || thread->ids.tid == thread->ids.pid)
+	if (!all->setup->options.passive.pid || thread->ids.tid == thread->ids.pid)
 		quotas_follow(&all->quotas, task_view_id(all->setup->tasks, &thread->ids));
 	return true;
 }
@@ -203,8 +204,8 @@ static void keep_up(struct passive *all)
 	struct task task;
 
 	follow_hotplug(all);
-	if (all->setup->pid)
-		quotas_follow(&all->quotas, all->setup->pid);
+	if (all->setup->options.passive.pid)
+		quotas_follow(&all->quotas, all->setup->options.passive.pid);
 	sched_tracker_visit(all->tracker, check_thread, all);
 	all->result->throttled_ns = quotas_read(&all->quotas);
 	if (all->result->throttled_ns)
@@ -212,9 +213,9 @@ static void keep_up(struct passive *all)
 	if (all->has_lost)
 		find_threads(all);
 	all->has_lost = false;
-	all->result->has_workload_ended = all->setup->pid &&
-					  !sched_tracker_thread_count(all->tracker) &&
-					  !task_read(all->setup->tasks, all->setup->pid, &task);
+	all->result->workload.has_ended =
+		all->setup->options.passive.pid && !sched_tracker_thread_count(all->tracker) &&
+		!task_read(all->setup->tasks, all->setup->options.passive.pid, &task);
 }
 
 static int passive_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
@@ -226,24 +227,25 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 		return error_no_memory(err);
 	*all = (struct passive){ setup, result, queues, .start_ns = NOISE_NEVER,
 				 .quotas.root = setup->tasks->root };
-	all->tracker = sched_tracker_new(queues, result, setup->threshold_ns);
+	all->tracker = sched_tracker_new(queues, result, setup->options.threshold_ns);
 	if (!all->tracker)
 		return error_no_memory(err);
-	sched_tracker_set_limit(all->tracker, setup->limit_ns);
+	sched_tracker_set_limit(all->tracker, setup->options.passive.limit_ns);
 	queues->divert = take_event;
 	queues->divert_context = all;
-	if (setup->pid && setup->tasks->in_pid_namespace)
+	if (setup->options.passive.pid && setup->tasks->in_pid_namespace)
 		sched_tracker_expect_pid_namespace(all->tracker);
 	FOR_EACH(queue, queues->queues, queues->count)
 		if (noise_cpu_set_absent(queue->result, "loop_ns", "no loop ran") < 0)
 			return error_no_memory(err);
 
 	int rc = trace_open(&all->trace, setup, queues,
-			    TRACEPOINTS_THREADS | (setup->skips_faults ? 0 : TRACEPOINTS_FAULTS),
+			    TRACEPOINTS_THREADS |
+				    (setup->options.passive.skips_faults ? 0 : TRACEPOINTS_FAULTS),
 			    result, err);
 	all->ready_ns = clock_ns(NOISE_CLOCK);
-	if (rc == 0 && setup->pid) {
-		sched_tracker_add_process(all->tracker, setup->pid);
+	if (rc == 0 && setup->options.passive.pid) {
+		sched_tracker_add_process(all->tracker, setup->options.passive.pid);
 		find_threads(all);
 	}
 	return rc;
@@ -271,12 +273,13 @@ static int passive_wake_fd(void *state)
 	return trace_wake_fd(((struct passive *)state)->trace);
 }
 
-static int passive_release(void *state, struct error *err)
+static int passive_unpark(void *state, struct error *err)
 {
 	struct passive *all = state;
 	const struct noise_window none = { NOISE_NEVER, NOISE_NEVER };
 
-	while (!all->setup->pid && clock_ns(NOISE_CLOCK) < all->ready_ns + ACQUAINTANCE_NS) {
+	while (!all->setup->options.passive.pid &&
+	       clock_ns(NOISE_CLOCK) < all->ready_ns + ACQUAINTANCE_NS) {
 		sleep_ns(LATENESS_NS);
 		passive_poll(all, &none, err);
 		cpu_queues_flush(all->queues, NOISE_NEVER);
@@ -323,8 +326,9 @@ static int passive_stop(void *state, struct error *err)
 	struct passive *all = state;
 
 	follow_hotplug(all);
-	if (all->setup->pid && all->setup->tasks->in_pid_namespace)
-		task_for_family(all->setup->tasks, all->setup->pid, check_unseen, all);
+	if (all->setup->options.passive.pid && all->setup->tasks->in_pid_namespace)
+		task_for_family(all->setup->tasks, all->setup->options.passive.pid, check_unseen,
+				all);
 	trace_stop(all->trace);
 	all->result->throttled_ns = MAX(all->result->throttled_ns, quotas_read(&all->quotas));
 	sched_tracker_finish(all->tracker);
@@ -346,9 +350,10 @@ static void passive_close(void *state)
 }
 
 const struct noise_engine passive_engine = {
-	.name = NOISE_PASSIVE,
+	.name = "passive",
+	.traits = NOISE_TRAIT_PASSIVE,
 	.open = passive_open,
-	.release = passive_release,
+	.unpark = passive_unpark,
 	.start = passive_start,
 	.poll = passive_poll,
 	.wake_fd = passive_wake_fd,

@@ -170,7 +170,7 @@ static void count_time(struct sched_tracker *tracker, struct sched_tracker_cpu *
 	if (cpu->running)
 		cpu->running->sums.run_ns += ns;
 	if (cpu->running || (cpu->waiters && cpu->is_known))
-		cpu->writer.queue->result->busy_ns += ns;
+		cpu->writer.queue->result->passive.busy_ns += ns;
 	if (!cpu->waiters || !cpu->wait_span.is_waking)
 		cpu->waking_interrupt_ns = 0;
 	else if (cpu->interrupts &&
@@ -338,7 +338,8 @@ static void choose_main_user(struct sched_tracker *tracker, struct sched_tracker
 	    (old && !wins_over(tracker, cpu, host_tid)))
 		return;
 	cpu->challenger = 0;
-	cpu->writer.queue->result->user_changes += cpu->writer.queue->result->busy_ns > 0;
+	cpu->writer.queue->result->passive.thread_changes +=
+		cpu->writer.queue->result->passive.busy_ns > 0;
 	if (old)
 		retire(tracker, old);
 
@@ -649,10 +650,10 @@ void sched_tracker_finish(struct sched_tracker *tracker)
 	FOR_EACH(bucket, tracker->set.buckets, ARRAY_SIZE(tracker->set.buckets))
 		while (*bucket)
 			retire(tracker, *bucket);
-	FOR_EACH(thread, result->threads, result->thread_count)
+	FOR_EACH(thread, result->workload.threads, result->workload.thread_count)
 		thread->is_unwatched = !thread->run_ns && !thread->noise_ns && thread->cpu >= 0 &&
 				       !cpu_queues_find(tracker->queues, thread->cpu);
-	ARRAY_SORT(result->threads, result->thread_count, noise_thread_compare);
+	ARRAY_SORT(result->workload.threads, result->workload.thread_count, noise_thread_compare);
 }
 
 void sched_tracker_free(struct sched_tracker *tracker)

@@ -128,13 +128,13 @@ static void add_sums(struct noise_thread *sums, const struct noise_thread *earli
 
 static bool keep(struct noise_result *result, struct noise_thread *sums)
 {
-	struct noise_thread *least = result->threads;
+	struct noise_thread *least = result->workload.threads;
 
-	result->faults += sums->minor_faults + sums->major_faults;
-	result->major_faults += sums->major_faults;
-	result->fault_ns += sums->fault_ns;
-	result->longest_wait_ns = MAX(result->longest_wait_ns, sums->max_ns);
-	FOR_EACH(known, result->threads, result->thread_count) {
+	result->workload.faults += sums->minor_faults + sums->major_faults;
+	result->workload.major_faults += sums->major_faults;
+	result->workload.fault_ns += sums->fault_ns;
+	result->workload.longest_wait_ns = MAX(result->workload.longest_wait_ns, sums->max_ns);
+	FOR_EACH(known, result->workload.threads, result->workload.thread_count) {
 		if (!known->has_ended && known->ids.host_tid == sums->ids.host_tid) {
 			add_sums(sums, known);
 			*known = *sums;
@@ -142,11 +142,11 @@ static bool keep(struct noise_result *result, struct noise_thread *sums)
 		}
 		least = noise_thread_compare(known, least) > 0 ? known : least;
 	}
-	if (result->thread_count < NOISE_THREAD_LIMIT) {
-		if (!(least = ARRAY_PUSH(result->threads, result->thread_count)))
+	if (result->workload.thread_count < NOISE_THREAD_LIMIT) {
+		if (!(least = ARRAY_PUSH(result->workload.threads, result->workload.thread_count)))
 			return false;
 	} else {
-		result->threads_left_out++;
+		result->workload.threads_left_out++;
 		if (noise_thread_compare(sums, least) >= 0)
 			return true;
 	}

@@ -70,7 +70,7 @@ static void set_window(const struct probes *all, struct probe *probe,
 		trace_clock_ticks(&all->base, MAX(window->start_ns, all->base.latest.ns));
 }
 
-static int probes_release(void *state, struct error *err)
+static int probes_unpark(void *state, struct error *err)
 {
 	struct probes *all = state;
 
@@ -92,10 +92,10 @@ static int probes_release(void *state, struct error *err)
 static int open_trace(struct probes *all, struct error *err)
 {
 	const struct noise_setup *setup = all->setup;
-	bool follows_threads = setup->depth == NOISE_CAUSES;
+	bool follows_threads = setup->options.depth == NOISE_CAUSES;
 	struct error why = { "causes were not asked for" };
 
-	if (setup->depth == NOISE_GAPS ||
+	if (setup->options.depth == NOISE_GAPS ||
 	    trace_open(&all->trace, setup, all->queues, follows_threads ? TRACEPOINTS_THREADS : 0,
 		       all->result, &why) < 0) {
 		cpu_queues_go_untraced(all->queues, all->result, why.text);
@@ -135,10 +135,10 @@ static int probes_open(void **state, const struct noise_setup *setup, struct cpu
 	STR_COPY(result->clock, clock_name(all));
 	all->settings = (struct probe_settings){
 		.uses_counter = all->base.uses_counter,
-		.threshold = trace_clock_span(&all->base, setup->threshold_ns),
+		.threshold = trace_clock_span(&all->base, setup->options.threshold_ns),
 		.checkpoint = trace_clock_span(&all->base, NS_PER_MS),
-		.runtime = trace_clock_span(&all->base, setup->runtime_ns),
-		.sleep_ns = setup->period_ns - setup->runtime_ns,
+		.runtime = trace_clock_span(&all->base, setup->options.loop.runtime_ns),
+		.sleep_ns = setup->options.loop.period_ns - setup->options.loop.runtime_ns,
 	};
 	FOR_EACH(queue, queues->queues, queues->count) {
 		struct probe *probe = &all->probes[all->count++];
@@ -148,7 +148,7 @@ static int probes_open(void **state, const struct noise_setup *setup, struct cpu
 		probe->reader.writer = (struct gap_writer){
 			.queues = queues,
 			.queue = queue,
-			.threshold_ns = setup->threshold_ns,
+			.threshold_ns = setup->options.threshold_ns,
 		};
 
 		int rc = launch(all, probe, err);
@@ -357,7 +357,7 @@ static int probes_stop(void *state, struct error *err)
 				return error_no_memory(err);
 		}
 		if (probe->reads)
-			cpu->loop_ns = round(quiet_ns / (double)probe->reads * 100) / 100;
+			cpu->loop.iteration_ns = round(quiet_ns / (double)probe->reads * 100) / 100;
 		else if (noise_cpu_set_absent(cpu, "loop_ns", "the loop did not run") < 0)
 			return error_no_memory(err);
 	}
@@ -380,8 +380,9 @@ static void probes_close(void *state)
 
 const struct noise_engine probe_engine = {
 	.name = "probe",
+	.traits = NOISE_TRAIT_OWN_LOOP,
 	.open = probes_open,
-	.release = probes_release,
+	.unpark = probes_unpark,
 	.start = probes_start,
 	.poll = probes_poll,
 	.stop = probes_stop,

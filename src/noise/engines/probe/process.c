@@ -105,14 +105,16 @@ static int pin(struct probe_process *process, const struct noise_setup *setup, i
 	const char *root = setup->host->root;
 	int rc;
 
-	if (setup->cgroup) {
-		rc = cgroup_join(root, setup->cgroup, process->pid);
+	if (setup->options.loop.cgroup) {
+		rc = cgroup_join(root, setup->options.loop.cgroup, process->pid);
 		if (rc < 0)
-			return error_system(err, -rc, "cannot move a probe to %s", setup->cgroup);
+			return error_system(err, -rc, "cannot move a probe to %s",
+					    setup->options.loop.cgroup);
 		process->left_our_cgroup = true;
 	}
 	rc = cpuset_set_affinity(process->pid, &only);
-	if (rc == -EINVAL && !setup->cgroup && cgroup_partition_of(root, cpu, &partition)) {
+	if (rc == -EINVAL && !setup->options.loop.cgroup &&
+	    cgroup_partition_of(root, cpu, &partition)) {
 		rc = cgroup_join(root, partition.data, process->pid);
 		if (rc < 0)
 			return error_set(err, EXDEV,
@@ -151,8 +153,8 @@ int probe_process_start(struct probe_process *process, const struct noise_setup 
 		rc = wait_until_ready(process, err);
 	if (rc == 0)
 		rc = pin(process, setup, cpu, err);
-	if (rc == 0 && setup->priority)
-		rc = priority_apply(setup->priority, pid, err);
+	if (rc == 0 && noise_setup_priority(setup))
+		rc = priority_apply(noise_setup_priority(setup), pid, err);
 	if (rc < 0) {
 		probe_process_kill(process, setup);
 		probe_process_reap(process, clock_ns(NOISE_CLOCK) + NS_PER_S);
@@ -173,7 +175,7 @@ void probe_process_kill(struct probe_process *process, const struct noise_setup 
 	if (!process->pid)
 		return;
 	kill(process->pid, SIGKILL);
-	if (setup->priority)
+	if (noise_setup_priority(setup))
 		priority_apply(&(struct priority){ 0 }, process->pid, &ignored);
 	if (process->left_our_cgroup && cgroup_of(setup->host->root, 0, NULL, &ours) == 0)
 		cgroup_join(setup->host->root, ours.data, process->pid);

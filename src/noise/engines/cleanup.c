@@ -1,4 +1,4 @@
-#include "noise/engines/osnoise/cleanup.h"
+#include "noise/engines/cleanup.h"
 
 #include <fcntl.h>
 #include <signal.h>

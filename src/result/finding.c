@@ -1,0 +1,62 @@
+#include "result/finding.h"
+
+#include "base/buf.h"
+
+const char *const basis_names[] = { "measured", "correlated", "setting", NULL };
+
+void lines_free(struct result_line *lines, size_t count)
+{
+	FOR_EACH(line, lines, count)
+		free(line->text);
+	free(lines);
+}
+
+int lines_add(struct result_line **lines, size_t *count, const char *format, ...)
+{
+	struct buf text = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&text, format, args);
+	va_end(args);
+
+	AUTO_FREE char *taken = buf_take(&text);
+	struct result_line *line = taken ? ARRAY_PUSH(*lines, *count) : NULL;
+	if (!line)
+		return -ENOMEM;
+	line->text = MOVE(taken);
+	return 0;
+}
+
+void finding_free(struct result_finding *finding)
+{
+	free(finding->cpus);
+	free(finding->evidence);
+	free(finding->remedy);
+	lines_free(finding->command, finding->command_count);
+}
+
+void findings_free(struct result_finding *findings, size_t count)
+{
+	FOR_EACH(finding, findings, count)
+		finding_free(finding);
+	free(findings);
+}
+
+const struct schema_field line_fields[] = {
+	FIELD(struct result_line, text, NULL, SCHEMA_STRING),
+	{ 0 },
+};
+
+const struct schema_field finding_fields[] = {
+	FIELD(struct result_finding, id, "id", SCHEMA_CHARS),
+	FIELD(struct result_finding, cpus, "cpus", SCHEMA_STRING),
+	FIELD(struct result_finding, total_ns, "total_ns", SCHEMA_U64),
+	FIELD(struct result_finding, basis, "basis", SCHEMA_ENUM, .names = basis_names,
+	      .optional = true),
+	FIELD(struct result_finding, evidence, "evidence", SCHEMA_STRING),
+	FIELD(struct result_finding, remedy, "remedy", SCHEMA_STRING),
+	FIELD_ARRAY(struct result_finding, command, command_count, "command", SCHEMA_VALUES,
+		    line_fields, .optional = true),
+	{ 0 },
+};
