@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from agents import configure
 from harness import BUILD, run
+
+pytestmark = pytest.mark.lengthy
 
 
 def test_a_part_that_is_left_out_says_so_and_the_rest_works(tmp_path):
