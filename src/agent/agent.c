@@ -14,12 +14,12 @@
 #include "base/log.h"
 #include "base/signals.h"
 
-#define LOOK_NS NS_PER_S
+#define POLL_NS NS_PER_S
 #define TRIM_NS (5 * NS_PER_S)
-#define PAUSE_LOOK_NS (200 * NS_PER_MS)
-#define ONCE_LOOK_NS (10 * NS_PER_MS)
+#define PAUSE_POLL_NS (200 * NS_PER_MS)
+#define ONCE_POLL_NS (10 * NS_PER_MS)
 /* How long --once waits for a collector beyond its interval and window. */
-#define ONCE_PATIENCE_NS (30 * NS_PER_S)
+#define ONCE_TIMEOUT_NS (30 * NS_PER_S)
 
 struct agent {
 	const struct agent_request *request;
@@ -114,7 +114,7 @@ static int reload(struct agent *agent, struct error *err)
 	const struct user *user = &agent->setup->layout.user;
 	AUTO(setup_free) struct setup *fresh = NULL;
 
-	service_tell(&agent->manager, "RELOADING=1");
+	service_notify(&agent->manager, "RELOADING=1");
 
 	int rc = load(agent->request, agent->setup, &fresh, err);
 	if (rc == 0 &&
@@ -122,8 +122,8 @@ static int reload(struct agent *agent, struct error *err)
 		rc = error_set(err, EPERM, "user can change only with a restart");
 	if (rc < 0) {
 		log_at(SAY_ERROR, "%s; the running configuration stays", err->text);
-		service_tell(&agent->manager,
-			     "READY=1\nSTATUS=The last reload was refused; see the log");
+		service_notify(&agent->manager,
+			       "READY=1\nSTATUS=The last reload was refused; see the log");
 		return 0;
 	}
 	stop(agent, fresh);
@@ -131,7 +131,7 @@ static int reload(struct agent *agent, struct error *err)
 	if ((rc = start(agent, err)) < 0)
 		return rc;
 	log_at(SAY_INFO, "%s has been read again", agent->request->path);
-	service_tell(&agent->manager, "READY=1\nSTATUS=");
+	service_notify(&agent->manager, "READY=1\nSTATUS=");
 	return 0;
 }
 
@@ -148,12 +148,12 @@ static int watch(struct agent *agent, struct error *err)
 	bool is_once = agent->request->is_once;
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC), looked_ns = start_ns, trimmed_ns = start_ns;
 
-	service_tell(&agent->manager, "READY=1");
+	service_notify(&agent->manager, "READY=1");
 	while (has_reader(agent)) {
 		struct layout *layout = &agent->setup->layout;
-		uint64_t look_ns = is_once		? ONCE_LOOK_NS
-				   : layout->pause_file ? PAUSE_LOOK_NS
-							: LOOK_NS;
+		uint64_t look_ns = is_once		? ONCE_POLL_NS
+				   : layout->pause_file ? PAUSE_POLL_NS
+							: POLL_NS;
 		uint64_t feed_ns = service_feed_watchdog(&agent->manager);
 		int number = signals_take(MIN(look_ns, feed_ns));
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC),
@@ -168,14 +168,14 @@ static int watch(struct agent *agent, struct error *err)
 		}
 		if (number || (is_once && schedule_is_done(agent->schedule)))
 			break;
-		if (is_once && now_ns > due_ns + layout->settings.duration_ns + ONCE_PATIENCE_NS)
+		if (is_once && now_ns > due_ns + layout->settings.duration_ns + ONCE_TIMEOUT_NS)
 			return error_set(err, ETIMEDOUT, "a collector gave no sample in time");
 		if (pause_is_asked(agent) != agent->is_paused)
 			schedule_pause(agent->schedule, agent->is_paused = !agent->is_paused);
-		if (now_ns - looked_ns < LOOK_NS)
+		if (now_ns - looked_ns < POLL_NS)
 			continue;
 		looked_ns = now_ns;
-		schedule_look_for_hangs(agent->schedule);
+		schedule_check_for_hangs(agent->schedule);
 		if (!is_once && memory_take_shortage())
 			log_at(SAY_ERROR, "out of memory, so a sample may be incomplete");
 		if (host_refresh(&layout->host))
@@ -205,7 +205,7 @@ int agent_run(const struct agent_request *request, struct error *err)
 	if (rc < 0)
 		return rc;
 	rc = start(&agent, err) ?: watch(&agent, err);
-	service_tell(&agent.manager, "STOPPING=1");
+	service_notify(&agent.manager, "STOPPING=1");
 	stop(&agent, NULL);
 	if (rc == 0 && request->is_once && agent.has_lost)
 		return error_set(err, EIO, "not every line was delivered");

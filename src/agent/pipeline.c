@@ -51,7 +51,7 @@ static void flush(struct message_emitter *emitter)
 {
 	struct pipeline *pipeline = (void *)emitter;
 
-	feed_switch(pipeline, pipeline->stats);
+	pipeline_set_source(pipeline, pipeline->stats);
 	stats_add(&pipeline->router->stats, &pipeline->routed);
 	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
 	{
@@ -117,7 +117,7 @@ void pipeline_begin_tick(struct pipeline *pipeline, uint64_t tick)
 	pipeline->tick_unix_ns = router_begin_tick(pipeline->router, tick);
 }
 
-void feed_switch(struct pipeline *pipeline, struct stats *stats)
+void pipeline_set_source(struct pipeline *pipeline, struct stats *stats)
 {
 	if (pipeline->stats)
 		stats_add(pipeline->stats, &pipeline->own);

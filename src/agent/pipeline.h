@@ -29,5 +29,5 @@ struct pipeline *pipeline_new(struct router *router, enum pipeline_kind kind, st
 			      struct processor *processor);
 void pipeline_begin_tick(struct pipeline *pipeline, uint64_t tick);
 /* What follows comes from that source. */
-void feed_switch(struct pipeline *pipeline, struct stats *stats);
+void pipeline_set_source(struct pipeline *pipeline, struct stats *stats);
 void pipeline_free(struct pipeline *pipeline);

@@ -63,7 +63,7 @@ static bool sleep_until(struct worker *worker, uint64_t due_ns)
 }
 
 /* For as long as its window leaves time, so that a slow one does not cost it the sample. */
-static bool let_others_finish(struct worker *worker, uint64_t number)
+static bool wait_for_other_collectors(struct worker *worker, uint64_t number)
 {
 	const struct schedule *schedule = worker->schedule;
 	const struct collector_settings *settings = worker->collector->settings;
@@ -85,7 +85,7 @@ static void run_collector(struct collector *collector, struct pipeline *pipeline
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	struct error why;
 
-	feed_switch(pipeline, &collector->stats);
+	pipeline_set_source(pipeline, &collector->stats);
 	if (collector->type->collect(collector, tick, &why) < 0) {
 		notices_tell(&collector->notices, "%s", why.text);
 		pipeline->own.failed += tick->kind == TICK_SAMPLE;
@@ -122,7 +122,7 @@ static void run_tick(struct worker *worker, enum collector_tick_kind kind, int64
 	out->flush(out);
 }
 
-static bool keep_up_until(struct worker *worker, uint64_t due_ns)
+static bool run_upkeep_until(struct worker *worker, uint64_t due_ns)
 {
 	uint64_t every_ns = worker->collector->type->upkeep_ns, soon_ns;
 
@@ -149,7 +149,7 @@ static void *work(void *context)
 		if (number > last + 1 && last)
 			notices_tell(&worker->collector->notices,
 				     "it takes longer than the interval, so samples are left out");
-		if (!keep_up_until(worker, due_ns))
+		if (!run_upkeep_until(worker, due_ns))
 			break;
 
 		/* After a stop of the whole process, the ticks that have passed are not made up
@@ -157,7 +157,8 @@ static void *work(void *context)
 		int64_t unix_ns = (int64_t)clock_ns(CLOCK_REALTIME);
 		last = schedule_next_tick(
 			number - 1, clock_ns(CLOCK_MONOTONIC) - schedule->start_ns, interval_ns);
-		if (worker->collector->type->measures_alone && !let_others_finish(worker, last))
+		if (worker->collector->type->measures_alone &&
+		    !wait_for_other_collectors(worker, last))
 			break;
 		pipeline_begin_tick(worker->pipeline, last);
 		run_tick(worker, TICK_SAMPLE, unix_ns,
@@ -216,7 +217,7 @@ void schedule_pause(struct schedule *schedule, bool is_paused)
 			waiter_wake(&worker->waiter);
 }
 
-void schedule_look_for_hangs(struct schedule *schedule)
+void schedule_check_for_hangs(struct schedule *schedule)
 {
 	uint64_t interval_ns = schedule->setup->layout.settings.interval_ns;
 

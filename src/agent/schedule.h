@@ -11,7 +11,7 @@ int schedule_start(struct setup *setup, bool is_once, bool is_paused, struct sch
 		   struct error *err);
 void schedule_pause(struct schedule *schedule, bool is_paused);
 /* For the main thread: reports a collector that has not returned, and counts its missed ticks. */
-void schedule_look_for_hangs(struct schedule *schedule);
+void schedule_check_for_hangs(struct schedule *schedule);
 /* Whether every collector has ended. */
 bool schedule_is_done(const struct schedule *schedule);
 /* Frees it. False if a collector still hangs at the deadline: then the setup must not be freed. */

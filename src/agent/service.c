@@ -35,7 +35,7 @@ struct service_manager service_find(void)
 	return manager;
 }
 
-void service_tell(const struct service_manager *manager, const char *state)
+void service_notify(const struct service_manager *manager, const char *state)
 {
 	char text[512];
 
@@ -54,7 +54,7 @@ uint64_t service_feed_watchdog(struct service_manager *manager)
 	if (!pause_ns)
 		return UINT64_MAX;
 	if (now_ns - manager->fed_ns >= pause_ns) {
-		service_tell(manager, "WATCHDOG=1");
+		service_notify(manager, "WATCHDOG=1");
 		manager->fed_ns = now_ns;
 	}
 	return pause_ns;

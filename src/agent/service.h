@@ -16,6 +16,6 @@ struct service_manager {
 /* Takes its variables out of the environment, so call it before any thread or child starts. */
 struct service_manager service_find(void);
 /* `state` is like "READY=1". It never waits. */
-void service_tell(const struct service_manager *manager, const char *state);
+void service_notify(const struct service_manager *manager, const char *state);
 /* To be called often. Returns how long the next call may take to come. */
 uint64_t service_feed_watchdog(struct service_manager *manager);

@@ -187,7 +187,7 @@ void setup_describe(const struct setup *setup, struct buf *out)
 static const struct sink *find_twin(const struct setup *before, const struct sink *sink)
 {
 	FOR_EACH(other, before ? before->router.sinks : NULL, before->router.sink_count)
-		if (sink_is_twin(sink, *other))
+		if (sink_has_same_target(sink, *other))
 			return *other;
 	return NULL;
 }

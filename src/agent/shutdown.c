@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-#define PATIENCE_NS (3 * NS_PER_S)
+#define TIMEOUT_NS (3 * NS_PER_S)
 /* A receiver may be in a wait of its own, and then has its last requests to answer. */
-#define RECEIVER_PATIENCE_NS (5 * NS_PER_S)
+#define RECEIVER_TIMEOUT_NS (5 * NS_PER_S)
 
 /* A sink of the next setup that has the same name takes over the lines that wait. */
 static struct sink *find_successor(const struct setup *next, const struct sink *sink)
@@ -19,7 +19,7 @@ static struct sink *find_successor(const struct setup *next, const struct sink *
 	if (successor->type->is_remote && sink->type->is_remote)
 		return successor;
 	/* It may have to finish half a line, so it must write to the same place. */
-	return sink->request.resumes && sink_is_twin(successor, sink) ? successor : NULL;
+	return sink->request.resumes && sink_has_same_target(successor, sink) ? successor : NULL;
 }
 
 /* A configuration has at most one collector of each type. */
@@ -37,7 +37,7 @@ static void hand_over_collectors(const struct setup *setup, const struct setup *
 /* False if a line was lost. */
 static bool stop_sinks(const struct router *router, const struct setup *next)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
 	bool has_lost = false;
 
 	FOR_EACH(sink, router->sinks, router->sink_count) {
@@ -70,7 +70,7 @@ static void *stop_receiver(void *context)
  */
 static void stop_receivers(struct setup *setup)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + RECEIVER_PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + RECEIVER_TIMEOUT_NS;
 	size_t count = setup->receiver_count;
 	struct error why;
 
@@ -111,7 +111,7 @@ static bool free_ended_parts(struct setup *setup)
 	bool have_ended = free_ended_receivers(setup);
 
 	if (setup->hanging_schedule && schedule_is_done(setup->hanging_schedule) &&
-	    schedule_stop(setup->hanging_schedule, clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS))
+	    schedule_stop(setup->hanging_schedule, clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS))
 		setup->hanging_schedule = NULL;
 	if (setup->hanging_schedule)
 		return false;
@@ -134,7 +134,7 @@ bool retire_setup(struct setup *setup, struct schedule *schedule, const struct s
 {
 	if (next)
 		hand_over_collectors(setup, next);
-	if (schedule && !schedule_stop(schedule, clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS))
+	if (schedule && !schedule_stop(schedule, clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS))
 		setup->hanging_schedule = schedule;
 	stop_receivers(setup);
 

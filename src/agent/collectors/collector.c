@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-static void say(void *context, const char *text, bool has_cleared)
+static void log_notice(void *context, const char *text, bool has_cleared)
 {
 	const struct collector *collector = context;
 
@@ -24,7 +24,7 @@ int collector_new(const struct collector_type *type, const struct config_node *n
 		memcpy(collector, type->defaults, type->size);
 	*collector = (struct collector){ type,
 					 settings,
-					 { say, collector },
+					 { log_notice, collector },
 					 .stats = { "collector", type->name },
 					 .table_fd = -1 };
 

@@ -11,10 +11,10 @@
 #include "agent/delivery/lookup.h"
 #include "base/duration.h"
 
-#define LOOK_MS 100
+#define POLL_MS 100
 #define REDIRECT_LIMIT 5
 #define ADDRESS_LIFE_NS (60 * NS_PER_S)
-#define GOODBYE_BYTES 256 /* what TLS and HTTP/2 send at a proper end is less */
+#define CLOSE_NOTIFY_BYTES 256 /* what TLS and HTTP/2 send at a proper end is less */
 #define SHOWN_ANSWER_BYTES 200
 #define SET(option, value) curl.curl_easy_setopt(client->easy, CURLOPT_##option, value)
 #define GET(fact, place) curl.curl_easy_getinfo(client->easy, CURLINFO_##fact, place)
@@ -87,7 +87,7 @@ static int close_socket(UNUSED void *context, curl_socket_t fd)
 {
 	int unsent = 0;
 
-	if (ioctl(fd, SIOCOUTQ, &unsent) == 0 && unsent > GOODBYE_BYTES)
+	if (ioctl(fd, SIOCOUTQ, &unsent) == 0 && unsent > CLOSE_NOTIFY_BYTES)
 		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
 			   sizeof(struct linger));
 	return close(fd);
@@ -181,7 +181,7 @@ static int find_addresses(const struct http_client *client, const struct http_ur
 	const struct lookup_request request = { url->host, ADDRESS_LIFE_NS,
 						clock_ns(CLOCK_MONOTONIC) +
 							MAX(client->timeout_ns, NS_PER_S),
-						batch->is_called_off };
+						batch->is_cancelled };
 	struct lookup_addresses addresses;
 
 	if (!needs_lookup(url->host))
@@ -198,7 +198,7 @@ static int find_addresses(const struct http_client *client, const struct http_ur
 	return entry->failed ? error_set(err, EAGAIN, "out of memory") : 0;
 }
 
-static bool aim(struct http_client *client, const struct hop *hop)
+static bool set_destination(struct http_client *client, const struct hop *hop)
 {
 	bool sends_basic = uses_basic(client) && !hop->is_anonymous;
 
@@ -208,13 +208,13 @@ static bool aim(struct http_client *client, const struct hop *hop)
 	       !SET(PROXY, buf_str(&client->proxy.url)) && !SET(URL, hop->moved_url ?: client->url);
 }
 
-static CURLcode perform(struct http_client *client, const atomic_bool *is_called_off)
+static CURLcode perform(struct http_client *client, const atomic_bool *is_cancelled)
 {
 	int running = curl.curl_multi_add_handle(client->multi, client->easy) == CURLM_OK, left;
 
-	while (running && !*is_called_off &&
+	while (running && !*is_cancelled &&
 	       curl.curl_multi_perform(client->multi, &running) == CURLM_OK && running)
-		curl.curl_multi_poll(client->multi, NULL, 0, LOOK_MS, NULL);
+		curl.curl_multi_poll(client->multi, NULL, 0, POLL_MS, NULL);
 
 	const CURLMsg *outcome = curl.curl_multi_info_read(client->multi, &left);
 	CURLcode code = outcome ? outcome->data.result : CURLE_ABORTED_BY_CALLBACK;
@@ -250,18 +250,18 @@ static int request(struct http_client *client, struct hop *hop, const struct que
 	struct http_proxy *proxy = &client->proxy;
 	AUTO_BUF struct buf entry = { 0 };
 
-	if (http_proxy_choose(proxy, &hop->url, batch->is_called_off, err) < 0 ||
+	if (http_proxy_choose(proxy, &hop->url, batch->is_cancelled, err) < 0 ||
 	    find_addresses(client, proxy->url.length ? &proxy->parts : &hop->url, batch, &entry,
 			   err) < 0)
 		return -EAGAIN;
-	if (!aim(client, hop))
+	if (!set_destination(client, hop))
 		return error_set(err, EAGAIN, "out of memory");
 	client->answer[0] = client->location[0] = '\0';
 
 	struct curl_slist addresses = { entry.data };
 	SET(RESOLVE, entry.length ? &addresses : NULL);
 
-	CURLcode code = perform(client, batch->is_called_off);
+	CURLcode code = perform(client, batch->is_cancelled);
 	SET(RESOLVE, NULL);
 	/* It may not have begun, and libcurl would then report the status of the request before. */
 	if (code == CURLE_ABORTED_BY_CALLBACK)

@@ -118,11 +118,11 @@ static bool is_exempt(const char *host)
 }
 
 /* A machine's own name often stands for 127.0.1.1. Other names may be known to the proxy alone. */
-static bool is_local(struct http_proxy *proxy, const char *host, const atomic_bool *is_called_off)
+static bool is_local(struct http_proxy *proxy, const char *host, const atomic_bool *is_cancelled)
 {
 	const struct lookup_request request = { host, 60 * NS_PER_S,
 						clock_ns(CLOCK_MONOTONIC) + LOOKUP_NS,
-						is_called_off };
+						is_cancelled };
 	struct lookup_addresses addresses;
 	struct error why;
 
@@ -143,7 +143,7 @@ static bool is_local(struct http_proxy *proxy, const char *host, const atomic_bo
 
 /* The variables are libcurl's, which does not read HTTP_PROXY. */
 int http_proxy_choose(struct http_proxy *proxy, const struct http_url *target,
-		      const atomic_bool *is_called_off, struct error *err)
+		      const atomic_bool *is_cancelled, struct error *err)
 {
 	if (proxy->key)
 		return 0;
@@ -155,7 +155,7 @@ int http_proxy_choose(struct http_proxy *proxy, const struct http_url *target,
 		variable = first_set("all_proxy", "ALL_PROXY");
 	buf_clear(&proxy->url);
 	proxy->label[0] = '\0';
-	if (!variable || is_exempt(target->host) || is_local(proxy, target->host, is_called_off))
+	if (!variable || is_exempt(target->host) || is_local(proxy, target->host, is_cancelled))
 		return 0;
 	return use(proxy, getenv(variable) ?: "", variable, err) < 0 ? -EAGAIN : 0;
 }

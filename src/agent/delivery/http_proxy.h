@@ -27,5 +27,5 @@ option_reader option_proxy; /* const char *, as `key` above */
 int http_proxy_prepare(struct http_proxy *proxy, struct error *err);
 /* Fails with -EAGAIN if the variable that applies holds no proxy's address. */
 int http_proxy_choose(struct http_proxy *proxy, const struct http_url *target,
-		      const atomic_bool *is_called_off, struct error *err);
+		      const atomic_bool *is_cancelled, struct error *err);
 void http_proxy_free(struct http_proxy *proxy);

@@ -32,14 +32,14 @@ static struct LIBRARY_TABLE(FUNCTIONS) lib;
  */
 #define PROGRESS_BYTES (32U << 10)
 #define SWEEP_NS (100 * NS_PER_MS)
-#define WIND_UP_NS NS_PER_S
+#define DRAIN_NS NS_PER_S
 
 struct client {
 	struct client *prev, *next; /* by when they connected, or last began or ended a request */
 	int fd;
 	uint64_t deadline_ns, body_bytes, progress_ns;
 	size_t held_bytes;
-	bool is_busy, is_screened, is_expelled;
+	bool is_busy, is_checked, is_evicted;
 	struct http_request request;
 };
 
@@ -59,17 +59,17 @@ int http_server_prepare(struct error *err)
 	return library_load(LIBRARY_OF(lib, "libmicrohttpd.so.12", FUNCTIONS), err);
 }
 
-const char *request_header(const struct http_request *request, const char *name)
+const char *http_request_header(const struct http_request *request, const char *name)
 {
 	return lib.MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-const char *request_argument(const struct http_request *request, const char *name)
+const char *http_request_argument(const struct http_request *request, const char *name)
 {
 	return lib.MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
-void request_refuse(struct http_request *request, unsigned status, const char *format, ...)
+void http_request_refuse(struct http_request *request, unsigned status, const char *format, ...)
 {
 	char text[256];
 	va_list args;
@@ -111,13 +111,13 @@ static void drop_body(struct http_server *server, struct client *client)
 static void forget(struct http_server *server, struct client *client)
 {
 	drop_body(server, client);
-	client->is_expelled = true;
+	client->is_evicted = true;
 	DL_DELETE(server->clients, client);
 	server->count--;
 }
 
 /* libmicrohttpd sees the end of the stream, and closes the connection. */
-static void expel(struct http_server *server, struct client *client)
+static void evict(struct http_server *server, struct client *client)
 {
 	if (client->is_busy)
 		count_refusal(server);
@@ -127,7 +127,7 @@ static void expel(struct http_server *server, struct client *client)
 
 static void renew(struct http_server *server, struct client *client, uint64_t ns)
 {
-	if (client->is_expelled)
+	if (client->is_evicted)
 		return;
 	client->deadline_ns = clock_ns(CLOCK_MONOTONIC) + ns;
 	DL_DELETE(server->clients, client);
@@ -142,13 +142,13 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 	struct client *client = *place;
 
 	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
-		if (client && !client->is_expelled)
+		if (client && !client->is_evicted)
 			forget(server, client);
 		free(client);
 		return;
 	}
 	if (server->count >= listener->max_connections)
-		expel(server, server->clients);
+		evict(server, server->clients);
 	if (!(client = *place = calloc(1, sizeof(*client))))
 		return;
 	client->fd = lib.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
@@ -167,10 +167,10 @@ static void *on_request(void *context, UNUSED const char *uri, struct MHD_Connec
 		lib.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			->socket_context;
 
-	if (!client || client->is_expelled)
+	if (!client || client->is_evicted)
 		return NULL;
 	client->is_busy = true;
-	client->is_screened = false;
+	client->is_checked = false;
 	client->body_bytes = 0;
 	client->request = (struct http_request){ connection };
 	renew(server, client, server->service.listener->request_ns);
@@ -185,7 +185,7 @@ static void on_request_end(void *context, UNUSED struct MHD_Connection *connecti
 
 	if (!client)
 		return;
-	if (how != MHD_REQUEST_TERMINATED_COMPLETED_OK && !client->is_expelled &&
+	if (how != MHD_REQUEST_TERMINATED_COMPLETED_OK && !client->is_evicted &&
 	    !client->request.status)
 		count_refusal(server);
 	client->is_busy = false;
@@ -198,7 +198,7 @@ static bool is_authentic(const struct listener *listener, struct MHD_Connection 
 {
 	char *password = NULL,
 	     *name = lib.MHD_basic_auth_get_username_password(connection, &password);
-	bool matches = listener_knows(listener, name ?: "", password ?: "");
+	bool matches = listener_accepts(listener, name ?: "", password ?: "");
 
 	lib.MHD_free(name);
 	lib.MHD_free(password);
@@ -207,24 +207,24 @@ static bool is_authentic(const struct listener *listener, struct MHD_Connection 
 
 static void refuse_size(const struct http_service *service, struct http_request *request)
 {
-	request_refuse(request, 413, "the body is larger than max_body_bytes, %ju",
-		       (uintmax_t)service->max_body_bytes);
+	http_request_refuse(request, 413, "the body is larger than max_body_bytes, %ju",
+			    (uintmax_t)service->max_body_bytes);
 }
 
-static void screen(const struct http_service *service, struct http_request *request,
-		   const char *path, const char *method)
+static void check_request(const struct http_service *service, struct http_request *request,
+			  const char *path, const char *method)
 {
-	const char *length = request_header(request, "Content-Length");
+	const char *length = http_request_header(request, "Content-Length");
 	uint64_t bytes;
 
 	if (!listener_serves(service->listener, path))
-		request_refuse(request, 404, "nothing is at this path");
+		http_request_refuse(request, 404, "nothing is at this path");
 	else if (!str_equal(method, service->method) &&
 		 !(str_equal(method, "HEAD") && str_equal(service->method, "GET")))
-		request_refuse(request, 405, "only %s is served", service->method);
+		http_request_refuse(request, 405, "only %s is served", service->method);
 	else if (*service->listener->username &&
 		 !is_authentic(service->listener, request->connection))
-		request_refuse(request, 401, "the user name or the password is wrong");
+		http_request_refuse(request, 401, "the user name or the password is wrong");
 	else if (length && scan_u64(&length, &bytes) && bytes > service->max_body_bytes)
 		refuse_size(service, request);
 }
@@ -235,7 +235,7 @@ static void make_room(struct http_server *server, const struct client *client, s
 
 	DL_FOREACH_SAFE(server->clients, other, next)
 	if (server->held_bytes > limit && other->held_bytes && other != client)
-		expel(server, other);
+		evict(server, other);
 }
 
 /* The bodies that are nearest their end go on. So it is the stalled that go, and then the newest.
@@ -252,13 +252,13 @@ static void limit_bodies(struct http_server *server)
 	DL_FOREACH_SAFE(server->clients, client, next)
 	if (server->held_bytes > limit && client->held_bytes &&
 	    now_ns - client->progress_ns > NS_PER_S)
-		expel(server, client);
+		evict(server, client);
 	for (client = server->clients ? server->clients->prev : NULL;
 	     client && server->held_bytes > limit;
 	     client = client == server->clients ? NULL : client->prev)
 		if (!client->request.status && client->held_bytes > PROGRESS_BYTES) {
-			request_refuse(&client->request, 503,
-				       "too many large bodies are under way");
+			http_request_refuse(&client->request, 503,
+					    "too many large bodies are under way");
 			count_refusal(server);
 			drop_body(server, client);
 		}
@@ -289,7 +289,7 @@ static bool take_body(struct http_server *server, struct client *client, const c
 	buf_add(&request->body, bytes, size);
 	hold(server, client, request->body.length);
 	limit_bodies(server);
-	return !request->body.failed && !client->is_expelled;
+	return !request->body.failed && !client->is_evicted;
 }
 
 static enum MHD_Result answer(struct http_server *server, struct client *client)
@@ -336,11 +336,11 @@ static enum MHD_Result on_data(void *context, UNUSED struct MHD_Connection *conn
 	struct http_server *server = context;
 	struct client *client = *place;
 
-	if (!client || client->is_expelled)
+	if (!client || client->is_evicted)
 		return MHD_NO;
-	if (!client->is_screened) {
-		client->is_screened = true;
-		screen(&server->service, &client->request, path, method);
+	if (!client->is_checked) {
+		client->is_checked = true;
+		check_request(&server->service, &client->request, path, method);
 		if (!client->request.status)
 			return MHD_YES;
 		count_refusal(server);
@@ -364,7 +364,7 @@ static bool sweep(struct http_server *server, uint64_t now_ns)
 
 	DL_FOREACH_SAFE(server->clients, client, next)
 	if (now_ns >= client->deadline_ns)
-		expel(server, client);
+		evict(server, client);
 	else
 		is_busy |= client->is_busy;
 	return is_busy;
@@ -385,7 +385,7 @@ static void *serve(void *context)
 
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 		if (server->is_stopping && end_ns == UINT64_MAX) {
-			end_ns = now_ns + WIND_UP_NS;
+			end_ns = now_ns + DRAIN_NS;
 			close_fd(&(int){ lib.MHD_quiesce_daemon(server->daemon) });
 			waiter_clear(&server->waiter);
 		}

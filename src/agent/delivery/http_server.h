@@ -38,8 +38,8 @@ int http_server_start(struct http_server *server, struct error *err);
 void http_server_free(struct http_server *server);
 
 /* NULL if it is not there. */
-const char *request_header(const struct http_request *request, const char *name);
-const char *request_argument(const struct http_request *request, const char *name);
+const char *http_request_header(const struct http_request *request, const char *name);
+const char *http_request_argument(const struct http_request *request, const char *name);
 /* Answers {"error": "..."}. */
 PRINTF_LIKE(3, 4)
-void request_refuse(struct http_request *request, unsigned status, const char *format, ...);
+void http_request_refuse(struct http_request *request, unsigned status, const char *format, ...);

@@ -139,14 +139,14 @@ static int read_pem(const struct config_node *name, const struct buf *before, st
 	return 0;
 }
 
-int listener_open(struct listener *listener, const struct listener *twin, struct error *err)
+int listener_open(struct listener *listener, const struct listener *predecessor, struct error *err)
 {
-	int rc = !listener->cert_file ? 0 : read_pem(listener->cert_file, twin ? &twin->cert : NULL, &listener->cert, err)
-						    ?: read_pem(listener->key_file, twin ? &twin->key : NULL, &listener->key, err);
+	int rc = !listener->cert_file ? 0 : read_pem(listener->cert_file, predecessor ? &predecessor->cert : NULL, &listener->cert, err)
+						    ?: read_pem(listener->key_file, predecessor ? &predecessor->key : NULL, &listener->key, err);
 
-	if (rc < 0 || !twin)
+	if (rc < 0 || !predecessor)
 		return rc ?: bind_socket(listener, err);
-	listener->fd = fcntl(twin->fd, F_DUPFD_CLOEXEC, 0);
+	listener->fd = fcntl(predecessor->fd, F_DUPFD_CLOEXEC, 0);
 	return listener->fd < 0 ? error_system(err, errno, "cannot listen on %s", listener->target)
 				: 0;
 }
@@ -159,7 +159,7 @@ void listener_close(struct listener *listener)
 }
 
 /* Its time depends on nothing but the length of what the client sent. */
-static bool is_secret(const char *given, const char *secret)
+static bool equals_secret(const char *given, const char *secret)
 {
 	size_t length = strlen(given), secret_length = strlen(secret);
 	volatile unsigned difference = length != secret_length;
@@ -169,7 +169,9 @@ static bool is_secret(const char *given, const char *secret)
 	return !difference;
 }
 
-bool listener_knows(const struct listener *listener, const char *name, const char *password)
+bool listener_accepts(const struct listener *listener, const char *name, const char *password)
 {
-	return is_secret(name, listener->username) + is_secret(password, listener->password) == 2;
+	return equals_secret(name, listener->username) +
+		       equals_secret(password, listener->password) ==
+	       2;
 }

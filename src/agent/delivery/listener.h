@@ -24,8 +24,8 @@ bool listener_is_local(const struct listener *listener);
 /* A path that ends in a slash stands for all below it. */
 bool listener_serves(const struct listener *listener, const char *path);
 /* At a reload, `twin` is the running one that has the same socket, or NULL. */
-int listener_open(struct listener *listener, const struct listener *twin, struct error *err);
+int listener_open(struct listener *listener, const struct listener *predecessor, struct error *err);
 bool listener_shares_socket(const struct listener *listener, const struct listener *other);
 void listener_close(struct listener *listener);
 /* Whether these are its credentials, which it must have. It compares in constant time. */
-bool listener_knows(const struct listener *listener, const char *name, const char *password);
+bool listener_accepts(const struct listener *listener, const char *name, const char *password);

@@ -7,8 +7,8 @@
 #include "base/duration.h"
 #include "base/thread.h"
 
-#define LOOK_NS (2 * NS_PER_MS)
-#define SLOW_LOOK_NS (50 * NS_PER_MS)
+#define POLL_NS (2 * NS_PER_MS)
+#define SLOW_POLL_NS (50 * NS_PER_MS)
 /* With an earlier answer at hand, a new one is awaited no longer than this. */
 #define REFRESH_NS (500 * NS_PER_MS)
 
@@ -116,17 +116,17 @@ static int begin(struct entry *entry, struct error *err)
 /* With the lock held. It polls, as nothing wakes it when it is called off. */
 static void await_answer(struct entry *entry, const struct lookup_request *request)
 {
-	uint64_t deadline_ns = request->deadline_ns, step_ns = LOOK_NS;
+	uint64_t deadline_ns = request->deadline_ns, step_ns = POLL_NS;
 
 	if (entry->addresses.count)
 		deadline_ns = MIN(deadline_ns, entry->began_ns + REFRESH_NS);
 	entry->waiter_count++;
 	while (entry->is_running && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
-		if (request->is_called_off && *request->is_called_off)
+		if (request->is_cancelled && *request->is_cancelled)
 			break;
 		pthread_mutex_unlock(&lock);
 		sleep_ns(step_ns);
-		step_ns = MIN(2 * step_ns, SLOW_LOOK_NS);
+		step_ns = MIN(2 * step_ns, SLOW_POLL_NS);
 		pthread_mutex_lock(&lock);
 	}
 	entry->waiter_count--;

@@ -17,9 +17,9 @@ struct lookup_addresses {
 
 struct lookup_request {
 	const char *host;
-	uint64_t max_age_ns;		  /* an earlier answer of this age will do */
-	uint64_t deadline_ns;		  /* on the monotonic clock */
-	const atomic_bool *is_called_off; /* may be NULL */
+	uint64_t max_age_ns;		 /* an earlier answer of this age will do */
+	uint64_t deadline_ns;		 /* on the monotonic clock */
+	const atomic_bool *is_cancelled; /* may be NULL */
 };
 
 /* While the name service is slow or down, its last answer stands. Fails with -EAGAIN. */

@@ -30,7 +30,7 @@ struct attempt {
 	const char *ip;
 	size_t origin; /* its credentials are that configured server's */
 	bool keeps_escapes;
-	const atomic_bool *is_called_off;
+	const atomic_bool *is_cancelled;
 };
 
 static int read_servers(struct nats_link *link, struct error *err)
@@ -161,7 +161,7 @@ static natsStatus set_tls(const struct nats_link *link, const struct attempt *at
 		status = nats.natsOptions_LoadCATrustedCertificates(options, ca_file);
 	if (status == NATS_OK && link->trust->skips_check)
 		status = nats.natsOptions_SkipServerVerification(options, true);
-	if (status == NATS_OK && (link->needs_tls || link->has_met_tls))
+	if (status == NATS_OK && (link->needs_tls || link->server_needs_tls))
 		status = nats.natsOptions_SetExpectedHostname(options,
 							      certified_name(link, attempt));
 	return status;
@@ -195,7 +195,7 @@ static natsStatus set_options(const struct nats_link *link, const struct attempt
 /* Before release 3.11, the library's timeout does not cover its TLS handshake. */
 static natsStatus connect_in_time(struct nats_link *link, const struct attempt *attempt)
 {
-	struct watchdog watchdog = { .is_called_off = attempt->is_called_off };
+	struct watchdog watchdog = { .is_cancelled = attempt->is_cancelled };
 	natsOptions *options = NULL;
 	natsStatus status = nats.natsOptions_Create(&options);
 	struct error why;
@@ -219,8 +219,8 @@ static natsStatus try_ip(struct nats_link *link, struct attempt attempt)
 	const char *credentials = link->servers.configured[attempt.origin].credentials;
 	natsStatus status = connect_in_time(link, &attempt);
 
-	if (status == NATS_SSL_ERROR && !link->needs_tls && !link->has_met_tls) {
-		link->has_met_tls = true;
+	if (status == NATS_SSL_ERROR && !link->needs_tls && !link->server_needs_tls) {
+		link->server_needs_tls = true;
 		status = connect_in_time(link, &attempt);
 	}
 	/* A percent sign in an address may be the password's own. */
@@ -253,12 +253,12 @@ static void learn_servers(struct nats_link *link)
 }
 
 /* A user's own payload limit is announced only after the greeting, so this waits for that. */
-static natsStatus complete_connection(struct nats_link *link, const atomic_bool *is_called_off)
+static natsStatus complete_connection(struct nats_link *link, const atomic_bool *is_cancelled)
 {
 	struct watchdog watchdog;
 	struct error why;
 
-	if (nats_link_watch(link, is_called_off, &watchdog, &why) < 0)
+	if (nats_link_watch(link, is_cancelled, &watchdog, &why) < 0)
 		return NATS_SYS_ERROR;
 
 	natsStatus status = nats_link_flush(link, NATS_TIMEOUT_MS);
@@ -275,7 +275,7 @@ static bool try_server(struct nats_link *link, struct attempt attempt, struct er
 {
 	const struct lookup_request request = { attempt.address.host, ADDRESS_LIFE_NS,
 						clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS,
-						attempt.is_called_off };
+						attempt.is_cancelled };
 	struct lookup_addresses ips;
 
 	if (lookup_host(&request, &ips, err) < 0) {
@@ -288,13 +288,13 @@ static bool try_server(struct nats_link *link, struct attempt attempt, struct er
 	/* The clients of a name with several addresses spread over them. */
 	size_t first = random_u64() % ips.count;
 	for (size_t i = 0; i < ips.count; i++) {
-		if (*attempt.is_called_off)
+		if (*attempt.is_cancelled)
 			break;
 		attempt.ip = ips.texts[(first + i) % ips.count];
 
 		natsStatus status = try_ip(link, attempt);
 		if (status == NATS_OK)
-			status = complete_connection(link, attempt.is_called_off);
+			status = complete_connection(link, attempt.is_cancelled);
 		if (status == NATS_OK)
 			return true;
 		nats_link_disconnect(link);
@@ -305,10 +305,10 @@ static bool try_server(struct nats_link *link, struct attempt attempt, struct er
 }
 
 /* The configured servers come first. Each list begins at random, to spread the clients. */
-int nats_link_connect(struct nats_link *link, const atomic_bool *is_called_off, struct error *err)
+int nats_link_connect(struct nats_link *link, const atomic_bool *is_cancelled, struct error *err)
 {
 	const struct nats_servers *servers = &link->servers;
-	struct attempt attempt = { .is_called_off = is_called_off };
+	struct attempt attempt = { .is_cancelled = is_cancelled };
 
 	if (link->connection && !nats.natsConnection_IsClosed(link->connection))
 		return 0;
@@ -336,11 +336,11 @@ static void close_connection(void *connection)
 	nats.natsConnection_Close(connection);
 }
 
-int nats_link_watch(struct nats_link *link, const atomic_bool *is_called_off,
+int nats_link_watch(struct nats_link *link, const atomic_bool *is_cancelled,
 		    struct watchdog *watchdog, struct error *err)
 {
 	*watchdog =
-		(struct watchdog){ UINT64_MAX, is_called_off, close_connection, link->connection };
+		(struct watchdog){ UINT64_MAX, is_cancelled, close_connection, link->connection };
 	return watchdog_start(watchdog, err) < 0 ? -EAGAIN : 0;
 }
 

@@ -42,7 +42,7 @@ struct nats_link {
 
 	struct nats_servers servers;
 	bool needs_tls;		     /* by the configuration */
-	bool has_met_tls;	     /* a server has asked for it */
+	bool server_needs_tls;	     /* a server has asked for it */
 	struct nats_address address; /* of the server that it is connected to */
 	size_t origin;		     /* the configured server that is, or has announced, that one */
 	char target[320];
@@ -56,12 +56,12 @@ extern const struct option_row nats_link_options[];
 int nats_link_configure(struct nats_link *link, const struct config_node *node, struct error *err);
 /* Unless it is connected, it tries each server in turn, each with a deadline. Fails with -EAGAIN.
  */
-int nats_link_connect(struct nats_link *link, const atomic_bool *is_called_off, struct error *err);
+int nats_link_connect(struct nats_link *link, const atomic_bool *is_cancelled, struct error *err);
 /*
  * Until watchdog_stop, the connection is closed as soon as it is called off, which ends any wait
  * for the server. Fails with -EAGAIN.
  */
-int nats_link_watch(struct nats_link *link, const atomic_bool *is_called_off,
+int nats_link_watch(struct nats_link *link, const atomic_bool *is_cancelled,
 		    struct watchdog *watchdog, struct error *err);
 /* Words a failure, and returns -EAGAIN. */
 int nats_link_explain(const struct nats_link *link, natsStatus status, struct error *err);

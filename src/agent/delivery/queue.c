@@ -4,13 +4,13 @@
 #include "base/log.h"
 
 #define SPOOLED_DELAY_NS (400 * NS_PER_MS)
-#define OPENING_PATIENCE_NS (100 * NS_PER_MS)
-#define CALL_OFF_PATIENCE_NS (300 * NS_PER_MS)
+#define OPENING_TIMEOUT_NS (100 * NS_PER_MS)
+#define CANCEL_TIMEOUT_NS (300 * NS_PER_MS)
 /* Beyond the deadline of the stop, which all sinks share; and for each of them at least. */
-#define SPOOLER_PATIENCE_NS (10 * NS_PER_S)
-#define LEAST_SPOOLER_PATIENCE_NS NS_PER_S
+#define SPOOLER_TIMEOUT_NS (10 * NS_PER_S)
+#define LEAST_SPOOLER_TIMEOUT_NS NS_PER_S
 
-static void say(void *context, const char *text, bool has_cleared)
+static void log_notice(void *context, const char *text, bool has_cleared)
 {
 	const struct queue *queue = context;
 
@@ -29,7 +29,7 @@ int queue_new(const struct queue_request *request, struct queue **out, struct er
 				 .limit = batch_limit_of(request->batch_bytes),
 				 .disk_lock = PTHREAD_MUTEX_INITIALIZER,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .notices = { say, queue } };
+				 .notices = { log_notice, queue } };
 	if (request->spool_folder)
 		queue->request.delay_ns = MIN(request->delay_ns, SPOOLED_DELAY_NS);
 	thread_cond_init(&queue->wakes_sender);
@@ -137,7 +137,7 @@ void queue_inherit(struct queue *queue, struct queue *stopped)
 /* A sound spool opens at once, and its lines are then counted from the first sample on. */
 static void await_spool_briefly(struct queue *queue)
 {
-	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + OPENING_PATIENCE_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + OPENING_TIMEOUT_NS;
 
 	pthread_mutex_lock(&queue->lock);
 	while (queue->awaits_spool && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
@@ -165,7 +165,7 @@ bool queue_has_room(struct queue *queue, size_t bytes)
 	bool has_room = !queue->is_broken &&
 			(!queue->bytes || queue->bytes + bytes <= queue->request.max_bytes);
 	if (!has_room) {
-		queue->hurried_ticket = queue->tickets;
+		queue->urgent_ticket = queue->tickets;
 		pthread_cond_signal(&queue->wakes_sender);
 		pthread_cond_signal(&queue->wakes_spooler);
 	}
@@ -244,19 +244,19 @@ uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count,
 
 	bool is_full = queue->bytes > request->max_bytes / 2 ||
 		       (chunk && request->batch_lines && chunk->count >= request->batch_lines);
-	bool is_news = is_full || tickets != queue->tickets;
+	bool must_wake = is_full || tickets != queue->tickets;
 	if (is_full && chunk)
 		chunk->due_ns = 0;
 	tickets = queue->tickets;
 	pthread_mutex_unlock(&queue->lock);
-	if (is_news) {
+	if (must_wake) {
 		pthread_cond_signal(&queue->wakes_sender);
 		pthread_cond_signal(&queue->wakes_spooler);
 	}
 	return tickets;
 }
 
-void queue_complain(struct queue *queue, const char *fault, const char *name)
+void queue_report_drop(struct queue *queue, const char *fault, const char *name)
 {
 	pthread_mutex_lock(&queue->lock);
 	notices_tell(&queue->notices, "a message is dropped, as %s\t(%.80s)", fault, name);
@@ -268,7 +268,7 @@ bool queue_settle(struct queue *queue, uint64_t ticket, uint64_t deadline_ns)
 	bool is_settled;
 
 	pthread_mutex_lock(&queue->lock);
-	queue->hurried_ticket = MAX(queue->hurried_ticket, ticket);
+	queue->urgent_ticket = MAX(queue->urgent_ticket, ticket);
 	pthread_cond_signal(&queue->wakes_sender);
 	pthread_cond_signal(&queue->wakes_spooler);
 	while (!(is_settled = !queue->first || queue->first->ticket > ticket) &&
@@ -325,7 +325,7 @@ void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct qu
 	queue->stop_ns = deadline_ns;
 	queue->has_successor = successor;
 	if (successor && queue->request.resumes)
-		queue->is_called_off = true;
+		queue->is_cancelled = true;
 	queue->changes_folder = successor && !str_equal(successor->request.spool_folder ?: "",
 							queue->request.spool_folder ?: "");
 	pthread_mutex_unlock(&queue->lock);
@@ -333,7 +333,7 @@ void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct qu
 }
 
 /* With the lock held. They are freed now, as a queue that hangs may never be. */
-static void lose_rest(struct queue *queue)
+static void drop_unsent(struct queue *queue)
 {
 	uint64_t left = count_in_memory(queue);
 
@@ -360,10 +360,10 @@ static void lose_rest(struct queue *queue)
 bool queue_stop(struct queue *queue)
 {
 	thread_join(&queue->sender, queue->stop_ns);
-	queue->is_called_off = true;
+	queue->is_cancelled = true;
 
 	bool has_sender_ended =
-		thread_join(&queue->sender, clock_ns(CLOCK_MONOTONIC) + CALL_OFF_PATIENCE_NS);
+		thread_join(&queue->sender, clock_ns(CLOCK_MONOTONIC) + CANCEL_TIMEOUT_NS);
 	pthread_mutex_lock(&queue->lock);
 	queue->has_sender_ended = has_sender_ended;
 	queue->is_spooler_done = true;
@@ -373,12 +373,12 @@ bool queue_stop(struct queue *queue)
 	if (has_sender_ended && !queue->spooler.is_running)
 		queue_trim_current(queue);
 
-	uint64_t soonest_ns = clock_ns(CLOCK_MONOTONIC) + LEAST_SPOOLER_PATIENCE_NS;
+	uint64_t soonest_ns = clock_ns(CLOCK_MONOTONIC) + LEAST_SPOOLER_TIMEOUT_NS;
 	bool has_spooler_ended =
-		thread_join(&queue->spooler, MAX(queue->stop_ns + SPOOLER_PATIENCE_NS, soonest_ns));
+		thread_join(&queue->spooler, MAX(queue->stop_ns + SPOOLER_TIMEOUT_NS, soonest_ns));
 	pthread_mutex_lock(&queue->lock);
 	if (!queue->has_successor || !has_spooler_ended)
-		lose_rest(queue);
+		drop_unsent(queue);
 	pthread_mutex_unlock(&queue->lock);
 	return has_sender_ended && has_spooler_ended;
 }

@@ -12,7 +12,7 @@ struct queue_batch {
 	const char *lines;
 	size_t length;
 	const char *id; /* the same at each attempt, and after a restart */
-	const atomic_bool *is_called_off;
+	const atomic_bool *is_cancelled;
 
 	uint64_t retry_after_ns; /* set by the sink, if the server asks for a pause */
 	size_t most_bytes;	 /* and with -EMSGSIZE, if it knows what would fit */
@@ -61,7 +61,7 @@ bool queue_has_room(struct queue *queue, size_t bytes);
  */
 uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count, bool is_admitted);
 /* Says once that a message of that name could not be queued. */
-void queue_complain(struct queue *queue, const char *fault, const char *name);
+void queue_report_drop(struct queue *queue, const char *fault, const char *name);
 /* Hurries the lines up to that ticket. True if they are delivered or spooled by the deadline. */
 bool queue_settle(struct queue *queue, uint64_t ticket, uint64_t deadline_ns);
 void queue_count(struct queue *queue, struct stats_flow *sum);

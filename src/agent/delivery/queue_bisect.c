@@ -16,7 +16,7 @@
 /* Once a server has shown that it fails single lines, it is believed sooner for a while. */
 #define LATER_PROOFS 3
 #define MOST_PROBES_IN_A_ROW 3
-#define BELIEF_NS (600 * NS_PER_S)
+#define TRUST_NS (600 * NS_PER_S)
 /* The pieces that are given up double after so many, which bounds the requests for one chunk. */
 #define PIECES_OF_ONE_SIZE 16
 #define SAMPLE_LIMIT_BYTES 4096
@@ -34,10 +34,10 @@ void queue_keep_sample(struct buf *sample, const char *lines, size_t length)
 static bool is_taken(struct queue *queue, const char *line, size_t length)
 {
 	char id[40];
-	struct queue_batch batch = { line, length, id, &queue->is_called_off };
+	struct queue_batch batch = { line, length, id, &queue->is_cancelled };
 	struct error why;
 
-	if (!length || queue->is_called_off)
+	if (!length || queue->is_cancelled)
 		return false;
 	STR_FORMAT(id, "probe-%016jx", (uintmax_t)random_u64());
 	if (queue->request.send(queue->request.context, &batch, &why) < 0)
@@ -115,11 +115,10 @@ enum queue_verdict queue_judge_failure(struct queue *queue, const struct chunk *
 				       uint64_t count)
 {
 	struct queue_bisection *bisection = &queue->bisection;
-	bool is_believed = clock_ns(CLOCK_MONOTONIC) < bisection->believed_until_ns;
+	bool is_trusted = clock_ns(CLOCK_MONOTONIC) < bisection->trusted_until_ns;
 	uint64_t piece_lines = UINT64_C(1) << MIN(bisection->pieces / PIECES_OF_ONE_SIZE, 32);
 
-	if (!is_believed && ++bisection->failures < FAILURES_BEFORE_PROBES &&
-	    !bisection->most_lines)
+	if (!is_trusted && ++bisection->failures < FAILURES_BEFORE_PROBES && !bisection->most_lines)
 		return VERDICT_WAIT;
 	if (count > piece_lines && (bisection->proofs || bisection->most_lines)) {
 		bisection->most_lines = count / 2;
@@ -130,22 +129,22 @@ enum queue_verdict queue_judge_failure(struct queue *queue, const struct chunk *
 						       .failed_probes = bisection->failed_probes };
 		return VERDICT_WAIT;
 	}
-	if (++bisection->proofs < (is_believed ? LATER_PROOFS : FIRST_PROOFS))
-		return is_believed ? VERDICT_SEND_AGAIN : VERDICT_WAIT_BRIEFLY;
+	if (++bisection->proofs < (is_trusted ? LATER_PROOFS : FIRST_PROOFS))
+		return is_trusted ? VERDICT_SEND_AGAIN : VERDICT_WAIT_BRIEFLY;
 	if (!takes_later_line(queue, chunk))
 		return VERDICT_WAIT;
 	bisection->pieces++;
-	bisection->believed_until_ns = clock_ns(CLOCK_MONOTONIC) + BELIEF_NS;
+	bisection->trusted_until_ns = clock_ns(CLOCK_MONOTONIC) + TRUST_NS;
 	return VERDICT_GIVE_UP;
 }
 
-void queue_ease_suspicion(struct queue *queue, const struct chunk *chunk)
+void queue_bisection_advance(struct queue *queue, const struct chunk *chunk)
 {
 	struct queue_bisection *bisection = &queue->bisection;
 
 	bisection->failures = bisection->proofs = bisection->failed_probes = 0;
 	bisection->most_lines = MIN(2 * bisection->most_lines, chunk->count);
 	if (chunk->sent_bytes == chunk->lines.length)
-		*bisection = (struct queue_bisection){ .believed_until_ns =
-							       bisection->believed_until_ns };
+		*bisection =
+			(struct queue_bisection){ .trusted_until_ns = bisection->trusted_until_ns };
 }

@@ -46,7 +46,7 @@ static bool await_work(struct queue *queue)
 			continue;
 		}
 		has_work = queue->spooled_count ||
-			   (first && (queue->stop_ns || first->ticket <= queue->hurried_ticket ||
+			   (first && (queue->stop_ns || first->ticket <= queue->urgent_ticket ||
 				      first->due_ns <= clock_ns(CLOCK_MONOTONIC)));
 		if (has_work || queue->stop_ns)
 			break;
@@ -112,7 +112,7 @@ static void make_attempt(struct queue *queue, const struct chunk *chunk, struct 
 	char id[sizeof(chunk->id) + 40];
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 
-	*attempt = (struct attempt){ { .id = id, .is_called_off = &queue->is_called_off } };
+	*attempt = (struct attempt){ { .id = id, .is_cancelled = &queue->is_cancelled } };
 	pack(queue, chunk, attempt);
 	STR_FORMAT(id, "%.*s-%zx-%zx", (int)strcspn(chunk->id, "+"), chunk->id,
 		   chunk_offset(chunk) + chunk->sent_bytes, attempt->batch.length);
@@ -121,24 +121,24 @@ static void make_attempt(struct queue *queue, const struct chunk *chunk, struct 
 	attempt->batch.id = NULL;
 }
 
-static void tell_of_limit(struct queue *queue)
+static void log_limit_change(struct queue *queue)
 {
 	const struct batch_limit *limit = &queue->limit;
 
-	if (batch_limit_is_shrunk(limit) == queue->has_told_of_shrinking)
+	if (batch_limit_is_shrunk(limit) == queue->has_logged_shrinking)
 		return;
 
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	if (queue->has_told_of_shrinking) {
+	if (queue->has_logged_shrinking) {
 		log_at(SAY_INFO, "sink %s: batches have their full size again",
 		       queue->request.name);
-		queue->has_told_of_shrinking = false;
+		queue->has_logged_shrinking = false;
 		queue->silent_until_ns = now_ns + SILENCE_NS;
 	} else if (now_ns >= queue->silent_until_ns) {
 		log_at(SAY_WARNING, "sink %s: batches are made smaller, as one of %zu bytes %s",
 		       queue->request.name, limit->failed_bytes,
 		       limit->timeout_ns ? "ran out of time" : "was too large for the server");
-		queue->has_told_of_shrinking = true;
+		queue->has_logged_shrinking = true;
 	}
 }
 
@@ -257,7 +257,7 @@ static bool move_on(struct queue *queue, struct chunk *chunk, const struct attem
 	bool goes_on = !must_end(queue);
 	pthread_mutex_unlock(&queue->lock);
 	queue->timeouts = 0;
-	queue_ease_suspicion(queue, chunk);
+	queue_bisection_advance(queue, chunk);
 	return goes_on;
 }
 
@@ -310,14 +310,14 @@ static bool send_chunk(struct queue *queue, struct chunk *chunk)
 				queue_keep_sample(&queue->taken_line, batch->lines, batch->length);
 				queue->is_taken_line_ahead = false;
 			}
-			tell_of_limit(queue);
+			log_limit_change(queue);
 			goes_on = move_on(queue, chunk, &attempt);
 			pause_ns = request->first_pause_ns;
 			continue;
 		}
 
 		enum queue_verdict verdict = judge(queue, chunk, &attempt);
-		tell_of_limit(queue);
+		log_limit_change(queue);
 		if (verdict != VERDICT_WAIT)
 			pause_ns = request->first_pause_ns;
 		if (verdict == VERDICT_GIVE_UP)

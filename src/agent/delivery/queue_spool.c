@@ -9,7 +9,8 @@
 #define SPOOL_AFTER_NS (750 * NS_PER_MS)
 #define RETRY_NS NS_PER_S
 
-static void complain(struct queue *queue, const char *consequence, const struct error *why)
+static void report_spool_fault(struct queue *queue, const char *consequence,
+			       const struct error *why)
 {
 	pthread_mutex_lock(&queue->lock);
 	queue->flow.failed++;
@@ -30,7 +31,7 @@ static void note_spool(struct queue *queue, int rc, uint64_t count, const struct
 	pthread_mutex_unlock(&queue->lock);
 	pthread_cond_signal(rc < 0 ? &queue->wakes_spooler : &queue->wakes_sender);
 	if (rc < 0)
-		complain(queue, "lines wait in memory alone", why);
+		report_spool_fault(queue, "lines wait in memory alone", why);
 }
 
 static void renew(struct queue *queue, struct error *damage)
@@ -50,7 +51,7 @@ static void renew(struct queue *queue, struct error *damage)
 			     (uintmax_t)count, (uintmax_t)left_count);
 	else
 		error_prefix(damage, "%ju could still be read", (uintmax_t)count);
-	complain(queue, "spooled lines are lost", damage);
+	report_spool_fault(queue, "spooled lines are lost", damage);
 	pthread_mutex_lock(&queue->lock);
 	queue->has_lost = true;
 	/* At a start, those that are left have not been counted as taken in. */
@@ -165,7 +166,7 @@ static bool spool_chunks(struct queue *queue)
 	if (rc == -EBADMSG)
 		renew(queue, &why);
 	else if (rc < 0)
-		complain(queue, "lines wait in memory alone", &why);
+		report_spool_fault(queue, "lines wait in memory alone", &why);
 	return rc == 0;
 }
 
@@ -190,7 +191,7 @@ struct chunk *queue_unspool(struct queue *queue)
 		renew(queue, &why);
 	if (rc == -EILSEQ) {
 		queue_forget_spooled(queue, chunk);
-		complain(queue, "spooled lines are lost", &why);
+		report_spool_fault(queue, "spooled lines are lost", &why);
 	}
 	pthread_mutex_lock(&queue->lock);
 
@@ -224,7 +225,7 @@ static uint64_t due_ns(const struct queue *queue)
 	if (!first)
 		return UINT64_MAX;
 	if (queue->bytes > queue->request.max_bytes / 2 ||
-	    (is_behind && first->ticket <= queue->hurried_ticket))
+	    (is_behind && first->ticket <= queue->urgent_ticket))
 		return 0;
 	return first->born_ns + SPOOL_AFTER_NS;
 }
@@ -250,7 +251,7 @@ static void leave_spool(struct queue *queue)
 void *queue_spool_all(void *context)
 {
 	struct queue *queue = context;
-	uint64_t rest_until_ns = 0;
+	uint64_t retry_ns = 0;
 
 	pthread_mutex_lock(&queue->disk_lock);
 	open_spool(queue);
@@ -265,7 +266,7 @@ void *queue_spool_all(void *context)
 
 		pthread_mutex_lock(&queue->lock);
 		while (!(is_done = queue->is_spooler_done) &&
-		       clock_ns(CLOCK_MONOTONIC) < (next_ns = MAX(due_ns(queue), rest_until_ns)))
+		       clock_ns(CLOCK_MONOTONIC) < (next_ns = MAX(due_ns(queue), retry_ns)))
 			queue_wait(queue, &queue->wakes_spooler, next_ns);
 		pthread_mutex_unlock(&queue->lock);
 		if (is_done && queue->has_sender_ended)
@@ -282,7 +283,7 @@ void *queue_spool_all(void *context)
 				      : due_ns(queue) <= clock_ns(CLOCK_MONOTONIC);
 		pthread_mutex_unlock(&queue->lock);
 		if (is_due && !spool_chunks(queue))
-			rest_until_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+			retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
 		if (is_done)
 			leave_spool(queue);
 		pthread_mutex_unlock(&queue->disk_lock);

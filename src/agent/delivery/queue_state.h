@@ -14,7 +14,7 @@ struct queue_bisection {
 	unsigned pieces;		  /* of the current chunk, that were given up */
 	uint64_t most_lines;		  /* in a parcel; 0 unless the chunk is being searched */
 	bool has_taken_later_line;	  /* as a probe, in the search of this chunk */
-	uint64_t believed_until_ns;
+	uint64_t trusted_until_ns;
 };
 
 /* What becomes of a parcel that has failed. */
@@ -28,13 +28,13 @@ enum queue_verdict {
 struct queue {
 	struct queue_request request;
 	struct thread sender, spooler;
-	atomic_bool is_called_off;
+	atomic_bool is_cancelled;
 	uint64_t id_prefix; /* random; it starts the id of each chunk */
 
 	/* The sender's alone. */
 	struct batch_limit limit;
 	unsigned timeouts; /* since lines were last delivered or given up */
-	bool has_told_of_shrinking;
+	bool has_logged_shrinking;
 	uint64_t silent_until_ns; /* about shrinking */
 	struct queue_bisection bisection;
 	struct buf taken_line;	  /* one that the server took lately */
@@ -51,7 +51,7 @@ struct queue {
 	struct chunk *current;	    /* being sent: the first, or one of the spool */
 	struct buf spare;
 	struct buf newest_line; /* one that was offered lately */
-	uint64_t bytes, tickets, hurried_ticket;
+	uint64_t bytes, tickets, urgent_ticket;
 	uint64_t spooled_count; /* without the current chunk */
 	struct stats_flow flow;
 	bool is_failing, is_broken, has_lost;
@@ -80,7 +80,7 @@ void queue_keep_sample(struct buf *sample, const char *lines, size_t length);
 enum queue_verdict queue_judge_failure(struct queue *queue, const struct chunk *chunk,
 				       uint64_t count);
 /* For the sender: after lines of the chunk were delivered or given up. */
-void queue_ease_suspicion(struct queue *queue, const struct chunk *chunk);
+void queue_bisection_advance(struct queue *queue, const struct chunk *chunk);
 
 /* Once the sender has ended: drops the part of the current chunk that it has sent. */
 void queue_trim_current(struct queue *queue);

@@ -48,7 +48,7 @@ int spool_prepare(struct error *err)
 	return library_load(LIBRARY_OF(lib, "libsqlite3.so.0", FUNCTIONS), err);
 }
 
-const char *spool_doubt(const char *folder)
+const char *spool_folder_warning(const char *folder)
 {
 	char path[PATH_MAX], *slash;
 	struct statfs system = { 0 };
@@ -85,7 +85,7 @@ static int explain(const struct spool *spool, int code, struct error *err)
 	return is_damaged ? -EBADMSG : code == SQLITE_NOMEM ? -ENOMEM : -EIO;
 }
 
-static int run(const struct spool *spool, const char *statements)
+static int execute(const struct spool *spool, const char *statements)
 {
 	return lib.sqlite3_exec(spool->db, statements, NULL, NULL, NULL);
 }
@@ -96,7 +96,7 @@ static void finalize(sqlite3_stmt *statement)
 }
 DEFINE_AUTO(sqlite3_stmt *, finalize)
 
-static int ask(const struct spool *spool, const char *query, int64_t *out, int count)
+static int query_numbers(const struct spool *spool, const char *query, int64_t *out, int count)
 {
 	AUTO(finalize) sqlite3_stmt *statement = NULL;
 	int code = lib.sqlite3_prepare_v2(spool->db, query, -1, &statement, NULL)
@@ -126,9 +126,9 @@ static const char layout[] =
 	" lines BLOB NOT NULL); COMMIT;";
 /* clang-format on */
 
-static int ask_oldest_crc(const struct spool *spool, int64_t *out)
+static int query_oldest_crc(const struct spool *spool, int64_t *out)
 {
-	return ask(spool, "SELECT crc32 FROM chunks ORDER BY row LIMIT 1", out, 1);
+	return query_numbers(spool, "SELECT crc32 FROM chunks ORDER BY row LIMIT 1", out, 1);
 }
 
 /* A mark holds only while the row that was the oldest then still is. */
@@ -138,7 +138,7 @@ static void load_mark(struct spool *spool)
 	int64_t crc;
 
 	spool->has_mark_file = spool_mark_read(spool->path, &mark);
-	if (!spool->has_mark_file || ask_oldest_crc(spool, &crc) != SQLITE_OK ||
+	if (!spool->has_mark_file || query_oldest_crc(spool, &crc) != SQLITE_OK ||
 	    crc != mark.oldest_crc)
 		return;
 	spool->sent = mark;
@@ -148,7 +148,7 @@ static void load_mark(struct spool *spool)
 
 static void save_mark(struct spool *spool)
 {
-	if (ask_oldest_crc(spool, &spool->sent.oldest_crc) != SQLITE_OK)
+	if (query_oldest_crc(spool, &spool->sent.oldest_crc) != SQLITE_OK)
 		return;
 	spool_mark_write(spool->path, &spool->sent);
 	spool->has_mark_file = true;
@@ -161,7 +161,7 @@ static void drop_mark(struct spool *spool)
 	spool->has_mark_file = false;
 }
 
-static int take_stock(struct spool *spool, uint64_t *count)
+static int count_rows(struct spool *spool, uint64_t *count)
 {
 	int64_t sums[4] = { 0 };
 	char query[256];
@@ -172,7 +172,7 @@ static int take_stock(struct spool *spool, uint64_t *count)
 		   " sum(length(lines)), max(row) FROM chunks",
 		   (intmax_t)spool->sent.row, (intmax_t)spool->sent.row);
 
-	int code = ask(spool, query, sums, ARRAY_SIZE(sums));
+	int code = query_numbers(spool, query, sums, ARRAY_SIZE(sums));
 	*count = sums[0] - MIN((uint64_t)sums[0], spool->lines_to_skip);
 	spool->bytes = sums[1];
 	spool->undeleted_bytes = sums[2] - sums[1];
@@ -190,9 +190,9 @@ static int open_database(struct spool *spool, uint64_t *count, struct error *err
 	/* To close it later would give up SQLite's lock. */
 	close_fd(&fd);
 
-	int code = lib.sqlite3_open_v2(spool->path, &spool->db, SQLITE_OPEN_READWRITE, NULL) ?: run(spool, "PRAGMA locking_mode = EXCLUSIVE")
-		?: ask(spool, "PRAGMA application_id", &owner, 1) ?: ask(spool, "PRAGMA user_version", &version, 1)
-		?: ask(spool, "SELECT count(*) FROM sqlite_master", &tables, 1);
+	int code = lib.sqlite3_open_v2(spool->path, &spool->db, SQLITE_OPEN_READWRITE, NULL) ?: execute(spool, "PRAGMA locking_mode = EXCLUSIVE")
+		?: query_numbers(spool, "PRAGMA application_id", &owner, 1) ?: query_numbers(spool, "PRAGMA user_version", &version, 1)
+		?: query_numbers(spool, "SELECT count(*) FROM sqlite_master", &tables, 1);
 	if (code == SQLITE_OK && tables && (owner != APPLICATION_ID || version < 1))
 		code = SQLITE_NOTADB;
 	if (code == SQLITE_OK && version > SPOOL_VERSION)
@@ -201,13 +201,13 @@ static int open_database(struct spool *spool, uint64_t *count, struct error *err
 				 "quietcore reads; it is left as it is",
 				 spool->path, (intmax_t)version);
 	if (code == SQLITE_OK && !tables)
-		code = run(spool, first_settings);
+		code = execute(spool, first_settings);
 	if (code == SQLITE_OK)
-		code = run(spool, settings);
+		code = execute(spool, settings);
 	if (code == SQLITE_OK)
-		code = run(spool, tables ? "BEGIN IMMEDIATE; COMMIT" : layout);
+		code = execute(spool, tables ? "BEGIN IMMEDIATE; COMMIT" : layout);
 	if (code == SQLITE_OK)
-		code = take_stock(spool, count);
+		code = count_rows(spool, count);
 	return code == SQLITE_OK ? 0 : explain(spool, code, err);
 }
 
@@ -249,7 +249,7 @@ static int insert(const struct spool *spool, const struct chunk *chunk, int64_t 
 /* Moves the log into the file, and gives its room back. */
 static bool empty_log(const struct spool *spool)
 {
-	return run(spool, "PRAGMA wal_checkpoint(TRUNCATE)") == SQLITE_OK;
+	return execute(spool, "PRAGMA wal_checkpoint(TRUNCATE)") == SQLITE_OK;
 }
 
 /* What is free on the disk, less what the file will take when the log is moved into it. */
@@ -259,8 +259,8 @@ static uint64_t free_bytes(const struct spool *spool, bool spares_reserve)
 	int64_t pages = 0, page_bytes = 0;
 	struct stat file = { 0 };
 
-	ask(spool, "PRAGMA page_count", &pages, 1);
-	ask(spool, "PRAGMA page_size", &page_bytes, 1);
+	query_numbers(spool, "PRAGMA page_count", &pages, 1);
+	query_numbers(spool, "PRAGMA page_size", &page_bytes, 1);
 	stat(spool->path, &file);
 
 	uint64_t taken = MAX(pages * page_bytes - file.st_size, 0) +
@@ -300,7 +300,7 @@ static int write_some(struct spool *spool, struct chunk **next, size_t count, in
 				 spool->path);
 
 	uint64_t room = free_bytes(spool, true);
-	int code = run(spool, "BEGIN");
+	int code = execute(spool, "BEGIN");
 	while (code == SQLITE_OK && chunk) {
 		disk_bytes += row_bytes(chunk->lines.length);
 		if (done &&
@@ -311,9 +311,9 @@ static int write_some(struct spool *spool, struct chunk **next, size_t count, in
 		chunk = done < count ? chunk->next : NULL;
 	}
 	if (code == SQLITE_OK)
-		code = run(spool, "COMMIT");
+		code = execute(spool, "COMMIT");
 	if (code != SQLITE_OK) {
-		run(spool, "ROLLBACK");
+		execute(spool, "ROLLBACK");
 		empty_log(spool);
 		return explain(spool, code, err);
 	}
@@ -393,14 +393,14 @@ static int delete_up_to(const struct spool *spool, int64_t row)
 	char statement[128];
 
 	STR_FORMAT(statement, "DELETE FROM chunks WHERE row <= %jd", (intmax_t)row);
-	return run(spool, statement);
+	return execute(spool, statement);
 }
 
 /* Removing a file takes no room, unlike any change to it. False if it came to that. */
 static bool clear(struct spool *spool)
 {
 	char log[PATH_MAX + 8];
-	bool is_cleared = run(spool, "DELETE FROM chunks") == SQLITE_OK && empty_log(spool);
+	bool is_cleared = execute(spool, "DELETE FROM chunks") == SQLITE_OK && empty_log(spool);
 
 	if (!is_cleared) {
 		if (unlink(spool->path) < 0) {
@@ -446,13 +446,13 @@ void spool_replace(struct spool *spool, const struct chunk *chunk, uint64_t sent
 	uint64_t bytes = spool->undeleted_bytes + chunk->stored_bytes + chunk->lines.length;
 
 	if (has_room(spool, TRANSACTION_BYTES + row_bytes(bytes), true) &&
-	    run(spool, "BEGIN") == SQLITE_OK && delete_up_to(spool, chunk->row) == SQLITE_OK &&
+	    execute(spool, "BEGIN") == SQLITE_OK && delete_up_to(spool, chunk->row) == SQLITE_OK &&
 	    insert(spool, chunk, chunk->row, precision_ns) == SQLITE_OK &&
-	    run(spool, "COMMIT") == SQLITE_OK) {
+	    execute(spool, "COMMIT") == SQLITE_OK) {
 		drop_mark(spool);
 		return;
 	}
-	run(spool, "ROLLBACK");
+	execute(spool, "ROLLBACK");
 	spool->sent.lines += sent_count;
 	save_mark(spool);
 }

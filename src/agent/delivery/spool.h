@@ -11,7 +11,7 @@ struct spool;
 /* Loads SQLite. For the main thread, before the others. */
 int spool_prepare(struct error *err);
 /* Why a folder, which need not exist yet, is a poor place for a spool; or NULL. */
-const char *spool_doubt(const char *folder);
+const char *spool_folder_warning(const char *folder);
 
 /* -EBADMSG from these says that the file is damaged. `*count` is the lines that it holds. */
 int spool_open(struct spool **out, const char *folder, const char *name, uint64_t max_bytes,

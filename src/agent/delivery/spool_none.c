@@ -8,7 +8,7 @@ int spool_prepare(struct error *err)
 	return library_left_out(err, "the spool", "sqlite");
 }
 
-const char *spool_doubt(UNUSED const char *folder)
+const char *spool_folder_warning(UNUSED const char *folder)
 {
 	return NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "base/duration.h"
 
-#define LOOK_NS (50 * NS_PER_MS)
+#define POLL_NS (50 * NS_PER_MS)
 /* It is ignored by default, and nothing else in the agent uses it. */
 #define INTERRUPTION SIGURG
 
@@ -13,17 +13,17 @@ static void do_nothing(UNUSED int number)
 }
 
 /* The signal is repeated, as one may come between two system calls. */
-static void *watch(void *context)
+static void *run_watchdog(void *context)
 {
 	struct watchdog *watchdog = context;
 
 	pthread_mutex_lock(&watchdog->lock);
 	while (!watchdog->has_ended) {
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-		struct timespec next = timespec_of(now_ns + LOOK_NS);
+		struct timespec next = timespec_of(now_ns + POLL_NS);
 
-		if (now_ns >= watchdog->deadline_ns || *watchdog->is_called_off) {
-			pthread_kill(watchdog->watched, INTERRUPTION);
+		if (now_ns >= watchdog->deadline_ns || *watchdog->is_cancelled) {
+			pthread_kill(watchdog->guarded, INTERRUPTION);
 			if (watchdog->wake && !watchdog->has_fired)
 				watchdog->wake(watchdog->context);
 			watchdog->has_fired = true;
@@ -44,10 +44,10 @@ int watchdog_start(struct watchdog *watchdog, struct error *err)
 	sigaddset(&signals, INTERRUPTION);
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 
-	watchdog->watched = pthread_self();
+	watchdog->guarded = pthread_self();
 	watchdog->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	thread_cond_init(&watchdog->ends);
-	return thread_start(&watchdog->thread, "watchdog", watch, watchdog, err);
+	return thread_start(&watchdog->thread, "watchdog", run_watchdog, watchdog, err);
 }
 
 bool watchdog_stop(struct watchdog *watchdog)

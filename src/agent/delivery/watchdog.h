@@ -11,12 +11,12 @@
 /* Start with the first part. */
 struct watchdog {
 	uint64_t deadline_ns; /* on the monotonic clock */
-	const atomic_bool *is_called_off;
+	const atomic_bool *is_cancelled;
 	/* For a wait that no signal ends, as on a condition variable. May be NULL. */
 	void (*wake)(void *context);
 	void *context;
 
-	pthread_t watched;
+	pthread_t guarded;
 	struct thread thread;
 	pthread_mutex_t lock;
 	pthread_cond_t ends;

@@ -320,7 +320,7 @@ static bool build(struct reader *reader, int64_t time_ns, struct message *out)
 	return true;
 }
 
-static char *past_newline(char *at, char *end)
+static char *after_newline(char *at, char *end)
 {
 	char *newline = *at == '\n' ? at : memchr(at, '\n', end - at);
 
@@ -352,7 +352,7 @@ bool line_decode(struct metric_decoder *decoder, struct message *out)
 
 		bool is_blank = *reader.at == '#' || is_line_end(&reader);
 		bool is_read = !is_blank && read_line(&reader, decoder, &time_ns);
-		decoder->at = past_newline(is_read ? reader.at : reader.sure.at, decoder->end);
+		decoder->at = after_newline(is_read ? reader.at : reader.sure.at, decoder->end);
 		decoder->line += is_read ? reader.newlines : reader.sure.newlines;
 		if (is_blank)
 			continue;

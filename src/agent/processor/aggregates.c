@@ -184,17 +184,19 @@ static void take(struct aggregate *aggregate, const struct message *message, str
 	}
 }
 
-void aggregates_take(struct aggregates *aggregates, const struct message *message, uint64_t *failed)
+void aggregates_take(struct aggregates *aggregates, const struct message *message,
+		     uint64_t *failure_count)
 {
 	struct value value = field_value(message_field(message, "value"));
 
 	FOR_EACH(aggregate, aggregates->items,
 		 value.type == TYPE_INT || value.type == TYPE_FLOAT ? aggregates->count : 0)
-		if (condition_holds(&aggregate->condition, message, failed))
+		if (condition_holds(&aggregate->condition, message, failure_count))
 			take(aggregate, message, value);
 }
 
-void aggregates_send(struct aggregates *aggregates, struct message_emitter *out, uint64_t *failed)
+void aggregates_send(struct aggregates *aggregates, struct message_emitter *out,
+		     uint64_t *failure_count)
 {
 	FOR_EACH(aggregate, aggregates->items, aggregates->count) {
 		struct message message;
@@ -211,7 +213,7 @@ void aggregates_send(struct aggregates *aggregates, struct message_emitter *out,
 				node_warn(aggregate->function, "%s has no value: %s",
 					  aggregate->name, fault);
 			aggregate->has_warned = true;
-			++*failed;
+			++*failure_count;
 			continue;
 		}
 		message_start(&message, aggregate->name, aggregates->times_ns[0]);

@@ -13,5 +13,6 @@ void aggregates_free(struct aggregates *aggregates);
 /* Begins an interval; what was taken and not sent is forgotten. */
 void aggregates_begin(struct aggregates *aggregates, int64_t start_ns, int64_t end_ns);
 void aggregates_take(struct aggregates *aggregates, const struct message *message,
-		     uint64_t *failed);
-void aggregates_send(struct aggregates *aggregates, struct message_emitter *out, uint64_t *failed);
+		     uint64_t *failure_count);
+void aggregates_send(struct aggregates *aggregates, struct message_emitter *out,
+		     uint64_t *failure_count);

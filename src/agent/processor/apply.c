@@ -125,7 +125,7 @@ static const struct rule *find_named(const struct rules *rules, const char *name
 }
 
 static bool apply_rule(const struct rule_stage *stage, const struct rule *rule,
-		       struct message *message, uint64_t *failed)
+		       struct message *message, uint64_t *failure_count)
 {
 	switch (stage->action) {
 	case DROP_TYPED:
@@ -145,13 +145,13 @@ static bool apply_rule(const struct rule_stage *stage, const struct rule *rule,
 		rename_to(message, rule->value);
 		break;
 	default:
-		*failed += !change_unit(message, rule->prefix);
+		*failure_count += !change_unit(message, rule->prefix);
 	}
 	return true;
 }
 
-static inline bool apply(struct processor *processor, struct message *message, bool is_thorough,
-			 uint64_t *failed)
+static inline bool apply(struct processor *processor, struct message *message, bool runs_all_stages,
+			 uint64_t *failure_count)
 {
 	bool is_kept = true;
 
@@ -168,23 +168,24 @@ static inline bool apply(struct processor *processor, struct message *message, b
 				rename_to(message, rule->value);
 		} else {
 			FOR_EACH(rule, rules->items, rules->count)
-				if ((is_kept || is_thorough) &&
+				if ((is_kept || runs_all_stages) &&
 				    (!rule->name || str_equal(rule->name, message->name)) &&
-				    condition_holds(&rule->condition, message, failed))
-					is_kept &= apply_rule(stage, rule, message, failed);
+				    condition_holds(&rule->condition, message, failure_count))
+					is_kept &= apply_rule(stage, rule, message, failure_count);
 		}
-		if (!is_kept && !is_thorough)
+		if (!is_kept && !runs_all_stages)
 			break;
 	}
 	return is_kept;
 }
 
-bool processor_apply(struct processor *processor, struct message *message, uint64_t *failed)
+bool processor_apply(struct processor *processor, struct message *message, uint64_t *failure_count)
 {
-	return apply(processor, message, false, failed);
+	return apply(processor, message, false, failure_count);
 }
 
-bool processor_apply_all(struct processor *processor, struct message *message, uint64_t *failed)
+bool processor_apply_all(struct processor *processor, struct message *message,
+			 uint64_t *failure_count)
 {
-	return apply(processor, message, true, failed);
+	return apply(processor, message, true, failure_count);
 }

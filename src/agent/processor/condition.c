@@ -163,7 +163,7 @@ struct binding_context {
 };
 
 /* A bare word is a tag that may be missing, so a slip in one of these would go unnoticed. */
-static void warn_of_slip(const struct config_node *node, const char *word)
+static void warn_of_typo(const struct config_node *node, const char *word)
 {
 	FOR_EACH(meant, ((const char *const[]){ "name", "value" }), 2) {
 		size_t length = strlen(*meant);
@@ -195,7 +195,7 @@ static bool bind(void *context, const char *name, bool is_call, struct expr_bind
 	*out = (struct expr_binding){ get_member, .number = ANY };
 	if (!is_key(name) || str_has_word("msg message metric", name))
 		return false;
-	warn_of_slip(given->node, name);
+	warn_of_typo(given->node, name);
 	return true;
 }
 
@@ -215,12 +215,13 @@ int condition_compile(struct condition *out, const struct config_node *node, con
 	return rc < 0 ? node_wrap(node, err, rc) : 0;
 }
 
-bool condition_test(struct condition *condition, const struct message *message, uint64_t *failed)
+bool condition_test(struct condition *condition, const struct message *message,
+		    uint64_t *failure_count)
 {
 	bool holds;
 	const char *fault = expr_test(condition->expr, message, &holds);
 
-	*failed += fault != NULL;
+	*failure_count += fault != NULL;
 	if (fault && !condition->has_warned && !atomic_exchange(&condition->has_warned, true))
 		node_warn(condition->node, "counts as false for %.80s: %s", message->name, fault);
 	return holds;

@@ -23,12 +23,13 @@ struct condition_names {
 int condition_compile(struct condition *out, const struct config_node *node, const char *text,
 		      const struct condition_names *names, struct error *err);
 /* One that cannot be evaluated is false, and adds to `*failed`. */
-bool condition_test(struct condition *condition, const struct message *message, uint64_t *failed);
+bool condition_test(struct condition *condition, const struct message *message,
+		    uint64_t *failure_count);
 
 static inline bool condition_holds(struct condition *condition, const struct message *message,
-				   uint64_t *failed)
+				   uint64_t *failure_count)
 {
-	return !condition->expr || condition_test(condition, message, failed);
+	return !condition->expr || condition_test(condition, message, failure_count);
 }
 
 struct value field_value(const struct message_field *field);

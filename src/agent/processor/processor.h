@@ -23,8 +23,9 @@ extern const struct option_row processor_legacy_options[];
 int processor_new(const struct processor_request *request, struct processor **out,
 		  struct error *err);
 /* False if the message is dropped. Any thread may call it. Accepts NULL. */
-bool processor_apply(struct processor *processor, struct message *message, uint64_t *failed);
+bool processor_apply(struct processor *processor, struct message *message, uint64_t *failure_count);
 /* The same, but a dropped message passes the later stages too. */
-bool processor_apply_all(struct processor *processor, struct message *message, uint64_t *failed);
+bool processor_apply_all(struct processor *processor, struct message *message,
+			 uint64_t *failure_count);
 size_t processor_rule_count(const struct processor *processor);
 void processor_free(struct processor *processor);

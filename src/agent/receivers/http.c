@@ -55,13 +55,13 @@ static void count_refusal(void *receiver)
 
 static void unpack(const struct http_receiver *self, struct http_request *request)
 {
-	const char *encoding = request_header(request, "Content-Encoding");
+	const char *encoding = http_request_header(request, "Content-Encoding");
 	struct buf plain = { 0 };
 
 	if (!encoding || !*encoding || !strcasecmp(encoding, "identity"))
 		return;
 	if (strcasecmp(encoding, "gzip") != 0 && strcasecmp(encoding, "x-gzip") != 0) {
-		request_refuse(request, 415, "the only Content-Encoding is gzip");
+		http_request_refuse(request, 415, "the only Content-Encoding is gzip");
 		return;
 	}
 
@@ -70,34 +70,36 @@ static void unpack(const struct http_receiver *self, struct http_request *reques
 	buf_free(&request->body);
 	request->body = plain;
 	if (rc == -EFBIG)
-		request_refuse(request, 413, "the body inflates to more than max_body_bytes, %ju",
-			       (uintmax_t)self->max_body_bytes);
+		http_request_refuse(request, 413,
+				    "the body inflates to more than max_body_bytes, %ju",
+				    (uintmax_t)self->max_body_bytes);
 	else if (rc < 0)
-		request_refuse(request, rc == -ENOMEM ? 503 : 400,
-			       rc == -ENOMEM ? "out of memory" : "the body is not whole gzip");
+		http_request_refuse(request, rc == -ENOMEM ? 503 : 400,
+				    rc == -ENOMEM ? "out of memory" : "the body is not whole gzip");
 }
 
 static void serve(void *context, struct http_request *request)
 {
 	struct receiver *receiver = context;
-	const char *precision = request_argument(request, "precision") ?: "";
-	const struct receiver_line_defaults defaults = { precision_parse_received(precision),
-							 request_argument(request, "cluster") };
+	const char *precision = http_request_argument(request, "precision") ?: "";
+	const struct receiver_line_defaults defaults = {
+		precision_parse_received(precision), http_request_argument(request, "cluster")
+	};
 	struct error why;
 
 	if (*precision && !defaults.precision_ns)
-		request_refuse(request, 400, "precision must be s, ms, us or ns, or m or h");
+		http_request_refuse(request, 400, "precision must be s, ms, us or ns, or m or h");
 	else
 		unpack(context, request);
 	if (request->status == 200 &&
 	    !receiver->out->admit(receiver->out, request->body.length, false))
-		request_refuse(request, 503, "no sink has room; nothing was taken");
+		http_request_refuse(request, 503, "no sink has room; nothing was taken");
 	if (request->status != 200) {
 		count_refusal(receiver);
 		return;
 	}
 	if (!receiver_take(receiver, request->body.data, request->body.length, &defaults, &why))
-		request_refuse(request, 400, "%s; the good lines were taken", why.text);
+		http_request_refuse(request, 400, "%s; the good lines were taken", why.text);
 	receiver->out->flush(receiver->out);
 }
 
@@ -107,14 +109,14 @@ static int open_receiver(struct receiver *receiver, struct receiver *const *runn
 	struct http_receiver *self = (void *)receiver;
 	const struct http_service service = { &self->listener, "POST",	      self->max_body_bytes,
 					      serve,	       count_refusal, self };
-	const struct listener *twin = NULL;
+	const struct listener *predecessor = NULL;
 
 	FOR_EACH(other, running, count)
 		if ((*other)->type == receiver->type &&
 		    listener_shares_socket(&self->listener,
 					   &((struct http_receiver *)*other)->listener))
-			twin = &((struct http_receiver *)*other)->listener;
-	return listener_open(&self->listener, twin, err)
+			predecessor = &((struct http_receiver *)*other)->listener;
+	return listener_open(&self->listener, predecessor, err)
 		       ?: http_server_new(&service, &self->server, err);
 }
 

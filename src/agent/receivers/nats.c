@@ -9,7 +9,7 @@
 #include "base/duration.h"
 #include "base/thread.h"
 
-#define LOOK_MS 200
+#define POLL_MS 200
 #define RECONNECT_NS NS_PER_S
 #define FETCH_COUNT 16
 #define FETCH_MS 500
@@ -17,7 +17,7 @@
 /* What a relay has not acknowledged by then goes to another, unless it says that it is still at it.
  */
 #define ACK_WAIT_NS (10 * NS_PER_S)
-#define REMIND_NS (2 * NS_PER_S)
+#define EXTEND_ACK_NS (2 * NS_PER_S)
 /* A consumer that was deleted, or has lost its leader, may just fall silent. */
 #define SILENCE_NS (30 * NS_PER_S)
 
@@ -83,7 +83,7 @@ static natsStatus follow(struct nats_receiver *self, natsSubscription *subscript
 		if (self->is_stopping && end_ns == UINT64_MAX)
 			end_ns = clock_ns(CLOCK_MONOTONIC) + NS_PER_S / 2;
 		status = nats.natsSubscription_NextMsg(&message, subscription,
-						       self->is_stopping ? 1 : LOOK_MS);
+						       self->is_stopping ? 1 : POLL_MS);
 		if (status == NATS_OK) {
 			receiver->out->admit(receiver->out, nats.natsMsg_GetDataLength(message),
 					     false);
@@ -106,11 +106,11 @@ static natsStatus follow(struct nats_receiver *self, natsSubscription *subscript
 	return status;
 }
 
-static void remind(const natsMsgList *list, uint64_t *due_ns)
+static void extend_ack_deadline(const natsMsgList *list, uint64_t *due_ns)
 {
 	if (clock_ns(CLOCK_MONOTONIC) < *due_ns)
 		return;
-	*due_ns = clock_ns(CLOCK_MONOTONIC) + REMIND_NS;
+	*due_ns = clock_ns(CLOCK_MONOTONIC) + EXTEND_ACK_NS;
 	FOR_EACH(message, list->Msgs, list->Count)
 		nats.natsMsg_InProgress(*message, NULL);
 }
@@ -119,12 +119,12 @@ static void remind(const natsMsgList *list, uint64_t *due_ns)
 static void relay(struct nats_receiver *self, const natsMsgList *list)
 {
 	struct message_emitter *out = self->receiver.out;
-	uint64_t due_ns = clock_ns(CLOCK_MONOTONIC) + REMIND_NS;
+	uint64_t due_ns = clock_ns(CLOCK_MONOTONIC) + EXTEND_ACK_NS;
 	size_t bytes = 0;
 
 	FOR_EACH(message, list->Msgs, list->Count)
 		bytes += nats.natsMsg_GetDataLength(*message);
-	for (; !out->admit(out, bytes, true); remind(list, &due_ns)) {
+	for (; !out->admit(out, bytes, true); extend_ack_deadline(list, &due_ns)) {
 		if (self->is_stopping)
 			return;
 		sleep_ns(20 * NS_PER_MS);
@@ -133,8 +133,8 @@ static void relay(struct nats_receiver *self, const natsMsgList *list)
 		take(self, *message);
 	out->flush(out);
 	for (bool was_stopping = false;
-	     !out->settle(out, was_stopping ? NS_PER_S : LOOK_MS * NS_PER_MS);
-	     remind(list, &due_ns)) {
+	     !out->settle(out, was_stopping ? NS_PER_S : POLL_MS * NS_PER_MS);
+	     extend_ack_deadline(list, &due_ns)) {
 		if (was_stopping)
 			return;
 		was_stopping = self->is_stopping;

@@ -20,7 +20,7 @@ static const struct option_row common_options[] = {
 	{ 0 },
 };
 
-static void say(void *context, const char *text, bool has_cleared)
+static void log_notice(void *context, const char *text, bool has_cleared)
 {
 	const struct receiver *receiver = context;
 
@@ -46,7 +46,7 @@ int receiver_new(const struct config_node *node, struct context *context, struct
 				       type,
 				       node,
 				       .rules.scope = &context->scope,
-				       .notices = { say, receiver } };
+				       .notices = { log_notice, receiver } };
 	STR_FORMAT(receiver->source, "%s(%.100s)", type->source, node->key);
 
 	struct option_table tables[4] = { { common_options, receiver } };

@@ -12,8 +12,8 @@ struct sample {
 struct series {
 	UT_hash_handle hh;
 	struct sample sample;
-	char *odd_metric; /* the name in its messages, unless the text has that faithfully */
-	char text[];	  /* its name and labels; and after them its key, if that differs */
+	char *original_name; /* the name in its messages, unless the text has that faithfully */
+	char text[];	     /* its name and labels; and after them its key, if that differs */
 };
 
 /* Its series stay in the order in which they came, which is the one that a histogram needs. */
@@ -54,16 +54,16 @@ static struct series *add_series(struct family *family, const struct series_name
 	size_t size = name->text.length + 1;
 	size_t key_offset = str_equal(name->text.data, name->key.data) ? 0 : size;
 	AUTO_FREE struct series *series = calloc(1, sizeof(*series) + key_offset + size);
-	AUTO_FREE char *odd_metric = NULL;
+	AUTO_FREE char *original_name = NULL;
 
-	if (!series || (!series_name_is_faithful(metric) && !(odd_metric = strdup(metric))))
+	if (!series || (!series_name_is_verbatim(metric) && !(original_name = strdup(metric))))
 		return NULL;
 	memcpy(series->text, name->text.data, size);
 	memcpy(series->text + key_offset, name->key.data, size);
 	HASH_ADD_KEYPTR(hh, family->series, series->text + key_offset, name->key.length, series);
 	if (!HASH_WAS_ADDED(series))
 		return NULL;
-	series->odd_metric = MOVE(odd_metric);
+	series->original_name = MOVE(original_name);
 	return MOVE(series);
 }
 
@@ -90,12 +90,12 @@ static void vacate(struct exposition *exposition, struct series *series)
 	struct series_name *name = &exposition->name;
 
 	series_name_restore(name, series->text);
-	series_name_set_apart(name, series->odd_metric);
+	series_name_disambiguate(name, series->original_name);
 
-	struct series *moved = find_series(exposition, name, series->odd_metric);
+	struct series *moved = find_series(exposition, name, series->original_name);
 	if (moved)
 		moved->sample = series->sample;
-	free(MOVE(series->odd_metric));
+	free(MOVE(series->original_name));
 	series->sample = (struct sample){ 0 };
 }
 
@@ -107,14 +107,14 @@ static struct series *claim_series(struct exposition *exposition, const char *me
 
 	if (!series)
 		return NULL;
-	if (series_name_is_faithful(metric)) {
-		if (series->odd_metric)
+	if (series_name_is_verbatim(metric)) {
+		if (series->original_name)
 			vacate(exposition, series);
 		return series;
 	}
-	if (series->odd_metric && str_equal(series->odd_metric, metric))
+	if (series->original_name && str_equal(series->original_name, metric))
 		return series;
-	series_name_set_apart(&exposition->name, metric);
+	series_name_disambiguate(&exposition->name, metric);
 	return find_series(exposition, &exposition->name, metric);
 }
 
@@ -172,7 +172,7 @@ void exposition_expire(struct exposition *exposition, uint64_t now_ns)
 		HASH_ITER(hh, family->series, series, next)
 		if (series->sample.stale_ns <= now_ns) {
 			HASH_DEL(family->series, series);
-			free(series->odd_metric);
+			free(series->original_name);
 			free(series);
 			exposition->count--;
 		}

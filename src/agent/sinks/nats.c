@@ -41,11 +41,11 @@ static const char *target(const struct sink *sink)
 }
 
 /* Its twin's configured servers may all be down by now. */
-static int open_sink(struct sink *sink, const struct sink *twin, UNUSED struct error *err)
+static int open_sink(struct sink *sink, const struct sink *predecessor, UNUSED struct error *err)
 {
-	if (twin)
+	if (predecessor)
 		nats_servers_inherit(&((struct nats_sink *)sink)->link.servers,
-				     &((struct nats_sink *)twin)->link.servers);
+				     &((struct nats_sink *)predecessor)->link.servers);
 	return 0;
 }
 
@@ -93,7 +93,7 @@ static natsStatus transfer(const struct nats_link *link, const struct queue_batc
 static int publish(void *sink, struct queue_batch *batch, struct error *err)
 {
 	struct nats_link *link = &((struct nats_sink *)sink)->link;
-	int rc = nats_link_connect(link, batch->is_called_off, err);
+	int rc = nats_link_connect(link, batch->is_cancelled, err);
 	struct watchdog watchdog;
 	jsErrCode code = 0;
 
@@ -109,7 +109,7 @@ static int publish(void *sink, struct queue_batch *batch, struct error *err)
 				 "%s: a line is longer than the server's max_payload",
 				 link->target);
 	}
-	if ((rc = nats_link_watch(link, batch->is_called_off, &watchdog, err)) < 0)
+	if ((rc = nats_link_watch(link, batch->is_cancelled, &watchdog, err)) < 0)
 		return rc;
 
 	natsStatus status = transfer(link, batch, &code);

@@ -117,7 +117,7 @@ static void warn(const struct overwrites *overwrites, const struct message *mess
 	       source ? "; the same goes for any other such metric of " : "", source ?: "");
 }
 
-void overwrites_look(struct overwrites *overwrites, const struct message *message)
+void overwrites_check(struct overwrites *overwrites, const struct message *message)
 {
 	if (overwrites->left <= 0 || message_type(message) != MESSAGE_METRIC)
 		return;

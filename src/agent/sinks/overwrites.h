@@ -11,5 +11,5 @@ struct overwrites;
 /* NULL if memory ran out. */
 struct overwrites *overwrites_new(const char *sink);
 /* From any thread. */
-void overwrites_look(struct overwrites *overwrites, const struct message *message);
+void overwrites_check(struct overwrites *overwrites, const struct message *message);
 void overwrites_free(struct overwrites *overwrites);

@@ -51,7 +51,7 @@ static const char *target(const struct sink *sink)
 	return ((const struct prometheus_sink *)sink)->listener.target;
 }
 
-static bool is_twin(const struct sink *sink, const struct sink *other)
+static bool has_same_target(const struct sink *sink, const struct sink *other)
 {
 	return listener_shares_socket(&((const struct prometheus_sink *)sink)->listener,
 				      &((const struct prometheus_sink *)other)->listener);
@@ -68,12 +68,14 @@ static void serve(void *sink, struct http_request *request)
 	pthread_mutex_unlock(&self->lock);
 }
 
-static int open_sink(struct sink *sink, const struct sink *twin, struct error *err)
+static int open_sink(struct sink *sink, const struct sink *predecessor, struct error *err)
 {
 	struct prometheus_sink *self = (void *)sink;
 
 	return listener_open(&self->listener,
-			     twin ? &((const struct prometheus_sink *)twin)->listener : NULL, err)
+			     predecessor ? &((const struct prometheus_sink *)predecessor)->listener
+					 : NULL,
+			     err)
 		       ?: http_server_new(&(struct http_service){ &self->listener, "GET", 0, serve,
 								  .context = self },
 					  &self->server, err);
@@ -151,7 +153,7 @@ const struct sink_type prometheus_sink = {
 	.configure = configure,
 	.target = target,
 	.open = open_sink,
-	.is_twin = is_twin,
+	.has_same_target = has_same_target,
 	.start = start,
 	.stop = stop,
 	.send = take,

@@ -152,12 +152,12 @@ static bool holds_only(const char *metric, const char *signs)
 	return !isdigit((unsigned char)*metric);
 }
 
-bool series_name_is_faithful(const char *metric)
+bool series_name_is_verbatim(const char *metric)
 {
 	return holds_only(metric, "_");
 }
 
-void series_name_set_apart(struct series_name *name, const char *metric)
+void series_name_disambiguate(struct series_name *name, const char *metric)
 {
 	struct buf *text = &name->text;
 	size_t length = strlen(metric);

@@ -20,12 +20,12 @@ struct series_name {
 void series_name_make(struct series_name *out, const struct message *message,
 		      const char *own_hostname_tag);
 /* Whether Prometheus gets that metric's name with no letter changed. */
-bool series_name_is_faithful(const char *metric);
+bool series_name_is_verbatim(const char *metric);
 /*
  * Changes the series of a metric whose name is not faithful, so that it differs from those of other
  * metrics. It gets its colons back or, if that is not enough, the label original_name.
  */
-void series_name_set_apart(struct series_name *name, const char *metric);
+void series_name_disambiguate(struct series_name *name, const char *metric);
 /* From the text of an earlier one. */
 void series_name_restore(struct series_name *name, const char *text);
 bool series_name_is_usable(const struct series_name *name);

@@ -56,7 +56,7 @@ static const struct option_row remote_options[] = {
 	{ "max_retries" },
 	{ "max_retry_time" },
 	{ "max_retry_attempts" },
-	{ "warn_of_overwrites", option_opposite, AT(spares_warnings) },
+	{ "warn_of_overwrites", option_opposite, AT(skips_overwrite_check) },
 	{ 0 },
 };
 
@@ -79,10 +79,10 @@ static int complete_request(struct sink *sink, struct error *err)
 	}
 
 	const struct config_node *folder = node_find(sink->node, "spool_dir");
-	const char *doubt = spool_doubt(request->spool_folder);
+	const char *warning = spool_folder_warning(request->spool_folder);
 	int rc = spool_prepare(err);
-	if (doubt)
-		node_warn(folder, "%.200s %s", request->spool_folder, doubt);
+	if (warning)
+		node_warn(folder, "%.200s %s", request->spool_folder, warning);
 	return rc < 0 ? node_wrap(folder, err, rc) : 0;
 }
 
@@ -136,7 +136,7 @@ void sink_expect_metric_store(struct sink *sink)
 {
 	int64_t precision_ns = sink->request.format.precision_ns;
 
-	if (sink->spares_warnings)
+	if (sink->skips_overwrite_check)
 		return;
 	sink->overwrites = overwrites_new(sink->node->key);
 	if (precision_ns != NS_PER_S)
@@ -147,13 +147,13 @@ void sink_expect_metric_store(struct sink *sink)
 			  precision_name(precision_ns));
 }
 
-bool sink_is_twin(const struct sink *sink, const struct sink *other)
+bool sink_has_same_target(const struct sink *sink, const struct sink *other)
 {
 	const struct sink_type *type = sink->type;
 
 	return type == other->type &&
-	       (type->is_twin ? type->is_twin(sink, other)
-			      : str_equal(type->target(sink), type->target(other)));
+	       (type->has_same_target ? type->has_same_target(sink, other)
+				      : str_equal(type->target(sink), type->target(other)));
 }
 
 /* A failure shows when the spool is opened, and stops nothing. */
@@ -171,9 +171,9 @@ static void make_spool_folder(const struct sink *sink)
 		log_at(SAY_ERROR, "sink %s: %s", sink->node->key, why.text);
 }
 
-int sink_open(struct sink *sink, const struct sink *twin, struct error *err)
+int sink_open(struct sink *sink, const struct sink *predecessor, struct error *err)
 {
-	int rc = (sink->type->open ? sink->type->open(sink, twin, err) : 0)
+	int rc = (sink->type->open ? sink->type->open(sink, predecessor, err) : 0)
 			 ?: queue_new(&sink->request, &sink->queue, err);
 
 	make_spool_folder(sink);
@@ -221,7 +221,7 @@ void sink_buffer_take(struct sink_buffer *sink_buffer, struct message *message)
 		fault = "memory ran out";
 	}
 	if (fault)
-		queue_complain(sink->queue, fault, message->name);
+		queue_report_drop(sink->queue, fault, message->name);
 	if (!is_kept || fault) {
 		sink_buffer->flow.in++;
 		sink_buffer->flow.dropped++;
@@ -230,7 +230,7 @@ void sink_buffer_take(struct sink_buffer *sink_buffer, struct message *message)
 	}
 	sink_buffer->count++;
 	if (sink->overwrites)
-		overwrites_look(sink->overwrites, message);
+		overwrites_check(sink->overwrites, message);
 	if (sink_buffer->lines.length >= SINK_BUFFER_BYTES)
 		sink_buffer_flush(sink_buffer);
 }

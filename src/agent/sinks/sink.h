@@ -14,7 +14,7 @@ struct sink {
 	struct processor_request rules;
 	struct processor *processor;
 	struct trust trust;
-	bool spares_warnings;
+	bool skips_overwrite_check;
 	struct overwrites *overwrites; /* NULL unless it may feed cc-metric-store */
 	struct queue_request request;
 	struct queue *queue; /* once it is open */
@@ -36,11 +36,11 @@ struct sink_type {
 	const char *(*target)(const struct sink *sink);
 	/*
 	 * At a reload we may be root no more; `twin` is then a running sink of this type that
-	 * `is_twin` accepts, or NULL. Without that function, the targets must be equal. May be
-	 * NULL.
+	 * `has_same_target` accepts, or NULL. Without that function, the targets must be equal. May
+	 * be NULL.
 	 */
-	int (*open)(struct sink *sink, const struct sink *twin, struct error *err);
-	bool (*is_twin)(const struct sink *sink, const struct sink *other);
+	int (*open)(struct sink *sink, const struct sink *predecessor, struct error *err);
+	bool (*has_same_target)(const struct sink *sink, const struct sink *other);
 	/* For one that serves; both may be NULL. `close` stops it too. */
 	int (*start)(struct sink *sink, struct error *err);
 	void (*stop)(struct sink *sink);
@@ -55,8 +55,8 @@ int sink_new(const struct config_node *node, struct context *context, struct sin
 	     struct error *err);
 /* For `configure` of a sink that may feed cc-metric-store: it warns of what that would misread. */
 void sink_expect_metric_store(struct sink *sink);
-bool sink_is_twin(const struct sink *sink, const struct sink *other);
-int sink_open(struct sink *sink, const struct sink *twin, struct error *err);
+bool sink_has_same_target(const struct sink *sink, const struct sink *other);
+int sink_open(struct sink *sink, const struct sink *predecessor, struct error *err);
 int sink_start(struct sink *sink, struct error *err);
 void sink_describe(const struct sink *sink, struct buf *out);
 void sink_free(struct sink *sink);

@@ -8,7 +8,7 @@
 #include "agent/sinks/sink.h"
 #include "base/lines.h"
 
-#define LOOK_MS 100
+#define POLL_MS 100
 
 struct stdout_sink {
 	struct sink sink;
@@ -31,7 +31,7 @@ static int configure(struct sink *sink, UNUSED struct error *err)
 	return 0;
 }
 
-static int open_sink(struct sink *sink, const struct sink *twin, struct error *err)
+static int open_sink(struct sink *sink, const struct sink *predecessor, struct error *err)
 {
 	struct stdout_sink *self = (void *)sink;
 	const char *path = target(sink);
@@ -46,8 +46,8 @@ static int open_sink(struct sink *sink, const struct sink *twin, struct error *e
 			   : open(path,
 				  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
 				  0600);
-	if (self->fd < 0 && errno == EACCES && twin)
-		self->fd = fcntl(((const struct stdout_sink *)twin)->fd, F_DUPFD_CLOEXEC, 0);
+	if (self->fd < 0 && errno == EACCES && predecessor)
+		self->fd = fcntl(((const struct stdout_sink *)predecessor)->fd, F_DUPFD_CLOEXEC, 0);
 	if (self->fd < 0)
 		return error_system(err, errno, "cannot write %.200s", path);
 	self->is_file = fstat(self->fd, &file) == 0 && S_ISREG(file.st_mode);
@@ -55,10 +55,10 @@ static int open_sink(struct sink *sink, const struct sink *twin, struct error *e
 }
 
 /* False if it is called off first. A pipe that is ready takes one piece without a wait. */
-static bool await_reader(int fd, const atomic_bool *is_called_off)
+static bool await_reader(int fd, const atomic_bool *is_cancelled)
 {
-	while (!*is_called_off)
-		if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, LOOK_MS) > 0)
+	while (!*is_cancelled)
+		if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, POLL_MS) > 0)
 			return true;
 	return false;
 }
@@ -68,7 +68,7 @@ static int send_lines(void *sink, struct queue_batch *batch, struct error *err)
 	const struct stdout_sink *self = sink;
 
 	for (size_t done = 0; done < batch->length;) {
-		if (!self->is_file && !await_reader(self->fd, batch->is_called_off)) {
+		if (!self->is_file && !await_reader(self->fd, batch->is_cancelled)) {
 			batch->taken_bytes = done;
 			return error_set(err, ECANCELED, "%.200s is not being read", target(sink));
 		}

@@ -115,9 +115,9 @@ static uint64_t number_of(const char *line)
 /* False if it is called off first. */
 static bool take_time(const struct queue_batch *batch, uint64_t ns)
 {
-	for (uint64_t end_ns = simulated_ns + ns; simulated_ns < end_ns && !*batch->is_called_off;)
+	for (uint64_t end_ns = simulated_ns + ns; simulated_ns < end_ns && !*batch->is_cancelled;)
 		sleep_ns(MIN(end_ns - simulated_ns, 250 * NS_PER_MS));
-	return !*batch->is_called_off;
+	return !*batch->is_cancelled;
 }
 
 static int answer(const struct queue_batch *batch)
