@@ -82,7 +82,12 @@ static int start(struct agent *agent, struct error *err)
 		rc = user_become(&setup->layout.user, capabilities, err);
 	FOR_EACH(sink, setup->router.sinks, setup->router.sink_count)
 		rc = rc ?: sink_start(*sink, err);
-	rc = rc ?: router_start(&setup->router, err);
+	if (rc < 0)
+		return rc;
+	setup->aggregates_pipeline = pipeline_new(&setup->router, PIPELINE_OWN, NULL, NULL);
+	if (!setup->aggregates_pipeline)
+		return error_no_memory(err);
+	router_start(&setup->router, &setup->aggregates_pipeline->emitter);
 	FOR_EACH(receiver, setup->receivers, setup->receiver_count)
 		rc = rc ?: start_receiver(*receiver, &setup->router, err);
 	return rc

@@ -1,5 +1,6 @@
 #include "agent/layout.h"
 
+#include "agent/config/document.h"
 #include "base/duration.h"
 
 #define LEAST_INTERVAL_NS NS_PER_MS

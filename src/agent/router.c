@@ -3,7 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/pipeline.h"
 #include "base/duration.h"
 
 struct router_options {
@@ -67,26 +66,25 @@ int router_configure(struct router *router, const struct layout *layout, struct 
 	return rc;
 }
 
-int router_start(struct router *router, struct error *err)
+void router_start(struct router *router, struct message_emitter *aggregates_out)
 {
 	router->start_ns = clock_ns(CLOCK_MONOTONIC);
 	router->tick_unix_ns = (int64_t)clock_ns(CLOCK_REALTIME);
+	router->aggregates_out = aggregates_out;
 	stats_register(&router->stats);
-	return router->aggregates && !(router->aggregates_feed =
-					       pipeline_new(router, PIPELINE_OWN, NULL, NULL))
-		       ? error_no_memory(err)
-		       : 0;
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static void send_aggregates(struct router *router)
 {
-	struct pipeline *pipeline = router->aggregates_feed;
+	struct message_emitter *out = router->aggregates_out;
+	struct stats_flow flow = { 0 };
 
-	if (!pipeline)
+	if (!router->aggregates)
 		return;
-	aggregates_send(router->aggregates, &pipeline->emitter, &pipeline->routed.failed);
-	pipeline->emitter.flush(&pipeline->emitter);
+	aggregates_send(router->aggregates, out, &flow.failed);
+	stats_add(&router->stats, &flow);
+	out->flush(out);
 }
 
 int64_t router_begin_tick(struct router *router, uint64_t tick)
@@ -135,7 +133,6 @@ void router_end_interval(struct router *router, uint64_t finished_tick)
 
 void router_free(struct router *router)
 {
-	pipeline_free(router->aggregates_feed);
 	FOR_EACH(sink, router->sinks, router->sink_count)
 		sink_free(*sink);
 	free(router->sinks);

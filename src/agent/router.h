@@ -22,13 +22,13 @@ struct router {
 	uint64_t tick;	      /* the latest that has been asked for */
 	int64_t tick_unix_ns;
 	struct aggregates *aggregates; /* of that tick; NULL if there are none */
-	struct pipeline *aggregates_feed;
+	struct message_emitter *aggregates_out;
 };
 
 /* `router` starts zeroed, and must be freed after a failure too. */
 int router_configure(struct router *router, const struct layout *layout, struct error *err);
 /* The sinks are final. The ticks count from now. */
-int router_start(struct router *router, struct error *err);
+void router_start(struct router *router, struct message_emitter *aggregates_out);
 /* The wall-clock time of a tick, the same for all who ask. A new one ends the interval before. */
 int64_t router_begin_tick(struct router *router, uint64_t tick);
 /* Of the latest that is due. */

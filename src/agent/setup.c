@@ -303,6 +303,7 @@ void setup_free(struct setup *setup)
 	free(setup->collectors);
 	free(setup->receivers);
 	free(setup->stoppers);
+	pipeline_free(setup->aggregates_pipeline);
 	router_free(&setup->router);
 	layout_free(&setup->layout);
 	free(setup);

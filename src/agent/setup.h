@@ -7,6 +7,7 @@
 struct setup {
 	struct layout layout;
 	struct router router;
+	struct pipeline *aggregates_pipeline;
 	struct collector **collectors;
 	size_t collector_count;
 	struct receiver **receivers;

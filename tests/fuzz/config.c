@@ -1,4 +1,5 @@
 /* A file of processor rules is refused with a reason, or can be applied to a message. */
+#include "agent/config/document.h"
 #include "agent/metric/encode.h"
 #include "agent/processor/processor.h"
 #include "fuzz.h"

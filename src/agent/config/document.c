@@ -5,7 +5,6 @@
 #include <json.h>
 #include <string.h>
 
-#include "agent/config/node.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -184,14 +183,14 @@ static int read_value(struct reader *reader, struct config_node *node, int depth
 	}
 	if (*reader->at != '[' && *reader->at != '{')
 		return read_word(reader, node);
-	if (depth == DOCUMENT_DEPTH_LIMIT)
+	if (depth == NODE_DEPTH_LIMIT)
 		return fail(reader, "values are nested more than 32 deep");
 	node->kind = *reader->at++ == '[' ? NODE_LIST : NODE_OBJECT;
 
 	char close = node->kind == NODE_LIST ? ']' : '}';
 	int rc = skip_blanks(reader);
 	while (rc == 0 && *reader->at != close) {
-		struct config_node *item;
+		struct config_node *item = NULL;
 
 		if ((rc = start_item(reader, node, &item)) < 0 ||
 		    (rc = read_value(reader, item, depth + 1)) < 0 ||
@@ -278,18 +277,4 @@ int document_read(const char *path, struct config_node **out, struct error *err)
 	if (rc < 0)
 		return error_system(err, -rc, "cannot read %.300s", path);
 	return document_parse(path, buf_str(&text), text.length, out, err);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): the depth has a limit */
-void node_free(struct config_node *root)
-{
-	if (!root)
-		return;
-	FOR_EACH(item, root->items, root->count)
-		node_free(*item);
-	free(root->items);
-	free(root->key);
-	free(root->text);
-	free(root->file);
-	free(root);
 }

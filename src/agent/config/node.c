@@ -32,7 +32,7 @@ const char *node_kind_name(enum config_node_kind kind)
 
 struct config_node_place node_place(const struct config_node *node)
 {
-	const struct config_node *chain[DOCUMENT_DEPTH_LIMIT + 1];
+	const struct config_node *chain[NODE_DEPTH_LIMIT + 1];
 	AUTO_BUF struct buf keys = { 0 };
 	const char *file = node_file(node);
 	struct config_node_place place;
@@ -85,4 +85,18 @@ char *node_path(const struct config_node *node)
 		return strdup(node->text);
 	buf_printf(&beside, "%.*s/%s", (int)(slash - file), file, node->text);
 	return access(buf_str(&beside), F_OK) == 0 ? buf_take(&beside) : strdup(node->text);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the depth has a limit */
+void node_free(struct config_node *root)
+{
+	if (!root)
+		return;
+	FOR_EACH(item, root->items, root->count)
+		node_free(*item);
+	free(root->items);
+	free(root->key);
+	free(root->text);
+	free(root->file);
+	free(root);
 }

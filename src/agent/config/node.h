@@ -1,7 +1,34 @@
 /* Looking at the values of a configuration, and saying what is wrong with one. */
 #pragma once
 
-#include "agent/config/document.h"
+#include "base/buf.h"
+#include "base/error.h"
+
+#define NODE_DEPTH_LIMIT 32
+
+enum config_node_kind {
+	NODE_NULL,
+	NODE_BOOL,
+	NODE_NUMBER,
+	NODE_STRING,
+	NODE_LIST,
+	NODE_OBJECT
+};
+
+struct config_node {
+	enum config_node_kind kind;
+	char *key;  /* NULL unless it is a member of an object */
+	char *text; /* of a scalar; a number's is as it was written */
+	struct config_node **items;
+	size_t count;
+	struct config_node *parent;
+	size_t index; /* among its items */
+	char *file;   /* of the root alone */
+	unsigned line;
+};
+
+void node_free(struct config_node *root);
+DEFINE_AUTO(struct config_node *, node_free)
 
 /* Over the items of a list or the members of an object. `node` may be NULL. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */

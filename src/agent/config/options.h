@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/config/node.h"
+#include "agent/config/spelling.h"
 
 /* Stores what `node` says at `place`. Texts and nodes stay the document's. */
 typedef int option_reader(const struct config_node *node, void *place, struct error *err);
@@ -26,14 +27,6 @@ int options_read_all(const struct config_node *object, const struct option_table
 		     size_t count, struct error *err);
 int options_read(const struct config_node *object, const struct option_row *rows, void *base,
 		 struct error *err);
-
-/* Keeps the closest of the blank-separated `words` that were offered, if any is close. */
-struct option_spelling {
-	const char *typed;
-	size_t distance;
-	char hint[96]; /* like "; did you mean interval?", or empty */
-};
-void spelling_offer(struct option_spelling *spelling, const char *words);
 
 struct option_type_row {
 	const char *name;

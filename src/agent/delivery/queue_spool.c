@@ -1,6 +1,7 @@
 /* A queue's spooling thread. It has its own, as the sender may be waiting for a server. */
 
 #include "agent/delivery/queue_state.h"
+#include "agent/delivery/spool_salvage.h"
 #include "agent/metric/decode.h"
 #include "base/duration.h"
 #include "base/log.h"
@@ -37,7 +38,7 @@ static void note_spool(struct queue *queue, int rc, uint64_t count, const struct
 static void renew(struct queue *queue, struct error *damage)
 {
 	const struct queue_request *request = &queue->request;
-	uint64_t count = 0, left_count = 0;
+	struct spool_salvage salvage = { 0 };
 	struct error why;
 
 	/* First, as the agent may not live to say how it went. */
@@ -45,24 +46,24 @@ static void renew(struct queue *queue, struct error *damage)
 	       request->name, request->spool_folder);
 
 	int rc = spool_renew(&queue->spool, request->spool_folder, request->name,
-			     request->max_spool_bytes, &count, &left_count, damage, &why);
-	if (left_count)
+			     request->max_spool_bytes, &salvage, damage, &why);
+	if (salvage.left)
 		error_prefix(damage, "%ju were copied, and %ju more are sound but found no room",
-			     (uintmax_t)count, (uintmax_t)left_count);
+			     (uintmax_t)salvage.copied, (uintmax_t)salvage.left);
 	else
-		error_prefix(damage, "%ju could still be read", (uintmax_t)count);
+		error_prefix(damage, "%ju could still be read", (uintmax_t)salvage.copied);
 	report_spool_fault(queue, "spooled lines are lost", damage);
 	pthread_mutex_lock(&queue->lock);
 	queue->has_lost = true;
 	/* At a start, those that are left have not been counted as taken in. */
 	if (!queue->spooled_count) {
-		queue->flow.in += left_count;
-		queue->flow.dropped += left_count;
+		queue->flow.in += salvage.left;
+		queue->flow.dropped += salvage.left;
 	}
 	if (queue->current && queue->current->row)
 		queue->current->row = -1;
 	pthread_mutex_unlock(&queue->lock);
-	note_spool(queue, rc, count, &why);
+	note_spool(queue, rc, salvage.copied, &why);
 }
 
 static void open_spool(struct queue *queue)

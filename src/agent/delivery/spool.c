@@ -1,18 +1,13 @@
 #include "agent/delivery/spool.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <sqlite3.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#include "agent/delivery/spool_salvage.h"
 #include "agent/metric/decode.h"
 #include "base/duration.h"
 #include "base/library.h"
@@ -46,34 +41,6 @@ struct spool {
 int spool_prepare(struct error *err)
 {
 	return library_load(LIBRARY_OF(lib, "libsqlite3.so.0", FUNCTIONS), err);
-}
-
-const char *spool_folder_warning(const char *folder)
-{
-	char path[PATH_MAX], *slash;
-	struct statfs system = { 0 };
-
-	STR_FORMAT(path, "%s%s", *folder == '/' ? "/." : "./", folder);
-	while (statfs(path, &system) < 0 && (slash = strrchr(path, '/')))
-		*slash = '\0';
-	if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC)
-		return "is on tmpfs, so the spool takes memory and ends with a reboot";
-	return system.f_type == NFS_SUPER_MAGIC ? "is on NFS, which may be down together with the "
-						  "store, and whose locks SQLite cannot trust"
-						: NULL;
-}
-
-/* Any name gives a file of its own, within the folder. */
-static void find_path(const char *folder, const char *name, char path[PATH_MAX])
-{
-	AUTO_BUF struct buf file = { 0 };
-
-	for (; *name; name++)
-		buf_printf(&file,
-			   isalnum((unsigned char)*name) || strchr("-_", *name) ? "%c" : "%%%02x",
-			   (unsigned char)*name);
-	str_format(path, PATH_MAX, "%s%s/%s.spool", *folder == '/' ? "" : "./", folder,
-		   buf_str(&file));
 }
 
 static int explain(const struct spool *spool, int code, struct error *err)
@@ -218,7 +185,7 @@ int spool_open(struct spool **out, const char *folder, const char *name, uint64_
 
 	if (!spool)
 		return error_no_memory(err);
-	find_path(folder, name, spool->path);
+	spool_find_path(folder, name, spool->path);
 	spool->max_bytes = max_bytes;
 
 	int rc = open_database(spool, count, err);
@@ -457,55 +424,14 @@ void spool_replace(struct spool *spool, const struct chunk *chunk, uint64_t sent
 	save_mark(spool);
 }
 
+struct spool_mark spool_read_position(const struct spool *spool)
+{
+	return (struct spool_mark){ spool->read_row, spool->lines_to_skip };
+}
+
 void spool_close(struct spool *spool)
 {
 	if (spool)
 		lib.sqlite3_close(spool->db);
 	free(spool);
-}
-
-/* Moves the file to a name that is free, which becomes its path. */
-static bool set_aside(struct spool *spool, struct error *why)
-{
-	char ending[32] = ".damaged", to[PATH_MAX], from_log[PATH_MAX + 8], to_log[PATH_MAX + 8];
-	struct error cause = *why;
-
-	for (unsigned number = 2;
-	     STR_FORMAT(to, "%s%s", spool->path, ending), access(to, F_OK) == 0 && number < 1000;
-	     number++)
-		STR_FORMAT(ending, ".damaged%u", number);
-	if (rename(spool->path, to) < 0)
-		return false;
-	STR_FORMAT(from_log, "%s-wal", spool->path);
-	STR_FORMAT(to_log, "%s-wal", to);
-	rename(from_log, to_log);
-	STR_COPY(spool->path, to);
-	error_format(why, "%.440s; it is kept, with %s after its name", cause.text, ending);
-	return true;
-}
-
-int spool_renew(struct spool **spool, const char *folder, const char *name, uint64_t max_bytes,
-		uint64_t *count, uint64_t *left_count, struct error *why, struct error *err)
-{
-	struct spool damaged = { 0 };
-	bool was_open = *spool;
-
-	find_path(folder, name, damaged.path);
-	if (was_open)
-		damaged.sent = (struct spool_mark){ (*spool)->read_row, (*spool)->lines_to_skip };
-	else
-		spool_mark_read(damaged.path, &damaged.sent);
-	spool_close(MOVE(*spool));
-
-	bool has_moved = set_aside(&damaged, why);
-	int rc = spool_open(spool, folder, name, max_bytes, count, err);
-	if (rc == 0 && has_moved) {
-		drop_mark(*spool);
-
-		struct spool_salvage salvage =
-			spool_salvage(damaged.path, damaged.sent, !was_open, *spool);
-		*count += salvage.copied;
-		*left_count = salvage.left;
-	}
-	return rc;
 }

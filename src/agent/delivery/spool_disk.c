@@ -1,12 +1,44 @@
 #include "agent/delivery/spool_disk.h"
 
-#include <limits.h>
+#include <ctype.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+#include "base/buf.h"
 
 #define MOST_RESERVE_BYTES (256U << 20)
 #define MARK_ENDING "-sent"
+
+const char *spool_folder_warning(const char *folder)
+{
+	char path[PATH_MAX], *slash;
+	struct statfs system = { 0 };
+
+	STR_FORMAT(path, "%s%s", *folder == '/' ? "/." : "./", folder);
+	while (statfs(path, &system) < 0 && (slash = strrchr(path, '/')))
+		*slash = '\0';
+	if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC)
+		return "is on tmpfs, so the spool takes memory and ends with a reboot";
+	return system.f_type == NFS_SUPER_MAGIC ? "is on NFS, which may be down together with the "
+						  "store, and whose locks SQLite cannot trust"
+						: NULL;
+}
+
+void spool_find_path(const char *folder, const char *name, char path[PATH_MAX])
+{
+	AUTO_BUF struct buf file = { 0 };
+
+	for (; *name; name++)
+		buf_printf(&file,
+			   isalnum((unsigned char)*name) || strchr("-_", *name) ? "%c" : "%%%02x",
+			   (unsigned char)*name);
+	str_format(path, PATH_MAX, "%s%s/%s.spool", *folder == '/' ? "" : "./", folder,
+		   buf_str(&file));
+}
 
 struct spool_room spool_room_at(const char *path)
 {

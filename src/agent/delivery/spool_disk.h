@@ -1,7 +1,14 @@
 /* What a spool needs to live on a disk that is full, or nearly so. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/util.h"
+
+/* Why a folder, which need not exist yet, is a poor place for a spool; or NULL. */
+const char *spool_folder_warning(const char *folder);
+/* The spool file of a sink. The name is escaped, so each sink gets its own file in the folder. */
+void spool_find_path(const char *folder, const char *name, char path[PATH_MAX]);
 
 struct spool_room {
 	uint64_t free_bytes;	/* UINT64_MAX if the file system does not tell */

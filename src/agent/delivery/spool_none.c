@@ -8,11 +8,6 @@ int spool_prepare(struct error *err)
 	return library_left_out(err, "the spool", "sqlite");
 }
 
-const char *spool_folder_warning(UNUSED const char *folder)
-{
-	return NULL;
-}
-
 int spool_open(UNUSED struct spool **out, UNUSED const char *folder, UNUSED const char *name,
 	       UNUSED uint64_t max_bytes, UNUSED uint64_t *count, struct error *err)
 {
@@ -45,9 +40,7 @@ void spool_replace(UNUSED struct spool *spool, UNUSED const struct chunk *chunk,
 {
 }
 
-int spool_renew(UNUSED struct spool **spool, UNUSED const char *folder, UNUSED const char *name,
-		UNUSED uint64_t max_bytes, UNUSED uint64_t *count, UNUSED uint64_t *left_count,
-		UNUSED struct error *why, struct error *err)
+struct spool_mark spool_read_position(UNUSED const struct spool *spool)
 {
-	return spool_prepare(err);
+	return (struct spool_mark){ 0 };
 }

@@ -1,5 +1,8 @@
 #include "agent/delivery/spool_salvage.h"
 
+#include <stdio.h>
+#include <unistd.h>
+
 #include "agent/delivery/spool_pages.h"
 
 /* Each transaction waits for the disk, so it takes many rows. */
@@ -51,8 +54,12 @@ static bool add_to_group(struct group *group, struct chunk *row, int64_t precisi
 	return true;
 }
 
-struct spool_salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
-				   struct spool *fresh)
+/*
+ * Copies the readable rows of the file at `path` that come after `sent`. A mark that was read from
+ * the disk must be checked, as it may belong to an earlier file.
+ */
+static struct spool_salvage copy_rows(const char *path, struct spool_mark sent,
+				      bool must_check_mark, struct spool *fresh)
 {
 	AUTO(spool_pages_close) struct spool_pages *pages = spool_pages_open(path);
 	struct group group = { 0 };
@@ -83,4 +90,53 @@ struct spool_salvage spool_salvage(const char *path, struct spool_mark sent, boo
 	buf_free(&row.lines);
 	write_group(&group, fresh, &counts);
 	return counts;
+}
+
+/* Renames the file and its write-ahead log to a name that is free, and stores that name in `to`. */
+static bool set_aside(const char *path, char to[PATH_MAX], struct error *damage)
+{
+	char suffix[32] = ".damaged", from_log[PATH_MAX + 8], to_log[PATH_MAX + 8];
+	struct error cause = *damage;
+
+	for (unsigned number = 2;; number++) {
+		str_format(to, PATH_MAX, "%s%s", path, suffix);
+		if (access(to, F_OK) < 0 || number == 1000)
+			break;
+		STR_FORMAT(suffix, ".damaged%u", number);
+	}
+	if (rename(path, to) < 0)
+		return false;
+	STR_FORMAT(from_log, "%s-wal", path);
+	STR_FORMAT(to_log, "%s-wal", to);
+	rename(from_log, to_log);
+	error_format(damage, "%.440s; it is kept, with %s after its name", cause.text, suffix);
+	return true;
+}
+
+int spool_renew(struct spool **spool, const char *folder, const char *name, uint64_t max_bytes,
+		struct spool_salvage *out, struct error *damage, struct error *err)
+{
+	char path[PATH_MAX], damaged_path[PATH_MAX];
+	struct spool_mark sent = { 0 };
+	bool was_open = *spool;
+	uint64_t count;
+
+	spool_find_path(folder, name, path);
+	if (was_open)
+		sent = spool_read_position(*spool);
+	else
+		spool_mark_read(path, &sent);
+	spool_close(MOVE(*spool));
+
+	bool has_moved = set_aside(path, damaged_path, damage);
+	if (has_moved)
+		spool_mark_remove(path);
+
+	int rc = spool_open(spool, folder, name, max_bytes, &count, err);
+	if (rc < 0)
+		return rc;
+	*out = (struct spool_salvage){ .copied = count };
+	if (has_moved)
+		*out = copy_rows(damaged_path, sent, !was_open, *spool);
+	return 0;
 }

@@ -1,18 +1,18 @@
-/* The way from a damaged spool to a new one. */
+/* Replaces a damaged spool with a new one, and copies the rows that can still be read. */
 #pragma once
 
 #include "agent/delivery/spool.h"
-#include "agent/delivery/spool_disk.h"
 
-/* Sound lines of a damaged file. */
+/* Counts of intact lines. */
 struct spool_salvage {
-	uint64_t copied;
-	uint64_t left; /* for want of room */
+	uint64_t copied; /* are in the new spool */
+	uint64_t left;	 /* did not fit, and stay in the damaged file */
 };
 
 /*
- * Copies the readable rows of the file at `path` that come after `sent`, and returns how many lines
- * that was. A mark that was read from the disk must be checked, as it may be of an earlier file.
+ * Closes `*spool`, which is NULL if the damaged file could not even be opened. Renames the file,
+ * and appends the new name to the text of `damage`. Then opens a new spool as spool_open does, and
+ * copies the unread rows into it. `*spool` is NULL after a failure.
  */
-struct spool_salvage spool_salvage(const char *path, struct spool_mark sent, bool must_check_mark,
-				   struct spool *fresh);
+int spool_renew(struct spool **spool, const char *folder, const char *name, uint64_t max_bytes,
+		struct spool_salvage *out, struct error *damage, struct error *err);

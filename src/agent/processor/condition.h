@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "agent/metric/message.h"
+#include "agent/processor/constant.h"
 #include "agent/processor/scope.h"
 
 struct condition {

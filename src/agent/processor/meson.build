@@ -2,6 +2,7 @@ core_sources += files(
   'aggregates.c',
   'apply.c',
   'condition.c',
+  'constant.c',
   'processor.c',
   'scope.c',
 )

@@ -1,3 +1,4 @@
+#include "agent/config/document.h"
 #include "agent/config/options.h"
 #include "agent/schedule.h"
 #include "base/notices.h"

@@ -1,0 +1,66 @@
+/* Turns configuration nodes into values of the expression language. */
+
+#include "agent/processor/constant.h"
+
+static const struct scope_constant *find_member(const struct scope_constant *object,
+						const char *key)
+{
+	const struct scope_constant *found = NULL;
+
+	FOR_EACH(member, object->members, object->count)
+		found = str_equal(member->key, key) ? member : found;
+	return found;
+}
+
+static struct value look_up(const void *object, const char *key)
+{
+	const struct scope_constant *member = find_member(object, key);
+
+	return member ? member->value : NIL;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): a document's depth has a limit */
+int constant_read(struct scope_constant *out, const struct config_node *node)
+{
+	out->key = node->key;
+	out->value = node->kind == NODE_NULL   ? NIL
+		     : node->kind == NODE_BOOL ? BOOL(node->text[0] == 't')
+					       : value_of_text(node->text);
+	if (node->kind == NODE_NUMBER)
+		out->value = value_as_number(out->value);
+	if (node->kind != NODE_LIST && node->kind != NODE_OBJECT)
+		return 0;
+	out->members = calloc(node->count + 1, sizeof(*out->members));
+	out->items = calloc(node->count + 1, sizeof(*out->items));
+	NODE_FOR_EACH(item, node) {
+		if (!out->members || !out->items ||
+		    constant_read(&out->members[out->count++], item) < 0)
+			return -ENOMEM;
+		out->items[item->index] = out->members[item->index].value;
+	}
+	out->value = node->kind == NODE_LIST
+			     ? (struct value){ TYPE_LIST, .items = out->items, .count = out->count }
+			     : (struct value){ TYPE_MAP, .lookup = look_up, .map = out };
+	return 0;
+}
+
+void constant_free(struct scope_constant *constant)
+{
+	FOR_EACH(member, constant->members, constant->count)
+		constant_free(member);
+	free(constant->members);
+	free(constant->items);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+static struct value get_constant(UNUSED struct expr_run *run, const struct expr_binding *self,
+				 UNUSED const struct value *arguments, UNUSED size_t count)
+{
+	return ((const struct scope_constant *)self->data)->value;
+}
+
+bool constant_bind(const struct scope_constant *object, const char *name, struct expr_binding *out)
+{
+	*out = (struct expr_binding){ get_constant, .data = find_member(object, name) };
+	return out->data;
+}
