@@ -12,12 +12,12 @@ from pathlib import Path
 import completions
 from completions import Command
 
-STATUSES = {"0": "Done; also after SIGINT or SIGTERM.",
-            "1": "An error, or a verdict that is inconclusive.",
-            "2": "A limit was hit."}
-VALUES = {"CPUS": "A list like 1,3-5.",
-          "TIME": "Like 500ms, 1.5m, 1m30s or 2d. A bare number is seconds.",
-          "US": "Microseconds, unless it has a unit."}
+STATUSES = {"0": "The command completed, or SIGINT or SIGTERM ended it.",
+            "1": "An error occurred, or the verdict of --max-gap is inconclusive.",
+            "2": "A limit was exceeded, such as --max-gap or a stop limit of osnoise."}
+VALUES = {"CPUS": "A list of CPUs, such as 1,3-5.",
+          "TIME": "A duration, such as 500ms, 1.5m, 1m30s or 2d. A bare number is seconds.",
+          "US": "A duration in microseconds, unless you give a unit."}
 
 
 def roff(text: str) -> str:
@@ -30,7 +30,7 @@ def page_name(command: Command) -> str:
 
 
 def entries(rows: dict[str, str]) -> str:
-    """The keys are roff already."""
+    """Formats a list of terms. The keys must be roff already; the values are plain text."""
     return "\n".join(f".TP\n{term}\n{roff(text)}" for term, text in rows.items())
 
 
@@ -57,20 +57,21 @@ def command_page(command: Command, version: str) -> str:
 
 
 def main_page(commands: list[Command], version: str) -> str:
-    return page("quietcore", version, "find what disturbs a Linux machine's CPU cores", {
+    return page("quietcore", version, "find the causes of latency spikes and jitter on CPUs", {
         "SYNOPSIS": "\\fBquietcore\\fR COMMAND [FLAGS]\n.br\n\\fBquietcore\\fR "
                     + roff("--help | --version | --describe"),
         "DESCRIPTION": roff(
-            "quietcore names the thread, interrupt or firmware that took a core's time, says how "
-            "much, and gives the command that stops it. Start with: sudo quietcore why\n\n"
+            "quietcore measures OS noise, names the thread, interrupt or firmware that took the "
+            "CPU, and prints the command that removes the cause. "
+            "Start with: sudo quietcore why\n\n"
             "--describe prints the commands and their flags as JSON."),
         "COMMANDS": entries({rf"\fB{one['name']}\fR": one["summary"] for one in commands}),
         "VALUES": entries({rf"\fI{name}\fR": text for name, text in VALUES.items()}),
         "EXIT STATUS": entries(STATUSES),
         "FILES": entries({
-            "/etc/quietcore/config.json": "What quietcore.service runs, in the packages.",
+            "/etc/quietcore/config.json": "The configuration that quietcore.service uses.",
             "/usr/share/quietcore/examples/": "Example configurations.",
-            "/usr/share/doc/quietcore/docs/": "The whole manual, with the agent's keys."}),
+            "/usr/share/doc/quietcore/docs/": "The full manual, including the agent's keys."}),
         "SEE ALSO": ",\n".join(rf"\fB{roff(page_name(one))}\fR(1)" for one in commands)})
 
 

@@ -12,10 +12,10 @@ PROJECT = Path(__file__).resolve().parents[2]
 COMMANDS = "why report top check osnoise stat rdt agent".split()
 PAGE_WEIGHT, INDEX_WEIGHT = 2, 40
 SECTIONS = {
-    "commands": "What each command does, with its flags and its output.",
-    "collectors": "What the agent can measure.",
-    "receivers": "How the agent takes lines from other programs.",
-    "sinks": "Where the agent sends its lines.",
+    "commands": "What each command does, with examples, flags and limits.",
+    "collectors": "The metrics that the agent can collect.",
+    "receivers": "How the agent accepts metrics from other programs.",
+    "sinks": "Where the agent can send its metrics.",
     "manual": "Installing and using quietcore, and how it works."}
 # Code comes first, so that what looks like a link within it is left alone.
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`\n]*`|(?<=\])\(([^()\s]+)\)", re.S)
@@ -28,7 +28,7 @@ class Page(NamedTuple):
 
 
 def place_of(source: Path) -> str:
-    """Where a file of the project goes, under the destination."""
+    """Returns the path of a project file under the destination folder."""
     if source == PROJECT / "README.md":
         return "_index.md"
     if source.suffix != ".md":
@@ -45,7 +45,10 @@ def address_of(place: str) -> str:
 
 
 def read_page(source: Path, copies: set[Path]) -> Page:
-    """Links become relative addresses, so the pages may lie anywhere in a site."""
+    """Reads a page and makes its links relative, so that a site can place the pages anywhere.
+
+    The description is the first sentence. Linked files that are not pages are added to `copies`.
+    """
     def relink(match: re.Match[str]) -> str:
         if not match[1] or re.match(r"\w+:|#", match[1]):
             return match[0]

@@ -52,7 +52,23 @@ def test_every_part_has_a_page_with_its_own_title(site):
         assert {place: matter["title"] for place, matter in matters.items()
                 if place.startswith(section)} == {f"{section}/_index": section.capitalize()} | {
             f"{section}/{name}": name for name in names}
-    assert {"_index", "manual/_index", "manual/router", "manual/processor"} <= set(matters)
+    assert {"_index", "manual/_index", "manual/router", "manual/processor", "manual/glossary",
+            "manual/tested"} <= set(matters)
+
+
+def test_the_readmes_table_lists_every_topic_page():
+    table = (PROJECT / "README.md").read_text().partition("\n## Manual\n")[2]
+    assert set(re.findall(r"\(docs/(\w+\.md)\)", table)) == {
+        path.name for path in (PROJECT / "docs").glob("*.md")}
+
+
+def test_the_differences_from_rtla_are_numbered_for_the_tests_that_refer_to_them():
+    table = (PROJECT / "docs/osnoise.md").read_text().partition("\n| # |")[2].partition("\n\n")[0]
+    numbers = [row.split("|")[1].strip() for row in table.splitlines()[2:]]
+    assert numbers == [str(number + 1) for number in range(len(numbers))]
+    names = [name for path in (PROJECT / "tests/e2e").rglob("test_osnoise*.py")
+             for name in re.findall(r"def test_(\d+(?:_and_\d+)*)_", path.read_text())]
+    assert names and {number for name in names for number in name.split("_and_")} <= set(numbers)
 
 
 class Links(HTMLParser):
