@@ -1,114 +1,225 @@
+/* The gap accumulator, and the parts of a CPU's result that are derived from its gaps. */
+
 #include "noise/attribution/gap_stats.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/duration.h"
 
-/* A decade, scaled to 100..999, has 50 buckets of 2, 60 of 5 and 50 of 10. */
-static size_t bucket_of(uint64_t ns)
-{
-	size_t index = 1;
+#define FIRST_STEP_NS (5 * NS_PER_MS)
 
-	if (ns < 100)
+/*
+ * Returns the index of the first bucket that ends after `ns`. This runs for every gap, and the
+ * outcome of each comparison is unpredictable, so the search is written to need no branch.
+ */
+static size_t find_bucket(const struct gap_stats_sums *sums, uint64_t ns)
+{
+	size_t first = 0, count = sums->bucket_count;
+
+	if (!count)
 		return 0;
-	for (; ns >= 1000; ns /= 10)
-		index += GAP_STATS_BUCKETS_PER_DECADE;
-	index += ns < 200 ? (ns - 100) / 2 : ns < 500 ? 50 + (ns - 200) / 5 : 110 + (ns - 500) / 10;
-	return MIN(index, GAP_STATS_BUCKETS - 1);
+	for (; count > 1; count -= count / 2)
+		first += sums->buckets[first + count / 2 - 1].to_ns <= ns ? count / 2 : 0;
+	return first + (sums->buckets[first].to_ns <= ns);
 }
 
-static uint64_t bucket_start(size_t index)
+/* Finds or adds the bucket for a gap of that length. Returns NULL if memory ran out. */
+static struct noise_bucket *get_bucket(struct gap_stats_sums *sums,
+				       const struct gap_stats_scale *scale, uint64_t duration_ns)
 {
-	if (index-- == 0)
-		return 0;
+	uint64_t ns = MIN(duration_ns, UINT64_MAX - 1); /* no bucket can end after UINT64_MAX */
+	size_t index = find_bucket(sums, ns);
 
-	size_t place = index % GAP_STATS_BUCKETS_PER_DECADE;
-	uint64_t ns = place < 50    ? 100 + place * 2
-		      : place < 110 ? 200 + (place - 50) * 5
-				    : 500 + (place - 110) * 10;
-	for (size_t decade = index / GAP_STATS_BUCKETS_PER_DECADE; decade; decade--)
-		ns *= 10;
-	return ns;
+	if (index < sums->bucket_count && sums->buckets[index].from_ns <= ns)
+		return &sums->buckets[index];
+	if (!ARRAY_PUSH(sums->buckets, sums->bucket_count))
+		return NULL;
+
+	struct noise_bucket *bucket = &sums->buckets[index];
+	memmove(bucket + 1, bucket, (sums->bucket_count - 1 - index) * sizeof(*bucket));
+	*bucket = scale->bucket_of(scale->context, ns);
+	assert(bucket->from_ns <= ns && ns < bucket->to_ns && !bucket->count);
+	return bucket;
+}
+
+int gap_stats_sums_reserve(struct gap_stats_sums *sums, const struct gap_stats_scale *scale,
+			   uint64_t duration_ns)
+{
+	return get_bucket(sums, scale, duration_ns) ? 0 : -ENOMEM;
+}
+
+int gap_stats_sums_add(struct gap_stats_sums *sums, const struct gap_stats_scale *scale,
+		       uint64_t duration_ns)
+{
+	if (scale) {
+		struct noise_bucket *bucket = get_bucket(sums, scale, duration_ns);
+
+		if (!bucket)
+			return -ENOMEM;
+		bucket->count++;
+	}
+	sums->min_ns = sums->count ? MIN(sums->min_ns, duration_ns) : duration_ns;
+	sums->max_ns = MAX(sums->max_ns, duration_ns);
+	sums->total_ns += duration_ns;
+	sums->count++;
+	return 0;
+}
+
+void gap_stats_sums_free(struct gap_stats_sums *sums)
+{
+	free(sums->buckets);
+	*sums = (struct gap_stats_sums){ 0 };
+}
+
+/*
+ * A result's buckets are at most 2.5% wide, and have a bound at every 1, 2 and 5 from 100 ns up: a
+ * decade, scaled to 100..999, has 50 buckets of 2, 60 of 5 and 50 of 10.
+ */
+static struct noise_bucket decimal_bucket_of(UNUSED const void *context, uint64_t ns)
+{
+	uint64_t unit_ns = 1;
+
+	if (ns < 100)
+		return (struct noise_bucket){ .to_ns = 100 };
+	while (ns / unit_ns >= 1000)
+		unit_ns *= 10;
+
+	uint64_t scaled = ns / unit_ns;
+	uint64_t width_ns = unit_ns * (scaled < 200 ? 2 : scaled < 500 ? 5 : 10);
+	uint64_t from_ns = ns - ns % width_ns;
+	return (struct noise_bucket){ from_ns, from_ns + MIN(width_ns, UINT64_MAX - from_ns) };
 }
 
 void gap_stats_init(struct gap_stats *stats, struct noise_cpu *out)
 {
 	stats->out = out;
-	out->step_ns = 5 * NS_PER_MS;
+	out->step_ns = FIRST_STEP_NS;
 }
 
-/* Doubles the step until the timeline reaches `end_ns`. */
-static void reach(struct gap_stats *stats, uint64_t end_ns)
+/* The result is read while the run goes on, so it is the home of the sums. */
+static int add_to_sums(struct noise_cpu *cpu, uint64_t duration_ns)
 {
-	for (; end_ns / GAP_STATS_STEPS >= stats->out->step_ns; stats->out->step_ns *= 2) {
-		for (size_t i = 0; i < GAP_STATS_STEPS / 2; i++) {
-			struct noise_step a = stats->steps[2 * i], b = stats->steps[2 * i + 1];
+	static const struct gap_stats_scale scale = { decimal_bucket_of };
+	struct gap_stats_sums sums = { cpu->count,  cpu->noise_ns,  cpu->min_ns,
+				       cpu->max_ns, cpu->histogram, cpu->histogram_count };
+	int rc = gap_stats_sums_add(&sums, &scale, duration_ns);
 
-			stats->steps[i] = (struct noise_step){ a.runtime_ns + b.runtime_ns,
-							       a.noise_ns + b.noise_ns,
-							       MAX(a.max_ns, b.max_ns) };
-		}
-		memset(stats->steps + GAP_STATS_STEPS / 2, 0, sizeof(stats->steps) / 2);
+	cpu->count = sums.count;
+	cpu->noise_ns = sums.total_ns;
+	cpu->min_ns = sums.min_ns;
+	cpu->max_ns = sums.max_ns;
+	cpu->histogram = sums.buckets;
+	cpu->histogram_count = sums.bucket_count;
+	return rc;
+}
+
+static struct noise_step merge_steps(const struct noise_step *early, const struct noise_step *late)
+{
+	struct noise_step merged = late->max_ns > early->max_ns ? *late : *early;
+
+	merged.runtime_ns = early->runtime_ns + late->runtime_ns;
+	merged.noise_ns = early->noise_ns + late->noise_ns;
+	return merged;
+}
+
+/* Doubles the length of a step until the timeline reaches `end_ns`. */
+static void extend_timeline(struct gap_stats *stats, uint64_t end_ns)
+{
+	struct noise_step *steps = stats->steps;
+
+	while (end_ns / GAP_STATS_STEPS >= stats->out->step_ns) {
+		for (size_t i = 0; i < GAP_STATS_STEPS / 2; i++)
+			steps[i] = merge_steps(&steps[2 * i], &steps[2 * i + 1]);
+		memset(steps + GAP_STATS_STEPS / 2, 0, sizeof(stats->steps) / 2);
+		stats->out->step_ns *= 2;
 	}
 }
 
-static void spread(struct gap_stats *stats, uint64_t at_ns, uint64_t duration_ns, bool is_noise)
+/* Divides a stretch of noise or of runtime among the steps that it overlaps. */
+static void add_to_timeline(struct gap_stats *stats, uint64_t at_ns, uint64_t duration_ns,
+			    bool is_noise)
 {
-	reach(stats, at_ns + duration_ns);
-	for (uint64_t step_ns = stats->out->step_ns; duration_ns;) {
-		struct noise_step *step = &stats->steps[at_ns / step_ns];
-		uint64_t part = MIN(duration_ns, step_ns - at_ns % step_ns);
+	extend_timeline(stats, at_ns + duration_ns);
 
-		*(is_noise ? &step->noise_ns : &step->runtime_ns) += part;
-		at_ns += part;
-		duration_ns -= part;
+	uint64_t step_ns = stats->out->step_ns;
+	while (duration_ns) {
+		struct noise_step *step = &stats->steps[at_ns / step_ns];
+		uint64_t part_ns = MIN(duration_ns, step_ns - at_ns % step_ns);
+
+		if (is_noise)
+			step->noise_ns += part_ns;
+		else
+			step->runtime_ns += part_ns;
+		at_ns += part_ns;
+		duration_ns -= part_ns;
 	}
 }
 
 void gap_stats_add_runtime(struct gap_stats *stats, uint64_t at_ns, uint64_t duration_ns)
 {
 	stats->out->runtime_ns += duration_ns;
-	spread(stats, at_ns, duration_ns, false);
+	add_to_timeline(stats, at_ns, duration_ns, false);
 }
 
-static void keep_if_worst(struct gap_stats *stats, const struct noise_gap *gap)
+/*
+ * A result keeps only shortened chains. The leader is taken from the shortened chain too, so that
+ * the timeline, the worst gaps and a recorded file name the same cause for the same gap.
+ */
+static int keep_if_longest_of_step(struct gap_stats *stats, const struct noise_gap *gap)
 {
-	struct noise_cpu *out = stats->out;
-	bool full = out->worst_count == NOISE_WORST_LIMIT;
+	struct noise_step *step = &stats->steps[gap->at_ns / stats->out->step_ns];
+	struct noise_gap shortened = { 0 };
 
-	if (full && gap->duration_ns <= out->worst[NOISE_WORST_LIMIT - 1].duration_ns)
-		return;
+	if (gap->duration_ns <= step->max_ns)
+		return 0;
+	if (gap->chain_count > NOISE_CHAIN_LIMIT && !noise_gap_copy(&shortened, gap))
+		return -ENOMEM;
 
+	const struct noise_link *leader = noise_gap_leader(shortened.chain ? &shortened : gap);
+	step->max_ns = gap->duration_ns;
+	step->leader = leader ? leader->id : (struct cause_id){ 0 };
+	free(shortened.chain);
+	return 0;
+}
+
+static int keep_if_worst(struct noise_cpu *cpu, const struct noise_gap *gap)
+{
+	bool is_full = cpu->worst_count == NOISE_WORST_LIMIT;
 	struct noise_gap copy;
-	if (!noise_gap_copy(&copy, gap) || (!full && !ARRAY_PUSH(out->worst, out->worst_count))) {
+
+	if (is_full && gap->duration_ns <= cpu->worst[NOISE_WORST_LIMIT - 1].duration_ns)
+		return 0;
+	if (!noise_gap_copy(&copy, gap))
+		return -ENOMEM;
+	if (!is_full && !ARRAY_PUSH(cpu->worst, cpu->worst_count)) {
 		free(copy.chain);
-		stats->failed = true;
-		return;
+		return -ENOMEM;
 	}
 
-	size_t at = out->worst_count - 1;
-	free(out->worst[at].chain);
-	for (; at > 0 && out->worst[at - 1].duration_ns < gap->duration_ns; at--)
-		out->worst[at] = out->worst[at - 1];
-	out->worst[at] = copy;
+	size_t index = cpu->worst_count - 1;
+	free(cpu->worst[index].chain);
+	for (; index > 0 && cpu->worst[index - 1].duration_ns < gap->duration_ns; index--)
+		cpu->worst[index] = cpu->worst[index - 1];
+	cpu->worst[index] = copy;
+	return 0;
+}
+
+static void keep_first_error(struct gap_stats *stats, int rc)
+{
+	if (!stats->error)
+		stats->error = rc;
 }
 
 void gap_stats_add_gap(struct gap_stats *stats, const struct noise_gap *gap)
 {
-	struct noise_cpu *out = stats->out;
-
-	out->min_ns = out->count++ ? MIN(out->min_ns, gap->duration_ns) : gap->duration_ns;
-	out->max_ns = MAX(out->max_ns, gap->duration_ns);
-	out->noise_ns += gap->duration_ns;
-	stats->buckets[bucket_of(gap->duration_ns)]++;
-	spread(stats, gap->at_ns, gap->duration_ns, true);
-
-	struct noise_step *step = &stats->steps[gap->at_ns / out->step_ns];
-	step->max_ns = MAX(step->max_ns, gap->duration_ns);
-	keep_if_worst(stats, gap);
+	keep_first_error(stats, add_to_sums(stats->out, gap->duration_ns));
+	add_to_timeline(stats, gap->at_ns, gap->duration_ns, true);
+	keep_first_error(stats, keep_if_longest_of_step(stats, gap));
+	keep_first_error(stats, keep_if_worst(stats->out, gap));
 }
 
-/* The top of the bucket that holds the gap of that rank: never below the true value. */
+/* Returns the top of the bucket that holds the gap of that rank, so it is never too low. */
 static uint64_t percentile(const struct noise_cpu *cpu, uint64_t per_mille)
 {
 	uint64_t rank =
@@ -127,21 +238,13 @@ int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns)
 {
 	struct noise_cpu *out = stats->out;
 
-	for (size_t i = 0; i < GAP_STATS_BUCKETS; i++) {
-		if (!stats->buckets[i])
-			continue;
-
-		struct noise_bucket *bucket = ARRAY_PUSH(out->histogram, out->histogram_count);
-		if (!bucket)
-			return -ENOMEM;
-		*bucket = (struct noise_bucket){ bucket_start(i), bucket_start(i + 1),
-						 stats->buckets[i] };
-	}
+	if (stats->error)
+		return stats->error;
 	out->p50_ns = percentile(out, 500);
 	out->p99_ns = percentile(out, 990);
 	out->p999_ns = percentile(out, 999);
 
-	reach(stats, duration_ns);
+	extend_timeline(stats, duration_ns);
 	for (size_t i = 0; i * out->step_ns < duration_ns; i++) {
 		struct noise_step *step = ARRAY_PUSH(out->timeline, out->timeline_count);
 
@@ -149,5 +252,5 @@ int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns)
 			return -ENOMEM;
 		*step = stats->steps[i];
 	}
-	return stats->failed ? -ENOMEM : 0;
+	return 0;
 }
