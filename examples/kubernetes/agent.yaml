@@ -1,4 +1,4 @@
-# The agent on every node, serving Prometheus on port 9273 of its pod.
+# Runs the agent on every node. Prometheus can scrape it on port 9273 of each pod.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,7 +23,7 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: quietcore }
     spec:
-      # To know the node's threads by their numbers and processes.
+      # Lets the agent see the node's thread ids and processes.
       hostPID: true
       automountServiceAccountToken: false
       nodeSelector: { kubernetes.io/os: linux }
@@ -37,12 +37,12 @@ spec:
             - { name: metrics, containerPort: 9273 }
           readinessProbe:
             httpGet: { path: /metrics, port: metrics }
-          # A fraction of a CPU keeps it in the shared pool, off the cores that are handed out whole.
+          # A fractional CPU request keeps the agent in the shared pool, off other pods' exclusive CPUs.
           resources:
             requests: { cpu: 50m, memory: 64Mi }
             limits: { memory: 1Gi }
           securityContext:
-            # tracefs and RAPL are root's, and capabilities reach no other user.
+            # Only root can read tracefs and RAPL, and only root gets the added capabilities.
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,4 +1,5 @@
-# Qualifies a node: the Job completes only if no gap was over 20 us, and its log has the report.
+# Tests a node for OS noise. The Job succeeds only if no gap was longer than 20 us, and its log has
+# the report. Replace NODE with the node's name.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -9,19 +10,19 @@ spec:
     spec:
       nodeName: NODE
       restartPolicy: Never
-      # To name the node's threads by numbers that the remedies can use.
+      # Lets the report use the node's thread ids, which the suggested commands need.
       hostPID: true
       automountServiceAccountToken: false
       containers:
         - name: why
           image: quietcore:0.1.0
           args: [why, --duration, 10m, --max-gap, "20"]
-          # Whole CPUs, which the static CPU manager gives to this pod alone. One core is left to
-          # the reader, and the others are measured.
+          # With whole CPUs, the static CPU manager gives them to this pod alone. quietcore keeps
+          # one core for processing trace events, and measures the others.
           resources:
             limits: { cpu: "4", memory: 512Mi }
           securityContext:
-            # tracefs and RAPL are root's, and capabilities reach no other user.
+            # Only root can read tracefs and RAPL, and only root gets the added capabilities.
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

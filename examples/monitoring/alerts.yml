@@ -1,4 +1,5 @@
 # Prometheus rules for the noise and self collectors. The limits suit a tuned core; set your own.
+# They assume that Prometheus scrapes each node. Behind a relay, replace instance with hostname.
 groups:
   - name: quietcore
     rules:
