@@ -8,6 +8,7 @@
 #include "cli/launch.h"
 #include "cli/values.h"
 #include "result/file.h"
+#include "result/verdict.h"
 #include "run/recorder/recorder.h"
 #include "view/report.h"
 
@@ -205,7 +206,7 @@ static int deliver(struct why *why, struct result *result, struct error *err)
 		result_add_note(result, "The longest gap's file is %s.",
 				recorder_longest(why->recorder));
 	if (why->max_gap_ns)
-		result_judge(result, why->max_gap_ns,
+		verdict_judge(result, why->max_gap_ns,
 			     why->request.duration_ns && !why->launch.words);
 	if (why->gap_log.floor_ns &&
 	    result_add_note(result,

@@ -1,13 +1,15 @@
+/* One table for each object of a result file. A key that has been released never changes. */
 #include "result/fields.h"
 
-static bool is_device(const void *record, const struct schema_field *field)
+#include "result/timeline_causes.h"
+
+static bool is_device(const void *record, UNUSED const struct schema_field *field)
 {
-	(void)field;
 	return ((const struct cause_id *)record)->is_device;
 }
 
 static const struct schema_field id_fields[] = {
-	FIELD(struct cause_id, kind, "kind", SCHEMA_ENUM, .names = cause_kind_names),
+	FIELD_OPEN_ENUM(struct cause_id, kind, "kind", cause_kind_names, CAUSE_UNRECOGNISED, unrecognised_kind),
 	FIELD(struct cause_id, name, "name", SCHEMA_CHARS),
 	FIELD(struct cause_id, task.pid, "pid", SCHEMA_INT, .optional = true),
 	FIELD(struct cause_id, task.tid, "tid", SCHEMA_INT, .optional = true),
@@ -82,6 +84,44 @@ static const struct schema_field step_fields[] = {
 	{ 0 },
 };
 
+static const struct schema_field step_index_fields[] = {
+	FIELD(struct timeline_causes_step, index, NULL, SCHEMA_U64),
+	{ 0 },
+};
+
+static const struct schema_field timeline_cause_fields[] = {
+	FIELD(struct timeline_causes_entry, id, NULL, SCHEMA_INLINE, .fields = id_fields),
+	FIELD_ARRAY(struct timeline_causes_entry, steps, step_count, "steps", SCHEMA_VALUES,
+		    step_index_fields),
+	{ 0 },
+};
+
+static const struct schema_field timeline_causes_fields[] = {
+	FIELD_ARRAY(struct timeline_causes, entries, count, "timeline_causes", SCHEMA_LIST,
+		    timeline_cause_fields, .optional = true),
+	{ 0 },
+};
+
+static int write_timeline_causes(const void *cpu, json_object *object)
+{
+	AUTO_TIMELINE_CAUSES struct timeline_causes causes = { 0 };
+	int rc = timeline_causes_collect(cpu, &causes);
+
+	if (rc < 0)
+		return rc;
+	return schema_write(timeline_causes_fields, &causes, object);
+}
+
+static int read_timeline_causes(const struct schema_reader *reader, json_object *object, void *cpu)
+{
+	AUTO_TIMELINE_CAUSES struct timeline_causes causes = { 0 };
+	int rc = schema_read(reader, timeline_causes_fields, object, &causes);
+
+	if (rc < 0)
+		return rc;
+	return timeline_causes_apply(&causes, cpu, reader->err);
+}
+
 static const struct schema_field count_fields[] = {
 	FIELD(struct noise_count, name, "name", SCHEMA_CHARS),
 	FIELD(struct noise_count, label, "label", SCHEMA_CHARS),
@@ -103,29 +143,29 @@ static const struct schema_field recorded_event_fields[] = {
 	{ 0 },
 };
 
-#define AROUND(member) \
+#define CONTENTION(member) \
 	FIELD(struct noise_contention, member, #member, SCHEMA_OPTIONAL_DOUBLE, .optional = true)
 
 static const struct schema_field contention_fields[] = {
-	AROUND(ipc),
-	AROUND(misses_per_kilo_instruction),
-	AROUND(frequency_hz),
-	AROUND(nominal_hz),
-	AROUND(thermal_throttles),
-	AROUND(thermal_throttle_ns),
-	AROUND(power_throttles),
-	AROUND(package_watts),
-	AROUND(package_limit_watts),
-	AROUND(sibling_busy),
-	AROUND(llc_bytes),
-	AROUND(memory_bytes_per_s),
-	AROUND(neighbours_llc_bytes),
-	AROUND(neighbours_memory_bytes_per_s),
-	AROUND(top_neighbour),
+	CONTENTION(ipc),
+	CONTENTION(misses_per_kilo_instruction),
+	CONTENTION(frequency_hz),
+	CONTENTION(nominal_hz),
+	CONTENTION(thermal_throttles),
+	CONTENTION(thermal_throttle_ns),
+	CONTENTION(power_throttles),
+	CONTENTION(package_watts),
+	CONTENTION(package_limit_watts),
+	CONTENTION(sibling_busy),
+	CONTENTION(llc_bytes),
+	CONTENTION(memory_bytes_per_s),
+	CONTENTION(neighbours_llc_bytes),
+	CONTENTION(neighbours_memory_bytes_per_s),
+	CONTENTION(top_neighbour),
 	{ 0 },
 };
 
-#define SUM(member) FIELD(struct noise_thread, member, #member, SCHEMA_U64)
+#define THREAD_SUM(member) FIELD(struct noise_thread, member, #member, SCHEMA_U64)
 
 static const struct schema_field thread_fields[] = {
 	FIELD(struct noise_thread, name, "name", SCHEMA_CHARS),
@@ -135,21 +175,21 @@ static const struct schema_field thread_fields[] = {
 	FIELD(struct noise_thread, has_ended, "ended", SCHEMA_BOOL, .optional = true),
 	FIELD(struct noise_thread, is_unwatched, "unwatched", SCHEMA_BOOL, .optional = true),
 	FIELD(struct noise_thread, cpu, "cpu", SCHEMA_INT),
-	SUM(run_ns),
-	SUM(noise_ns),
-	SUM(count),
-	SUM(max_ns),
-	SUM(wakeups),
-	SUM(wakeup_ns),
-	SUM(wakeup_max_ns),
-	SUM(migrations),
-	SUM(minor_faults),
-	SUM(major_faults),
-	SUM(fault_ns),
+	THREAD_SUM(run_ns),
+	THREAD_SUM(noise_ns),
+	THREAD_SUM(count),
+	THREAD_SUM(max_ns),
+	THREAD_SUM(wakeups),
+	THREAD_SUM(wakeup_ns),
+	THREAD_SUM(wakeup_max_ns),
+	THREAD_SUM(migrations),
+	THREAD_SUM(minor_faults),
+	THREAD_SUM(major_faults),
+	THREAD_SUM(fault_ns),
 	{ 0 },
 };
 
-static const struct schema_field waiter_fields[] = {
+static const struct schema_field delayed_thread_fields[] = {
 	FIELD(struct noise_delayed_thread, name, "name", SCHEMA_CHARS),
 	FIELD(struct noise_delayed_thread, ids.pid, "pid", SCHEMA_INT, .optional = true),
 	FIELD(struct noise_delayed_thread, ids.tid, "tid", SCHEMA_INT, .optional = true),
@@ -164,20 +204,20 @@ static const struct schema_field waiter_fields[] = {
 	{ 0 },
 };
 
-static bool was_watched(const void *record, const struct schema_field *field)
+static bool has_passive_value(const void *record, const struct schema_field *field)
 {
 	return noise_cpu_measured(record) && noise_cpu_is_passive(record) &&
 	       !noise_cpu_absent(record, field->key);
 }
 
-static bool is_there(const void *record, const struct schema_field *field)
+static bool has_value(const void *record, const struct schema_field *field)
 {
 	return noise_cpu_measured(record) && !noise_cpu_absent(record, field->key);
 }
 
-#define VALUE(member, kind) FIELD(struct noise_cpu, member, #member, kind, .applies = is_there)
+#define VALUE(member, kind) FIELD(struct noise_cpu, member, #member, kind, .applies = has_value)
 #define VALUES(member, count, key, kind, fields) \
-	FIELD_ARRAY(struct noise_cpu, member, count, key, kind, fields, .applies = is_there)
+	FIELD_ARRAY(struct noise_cpu, member, count, key, kind, fields, .applies = has_value)
 
 static const struct schema_field cpu_fields[] = {
 	FIELD(struct noise_cpu, cpu, "cpu", SCHEMA_INT),
@@ -195,8 +235,8 @@ static const struct schema_field cpu_fields[] = {
 	VALUE(p99_ns, SCHEMA_U64),
 	VALUE(p999_ns, SCHEMA_U64),
 	VALUE(max_ns, SCHEMA_U64),
-	FIELD(struct noise_cpu, loop.iteration_ns, "loop_ns", SCHEMA_DOUBLE, .applies = is_there),
-	FIELD(struct noise_cpu, passive.busy_ns, "busy_ns", SCHEMA_U64, .applies = was_watched),
+	FIELD(struct noise_cpu, loop.iteration_ns, "loop_ns", SCHEMA_DOUBLE, .applies = has_value),
+	FIELD(struct noise_cpu, passive.busy_ns, "busy_ns", SCHEMA_U64, .applies = has_passive_value),
 	FIELD(struct noise_cpu, passive.thread_changes, "main_user_changes", SCHEMA_U64,
 	      .optional = true),
 	VALUE(lost_events, SCHEMA_U64),
@@ -216,13 +256,15 @@ static const struct schema_field cpu_fields[] = {
 		    .optional = true),
 	FIELD_ARRAY(struct noise_cpu, events, event_count, "events", SCHEMA_LIST,
 		    recorded_event_fields, .optional = true),
+	/* This comes last, since reading it needs the timeline and the gaps. */
+	{ .type = SCHEMA_CONVERTED, .write = write_timeline_causes, .read = read_timeline_causes },
 	{ 0 },
 };
 
 int result_mark_not_measured(struct noise_cpu *cpu)
 {
 	for (const struct schema_field *field = cpu_fields; field->type; field++)
-		if (field->applies == is_there &&
+		if (field->applies == has_value &&
 		    noise_cpu_set_absent(cpu, field->key, cpu->not_measured) < 0)
 			return -ENOMEM;
 	return 0;
@@ -268,7 +310,7 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, recording, "recording", SCHEMA_GROUP, .fields = recording_fields,
 	      .optional = true),
 	FIELD(struct result, max_gap_ns, "max_gap_ns", SCHEMA_U64, .optional = true),
-	FIELD(struct result, verdict, "verdict", SCHEMA_ENUM, .names = verdict_names,
+	FIELD_OPEN_ENUM(struct result, verdict, "verdict", verdict_names, VERDICT_UNRECOGNISED, unrecognised_verdict,
 	      .optional = true),
 	FIELD(struct result, verdict_reason, "verdict_reason", SCHEMA_CHARS, .optional = true),
 	{ .key = "host", .type = SCHEMA_GROUP, .fields = host_fields },
@@ -278,7 +320,7 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.workload.threads_left_out, "threads_left_out", SCHEMA_U64,
 	      .optional = true),
 	FIELD_ARRAY(struct result, noise.loop.delayed, noise.loop.delayed_count, "kept_waiting",
-		    SCHEMA_LIST, waiter_fields, .optional = true),
+		    SCHEMA_LIST, delayed_thread_fields, .optional = true),
 	FIELD(struct result, noise.workload.faults, "faults", SCHEMA_U64, .optional = true),
 	FIELD(struct result, noise.workload.major_faults, "major_faults", SCHEMA_U64,
 	      .optional = true),

@@ -6,5 +6,5 @@
 
 extern const struct schema_field result_fields[];
 
-/* Lists each of the CPU's measured values as absent, for the reason that it was not measured. */
+/* For a CPU that was not measured: lists each of its values as absent, with that same reason. */
 int result_mark_not_measured(struct noise_cpu *cpu);

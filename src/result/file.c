@@ -1,3 +1,4 @@
+/* Saving a result, and reading one back with every check that the views rely on. */
 #include "result/file.h"
 
 #include <fcntl.h>
@@ -9,7 +10,7 @@
 #include "result/fields.h"
 
 /*
- * The parser takes up to 1 kB for each of these, so a small file could ask for gigabytes. A large
+ * The parser takes up to 1 kB for each object or value, so a small file could ask for gigabytes. A large
  * file may have more, as long as they are not much denser than in a real result.
  */
 #define OBJECT_LIMIT 1500000
@@ -40,9 +41,10 @@ int result_to_json(const struct result *result, struct buf *out)
 		return -ENOMEM;
 
 	const char *text = schema_to_text(object, SCHEMA_STYLE);
-	if (text)
-		buf_printf(out, "%s\n", text);
-	return !text || out->failed ? -ENOMEM : 0;
+	if (!text)
+		return -ENOMEM;
+	buf_printf(out, "%s\n", text);
+	return out->failed ? -ENOMEM : 0;
 }
 
 static size_t count_byte(const char *text, size_t length, char byte)
@@ -78,16 +80,15 @@ static int parse(const char *text, size_t length, json_object **out, struct erro
 			objects, values);
 
 	errno = 0;
-	*out = json_tokener_parse_ex(tokener, text, (int)length);
 
-	bool has_run_short = errno == ENOMEM;
+	AUTO(json_object_put) json_object *object = json_tokener_parse_ex(tokener, text, (int)length);
+	bool is_out_of_memory = errno == ENOMEM;
 	enum json_tokener_error code = json_tokener_get_error(tokener);
 	size_t end = json_tokener_get_parse_end(tokener);
 	size_t line = count_byte(text, end, '\n') + 1;
 	bool has_rest = end + strspn(text + end, blanks) < length;
-	/* Without memory, json-c 0.16 stops with no error of its own, as if the text ended there.
-	 */
-	if (has_run_short && (code != json_tokener_success || has_rest))
+	/* Without memory, json-c 0.16 reports no error, and stops as if the text had ended. */
+	if (is_out_of_memory && (code != json_tokener_success || has_rest))
 		return error_no_memory(err);
 	if (code == json_tokener_continue)
 		return error_set(err, EINVAL, "the file is cut short: it ends on line %zu", line);
@@ -96,10 +97,11 @@ static int parse(const char *text, size_t length, json_object **out, struct erro
 				 json_tokener_error_desc(code));
 	if (has_rest)
 		return error_set(err, EINVAL, "more text follows the result, on line %zu", line);
+	*out = MOVE(object);
 	return 0;
 }
 
-/* What the views rely on, beyond each value's type. */
+/* Checks what the views rely on, beyond each value's type. */
 static int check_cpu(const struct noise_cpu *cpu, int previous, struct error *err)
 {
 	uint64_t sum_ns = 0;
@@ -120,33 +122,74 @@ static int check_cpu(const struct noise_cpu *cpu, int previous, struct error *er
 	return 0;
 }
 
-int result_from_json(const struct buf *text, struct result *out, struct error *err)
+static int check_cpus(const struct noise_result *noise, struct error *err)
 {
-	AUTO(json_object_put) json_object *object = NULL;
-	struct envelope envelope = { 0 };
-	size_t mark = str_after(buf_str(text), "\xef\xbb\xbf") ? 3 : 0;
-	int rc = parse(buf_str(text) + mark, text->length - mark, &object, err);
+	int previous = -1;
 
-	if (rc < 0)
+	if (!noise->cpu_count)
+		return error_set(err, EINVAL, "\"cpus\" is empty");
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		int rc = check_cpu(cpu, previous, err);
+
+		if (rc < 0)
+			return rc;
+		previous = cpu->cpu;
+	}
+	return 0;
+}
+
+static int explain_damage(int rc, struct error *err)
+{
+	if (rc == -ENOMEM)
 		return rc;
-	rc = schema_read(envelope_fields, object, &envelope, err);
+	return error_wrap(err, rc, "the result is damaged");
+}
+
+static int check_envelope(const struct schema_reader *reader, json_object *object)
+{
+	struct envelope envelope = { 0 };
+	struct error *err = reader->err;
+	int rc = schema_read(reader, envelope_fields, object, &envelope);
+
 	if (!str_equal(envelope.format, RESULT_FORMAT))
 		return error_set(err, EINVAL, "not a quietcore result: \"format\" is not \"%s\"",
 				 RESULT_FORMAT);
-	if (rc == 0 && envelope.version > RESULT_VERSION)
+	if (rc < 0)
+		return explain_damage(rc, err);
+	if (envelope.version > RESULT_VERSION)
 		return error_set(err, EINVAL,
 				 "its format version, %d, is newer than this quietcore reads (%d); "
 				 "upgrade quietcore",
 				 envelope.version, RESULT_VERSION);
-	if (rc == 0 && envelope.version < 1)
-		rc = error_set(err, EINVAL, "there is no format version %d", envelope.version);
-	if (rc == 0)
-		rc = schema_read(result_fields, object, out, err);
-	if (rc == 0 && !out->noise.cpu_count)
-		rc = error_set(err, EINVAL, "\"cpus\" is empty");
-	for (size_t i = 0; rc == 0 && i < out->noise.cpu_count; i++)
-		rc = check_cpu(&out->noise.cpus[i], i ? out->noise.cpus[i - 1].cpu : -1, err);
-	return rc < 0 && rc != -ENOMEM ? error_wrap(err, rc, "the result is damaged") : rc;
+	if (envelope.version < 1)
+		return explain_damage(
+			error_set(err, EINVAL, "there is no format version %d", envelope.version), err);
+	return 0;
+}
+
+int result_from_json(const struct buf *text, struct result *out, struct error *err)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	size_t skipped = str_after(buf_str(text), byte_order_mark) ? strlen(byte_order_mark) : 0;
+	AUTO(json_object_put) json_object *object = NULL;
+	AUTO_RESULT struct result result = { 0 };
+	const struct schema_reader reader = { &result.unrecognised, err };
+	int rc = parse(buf_str(text) + skipped, text->length - skipped, &object, err);
+
+	if (rc < 0)
+		return rc;
+	rc = check_envelope(&reader, object);
+	if (rc < 0)
+		return rc;
+	rc = schema_read(&reader, result_fields, object, &result);
+	if (rc < 0)
+		return explain_damage(rc, err);
+	rc = check_cpus(&result.noise, err);
+	if (rc < 0)
+		return explain_damage(rc, err);
+	*out = result;
+	result = (struct result){ 0 };
+	return 0;
 }
 
 int result_save(const struct result *result, const char *path, struct error *err)

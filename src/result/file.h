@@ -6,12 +6,15 @@
 #define RESULT_FORMAT "quietcore-result"
 #define RESULT_VERSION 1
 #define RESULT_FILE_LIMIT_MB 1024
-#define RESULT_STREAM_LIMIT_MB 128 /* of a pipe or device, which may never end */
+#define RESULT_STREAM_LIMIT_MB 128 /* for a pipe or device, which may never end */
 
 int result_to_json(const struct result *result, struct buf *out);
-/* `out` starts zeroed, and is the caller's to free even after a failure. */
+/*
+ * Keys and words from a later release are accepted. A result that lacks a key, has a value of the
+ * wrong type, or whose causes do not add up is refused as damaged.
+ */
 int result_from_json(const struct buf *text, struct result *out, struct error *err);
 
-/* "-" is standard output, or standard input. */
+/* The path "-" is standard output, or standard input. */
 int result_save(const struct result *result, const char *path, struct error *err);
 int result_load(const char *path, struct result *out, struct error *err);

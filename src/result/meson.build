@@ -10,4 +10,7 @@ core_sources += files(
   'process_tree.c',
   'run.c',
   'schema.c',
+  'schema_read.c',
+  'timeline_causes.c',
+  'verdict.c',
 )

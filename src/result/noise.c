@@ -1,59 +1,86 @@
+/* Owning, copying and looking up the parts of a noise result. */
 #include "result/noise.h"
 
+#include <assert.h>
 #include <string.h>
 
 const struct noise_method *noise_method_of(const char *engine)
 {
-	static const struct noise_method plain = { "" };
+	static const struct noise_method unrecognised = { "" };
 	static const struct noise_method methods[] = {
-		{ "passive", .is_passive = true },
-		{ "tracer", .skips_between_periods = true },
+		{ "probe", .is_recognised = true },
+		{ "passive", .is_recognised = true, .is_passive = true },
+		{ "tracer", .is_recognised = true, .skips_between_periods = true },
 	};
 
 	FOR_EACH(method, methods, ARRAY_SIZE(methods))
 		if (str_equal(method->engine, engine))
 			return method;
-	return &plain;
+	return &unrecognised;
 }
 
 int noise_thread_compare(const void *left, const void *right)
 {
 	const struct noise_thread *a = left, *b = right;
 
-	return COMPARE(b->noise_ns + b->fault_ns, a->noise_ns + a->fault_ns)
-		       ?: COMPARE(b->run_ns, a->run_ns) ?: COMPARE(a->ids.host_tid, b->ids.host_tid);
+	if (a->noise_ns + a->fault_ns != b->noise_ns + b->fault_ns)
+		return COMPARE(b->noise_ns + b->fault_ns, a->noise_ns + a->fault_ns);
+	if (a->run_ns != b->run_ns)
+		return COMPARE(b->run_ns, a->run_ns);
+	return COMPARE(a->ids.host_tid, b->ids.host_tid);
+}
+
+/* An earlier sum of small links goes first, so that a chain never has two such sums. */
+static struct noise_link *find_link_to_drop(struct noise_link *chain, size_t count)
+{
+	struct noise_link *shortest = chain;
+
+	FOR_EACH(link, chain, count) {
+		if (link->id.kind == CAUSE_OTHER)
+			return link;
+		if (link->duration_ns < shortest->duration_ns)
+			shortest = link;
+	}
+	return shortest;
 }
 
 void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit)
 {
 	uint64_t rest_ns = 0;
 
+	assert(chain || !*count);
+	assert(limit > 0);
 	if (*count <= limit)
 		return;
 	for (; *count >= limit; (*count)--) {
-		struct noise_link *least = chain;
+		struct noise_link *dropped = find_link_to_drop(chain, *count);
 
-		FOR_EACH(link, chain, *count)
-			if (link->id.kind == CAUSE_OTHER ||
-			    (least->id.kind != CAUSE_OTHER &&
-			     link->duration_ns < least->duration_ns))
-				least = link;
-		rest_ns += least->duration_ns;
-		memmove(least, least + 1, (chain + *count - least - 1) * sizeof(*least));
+		rest_ns += dropped->duration_ns;
+		memmove(dropped, dropped + 1, (chain + *count - dropped - 1) * sizeof(*dropped));
 	}
 	chain[(*count)++] =
 		(struct noise_link){ .id = cause_id_of_kind(CAUSE_OTHER), .duration_ns = rest_ns };
 }
 
+int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap)
+{
+	struct noise_link *chain = calloc(MAX(gap->chain_count, 1), sizeof(*chain));
+
+	if (!chain)
+		return -ENOMEM;
+	if (gap->chain_count)
+		memcpy(chain, gap->chain, gap->chain_count * sizeof(*chain));
+	*copy = *gap;
+	copy->chain = chain;
+	noise_chain_shorten(copy->chain, &copy->chain_count, NOISE_CHAIN_LIMIT);
+	return 0;
+}
+
 bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap)
 {
 	*copy = *gap;
-	copy->chain = calloc(MAX(gap->chain_count, 1), sizeof(*copy->chain));
-	if (!copy->chain)
-		return false;
-	memcpy(copy->chain, gap->chain, gap->chain_count * sizeof(*copy->chain));
-	noise_chain_shorten(copy->chain, &copy->chain_count, NOISE_CHAIN_LIMIT);
-	return true;
+	copy->chain = NULL;
+	return noise_gap_duplicate(copy, gap) == 0;
 }
 
 void noise_gaps_free(struct noise_gap *gaps, size_t count)
@@ -88,9 +115,9 @@ void noise_result_free(struct noise_result *result)
 
 struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu)
 {
-	FOR_EACH(known, result->cpus, result->cpu_count)
-		if (known->cpu == cpu)
-			return known;
+	FOR_EACH(candidate, result->cpus, result->cpu_count)
+		if (candidate->cpu == cpu)
+			return candidate;
 	return NULL;
 }
 
@@ -133,8 +160,10 @@ const char *noise_cpu_absent(const struct noise_cpu *cpu, const char *key)
 void noise_result_name_engine(struct noise_result *result)
 {
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
-		if (cpu == result->cpus || !str_equal(cpu->engine, result->engine))
-			STR_COPY(result->engine, cpu == result->cpus ? cpu->engine : "mixed");
+		if (cpu == result->cpus)
+			STR_COPY(result->engine, cpu->engine);
+		else if (!str_equal(cpu->engine, result->engine))
+			STR_COPY(result->engine, NOISE_MIXED_ENGINES);
 }
 
 struct cpuset noise_result_cpus(const struct noise_result *result)

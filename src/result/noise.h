@@ -1,4 +1,4 @@
-/* What a noise measurement found. Every view is drawn from this alone. */
+/* What a noise measurement found: each CPU's gaps, their causes, and the watched threads. */
 #pragma once
 
 #include "result/cause.h"
@@ -6,22 +6,25 @@
 #define NOISE_WORST_LIMIT 10
 #define NOISE_CHAIN_LIMIT 8
 #define NOISE_THREAD_LIMIT 256
+/* A result's engine, when its CPUs were not all measured by the same one. */
+#define NOISE_MIXED_ENGINES "mixed"
 
-/* One cause's net time within one gap. */
+/* One cause's time within one gap, without the time of the interrupts nested in it. */
 struct noise_link {
 	struct cause_id id;
 	uint64_t duration_ns;
-	uint64_t address; /* of the first function that it ran, until that has a name */
+	uint64_t address; /* of the first function that the cause ran, until that has a name */
 	char function[CAUSE_NAME_SIZE];
-	char origin[CAUSE_NAME_SIZE]; /* who woke or sent it */
+	char origin[CAUSE_NAME_SIZE]; /* who woke the thread, or sent the IPI */
 };
 
+/* A stretch of time in which something else had the CPU. */
 struct noise_gap {
 	uint64_t at_ns; /* from the start of the run */
 	uint64_t duration_ns;
 	struct noise_link *chain; /* in order of appearance; adds up to the duration */
 	size_t chain_count;
-	uint64_t unix_ns; /* its start on the wall clock of that moment; 0 if not known */
+	uint64_t unix_ns; /* the start by the wall clock of that moment; 0 if not known */
 };
 
 /* Gaps of at least `from_ns` and less than `to_ns`. */
@@ -29,14 +32,15 @@ struct noise_bucket {
 	uint64_t from_ns, to_ns, count;
 };
 
-/* One step of the timeline. `max_ns` is the longest gap that began in it. */
+/* One step of the timeline. */
 struct noise_step {
-	uint64_t runtime_ns, noise_ns, max_ns;
-	struct cause_id
-		leader; /* what took most of that gap; its name is "" if that is not known */
+	uint64_t runtime_ns, noise_ns;
+	uint64_t max_ns; /* the longest gap that began in this step */
+	/* The cause that took most of that gap. Its name is "" if the cause is not known. */
+	struct cause_id leader;
 };
 
-/* A count from /proc, for when there is no tracing. */
+/* An interrupt's count from /proc, for a run without tracing. */
 struct noise_count {
 	char name[CAUSE_NAME_SIZE];
 	char label[16];
@@ -53,31 +57,31 @@ struct noise_absent {
 /* A kernel event around a recorded gap. */
 struct noise_recorded_event {
 	uint64_t at_ns;
-	char type[12];
+	char type[32];
 	struct cause_id id;
 };
 
-/* A thread that the passive engine watched. */
+/* A thread that passive mode watched. */
 struct noise_thread {
 	struct task_ids ids;
 	char name[CAUSE_NAME_SIZE];
 	bool has_ended;
-	bool is_unwatched; /* it stayed on CPUs outside the run, so its sums say nothing */
-	int cpu;	   /* its last */
+	bool is_unwatched; /* the thread stayed on unmeasured CPUs, so its sums mean nothing */
+	int cpu;	   /* where the thread ran last */
 	uint64_t run_ns;
-	uint64_t noise_ns, count, max_ns; /* of its own gaps */
+	uint64_t noise_ns, count, max_ns; /* of the thread's own gaps */
 	uint64_t wakeups, wakeup_ns, wakeup_max_ns;
 	uint64_t migrations;
 	uint64_t minor_faults, major_faults, fault_ns;
 };
 
-/* A pinned or real-time thread that wanted its CPU while a probe had it. */
+/* A pinned or real-time thread that waited for its CPU while a measuring thread ran there. */
 struct noise_delayed_thread {
 	struct task_ids ids;
 	char name[CAUSE_NAME_SIZE];
 	int cpu;
 	bool is_realtime, is_pinned, is_kernel;
-	uint64_t count, total_ns, max_ns; /* of the probe's time within its waits */
+	uint64_t count, total_ns, max_ns; /* of the measuring thread's time within those waits */
 };
 
 /* A value that may not be known. */
@@ -87,16 +91,16 @@ struct result_optional_double {
 };
 #define OPTIONAL_DOUBLE(x) ((struct result_optional_double){ (x), true })
 
-/* What a CPU's surroundings did in the same time. */
+/* What may have slowed a CPU without taking its time: heat, power, its sibling and its cache. */
 struct noise_contention {
 	struct result_optional_double ipc, misses_per_kilo_instruction, frequency_hz, nominal_hz;
 	struct result_optional_double thermal_throttles, thermal_throttle_ns, power_throttles;
 	struct result_optional_double package_watts, package_limit_watts;
-	struct result_optional_double
-		sibling_busy; /* from 0 to 1, of the busiest other thread of its core */
+	/* From 0 to 1: the load of the busiest other SMT thread of the core. */
+	struct result_optional_double sibling_busy;
 	struct result_optional_double llc_bytes, memory_bytes_per_s;
 	struct result_optional_double neighbours_llc_bytes, neighbours_memory_bytes_per_s;
-	struct result_optional_double top_neighbour; /* the CPU among them that moved most */
+	struct result_optional_double top_neighbour; /* the CPU with the most memory traffic */
 };
 
 /* What only an engine with a measuring thread knows of a CPU. */
@@ -107,20 +111,20 @@ struct noise_cpu_loop {
 
 /* What only passive mode knows of a CPU. */
 struct noise_cpu_passive {
-	char occupied[160];	 /* why it was not probed, though passive mode was not asked for */
+	char occupied[160];	 /* why the occupancy check chose passive mode for the CPU */
 	uint64_t busy_ns;	 /* a watched thread was running or waiting */
 	uint64_t thread_changes; /* how often another thread became the busiest, and was watched */
 };
 
 struct noise_cpu {
 	int cpu;
-	char engine[16];
-	char not_measured[256]; /* the reason; if there is one, nothing below holds */
+	char engine[32];
+	char not_measured[256]; /* the reason; if it is set, no value below is valid */
 	uint64_t runtime_ns, noise_ns, count;
 	uint64_t min_ns, p50_ns, p99_ns, p999_ns, max_ns;
 	struct noise_cpu_loop loop;
 	struct noise_cpu_passive passive;
-	uint64_t lost_events; /* their time is CAUSE_UNKNOWN */
+	uint64_t lost_events; /* trace events; the time that they explain is CAUSE_UNKNOWN */
 	uint64_t lost_gaps;   /* the stretch that held them is left out of the runtime */
 	uint64_t smi_count, steal_ns;
 	char caveat[256]; /* why a part of the run went unmeasured here */
@@ -128,7 +132,7 @@ struct noise_cpu {
 	struct cause_table causes;
 	struct noise_gap *worst; /* longest first */
 	size_t worst_count;
-	struct noise_gap *gaps; /* more of them, in time order, if they were asked for */
+	struct noise_gap *gaps; /* in time order; only for a timeline or a recorded spike */
 	size_t gap_count;
 	struct noise_recorded_event *events;
 	size_t event_count;
@@ -147,7 +151,7 @@ struct noise_cpu {
 /* The measuring threads of a run. */
 struct noise_loop {
 	char priority[48]; /* as -P writes it */
-	/* The threads that they delayed: user threads first, and then by their total. */
+	/* The threads that had to wait for them: user threads first, and then by total time. */
 	struct noise_delayed_thread *delayed;
 	size_t delayed_count;
 };
@@ -158,19 +162,20 @@ struct noise_workload {
 	bool has_ended;
 	struct noise_thread *threads; /* most noise first */
 	size_t thread_count;
-	uint64_t threads_left_out;
-	uint64_t faults, major_faults, fault_ns; /* of all threads, those left out too */
-	uint64_t longest_wait_ns; /* of any one thread; threads that take turns end a CPU's gap */
+	uint64_t threads_left_out; /* beyond NOISE_THREAD_LIMIT */
+	uint64_t faults, major_faults, fault_ns; /* of all threads, including those left out */
+	/* This can exceed every CPU's longest gap, which ends when any watched thread runs. */
+	uint64_t longest_wait_ns;
 };
 
 struct noise_result {
-	char engine[16];
-	char clock[16]; /* what the engine read */
+	char engine[32];
+	char clock[16]; /* the clock that the engine read */
 	uint64_t threshold_ns;
 	uint64_t start_unix_ns, duration_ns;
 	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
 	bool was_interrupted;
-	char abort_reason[200]; /* why the run was ended, and its last moments cannot be trusted */
+	char abort_reason[200]; /* why the run ended early; its end cannot be trusted */
 	char not_traced[256];	/* why causes are unknown, and how to get them; "" if traced */
 	char trace_limit[320];	/* what a limit on descriptors or locked memory has cost */
 	struct noise_cpu *cpus; /* ascending */
@@ -181,10 +186,11 @@ struct noise_result {
 
 /*
  * How to read the numbers of an engine. This is part of the file format, since a result names its
- * engines. An engine of a later release has neither property.
+ * engines. An engine from a later release has none of these properties.
  */
 struct noise_method {
 	const char *engine;
+	bool is_recognised;
 	bool is_passive;	    /* the gaps are those of a real workload */
 	bool skips_between_periods; /* the wait for the CPU before a period is not in the runtime */
 };
@@ -193,15 +199,21 @@ const struct noise_method *noise_method_of(const char *engine);
 
 void noise_cpu_free(struct noise_cpu *cpu);
 void noise_result_free(struct noise_result *result);
-/* Sets the engine from those of the CPUs. */
+/* Sets the result's engine to that of its CPUs, or to NOISE_MIXED_ENGINES if theirs differ. */
 void noise_result_name_engine(struct noise_result *result);
 struct cpuset noise_result_cpus(const struct noise_result *result);
-/* NULL if the CPU was not asked for. */
+/* NULL if the CPU was not part of the run. */
 struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu);
 
 static inline bool noise_cpu_measured(const struct noise_cpu *cpu)
 {
 	return !cpu->not_measured[0];
+}
+
+/* Whether a part of the run is missing from a measured CPU's numbers. */
+static inline bool noise_cpu_is_partial(const struct noise_cpu *cpu)
+{
+	return cpu->caveat[0] || cpu->lost_gaps;
 }
 
 static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
@@ -214,12 +226,15 @@ int noise_thread_compare(const void *left, const void *right);
 /* Keeps the longest links in their order, and sums the rest in a last one. */
 void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);
-/* With a chain of its own, of at most NOISE_CHAIN_LIMIT links. False if memory ran out. */
+/* The copy owns its chain, which is shortened to NOISE_CHAIN_LIMIT links. Returns -ENOMEM or 0. */
+int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap);
+/* The same, but false if memory ran out. */
 bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap);
 /* The longest link of the chain, or NULL. */
 const struct noise_link *noise_gap_leader(const struct noise_gap *gap);
 /* The part of its runtime that a measured CPU lost, from 0 to 1. */
 double noise_cpu_share(const struct noise_cpu *cpu);
+/* Records why a value is missing. The first reason for a key stays. */
 int noise_cpu_set_absent(struct noise_cpu *cpu, const char *key, const char *reason);
 /* The reason that a value is missing, or NULL if it is there. */
 const char *noise_cpu_absent(const struct noise_cpu *cpu, const char *key);

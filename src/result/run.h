@@ -1,4 +1,4 @@
-/* One run, whole: the machine, the measurement, and what follows from it. */
+/* The whole result of one run: the machine, the measurement, the verdict and the findings. */
 #pragma once
 
 #include "host/host.h"
@@ -10,15 +10,17 @@ enum result_verdict {
 	VERDICT_PASS,
 	VERDICT_FAIL,
 	VERDICT_INCONCLUSIVE,
+	VERDICT_UNRECOGNISED, /* only in a file from a later release */
 };
 extern const char *const verdict_names[]; /* ends with NULL */
 
 /* What the flight recorder had seen when the result was made. */
 struct result_recording {
 	uint64_t above_ns;
-	uint64_t spikes, saved; /* gaps longer than that, and those of them that have a file */
-	uint64_t unwritten;	/* those that should have a file, but it could not be written */
-	uint64_t trigger_at_ns, trigger_ns; /* in a spike's file, its start and its length */
+	uint64_t spikes; /* gaps longer than `above_ns` */
+	uint64_t saved; /* spikes that have a file */
+	uint64_t unwritten; /* spikes whose file could not be written */
+	uint64_t trigger_at_ns, trigger_ns; /* in a spike's file, that spike's start and length */
 };
 
 struct result {
@@ -27,17 +29,19 @@ struct result {
 	int utc_offset_s; /* of the machine's local time at the start */
 	struct noise_result noise;
 	enum result_verdict verdict;
+	const char *unrecognised_verdict; /* for VERDICT_UNRECOGNISED, the file's word */
 	uint64_t max_gap_ns;
-	char verdict_reason[400];	 /* why it is inconclusive */
+	char verdict_reason[400];	 /* why the verdict is inconclusive */
 	struct result_finding *findings; /* most noise first */
 	size_t finding_count;
-	struct result_finding *settings; /* from the audit, most noise first */
+	struct result_finding *settings; /* failed isolation checks, most noise first */
 	size_t setting_count;
-	struct noise_absent *missing; /* sources, and why */
+	struct noise_absent *missing; /* what this machine cannot measure, and why */
 	size_t missing_count;
 	struct result_recording recording;
 	struct result_line *notes; /* what the reader should know about this run */
 	size_t note_count;
+	struct schema_words unrecognised; /* the words in the file that this release does not know */
 };
 
 #define AUTO_RESULT __attribute__((cleanup(result_free)))
@@ -45,6 +49,3 @@ void result_free(struct result *result);
 #define result_add_note(result, ...) lines_add(&(result)->notes, &(result)->note_count, __VA_ARGS__)
 
 int result_add_missing(struct result *result, const char *source, const char *why);
-
-/* Judges the run against a longest allowed gap. Only a run that saw everything can pass. */
-void result_judge(struct result *result, uint64_t max_gap_ns, bool must_workload_last);

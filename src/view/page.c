@@ -81,7 +81,7 @@ void page_row(struct page *page, enum page_style style, const char *first, int w
 
 struct page_label label_cause(const struct cause_id *id)
 {
-	const char *kind = cause_kind_names[id->kind];
+	const char *kind = cause_id_kind_name(id);
 	const struct task_ids *task = &id->task;
 	struct page_label label;
 	char number[32] = "";
