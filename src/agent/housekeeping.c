@@ -1,3 +1,5 @@
+/* Chooses the housekeeping CPUs, and sets the affinity of every thread. */
+
 #include "agent/housekeeping.h"
 
 #include <signal.h>
@@ -45,6 +47,6 @@ void housekeeping_apply(struct housekeeping *housekeeping, const struct layout *
 		return;
 	}
 	log_at(SAY_WARNING, "%s, so the agent stays where it was started",
-	       is_chosen ? "our cpuset has none of housekeeping_cpus"
-			 : "every CPU that we may use is quiet");
+	       is_chosen ? "the agent's cpuset has none of housekeeping_cpus"
+			 : "every CPU that the agent may use is quiet");
 }

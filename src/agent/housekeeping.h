@@ -1,13 +1,13 @@
-/* Keeps all our threads off the quiet CPUs. */
+/* Keeps the agent's threads on housekeeping CPUs, away from the quiet (isolated) ones. */
 #pragma once
 
 #include "agent/layout.h"
 
 struct housekeeping {
-	struct cpuset inherited; /* the affinity that we were started with */
+	struct cpuset inherited; /* the affinity that the agent was started with */
 	struct cpuset current;
 };
 
 void housekeeping_init(struct housekeeping *housekeeping);
-/* Moves every thread. */
+/* Chooses the CPUs for this layout, and moves every thread of the process onto them. */
 void housekeeping_apply(struct housekeeping *housekeeping, const struct layout *layout);

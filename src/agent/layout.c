@@ -1,3 +1,5 @@
+/* The main file's options, and where each section is found. */
+
 #include "agent/layout.h"
 
 #include "agent/config/document.h"
@@ -48,13 +50,16 @@ static int read_user(const struct config_node *node, void *place, struct error *
 	const char *name;
 	int rc = option_name(node, &name, err);
 
-	return rc == 0 && (rc = user_find(name, place, err)) < 0 ? node_wrap(node, err, rc) : rc;
+	if (rc < 0)
+		return rc;
+	rc = user_find(name, place, err);
+	return rc < 0 ? node_wrap(node, err, rc) : 0;
 }
 
-#define PART_LIMIT 1000
+#define COMPONENT_LIMIT 1000
 #define AT(member) offsetof(struct layout, member)
 
-/* In "main", or at the top in the older layout. */
+/* These keys are in "main", or at the top in the older layout. */
 static const struct option_row main_options[] = {
 	{ "interval", read_time, AT(settings.interval_ns) },
 	{ "duration", read_time, AT(settings.duration_ns) },
@@ -87,10 +92,16 @@ static int read_section(struct layout *layout, const struct top *top, enum layou
 			return rc == -EINVAL ? rc : node_wrap(node, err, rc);
 		node = layout->section_files[section];
 	}
-	/* Early releases had lists, and an empty one still means nothing. */
+	/* Early releases of cc-metric-collector had lists here, and sites keep empty ones. */
 	if (node->kind == NODE_NULL || (node->kind == NODE_LIST && !node->count))
 		return 0;
-	return option_object(node, &layout->sections[section], err);
+	int rc = node_expect(node, NODE_OBJECT, err);
+	if (rc < 0)
+		return rc;
+	if (node->count > COMPONENT_LIMIT)
+		return node_fail(node, err, "has over %d keys", COMPONENT_LIMIT);
+	layout->sections[section] = node;
+	return 0;
 }
 
 static const struct config_node *find_setting(const struct layout *layout, const struct top *top,
@@ -128,17 +139,24 @@ static int check_settings(struct layout *layout, const struct top *top, struct e
 	return 0;
 }
 
-int layout_read(struct layout *layout, const char *path, const char *root, struct error *err)
+static int read_files(struct layout *layout, const char *path, struct error *err)
 {
 	struct top top = { 0 };
 	const struct option_table tables[] = { { top_options, &top }, { main_options, layout } };
-	int rc = document_read(path, &layout->main_file, err)
-			 ?: options_read_all(layout->main_file, tables, ARRAY_SIZE(tables), err);
+	int rc = document_read(path, &layout->main_file, err);
 
-	layout->settings.root = root;
-	if (rc == 0 && top.main)
+	if (rc < 0)
+		return rc;
+	rc = options_read_all(layout->main_file, tables, ARRAY_SIZE(tables), err);
+	if (rc < 0)
+		return rc;
+	if (top.main) {
 		rc = options_read(top.main, main_options, layout, err);
-	if (rc < 0 || (rc = host_read(root, &layout->host, err)) < 0)
+		if (rc < 0)
+			return rc;
+	}
+	rc = host_read(layout->settings.root, &layout->host, err);
+	if (rc < 0)
 		return rc;
 	for (const struct option_row *row = main_options; row->keys; row++)
 		if (node_find(top.main, row->keys) && node_find(layout->main_file, row->keys))
@@ -146,13 +164,23 @@ int layout_read(struct layout *layout, const char *path, const char *root, struc
 				  "is given at the top too; this one counts");
 	host_choose_quiet(&layout->host, layout->settings.quiet);
 	rc = check_settings(layout, &top, err);
-	for (enum layout_section section = 0; rc == 0 && section < SECTIONS; section++) {
+	if (rc < 0)
+		return rc;
+	for (enum layout_section section = 0; section < SECTIONS; section++) {
 		rc = read_section(layout, &top, section, err);
-		if (rc == 0 && layout->sections[section] &&
-		    layout->sections[section]->count > PART_LIMIT)
-			rc = node_fail(layout->sections[section], err, "has over %d keys",
-				       PART_LIMIT);
+		if (rc < 0)
+			return rc;
 	}
+	return 0;
+}
+
+int layout_read(struct layout *layout, const char *path, const char *root, struct error *err)
+{
+	*layout = (struct layout){ .settings.root = root };
+
+	int rc = read_files(layout, path, err);
+	if (rc < 0)
+		layout_free(layout);
 	return rc;
 }
 
@@ -161,4 +189,5 @@ void layout_free(struct layout *layout)
 	node_free(layout->main_file);
 	FOR_EACH(file, layout->section_files, SECTIONS)
 		node_free(*file);
+	*layout = (struct layout){ 0 };
 }

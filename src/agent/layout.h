@@ -1,4 +1,5 @@
-/* The main file, in both of cc-metric-collector's layouts, and the files that it names. */
+/* Reads the main configuration file, in either of cc-metric-collector's layouts, and the files that
+ * it names for the four sections. */
 #pragma once
 
 #include "agent/collectors/collector.h"
@@ -12,7 +13,7 @@ enum layout_section {
 	SECTIONS
 };
 
-/* It must stay where it was read. */
+/* It points into itself, so it must not move. */
 struct layout {
 	struct config_node *main_file, *section_files[SECTIONS];
 	const struct config_node *sections[SECTIONS]; /* objects, or NULL */
@@ -24,6 +25,6 @@ struct layout {
 	const char *hostname, *pause_file;
 };
 
-/* `layout` starts zeroed, and must be freed after a failure too. */
+/* A failure leaves `layout` zeroed, as layout_free does. */
 int layout_read(struct layout *layout, const char *path, const char *root, struct error *err);
 void layout_free(struct layout *layout);

@@ -11,6 +11,7 @@ core_sources += files(
   'housekeeping.c',
   'layout.c',
   'pipeline.c',
+  'reload.c',
   'router.c',
   'schedule.c',
   'service.c',

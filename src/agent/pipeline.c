@@ -1,11 +1,10 @@
+/* The emitter behind every collector and receiver. `emit` is the agent's hot path. */
+
 #include "agent/pipeline.h"
 
 #include "base/duration.h"
 
-#define FOR_EACH_SINK_BUFFER(sink_buffer, pipeline) \
-	FOR_EACH(sink_buffer, (pipeline)->sink_buffers, (pipeline)->router->sink_count)
-
-static bool tally(struct stats_flow *flow, bool is_kept)
+static bool count_message(struct stats_flow *flow, bool is_kept)
 {
 	flow->in++;
 	++*(is_kept ? &flow->out : &flow->dropped);
@@ -18,32 +17,30 @@ static void emit(struct message_emitter *emitter, struct message *message)
 	struct router *router = pipeline->router;
 	struct message copy;
 
-	if (!tally(&pipeline->own,
-		   !pipeline->processor ||
-			   processor_apply(pipeline->processor, message, &pipeline->own.failed)))
+	if (!count_message(&pipeline->own,
+			   !pipeline->processor || processor_apply(pipeline->processor, message,
+								   &pipeline->own.failed)))
 		return;
 	if (!pairs_get(&message->tags, router->context.hostname_tag))
 		message_set_tag(message, router->context.hostname_tag, router->hostname);
-	if (router->uses_tick_time && pipeline->kind != PIPELINE_OWN)
+	if (router->uses_tick_time && pipeline->kind != PIPELINE_AGGREGATED)
 		message->time_ns = pipeline->tick_unix_ns;
 
-	/* A dropped message counts in aggregates, so it needs the same names and units as the
-	 * others. */
+	/* A dropped message counts in aggregates, so it must be renamed and scaled too. */
 	bool is_aggregated = router->aggregates && pipeline->kind == PIPELINE_COLLECTED;
-	bool is_kept = tally(&pipeline->routed,
-			     (is_aggregated ? processor_apply_all : processor_apply)(
-				     router->processor, message, &pipeline->routed.failed));
+	bool is_kept = count_message(&pipeline->routed,
+				     (is_aggregated ? processor_apply_all : processor_apply)(
+					     router->processor, message, &pipeline->routed.failed));
 	if (is_aggregated)
 		router_aggregate(router, pipeline->tick, message, &pipeline->routed.failed);
 	if (!is_kept)
 		return;
-	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
-	{
-		bool must_copy = sink_buffer->sink->processor && sink_buffer + 1 != sink_buffer_end;
+	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count) {
+		bool must_copy = buffer->sink->processor && buffer + 1 != buffer_end;
 
 		if (must_copy)
 			message_copy(&copy, message);
-		sink_buffer_take(sink_buffer, must_copy ? &copy : message);
+		sink_buffer_take(buffer, must_copy ? &copy : message);
 	}
 }
 
@@ -53,10 +50,9 @@ static void flush(struct message_emitter *emitter)
 
 	pipeline_set_source(pipeline, pipeline->stats);
 	stats_add(&pipeline->router->stats, &pipeline->routed);
-	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
-	{
-		sink_buffer_flush(sink_buffer);
-		sink_buffer->is_admitted = false;
+	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count) {
+		sink_buffer_flush(buffer);
+		buffer->is_admitted = false;
 	}
 }
 
@@ -67,8 +63,8 @@ static bool admit(struct message_emitter *emitter, size_t bytes, bool needs_all)
 
 	if (pipeline->router->uses_tick_time)
 		pipeline->tick_unix_ns = router_latest_tick_ns(pipeline->router);
-	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
-	count += sink_buffer->is_admitted = queue_has_room(sink_buffer->sink->queue, bytes);
+	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count)
+		count += buffer->is_admitted = queue_has_room(buffer->sink->queue, bytes);
 	return needs_all ? count == pipeline->router->sink_count : count > 0;
 }
 
@@ -79,10 +75,10 @@ static bool settle(struct message_emitter *emitter, uint64_t ns)
 	bool is_settled = true;
 
 	/* All are hurried before any is waited for. */
-	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
-	queue_settle(sink_buffer->sink->queue, sink_buffer->ticket, 0);
-	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
-	is_settled &= queue_settle(sink_buffer->sink->queue, sink_buffer->ticket, deadline_ns);
+	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count)
+		queue_settle(buffer->sink->queue, buffer->ticket, 0);
+	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count)
+		is_settled &= queue_settle(buffer->sink->queue, buffer->ticket, deadline_ns);
 	return is_settled;
 }
 
@@ -128,7 +124,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
 	if (!pipeline)
 		return;
-	FOR_EACH_SINK_BUFFER(sink_buffer, pipeline)
-	buf_free(&sink_buffer->lines);
+	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count)
+		buf_free(&buffer->lines);
 	free(pipeline);
 }

@@ -1,8 +1,11 @@
+/* Reads the router's section, and keeps the ticks and the aggregates that pipelines share. */
+
 #include "agent/router.h"
 
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/delivery/lookup.h"
 #include "base/duration.h"
 
 struct router_options {
@@ -33,6 +36,23 @@ static void name_host(struct router *router, const struct layout *layout)
 		*strchrnul(router->hostname, '.') = '\0';
 }
 
+static int read_aggregates(struct router *router, const struct router_options *options,
+			   struct error *err)
+{
+	if (!options->aggregates || !options->aggregates->count)
+		return 0;
+
+	int rc = aggregates_new(options->aggregates, &router->context.scope, &router->aggregates,
+				err);
+	if (rc < 0)
+		return rc;
+	if (!options->cached_intervals) {
+		node_warn(options->aggregates, "do not run, as num_cache_intervals is not above 0");
+		aggregates_free(MOVE(router->aggregates));
+	}
+	return 0;
+}
+
 int router_configure(struct router *router, const struct layout *layout, struct error *err)
 {
 	const struct config_node *node = layout->sections[SECTION_ROUTER];
@@ -40,10 +60,13 @@ int router_configure(struct router *router, const struct layout *layout, struct 
 	const struct option_table tables[] = { { rows, &options }, { processor_legacy_options } };
 	int rc = node ? options_read_all(node, tables, ARRAY_SIZE(tables), err) : 0;
 
+	if (rc < 0)
+		return rc;
+	if (!options.hostname_tag || !*options.hostname_tag)
+		options.hostname_tag = "hostname";
 	*router = (struct router){
 		.context = { { &layout->host, router->hostname },
-			     options.hostname_tag && *options.hostname_tag ? options.hostname_tag
-									   : "hostname",
+			     options.hostname_tag,
 			     layout->settings.interval_ns,
 			     &layout->user },
 		.uses_tick_time = options.uses_tick_time,
@@ -51,18 +74,14 @@ int router_configure(struct router *router, const struct layout *layout, struct 
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	name_host(router, layout);
-	rc = rc
-		     ?: processor_new(
-				&(struct processor_request){ options.rules, node,
-							     .scope = &router->context.scope },
-				&router->processor, err);
-	if (rc < 0 || !options.aggregates || !options.aggregates->count)
-		return rc;
-	rc = aggregates_new(options.aggregates, &router->context.scope, &router->aggregates, err);
-	if (rc == 0 && !options.cached_intervals) {
-		node_warn(options.aggregates, "do not run, as num_cache_intervals is not above 0");
-		aggregates_free(MOVE(router->aggregates));
-	}
+
+	const struct processor_request rules = { options.rules, node,
+						 .scope = &router->context.scope };
+	rc = processor_new(&rules, &router->processor, err);
+	if (rc == 0)
+		rc = read_aggregates(router, &options, err);
+	if (rc < 0)
+		router_free(router);
 	return rc;
 }
 
@@ -115,11 +134,11 @@ int64_t router_latest_tick_ns(struct router *router)
 }
 
 void router_aggregate(struct router *router, uint64_t tick, const struct message *message,
-		      uint64_t *failed)
+		      uint64_t *failure_count)
 {
 	pthread_mutex_lock(&router->lock);
 	if (tick == router->tick)
-		aggregates_take(router->aggregates, message, failed);
+		aggregates_take(router->aggregates, message, failure_count);
 	pthread_mutex_unlock(&router->lock);
 }
 
@@ -139,4 +158,6 @@ void router_free(struct router *router)
 	aggregates_free(router->aggregates);
 	processor_free(router->processor);
 	scope_free(&router->context.scope);
+	lookup_cache_unref(router->context.names);
+	*router = (struct router){ 0 };
 }

@@ -1,4 +1,6 @@
-/* What every message passes on its way to the sinks: the host's tag, the rules and the aggregates.
+/*
+ * The router is what all pipelines share on the way to the sinks: the host tag, the rules, the time
+ * of each tick, and the interval aggregates. It owns the sinks.
  */
 #pragma once
 
@@ -8,34 +10,39 @@
 #include "agent/processor/aggregates.h"
 #include "agent/sinks/sink.h"
 
+/* Other objects point into it, so it must not move. */
 struct router {
 	struct context context;
 	char hostname[256];
-	bool uses_tick_time;
+	bool uses_tick_time; /* messages get the time of their tick */
 	struct processor *processor;
 	struct stats stats;
 	struct sink **sinks;
 	size_t sink_count;
-	uint64_t start_ns; /* of the ticks, on the monotonic clock */
+	uint64_t start_ns; /* of tick 0, on the monotonic clock */
 
 	pthread_mutex_t lock; /* for all below */
-	uint64_t tick;	      /* the latest that has been asked for */
+	uint64_t tick;	      /* the latest that has begun */
 	int64_t tick_unix_ns;
-	struct aggregates *aggregates; /* of that tick; NULL if there are none */
+	struct aggregates *aggregates; /* of that tick; NULL if none is configured */
 	struct message_emitter *aggregates_out;
 };
 
-/* `router` starts zeroed, and must be freed after a failure too. */
+/* Reads the router's section. A failure leaves `router` zeroed. */
 int router_configure(struct router *router, const struct layout *layout, struct error *err);
-/* The sinks are final. The ticks count from now. */
+/* Ticks count from this call. The aggregates of each interval go to `aggregates_out`. */
 void router_start(struct router *router, struct message_emitter *aggregates_out);
-/* The wall-clock time of a tick, the same for all who ask. A new one ends the interval before. */
+/*
+ * Returns the wall-clock time of a tick, which is the same for every thread. The first call for a
+ * new tick sends the aggregates of the interval before.
+ */
 int64_t router_begin_tick(struct router *router, uint64_t tick);
-/* Of the latest that is due. */
+/* The same, for the latest tick that is due. */
 int64_t router_latest_tick_ns(struct router *router);
+/* Adds a message to the aggregates, unless its tick's interval has already ended. */
 void router_aggregate(struct router *router, uint64_t tick, const struct message *message,
-		      uint64_t *failed);
-/* Sends the aggregates of the latest tick, if every collector has finished it. */
+		      uint64_t *failure_count);
+/* Sends the aggregates of the latest tick, if every collector has finished that tick. */
 void router_end_interval(struct router *router, uint64_t finished_tick);
-/* Also the sinks. */
+/* Also frees the sinks, and leaves `router` zeroed. */
 void router_free(struct router *router);

@@ -1,3 +1,5 @@
+/* The collectors' threads: each sleeps until a tick is due, and then takes a sample. */
+
 #include "agent/schedule.h"
 
 #include <stdatomic.h>
@@ -8,13 +10,13 @@
 #include "base/thread.h"
 
 #define ALONE_WAIT_NS NS_PER_S
-/* Beyond an interval, which a command may use up. */
+/* A collector hangs after an interval, which a command may use up, and this much more. */
 #define HANG_NS (3 * NS_PER_S)
 
-/* It runs one collector, or all the quick ones: waking a thread costs more than they do. */
+/* A thread for one collector, or for all the quick ones, which cost less than a wake-up. */
 struct worker {
 	struct schedule *schedule;
-	struct collector *collector; /* the first */
+	struct collector *collector; /* the first, if it runs several */
 	struct pipeline *pipeline;
 	struct thread thread;
 	struct waiter waiter;
@@ -22,7 +24,7 @@ struct worker {
 	_Atomic uint64_t finished_tick; /* UINT64_MAX when it has ended */
 	struct collector *_Atomic running;
 	_Atomic uint64_t running_since_ns;
-	uint64_t missed_ticks; /* of the call that hangs; the main thread's */
+	uint64_t missed_ticks; /* by the call that hangs; for the main thread */
 };
 
 struct schedule {
@@ -46,7 +48,7 @@ static void release(struct worker *worker)
 	worker->has_released = true;
 }
 
-/* False if the schedule stops first. */
+/* Returns false if the schedule stops first. */
 static bool sleep_until(struct worker *worker, uint64_t due_ns)
 {
 	const struct schedule *schedule = worker->schedule;
@@ -62,20 +64,29 @@ static bool sleep_until(struct worker *worker, uint64_t due_ns)
 	}
 }
 
-/* For as long as its window leaves time, so that a slow one does not cost it the sample. */
+/*
+ * Waits only while the window still fits in the interval, so that a slow collector cannot cost this
+ * one its sample. Returns false if the schedule stops first.
+ */
 static bool wait_for_other_collectors(struct worker *worker, uint64_t number)
 {
 	const struct schedule *schedule = worker->schedule;
 	const struct collector_settings *settings = worker->collector->settings;
 	uint64_t end_ns = schedule->start_ns + number * settings->interval_ns +
 			  MIN((settings->interval_ns - settings->duration_ns) / 2, ALONE_WAIT_NS);
-	uint64_t now_ns;
 
-	FOR_EACH(other, schedule->workers, schedule->count)
-		while (!other->collector->type->measures_alone && other->finished_tick < number &&
-		       (now_ns = clock_ns(CLOCK_MONOTONIC)) < end_ns)
+	FOR_EACH(other, schedule->workers, schedule->count) {
+		if (other->collector->type->measures_alone)
+			continue;
+		while (other->finished_tick < number) {
+			uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+			if (now_ns >= end_ns)
+				return true;
 			if (!sleep_until(worker, MIN(now_ns + 2 * NS_PER_MS, end_ns)))
 				return false;
+		}
+	}
 	return true;
 }
 
@@ -124,10 +135,16 @@ static void run_tick(struct worker *worker, enum collector_tick_kind kind, int64
 
 static bool run_upkeep_until(struct worker *worker, uint64_t due_ns)
 {
-	uint64_t every_ns = worker->collector->type->upkeep_ns, soon_ns;
+	uint64_t every_ns = worker->collector->type->upkeep_ns;
 
-	while (every_ns && (soon_ns = clock_ns(CLOCK_MONOTONIC) + every_ns) < due_ns) {
-		if (!sleep_until(worker, soon_ns))
+	if (!every_ns)
+		return sleep_until(worker, due_ns);
+	for (;;) {
+		uint64_t upkeep_ns = clock_ns(CLOCK_MONOTONIC) + every_ns;
+
+		if (upkeep_ns >= due_ns)
+			break;
+		if (!sleep_until(worker, upkeep_ns))
 			return false;
 		run_tick(worker, TICK_UPKEEP, 0, due_ns);
 	}
@@ -141,7 +158,7 @@ static void *work(void *context)
 	uint64_t interval_ns = worker->collector->settings->interval_ns;
 
 	run_tick(worker, TICK_BASELINE, 0, schedule->start_ns + interval_ns);
-	for (uint64_t last = 0; !last || !schedule->is_once;) {
+	for (uint64_t last = 0;;) {
 		uint64_t number = schedule_next_tick(
 			last, clock_ns(CLOCK_MONOTONIC) - schedule->start_ns, interval_ns);
 		uint64_t due_ns = schedule->start_ns + number * interval_ns;
@@ -152,8 +169,7 @@ static void *work(void *context)
 		if (!run_upkeep_until(worker, due_ns))
 			break;
 
-		/* After a stop of the whole process, the ticks that have passed are not made up
-		 * for. */
+		/* Ticks that passed while the whole process was stopped are skipped. */
 		int64_t unix_ns = (int64_t)clock_ns(CLOCK_REALTIME);
 		last = schedule_next_tick(
 			number - 1, clock_ns(CLOCK_MONOTONIC) - schedule->start_ns, interval_ns);
@@ -164,6 +180,8 @@ static void *work(void *context)
 		run_tick(worker, TICK_SAMPLE, unix_ns,
 			 schedule->start_ns + (last + 1) * interval_ns);
 		worker->finished_tick = last;
+		if (schedule->is_once)
+			break;
 	}
 	release(worker);
 	if (worker->collector->type->finish)
@@ -172,47 +190,71 @@ static void *work(void *context)
 	return NULL;
 }
 
-int schedule_start(struct setup *setup, bool is_once, bool is_paused, struct schedule **out,
-		   struct error *err)
+static void schedule_free(struct schedule *schedule)
 {
-	size_t count = setup->collector_count;
-	struct schedule *schedule = calloc(1, sizeof(*schedule) + count * sizeof(struct worker));
+	FOR_EACH(worker, schedule->workers, schedule->count) {
+		waiter_close(&worker->waiter);
+		pipeline_free(worker->pipeline);
+	}
+	free(schedule);
+}
+DEFINE_AUTO(struct schedule *, schedule_free)
+
+static int add_worker(struct schedule *schedule, struct collector *collector, struct error *err)
+{
+	struct worker *worker = &schedule->workers[schedule->count++];
+
+	*worker = (struct worker){ schedule, collector, .waiter = WAITER_CLOSED };
+	worker->pipeline = pipeline_new(&schedule->setup->router, PIPELINE_COLLECTED, NULL, NULL);
+	if (!worker->pipeline)
+		return error_no_memory(err);
+	return waiter_open(&worker->waiter, err);
+}
+
+int schedule_new(struct setup *setup, bool is_once, bool is_paused, struct schedule **out,
+		 struct error *err)
+{
+	size_t size = sizeof(struct schedule) + setup->collector_count * sizeof(struct worker);
+	AUTO(schedule_free) struct schedule *schedule = calloc(1, size);
 	bool has_quick = false;
-	int rc = 0;
 
 	if (!schedule)
 		return error_no_memory(err);
 	*schedule = (struct schedule){ setup, is_once, setup->router.start_ns, is_paused };
-	*out = schedule;
-	FOR_EACH(collector, setup->collectors, count) {
-		stats_register(&(*collector)->stats);
+	FOR_EACH(collector, setup->collectors, setup->collector_count) {
 		if (has_quick && (*collector)->type->is_quick)
 			continue;
 		has_quick |= (*collector)->type->is_quick;
 
-		struct worker *worker = &schedule->workers[schedule->count++];
-		*worker = (struct worker){ schedule, *collector,
-					   pipeline_new(&setup->router, PIPELINE_COLLECTED, NULL,
-							NULL),
-					   .waiter = WAITER_CLOSED };
-		rc = rc
-			     ?: worker->pipeline ? waiter_open(&worker->waiter, err)
-						 : error_no_memory(err);
+		int rc = add_worker(schedule, *collector, err);
+		if (rc < 0)
+			return rc;
 	}
+	*out = MOVE(schedule);
+	return 0;
+}
+
+int schedule_start(struct schedule *schedule, struct error *err)
+{
+	FOR_EACH(collector, schedule->setup->collectors, schedule->setup->collector_count)
+		stats_register(&(*collector)->stats);
 	FOR_EACH(worker, schedule->workers, schedule->count) {
 		const struct collector_type *type = worker->collector->type;
+		int rc = thread_start(&worker->thread, type->is_quick ? "host" : type->name, work,
+				      worker, err);
 
-		rc = rc
-			     ?: thread_start(&worker->thread, type->is_quick ? "host" : type->name,
-					     work, worker, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	return 0;
 }
 
 void schedule_pause(struct schedule *schedule, bool is_paused)
 {
 	schedule->is_paused = is_paused;
-	FOR_EACH(worker, schedule->workers, is_paused ? schedule->count : 0)
+	if (!is_paused)
+		return;
+	FOR_EACH(worker, schedule->workers, schedule->count)
 		if (worker->collector->type->release)
 			waiter_wake(&worker->waiter);
 }
@@ -266,10 +308,6 @@ bool schedule_stop(struct schedule *schedule, uint64_t deadline_ns)
 	if (!has_ended)
 		return false;
 	router_end_interval(&schedule->setup->router, least_tick);
-	FOR_EACH(worker, schedule->workers, schedule->count) {
-		waiter_close(&worker->waiter);
-		pipeline_free(worker->pipeline);
-	}
-	free(schedule);
+	schedule_free(schedule);
 	return true;
 }

@@ -1,3 +1,5 @@
+/* sd_notify(3) without libsystemd: one datagram for each change of state. */
+
 #include "agent/service.h"
 
 #include <string.h>
@@ -47,15 +49,15 @@ void service_notify(const struct service_manager *manager, const char *state)
 		       (const struct sockaddr *)&manager->address, manager->length);
 }
 
-uint64_t service_feed_watchdog(struct service_manager *manager)
+uint64_t service_ping_watchdog(struct service_manager *manager)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), pause_ns = manager->watchdog_ns / 4;
 
 	if (!pause_ns)
 		return UINT64_MAX;
-	if (now_ns - manager->fed_ns >= pause_ns) {
+	if (now_ns - manager->pinged_ns >= pause_ns) {
 		service_notify(manager, "WATCHDOG=1");
-		manager->fed_ns = now_ns;
+		manager->pinged_ns = now_ns;
 	}
 	return pause_ns;
 }

@@ -1,28 +1,13 @@
+/* Builds the components of a configuration, and opens and starts them. */
+
 #include "agent/setup.h"
 
-#include <string.h>
+#include <assert.h>
 
+#include "agent/delivery/lookup.h"
 #include "agent/pipeline.h"
 #include "base/duration.h"
 #include "base/log.h"
-
-static const struct collector_type *find_collector(struct setup *setup,
-						   const struct config_node *node)
-{
-	struct option_spelling spelling = { node->key };
-
-	FOR_EACH(type, collector_types, collector_type_count) {
-		if (strcasecmp((*type)->name, node->key) == 0)
-			return *type;
-		spelling_offer(&spelling, (*type)->name);
-	}
-
-	const char *substitute = collector_substitute(node->key);
-	node_warn(node, "quietcore has no such collector, so it is skipped%s%s",
-		  substitute ? "; " : "", substitute ?: spelling.hint);
-	setup->fault_count += !substitute && spelling.hint[0];
-	return NULL;
-}
 
 /* LIKWID writes the counters' registers itself, unless it was built for perf_event. */
 static void warn_of_likwid(const struct config_node *collectors)
@@ -36,70 +21,85 @@ static void warn_of_likwid(const struct config_node *collectors)
 			  "measures");
 }
 
+/* Returns NULL, with a line in the log, if the collector is skipped. */
+static struct collector *make_collector(struct setup *setup, const struct config_node *node,
+					size_t *error_count)
+{
+	const struct collector_type *type = NULL;
+	struct collector *collector = NULL;
+	struct error why;
+	int rc = collector_find_type(node, &type, &why);
+
+	if (rc == -ENOENT || rc == -ESRCH) {
+		log_at(SAY_WARNING, "%s", why.text);
+		setup->fault_count += rc == -ESRCH;
+		return NULL;
+	}
+
+	const struct config_node *last = node_find(node->parent, node->key);
+	if (last && last != node) {
+		node_warn(node, "is ignored, as the collector is repeated");
+		return NULL;
+	}
+	if (rc == 0)
+		rc = collector_new(type, node, &setup->layout.settings, &collector, &why);
+	if (rc < 0) {
+		log_at(SAY_ERROR, "%s; %s is skipped", why.text, type ? type->name : node->key);
+		++*error_count;
+	}
+	return collector;
+}
+
 static int add_collectors(struct setup *setup, struct error *err)
 {
 	const struct config_node *section = setup->layout.sections[SECTION_COLLECTORS];
-	size_t wrong = 0;
+	size_t error_count = 0;
 
 	NODE_FOR_EACH(node, section) {
-		const struct collector_type *type = find_collector(setup, node);
-		AUTO(collector_free) struct collector *collector = NULL;
+		AUTO(collector_free)
+		struct collector *collector = make_collector(setup, node, &error_count);
 
-		if (type && (node_find(section, node->key) ?: node) != node) {
-			node_warn(node, "is ignored, as the collector comes again");
-		} else if (type && collector_new(type, node, &setup->layout.settings, &collector,
-						 err) < 0) {
-			log_at(SAY_ERROR, "%s; %s is skipped", err->text, type->name);
-			wrong++;
-			setup->fault_count++;
-		} else if (type) {
-			struct collector **slot =
-				ARRAY_PUSH(setup->collectors, setup->collector_count);
+		if (!collector)
+			continue;
 
-			if (!slot)
-				return error_no_memory(err);
-			*slot = MOVE(collector);
-		}
+		struct collector **slot = ARRAY_PUSH(setup->collectors, setup->collector_count);
+		if (!slot)
+			return error_no_memory(err);
+		*slot = MOVE(collector);
 	}
+	setup->fault_count += error_count;
 	warn_of_likwid(section);
-	if (setup->receiver_count)
+	if (setup->receiver_count || setup->collector_count)
 		return 0;
-	if (wrong && !setup->collector_count)
+	if (error_count)
 		return node_fail(section, err, "no collector is left to run");
-	if (!setup->collector_count)
-		node_warn(section ?: setup->layout.main_file, "there is no collector to run");
+	node_warn(section ?: setup->layout.main_file, "there is no collector to run");
 	return 0;
 }
 
-/* Of two with one name the last counts, as in JSON. */
-static bool comes_again(const struct config_node *node)
+/* Logs a sink or a receiver that could not be made. `rc` is as options_find_type describes it. */
+static void log_skipped(struct setup *setup, const char *kind, int rc, const struct error *why)
 {
-	NODE_FOR_EACH(other, node->parent)
-		if (other->index > node->index && str_equal(other->key, node->key)) {
-			node_warn(node, "is ignored, as its name comes again");
-			return true;
-		}
-	return node->kind == NODE_NULL;
-}
+	bool is_unknown = rc == -ENOENT || rc == -ESRCH;
 
-static void skip(struct setup *setup, const char *kind, int rc, const struct error *why)
-{
-	log_at(rc == -ENOENT ? SAY_WARNING : SAY_ERROR, "%s; this %s is skipped", why->text, kind);
-	setup->fault_count += rc != -ENOENT || strstr(why->text, "did you mean");
+	log_at(is_unknown ? SAY_WARNING : SAY_ERROR, "%s; this %s is skipped", why->text, kind);
+	setup->fault_count += rc != -ENOENT;
 }
 
 static int add_receivers(struct setup *setup, struct error *err)
 {
 	NODE_FOR_EACH(node, setup->layout.sections[SECTION_RECEIVERS]) {
 		AUTO(receiver_free) struct receiver *receiver = NULL;
-		int rc = comes_again(node)
-				 ? 0
-				 : receiver_new(node, &setup->router.context, &receiver, err);
+		struct error why;
 
-		if (rc < 0)
-			skip(setup, "receiver", rc, err);
-		if (!receiver)
+		if (node->kind == NODE_NULL)
 			continue;
+
+		int rc = receiver_new(node, &setup->router.context, &receiver, &why);
+		if (rc < 0) {
+			log_skipped(setup, "receiver", rc, &why);
+			continue;
+		}
 
 		struct receiver **slot = ARRAY_PUSH(setup->receivers, setup->receiver_count);
 		if (!slot)
@@ -120,12 +120,16 @@ static int add_sinks(struct setup *setup, struct error *err)
 
 	NODE_FOR_EACH(node, section) {
 		AUTO(sink_free) struct sink *sink = NULL;
-		int rc = comes_again(node) ? 0 : sink_new(node, &router->context, &sink, err);
+		struct error why;
 
-		if (rc < 0)
-			skip(setup, "sink", rc, err);
-		if (!sink)
+		if (node->kind == NODE_NULL)
 			continue;
+
+		int rc = sink_new(node, &router->context, &sink, &why);
+		if (rc < 0) {
+			log_skipped(setup, "sink", rc, &why);
+			continue;
+		}
 
 		struct sink **slot = ARRAY_PUSH(router->sinks, router->sink_count);
 		if (!slot)
@@ -139,18 +143,38 @@ static int add_sinks(struct setup *setup, struct error *err)
 	return 0;
 }
 
-int setup_load(const char *path, const char *root, struct setup **out, struct error *err)
+int setup_load(const char *path, const char *root, const struct setup *running, struct setup **out,
+	       struct error *err)
 {
 	AUTO(setup_free) struct setup *setup = calloc(1, sizeof(*setup));
 
 	if (!setup)
 		return error_no_memory(err);
 
-	int rc = layout_read(&setup->layout, path, root, err)
-?: router_configure(&setup->router, &setup->layout, err) ?: add_sinks(setup, err) ?: add_receivers(setup, err) ?: add_collectors(setup, err);
-	if (rc == 0)
-		*out = MOVE(setup);
-	return rc;
+	int rc = layout_read(&setup->layout, path, root, err);
+	if (rc < 0)
+		return rc;
+	rc = router_configure(&setup->router, &setup->layout, err);
+	if (rc < 0)
+		return rc;
+
+	/* Known addresses carry over, so that a reload works while the name service is down. */
+	struct context *context = &setup->router.context;
+	context->names =
+		running ? lookup_cache_ref(running->router.context.names) : lookup_cache_new();
+	if (!context->names)
+		return error_no_memory(err);
+	rc = add_sinks(setup, err);
+	if (rc < 0)
+		return rc;
+	rc = add_receivers(setup, err);
+	if (rc < 0)
+		return rc;
+	rc = add_collectors(setup, err);
+	if (rc < 0)
+		return rc;
+	*out = MOVE(setup);
+	return 0;
 }
 
 void setup_describe(const struct setup *setup, struct buf *out)
@@ -184,108 +208,120 @@ void setup_describe(const struct setup *setup, struct buf *out)
 		sink_describe(*sink, out);
 }
 
-static const struct sink *find_twin(const struct setup *before, const struct sink *sink)
+static const struct sink *find_predecessor(const struct setup *running, const struct sink *sink)
 {
-	FOR_EACH(other, before ? before->router.sinks : NULL, before->router.sink_count)
+	if (!running)
+		return NULL;
+	FOR_EACH(other, running->router.sinks, running->router.sink_count)
 		if (sink_has_same_target(sink, *other))
 			return *other;
 	return NULL;
 }
 
-static int open_sinks(struct router *router, const struct setup *before, struct error *err)
+static int open_sinks(struct router *router, const struct setup *running, struct error *err)
 {
 	size_t kept = 0;
+	struct error why;
 
-	FOR_EACH(sink, router->sinks, router->sink_count)
-		if (sink_open(*sink, find_twin(before, *sink), err) == 0) {
+	FOR_EACH(sink, router->sinks, router->sink_count) {
+		if (sink_open(*sink, find_predecessor(running, *sink), &why) == 0) {
 			router->sinks[kept++] = *sink;
-		} else {
-			log_at(SAY_ERROR, "%s; this sink is skipped", err->text);
-			sink_free(*sink);
+			continue;
 		}
+		log_at(SAY_ERROR, "%s; this sink is skipped", why.text);
+		sink_free(*sink);
+	}
 	router->sink_count = kept;
 	return kept ? 0 : error_set(err, ENODEV, "no sink could be started");
 }
 
-static int open_receivers(struct setup *setup, const struct setup *before, struct error *err)
+static int open_receivers(struct setup *setup, const struct setup *running, struct error *err)
 {
 	size_t count = setup->receiver_count;
+	struct error why;
 
 	setup->receiver_count = 0;
 	FOR_EACH(each, setup->receivers, count) {
 		struct receiver *receiver = *each;
 
 		if (!receiver->type->open ||
-		    receiver->type->open(receiver, before ? before->receivers : NULL,
-					 before ? before->receiver_count : 0, err) == 0) {
+		    receiver->type->open(receiver, running ? running->receivers : NULL,
+					 running ? running->receiver_count : 0, &why) == 0) {
 			setup->receivers[setup->receiver_count++] = receiver;
-		} else {
-			log_at(SAY_ERROR, "%s: %s; this receiver is skipped",
-			       node_place(receiver->node).text, err->text);
-			receiver_free(receiver);
+			continue;
 		}
+		log_at(SAY_ERROR, "%s: %s; this receiver is skipped",
+		       node_place(receiver->node).text, why.text);
+		receiver_free(receiver);
 	}
-	return count && !setup->receiver_count && !setup->collector_count
-		       ? error_set(err, ENODEV,
-				   "no receiver could be started, and there is no collector")
-		       : 0;
+	if (count && !setup->receiver_count && !setup->collector_count)
+		return error_set(err, ENODEV,
+				 "no receiver could be started, and there is no collector");
+	return 0;
+}
+
+int setup_open(struct setup *setup, const struct setup *running, struct error *err)
+{
+	int rc = open_sinks(&setup->router, running, err);
+
+	if (rc < 0)
+		return rc;
+	return open_receivers(setup, running, err);
+}
+
+static int start_receiver(struct receiver *receiver, struct router *router, struct error *err)
+{
+	struct pipeline *pipeline =
+		pipeline_new(router, PIPELINE_RECEIVED, &receiver->stats, receiver->processor);
+
+	if (!pipeline)
+		return error_no_memory(err);
+	receiver->out = &pipeline->emitter;
+	stats_register(&receiver->stats);
+	return receiver->type->start(receiver, err);
+}
+
+int setup_start(struct setup *setup, struct error *err)
+{
+	struct router *router = &setup->router;
+
+	assert(!setup->aggregates_pipeline);
+	FOR_EACH(sink, router->sinks, router->sink_count) {
+		int rc = sink_start(*sink, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	setup->aggregates_pipeline = pipeline_new(router, PIPELINE_AGGREGATED, NULL, NULL);
+	if (!setup->aggregates_pipeline)
+		return error_no_memory(err);
+	router_start(router, &setup->aggregates_pipeline->emitter);
+	FOR_EACH(receiver, setup->receivers, setup->receiver_count) {
+		int rc = start_receiver(*receiver, router, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 struct sink *setup_find_sink(const struct setup *setup, const char *name)
 {
-	FOR_EACH(sink, setup ? setup->router.sinks : NULL, setup->router.sink_count)
+	FOR_EACH(sink, setup->router.sinks, setup->router.sink_count)
 		if (str_equal((*sink)->node->key, name))
 			return *sink;
 	return NULL;
 }
 
-static bool runs(const struct setup *setup, enum layout_section section, const char *name)
+void setup_free_receiver(struct receiver *receiver)
 {
-	FOR_EACH(collector, setup->collectors,
-		 section == SECTION_COLLECTORS ? setup->collector_count : 0)
-		if (strcasecmp((*collector)->type->name, name) == 0)
-			return true;
-	FOR_EACH(receiver, setup->receivers,
-		 section == SECTION_RECEIVERS ? setup->receiver_count : 0)
-		if (str_equal((*receiver)->node->key, name))
-			return true;
-	return section == SECTION_SINKS && setup_find_sink(setup, name);
-}
+	if (!receiver)
+		return;
 
-static int check_for_typos(const struct setup *setup, const struct setup *before, struct error *err)
-{
-	FOR_EACH(collector, before->collectors, before->collector_count) {
-		const char *name = (*collector)->type->name;
-
-		NODE_FOR_EACH(node, runs(setup, SECTION_COLLECTORS, name)
-					    ? NULL
-					    : setup->layout.sections[SECTION_COLLECTORS]) {
-			struct option_spelling spelling = { node->key };
-
-			spelling_offer(&spelling, name);
-			if (spelling.hint[0] && spelling.distance &&
-			    !runs(setup, SECTION_COLLECTORS, node->key))
-				return node_fail(node, err, "would end a collector that runs now%s",
-						 spelling.hint);
-		}
-	}
-	if (!setup->collector_count && !setup->receiver_count &&
-	    before->collector_count + before->receiver_count)
-		return node_fail(setup->layout.main_file, err,
-				 "it has no collector and no receiver");
-	return 0;
-}
-
-int setup_open(struct setup *setup, const struct setup *before, struct error *err)
-{
-	int rc = open_sinks(&setup->router, before, err) ?: open_receivers(setup, before, err);
-
-	for (enum layout_section section = 0; rc == 0 && before && section < SECTIONS; section++)
-		NODE_FOR_EACH(node, setup->layout.sections[section])
-			if (node->kind != NODE_NULL && runs(before, section, node->key) &&
-			    !runs(setup, section, node->key))
-				return node_fail(node, err, "runs now, and would not");
-	return rc < 0 || !before ? rc : check_for_typos(setup, before, err);
+	/* The emitter is the pipeline's first member. */
+	struct pipeline *pipeline = (struct pipeline *)receiver->out;
+	receiver_free(receiver);
+	pipeline_free(pipeline);
 }
 
 void setup_free(struct setup *setup)
@@ -294,12 +330,8 @@ void setup_free(struct setup *setup)
 		return;
 	FOR_EACH(collector, setup->collectors, setup->collector_count)
 		collector_free(*collector);
-	FOR_EACH(receiver, setup->receivers, setup->receiver_count) {
-		struct pipeline *pipeline = *receiver ? (struct pipeline *)(*receiver)->out : NULL;
-
-		receiver_free(*receiver);
-		pipeline_free(pipeline);
-	}
+	FOR_EACH(receiver, setup->receivers, setup->receiver_count)
+		setup_free_receiver(*receiver);
 	free(setup->collectors);
 	free(setup->receivers);
 	free(setup->stoppers);

@@ -1,4 +1,8 @@
-/* All the parts that a configuration describes. A part that is wrong is named, and left out. */
+/*
+ * A setup is all the components that one configuration describes: collectors, receivers, the router
+ * and sinks. It is loaded, opened and started in turn, on the main thread. A component with an
+ * error is logged and skipped, so that the others still run.
+ */
 #pragma once
 
 #include "agent/receivers/receiver.h"
@@ -12,24 +16,36 @@ struct setup {
 	size_t collector_count;
 	struct receiver **receivers;
 	size_t receiver_count;
-	size_t fault_count; /* parts that are left out as wrong or misspelt, and not as lacking */
+	/* Components that were skipped as wrong or misspelt. Unsupported types do not count. */
+	size_t fault_count;
 
-	/* Once it is told to stop. A part that has ended is then freed, and becomes NULL. */
+	/* For agent/shutdown.c, which frees each component that has ended and sets it to NULL. */
 	struct thread *stoppers; /* one for each receiver */
 	struct schedule *hanging_schedule;
-	struct setup *next_retired;
+	struct setup *next_hanging;
 };
 
-/* Starts nothing, and contacts nobody. Fails if the agent could not run with it. */
-int setup_load(const char *path, const char *root, struct setup **out, struct error *err);
-/* What would run, a line each. */
+/*
+ * Reads and checks the configuration, without starting anything or contacting any server. Fails if
+ * the agent could not run with it. `running` is the setup to be replaced, or NULL.
+ */
+int setup_load(const char *path, const char *root, const struct setup *running, struct setup **out,
+	       struct error *err);
+/* Appends a line for each component that would run. */
 void setup_describe(const struct setup *setup, struct buf *out);
 /*
- * Opens the sinks and receivers, leaves out those that fail, and fails if no sink is left. `before`
- * is the running setup, or NULL; it also fails if a part of that would be left out for a fault.
+ * Opens the files and sockets of the sinks and receivers, sharing those that `running` has. Skips
+ * the components that fail, and fails if no sink or no source is left.
  */
-int setup_open(struct setup *setup, const struct setup *before, struct error *err);
-/* The sink of that name, or NULL. Accepts NULL. */
+int setup_open(struct setup *setup, const struct setup *running, struct error *err);
+/*
+ * Starts the sinks, the router and the receivers; agent/schedule.h starts the collectors. From this
+ * call on threads may be running, so only shutdown_setup may free the setup.
+ */
+int setup_start(struct setup *setup, struct error *err);
+/* The sink of that name, or NULL. */
 struct sink *setup_find_sink(const struct setup *setup, const char *name);
+/* Frees a receiver of a setup, together with its pipeline. Accepts NULL. */
+void setup_free_receiver(struct receiver *receiver);
 void setup_free(struct setup *setup);
 DEFINE_AUTO(struct setup *, setup_free)

@@ -1,24 +1,25 @@
+/* Stops the components of a setup in order: collectors, receivers, and then sinks. */
+
 #include "agent/shutdown.h"
 
-#include "agent/pipeline.h"
 #include "base/duration.h"
 #include "base/log.h"
 #include "base/thread.h"
 
 #define TIMEOUT_NS (3 * NS_PER_S)
-/* A receiver may be in a wait of its own, and then has its last requests to answer. */
+/* A receiver may first have to end a wait of its own, and then answer its last requests. */
 #define RECEIVER_TIMEOUT_NS (5 * NS_PER_S)
 
-/* A sink of the next setup that has the same name takes over the lines that wait. */
+/* A sink of the next setup that has the same name takes over the unsent lines. */
 static struct sink *find_successor(const struct setup *next, const struct sink *sink)
 {
-	struct sink *successor = setup_find_sink(next, sink->node->key);
+	struct sink *successor = next ? setup_find_sink(next, sink->node->key) : NULL;
 
 	if (!successor)
 		return NULL;
 	if (successor->type->is_remote && sink->type->is_remote)
 		return successor;
-	/* It may have to finish half a line, so it must write to the same place. */
+	/* The successor may have to finish half a line, so it must write to the same place. */
 	return sink->request.resumes && sink_has_same_target(successor, sink) ? successor : NULL;
 }
 
@@ -34,7 +35,7 @@ static void hand_over_collectors(const struct setup *setup, const struct setup *
 	}
 }
 
-/* False if a line was lost. */
+/* Returns false if a line was lost. */
 static bool stop_sinks(const struct router *router, const struct setup *next)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
@@ -66,8 +67,7 @@ static void *stop_receiver(void *context)
 	return NULL;
 }
 
-/* A receiver's stop waits for its thread, so each is called on a thread that we can leave behind.
- */
+/* Stopping a receiver may block, so each is stopped on a thread that can be abandoned. */
 static void stop_receivers(struct setup *setup)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + RECEIVER_TIMEOUT_NS;
@@ -79,13 +79,15 @@ static void stop_receivers(struct setup *setup)
 		if (!setup->stoppers || thread_start(&setup->stoppers[i], "stop", stop_receiver,
 						     setup->receivers[i], &why) < 0)
 			stop_receiver(setup->receivers[i]);
-	for (size_t i = 0; setup->stoppers && i < count; i++)
+	if (!setup->stoppers)
+		return;
+	for (size_t i = 0; i < count; i++)
 		if (!thread_join(&setup->stoppers[i], deadline_ns))
 			log_at(SAY_WARNING, "receiver %s hangs, and is left behind",
 			       setup->receivers[i]->node->key);
 }
 
-/* True if none is left. */
+/* Returns true if no receiver is left. */
 static bool free_ended_receivers(struct setup *setup)
 {
 	bool have_ended = true;
@@ -97,15 +99,12 @@ static bool free_ended_receivers(struct setup *setup)
 			have_ended = false;
 			continue;
 		}
-
-		struct pipeline *pipeline = (struct pipeline *)setup->receivers[i]->out;
-		receiver_free(MOVE(setup->receivers[i]));
-		pipeline_free(pipeline);
+		setup_free_receiver(MOVE(setup->receivers[i]));
 	}
 	return have_ended;
 }
 
-/* True if no part is left. Collectors and receivers use the sinks, so those go last. */
+/* Returns true if no component is left. The sinks go last, as the others use them. */
 static bool free_ended_parts(struct setup *setup)
 {
 	bool have_ended = free_ended_receivers(setup);
@@ -127,10 +126,8 @@ static bool free_ended_parts(struct setup *setup)
 	return have_ended;
 }
 
-/* The setups that have a part that hangs. */
-static struct setup *retired;
-
-bool retire_setup(struct setup *setup, struct schedule *schedule, const struct setup *next)
+bool shutdown_setup(struct shutdown *shutdown, struct setup *setup, struct schedule *schedule,
+		    const struct setup *next)
 {
 	if (next)
 		hand_over_collectors(setup, next);
@@ -144,25 +141,25 @@ bool retire_setup(struct setup *setup, struct schedule *schedule, const struct s
 		setup_free(setup);
 		return has_kept_all;
 	}
-	/* The ports must be free for the next. */
+	/* The next setup may need the ports. */
 	FOR_EACH(sink, setup->router.sinks, setup->router.sink_count)
 		if (*sink && (*sink)->type->stop)
 			(*sink)->type->stop(*sink);
-	setup->next_retired = retired;
-	retired = setup;
+	setup->next_hanging = shutdown->hanging;
+	shutdown->hanging = setup;
 	return has_kept_all;
 }
 
-void retire_sweep(void)
+void shutdown_reap(struct shutdown *shutdown)
 {
-	for (struct setup **link = &retired; *link;) {
+	for (struct setup **link = &shutdown->hanging; *link;) {
 		struct setup *setup = *link;
 
 		if (free_ended_parts(setup)) {
-			*link = setup->next_retired;
+			*link = setup->next_hanging;
 			setup_free(setup);
 		} else {
-			link = &setup->next_retired;
+			link = &setup->next_hanging;
 		}
 	}
 }

@@ -1,15 +1,22 @@
 /*
- * Stops a setup within a bounded time, whatever its parts do. What a hanging thread may still use
- * is kept until that thread ends, and all else is freed at once. For the main thread.
+ * Stops a setup within a bounded time, even if a component hangs. Whatever a hanging thread may
+ * still use is kept until that thread ends, and the rest is freed at once. For the main thread.
  */
 #pragma once
 
 #include "agent/schedule.h"
 
+/* Starts zeroed. */
+struct shutdown {
+	struct setup *hanging; /* the list of stopped setups that still have a thread */
+};
+
 /*
- * Takes over the setup, and the schedule, which may be NULL. At a reload, the sinks of `next`
- * inherit the lines that wait; else it is NULL. False if a line was lost.
+ * Stops and takes ownership of the setup and its schedule, which may be NULL. At a reload, `next`
+ * inherits the collectors' state and the unsent lines; otherwise it is NULL. Returns false if a
+ * sink has lost a line.
  */
-bool retire_setup(struct setup *setup, struct schedule *schedule, const struct setup *next);
-/* Frees what has ceased to hang. To be called now and then. */
-void retire_sweep(void);
+bool shutdown_setup(struct shutdown *shutdown, struct setup *setup, struct schedule *schedule,
+		    const struct setup *next);
+/* Frees the components whose threads have ended since. Call it every few seconds. */
+void shutdown_reap(struct shutdown *shutdown);

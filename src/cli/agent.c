@@ -1,3 +1,5 @@
+/* The command `quietcore agent`. */
+
 #include "agent/agent.h"
 
 #include <string.h>
@@ -14,7 +16,7 @@ struct agent_options {
 	enum log_level level;
 };
 
-/* Go's flags take -once=false. */
+/* cc-metric-collector's flags are Go's, which accept -once=false. */
 static int parse_go_switch(const char *text, void *place, struct error *err)
 {
 	*(bool *)place = !text || str_has_word("1 t T true TRUE True", text);
@@ -41,16 +43,16 @@ static int parse_log_level(const char *text, void *place, struct error *err)
 
 static const struct cli_flag flags[] = {
 	{ 0, "config", "FILE", parse_path, AT(request.path),
-	  "the main file (default: ./config.json)" },
+	  "the main configuration file (default: ./config.json)" },
 	{ 0, "once", "[BOOL]", parse_go_switch, AT(request.is_once),
-	  "send one sample, an interval after the start, and end" },
+	  "wait one interval, send one sample, and exit" },
 	{ 0, "check", "[BOOL]", parse_go_switch, AT(checks),
-	  "start nothing; list what would run, and every warning" },
+	  "check the configuration and list what would run, without starting it" },
 	{ 0, "strict", "[BOOL]", parse_go_switch, AT(is_strict),
-	  "the same as --check, but a part that is wrong or misspelt gives status 1" },
+	  "like --check, but exit with status 1 if a component is wrong or misspelt" },
 	{ 0, "log", "FILE", parse_path, AT(log), "append the log to FILE (default: stderr)" },
 	{ 0, "loglevel", "SEVERITY", parse_log_level, AT(level),
-	  "debug, info (the default), warn, err, fatal or crit" },
+	  "the lowest severity to log: debug, info (default), warn, err, fatal or crit" },
 	{ 0, "debug", "[BOOL]", parse_go_switch, AT(debugs), "the same as --loglevel debug" },
 	{ 0 },
 };
@@ -60,20 +62,26 @@ static int check(const struct agent_request *request, bool is_strict, struct err
 	AUTO(setup_free) struct setup *setup = NULL;
 	AUTO_BUF struct buf text = { 0 };
 	AUTO_PAGE struct page page = page_new();
-	int rc = setup_load(request->path, request->root, &setup, err);
+	int rc = setup_load(request->path, request->root, NULL, &setup, err);
 
 	if (rc < 0)
 		return rc;
 	setup_describe(setup, &text);
-	for (char *rest = text.data, *line; (line = strsep(&rest, "\n")) && rest;) {
-		text_add_printable(&page.text, line);
+	if (text.failed)
+		return error_no_memory(err);
+	/* Every line ends in a newline. */
+	for (char *rest = text.data; *rest;) {
+		text_add_printable(&page.text, strsep(&rest, "\n"));
 		buf_puts(&page.text, "\n");
 	}
-	rc = text.failed ? error_no_memory(err) : page_show(&page, err);
-	if (rc == 0 && is_strict && setup->fault_count)
-		return error_set(err, EINVAL, "%zu part%s would be skipped as wrong or misspelt",
+	rc = page_show(&page, err);
+	if (rc < 0)
+		return rc;
+	if (is_strict && setup->fault_count)
+		return error_set(err, EINVAL,
+				 "%zu component%s would be skipped as wrong or misspelt",
 				 setup->fault_count, plural(setup->fault_count));
-	return rc;
+	return 0;
 }
 
 static int run_agent(const struct command *command, int argc, char **argv, struct error *err)
@@ -88,21 +96,27 @@ static int run_agent(const struct command *command, int argc, char **argv, struc
 	if (options.checks || options.is_strict)
 		return check(&options.request, options.is_strict, err);
 	log_set_level(options.debugs ? SAY_DEBUG : options.level);
-	if (options.log && !str_equal(options.log, "stderr") &&
-	    (rc = log_open(options.log, err)) < 0)
-		return error_wrap(err, rc, "--log");
-	if ((rc = agent_run(&options.request, err)) < 0 && log_has_file())
+	if (options.log && !str_equal(options.log, "stderr")) {
+		rc = log_open(options.log, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "--log");
+	}
+	rc = agent_run(&options.request, err);
+	if (rc < 0 && log_has_file())
 		log_at(SAY_FATAL, "%s", err->text);
 	return rc;
 }
 
 const struct command agent_command = {
 	.name = "agent",
-	.summary = "collect metrics all the time, from cc-metric-collector's files",
-	.description = "Runs the collectors of a configuration at each interval, and sends their "
-		       "metrics to its sinks. It keeps off quiet CPUs. SIGHUP reads the files "
-		       "again. quietcore.service runs it; the keys of the files are in "
-		       "/usr/share/doc/quietcore/docs/agent.md.",
+	.summary = "collect node metrics continuously and send them to a metrics store",
+	.description =
+		"Samples the configured collectors (CPU, memory, network, hardware counters, OS "
+		"noise and more) at each interval, and sends the metrics to sinks such as "
+		"InfluxDB, Prometheus or NATS. It reads cc-metric-collector's configuration "
+		"files, and keeps its own threads off isolated CPUs. SIGHUP reloads the "
+		"configuration. To run it as a daemon, enable quietcore.service. The "
+		"configuration is described in /usr/share/doc/quietcore/docs/agent.md.",
 	.flags = { flags },
 	.examples = "  quietcore agent --config /etc/quietcore/config.json --once\n"
 		    "  quietcore agent --config /etc/cc-metric-collector/config.json --check\n",

@@ -1,3 +1,5 @@
+/* Creates collectors, and builds the messages that they emit. */
+
 #include "agent/collectors/collector.h"
 
 #include <string.h>
@@ -34,11 +36,15 @@ int collector_new(const struct collector_type *type, const struct config_node *n
 	const struct option_table tables[] = { { common, collector },
 					       { type->options, collector } };
 	int rc = options_read_all(node, tables, ARRAY_SIZE(tables), err);
-	if (rc == 0 && type->configure)
+	if (rc < 0)
+		return rc;
+	if (type->configure) {
 		rc = type->configure(collector, node, err);
-	if (rc == 0)
-		*out = MOVE(collector);
-	return rc;
+		if (rc < 0)
+			return rc;
+	}
+	*out = MOVE(collector);
+	return 0;
 }
 
 void collector_free(struct collector *collector)
@@ -54,25 +60,36 @@ void collector_free(struct collector *collector)
 	free(collector);
 }
 
-void metric_start(struct collector_metric *metric, const struct collector *collector,
-		  const struct collector_tick *tick, const char *name, enum topology_level level,
-		  int id)
+void metric_start_named(struct collector_metric *metric, const struct collector *collector,
+			const struct collector_tick *tick, const char *name, const char *type,
+			const char *id)
 {
 	struct message *message = &metric->message;
-	char *digit = metric->id + sizeof(metric->id);
 
 	metric->collector = collector;
 	message_start(message, name, tick->unix_ns);
 	message_set_meta(message, "group", collector->type->group);
 	message_set_meta(message, "source", collector->type->source);
-	message_set_tag(message, "type", level_names[level]);
-	if (level == LEVEL_NODE)
-		return;
-	*--digit = '\0';
-	do
-		*--digit = (char)('0' + id % 10);
-	while (id /= 10);
-	message_set_tag(message, "type-id", digit);
+	message_set_tag(message, "type", type);
+	if (id)
+		message_set_tag(message, "type-id", id);
+}
+
+void metric_start(struct collector_metric *metric, const struct collector *collector,
+		  const struct collector_tick *tick, const char *name, enum topology_level level,
+		  int id)
+{
+	char *digits = NULL;
+
+	/* This runs for every metric of every CPU, where printf would be most of the cost. */
+	if (level != LEVEL_NODE) {
+		digits = metric->id + sizeof(metric->id);
+		*--digits = '\0';
+		do
+			*--digits = (char)('0' + id % 10);
+		while (id /= 10);
+	}
+	metric_start_named(metric, collector, tick, name, level_names[level], digits);
 }
 
 void metric_send(struct collector_metric *metric, const struct collector_tick *tick,

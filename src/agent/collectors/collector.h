@@ -1,4 +1,5 @@
-/* What a collector is. Adding one takes a file, and a row in agent/collectors/table.c. */
+/* The interface of a collector, and the helpers with which it emits metrics. To add a collector,
+ * write a file that defines a `struct collector_type`, and list it in agent/collectors/table.c. */
 #pragma once
 
 #include "agent/collectors/counter_cache.h"
@@ -10,11 +11,11 @@
 #include "base/waiter.h"
 #include "host/topology.h"
 
-/* What the main file says to all collectors. */
+/* The settings of the main file that apply to all collectors. */
 struct collector_settings {
 	const char *root;
 	uint64_t interval_ns, duration_ns;
-	const struct cpuset *quiet; /* NULL leaves it to the kernel's settings */
+	const struct cpuset *quiet; /* NULL: those that the kernel isolates */
 	uint64_t quiet_max_age_ns;  /* 0 is never */
 	bool may_multiplex;	    /* hardware counters on quiet CPUs too */
 };
@@ -45,7 +46,7 @@ struct collector_tick {
 	int64_t unix_ns;
 	uint64_t next_ns;	     /* when the next sample is due, on the monotonic clock */
 	bool is_paused;		     /* hardware counters must not be held */
-	const struct waiter *waiter; /* woken when the collector must return at once */
+	const struct waiter *waiter; /* woken when `collect` must return at once */
 	struct message_emitter *out;
 };
 
@@ -54,15 +55,15 @@ struct collector_type {
 	const char *source, *group; /* the meta of its messages */
 	size_t size;
 	const struct option_row *options;
-	uint64_t capabilities; /* that it needs as another user than root */
-	bool is_quick;	       /* it never waits, so it shares a thread with its like */
+	uint64_t capabilities; /* those that it needs when the agent is not root */
+	bool is_quick;	       /* it never blocks, so it shares a thread with other quick ones */
 	bool measures_alone;   /* it starts when the others are done */
-	uint64_t upkeep_ns;
-	const void *defaults; /* its state before the options are read; NULL for zeroes */
-	const char *prefix;   /* that exclude_metrics may leave out */
+	uint64_t upkeep_ns;    /* the time between TICK_UPKEEP calls; 0 for none */
+	const void *defaults;  /* its state before the options are read; NULL for zeroes */
+	const char *prefix;    /* of its metrics' names, which exclude_metrics may omit */
 
 	/* These run on the main thread. All but `collect` may be NULL. */
-	/* After the options are read. It may look at the machine, but starts nothing. */
+	/* Checks the options that were read. It may inspect the machine, but starts nothing. */
 	int (*configure)(struct collector *collector, const struct config_node *node,
 			 struct error *err);
 	/* Adds indented lines on what would be collected. */
@@ -82,23 +83,27 @@ struct collector_type {
 	 * share needs a reference count.
 	 */
 	void (*inherit)(struct collector *successor, struct collector *predecessor);
-	/* Takes what needs root. It must not wait for anything. */
+	/* Opens whatever needs root, before the agent gives root up. It must not block. */
 	void (*open)(struct collector *collector, bool is_paused);
-	/* Also after a failure. */
+	/* Frees the collector's resources. It must accept a state that is only partly set up. */
 	void (*close)(struct collector *collector);
 
-	/* These run on the collector's own thread. A failure is told once, and it is called again.
-	 */
+	/* These run on the collector's thread. */
+	/* Takes one sample. A failure is logged once, and the next tick calls it again. */
 	int (*collect)(struct collector *collector, const struct collector_tick *tick,
 		       struct error *err);
 	/* Gives back the hardware counters, for a pause and before the thread ends. */
 	void (*release)(struct collector *collector);
-	/* Last of all: undoes what may hang, and so is not for `close`. */
+	/* The thread's last call. It does the clean-up that may block, which `close` must not. */
 	void (*finish)(struct collector *collector);
 };
 
-extern const struct collector_type *const collector_types[];
-extern const size_t collector_type_count;
+/*
+ * Finds the type that the node's key names. Fails with -ESRCH for a likely typo, -ENOENT for any
+ * other unknown name, and -ENOSYS for a type that was left out of this build.
+ */
+int collector_find_type(const struct config_node *node, const struct collector_type **out,
+			struct error *err);
 
 int collector_new(const struct collector_type *type, const struct config_node *node,
 		  const struct collector_settings *settings, struct collector **out,
@@ -106,22 +111,29 @@ int collector_new(const struct collector_type *type, const struct config_node *n
 void collector_free(struct collector *collector);
 DEFINE_AUTO(struct collector *, collector_free)
 
-/* A message with the room for its type-id. */
+/* A message that is being built, with storage for a numeric type-id. */
 struct collector_metric {
 	const struct collector *collector;
 	struct message message;
 	char id[16];
 };
 
-/* `id` is ignored for LEVEL_NODE. */
+/*
+ * Begins a metric of an object that is no part of the CPU topology, such as a group or a device.
+ * `type` and `id` become the tags type and type-id, and must outlive the metric. `id` may be NULL.
+ */
+void metric_start_named(struct collector_metric *metric, const struct collector *collector,
+			const struct collector_tick *tick, const char *name, const char *type,
+			const char *id);
+/* Begins a metric of a CPU, core, socket or the like. `id` is ignored for LEVEL_NODE. */
 void metric_start(struct collector_metric *metric, const struct collector *collector,
 		  const struct collector_tick *tick, const char *name, enum topology_level level,
 		  int id);
+/* Emits the metric with this value, unless it is excluded or the tick takes no sample. */
 void metric_send(struct collector_metric *metric, const struct collector_tick *tick,
 		 struct message_field value);
 /* Sends a copy of `base`, under that name. `unit` may be NULL. */
 void metric_put(const struct collector_metric *base, const struct collector_tick *tick,
 		const char *name, const char *unit, struct message_field value);
+/* Whether exclude_metrics lists this metric. */
 bool collector_excludes(const struct collector *collector, const char *name);
-/* What to use in place of a collector that cc-metric-collector has and we lack; or NULL. */
-const char *collector_substitute(const char *name);

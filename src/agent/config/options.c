@@ -58,8 +58,22 @@ int options_read(const struct config_node *object, const struct option_row *rows
 	return options_read_all(object, &(struct option_table){ rows, base }, 1, err);
 }
 
+int options_match_type(const struct option_type_row *rows, size_t count,
+		       struct option_spelling *spelling, struct error *err)
+{
+	FOR_EACH(row, rows, count) {
+		spelling_offer(spelling, row->name);
+		if (strcasecmp(row->name, spelling->typed) != 0)
+			continue;
+		if (!row->type)
+			return library_left_out(err, "this type", row->option);
+		return (int)(row - rows);
+	}
+	return error_set(err, ENOENT, "there is no type '%.40s'", spelling->typed);
+}
+
 int options_find_type(const struct config_node *object, const char *what,
-		      const struct option_type_row *rows, size_t count, const char *lacking,
+		      const struct option_type_row *rows, size_t count, const char *unsupported,
 		      const char *advice, struct error *err)
 {
 	const struct config_node *key = node_find(object, "type");
@@ -70,17 +84,18 @@ int options_find_type(const struct config_node *object, const char *what,
 		return rc;
 	if (!key)
 		return node_fail(object, err, "the key type is missing");
-	if ((rc = option_name(key, &spelling.typed, err)) < 0)
+	rc = option_name(key, &spelling.typed, err);
+	if (rc < 0)
 		return rc;
-	FOR_EACH(row, rows, count) {
-		spelling_offer(&spelling, row->name);
-		if (strcasecmp(row->name, spelling.typed) != 0)
-			continue;
-		if (row->type)
-			return (int)(row - rows);
-		return node_wrap(key, err, library_left_out(err, "this type", row->option));
-	}
+
+	int index = options_match_type(rows, count, &spelling, err);
+	if (index >= 0)
+		return index;
+	if (index != -ENOENT)
+		return node_wrap(key, err, index);
+
+	bool is_unsupported = spelling_matches(unsupported, spelling.typed);
 	error_format(err, "quietcore has no %s '%.40s'%s", what, spelling.typed,
-		     spelling_matches(lacking, spelling.typed) ? advice : spelling.hint);
-	return node_wrap(key, err, -ENOENT);
+		     is_unsupported ? advice : spelling.hint);
+	return node_wrap(key, err, !is_unsupported && spelling.hint[0] ? -ESRCH : -ENOENT);
 }

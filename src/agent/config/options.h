@@ -35,11 +35,18 @@ struct option_type_row {
 };
 
 /*
- * For a sink or a receiver: which of `rows` its key "type" is. -ENOENT for another, with the
- * likely spelling, or with `advice` if it is one of the blank-separated `lacking`.
+ * Returns the index of the row that `spelling->typed` names. Fails with -ENOSYS if that type was
+ * left out of this build. Fails with -ENOENT if no row has the name; `spelling` then has any hint.
+ */
+int options_match_type(const struct option_type_row *rows, size_t count,
+		       struct option_spelling *spelling, struct error *err);
+/*
+ * For a sink or a receiver: returns the index of the row that its key "type" names. Fails with
+ * -ESRCH for a likely typo, and with -ENOENT for any other unknown name. If that name is among the
+ * blank-separated `unsupported`, the message ends with `advice`.
  */
 int options_find_type(const struct config_node *object, const char *what,
-		      const struct option_type_row *rows, size_t count, const char *lacking,
+		      const struct option_type_row *rows, size_t count, const char *unsupported,
 		      const char *advice, struct error *err);
 
 option_reader option_text;     /* const char *; a number counts as its digits */

@@ -50,6 +50,7 @@ int http_client_prepare(struct http_client *client, struct error *err)
 		return error_set(err, EINVAL,
 				 "its URL has an @ in the path; write that as %%40, and a / in a "
 				 "password as %%2F");
+	client->proxy.names = client->names;
 	return http_proxy_prepare(&client->proxy, err);
 }
 
@@ -186,7 +187,7 @@ static int find_addresses(const struct http_client *client, const struct http_ur
 
 	if (!needs_lookup(url->host))
 		return 0;
-	if (lookup_host(&request, &addresses, err) < 0)
+	if (lookup_host(client->names, &request, &addresses, err) < 0)
 		return -EAGAIN;
 	buf_printf(entry, "%s:%u", url->host, url->port);
 	for (size_t i = 0; i < addresses.count; i++) {

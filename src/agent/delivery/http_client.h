@@ -13,6 +13,7 @@ struct http_client {
 	uint64_t timeout_ns, idle_ns;
 	bool uses_gzip;
 	const struct trust *trust;
+	struct lookup_cache *names;
 	struct http_proxy proxy;
 
 	struct http_url target;

@@ -130,7 +130,7 @@ static bool is_local(struct http_proxy *proxy, const char *host, const atomic_bo
 		return true;
 	if (!str_equal(proxy->known_host, host) ||
 	    clock_ns(CLOCK_MONOTONIC) >= proxy->known_until_ns) {
-		bool is_found = lookup_host(&request, &addresses, &why) == 0;
+		bool is_found = lookup_host(proxy->names, &request, &addresses, &why) == 0;
 
 		STR_COPY(proxy->known_host, host);
 		proxy->is_known_host_local = is_found && host_is_loopback(addresses.texts[0]);

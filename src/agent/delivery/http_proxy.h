@@ -9,7 +9,8 @@
 
 /* Start with the first part. */
 struct http_proxy {
-	const char *key; /* a URL; empty to forbid any proxy; NULL to follow the variables */
+	const char *key; /* a URL; empty to forbid any proxy; NULL to follow the environment */
+	struct lookup_cache *names;
 
 	/* Of the last choice: */
 	struct buf url; /* empty for none */

@@ -110,7 +110,7 @@ static int bind_socket(struct listener *listener, struct error *err)
 	STR_FORMAT(host, "%.*s", (int)strcspn(name, "]"), name);
 
 	const struct lookup_request request = { host, 0, clock_ns(CLOCK_MONOTONIC) + LOOKUP_NS };
-	if (*host && lookup_host(&request, &ips, err) < 0)
+	if (*host && lookup_host(listener->names, &request, &ips, err) < 0)
 		return error_wrap(err, -EINVAL, "cannot listen on %.200s", host);
 	for (int round = 0; round < 2; round++)
 		for (size_t i = 0; i < ips.count; i++) {

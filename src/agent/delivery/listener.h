@@ -9,6 +9,7 @@ struct listener {
 	const struct config_node *cert_file, *key_file;
 	uint64_t idle_ns, request_ns, max_connections;
 	bool closes_connections;
+	struct lookup_cache *names;
 
 	char target[320];
 	int fd;

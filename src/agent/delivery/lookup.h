@@ -1,7 +1,7 @@
 /*
- * Looks a host's name up, with a deadline. The C library's look-up cannot be called off, so it runs
- * on a thread of its own. A name has at most one such thread, however often it is asked for, and an
- * answer that comes too late serves the next question. Any thread may call these functions.
+ * Looks up host names with a deadline. getaddrinfo() cannot be cancelled, so it runs on its own
+ * thread. A name has at most one such thread however often it is requested, and a late answer is
+ * cached for the next request. Any thread may call these functions.
  */
 #pragma once
 
@@ -9,7 +9,16 @@
 
 #include "base/error.h"
 
-/* As digits; an IPv6 address has no brackets. */
+/* The last answer for each name. It counts references, as a look-up may outlive its caller. */
+struct lookup_cache;
+
+/* Returns NULL if memory ran out. */
+struct lookup_cache *lookup_cache_new(void);
+struct lookup_cache *lookup_cache_ref(struct lookup_cache *cache);
+/* Accepts NULL. */
+void lookup_cache_unref(struct lookup_cache *cache);
+
+/* Numeric addresses. An IPv6 address has no brackets. */
 struct lookup_addresses {
 	size_t count;
 	char texts[8][64];
@@ -17,15 +26,15 @@ struct lookup_addresses {
 
 struct lookup_request {
 	const char *host;
-	uint64_t max_age_ns;		 /* an earlier answer of this age will do */
+	uint64_t max_age_ns;		 /* a cached answer of this age is used as it is */
 	uint64_t deadline_ns;		 /* on the monotonic clock */
 	const atomic_bool *is_cancelled; /* may be NULL */
 };
 
-/* While the name service is slow or down, its last answer stands. Fails with -EAGAIN. */
-int lookup_host(const struct lookup_request *request, struct lookup_addresses *out,
-		struct error *err);
-/* Whether it is an IP address, and so needs no look-up. */
+/* While the name service is slow or down, this gives its last answer. Fails with -EAGAIN. */ int
+lookup_host(struct lookup_cache *cache, const struct lookup_request *request,
+	    struct lookup_addresses *out, struct error *err);
+/* Whether `host` is an IP address, and so needs no look-up. */
 bool host_is_address(const char *host);
-/* Whether it is localhost, a name below that, or an address that means this machine. */
+/* Whether `host` is localhost, a name below that, or an address that means this machine. */
 bool host_is_loopback(const char *host);

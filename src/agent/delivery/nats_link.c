@@ -278,7 +278,7 @@ static bool try_server(struct nats_link *link, struct attempt attempt, struct er
 						attempt.is_cancelled };
 	struct lookup_addresses ips;
 
-	if (lookup_host(&request, &ips, err) < 0) {
+	if (lookup_host(link->names, &request, &ips, err) < 0) {
 		error_prefix(err, "%s", link->target);
 		return false;
 	}

@@ -39,6 +39,7 @@ struct nats_link {
 	const char *port, *subject, *user, *password;
 	bool uses_jetstream;
 	const struct trust *trust;
+	struct lookup_cache *names;
 
 	struct nats_servers servers;
 	bool needs_tls;		     /* by the configuration */

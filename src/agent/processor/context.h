@@ -1,4 +1,4 @@
-/* What the main file and the router say to all sinks and receivers. */
+/* What all sinks and receivers of one configuration share. The router owns it. */
 #pragma once
 
 #include "agent/processor/processor.h"
@@ -8,5 +8,6 @@ struct context {
 	struct scope scope; /* it has the host's name */
 	const char *hostname_tag;
 	uint64_t interval_ns;
-	const struct user *user; /* that we shall become; its name is NULL if none */
+	const struct user *user;    /* that the agent switches to; its name is NULL if none */
+	struct lookup_cache *names; /* for looking up hosts; shared with the next configuration */
 };

@@ -30,6 +30,7 @@ static int configure(struct receiver *receiver, struct error *err)
 	struct http_receiver *self = (void *)receiver;
 	struct listener *listener = &self->listener;
 
+	listener->names = receiver->context->names;
 	listener->port = listener->port ?: "8080";
 	self->max_body_bytes = MIN(self->max_body_bytes ?: 8 << 20, 1 << 30);
 

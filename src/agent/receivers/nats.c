@@ -47,6 +47,7 @@ static int configure(struct receiver *receiver, struct error *err)
 	struct nats_receiver *self = (void *)receiver;
 
 	self->link.trust = &self->trust;
+	self->link.names = receiver->context->names;
 	if (self->group &&
 	    strpbrk(self->group, self->link.uses_jetstream ? " \t\r\n.*>/\\" : " \t\r\n"))
 		return node_fail(

@@ -45,6 +45,7 @@ int receiver_new(const struct config_node *node, struct context *context, struct
 	*receiver = (struct receiver){ { "receiver", node->key },
 				       type,
 				       node,
+				       context,
 				       .rules.scope = &context->scope,
 				       .notices = { log_notice, receiver } };
 	STR_FORMAT(receiver->source, "%s(%.100s)", type->source, node->key);

@@ -11,6 +11,7 @@ struct receiver {
 	struct stats stats;
 	const struct receiver_type *type;
 	const struct config_node *node; /* its key is the receiver's name */
+	const struct context *context;
 	struct processor_request rules;
 	struct processor *processor;
 	int64_t precision_ns; /* 0 to infer it */

@@ -26,6 +26,7 @@ static int prepare(struct http_sink *self, struct error *err)
 
 	client->authorization = self->authorization.data;
 	client->trust = &self->sink.trust;
+	client->names = self->sink.context->names;
 	client->idle_ns = client->idle_ns ?: 120 * NS_PER_S;
 
 	int rc = self->url.failed || self->authorization.failed ? error_no_memory(err)

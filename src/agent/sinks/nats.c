@@ -30,6 +30,7 @@ static int configure(struct sink *sink, struct error *err)
 	if (strpbrk(link->subject, "*>"))
 		return node_fail(sink->node, err, "a subject to publish on cannot hold * or >");
 	link->trust = &sink->trust;
+	link->names = sink->context->names;
 	sink->request.keeps_ids = link->uses_jetstream;
 	sink_expect_metric_store(sink);
 	return nats_link_configure(link, sink->node, err);

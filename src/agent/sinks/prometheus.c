@@ -36,6 +36,7 @@ static int configure(struct sink *sink, struct error *err)
 	struct exposition *exposition = &self->exposition;
 	int rc = listener_configure(&self->listener, sink->node, err);
 
+	self->listener.names = sink->context->names;
 	self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	sink->rules.group_tag = self->has_namespaces ? GROUP_TAG : NULL;
 	exposition->hostname_tag = sink->context->hostname_tag;
