@@ -49,8 +49,8 @@ static const struct {
 	const char *name, *advice;
 } unsupported[] = {
 	{ "likwid", "use perf_event with expressions, and rapl for power" },
-	{ "cpufreq_cpuinfo",
-	  "use cpufreq, but divide its values by 1000: they are in kHz, not MHz" },
+	{ "cpufreq_cpuinfo", "use cpufreq, but its values are in kHz and so 1000 times larger; "
+			     "docs/migration.md shows how to keep MHz" },
 	{ "nvidia", BY_SCRIPT("a script around nvidia-smi") NEEDS_DEVICES },
 	{ "rocm_smi", BY_SCRIPT("a script around rocm-smi") NEEDS_DEVICES },
 	{ "ipmistat", BY_SCRIPT("a script around ipmitool") NEEDS_DEVICES },
