@@ -1,3 +1,5 @@
+/* Frees findings, and describes their JSON keys. */
+
 #include "result/finding.h"
 
 #include "base/buf.h"
@@ -28,8 +30,19 @@ int lines_add(struct result_line **lines, size_t *count, const char *format, ...
 	return 0;
 }
 
+void result_action_free(struct result_action *action)
+{
+	free(action->knob);
+	free(action->target);
+	free(action->old_value);
+	free(action->new_value);
+}
+
 void finding_free(struct result_finding *finding)
 {
+	FOR_EACH(action, finding->actions, finding->action_count)
+		result_action_free(action);
+	free(finding->actions);
 	free(finding->cpus);
 	free(finding->evidence);
 	free(finding->remedy);
@@ -48,6 +61,15 @@ const struct schema_field line_fields[] = {
 	{ 0 },
 };
 
+static const struct schema_field action_fields[] = {
+	FIELD(struct result_action, knob, "knob", SCHEMA_STRING),
+	FIELD(struct result_action, target, "target", SCHEMA_STRING),
+	FIELD(struct result_action, old_value, "old", SCHEMA_STRING, .optional = true),
+	FIELD(struct result_action, new_value, "new", SCHEMA_STRING),
+	FIELD(struct result_action, needs_reboot, "reboot", SCHEMA_BOOL),
+	{ 0 },
+};
+
 const struct schema_field finding_fields[] = {
 	FIELD(struct result_finding, id, "id", SCHEMA_CHARS),
 	FIELD(struct result_finding, cpus, "cpus", SCHEMA_STRING),
@@ -58,5 +80,8 @@ const struct schema_field finding_fields[] = {
 	FIELD(struct result_finding, remedy, "remedy", SCHEMA_STRING),
 	FIELD_ARRAY(struct result_finding, command, command_count, "command", SCHEMA_VALUES,
 		    line_fields, .optional = true),
+	FIELD(struct result_finding, is_hint, "hint", SCHEMA_BOOL, .optional = true),
+	FIELD_ARRAY(struct result_finding, actions, action_count, "actions", SCHEMA_LIST,
+		    action_fields, .optional = true),
 	{ 0 },
 };

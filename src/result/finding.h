@@ -1,4 +1,13 @@
-/* A finding: the evidence for one cause of noise, and its remedy. */
+/*
+ * A finding: the evidence for one cause of noise, and its remedy. The remedy is always given in
+ * sentences. It may also come with one of these, never with both:
+ *
+ * - Actions, which are the changes that fix the problem. `command` carries them out, if a command
+ *   can do that safely.
+ * - A hint, which is a `command` that changes nothing and shows where to look next.
+ *
+ * A file from an older release has neither, so its commands may be of either sort.
+ */
 #pragma once
 
 #include "result/schema.h"
@@ -9,19 +18,31 @@ struct result_line {
 };
 
 enum result_basis {
-	BASIS_MEASURED,	  /* the time was seen to go to it */
-	BASIS_CORRELATED, /* it was only there at the same time */
-	BASIS_SETTING,	  /* it may cause noise */
+	BASIS_MEASURED,	  /* the lost time was traced to this cause */
+	BASIS_CORRELATED, /* the cause was only present at the same time */
+	BASIS_SETTING,	  /* the audit found a setting that can cause noise */
 };
 extern const char *const basis_names[]; /* ends with NULL */
+
+/* One change to one setting of the machine. It owns its strings. */
+struct result_action {
+	char *knob;   /* a name from remedy/knob.c, or one that a later release wrote to a file */
+	char *target; /* which IRQ, CPU, thread or boot option; "" if the machine has only one */
+	char *old_value; /* NULL if it could not be read */
+	char *new_value;
+	bool needs_reboot;
+};
 
 struct result_finding {
 	char id[32];
 	char *cpus; /* a CPU list */
 	char *evidence, *remedy;
-	struct result_line *command; /* its words; none where no command can do it */
+	struct result_action *actions; /* in the order in which to apply them */
+	size_t action_count;
+	struct result_line *command; /* one word in each element */
 	size_t command_count;
-	uint64_t total_ns; /* the loss that it accounts for */
+	bool is_hint;	   /* the command fixes nothing, but shows where to look */
+	uint64_t total_ns; /* the lost time that the finding accounts for */
 	enum result_basis basis;
 };
 
@@ -30,6 +51,8 @@ extern const struct schema_field finding_fields[], line_fields[];
 
 void finding_free(struct result_finding *finding);
 void findings_free(struct result_finding *findings, size_t count);
+void result_action_free(struct result_action *action);
 
+/* Appends a line. Returns 0 or -ENOMEM. */
 PRINTF_LIKE(3, 4) int lines_add(struct result_line **lines, size_t *count, const char *format, ...);
 void lines_free(struct result_line *lines, size_t count);
