@@ -10,7 +10,7 @@
 #define CMDLINE_LIMIT 2047
 #define NAMES_LENGTH 64
 
-bool boot_can_set_aside(const struct host *host, const struct cpuset *cpus)
+bool boot_can_isolate(const struct host *host, const struct cpuset *cpus)
 {
 	struct cpuset new = cpuset_minus(cpus, &host->quiet);
 	struct cpuset left = cpuset_minus(&host->online, &host->quiet);
@@ -217,24 +217,24 @@ static enum boot_obstacle find_obstacle(struct boot_change *change, const struct
 	if (boot_option_gives(&change->steps[BOOT_ISOLCPUS].wanted, ISOLATION_MANAGED_IRQ) &&
 	    !boot_takes_managed_irq(host))
 		return OBSTACLE_OLD_KERNEL;
-	for (change->harm = 0; change->harm < ISOLATIONS; change->harm++) {
-		change->harmed =
-			find_gain(change, host, request, change->harm, in_force[change->harm]);
-		if (!cpuset_is_empty(&change->harmed))
-			return OBSTACLE_BYSTANDERS;
+	for (change->side_effect = 0; change->side_effect < ISOLATIONS; change->side_effect++) {
+		change->affected = find_gain(change, host, request, change->side_effect,
+					     in_force[change->side_effect]);
+		if (!cpuset_is_empty(&change->affected))
+			return OBSTACLE_OTHER_CPUS;
 	}
 
 	/* Newer kernels refuse a partition on CPUs that isolcpus=domain has. */
 	struct cpuset partitions = cgroup_partition_cpus(host->root);
-	change->harmed = cpuset_common(&change->gained[ISOLATION_DOMAIN], &partitions);
-	if (!cpuset_is_empty(&change->harmed))
+	change->affected = cpuset_common(&change->gained[ISOLATION_DOMAIN], &partitions);
+	if (!cpuset_is_empty(&change->affected))
 		return OBSTACLE_PARTITION;
 
 	struct cpuset aside =
 		cpuset_union(&change->gained[ISOLATION_DOMAIN], &change->gained[ISOLATION_TICK]);
 	struct cpuset unlisted =
 		cpuset_minus(&host->online, &change->steps[change->own].wanted.cpus);
-	if (!boot_can_set_aside(host, &aside) ||
+	if (!boot_can_isolate(host, &aside) ||
 	    !can_end_balancing(host, &change->gained[ISOLATION_DOMAIN]) ||
 	    (change->own != BOOT_RCU_NOCBS && cpuset_is_empty(&unlisted)))
 		return OBSTACLE_TOO_MANY;
@@ -277,8 +277,8 @@ static struct cpuset find_restored(const struct boot_change *change,
 	return cpuset_common(&dropped, &wanted);
 }
 
-void boot_change_work_out(struct boot_change *out, const struct host *host,
-			  const struct boot_request *request)
+void boot_change_plan(struct boot_change *out, const struct host *host,
+		      const struct boot_request *request)
 {
 	struct running_state state = read_running_state(host);
 

@@ -8,7 +8,7 @@ enum boot_obstacle {
 	OBSTACLE_UNREADABLE, /* a present value is not understood, so it cannot be kept */
 	OBSTACLE_VARIABLE,   /* a saved value comes from a variable that we cannot follow */
 	OBSTACLE_OLD_KERNEL, /* isolcpus= would have a flag that the kernel may not know */
-	OBSTACLE_BYSTANDERS, /* the change would reach CPUs that nobody picked */
+	OBSTACLE_OTHER_CPUS, /* the change would reach CPUs that nobody picked */
 	OBSTACLE_PARTITION,  /* it would make a cpuset partition invalid */
 	OBSTACLE_TOO_MANY,   /* it would leave too few CPUs for the rest of the machine */
 	OBSTACLE_TOO_LONG,   /* the kernel would cut the command line short */
@@ -36,15 +36,15 @@ struct boot_change {
 	struct cpuset restored[ISOLATIONS]; /* in force, but the saved options would end it */
 
 	enum boot_obstacle obstacle;
-	enum cmdline_isolation harm; /* what bystanders would get */
-	struct cpuset harmed;	     /* the bystanders, or the partition's CPUs */
+	enum cmdline_isolation side_effect; /* what bystanders would get */
+	struct cpuset affected;		    /* the bystanders, or the partition's CPUs */
 };
 
-void boot_change_work_out(struct boot_change *out, const struct host *host,
-			  const struct boot_request *request);
+void boot_change_plan(struct boot_change *out, const struct host *host,
+		      const struct boot_request *request);
 /* Whether isolcpus= can safely be given the flag managed_irq. */
 bool boot_takes_managed_irq(const struct host *host);
 /* The CPUs that isolcpus=managed_irq is known to hold for. */
 struct cpuset boot_managed_irq_cpus(const struct host *host);
 /* Whether enough of the machine is left if `cpus` join the quiet ones. */
-bool boot_can_set_aside(const struct host *host, const struct cpuset *cpus);
+bool boot_can_isolate(const struct host *host, const struct cpuset *cpus);

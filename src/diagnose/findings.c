@@ -1,6 +1,6 @@
 #include "diagnose/findings.h"
 
-#include "diagnose/candidates.h"
+#include "diagnose/classify.h"
 
 static int compare_candidates(const void *a, const void *b)
 {
@@ -8,21 +8,21 @@ static int compare_candidates(const void *a, const void *b)
 		       ((const struct candidate *)a)->weight_ns);
 }
 
-static void add_findings(struct result *result, struct candidates *all, const struct advice *common,
+static void add_findings(struct result *result, struct candidates *all, const struct draft *common,
 			 const struct cpuset *asked)
 {
 	FOR_EACH(candidate, all->candidates, all->count) {
-		struct advice advice = *common;
+		struct draft draft = *common;
 
 		if (!candidate->matters || result->finding_count >= FINDING_LIMIT)
 			continue;
-		advice_aim(&advice, candidate, asked);
+		advice_aim(&draft, candidate, asked);
 		all->failed |=
-			advice_add_finding(&advice, &result->findings, &result->finding_count) < 0;
+			advice_add_finding(&draft, &result->findings, &result->finding_count) < 0;
 	}
 }
 
-int diagnose_with_plan(struct result *result, const struct advice *common)
+int diagnose_with_plan(struct result *result, const struct draft *common)
 {
 	struct candidates all = { .host = common->host, .tasks = common->tasks };
 	struct cpuset asked = noise_result_cpus(&result->noise);
@@ -51,7 +51,7 @@ int diagnose_part_of_run(struct result *result, const struct host *host,
 			 const struct cpuset *needed)
 {
 	struct cpuset asked = noise_result_cpus(&result->noise);
-	struct advice common = { .host = host, .tasks = tasks, .result = result };
+	struct draft common = { .host = host, .tasks = tasks, .result = result };
 	struct isolation_plan plan = advice_plan(&common, &asked, choice);
 
 	plan.workload = cpuset_union(&plan.workload, needed);

@@ -19,6 +19,6 @@ int diagnose_part_of_run(struct result *result, const struct host *host,
 			 const struct task_view *tasks, enum cpu_choice choice,
 			 const struct cpuset *needed);
 
-struct advice;
+struct draft;
 /* Replaces the findings with ones that agree with the plan of `common`, and may add to that. */
-int diagnose_with_plan(struct result *result, const struct advice *common);
+int diagnose_with_plan(struct result *result, const struct draft *common);

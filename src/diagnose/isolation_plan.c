@@ -1,7 +1,7 @@
 /* Which CPUs the remedies of a report set aside, and to which CPUs they may move work. */
 
 #include "diagnose/boot_change.h"
-#include "diagnose/rule.h"
+#include "diagnose/draft.h"
 
 /* A thread is mostly idle if it wakes less often than this in a run, and runs for less of it. */
 #define IDLE_WAKEUPS 20
@@ -12,7 +12,7 @@ static bool is_mostly_idle(const struct noise_thread *thread, const struct noise
 	return thread->wakeups < IDLE_WAKEUPS && thread->run_ns * IDLE_ONE_IN < noise->duration_ns;
 }
 
-static void note_thread(struct isolation_plan *plan, const struct advice *common,
+static void note_thread(struct isolation_plan *plan, const struct draft *common,
 			const struct noise_thread *thread)
 {
 	const struct noise_result *noise = &common->result->noise;
@@ -41,7 +41,7 @@ static void note_thread(struct isolation_plan *plan, const struct advice *common
 	*cpus = cpuset_union(cpus, &task.affinity);
 }
 
-static void find_workload(struct isolation_plan *plan, const struct advice *common)
+static void find_workload(struct isolation_plan *plan, const struct draft *common)
 {
 	const struct noise_result *noise = &common->result->noise;
 
@@ -52,7 +52,7 @@ static void find_workload(struct isolation_plan *plan, const struct advice *comm
 			cpuset_add(&plan->workload, cpu->cpu);
 }
 
-struct isolation_plan advice_plan(const struct advice *common, const struct cpuset *asked,
+struct isolation_plan advice_plan(const struct draft *common, const struct cpuset *asked,
 				  enum cpu_choice choice)
 {
 	const struct host *host = common->host;
@@ -62,7 +62,7 @@ struct isolation_plan advice_plan(const struct advice *common, const struct cpus
 
 	/* The boot CPU keeps the timekeeping, and what the others are spared. */
 	cpuset_remove(&plan.cpus, 0);
-	if ((has_default_cpus && !cpuset_is_empty(&new)) || !boot_can_set_aside(host, asked))
+	if ((has_default_cpus && !cpuset_is_empty(&new)) || !boot_can_isolate(host, asked))
 		plan.cpus = (struct cpuset){ 0 };
 	if (!has_default_cpus)
 		plan.audited = *asked;
@@ -72,11 +72,11 @@ struct isolation_plan advice_plan(const struct advice *common, const struct cpus
 }
 
 /* Work can go to CPUs that are neither asked for nor set aside; failing that, to any other. */
-static struct cpuset find_spare(const struct advice *advice, const struct cpuset *asked)
+static struct cpuset find_spare(const struct draft *draft, const struct cpuset *asked)
 {
-	const struct cpuset *workload = &advice->plan->workload,
-			    *disturbed = &advice->candidate->cpus;
-	struct cpuset shared = cpuset_minus(&advice->host->online, &advice->host->quiet);
+	const struct cpuset *workload = &draft->plan->workload,
+			    *disturbed = &draft->candidate->cpus;
+	struct cpuset shared = cpuset_minus(&draft->host->online, &draft->host->quiet);
 	struct cpuset unasked = cpuset_minus(&shared, asked);
 
 	if (!cpuset_is_empty(&unasked))
@@ -90,32 +90,31 @@ static struct cpuset find_spare(const struct advice *advice, const struct cpuset
 	return others;
 }
 
-void advice_aim(struct advice *advice, const struct candidate *candidate,
-		const struct cpuset *asked)
+void advice_aim(struct draft *draft, const struct candidate *candidate, const struct cpuset *asked)
 {
-	advice->candidate = candidate;
-	advice->where = cpuset_label(&candidate->cpus);
+	draft->candidate = candidate;
+	draft->where = cpuset_label(&candidate->cpus);
 
 	/* Work joins a pinned but idle thread of the workload only for want of other CPUs. */
-	struct cpuset spare = find_spare(advice, asked);
-	struct cpuset unused = cpuset_minus(&spare, &advice->plan->idle_workload);
-	advice->elsewhere = cpuset_is_empty(&unused) ? spare : unused;
+	struct cpuset spare = find_spare(draft, asked);
+	struct cpuset unused = cpuset_minus(&spare, &draft->plan->idle_workload);
+	draft->housekeeping = cpuset_is_empty(&unused) ? spare : unused;
 }
 
-struct cpuset advice_target(const struct advice *advice, const struct cpuset *allowed)
+struct cpuset draft_destination(const struct draft *draft, const struct cpuset *allowed)
 {
-	return cpuset_overlaps(allowed, &advice->elsewhere)
-		       ? cpuset_common(allowed, &advice->elsewhere)
-		       : advice->elsewhere;
+	return cpuset_overlaps(allowed, &draft->housekeeping)
+		       ? cpuset_common(allowed, &draft->housekeeping)
+		       : draft->housekeeping;
 }
 
-void remedy_no_other_cpu(struct advice *advice, const char *work)
+void draft_no_other_cpu(struct draft *draft, const char *work)
 {
-	struct cpuset others = cpuset_minus(&advice->plan->workload, &advice->candidate->cpus);
+	struct cpuset others = cpuset_minus(&draft->plan->workload, &draft->candidate->cpus);
 
 	if (cpuset_is_empty(&others))
-		advice_remedy(advice, "There is no other CPU for %s.", work);
+		draft_remedy(draft, "There is no other CPU for %s.", work);
 	else
-		advice_remedy(advice, "There is no other CPU for %s, as the workload needs %s.",
-			      work, cpuset_label(&others).text);
+		draft_remedy(draft, "There is no other CPU for %s, as the workload needs %s.", work,
+			     cpuset_label(&others).text);
 }

@@ -3,8 +3,8 @@ subdir('rules')
 
 core_sources += files(
   'boot_change.c',
-  'candidates.c',
+  'classify.c',
   'findings.c',
   'isolation_plan.c',
-  'rule.c',
+  'draft.c',
 )

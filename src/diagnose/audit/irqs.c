@@ -22,10 +22,10 @@ static void irqs_free(struct irqs *irqs)
 #define AUTO_IRQS __attribute__((cleanup(irqs_free)))
 
 /* Returns whether it was added to those found. */
-static bool inspect_irq(const struct advice *advice, int irq, enum irq_kind kind, struct irqs *irqs)
+static bool inspect_irq(const struct draft *draft, int irq, enum irq_kind kind, struct irqs *irqs)
 {
-	const struct cpuset *audited = &advice->candidate->cpus;
-	const char *root = advice->host->root;
+	const struct cpuset *audited = &draft->candidate->cpus;
+	const char *root = draft->host->root;
 	AUTO_BUF struct buf name = { 0 };
 	struct cpuset allowed, effective;
 	char label[80];
@@ -42,7 +42,7 @@ static bool inspect_irq(const struct advice *advice, int irq, enum irq_kind kind
 	if ((is_named && !name.length) || irq_kind_of(root, irq, buf_str(&name)) != kind)
 		return false;
 	/* A queue that serves only these CPUs is silent until they submit I/O. */
-	if (kind == IRQ_MANAGED && !cpuset_overlaps(&allowed, &advice->elsewhere))
+	if (kind == IRQ_MANAGED && !cpuset_overlaps(&allowed, &draft->housekeeping))
 		return false;
 
 	bool is_pending = !cpuset_overlaps(&allowed, audited);
@@ -56,18 +56,18 @@ static int compare_paths(const void *a, const void *b)
 	return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void find_irqs(struct advice *advice, enum irq_kind kind, struct irqs *irqs)
+static void find_irqs(struct draft *draft, enum irq_kind kind, struct irqs *irqs)
 {
-	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(advice->host->root, "/proc/irq/[0-9]*");
+	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(draft->host->root, "/proc/irq/[0-9]*");
 	int first = -1, last = -1; /* of the unbroken run of numbers that is being gathered */
 	int64_t irq;
 
 	if (!all.count)
-		audit_cannot_read(advice, "/proc/irq");
+		audit_cannot_read(draft, "/proc/irq");
 	ARRAY_SORT(all.paths, all.count, compare_paths);
 	FOR_EACH(path, all.paths, all.count) {
 		if (!parse_i64(strrchr(*path, '/') + 1, 0, INT32_MAX, &irq) ||
-		    !inspect_irq(advice, (int)irq, kind, irqs))
+		    !inspect_irq(draft, (int)irq, kind, irqs))
 			continue;
 		if (first >= 0 && irq - 1 != last) {
 			advice_add_range(&irqs->numbers, first, last);
@@ -81,75 +81,75 @@ static void find_irqs(struct advice *advice, enum irq_kind kind, struct irqs *ir
 		advice_add_range(&irqs->numbers, first, last);
 }
 
-void audit_irqs(struct advice *advice)
+void audit_irqs(struct draft *draft)
 {
 	AUTO_IRQS struct irqs irqs = { 0 };
 	AUTO_BUF struct buf target = { 0 }, pending = { 0 };
 
-	find_irqs(advice, IRQ_MOVABLE, &irqs);
+	find_irqs(draft, IRQ_MOVABLE, &irqs);
 	if (irqs.pending.count) {
 		buf_printf(&pending,
 			   "the move of %zu IRQ%s is pending until the next interrupt of each: %s",
 			   irqs.pending.count, irqs.pending.count > 1 ? "s" : "",
 			   buf_str(&irqs.pending.names));
-		audit_note_pending(advice, buf_str(&pending));
+		audit_note_pending(draft, buf_str(&pending));
 	}
-	if (!audit_blame(advice, &irqs.found.cpus))
+	if (!audit_narrow_to(draft, &irqs.found.cpus))
 		return;
-	advice_evidence(advice, "Device IRQs that go to %s (%zu): %s.", advice->where.text,
-			irqs.found.count, buf_str(&irqs.found.names));
-	if (cpuset_is_empty(&advice->elsewhere)) {
-		remedy_no_other_cpu(advice, "them");
+	draft_evidence(draft, "Device IRQs that go to %s (%zu): %s.", draft->where.text,
+		       irqs.found.count, buf_str(&irqs.found.names));
+	if (cpuset_is_empty(&draft->housekeeping)) {
+		draft_no_other_cpu(draft, "them");
 		return;
 	}
-	cpuset_format(&advice->elsewhere, &target);
-	advice_remedy(advice, "Move them to %s; the boot option irqaffinity= does so for good.",
-		      cpuset_label(&advice->elsewhere).text);
-	advice_words(advice, "sh -c");
-	advice_word(advice, "for n in%s; do echo %s > /proc/irq/$n/smp_affinity_list; done",
+	cpuset_format(&draft->housekeeping, &target);
+	draft_remedy(draft, "Move them to %s; the boot option irqaffinity= does so for good.",
+		     cpuset_label(&draft->housekeeping).text);
+	advice_words(draft, "sh -c");
+	advice_word(draft, "for n in%s; do echo %s > /proc/irq/$n/smp_affinity_list; done",
 		    buf_str(&irqs.numbers), buf_str(&target));
-	advice->failed |= irqs.numbers.failed || target.failed;
+	draft->failed |= irqs.numbers.failed || target.failed;
 }
 
-void audit_managed_irqs(struct advice *advice)
+void audit_managed_irqs(struct draft *draft)
 {
 	AUTO_IRQS struct irqs irqs = { 0 };
 
-	find_irqs(advice, IRQ_MANAGED, &irqs);
-	if (!audit_blame(advice, &irqs.found.cpus))
+	find_irqs(draft, IRQ_MANAGED, &irqs);
+	if (!audit_narrow_to(draft, &irqs.found.cpus))
 		return;
-	advice_evidence(advice, "IRQs that the kernel places itself go to %s (%zu): %s.",
-			advice->where.text, irqs.found.count, buf_str(&irqs.found.names));
-	advice_boot(advice, ISOLATION_MANAGED_IRQ);
+	draft_evidence(draft, "IRQs that the kernel places itself go to %s (%zu): %s.",
+		       draft->where.text, irqs.found.count, buf_str(&irqs.found.names));
+	advise_boot_option(draft, ISOLATION_MANAGED_IRQ);
 }
 
-void audit_irqbalance(struct advice *advice)
+void audit_irqbalance(struct draft *draft)
 {
 	struct irqbalance daemon;
 
-	if (irqbalance_read(advice->host, advice->tasks, &daemon) < 0) {
-		audit_cannot_read(advice, "irqbalance's environment");
+	if (irqbalance_read(draft->host, draft->tasks, &daemon) < 0) {
+		audit_cannot_read(draft, "irqbalance's environment");
 		memory_note_shortage();
 		return;
 	}
 	if (!daemon.is_running) {
-		if (advice->tasks->in_pid_namespace ||
-		    !kfile_exists(advice->host->root, "/proc/1/stat"))
-			audit_cannot_read(advice, "the host's list of processes");
+		if (draft->tasks->in_pid_namespace ||
+		    !kfile_exists(draft->host->root, "/proc/1/stat"))
+			audit_cannot_read(draft, "the host's list of processes");
 		return;
 	}
 	if (daemon.is_hidden) {
-		audit_cannot_read(advice, "irqbalance's environment");
+		audit_cannot_read(draft, "irqbalance's environment");
 		return;
 	}
-	if (!audit_blame_outside(advice, &daemon.running.certain))
+	if (!audit_narrow_outside(draft, &daemon.running.certain))
 		return;
-	advice_evidence(advice, "irqbalance is running, and may move any IRQ to %s.",
-			advice->where.text);
+	draft_evidence(draft, "irqbalance is running, and may move any IRQ to %s.",
+		       draft->where.text);
 	if (daemon.running.is_doubtful)
-		advice_evidence(advice, "Its %s is empty or malformed, and so may ban nothing.",
-				daemon.running.is_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST);
+		draft_evidence(draft, "Its %s is empty or malformed, and so may ban nothing.",
+			       daemon.running.is_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST);
 	else if (daemon.running.is_mask)
-		advice_evidence(advice, "It obeys " IRQBALANCE_MASK ", and then reads no list.");
-	remedy_irqbalance(advice, &daemon);
+		draft_evidence(draft, "It obeys " IRQBALANCE_MASK ", and then reads no list.");
+	advise_irqbalance(draft, &daemon);
 }

@@ -7,79 +7,79 @@
 #include "host/realtime.h"
 #include "trace/clock_source.h"
 
-void audit_isolcpus(struct advice *advice)
+void audit_isolcpus(struct draft *draft)
 {
-	if (!audit_blame_outside(advice, &advice->host->isolated))
+	if (!audit_narrow_outside(draft, &draft->host->isolated))
 		return;
-	advice_evidence(advice,
-			"The scheduler may move any thread to %s: neither isolcpus nor an isolated "
-			"cpuset partition has that.",
-			advice->where.text);
-	if (cpuset_is_empty(&advice->elsewhere))
-		remedy_no_other_cpu(advice, "the rest of the machine");
+	draft_evidence(draft,
+		       "The scheduler may move any thread to %s: neither isolcpus nor an isolated "
+		       "cpuset partition has that.",
+		       draft->where.text);
+	if (cpuset_is_empty(&draft->housekeeping))
+		draft_no_other_cpu(draft, "the rest of the machine");
 	else
-		advice_boot(advice, ISOLATION_DOMAIN);
+		advise_boot_option(draft, ISOLATION_DOMAIN);
 }
 
-void audit_nohz_full(struct advice *advice)
+void audit_nohz_full(struct draft *draft)
 {
-	if (!audit_blame_outside(advice, &advice->host->nohz_full))
+	if (!audit_narrow_outside(draft, &draft->host->nohz_full))
 		return;
-	advice_evidence(advice, "The scheduler's tick interrupts %s: nohz_full does not have that.",
-			advice->where.text);
-	remedy_tick(advice);
+	draft_evidence(draft, "The scheduler's tick interrupts %s: nohz_full does not have that.",
+		       draft->where.text);
+	advise_nohz_full(draft);
 }
 
-void audit_rcu_nocbs(struct advice *advice)
+void audit_rcu_nocbs(struct draft *draft)
 {
-	struct cpuset offloaded = advice_rcu_offloaded(advice);
+	struct cpuset offloaded = advice_rcu_offloaded(draft);
 
-	if (!audit_blame_outside(advice, &offloaded))
+	if (!audit_narrow_outside(draft, &offloaded))
 		return;
-	advice_evidence(advice,
-			"RCU callbacks run on %s: neither rcu_nocbs nor nohz_full holds for that.",
-			advice->where.text);
-	remedy_rcu(advice);
+	draft_evidence(draft,
+		       "RCU callbacks run on %s: neither rcu_nocbs nor nohz_full holds for that.",
+		       draft->where.text);
+	advise_rcu_nocbs(draft);
 }
 
-void audit_sibling(struct advice *advice)
+void audit_sibling(struct draft *draft)
 {
-	struct cpuset set_aside = cpuset_union(&advice->candidate->cpus, &advice->host->isolated);
-	struct cpuset open = cpuset_minus(&advice->host->online, &set_aside), sharing = { 0 };
+	struct cpuset set_aside = cpuset_union(&draft->candidate->cpus, &draft->host->isolated);
+	struct cpuset open = cpuset_minus(&draft->host->online, &set_aside), sharing = { 0 };
 
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
-		struct cpuset core = host_core_of(advice->host, cpu);
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		struct cpuset core = host_core_of(draft->host, cpu);
 
 		if (cpuset_overlaps(&core, &open))
 			cpuset_add(&sharing, cpu);
 	}
-	if (!audit_blame(advice, &sharing))
+	if (!audit_narrow_to(draft, &sharing))
 		return;
-	advice_evidence(advice,
-			"Other work may run on the SMT sibling of %s, and take a part of its core.",
-			advice->where.text);
-	remedy_sibling(advice);
+	draft_evidence(draft,
+		       "Other work may run on the SMT sibling of %s, and take a part of its core.",
+		       draft->where.text);
+	advise_sibling(draft);
 }
 
-void audit_governor(struct advice *advice)
+void audit_governor(struct draft *draft)
 {
 	AUTO_BUF struct buf text = { 0 };
 	struct cpuset scaling = { 0 };
 	char name[32] = "";
 
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus)
-		if (kfile_read(advice->host->root, &text,
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus)
+		if (kfile_read(draft->host->root, &text,
 			       CPU_FOLDER "/cpu%d/cpufreq/scaling_governor", cpu) < 0) {
-			audit_cannot_read(advice, "cpufreq's scaling_governor");
+			audit_cannot_read(draft, "cpufreq's scaling_governor");
 		} else if (!str_has_word("performance userspace", buf_str(&text))) {
 			cpuset_add(&scaling, cpu);
 			STR_COPY(name, buf_str(&text));
 		}
-	if (!audit_blame(advice, &scaling))
+	if (!audit_narrow_to(draft, &scaling))
 		return;
-	advice_evidence(advice, "The governor %s changes the clock of %s with the load.", name,
-			advice->where.text);
-	remedy_governor(advice);
+	draft_evidence(draft, "The governor %s changes the clock of %s with the load.", name,
+		       draft->where.text);
+	advise_governor(draft);
 }
 
 /* The longest way out of an idle state that the CPU may enter; -1 if it shows none. */
@@ -105,79 +105,79 @@ static int64_t idle_latency_us(const char *root, int cpu)
 	return longest;
 }
 
-void audit_idle_states(struct advice *advice)
+void audit_idle_states(struct draft *draft)
 {
 	struct cpuset deep = { 0 };
 	int64_t longest = 0;
 
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
-		int64_t latency = idle_latency_us(advice->host->root, cpu);
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		int64_t latency = idle_latency_us(draft->host->root, cpu);
 
 		if (latency < 0)
-			audit_cannot_read(advice, "cpuidle's states");
+			audit_cannot_read(draft, "cpuidle's states");
 		if (latency > IDLE_LATENCY_US)
 			cpuset_add(&deep, cpu);
 		longest = MAX(longest, latency);
 	}
-	if (!audit_blame(advice, &deep))
+	if (!audit_narrow_to(draft, &deep))
 		return;
-	advice_evidence(advice,
-			"%s may enter an idle state that takes %jd us to leave, unless a program "
-			"holds /dev/cpu_dma_latency.",
-			advice->where.text, (intmax_t)longest);
-	remedy_idle_states(advice);
+	draft_evidence(draft,
+		       "%s may enter an idle state that takes %jd us to leave, unless a program "
+		       "holds /dev/cpu_dma_latency.",
+		       draft->where.text, (intmax_t)longest);
+	advise_idle_states(draft);
 }
 
 /* A kernel that is built without the feature has no file for it, and then that is off. */
-static int64_t read_sysctl(struct advice *advice, const char *name, int64_t off)
+static int64_t read_sysctl(struct draft *draft, const char *name, int64_t off)
 {
-	const char *root = advice->host->root;
+	const char *root = draft->host->root;
 	int64_t value;
 	int rc = kfile_number(root, &value, "/proc/sys/kernel/%s", name);
 
 	if (rc < 0 && (rc != -ENOENT || !kfile_exists(root, "/proc/sys/kernel/pid_max")))
-		audit_cannot_read(advice, "/proc/sys/kernel");
+		audit_cannot_read(draft, "/proc/sys/kernel");
 	return rc < 0 ? off : value;
 }
 
-static bool is_watched(struct advice *advice, const char *watchdog)
+static bool watchdog_covers(struct draft *draft, const char *watchdog)
 {
 	struct cpuset watched;
 
-	if (!read_sysctl(advice, watchdog, 0))
+	if (!read_sysctl(draft, watchdog, 0))
 		return false;
-	return kfile_cpus(advice->host->root, &watched, "/proc/sys/kernel/watchdog_cpumask") < 0 ||
-	       audit_blame(advice, &watched);
+	return kfile_cpus(draft->host->root, &watched, "/proc/sys/kernel/watchdog_cpumask") < 0 ||
+	       audit_narrow_to(draft, &watched);
 }
 
-void audit_watchdog(struct advice *advice)
+void audit_watchdog(struct draft *draft)
 {
-	if (!is_watched(advice, "watchdog"))
+	if (!watchdog_covers(draft, "watchdog"))
 		return;
-	advice_evidence(advice, "The lockup watchdog's timer interrupts %s every few seconds.",
-			advice->where.text);
-	remedy_watchdog(advice);
+	draft_evidence(draft, "The lockup watchdog's timer interrupts %s every few seconds.",
+		       draft->where.text);
+	advise_watchdog(draft);
 }
 
-void audit_nmi_watchdog(struct advice *advice)
+void audit_nmi_watchdog(struct draft *draft)
 {
-	if (!is_watched(advice, "nmi_watchdog"))
+	if (!watchdog_covers(draft, "nmi_watchdog"))
 		return;
-	advice_evidence(advice, "The NMI watchdog interrupts %s, and holds a hardware counter.",
-			advice->where.text);
-	remedy_nmi_watchdog(advice);
+	draft_evidence(draft, "The NMI watchdog interrupts %s, and holds a hardware counter.",
+		       draft->where.text);
+	advise_nmi_watchdog(draft);
 }
 
 /* Returns false if the server is known to be off on all of the CPUs. */
-static bool audit_fair_server(struct advice *advice)
+static bool audit_fair_server(struct draft *draft)
 {
 	struct realtime_fair_server server, longest = { 0 };
 	struct cpuset serving = { 0 };
 	bool is_hidden = false;
 
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
-		if (!fair_server_read(advice->host, cpu, &server)) {
-			audit_cannot_read(advice,
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		if (!fair_server_read(draft->host, cpu, &server)) {
+			audit_cannot_read(draft,
 					  "the fair server's runtime in " FAIR_SERVER_FOLDER);
 			is_hidden = true;
 			continue;
@@ -189,76 +189,74 @@ static bool audit_fair_server(struct advice *advice)
 	}
 	if (cpuset_is_empty(&serving))
 		return is_hidden;
-	audit_blame(advice, &serving);
-	advice_evidence(
-		advice,
-		"The fair server lets ordinary threads stop a real-time thread on %s for %s "
-		"of every %s. kernel.sched_rt_runtime_us does not govern it.",
-		advice->where.text, duration_label_exact(longest.runtime_ns).text,
-		duration_label_exact(longest.period_ns).text);
-	remedy_fair_server(advice);
+	audit_narrow_to(draft, &serving);
+	draft_evidence(draft,
+		       "The fair server lets ordinary threads stop a real-time thread on %s for %s "
+		       "of every %s. kernel.sched_rt_runtime_us does not govern it.",
+		       draft->where.text, duration_label_exact(longest.runtime_ns).text,
+		       duration_label_exact(longest.period_ns).text);
+	advise_fair_server(draft);
 	return true;
 }
 
-void audit_realtime_limit(struct advice *advice)
+void audit_realtime_limit(struct draft *draft)
 {
-	if (fair_server_exists(advice->host) && audit_fair_server(advice))
+	if (fair_server_exists(draft->host) && audit_fair_server(draft))
 		return;
 
-	int64_t runtime_us = read_sysctl(advice, "sched_rt_runtime_us", -1);
-	int64_t period_us = read_sysctl(advice, "sched_rt_period_us", 1000000);
+	int64_t runtime_us = read_sysctl(draft, "sched_rt_runtime_us", -1);
+	int64_t period_us = read_sysctl(draft, "sched_rt_period_us", 1000000);
 
-	if (runtime_us < 0 || runtime_us >= period_us || !realtime_throttle_exists(advice->host))
+	if (runtime_us < 0 || runtime_us >= period_us || !realtime_throttle_exists(draft->host))
 		return;
-	advice_evidence(advice,
-			"A real-time thread that never sleeps can be stopped for %s of every %s.",
-			duration_label_exact((period_us - runtime_us) * NS_PER_US).text,
-			duration_label_exact(period_us * NS_PER_US).text);
-	remedy_realtime_limit(advice);
+	draft_evidence(draft,
+		       "A real-time thread that never sleeps can be stopped for %s of every %s.",
+		       duration_label_exact((period_us - runtime_us) * NS_PER_US).text,
+		       duration_label_exact(period_us * NS_PER_US).text);
+	advise_realtime_limit(draft);
 }
 
-void audit_huge_pages(struct advice *advice)
+void audit_huge_pages(struct draft *draft)
 {
 	AUTO_BUF struct buf text = { 0 };
 
-	if (kfile_read(advice->host->root, &text, HUGE_PAGES_FILE) < 0 &&
-	    !kfile_exists(advice->host->root, "/sys/kernel/mm"))
-		audit_cannot_read(advice, HUGE_PAGES_FILE);
+	if (kfile_read(draft->host->root, &text, HUGE_PAGES_FILE) < 0 &&
+	    !kfile_exists(draft->host->root, "/sys/kernel/mm"))
+		audit_cannot_read(draft, HUGE_PAGES_FILE);
 	if (!strstr(buf_str(&text), "[always]"))
 		return;
-	advice_evidence(advice, "Transparent huge pages are always on, so khugepaged remaps any "
-				"process's memory, and interrupts its CPUs.");
-	remedy_huge_pages(advice);
+	draft_evidence(draft, "Transparent huge pages are always on, so khugepaged remaps any "
+			      "process's memory, and interrupts its CPUs.");
+	advise_huge_pages(draft);
 }
 
-void audit_numa_balancing(struct advice *advice)
+void audit_numa_balancing(struct draft *draft)
 {
-	if (!read_sysctl(advice, "numa_balancing", 0))
+	if (!read_sysctl(draft, "numa_balancing", 0))
 		return;
-	advice_evidence(advice, "NUMA balancing unmaps pages to see who uses them, which causes "
-				"page faults and TLB shootdowns.");
-	advice_sysctl(advice, "kernel.numa_balancing", 0,
-		      "Switch it off, and place memory with numactl.");
+	draft_evidence(draft, "NUMA balancing unmaps pages to see who uses them, which causes "
+			      "page faults and TLB shootdowns.");
+	draft_sysctl(draft, "kernel.numa_balancing", 0,
+		     "Switch it off, and place memory with numactl.");
 }
 
-void audit_clock_source(struct advice *advice)
+void audit_clock_source(struct draft *draft)
 {
 	AUTO_BUF struct buf current = { 0 }, available = { 0 };
 
-	if (kfile_read(advice->host->root, &current, CLOCK_SOURCE_FOLDER "/current_clocksource") <
-	    0)
-		audit_cannot_read(advice, CLOCK_SOURCE_FOLDER);
+	if (kfile_read(draft->host->root, &current, CLOCK_SOURCE_FOLDER "/current_clocksource") < 0)
+		audit_cannot_read(draft, CLOCK_SOURCE_FOLDER);
 	if (!str_has_word("hpet acpi_pm pit jiffies refined-jiffies", buf_str(&current)))
 		return;
-	kfile_read(advice->host->root, &available, CLOCK_SOURCE_FOLDER "/available_clocksource");
-	advice_evidence(advice,
-			"The clock source is %s, so each reading of the time is slow or coarse.",
-			buf_str(&current));
+	kfile_read(draft->host->root, &available, CLOCK_SOURCE_FOLDER "/available_clocksource");
+	draft_evidence(draft,
+		       "The clock source is %s, so each reading of the time is slow or coarse.",
+		       buf_str(&current));
 	if (!str_has_word(buf_str(&available), "tsc")) {
-		advice_remedy(advice, "The kernel offers no TSC; its log says why.");
+		draft_remedy(draft, "The kernel offers no TSC; its log says why.");
 		return;
 	}
-	advice_remedy(advice, "Use the TSC.");
-	advice_words(advice, "sh -c");
-	advice_word(advice, "echo tsc > " CLOCK_SOURCE_FOLDER "/current_clocksource");
+	draft_remedy(draft, "Use the TSC.");
+	advice_words(draft, "sh -c");
+	advice_word(draft, "echo tsc > " CLOCK_SOURCE_FOLDER "/current_clocksource");
 }

@@ -1,159 +1,159 @@
 /* What slows a workload without taking its CPU. Most of it is only seen at the same time. */
 
 #include "base/kfile.h"
-#include "diagnose/candidates.h"
+#include "diagnose/classify.h"
 
 #define FAULTS_LEAST 100
 #define FAULTS_SHARE 0.002 /* of the run */
 #define GIGA 1e9
 #define MEBI 1048576.0
 
-static const struct noise_contention *around(const struct advice *advice)
+static const struct noise_contention *contention_of(const struct draft *draft)
 {
-	return &advice->candidate->cpu->contention;
+	return &draft->candidate->cpu->contention;
 }
 
-static int cpu_of(const struct advice *advice)
+static int cpu_of(const struct draft *draft)
 {
-	return advice->candidate->cpu->cpu;
+	return draft->candidate->cpu->cpu;
 }
 
-static void state_doubt(struct advice *advice)
+static void state_correlation(struct draft *draft)
 {
-	advice_evidence(advice, "This was seen at the same time; no loss from it was measured.");
+	draft_evidence(draft, "This was seen at the same time; no loss from it was measured.");
 }
 
-static struct cpuset siblings_of(const struct advice *advice)
+static struct cpuset siblings_of(const struct draft *draft)
 {
 	struct cpuset siblings = { 0 };
 
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
-		struct cpuset core = host_core_of(advice->host, cpu);
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		struct cpuset core = host_core_of(draft->host, cpu);
 
 		siblings = cpuset_union(&siblings, &core);
 	}
-	return cpuset_minus(&siblings, &advice->candidate->cpus);
+	return cpuset_minus(&siblings, &draft->candidate->cpus);
 }
 
-void remedy_sibling(struct advice *advice)
+void advise_sibling(struct draft *draft)
 {
-	struct cpuset siblings = siblings_of(advice);
-	struct cpuset needed = cpuset_union(&advice->plan->workload, &advice->plan->idle_workload);
+	struct cpuset siblings = siblings_of(draft);
+	struct cpuset needed = cpuset_union(&draft->plan->workload, &draft->plan->idle_workload);
 
-	needed = cpuset_union(&needed, &advice->plan->cpus);
+	needed = cpuset_union(&needed, &draft->plan->cpus);
 	if (cpuset_is_empty(&siblings) || cpuset_overlaps(&siblings, &needed)) {
-		advice_remedy(advice, "Use only one hardware thread of each core.");
-	} else if (cpuset_has(&siblings, 0) || cpuset_overlaps(&siblings, &advice->host->quiet) ||
-		   cpuset_count(&advice->elsewhere) <= cpuset_count(&siblings)) {
-		advice_remedy(advice, "Keep other work off %s.", cpuset_label(&siblings).text);
+		draft_remedy(draft, "Use only one hardware thread of each core.");
+	} else if (cpuset_has(&siblings, 0) || cpuset_overlaps(&siblings, &draft->host->quiet) ||
+		   cpuset_count(&draft->housekeeping) <= cpuset_count(&siblings)) {
+		draft_remedy(draft, "Keep other work off %s.", cpuset_label(&siblings).text);
 	} else {
-		advice_remedy(advice, "Keep work off %s, or take that offline:",
-			      cpuset_label(&siblings).text);
-		advice_write_each_cpu(advice, &siblings, "0", CPU_FOLDER, "online");
+		draft_remedy(draft, "Keep work off %s, or take that offline:",
+			     cpuset_label(&siblings).text);
+		advice_write_each_cpu(draft, &siblings, "0", CPU_FOLDER, "online");
 	}
 }
 
-static void advise_sibling(struct advice *advice)
+static void rule_sibling(struct draft *draft)
 {
-	advice->id = "busy-sibling";
-	advice_evidence(advice,
-			"CPU %d may have been slowed by the other thread of its core, which was "
-			"busy %.0f%% of the time.",
-			cpu_of(advice), 100 * around(advice)->sibling_busy.value);
-	state_doubt(advice);
-	remedy_sibling(advice);
+	draft->id = "busy-sibling";
+	draft_evidence(draft,
+		       "CPU %d may have been slowed by the other thread of its core, which was "
+		       "busy %.0f%% of the time.",
+		       cpu_of(draft), 100 * contention_of(draft)->sibling_busy.value);
+	state_correlation(draft);
+	advise_sibling(draft);
 }
 
-static void advise_heat(struct advice *advice)
+static void rule_heat(struct draft *draft)
 {
-	const struct noise_contention *seen = around(advice);
+	const struct noise_contention *seen = contention_of(draft);
 
-	advice->id = "thermal-throttle";
-	advice_evidence(advice,
-			"CPU %d was slowed by heat: it or its package was throttled %.0f time%s.",
-			cpu_of(advice), seen->thermal_throttles.value,
-			seen->thermal_throttles.value == 1 ? "" : "s");
-	advice_evidence(advice, "What that cost the workload was not measured.");
-	advice_remedy(advice, "Check fans, airflow and the heat sink, or switch turbo off.");
+	draft->id = "thermal-throttle";
+	draft_evidence(draft,
+		       "CPU %d was slowed by heat: it or its package was throttled %.0f time%s.",
+		       cpu_of(draft), seen->thermal_throttles.value,
+		       seen->thermal_throttles.value == 1 ? "" : "s");
+	draft_evidence(draft, "What that cost the workload was not measured.");
+	draft_remedy(draft, "Check fans, airflow and the heat sink, or switch turbo off.");
 }
 
-static void advise_power(struct advice *advice)
+static void rule_power(struct draft *draft)
 {
-	const struct noise_contention *seen = around(advice);
+	const struct noise_contention *seen = contention_of(draft);
 
-	advice->id = "power-limit";
-	advice_evidence(advice, "CPU %d may have been slowed by a power limit.", cpu_of(advice));
+	draft->id = "power-limit";
+	draft_evidence(draft, "CPU %d may have been slowed by a power limit.", cpu_of(draft));
 	if (seen->package_limit_watts.is_known)
-		advice_evidence(advice, "Its package drew %.0f W of the %.0f W that it may.",
-				seen->package_watts.value, seen->package_limit_watts.value);
+		draft_evidence(draft, "Its package drew %.0f W of the %.0f W that it may.",
+			       seen->package_watts.value, seen->package_limit_watts.value);
 	if (seen->power_throttles.value > 0)
-		advice_evidence(advice, "Limit events counted: %.0f.", seen->power_throttles.value);
-	state_doubt(advice);
-	advice_remedy(advice, "Raise the limit, in the firmware or under /sys/class/powercap, or "
-			      "take load off the package.");
+		draft_evidence(draft, "Limit events counted: %.0f.", seen->power_throttles.value);
+	state_correlation(draft);
+	draft_remedy(draft, "Raise the limit, in the firmware or under /sys/class/powercap, or "
+			    "take load off the package.");
 }
 
-void remedy_governor(struct advice *advice)
+void advise_governor(struct draft *draft)
 {
-	advice_remedy(advice, "Use the performance governor.");
-	advice_write_each_cpu(advice, &advice->candidate->cpus, "performance", CPU_FOLDER,
+	draft_remedy(draft, "Use the performance governor.");
+	advice_write_each_cpu(draft, &draft->candidate->cpus, "performance", CPU_FOLDER,
 			      "cpufreq/scaling_governor");
 }
 
-static void advise_frequency(struct advice *advice)
+static void rule_frequency(struct draft *draft)
 {
 	AUTO_BUF struct buf governor = { 0 };
 
-	advice->id = "low-frequency";
-	advice_evidence(advice,
-			"CPU %d was slowed by its clock: it ran at %.2f GHz of a nominal %.2f.",
-			cpu_of(advice), around(advice)->frequency_hz.value / GIGA,
-			around(advice)->nominal_hz.value / GIGA);
-	advice_evidence(advice, "What that cost the workload was not measured.");
-	if (kfile_read(advice->host->root, &governor, CPU_FOLDER "/cpu%d/cpufreq/scaling_governor",
-		       cpu_of(advice)) == 0 &&
+	draft->id = "low-frequency";
+	draft_evidence(draft,
+		       "CPU %d was slowed by its clock: it ran at %.2f GHz of a nominal %.2f.",
+		       cpu_of(draft), contention_of(draft)->frequency_hz.value / GIGA,
+		       contention_of(draft)->nominal_hz.value / GIGA);
+	draft_evidence(draft, "What that cost the workload was not measured.");
+	if (kfile_read(draft->host->root, &governor, CPU_FOLDER "/cpu%d/cpufreq/scaling_governor",
+		       cpu_of(draft)) == 0 &&
 	    !str_equal(buf_str(&governor), "performance"))
-		remedy_governor(advice);
+		advise_governor(draft);
 	else
-		advice_remedy(
-			advice,
+		draft_remedy(
+			draft,
 			"Look at cpufreq's scaling_max_freq, and at the firmware's power profile.");
 }
 
-static void advise_stalls(struct advice *advice)
+static void rule_memory_stalls(struct draft *draft)
 {
-	advice->id = "memory-stalls";
-	advice_evidence(advice,
-			"CPU %d may have been slowed by memory: it ran %.2f instructions a cycle, "
-			"with %.0f cache misses in each thousand.",
-			cpu_of(advice), around(advice)->ipc.value,
-			around(advice)->misses_per_kilo_instruction.value);
-	state_doubt(advice);
-	advice_remedy(advice, "Keep the data small, and on this CPU's memory node. This shows "
-			      "where the misses are:");
-	advice_words(advice, "perf record -e cache-misses -C");
-	advice_word_cpus(advice, &advice->candidate->cpus);
-	advice_words(advice, "sleep 10");
+	draft->id = "memory-stalls";
+	draft_evidence(draft,
+		       "CPU %d may have been slowed by memory: it ran %.2f instructions a cycle, "
+		       "with %.0f cache misses in each thousand.",
+		       cpu_of(draft), contention_of(draft)->ipc.value,
+		       contention_of(draft)->misses_per_kilo_instruction.value);
+	state_correlation(draft);
+	draft_remedy(draft, "Keep the data small, and on this CPU's memory node. This shows "
+			    "where the misses are:");
+	advice_words(draft, "perf record -e cache-misses -C");
+	advice_word_cpus(draft, &draft->candidate->cpus);
+	advice_words(draft, "sleep 10");
 }
 
-static void advise_cache(struct advice *advice)
+static void rule_cache(struct draft *draft)
 {
-	const struct noise_contention *seen = around(advice);
+	const struct noise_contention *seen = contention_of(draft);
 
-	advice->id = "cache-hog";
-	advice_evidence(
-		advice,
+	draft->id = "cache-hog";
+	draft_evidence(
+		draft,
 		"CPU %d may have been crowded out of the cache by its neighbours: they held %.1f "
 		"MiB of it against its %.1f, and moved %.1f GB/s against its %.1f.",
-		cpu_of(advice), seen->neighbours_llc_bytes.value / MEBI,
+		cpu_of(draft), seen->neighbours_llc_bytes.value / MEBI,
 		seen->llc_bytes.value / MEBI, seen->neighbours_memory_bytes_per_s.value / GIGA,
 		seen->memory_bytes_per_s.value / GIGA);
 	if (seen->top_neighbour.is_known)
-		advice_evidence(advice, "CPU %.0f moved most.", seen->top_neighbour.value);
-	state_doubt(advice);
-	advice_remedy(advice, "Move that work to another L3 cache, or give yours a part of the "
-			      "cache with a resctrl group. This shows who uses it:");
-	advice_words(advice, "quietcore rdt");
+		draft_evidence(draft, "CPU %.0f moved most.", seen->top_neighbour.value);
+	state_correlation(draft);
+	draft_remedy(draft, "Move that work to another L3 cache, or give yours a part of the "
+			    "cache with a resctrl group. This shows who uses it:");
+	advice_words(draft, "quietcore rdt");
 }
 
 /* Each returns a guess at the part of the CPU's time that was lost; 0 if there is no sign of it. */
@@ -206,33 +206,33 @@ static double guess_cache(const struct noise_contention *seen)
 
 static const struct {
 	double (*guess)(const struct noise_contention *seen);
-	advise_fn *advise;
+	draft_writer *advise;
 } signs[] = {
-	{ guess_sibling, advise_sibling }, { guess_heat, advise_heat },
-	{ guess_power, advise_power },	   { guess_frequency, advise_frequency },
-	{ guess_stalls, advise_stalls },   { guess_cache, advise_cache },
+	{ guess_sibling, rule_sibling },      { guess_heat, rule_heat },
+	{ guess_power, rule_power },	      { guess_frequency, rule_frequency },
+	{ guess_stalls, rule_memory_stalls }, { guess_cache, rule_cache },
 };
 
-static void advise_faults(struct advice *advice)
+static void rule_page_faults(struct draft *draft)
 {
-	const struct noise_result *noise = &advice->result->noise;
+	const struct noise_result *noise = &draft->result->noise;
 	const struct noise_thread *worst = noise->workload.threads;
 
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		worst = thread->fault_ns > worst->fault_ns ? thread : worst;
-	advice_state(advice, "page-faults", "fault", "The workload's page faults");
-	advice_evidence(advice, "Thread \"%s\" spent longest in them, and %ju waited for a disk.",
-			worst->name, (uintmax_t)noise->workload.major_faults);
-	advice_remedy(
-		advice,
+	draft_summary(draft, "page-faults", "fault", "The workload's page faults");
+	draft_evidence(draft, "Thread \"%s\" spent longest in them, and %ju waited for a disk.",
+		       worst->name, (uintmax_t)noise->workload.major_faults);
+	draft_remedy(
+		draft,
 		"Allocate and touch memory before the work starts, lock it with mlockall, and do "
 		"not give it back. This shows where they are:");
-	advice_record(advice, "page-faults");
+	draft_hint_record(draft, "page-faults");
 }
 
 static void gather_faults(struct candidates *all, const struct noise_result *noise)
 {
-	struct candidate sum = { advise_faults, .count = noise->workload.faults,
+	struct candidate sum = { rule_page_faults, .count = noise->workload.faults,
 				 .total_ns = noise->workload.fault_ns, .matters = true };
 
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
@@ -244,7 +244,7 @@ static void gather_faults(struct candidates *all, const struct noise_result *noi
 	    sum.weight_ns < FAULTS_SHARE * (double)noise->duration_ns)
 		return;
 
-	struct candidate *candidate = candidates_get(all, advise_faults, 0, "");
+	struct candidate *candidate = candidates_get(all, rule_page_faults, 0, "");
 	if (candidate)
 		*candidate = sum;
 }
@@ -274,23 +274,23 @@ void candidates_gather_contention(struct candidates *all, const struct noise_res
 		}
 }
 
-void remedy_idle_states(struct advice *advice)
+void advise_idle_states(struct draft *draft)
 {
 	char limit[16];
 
 	STR_FORMAT(limit, "%d", IDLE_LATENCY_US);
-	advice_remedy(advice, "Allow only idle states that are left within %s us.", limit);
-	advice_write_each_cpu(advice, &advice->candidate->cpus, limit, CPU_FOLDER,
+	draft_remedy(draft, "Allow only idle states that are left within %s us.", limit);
+	advice_write_each_cpu(draft, &draft->candidate->cpus, limit, CPU_FOLDER,
 			      "power/pm_qos_resume_latency_us");
 }
 
-static bool are_idle_states_limited(const struct advice *advice)
+static bool are_idle_states_limited(const struct draft *draft)
 {
 	AUTO_BUF struct buf text = { 0 };
 	int64_t limit;
 
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
-		kfile_read(advice->host->root, &text,
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		kfile_read(draft->host->root, &text,
 			   CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
 		/* 0 is no limit, and "n/a" allows no idle state at all. */
 		if (!str_equal(buf_str(&text), "n/a") &&
@@ -300,17 +300,17 @@ static bool are_idle_states_limited(const struct advice *advice)
 	return true;
 }
 
-void advise_slow_waking(struct advice *advice)
+void rule_slow_wakeup(struct draft *draft)
 {
-	advice_state(advice, "slow-wakeup", "wake-up", "Waking the idle CPU");
-	if (advice->host->is_virtual)
-		advice_remedy(
-			advice,
+	draft_summary(draft, "slow-wakeup", "wake-up", "Waking the idle CPU");
+	if (draft->host->is_virtual)
+		draft_remedy(
+			draft,
 			"This is a virtual machine, whose host runs other work while a vCPU idles. "
 			"Give each vCPU a core of its own there, or poll instead of sleeping.");
-	else if (are_idle_states_limited(advice))
-		advice_remedy(advice, "Its idle states are already limited. Only a thread that "
-				      "polls instead of sleeping avoids the rest.");
+	else if (are_idle_states_limited(draft))
+		draft_remedy(draft, "Its idle states are already limited. Only a thread that "
+				    "polls instead of sleeping avoids the rest.");
 	else
-		remedy_idle_states(advice);
+		advise_idle_states(draft);
 }

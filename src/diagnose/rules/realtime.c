@@ -1,61 +1,61 @@
 /* Remedies for what holds back a thread that is ready to run: quotas and real-time limits. */
 
 #include "host/realtime.h"
-#include "diagnose/candidates.h"
+#include "diagnose/classify.h"
 #include "result/kernel_functions.h"
 
 /* A shorter run may be a stretch of the kernel that cannot be preempted. */
 #define LONG_TURN_NS (10 * NS_PER_MS)
 
-void remedy_realtime_limit(struct advice *advice)
+void advise_realtime_limit(struct draft *draft)
 {
-	advice_sysctl(
-		advice, "kernel.sched_rt_runtime_us", -1,
+	draft_sysctl(
+		draft, "kernel.sched_rt_runtime_us", -1,
 		"Lift the limit on real-time threads only if yours must run without "
 		"sleeping. That holds for every CPU: a real-time thread that never sleeps then "
 		"starves all else on its CPU, the kernel's workers too, which can hang the "
 		"machine.");
 }
 
-void remedy_fair_server(struct advice *advice)
+void advise_fair_server(struct draft *draft)
 {
 	struct cpuset serving = { 0 };
 	struct realtime_fair_server server;
 
-	advice_remedy(advice,
-		      "It takes time only while an ordinary thread waits there, so keep "
-		      "those off %s.",
-		      advice->where.text);
-	CPUSET_FOR_EACH(cpu, &advice->candidate->cpus) {
-		if (!fair_server_read(advice->host, cpu, &server)) {
-			advice_remedy(advice, "Its settings, in " FAIR_SERVER_FOLDER
-					      ", cannot be read here.");
+	draft_remedy(draft,
+		     "It takes time only while an ordinary thread waits there, so keep "
+		     "those off %s.",
+		     draft->where.text);
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		if (!fair_server_read(draft->host, cpu, &server)) {
+			draft_remedy(draft, "Its settings, in " FAIR_SERVER_FOLDER
+					    ", cannot be read here.");
 			return;
 		}
 		if (server.runtime_ns)
 			cpuset_add(&serving, cpu);
 	}
 	if (cpuset_is_empty(&serving)) {
-		advice_remedy(advice, "It has since been switched off there; measure again.");
+		draft_remedy(draft, "It has since been switched off there; measure again.");
 		return;
 	}
 
 	/* The plan never has CPU 0. A CPU that only lacks the tick still gets ordinary threads. */
-	serving = cpuset_common(&serving, &advice->plan->cpus);
-	if (!advice->plan->is_picked)
-		serving = cpuset_common(&serving, &advice->host->isolated);
+	serving = cpuset_common(&serving, &draft->plan->cpus);
+	if (!draft->plan->is_picked)
+		serving = cpuset_common(&serving, &draft->host->isolated);
 	if (cpuset_is_empty(&serving)) {
-		advice_remedy(advice, "Switching it off is advised only for a few CPUs that are "
-				      "isolated or that you "
-				      "pick with -c, and never for CPU 0.");
+		draft_remedy(draft, "Switching it off is advised only for a few CPUs that are "
+				    "isolated or that you "
+				    "pick with -c, and never for CPU 0.");
 		return;
 	}
-	advice_remedy(advice,
-		      "If that is not enough, switch it off on %s alone. A real-time thread that "
-		      "never sleeps then starves every ordinary thread there, the kernel's workers "
-		      "too, and whatever waits for one of them hangs.",
-		      cpuset_label(&serving).text);
-	advice_write_each_cpu(advice, &serving, "0", FAIR_SERVER_FOLDER, "runtime");
+	draft_remedy(draft,
+		     "If that is not enough, switch it off on %s alone. A real-time thread that "
+		     "never sleeps then starves every ordinary thread there, the kernel's workers "
+		     "too, and whatever waits for one of them hangs.",
+		     cpuset_label(&serving).text);
+	advice_write_each_cpu(draft, &serving, "0", FAIR_SERVER_FOLDER, "runtime");
 }
 
 static bool read_task(const struct candidates *all, const struct task_ids *ids, struct task *out)
@@ -140,7 +140,7 @@ void candidates_gather_fair_server(struct candidates *all)
 	FOR_EACH(gap, all->cpu->worst, all->cpu->worst_count) {
 		const struct noise_link *served = find_served(all, gap);
 		struct candidate *candidate =
-			served ? candidates_get(all, advise_fair_server, 0, "") : NULL;
+			served ? candidates_get(all, rule_fair_server, 0, "") : NULL;
 
 		if (!candidate)
 			continue;
@@ -157,56 +157,56 @@ void candidates_gather_fair_server(struct candidates *all)
 	}
 }
 
-void advise_fair_server(struct advice *advice)
+void rule_fair_server(struct draft *draft)
 {
-	if (!fair_server_exists(advice->host) || !advice_is_realtime(advice))
+	if (!fair_server_exists(draft->host) || !advice_is_realtime(draft))
 		return;
-	advice_state(advice, "fair-server", "gap",
-		     "Among the longest gaps, the fair server's turns");
-	advice_evidence(advice,
-			"The kernel let the ordinary thread \"%s\" "
-			"run ahead of a real-time one. kernel.sched_rt_runtime_us does not govern "
-			"that.",
-			advice->candidate->link->id.name);
-	remedy_fair_server(advice);
+	draft_summary(draft, "fair-server", "gap",
+		      "Among the longest gaps, the fair server's turns");
+	draft_evidence(draft,
+		       "The kernel let the ordinary thread \"%s\" "
+		       "run ahead of a real-time one. kernel.sched_rt_runtime_us does not govern "
+		       "that.",
+		       draft->candidate->link->id.name);
+	advise_fair_server(draft);
 }
 
-bool advice_is_realtime(const struct advice *advice)
+bool advice_is_realtime(const struct draft *draft)
 {
-	const struct noise_result *noise = &advice->result->noise;
+	const struct noise_result *noise = &draft->result->noise;
 	struct task task;
 
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
-		if (task_read(advice->tasks, task_view_id(advice->tasks, &thread->ids), &task) &&
+		if (task_read(draft->tasks, task_view_id(draft->tasks, &thread->ids), &task) &&
 		    task.is_realtime)
 			return true;
 	return was_probe_realtime(noise);
 }
 
-void advise_throttle(struct advice *advice)
+void rule_throttle(struct draft *draft)
 {
-	const struct noise_result *noise = &advice->result->noise;
+	const struct noise_result *noise = &draft->result->noise;
 	bool is_passive = noise_cpu_is_passive(
-		noise_result_cpu(noise, cpuset_next(&advice->candidate->cpus, 0)));
+		noise_result_cpu(noise, cpuset_next(&draft->candidate->cpus, 0)));
 	const char *victim = is_passive ? "workload" : "probe";
 
-	advice->id = "throttled";
-	if (advice->candidate->total_ns)
-		advice_state(advice, advice->id, "stop", "Idling while the %s was ready to run",
-			     victim);
+	draft->id = "throttled";
+	if (draft->candidate->total_ns)
+		draft_summary(draft, draft->id, "stop", "Idling while the %s was ready to run",
+			      victim);
 	if (noise->throttled_ns) {
-		advice_evidence(advice,
-				"A CPU quota throttled the %s's cgroup for %s, summed over all "
-				"the CPUs that it uses (cpu.stat).",
-				victim, duration_label(noise->throttled_ns).text);
-		advice_remedy(advice, "Lift the CPU limit of this container or service, or give it "
-				      "whole CPUs through a cpuset instead.");
-	} else if (advice_is_realtime(advice) && realtime_throttle_exists(advice->host)) {
-		remedy_realtime_limit(advice);
+		draft_evidence(draft,
+			       "A CPU quota throttled the %s's cgroup for %s, summed over all "
+			       "the CPUs that it uses (cpu.stat).",
+			       victim, duration_label(noise->throttled_ns).text);
+		draft_remedy(draft, "Lift the CPU limit of this container or service, or give it "
+				    "whole CPUs through a cpuset instead.");
+	} else if (advice_is_realtime(draft) && realtime_throttle_exists(draft->host)) {
+		advise_realtime_limit(draft);
 	}
-	if (!advice->remedy.length)
-		advice_remedy(
-			advice,
+	if (!draft->remedy.length)
+		draft_remedy(
+			draft,
 			"Look for a CPU quota on a cgroup above this one, or a deadline runtime%s.",
 			is_passive ? " that is too short" : " (-P d:) shorter than the loop's");
 }

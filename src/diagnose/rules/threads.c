@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "diagnose/rule.h"
+#include "diagnose/draft.h"
 #include "host/cgroup.h"
 #include "host/user.h"
 #include "result/process_tree.h"
 
-static void state_thread(struct advice *advice, const char *id)
+static void state_thread(struct draft *draft, const char *id)
 {
-	const struct cause *cause = advice->candidate->cause;
+	const struct cause *cause = draft->candidate->cause;
 	const struct task_ids *ids = &cause->id.task;
 	const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
 	char who[64] = "";
@@ -25,11 +25,11 @@ static void state_thread(struct advice *advice, const char *id)
 		STR_FORMAT(who, " (%s %d)", ids->pid ? "pid" : "tid", ids->tid);
 	else
 		STR_FORMAT(who, " (tid %d on the host)", ids->host_tid);
-	advice_state(advice, id, "run", "Thread \"%s\"%s", cause->id.name, who);
+	draft_summary(draft, id, "run", "Thread \"%s\"%s", cause->id.name, who);
 	/* A waker of a few runs says nothing of the rest. */
 	if (waker && waker->count >= cause->count / 4)
-		advice_evidence(advice, "It was woken by %s (%ju of %ju).", waker->name,
-				(uintmax_t)waker->count, (uintmax_t)cause->count);
+		draft_evidence(draft, "It was woken by %s (%ju of %ju).", waker->name,
+			       (uintmax_t)waker->count, (uintmax_t)cause->count);
 }
 
 /* The names that the kernel gives to its per-CPU threads end in the CPU's number. */
@@ -44,150 +44,150 @@ static bool is_named_per_cpu(const char *name)
 	return false;
 }
 
-static void advise_bound(struct advice *advice)
+static void rule_kernel_thread(struct draft *draft)
 {
-	const char *name = advice->candidate->cause->id.name;
+	const char *name = draft->candidate->cause->id.name;
 
-	state_thread(advice, "kernel-thread");
-	advice_remedy(advice, "The kernel ties this thread to its CPU, so it cannot be moved.");
+	state_thread(draft, "kernel-thread");
+	draft_remedy(draft, "The kernel ties this thread to its CPU, so it cannot be moved.");
 	if (str_after(name, "migration/")) {
-		advice_remedy(advice, "It runs when a running thread is pulled off the CPU.");
-		advice_isolate(advice);
+		draft_remedy(draft, "It runs when a running thread is pulled off the CPU.");
+		advise_isolation(draft);
 	} else if (str_after(name, "ksoftirqd/") || str_after(name, "ktimers/")) {
-		advice_remedy(advice, "It runs the softirqs and timers that this report lists, and "
-				      "goes quiet with them.");
+		draft_remedy(draft, "It runs the softirqs and timers that this report lists, and "
+				    "goes quiet with them.");
 	}
 }
 
-static void remedy_stop(struct advice *advice)
+static void advise_stop(struct draft *draft)
 {
-	remedy_no_other_cpu(advice, "it");
-	advice_remedy(advice, "Stop it, if you can do without it.");
+	draft_no_other_cpu(draft, "it");
+	draft_remedy(draft, "Stop it, if you can do without it.");
 }
 
-static void advise_unseen(struct advice *advice)
+static void advise_unreachable(struct draft *draft)
 {
-	const struct cause *cause = advice->candidate->cause;
+	const struct cause *cause = draft->candidate->cause;
 	AUTO_BUF struct buf list = { 0 };
 	bool has_ended = cause->id.task.tid || cause->has_ended || cause->threads;
 
-	cpuset_format(&advice->elsewhere, &list);
-	advice_remedy(advice, has_ended ? "It has ended."
-					: "It is outside this PID namespace, and cannot be moved "
-					  "from here.");
+	cpuset_format(&draft->housekeeping, &list);
+	draft_remedy(draft, has_ended ? "It has ended."
+				      : "It is outside this PID namespace, and cannot be moved "
+					"from here.");
 	if (!list.length) {
-		remedy_stop(advice);
+		advise_stop(draft);
 	} else if (has_ended) {
-		advice_remedy(advice, "Next time, start it with taskset -c %s.", list.data);
-		advice_isolate(advice);
+		draft_remedy(draft, "Next time, start it with taskset -c %s.", list.data);
+		advise_isolation(draft);
 	} else {
-		advice_remedy(advice,
-			      "On the host, see whose it is with ls -ld /proc/%d, before you "
-			      "move it with taskset -pc %s %d.",
-			      cause->id.task.host_tid, list.data, cause->id.task.host_tid);
+		draft_remedy(draft,
+			     "On the host, see whose it is with ls -ld /proc/%d, before you "
+			     "move it with taskset -pc %s %d.",
+			     cause->id.task.host_tid, list.data, cause->id.task.host_tid);
 	}
 }
 
-static bool is_older_than_run(const struct advice *advice, const struct task *task)
+static bool is_older_than_run(const struct draft *draft, const struct task *task)
 {
-	uint64_t run_age_ns = clock_ns(CLOCK_REALTIME) - advice->result->noise.start_unix_ns;
+	uint64_t run_age_ns = clock_ns(CLOCK_REALTIME) - draft->result->noise.start_unix_ns;
 
 	return task->start_ns + run_age_ns < clock_ns(CLOCK_BOOTTIME);
 }
 
-static void state_owner(struct advice *advice, const struct task *task)
+static void state_owner(struct draft *draft, const struct task *task)
 {
 	char name[64];
 
 	if (task->is_kernel || user_is_caller(task->uid))
 		return;
 	user_name(task->uid, name, sizeof(name));
-	advice_evidence(advice, "It belongs to another user, %s.", name);
+	draft_evidence(draft, "It belongs to another user, %s.", name);
 }
 
 /* Finds where the thread can go. If there is no such place, it says so and returns false. */
-static bool find_target(struct advice *advice, pid_t id, const struct task *task,
+static bool find_target(struct draft *draft, pid_t id, const struct task *task,
 			struct cpuset *target)
 {
 	AUTO_BUF struct buf folder = { 0 };
 	struct cpuset allowed;
 
-	if (cpuset_is_empty(&advice->elsewhere)) {
-		remedy_stop(advice);
+	if (cpuset_is_empty(&draft->housekeeping)) {
+		advise_stop(draft);
 		return false;
 	}
-	*target = advice_target(advice, &task->affinity);
-	if (cgroup_cpus_of(advice->host->root, id, &allowed, &folder))
+	*target = draft_destination(draft, &task->affinity);
+	if (cgroup_cpus_of(draft->host->root, id, &allowed, &folder))
 		*target = cpuset_common(target, &allowed);
 	if (cpuset_is_empty(target)) {
-		advice_remedy(advice,
-			      "Its cpuset, %s, allows it only %s. Give that group other CPUs, "
-			      "through whatever manages it.",
-			      buf_str(&folder), cpuset_label(&allowed).text);
+		draft_remedy(draft,
+			     "Its cpuset, %s, allows it only %s. Give that group other CPUs, "
+			     "through whatever manages it.",
+			     buf_str(&folder), cpuset_label(&allowed).text);
 		return false;
 	}
 	if (cpuset_equal(target, &task->affinity)) {
-		advice_remedy(advice, "It is kept to %s already; measure again.",
-			      cpuset_label(target).text);
+		draft_remedy(draft, "It is kept to %s already; measure again.",
+			     cpuset_label(target).text);
 		return false;
 	}
 	return true;
 }
 
-static void add_taskset(struct advice *advice, const char *flags, const struct cpuset *target,
+static void add_taskset(struct draft *draft, const char *flags, const struct cpuset *target,
 			pid_t number)
 {
-	advice_word(advice, "taskset");
-	advice_word(advice, "%s", flags);
-	advice_word_cpus(advice, target);
-	advice_word(advice, "%d", number);
+	advice_word(draft, "taskset");
+	advice_word(draft, "%s", flags);
+	advice_word_cpus(draft, target);
+	advice_word(draft, "%d", number);
 }
 
 /* Without -p, a thread may be of the user's program though it is not the one that was watched. */
-static bool advise_if_workload(struct advice *advice, const struct task_ids *ids,
+static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 			       const struct task *task)
 {
-	const struct noise_result *noise = &advice->result->noise;
-	bool is_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
+	const struct noise_result *noise = &draft->result->noise;
+	bool is_pinned = !cpuset_overlaps(&task->affinity, &draft->housekeeping);
 
 	if (noise->workload.pid || task->is_kernel)
 		return false;
 	FOR_EACH(watched, noise->workload.threads, noise->workload.thread_count) {
 		if (!is_pinned || !ids->pid || watched->ids.pid != ids->pid)
 			continue;
-		advice_remedy(advice,
-			      "It is pinned there, and its process is the one that was watched. To "
-			      "see what all its threads suffer, watch them with why -p %d.",
-			      ids->pid);
+		draft_remedy(draft,
+			     "It is pinned there, and its process is the one that was watched. To "
+			     "see what all its threads suffer, watch them with why -p %d.",
+			     ids->pid);
 		return true;
 	}
-	if (!is_pinned || !is_older_than_run(advice, task) ||
+	if (!is_pinned || !is_older_than_run(draft, task) ||
 	    !(task->is_realtime || task->is_deadline))
 		return false;
-	advice_remedy(advice,
-		      "It is real-time, and was pinned there before the run, so it is taken to be "
-		      "meant for that CPU. To see what it suffers, watch it with why -p %d.",
-		      ids->pid ?: ids->tid);
+	draft_remedy(draft,
+		     "It is real-time, and was pinned there before the run, so it is taken to be "
+		     "meant for that CPU. To see what it suffers, watch it with why -p %d.",
+		     ids->pid ?: ids->tid);
 	return true;
 }
 
-static void advise_move(struct advice *advice, pid_t id, const struct task *task)
+static void advise_move(struct draft *draft, pid_t id, const struct task *task)
 {
-	const struct task_ids *ids = &advice->candidate->cause->id.task;
-	bool is_pinned = !cpuset_overlaps(&task->affinity, &advice->elsewhere);
+	const struct task_ids *ids = &draft->candidate->cause->id.task;
+	bool is_pinned = !cpuset_overlaps(&task->affinity, &draft->housekeeping);
 	struct cpuset target;
 
-	if (!cpuset_overlaps(&task->affinity, &advice->candidate->cpus)) {
-		advice_remedy(advice, "It has since been moved to %s; measure again.",
-			      cpuset_label(&task->affinity).text);
+	if (!cpuset_overlaps(&task->affinity, &draft->candidate->cpus)) {
+		draft_remedy(draft, "It has since been moved to %s; measure again.",
+			     cpuset_label(&task->affinity).text);
 		return;
 	}
-	if (advise_if_workload(advice, ids, task) || !find_target(advice, id, task, &target))
+	if (advise_if_workload(draft, ids, task) || !find_target(draft, id, task, &target))
 		return;
-	advice_remedy(advice, "%s it to %s.",
-		      is_pinned ? "It is pinned there; unless that is meant, move" : "Move",
-		      cpuset_label(&target).text);
-	add_taskset(advice, "-pc", &target, ids->tid);
+	draft_remedy(draft, "%s it to %s.",
+		     is_pinned ? "It is pinned there; unless that is meant, move" : "Move",
+		     cpuset_label(&target).text);
+	add_taskset(draft, "-pc", &target, ids->tid);
 }
 
 struct pool_check {
@@ -207,149 +207,146 @@ static void check_pool_thread(void *context, pid_t pid, pid_t id, const struct t
 		check->is_uniform = false;
 }
 
-static void advise_pool(struct advice *advice)
+static void advise_pool(struct draft *draft)
 {
-	pid_t pid = advice->candidate->cause->id.task.pid;
-	pid_t id = task_view_id(advice->tasks, &(struct task_ids){ .tid = pid });
+	pid_t pid = draft->candidate->cause->id.task.pid;
+	pid_t id = task_view_id(draft->tasks, &(struct task_ids){ .tid = pid });
 	struct task leader;
-	struct pool_check check = { advice->tasks, id, &leader, true };
+	struct pool_check check = { draft->tasks, id, &leader, true };
 	struct cpuset target;
 
-	state_thread(advice, "thread-on-core");
-	if (!task_read(advice->tasks, id, &leader)) {
-		advise_unseen(advice);
+	state_thread(draft, "thread-on-core");
+	if (!task_read(draft->tasks, id, &leader)) {
+		advise_unreachable(draft);
 		return;
 	}
-	state_owner(advice, &leader);
-	task_for_family(advice->tasks, id, check_pool_thread, &check);
+	state_owner(draft, &leader);
+	task_for_family(draft->tasks, id, check_pool_thread, &check);
 	if (!check.is_uniform) {
-		advice_remedy(advice,
-			      "That process places its threads itself, so change that in its "
-			      "own settings.");
+		draft_remedy(draft, "That process places its threads itself, so change that in its "
+				    "own settings.");
 		return;
 	}
-	if (!find_target(advice, id, &leader, &target))
+	if (!find_target(draft, id, &leader, &target))
 		return;
-	advice_remedy(advice,
-		      "Unless that is where it is meant to run, move the whole process to %s.",
-		      cpuset_label(&target).text);
-	add_taskset(advice, "-apc", &target, pid);
+	draft_remedy(draft,
+		     "Unless that is where it is meant to run, move the whole process to %s.",
+		     cpuset_label(&target).text);
+	add_taskset(draft, "-apc", &target, pid);
 }
 
-static void state_process_tree(struct advice *advice, const struct cause_parent *parent, pid_t id)
+static void state_process_tree(struct draft *draft, const struct cause_parent *parent, pid_t id)
 {
-	const struct noise_result *noise = &advice->result->noise;
+	const struct noise_result *noise = &draft->result->noise;
 	const struct task_ids *ids = &parent->ids;
 	AUTO_BUF struct buf command = { 0 }, folder = { 0 };
 	struct process_tree tree = { 0 };
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpuset_has(&advice->candidate->cpus, cpu->cpu))
+		if (cpuset_has(&draft->candidate->cpus, cpu->cpu))
 			process_tree_add(&tree, parent, cpu);
-	advice_state(advice, "thread-on-core", "run", "Thread \"%s\" (%s %d) and its %ju children",
-		     parent->name, ids->pid == ids->tid ? "pid" : "tid", ids->tid,
-		     (uintmax_t)tree.children);
-	task_read_command(advice->tasks, id, &command);
+	draft_summary(draft, "thread-on-core", "run", "Thread \"%s\" (%s %d) and its %ju children",
+		      parent->name, ids->pid == ids->tid ? "pid" : "tid", ids->tid,
+		      (uintmax_t)tree.children);
+	task_read_command(draft->tasks, id, &command);
 	if (command.length)
-		advice_evidence(advice, "Its command line is \"%s\".", command.data);
-	if (id && cgroup_of(advice->host->root, id, NULL, &folder) == 0)
-		advice_evidence(advice, "Its cgroup is %s.", buf_str(&folder));
+		draft_evidence(draft, "Its command line is \"%s\".", command.data);
+	if (id && cgroup_of(draft->host->root, id, NULL, &folder) == 0)
+		draft_evidence(draft, "Its cgroup is %s.", buf_str(&folder));
 }
 
 /* The children are gone, and the next ones get their CPUs from the parent. */
-static void advise_process_tree(struct advice *advice, const struct cause_parent *parent)
+static void advise_process_tree(struct draft *draft, const struct cause_parent *parent)
 {
-	pid_t id = task_view_id(advice->tasks, &parent->ids);
+	pid_t id = task_view_id(draft->tasks, &parent->ids);
 	struct cpuset target;
 	struct task task;
 
-	state_process_tree(advice, parent, id);
-	if (!task_read(advice->tasks, id, &task)) {
-		advice_remedy(advice, "It has ended.");
+	state_process_tree(draft, parent, id);
+	if (!task_read(draft->tasks, id, &task)) {
+		draft_remedy(draft, "It has ended.");
 		return;
 	}
-	state_owner(advice, &task);
-	if (!cpuset_overlaps(&task.affinity, &advice->candidate->cpus)) {
-		advice_remedy(advice,
-			      "It runs on %s itself, so its children are pinned as they start. "
-			      "Change the command or the setting that does that.",
-			      cpuset_label(&task.affinity).text);
+	state_owner(draft, &task);
+	if (!cpuset_overlaps(&task.affinity, &draft->candidate->cpus)) {
+		draft_remedy(draft,
+			     "It runs on %s itself, so its children are pinned as they start. "
+			     "Change the command or the setting that does that.",
+			     cpuset_label(&task.affinity).text);
 		return;
 	}
-	if (advise_if_workload(advice, &parent->ids, &task) ||
-	    !find_target(advice, id, &task, &target))
+	if (advise_if_workload(draft, &parent->ids, &task) ||
+	    !find_target(draft, id, &task, &target))
 		return;
 	if (parent->ids.tid == 1) {
-		advice_remedy(advice,
-			      "It starts every service, yours too. Keep the others on %s, as "
-			      "CPUAffinity= does in a systemd unit.",
-			      cpuset_label(&target).text);
+		draft_remedy(draft,
+			     "It starts every service, yours too. Keep the others on %s, as "
+			     "CPUAffinity= does in a systemd unit.",
+			     cpuset_label(&target).text);
 		return;
 	}
-	advice_remedy(advice,
-		      "%s it to %s; its next children follow it, unless they pin themselves.",
-		      cpuset_overlaps(&task.affinity, &advice->elsewhere)
-			      ? "Move"
-			      : "It is pinned there; unless that is meant, move",
-		      cpuset_label(&target).text);
-	add_taskset(advice, "-pc", &target, parent->ids.tid);
+	draft_remedy(draft, "%s it to %s; its next children follow it, unless they pin themselves.",
+		     cpuset_overlaps(&task.affinity, &draft->housekeeping)
+			     ? "Move"
+			     : "It is pinned there; unless that is meant, move",
+		     cpuset_label(&target).text);
+	add_taskset(draft, "-pc", &target, parent->ids.tid);
 }
 
-void advise_thread(struct advice *advice)
+void rule_thread(struct draft *draft)
 {
-	const struct cause *cause = advice->candidate->cause;
-	const struct cause_parent *parent = process_tree_root(&advice->result->noise, cause);
-	pid_t id = task_view_id(advice->tasks, &cause->id.task);
+	const struct cause *cause = draft->candidate->cause;
+	const struct cause_parent *parent = process_tree_root(&draft->result->noise, cause);
+	pid_t id = task_view_id(draft->tasks, &cause->id.task);
 	struct task task;
 
 	if (parent) {
-		advise_process_tree(advice, parent);
+		advise_process_tree(draft, parent);
 		return;
 	}
 	if (cause->threads && !cause->has_ended) {
-		advise_pool(advice);
+		advise_pool(draft);
 		return;
 	}
 
 	/* A number may have been reused, unless its thread is older than the run or has the name.
 	 */
-	bool seen = !cause->has_ended && task_read(advice->tasks, id, &task) &&
+	bool seen = !cause->has_ended && task_read(draft->tasks, id, &task) &&
 		    (task.is_kernel || str_equal(task.name, cause->id.name) ||
-		     is_older_than_run(advice, &task));
+		     is_older_than_run(draft, &task));
 	if (seen ? task.is_bound : !cause->id.task.tid && is_named_per_cpu(cause->id.name)) {
-		advise_bound(advice);
+		rule_kernel_thread(draft);
 		return;
 	}
-	state_thread(advice, "thread-on-core");
+	state_thread(draft, "thread-on-core");
 	if (seen)
-		state_owner(advice, &task);
+		state_owner(draft, &task);
 	if (seen && cause->id.task.tid)
-		advise_move(advice, id, &task);
+		advise_move(draft, id, &task);
 	else if (!id && cause->id.task.tid && !cause->has_ended)
-		advice_remedy(advice,
-			      "This /proc is not of our PID namespace, so the thread cannot "
-			      "be looked up. Move it with taskset -p.");
+		draft_remedy(draft, "This /proc is not of our PID namespace, so the thread cannot "
+				    "be looked up. Move it with taskset -p.");
 	else
-		advise_unseen(advice);
+		advise_unreachable(draft);
 }
 
-void advise_quietcore(struct advice *advice)
+void rule_quietcore(struct draft *draft)
 {
-	advice_state(advice, "own-footprint", "run", "quietcore itself");
-	advice_remedy(advice, "This goes away with quietcore. To keep it out of the result, leave "
-			      "one CPU out of -c, for the thread that reads the events.");
+	draft_summary(draft, "own-footprint", "run", "quietcore itself");
+	draft_remedy(draft, "This goes away with quietcore. To keep it out of the result, leave "
+			    "one CPU out of -c, for the thread that reads the events.");
 }
 
-void advise_workload_threads(struct advice *advice)
+void rule_workload_threads(struct draft *draft)
 {
-	const struct cause *busiest = advice->candidate->cause;
+	const struct cause *busiest = draft->candidate->cause;
 
-	advice_state(advice, "own-threads", "run", "The workload's other threads");
+	draft_summary(draft, "own-threads", "run", "The workload's other threads");
 	if (busiest->threads)
-		advice_evidence(advice, "The busiest were %ju named \"%s\".",
-				(uintmax_t)busiest->threads, busiest->id.name);
+		draft_evidence(draft, "The busiest were %ju named \"%s\".",
+			       (uintmax_t)busiest->threads, busiest->id.name);
 	else if (busiest->id.kind == CAUSE_THREAD)
-		advice_evidence(advice, "The busiest was \"%s\".", busiest->id.name);
-	advice_remedy(advice, "Its threads share a CPU. Give each one that must be quick a CPU of "
-			      "its own, or start fewer.");
+		draft_evidence(draft, "The busiest was \"%s\".", busiest->id.name);
+	draft_remedy(draft, "Its threads share a CPU. Give each one that must be quick a CPU of "
+			    "its own, or start fewer.");
 }

@@ -1,4 +1,4 @@
-#include "diagnose/candidates.h"
+#include "diagnose/classify.h"
 
 #include <string.h>
 
@@ -15,7 +15,7 @@ struct share {
 	const struct cause_detail *function;
 };
 
-struct candidate *candidates_get(struct candidates *all, advise_fn *advise, int number,
+struct candidate *candidates_get(struct candidates *all, draft_writer *advise, int number,
 				 const char *name)
 {
 	FOR_EACH(known, all->candidates, all->count)
@@ -34,13 +34,13 @@ struct candidate *candidates_get(struct candidates *all, advise_fn *advise, int 
 	return candidate;
 }
 
-static void classify(struct candidates *all, advise_fn *advise, int number, const char *name,
+static void classify(struct candidates *all, draft_writer *advise, int number, const char *name,
 		     struct share share)
 {
 	bool matters = (double)share.total_ns >= MATTERS_OF_NOISE * (double)all->cpu->noise_ns ||
 		       (double)share.max_ns >= MATTERS_OF_WORST * (double)all->cpu->max_ns;
 	/* A thread that roams is kept only where it matters, so that this list stays short. */
-	struct candidate *candidate = share.total_ns && (matters || advise != advise_thread)
+	struct candidate *candidate = share.total_ns && (matters || advise != rule_thread)
 					      ? candidates_get(all, advise, number, name)
 					      : NULL;
 
@@ -61,7 +61,7 @@ static void classify(struct candidates *all, advise_fn *advise, int number, cons
 	candidate->total_ns += share.total_ns;
 	candidate->weight_ns += (double)share.total_ns;
 	candidate->matters |= matters;
-	candidate->was_steered |= advise == advise_softirq && all->cause->id.kind == CAUSE_IPI;
+	candidate->was_steered |= advise == rule_softirq && all->cause->id.kind == CAUSE_IPI;
 }
 
 /* Any user can name a thread "kworker/0:0". One that is gone or out of sight is believed. */
@@ -82,7 +82,7 @@ static bool is_lockup_watchdog(const struct cause *cause)
 }
 
 /* A shell loop and its children are one suspect, for which the first of their causes stands. */
-static void classify_family(struct candidates *all, const struct cause_parent *parent)
+static void classify_process_tree(struct candidates *all, const struct cause_parent *parent)
 {
 	struct process_tree tree = { 0 };
 
@@ -90,7 +90,7 @@ static void classify_family(struct candidates *all, const struct cause_parent *p
 		if (process_tree_has(parent, before))
 			return;
 	process_tree_add(&tree, parent, all->cpu);
-	classify(all, advise_thread, parent->ids.host_tid, parent->name,
+	classify(all, rule_thread, parent->ids.host_tid, parent->name,
 		 (struct share){ tree.count, tree.total_ns, tree.max_ns });
 }
 
@@ -102,22 +102,22 @@ static void classify_thread(struct candidates *all, struct share whole)
 	uint64_t number;
 
 	if (cause->id.is_quietcore)
-		classify(all, advise_quietcore, 0, "", whole);
+		classify(all, rule_quietcore, 0, "", whole);
 	else if (cause->id.is_workload)
-		classify(all, advise_workload_threads, 0, "", whole);
+		classify(all, rule_workload_threads, 0, "", whole);
 	else if (parent)
-		classify_family(all, parent);
+		classify_process_tree(all, parent);
 	else if (str_after(name, "kworker/") && !is_impostor(all))
-		classify(all, advise_kworker, str_after(name, "kworker/u") != NULL, "", whole);
+		classify(all, rule_kworker, str_after(name, "kworker/u") != NULL, "", whole);
 	else if (is_lockup_watchdog(cause) && !is_impostor(all))
-		classify(all, advise_timer, 0, "watchdog_timer_fn",
+		classify(all, rule_timer, 0, "watchdog_timer_fn",
 			 (struct share){ .total_ns = whole.total_ns, .max_ns = whole.max_ns });
 	else if (str_after(name, "rcuc/") && !is_impostor(all))
-		classify(all, advise_rcu, 0, "", whole);
+		classify(all, rule_rcu, 0, "", whole);
 	else if (irq && scan_u64(&irq, &number) && *irq == '-' && !is_impostor(all))
-		classify(all, advise_device, (int)number, "", whole);
+		classify(all, rule_device_irq, (int)number, "", whole);
 	else
-		classify(all, advise_thread, cause->id.task.host_tid ?: cause->id.task.pid, name,
+		classify(all, rule_thread, cause->id.task.host_tid ?: cause->id.task.pid, name,
 			 whole);
 }
 
@@ -136,10 +136,10 @@ static struct share share_without(struct share whole, struct share part)
 }
 
 /* A timer interrupt or an IPI serves many functions, and each has its own remedy. */
-static void classify_functions(struct candidates *all, struct share whole, advise_fn *advise)
+static void classify_functions(struct candidates *all, struct share whole, draft_writer *advise)
 {
 	const struct cause *cause = all->cause;
-	int number = advise == advise_ipi && str_equal(cause->id.name, "reschedule");
+	int number = advise == rule_ipi && str_equal(cause->id.name, "reschedule");
 	struct share rest = whole;
 
 	FOR_EACH(detail, cause->details, cause->detail_count) {
@@ -149,11 +149,11 @@ static void classify_functions(struct candidates *all, struct share whole, advis
 		enum kernel_function_purpose purpose = kernel_function_purpose(detail->name);
 		struct share part = share_of_function(cause, detail);
 		if (purpose == PURPOSE_TICK)
-			classify(all, advise_tick, 0, "", part);
+			classify(all, rule_tick, 0, "", part);
 		else if (purpose == PURPOSE_TLB)
-			classify(all, advise_tlb, 0, "", part);
+			classify(all, rule_tlb, 0, "", part);
 		else if (purpose == PURPOSE_RPS)
-			classify(all, advise_softirq, 0, "NET_RX",
+			classify(all, rule_softirq, 0, "NET_RX",
 				 (struct share){ .total_ns = part.total_ns });
 		else
 			classify(all, advise, number, detail->name, part);
@@ -176,11 +176,11 @@ static void classify_softirq(struct candidates *all, struct share rest)
 			continue;
 
 		struct share part = share_of_function(cause, detail);
-		classify(all, advise_timer, 0, detail->name, part);
+		classify(all, rule_timer, 0, detail->name, part);
 		rest = share_without(rest, part);
 	}
 	if (rest.count)
-		classify(all, advise_softirq, 0, cause->id.name, rest);
+		classify(all, rule_softirq, 0, cause->id.name, rest);
 }
 
 static void classify_cause(struct candidates *all)
@@ -194,37 +194,36 @@ static void classify_cause(struct candidates *all)
 		break;
 	case CAUSE_IRQ:
 		if (irq_is_local_timer(id->name) && !all->cause->detail_count)
-			classify(all, advise_tick, true, "", whole);
+			classify(all, rule_tick, true, "", whole);
 		else if (irq_is_local_timer(id->name))
-			classify_functions(all, whole, advise_timer);
+			classify_functions(all, whole, rule_timer);
 		else if (id->is_device)
-			classify(all, advise_device, id->irq, "", whole);
+			classify(all, rule_device_irq, id->irq, "", whole);
 		else
-			classify(all, advise_cpu_interrupt, 0, id->name, whole);
+			classify(all, rule_cpu_interrupt, 0, id->name, whole);
 		break;
 	case CAUSE_IPI:
-		classify_functions(all, whole, advise_ipi);
+		classify_functions(all, whole, rule_ipi);
 		break;
 	case CAUSE_SOFTIRQ:
 		if (str_equal(id->name, "RCU"))
-			classify(all, advise_rcu, 0, "", whole);
+			classify(all, rule_rcu, 0, "", whole);
 		else
 			classify_softirq(all, whole);
 		break;
 	case CAUSE_NMI:
-		classify(all, advise_nmi, 0, "", whole);
+		classify(all, rule_nmi, 0, "", whole);
 		break;
 	case CAUSE_THROTTLE:
-		classify(all, advise_throttle, 0, "", whole);
+		classify(all, rule_throttle, 0, "", whole);
 		break;
 	case CAUSE_UNEXPLAINED:
-		classify(all,
-			 noise_cpu_is_passive(all->cpu) ? advise_slow_waking : advise_unexplained,
+		classify(all, noise_cpu_is_passive(all->cpu) ? rule_slow_wakeup : rule_unexplained,
 			 0, "", whole);
 		break;
 	case CAUSE_OTHER:
 		if (id->is_workload)
-			classify(all, advise_workload_threads, 0, "", whole);
+			classify(all, rule_workload_threads, 0, "", whole);
 		break;
 	default:
 		break;
@@ -235,7 +234,7 @@ static void classify_cause(struct candidates *all)
 static void classify_quota(struct candidates *all, const struct noise_result *noise,
 			   const struct cpuset *cpus)
 {
-	struct candidate *quota = candidates_get(all, advise_throttle, 0, "");
+	struct candidate *quota = candidates_get(all, rule_throttle, 0, "");
 	double threads_ns = 0;
 
 	if (!quota)
@@ -243,14 +242,14 @@ static void classify_quota(struct candidates *all, const struct noise_result *no
 	quota->matters = true;
 	quota->cpus = cpuset_union(&quota->cpus, cpus);
 	FOR_EACH(candidate, all->candidates, all->count)
-		threads_ns += candidate->advise == advise_thread ? candidate->weight_ns : 0;
+		threads_ns += candidate->advise == rule_thread ? candidate->weight_ns : 0;
 
 	double hidden_ns =
 		MIN((double)(noise->throttled_ns - MIN(noise->throttled_ns, quota->total_ns)),
 		    threads_ns);
 	quota->weight_ns += hidden_ns;
 	FOR_EACH(candidate, all->candidates, hidden_ns > 0 ? all->count : 0)
-		if (candidate->advise == advise_thread)
+		if (candidate->advise == rule_thread)
 			candidate->weight_ns *= 1 - hidden_ns / threads_ns;
 }
 

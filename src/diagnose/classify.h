@@ -1,7 +1,7 @@
 /* Sorts what a run has seen by the rule that has a remedy for it. */
 #pragma once
 
-#include "diagnose/rule.h"
+#include "diagnose/draft.h"
 
 /* Start with `host` and `tasks` alone, and free `suspects`. */
 struct candidates {
@@ -16,7 +16,7 @@ struct candidates {
 };
 
 /* Finds or adds one. NULL if memory ran out. */
-struct candidate *candidates_get(struct candidates *all, advise_fn *advise, int number,
+struct candidate *candidates_get(struct candidates *all, draft_writer *advise, int number,
 				 const char *name);
 /* What took time from those CPUs. */
 void candidates_gather(struct candidates *all, const struct noise_result *noise,
