@@ -1,7 +1,8 @@
+/* Decides which rule gets each cause, and splits a cause whose functions need different rules. */
+
 #include "diagnose/classify.h"
 
-#include <string.h>
-
+#include "diagnose/rules/rules.h"
 #include "host/irq.h"
 #include "result/kernel_functions.h"
 #include "result/process_tree.h"
@@ -10,70 +11,91 @@
 #define MATTERS_OF_NOISE 0.02
 #define MATTERS_OF_WORST 0.25
 
+/* The cause that is being classified. */
+struct classifier {
+	struct candidate_list *list;
+	const struct diagnose_context *context;
+	const struct noise_cpu *cpu;
+	const struct cause *cause;
+};
+
+/* All of a cause, or the part of it that one function took. */
 struct share {
-	uint64_t count, total_ns, max_ns;
+	uint64_t count, total_ns;
+	uint64_t max_ns; /* 0 if it is not known */
 	const struct cause_detail *function;
 };
 
-struct candidate *candidates_get(struct candidates *all, draft_writer *advise, int number,
-				 const char *name)
+static struct candidate_key key_of(enum rule_id rule)
 {
-	FOR_EACH(known, all->candidates, all->count)
-		if (known->advise == advise && known->number == number &&
-		    str_equal(known->name, name))
-			return known;
-
-	struct candidate *candidate = ARRAY_PUSH(all->candidates, all->count);
-	if (!candidate) {
-		all->failed = true;
-		return NULL;
-	}
-	candidate->advise = advise;
-	candidate->number = number;
-	STR_COPY(candidate->name, name);
-	return candidate;
+	return (struct candidate_key){ .rule = rule };
 }
 
-static void classify(struct candidates *all, draft_writer *advise, int number, const char *name,
+static struct candidate_key named_key(enum rule_id rule, const char *name)
+{
+	struct candidate_key key = { .rule = rule };
+
+	STR_COPY(key.name, name);
+	return key;
+}
+
+static struct candidate_key thread_key(pid_t tid, const char *name)
+{
+	struct candidate_key key = named_key(RULE_THREAD, name);
+
+	key.tid = tid;
+	return key;
+}
+
+static struct candidate_key irq_key(int irq)
+{
+	return (struct candidate_key){ .rule = RULE_DEVICE_IRQ, .irq = irq };
+}
+
+static int add_share(const struct classifier *classifier, struct candidate_key key,
 		     struct share share)
 {
-	bool matters = (double)share.total_ns >= MATTERS_OF_NOISE * (double)all->cpu->noise_ns ||
-		       (double)share.max_ns >= MATTERS_OF_WORST * (double)all->cpu->max_ns;
-	/* A thread that roams is kept only where it matters, so that this list stays short. */
-	struct candidate *candidate = share.total_ns && (matters || advise != rule_thread)
-					      ? candidates_get(all, advise, number, name)
-					      : NULL;
+	const struct noise_cpu *cpu = classifier->cpu;
+	bool matters = (double)share.total_ns >= MATTERS_OF_NOISE * (double)cpu->noise_ns ||
+		       (double)share.max_ns >= MATTERS_OF_WORST * (double)cpu->max_ns;
 
+	/* A thread is kept only for the CPUs where it matters, so that the list stays short. */
+	if (!share.total_ns || (!matters && key.rule == RULE_THREAD))
+		return 0;
+
+	struct candidate *candidate = candidate_list_get(classifier->list, key);
 	if (!candidate)
-		return;
+		return -ENOMEM;
 	if (!candidate->cause || share.total_ns > candidate->largest_ns) {
-		candidate->cause = all->cause;
+		candidate->cause = classifier->cause;
 		candidate->function = share.function;
 		candidate->largest_ns = share.total_ns;
 	}
-	/* The longest run may be in a share that does not know its own. */
+	/* The longest run is known only if every share knows its own. */
 	if (share.max_ns && (candidate->max_ns || !candidate->total_ns))
 		candidate->max_ns = MAX(candidate->max_ns, share.max_ns);
 	else
 		candidate->max_ns = 0;
-	cpuset_add(&candidate->cpus, all->cpu->cpu);
+	cpuset_add(&candidate->cpus, cpu->cpu);
 	candidate->count += share.count;
 	candidate->total_ns += share.total_ns;
 	candidate->weight_ns += (double)share.total_ns;
 	candidate->matters |= matters;
-	candidate->was_steered |= advise == rule_softirq && all->cause->id.kind == CAUSE_IPI;
+	candidate->was_steered |=
+		key.rule == RULE_SOFTIRQ && classifier->cause->id.kind == CAUSE_IPI;
+	return 0;
 }
 
-/* Any user can name a thread "kworker/0:0". One that is gone or out of sight is believed. */
-static bool is_impostor(const struct candidates *all)
+/* Any user can name a thread "kworker/0:0". The name is believed if the thread cannot be read. */
+static bool is_user_thread(const struct classifier *classifier)
 {
 	struct task task;
 
-	return task_read(all->tasks, task_view_id(all->tasks, &all->cause->id.task), &task) &&
+	return diagnose_read_task(classifier->context, &classifier->cause->id.task, &task) &&
 	       !task.is_kernel;
 }
 
-/* Its timer hands a part of the work to the migration thread. */
+/* The watchdog's timer hands a part of its work to the migration thread. */
 static bool is_lockup_watchdog(const struct cause *cause)
 {
 	const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
@@ -81,43 +103,51 @@ static bool is_lockup_watchdog(const struct cause *cause)
 	return str_after(cause->id.name, "migration/") && waker && irq_is_local_timer(waker->name);
 }
 
-/* A shell loop and its children are one suspect, for which the first of their causes stands. */
-static void classify_process_tree(struct candidates *all, const struct cause_parent *parent)
+/* A shell loop and its children are one candidate, which is added with the first of them. */
+static int classify_process_tree(const struct classifier *classifier,
+				 const struct cause_parent *parent)
 {
+	const struct noise_cpu *cpu = classifier->cpu;
 	struct process_tree tree = { 0 };
 
-	for (const struct cause *before = all->cpu->causes.causes; before < all->cause; before++)
+	for (const struct cause *before = cpu->causes.causes; before < classifier->cause; before++)
 		if (process_tree_has(parent, before))
-			return;
-	process_tree_add(&tree, parent, all->cpu);
-	classify(all, rule_thread, parent->ids.host_tid, parent->name,
-		 (struct share){ tree.count, tree.total_ns, tree.max_ns });
+			return 0;
+	process_tree_add(&tree, parent, cpu);
+	return add_share(classifier, thread_key(parent->ids.host_tid, parent->name),
+			 (struct share){ tree.count, tree.total_ns, tree.max_ns });
 }
 
-static void classify_thread(struct candidates *all, struct share whole)
+static int classify_thread(const struct classifier *classifier, struct share whole)
 {
-	const struct cause *cause = all->cause;
-	const char *name = cause->id.name, *irq = str_after(name, "irq/");
-	const struct cause_parent *parent = process_tree_root(all->noise, cause);
-	uint64_t number;
+	const struct cause *cause = classifier->cause;
+	const struct task_ids *ids = &cause->id.task;
+	const char *name = cause->id.name, *after_irq = str_after(name, "irq/");
+	const struct cause_parent *parent = process_tree_root(classifier->context->noise, cause);
+	uint64_t irq;
 
 	if (cause->id.is_quietcore)
-		classify(all, rule_quietcore, 0, "", whole);
-	else if (cause->id.is_workload)
-		classify(all, rule_workload_threads, 0, "", whole);
-	else if (parent)
-		classify_process_tree(all, parent);
-	else if (str_after(name, "kworker/") && !is_impostor(all))
-		classify(all, rule_kworker, str_after(name, "kworker/u") != NULL, "", whole);
-	else if (is_lockup_watchdog(cause) && !is_impostor(all))
-		classify(all, rule_timer, 0, "watchdog_timer_fn",
-			 (struct share){ .total_ns = whole.total_ns, .max_ns = whole.max_ns });
-	else if (str_after(name, "rcuc/") && !is_impostor(all))
-		classify(all, rule_rcu, 0, "", whole);
-	else if (irq && scan_u64(&irq, &number) && *irq == '-' && !is_impostor(all))
-		classify(all, rule_device_irq, (int)number, "", whole);
-	else
-		classify(all, rule_thread, cause->id.task.host_tid ?: cause->id.task.pid, name,
+		return add_share(classifier, key_of(RULE_QUIETCORE), whole);
+	if (cause->id.is_workload)
+		return add_share(classifier, key_of(RULE_WORKLOAD_THREADS), whole);
+	if (parent)
+		return classify_process_tree(classifier, parent);
+	if (str_after(name, "kworker/") && !is_user_thread(classifier)) {
+		bool is_unbound = str_after(name, "kworker/u");
+
+		return add_share(classifier,
+				 key_of(is_unbound ? RULE_UNBOUND_KWORKER : RULE_KWORKER), whole);
+	}
+	if (is_lockup_watchdog(cause) && !is_user_thread(classifier)) {
+		whole.count = 0; /* the finding counts the timer's interrupts */
+		return add_share(classifier, named_key(RULE_TIMER, "watchdog_timer_fn"), whole);
+	}
+	if (str_after(name, "rcuc/") && !is_user_thread(classifier))
+		return add_share(classifier, key_of(RULE_RCU), whole);
+	if (after_irq && scan_u64(&after_irq, &irq) && *after_irq == '-' &&
+	    !is_user_thread(classifier))
+		return add_share(classifier, irq_key((int)irq), whole);
+	return add_share(classifier, thread_key(ids->host_tid ? ids->host_tid : ids->pid, name),
 			 whole);
 }
 
@@ -135,39 +165,62 @@ static struct share share_without(struct share whole, struct share part)
 			       .total_ns = whole.total_ns - MIN(whole.total_ns, part.total_ns) };
 }
 
-/* A timer interrupt or an IPI serves many functions, and each has its own remedy. */
-static void classify_functions(struct candidates *all, struct share whole, draft_writer *advise)
+static int classify_function(const struct classifier *classifier, struct share part,
+			     enum rule_id default_rule)
 {
-	const struct cause *cause = all->cause;
-	int number = advise == rule_ipi && str_equal(cause->id.name, "reschedule");
-	struct share rest = whole;
+	switch (kernel_function_purpose(part.function->name)) {
+	case PURPOSE_TICK:
+		return add_share(classifier, key_of(RULE_TICK), part);
+	case PURPOSE_TLB:
+		return add_share(classifier, key_of(RULE_TLB), part);
+	case PURPOSE_RPS:
+		return add_share(classifier, named_key(RULE_SOFTIRQ, "NET_RX"),
+				 (struct share){ .total_ns = part.total_ns });
+	default:
+		return add_share(classifier, named_key(default_rule, part.function->name), part);
+	}
+}
+
+/* A timer interrupt or an IPI serves many functions, and each function has its own remedy. */
+static int classify_functions(const struct classifier *classifier, struct share rest,
+			      enum rule_id default_rule)
+{
+	const struct cause *cause = classifier->cause;
 
 	FOR_EACH(detail, cause->details, cause->detail_count) {
 		if (detail->relation != RELATION_FUNCTION)
 			continue;
 
-		enum kernel_function_purpose purpose = kernel_function_purpose(detail->name);
 		struct share part = share_of_function(cause, detail);
-		if (purpose == PURPOSE_TICK)
-			classify(all, rule_tick, 0, "", part);
-		else if (purpose == PURPOSE_TLB)
-			classify(all, rule_tlb, 0, "", part);
-		else if (purpose == PURPOSE_RPS)
-			classify(all, rule_softirq, 0, "NET_RX",
-				 (struct share){ .total_ns = part.total_ns });
-		else
-			classify(all, advise, number, detail->name, part);
+		int rc = classify_function(classifier, part, default_rule);
+		if (rc < 0)
+			return rc;
 		rest = share_without(rest, part);
 	}
-	if (rest.count)
-		classify(all, advise, number, "", rest);
+	return rest.count ? add_share(classifier, key_of(default_rule), rest) : 0;
 }
 
-/* The kernel's own periodic timers are pinned, so the softirq's remedy would miss them. */
-static void classify_softirq(struct candidates *all, struct share rest)
+static int classify_irq(const struct classifier *classifier, struct share whole)
 {
-	const struct cause *cause = all->cause;
+	const struct cause_id *id = &classifier->cause->id;
 
+	if (irq_is_local_timer(id->name) && !classifier->cause->detail_count)
+		return add_share(classifier, key_of(RULE_UNNAMED_TIMERS), whole);
+	if (irq_is_local_timer(id->name))
+		return classify_functions(classifier, whole, RULE_TIMER);
+	if (id->is_device)
+		return add_share(classifier, irq_key(id->irq), whole);
+	return add_share(classifier, named_key(RULE_CPU_INTERRUPT, id->name), whole);
+}
+
+static int classify_softirq(const struct classifier *classifier, struct share rest)
+{
+	const struct cause *cause = classifier->cause;
+
+	if (str_equal(cause->id.name, "RCU"))
+		return add_share(classifier, key_of(RULE_RCU), rest);
+
+	/* The kernel's own periodic timers are pinned, so the softirq's remedy would miss them. */
 	FOR_EACH(detail, cause->details, cause->detail_count) {
 		enum kernel_function_purpose purpose = kernel_function_purpose(detail->name);
 
@@ -176,102 +229,108 @@ static void classify_softirq(struct candidates *all, struct share rest)
 			continue;
 
 		struct share part = share_of_function(cause, detail);
-		classify(all, rule_timer, 0, detail->name, part);
+		int rc = add_share(classifier, named_key(RULE_TIMER, detail->name), part);
+		if (rc < 0)
+			return rc;
 		rest = share_without(rest, part);
 	}
-	if (rest.count)
-		classify(all, rule_softirq, 0, cause->id.name, rest);
+	if (!rest.count)
+		return 0;
+	return add_share(classifier, named_key(RULE_SOFTIRQ, cause->id.name), rest);
 }
 
-static void classify_cause(struct candidates *all)
+static int classify_cause(const struct classifier *classifier)
 {
-	const struct cause_id *id = &all->cause->id;
-	struct share whole = { all->cause->count, all->cause->total_ns, all->cause->max_ns };
+	const struct cause *cause = classifier->cause;
+	struct share whole = { cause->count, cause->total_ns, cause->max_ns };
 
-	switch (id->kind) {
+	switch (cause->id.kind) {
 	case CAUSE_THREAD:
-		classify_thread(all, whole);
-		break;
+		return classify_thread(classifier, whole);
 	case CAUSE_IRQ:
-		if (irq_is_local_timer(id->name) && !all->cause->detail_count)
-			classify(all, rule_tick, true, "", whole);
-		else if (irq_is_local_timer(id->name))
-			classify_functions(all, whole, rule_timer);
-		else if (id->is_device)
-			classify(all, rule_device_irq, id->irq, "", whole);
-		else
-			classify(all, rule_cpu_interrupt, 0, id->name, whole);
-		break;
+		return classify_irq(classifier, whole);
 	case CAUSE_IPI:
-		classify_functions(all, whole, rule_ipi);
-		break;
+		if (str_equal(cause->id.name, "reschedule"))
+			return classify_functions(classifier, whole, RULE_RESCHEDULE_IPI);
+		return classify_functions(classifier, whole, RULE_IPI);
 	case CAUSE_SOFTIRQ:
-		if (str_equal(id->name, "RCU"))
-			classify(all, rule_rcu, 0, "", whole);
-		else
-			classify_softirq(all, whole);
-		break;
+		return classify_softirq(classifier, whole);
 	case CAUSE_NMI:
-		classify(all, rule_nmi, 0, "", whole);
-		break;
+		return add_share(classifier, key_of(RULE_NMI), whole);
 	case CAUSE_THROTTLE:
-		classify(all, rule_throttle, 0, "", whole);
-		break;
+		return add_share(classifier, key_of(RULE_THROTTLE), whole);
 	case CAUSE_UNEXPLAINED:
-		classify(all, noise_cpu_is_passive(all->cpu) ? rule_slow_wakeup : rule_unexplained,
-			 0, "", whole);
-		break;
+		if (noise_cpu_is_passive(classifier->cpu))
+			return add_share(classifier, key_of(RULE_SLOW_WAKEUP), whole);
+		return add_share(classifier, key_of(RULE_UNEXPLAINED), whole);
 	case CAUSE_OTHER:
-		if (id->is_workload)
-			classify(all, rule_workload_threads, 0, "", whole);
-		break;
+		if (cause->id.is_workload)
+			return add_share(classifier, key_of(RULE_WORKLOAD_THREADS), whole);
+		return 0;
 	default:
-		break;
+		return 0;
 	}
 }
 
-/* On a busy CPU a quota's time goes to whoever ran, who is then not the root of it. */
-static void classify_quota(struct candidates *all, const struct noise_result *noise,
-			   const struct cpuset *cpus)
+static int classify_cpu(struct candidate_list *list, const struct diagnose_context *context,
+			const struct noise_cpu *cpu)
 {
-	struct candidate *quota = candidates_get(all, rule_throttle, 0, "");
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
+		int rc = classify_cause(&(struct classifier){ list, context, cpu, cause });
+
+		if (rc < 0)
+			return rc;
+	}
+	return rule_find_fair_server(list, context, cpu);
+}
+
+/*
+ * While a quota throttles the workload on a busy CPU, other threads run and are charged with the
+ * time. The quota is the root cause, so that much weight moves from those threads to it.
+ */
+static int classify_quota(struct candidate_list *list, uint64_t throttled_ns,
+			  const struct cpuset *cpus)
+{
+	struct candidate *quota = candidate_list_get(list, key_of(RULE_THROTTLE));
 	double threads_ns = 0;
 
 	if (!quota)
-		return;
+		return -ENOMEM;
 	quota->matters = true;
 	quota->cpus = cpuset_union(&quota->cpus, cpus);
-	FOR_EACH(candidate, all->candidates, all->count)
-		threads_ns += candidate->advise == rule_thread ? candidate->weight_ns : 0;
+	FOR_EACH(candidate, list->candidates, list->count)
+		if (candidate->key.rule == RULE_THREAD)
+			threads_ns += candidate->weight_ns;
 
 	double hidden_ns =
-		MIN((double)(noise->throttled_ns - MIN(noise->throttled_ns, quota->total_ns)),
-		    threads_ns);
+		MIN((double)(throttled_ns - MIN(throttled_ns, quota->total_ns)), threads_ns);
+	if (hidden_ns <= 0)
+		return 0;
 	quota->weight_ns += hidden_ns;
-	FOR_EACH(candidate, all->candidates, hidden_ns > 0 ? all->count : 0)
-		if (candidate->advise == rule_thread)
+	FOR_EACH(candidate, list->candidates, list->count)
+		if (candidate->key.rule == RULE_THREAD)
 			candidate->weight_ns *= 1 - hidden_ns / threads_ns;
+	return 0;
 }
 
-void candidates_gather(struct candidates *all, const struct noise_result *noise,
-		       const struct cpuset *cpus)
+int classify_noise(struct candidate_list *list, const struct diagnose_context *context,
+		   const struct cpuset *cpus)
 {
-	struct cpuset measured = { 0 };
+	const struct noise_result *noise = context->noise;
+	struct cpuset maybe_throttled = { 0 };
 
-	all->noise = noise;
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
 		if (!noise_cpu_measured(cpu) || !cpuset_has(cpus, cpu->cpu))
 			continue;
-		/* Others in its cgroup may be the ones that were held back. */
+		/* If a watched thread never waited long, the quota hit others in its cgroup. */
 		if (!noise_cpu_is_passive(cpu) || cpu->max_ns >= NS_PER_MS)
-			cpuset_add(&measured, cpu->cpu);
-		all->cpu = cpu;
-		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
-			all->cause = cause;
-			classify_cause(all);
-		}
-		candidates_gather_fair_server(all);
+			cpuset_add(&maybe_throttled, cpu->cpu);
+
+		int rc = classify_cpu(list, context, cpu);
+		if (rc < 0)
+			return rc;
 	}
-	if (noise->throttled_ns && !cpuset_is_empty(&measured))
-		classify_quota(all, noise, &measured);
+	if (!noise->throttled_ns || cpuset_is_empty(&maybe_throttled))
+		return 0;
+	return classify_quota(list, noise->throttled_ns, &maybe_throttled);
 }

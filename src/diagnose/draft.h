@@ -1,130 +1,93 @@
-/* What a rule is given and what it writes. The rules themselves are in the advice_*.c files. */
+/*
+ * A draft is a finding that a rule, or a check of the audit, is writing. The rule adds sentences of
+ * evidence, sentences of remedy, and then either actions or a hint (see result/finding.h). It never
+ * spells out a command that changes something: draft_finish renders that from the actions.
+ *
+ * Adding to a draft can fail only for lack of memory. The draft keeps that error and draft_finish
+ * returns it, so a rule has no errors to handle.
+ */
 #pragma once
 
 #include "base/duration.h"
-#include "diagnose/cpu_choice.h"
-#include "host/cmdline.h"
-#include "host/irqbalance.h"
-#include "result/run.h"
-
-struct draft;
-typedef void draft_writer(struct draft *draft);
-
-/* The part of the noise that one finding is about. */
-struct candidate {
-	draft_writer *advise;
-	int number; /* with `name`, tells the suspects of one rule apart */
-	char name[CAUSE_NAME_SIZE];
-	struct cpuset cpus;
-	uint64_t count, total_ns;
-	double weight_ns; /* its rank: the time that it took, or a guess at that */
-	enum result_basis basis;
-	const struct noise_cpu *cpu;	     /* of a slowing: the one that it weighs most on */
-	uint64_t max_ns;		     /* 0 if any of its time is only a part of a cause */
-	const struct cause *cause;	     /* the largest that it is drawn from */
-	const struct cause_detail *function; /* the part of that cause, if it is only one */
-	const struct noise_link *link;	     /* of the fair server: the thread that it let in */
-	uint64_t largest_ns;		     /* what that cause added */
-	bool was_steered;		     /* NET_RX: packet steering was seen to send it */
-	bool matters;
-};
-
-/* What all the findings of one report share, so that their remedies agree. */
-struct isolation_plan {
-	/* To be set aside. Empty for a survey of ordinary CPUs, or for most of the machine. */
-	struct cpuset cpus;
-	bool is_picked;		/* the user named them */
-	struct cpuset audited;	/* the CPUs whose settings the report may audit */
-	unsigned flags;		/* of the isolcpus= that has been advised, as ISOLATION_BIT */
-	bool is_outdated;	/* a finding has added a flag that an earlier one did not know of */
-	struct cpuset workload; /* a watched thread is pinned to them, or keeps them busy */
-	struct cpuset idle_workload; /* a watched thread that is mostly idle is pinned to them */
-};
+#include "diagnose/candidate.h"
+#include "diagnose/context.h"
+#include "remedy/action.h"
 
 struct draft {
-	const struct host *host;
-	const struct task_view *tasks;
-	const struct result *result;
+	struct diagnose_context *context;
+	const struct host *host; /* the context's, as nearly every rule reads it */
 	const struct candidate *candidate;
-	struct isolation_plan *plan;
-	struct cpuset_label where; /* the suspect's CPUs */
-	/* The other CPUs, to which work can go. Empty if the workload needs them all. */
+	struct cpuset_label where; /* the candidate's CPUs, for a sentence */
+	/* The CPUs to which work can be moved. Empty if the workload needs them all. */
 	struct cpuset housekeeping;
 
 	const char *id;
+	struct action_style style; /* a rule may set this for its command */
+
+	/* Private. */
 	struct buf evidence, remedy;
-	struct result_finding *finding;
-	bool failed;
+	struct result_finding finding;
+	int error;
 };
 
-/* `common` has its host, its tasks and any result. */
-struct isolation_plan advice_plan(const struct draft *common, const struct cpuset *asked,
-				  enum cpu_choice choice);
-/* Points a copy of the common advice at a suspect, among the CPUs that were asked for. */
-void advice_aim(struct draft *draft, const struct candidate *candidate, const struct cpuset *asked);
-/* Runs the suspect's rule, and adds the finding unless the rule has stated nothing. */
-int advice_add_finding(struct draft *draft, struct result_finding **findings, size_t *count);
+struct draft draft_start(struct diagnose_context *context, const struct candidate *candidate);
+/* Call this after changing the candidate's CPUs. */
+void draft_update_cpus(struct draft *draft);
+/* Frees the draft, and appends its finding unless it has no evidence. Returns 0 or -ENOMEM. */
+int draft_finish(struct draft *draft, struct result_finding **findings, size_t *count);
+
+/* Makes draft_finish fail if `rc` is -ENOMEM. */
+void draft_check(struct draft *draft, int rc);
+/* Returns the buffer's text, and makes draft_finish fail if the buffer ran out of memory. */
+const char *draft_text(struct draft *draft, const struct buf *text);
+
+/* Sentences */
 
 /* Starts the evidence: "SUBJECT took 1.2 ms of CPU 1 in 40 runs, ...", where `unit` is "run". */
-PRINTF_LIKE(4, 5)
-void draft_summary(struct draft *draft, const char *id, const char *unit, const char *subject, ...);
-/* Add a sentence. */
+PRINTF_LIKE(3, 4)
+void draft_summary(struct draft *draft, const char *unit, const char *subject, ...);
 PRINTF_LIKE(2, 3) void draft_evidence(struct draft *draft, const char *format, ...);
 PRINTF_LIKE(2, 3) void draft_remedy(struct draft *draft, const char *format, ...);
-
-/* Adds a word to the command. No word may come from a thread's name. */
-PRINTF_LIKE(2, 3) void advice_word(struct draft *draft, const char *format, ...);
-/* Adds the blank-separated words. */
-void advice_words(struct draft *draft, const char *words);
-void advice_word_cpus(struct draft *draft, const struct cpuset *cpus);
-/* Appends the numbers from `first` to `last`, each after a blank, as words of a shell's loop. */
-void advice_add_range(struct buf *words, int first, int last);
-/* The command that records, with call chains, an event on the suspect's CPUs. */
-void draft_hint_record(struct draft *draft, const char *event);
-/* The command that writes a CPU list, or a mask, to a file. */
-void advice_write_cpus(struct draft *draft, const struct cpuset *cpus, bool as_mask,
-		       const char *path);
-/* The command that writes `text` to FOLDER/cpuN/FILE for each of `cpus`. */
-void advice_write_each_cpu(struct draft *draft, const struct cpuset *cpus, const char *text,
-			   const char *folder, const char *file);
-/* Advises a sysctl, with the sentence `why`, unless it is missing or already has that value. */
-bool draft_sysctl(struct draft *draft, const char *name, int64_t value, const char *why);
-
-/* Where work that may now use `allowed` should go: the part of that elsewhere, or all of it. */
-struct cpuset draft_destination(const struct draft *draft, const struct cpuset *allowed);
-
-/* Says that `work`, such as "it", cannot go anywhere. */
+/* Says in the remedy that no housekeeping CPU can take `work`, such as "the IRQ". */
 void draft_no_other_cpu(struct draft *draft, const char *work);
-/* Whether all of the suspect's CPUs are among `cpus`. */
+
+/*
+ * Actions. Add them right after the sentence that advises them, because the first action on a knob
+ * adds the knob's danger to the remedy. These read the old value from the machine.
+ */
+
+void draft_set(struct draft *draft, enum knob_id knob, const char *target, const char *value);
+/* Sets a knob whose value is a list or a mask of CPUs. */
+void draft_set_cpus(struct draft *draft, enum knob_id knob, const char *target,
+		    const struct cpuset *cpus);
+/* Sets a knob that exists once for each CPU. */
+void draft_set_on_each(struct draft *draft, enum knob_id knob, const struct cpuset *cpus,
+		       const char *value);
+void draft_move_irq(struct draft *draft, int irq, const struct cpuset *cpus);
+/* For a knob that knob_read cannot read, so that the rule gives the old CPUs, or NULL. */
+void draft_change_cpus(struct draft *draft, enum knob_id knob, const char *target,
+		       const struct cpuset *old_cpus, const struct cpuset *new_cpus);
+/* Adds `sentence` and sets a sysctl. Returns false instead if it is missing or already set. */
+bool draft_sysctl(struct draft *draft, enum knob_id knob, int64_t value, const char *sentence);
+
+/* A hint's command. No word of it may come from a thread's name. */
+
+/* Adds the blank-separated words. */
+void draft_hint(struct draft *draft, const char *words);
+/* Adds one word, which may have blanks. */
+PRINTF_LIKE(2, 3) void draft_hint_word(struct draft *draft, const char *format, ...);
+/* Adds the list of the candidate's CPUs. */
+void draft_hint_cpus(struct draft *draft);
+/* The whole command that records an event, with call chains, on the candidate's CPUs. */
+void draft_hint_record(struct draft *draft, const char *event);
+
+/* Questions that several rules ask */
+
+/* Where to move work that may use the `allowed` CPUs: the housekeeping ones among them, or all. */
+struct cpuset draft_destination(const struct draft *draft, const struct cpuset *allowed);
+/* Whether all of the candidate's CPUs are among `cpus`. */
 bool draft_is_within(const struct draft *draft, const struct cpuset *cpus);
-/* How often watched threads woke on the suspect's CPUs. */
+/* How often watched threads woke on the candidate's CPUs. */
 uint64_t draft_workload_wakeups(const struct draft *draft);
-
-/* The CPUs whose RCU callbacks run in movable threads. */
-struct cpuset advice_rcu_offloaded(const struct draft *draft);
-/* The CPUs that the options for the next boot isolate, or take the tick from. */
-struct cpuset advice_saved_quiet(struct draft *draft);
-/* Advises the boot options that give the plan's CPUs that isolation, or says why there are none. */
-void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation);
-/* Advises keeping the scheduler's other work off the suspect's CPUs, unless that is done. */
-bool advise_isolation(struct draft *draft);
-
-/* Remedies that a measured cause and the audit of a setting share. */
-draft_writer advise_nohz_full, advise_rcu_nocbs, advise_watchdog, advise_unbound_work,
-	advise_realtime_limit;
-draft_writer advise_huge_pages, advise_sibling, advise_governor, advise_idle_states;
-draft_writer advise_tsc_watchdog, advise_fair_server, advise_nmi_watchdog;
-void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon);
-/* Whether the probe, or a watched thread, has a real-time priority. */
-bool advice_is_realtime(const struct draft *draft);
-
-#define CPU_FOLDER "/sys/devices/system/cpu"
-#define HUGE_PAGES_FILE "/sys/kernel/mm/transparent_hugepage/enabled"
-#define WORKQUEUE_MASK "/sys/devices/virtual/workqueue/cpumask"
-/* The longest way out of an idle state that is allowed to a quiet CPU. */
-#define IDLE_LATENCY_US 10
-
-draft_writer rule_thread, rule_kworker, rule_quietcore, rule_workload_threads, rule_throttle,
-	rule_slow_wakeup;
-draft_writer rule_device_irq, rule_tick, rule_timer, rule_tlb, rule_ipi, rule_nmi;
-draft_writer rule_rcu, rule_softirq, rule_unexplained, rule_cpu_interrupt, rule_fair_server;
+/* `out` starts zeroed. It stays so in a container, whose files are not the boot loader's. */
+void draft_read_boot_loader(struct draft *draft, struct boot_loader *out);

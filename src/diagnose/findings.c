@@ -1,43 +1,56 @@
+/* Gathers and ranks the candidates of a run, and has each one's rule write a finding. */
+
 #include "diagnose/findings.h"
 
 #include "diagnose/classify.h"
+#include "diagnose/rules/rules.h"
+#include "diagnose/rules/table.h"
 
-static int compare_candidates(const void *a, const void *b)
+static int replace_findings(struct result *result, struct diagnose_context *context,
+			    const struct candidate_list *list)
 {
-	return COMPARE(((const struct candidate *)b)->weight_ns,
-		       ((const struct candidate *)a)->weight_ns);
-}
+	struct result_finding *findings = NULL;
+	size_t count = 0;
 
-static void add_findings(struct result *result, struct candidates *all, const struct draft *common,
-			 const struct cpuset *asked)
-{
-	FOR_EACH(candidate, all->candidates, all->count) {
-		struct draft draft = *common;
-
-		if (!candidate->matters || result->finding_count >= FINDING_LIMIT)
+	FOR_EACH(candidate, list->candidates, list->count) {
+		if (!candidate->matters || count == FINDING_LIMIT)
 			continue;
-		advice_aim(&draft, candidate, asked);
-		all->failed |=
-			advice_add_finding(&draft, &result->findings, &result->finding_count) < 0;
+
+		struct draft draft = draft_start(context, candidate);
+		rule_apply(candidate->key.rule, &draft);
+
+		int rc = draft_finish(&draft, &findings, &count);
+		if (rc < 0) {
+			findings_free(findings, count);
+			return rc;
+		}
 	}
+	findings_free(result->findings, result->finding_count);
+	result->findings = findings;
+	result->finding_count = count;
+	return 0;
 }
 
-int diagnose_with_plan(struct result *result, const struct draft *common)
+int diagnose_in_context(struct result *result, struct diagnose_context *context)
 {
-	struct candidates all = { .host = common->host, .tasks = common->tasks };
-	struct cpuset asked = noise_result_cpus(&result->noise);
+	AUTO_CANDIDATE_LIST struct candidate_list list = { 0 };
+	int rc = classify_noise(&list, context, &context->plan.reported);
 
-	candidates_gather(&all, &result->noise, &asked);
-	candidates_gather_contention(&all, &result->noise);
-	ARRAY_SORT(all.candidates, all.count, compare_candidates);
+	if (rc < 0)
+		return rc;
+	rc = rule_find_contention(&list, context->noise);
+	if (rc < 0)
+		return rc;
+	candidate_list_rank(&list);
+
+	/* If a finding adds a flag to isolcpus=, the earlier findings must be written again. */
 	do {
-		while (result->finding_count)
-			finding_free(&result->findings[--result->finding_count]);
-		common->plan->is_outdated = false;
-		add_findings(result, &all, common, &asked);
-	} while (common->plan->is_outdated);
-	free(all.candidates);
-	return all.failed ? -ENOMEM : 0;
+		context->plan.is_outdated = false;
+		rc = replace_findings(result, context, &list);
+		if (rc < 0)
+			return rc;
+	} while (context->plan.is_outdated);
+	return 0;
 }
 
 int diagnose_run(struct result *result, const struct host *host, const struct task_view *tasks,
@@ -50,11 +63,10 @@ int diagnose_part_of_run(struct result *result, const struct host *host,
 			 const struct task_view *tasks, enum cpu_choice choice,
 			 const struct cpuset *needed)
 {
-	struct cpuset asked = noise_result_cpus(&result->noise);
-	struct draft common = { .host = host, .tasks = tasks, .result = result };
-	struct isolation_plan plan = advice_plan(&common, &asked, choice);
+	struct cpuset cpus = noise_result_cpus(&result->noise);
+	struct diagnose_context context =
+		diagnose_context_make(host, tasks, &result->noise, &cpus, choice);
 
-	plan.workload = cpuset_union(&plan.workload, needed);
-	common.plan = &plan;
-	return diagnose_with_plan(result, &common);
+	context.plan.workload = cpuset_union(&context.plan.workload, needed);
+	return diagnose_in_context(result, &context);
 }

@@ -1,24 +1,25 @@
-/* Turns measured causes into findings, each with a remedy that fits this host. It changes nothing.
+/*
+ * Turns the measured causes of a run into findings, each with a remedy that fits this machine. It
+ * reads the machine's settings and changes none. The functions return 0 or -ENOMEM.
  */
 #pragma once
 
-#include "diagnose/cpu_choice.h"
+#include "diagnose/context.h"
 #include "result/run.h"
 
 #define FINDING_LIMIT 32
 
 /*
- * Call it while the threads are likely to be still there, and after functions are named. A survey
- * covers CPUs that nobody has picked, so it gets no command that would set them all aside.
+ * Replaces the result's findings. Call it after kernel functions have been named, and soon after
+ * the run, while its threads are likely to be still there.
  */
 int diagnose_run(struct result *result, const struct host *host, const struct task_view *tasks,
 		 enum cpu_choice choice);
 
-/* For a result that shows only a part of a run. No work is moved to the CPUs that are `needed`. */
+/* The same for a result that shows only some CPUs of a run. No work is moved to `needed` CPUs. */
 int diagnose_part_of_run(struct result *result, const struct host *host,
 			 const struct task_view *tasks, enum cpu_choice choice,
 			 const struct cpuset *needed);
 
-struct draft;
-/* Replaces the findings with ones that agree with the plan of `common`, and may add to that. */
-int diagnose_with_plan(struct result *result, const struct draft *common);
+/* The same with a context that the audit shares. The findings may add to the context's plan. */
+int diagnose_in_context(struct result *result, struct diagnose_context *context);

@@ -3,8 +3,10 @@ subdir('rules')
 
 core_sources += files(
   'boot_change.c',
+  'candidate.c',
   'classify.c',
+  'context.c',
+  'draft.c',
   'findings.c',
   'isolation_plan.c',
-  'draft.c',
 )

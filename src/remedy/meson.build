@@ -1,0 +1,4 @@
+core_sources += files(
+  'action.c',
+  'knob.c',
+)

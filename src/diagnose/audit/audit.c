@@ -1,3 +1,7 @@
+/* The table of the audit's rules, and the measured noise that each failed setting accounts for. */
+
+#include "diagnose/audit/audit.h"
+
 #include "diagnose/audit/rules.h"
 #include "diagnose/classify.h"
 #include "diagnose/findings.h"
@@ -5,227 +9,166 @@
 #include "host/realtime.h"
 #include "result/kernel_functions.h"
 
-#define OFFENDERS_SHOWN 5
-
 const char *const outcome_names[] = { "ok", "finding", "unknown", NULL };
 
-/* Whether a setting is what let this suspect's noise through. */
-typedef bool blame_fn(const struct draft *draft, const struct candidate *candidate);
-
-static bool is_thread(const struct draft *draft, const struct candidate *candidate, bool must_roam)
+static bool is_movable_thread(const struct draft *draft, const struct candidate *candidate,
+			      bool must_be_unpinned)
 {
 	struct task task;
 
-	if (candidate->advise != rule_thread)
+	if (candidate->key.rule != RULE_THREAD)
 		return false;
-	/* One that has ended cannot be asked, and was most likely started anywhere. */
-	if (!task_read(draft->tasks, task_view_id(draft->tasks, &candidate->cause->id.task), &task))
+	/* A thread that has exited cannot be read, and most likely was free to run anywhere. */
+	if (!diagnose_read_task(draft->context, &candidate->cause->id.task, &task))
 		return candidate->cause->id.task.tid || candidate->cause->has_ended;
 	return !task.is_bound &&
-	       (!must_roam || cpuset_overlaps(&task.affinity, &draft->housekeeping));
+	       (!must_be_unpinned || cpuset_overlaps(&task.affinity, &draft->housekeeping));
 }
 
-static bool is_stray(const struct draft *draft, const struct candidate *candidate)
+static bool is_stray_thread(const struct draft *draft, const struct candidate *candidate)
 {
-	return is_thread(draft, candidate, false);
+	return is_movable_thread(draft, candidate, false);
 }
 
-static bool is_balanced(const struct draft *draft, const struct candidate *candidate)
+static bool is_load_balancing(const struct draft *draft, const struct candidate *candidate)
 {
-	return is_thread(draft, candidate, true) ||
-	       (candidate->advise == rule_softirq && str_equal(candidate->name, "SCHED"));
+	return is_movable_thread(draft, candidate, true) ||
+	       (candidate->key.rule == RULE_SOFTIRQ && str_equal(candidate->key.name, "SCHED"));
 }
 
 static bool is_irq(const struct draft *draft, const struct candidate *candidate, enum irq_kind kind)
 {
-	return candidate->advise == rule_device_irq &&
-	       irq_kind_of(draft->host->root, candidate->number, candidate->cause->id.name) == kind;
+	return candidate->key.rule == RULE_DEVICE_IRQ &&
+	       irq_kind_of(draft->host->root, candidate->key.irq, candidate->cause->id.name) ==
+		       kind;
 }
 
-static bool is_managed(const struct draft *draft, const struct candidate *candidate)
+static bool is_managed_irq(const struct draft *draft, const struct candidate *candidate)
 {
 	return is_irq(draft, candidate, IRQ_MANAGED);
 }
 
-static bool is_movable(const struct draft *draft, const struct candidate *candidate)
+static bool is_movable_irq(const struct draft *draft, const struct candidate *candidate)
 {
 	return is_irq(draft, candidate, IRQ_MOVABLE);
 }
 
-static bool is_unbound(__attribute__((unused)) const struct draft *draft,
-		       const struct candidate *candidate)
+static bool is_watchdog(UNUSED const struct draft *draft, const struct candidate *candidate)
 {
-	return candidate->advise == rule_kworker && candidate->number;
-}
-
-static bool is_watchdog(__attribute__((unused)) const struct draft *draft,
-			const struct candidate *candidate)
-{
-	return candidate->advise == rule_timer &&
-	       kernel_function_purpose(candidate->name) == PURPOSE_WATCHDOG;
+	return candidate->key.rule == RULE_TIMER &&
+	       kernel_function_purpose(candidate->key.name) == PURPOSE_WATCHDOG;
 }
 
 static bool is_realtime_limit(const struct draft *draft, const struct candidate *candidate)
 {
-	if (candidate->advise == rule_fair_server)
-		return fair_server_exists(draft->host) && advice_is_realtime(draft);
-	return candidate->advise == rule_throttle && !draft->result->noise.throttled_ns &&
-	       advice_is_realtime(draft);
+	if (candidate->key.rule == RULE_FAIR_SERVER)
+		return fair_server_exists(draft->host) && diagnose_is_realtime(draft->context);
+	return candidate->key.rule == RULE_THROTTLE && !draft->context->noise->throttled_ns &&
+	       diagnose_is_realtime(draft->context);
 }
 
-static bool is_khugepaged(__attribute__((unused)) const struct draft *draft,
-			  const struct candidate *candidate)
+static bool is_khugepaged(UNUSED const struct draft *draft, const struct candidate *candidate)
 {
-	if (candidate->advise == rule_tlb)
+	if (candidate->key.rule == RULE_TLB)
 		return candidate->function &&
 		       str_equal(candidate->function->sender, KERNEL_SENDER_PREFIX "khugepaged");
-	return candidate->advise == rule_thread && str_equal(candidate->name, "khugepaged");
+	return candidate->key.rule == RULE_THREAD && str_equal(candidate->key.name, "khugepaged");
 }
 
-static const struct rule {
-	const char *id;
-	draft_writer *inspect;
-	blame_fn *blames;
-	draft_writer *blames_all; /* the suspects of that rule */
+static const struct audit_rule {
+	const char *id; /* of the check and of its finding; released, so it never changes */
+	void (*inspect)(struct audit_inspection *inspection);
+	/* The noise that the setting allows: these candidates, and all those of these rules. */
+	bool (*allows)(const struct draft *draft, const struct candidate *candidate);
+	bool allows_rule[RULES];
 } rules[] = {
-	{ "isolcpus", audit_isolcpus, is_balanced },
-	{ "nohz-full", audit_nohz_full, .blames_all = rule_tick },
-	{ "rcu-nocbs", audit_rcu_nocbs, .blames_all = rule_rcu },
+	{ "isolcpus", audit_isolcpus, is_load_balancing },
+	{ "nohz-full", audit_nohz_full,
+	  .allows_rule = { [RULE_TICK] = true, [RULE_UNNAMED_TIMERS] = true } },
+	{ "rcu-nocbs", audit_rcu_nocbs, .allows_rule[RULE_RCU] = true },
 	{ "cpuset", audit_cpusets },
-	{ "irq-affinity", audit_irqs, is_movable },
-	{ "managed-irq", audit_managed_irqs, is_managed },
+	{ "irq-affinity", audit_irqs, is_movable_irq },
+	{ "managed-irq", audit_managed_irqs, is_managed_irq },
 	{ "irqbalance", audit_irqbalance },
-	{ "workqueue-mask", audit_workqueues, is_unbound },
-	{ "stray-threads", audit_threads, is_stray },
+	{ "workqueue-mask", audit_workqueues, .allows_rule[RULE_UNBOUND_KWORKER] = true },
+	{ "stray-threads", audit_threads, is_stray_thread },
 	{ "smt-sibling", audit_sibling },
 	{ "governor", audit_governor },
-	{ "idle-states", audit_idle_states, .blames_all = rule_slow_wakeup },
+	{ "idle-states", audit_idle_states, .allows_rule[RULE_SLOW_WAKEUP] = true },
 	{ "watchdog", audit_watchdog, is_watchdog },
-	{ "nmi-watchdog", audit_nmi_watchdog, .blames_all = rule_nmi },
+	{ "nmi-watchdog", audit_nmi_watchdog, .allows_rule[RULE_NMI] = true },
 	{ "rt-throttling", audit_realtime_limit, is_realtime_limit },
 	{ "transparent-hugepages", audit_huge_pages, is_khugepaged },
 	{ "numa-balancing", audit_numa_balancing },
 	{ "clock-source", audit_clock_source },
 };
 
-void audit_offenders_free(struct audit_offenders *offenders)
-{
-	buf_free(&offenders->names);
-}
-
-void audit_offenders_add(struct audit_offenders *offenders, const struct cpuset *cpus,
-			 const char *name)
-{
-	offenders->cpus = cpuset_union(&offenders->cpus, cpus);
-	if (offenders->count++ <= OFFENDERS_SHOWN)
-		buf_printf(&offenders->names, "%s%s", offenders->count > 1 ? ", " : "",
-			   offenders->count > OFFENDERS_SHOWN ? "and more" : name);
-}
-
-bool audit_narrow_to(struct draft *draft, const struct cpuset *cpus)
-{
-	struct audit_inspection *inspection = (void *)draft;
-
-	inspection->candidate.cpus = cpuset_common(inspection->cpus, cpus);
-	advice_aim(draft, &inspection->candidate, inspection->cpus);
-	return !cpuset_is_empty(&inspection->candidate.cpus);
-}
-
-bool audit_narrow_outside(struct draft *draft, const struct cpuset *cpus)
-{
-	struct cpuset rest = cpuset_minus(((struct audit_inspection *)draft)->cpus, cpus);
-
-	return audit_narrow_to(draft, &rest);
-}
-
-void audit_cannot_read(struct draft *draft, const char *path)
-{
-	struct audit_check *check = ((struct audit_inspection *)draft)->check;
-
-	check->outcome = OUTCOME_UNKNOWN;
-	STR_FORMAT(check->reason, "%s cannot be read", path);
-}
-
-void audit_note_pending(struct draft *draft, const char *text)
-{
-	STR_COPY(((struct audit_inspection *)draft)->check->reason, text);
-}
-
-static int add_noise(const struct rule *rule, const struct draft *draft,
+/* Adds to the finding the measured noise on its CPUs that its setting allowed. */
+static int add_noise(const struct audit_rule *rule, const struct draft *draft,
 		     struct result_finding *finding)
 {
-	struct candidates all = { .host = draft->host, .tasks = draft->tasks };
+	AUTO_CANDIDATE_LIST struct candidate_list list = { 0 };
+	int rc = classify_noise(&list, draft->context, &draft->candidate->cpus);
 
-	candidates_gather(&all, &draft->result->noise, &draft->candidate->cpus);
-	FOR_EACH(candidate, all.candidates, all.count)
-		if (candidate->advise == rule->blames_all ||
-		    (rule->blames && rule->blames(draft, candidate)))
+	if (rc < 0)
+		return rc;
+	FOR_EACH(candidate, list.candidates, list.count)
+		if (rule->allows_rule[candidate->key.rule] ||
+		    (rule->allows && rule->allows(draft, candidate)))
 			finding->total_ns += candidate->total_ns;
-	free(all.candidates);
-	return all.failed ? -ENOMEM : 0;
+	return 0;
 }
 
-static int inspect(struct audit *out, const struct rule *rule, const struct draft *common)
+static int inspect(struct audit *audit, const struct audit_rule *rule,
+		   struct diagnose_context *context)
 {
 	struct audit_inspection inspection = {
-		*common,
-		{ rule->inspect, .cpus = out->cpus, .basis = BASIS_SETTING },
-		&out->cpus,
-		ARRAY_PUSH(out->checks, out->check_count),
+		.candidate = { .cpus = audit->cpus, .basis = BASIS_SETTING },
+		.check = ARRAY_PUSH(audit->checks, audit->check_count),
 	};
-	struct draft *draft = &inspection.draft;
-	size_t count = out->finding_count;
+	size_t count_before = audit->finding_count;
 
 	if (!inspection.check)
 		return -ENOMEM;
 	STR_COPY(inspection.check->id, rule->id);
-	draft->id = rule->id;
-	advice_aim(draft, &inspection.candidate, &out->cpus);
+	inspection.draft = draft_start(context, &inspection.candidate);
+	inspection.draft.id = rule->id;
+	rule->inspect(&inspection);
 
-	int rc = advice_add_finding(draft, &out->findings, &out->finding_count);
-	if (rc < 0 || count == out->finding_count)
+	int rc = draft_finish(&inspection.draft, &audit->findings, &audit->finding_count);
+	if (rc < 0 || audit->finding_count == count_before)
 		return rc;
 	inspection.check->outcome = OUTCOME_FINDING;
-	return draft->result ? add_noise(rule, draft, &out->findings[count]) : 0;
+	if (!context->noise)
+		return 0;
+	return add_noise(rule, &inspection.draft, &audit->findings[count_before]);
 }
 
-static int inspect_all(struct audit *out, const struct draft *common)
+/* If a rule adds a flag to isolcpus=, the earlier rules must run again. */
+static int inspect_all(struct audit *audit, struct diagnose_context *context)
 {
 	do {
-		audit_free(out);
-		common->plan->is_outdated = false;
+		audit_free(audit);
+		context->plan.is_outdated = false;
 		FOR_EACH(rule, rules, ARRAY_SIZE(rules)) {
-			int rc = inspect(out, rule, common);
+			int rc = inspect(audit, rule, context);
 
-			if (rc < 0)
+			if (rc < 0) {
+				audit_free(audit);
 				return rc;
+			}
 		}
-	} while (common->plan->is_outdated);
+	} while (context->plan.is_outdated);
 	return 0;
 }
 
 int audit_run(struct audit *out, const struct host *host, const struct task_view *tasks,
 	      enum cpu_choice choice)
 {
-	struct draft common = { .host = host, .tasks = tasks };
-	struct isolation_plan plan = advice_plan(&common, &out->cpus, choice);
+	struct diagnose_context context =
+		diagnose_context_make(host, tasks, NULL, &out->cpus, choice);
 
-	common.plan = &plan;
-	return inspect_all(out, &common);
-}
-
-/* The result's findings and its settings must give the same value of isolcpus=. */
-static int inspect_with_findings(struct audit *out, struct result *result,
-				 const struct draft *common)
-{
-	int rc = diagnose_with_plan(result, common);
-	unsigned flags = common->plan->flags;
-
-	if (rc == 0)
-		rc = inspect_all(out, common);
-	if (rc == 0 && flags && flags != common->plan->flags)
-		rc = diagnose_with_plan(result, common);
-	return rc;
+	return inspect_all(out, &context);
 }
 
 void audit_free(struct audit *audit)
@@ -235,27 +178,43 @@ void audit_free(struct audit *audit)
 	*audit = (struct audit){ audit->cpus };
 }
 
+/* An insertion sort is stable, so findings without noise stay in the order of the rules. */
+static void sort_by_noise(struct audit *audit)
+{
+	for (size_t i = 1; i < audit->finding_count; i++) {
+		struct result_finding moved = audit->findings[i];
+		size_t place = i;
+
+		for (; place > 0 && moved.total_ns > audit->findings[place - 1].total_ns; place--)
+			audit->findings[place] = audit->findings[place - 1];
+		audit->findings[place] = moved;
+	}
+}
+
 int audit_rank(struct result *result, const struct host *host, const struct task_view *tasks,
 	       enum cpu_choice choice)
 {
 	AUTO_AUDIT struct audit audit = { noise_result_cpus(&result->noise) };
-	struct draft common = { .host = host, .tasks = tasks, .result = result };
-	struct isolation_plan plan = advice_plan(&common, &audit.cpus, choice);
+	struct diagnose_context context =
+		diagnose_context_make(host, tasks, &result->noise, &audit.cpus, choice);
+	int rc = diagnose_in_context(result, &context);
 
-	common.plan = &plan;
+	if (rc < 0)
+		return rc;
 
-	int rc = inspect_with_findings(&audit, result, &common);
-
-	/* Those without noise stay in the order of the rules. */
-	for (size_t i = 1; i < audit.finding_count; i++)
-		for (struct result_finding *at = &audit.findings[i];
-		     at > audit.findings && at->total_ns > at[-1].total_ns; at--) {
-			struct result_finding moved = *at;
-
-			*at = at[-1];
-			at[-1] = moved;
-		}
+	unsigned advised_flags = context.plan.flags;
+	rc = inspect_all(&audit, &context);
+	if (rc < 0)
+		return rc;
+	/* The findings must also advise the flags that the audit has added to isolcpus=. */
+	if (advised_flags && advised_flags != context.plan.flags) {
+		rc = diagnose_in_context(result, &context);
+		if (rc < 0)
+			return rc;
+	}
+	sort_by_noise(&audit);
 	result->settings = MOVE(audit.findings);
 	result->setting_count = audit.finding_count;
-	return rc;
+	audit.finding_count = 0;
+	return 0;
 }

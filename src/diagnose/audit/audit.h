@@ -1,4 +1,7 @@
-/* Checks how well CPUs are isolated, from the machine's settings alone. It changes nothing. */
+/*
+ * Checks how well CPUs are isolated, from the machine's settings alone. It changes nothing. The
+ * functions return 0 or -ENOMEM.
+ */
 #pragma once
 
 #include "diagnose/cpu_choice.h"
@@ -14,7 +17,7 @@ extern const char *const outcome_names[]; /* ends with NULL */
 struct audit_check {
 	char id[32];
 	enum audit_outcome outcome;
-	char reason[512]; /* why it is unknown, or what is still pending */
+	char reason[512]; /* why the outcome is unknown, or which change is still pending */
 };
 
 struct audit {
@@ -26,13 +29,15 @@ struct audit {
 };
 
 #define AUTO_AUDIT __attribute__((cleanup(audit_free)))
-/* `out` starts zeroed but for its CPUs. Only a lack of memory fails. */
+/* `out` starts zeroed except for its CPUs, and is left so after a failure. */
 int audit_run(struct audit *out, const struct host *host, const struct task_view *tasks,
 	      enum cpu_choice choice);
 void audit_free(struct audit *audit);
+
 /*
- * Adds the audit of its CPUs to the result, each setting with the noise that it let through. It
- * draws the findings too, so that their boot options agree with those of the settings.
+ * Audits the CPUs of a result, and adds the failed checks to it, ranked by the measured noise that
+ * each setting allowed. It also does the work of diagnose_run, so that the findings and the audit
+ * advise the same boot options.
  */
 int audit_rank(struct result *result, const struct host *host, const struct task_view *tasks,
 	       enum cpu_choice choice);

@@ -4,20 +4,22 @@
 
 #include "base/kfile.h"
 #include "diagnose/audit/rules.h"
+#include "diagnose/rules/advise.h"
 #include "host/irq.h"
 
 /* IRQs that go to the audited CPUs. Start from `{ 0 }`. */
 struct irqs {
 	struct audit_offenders found;
 	struct audit_offenders pending; /* moved, which takes effect at their next interrupt */
-	struct buf numbers;		/* those found, as words of a shell's loop */
+	int *numbers;			/* of those found, in ascending order */
+	size_t number_count;
 };
 
 static void irqs_free(struct irqs *irqs)
 {
 	audit_offenders_free(&irqs->found);
 	audit_offenders_free(&irqs->pending);
-	buf_free(&irqs->numbers);
+	free(irqs->numbers);
 }
 #define AUTO_IRQS __attribute__((cleanup(irqs_free)))
 
@@ -56,93 +58,90 @@ static int compare_paths(const void *a, const void *b)
 	return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void find_irqs(struct draft *draft, enum irq_kind kind, struct irqs *irqs)
+static void find_irqs(struct audit_inspection *inspection, enum irq_kind kind, struct irqs *irqs)
 {
-	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(draft->host->root, "/proc/irq/[0-9]*");
-	int first = -1, last = -1; /* of the unbroken run of numbers that is being gathered */
+	struct draft *draft = &inspection->draft;
+	AUTO_KFILE_LIST struct kfile_list folders =
+		kfile_glob(draft->host->root, "/proc/irq/[0-9]*");
 	int64_t irq;
 
-	if (!all.count)
-		audit_cannot_read(draft, "/proc/irq");
-	ARRAY_SORT(all.paths, all.count, compare_paths);
-	FOR_EACH(path, all.paths, all.count) {
+	if (!folders.count)
+		audit_cannot_read(inspection, "/proc/irq");
+	ARRAY_SORT(folders.paths, folders.count, compare_paths);
+	FOR_EACH(path, folders.paths, folders.count) {
 		if (!parse_i64(strrchr(*path, '/') + 1, 0, INT32_MAX, &irq) ||
 		    !inspect_irq(draft, (int)irq, kind, irqs))
 			continue;
-		if (first >= 0 && irq - 1 != last) {
-			advice_add_range(&irqs->numbers, first, last);
-			first = -1;
+
+		int *number = ARRAY_PUSH(irqs->numbers, irqs->number_count);
+		if (!number) {
+			draft_check(draft, -ENOMEM);
+			return;
 		}
-		if (first < 0)
-			first = (int)irq;
-		last = (int)irq;
+		*number = (int)irq;
 	}
-	if (first >= 0)
-		advice_add_range(&irqs->numbers, first, last);
 }
 
-void audit_irqs(struct draft *draft)
+void audit_irqs(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	AUTO_IRQS struct irqs irqs = { 0 };
-	AUTO_BUF struct buf target = { 0 }, pending = { 0 };
 
-	find_irqs(draft, IRQ_MOVABLE, &irqs);
-	if (irqs.pending.count) {
-		buf_printf(&pending,
+	find_irqs(inspection, IRQ_MOVABLE, &irqs);
+	if (irqs.pending.count)
+		STR_FORMAT(inspection->check->reason,
 			   "the move of %zu IRQ%s is pending until the next interrupt of each: %s",
 			   irqs.pending.count, irqs.pending.count > 1 ? "s" : "",
-			   buf_str(&irqs.pending.names));
-		audit_note_pending(draft, buf_str(&pending));
-	}
-	if (!audit_narrow_to(draft, &irqs.found.cpus))
+			   draft_text(draft, &irqs.pending.names));
+	if (!audit_narrow_to(inspection, &irqs.found.cpus))
 		return;
 	draft_evidence(draft, "Device IRQs that go to %s (%zu): %s.", draft->where.text,
-		       irqs.found.count, buf_str(&irqs.found.names));
+		       irqs.found.count, draft_text(draft, &irqs.found.names));
 	if (cpuset_is_empty(&draft->housekeeping)) {
 		draft_no_other_cpu(draft, "them");
 		return;
 	}
-	cpuset_format(&draft->housekeeping, &target);
 	draft_remedy(draft, "Move them to %s; the boot option irqaffinity= does so for good.",
 		     cpuset_label(&draft->housekeeping).text);
-	advice_words(draft, "sh -c");
-	advice_word(draft, "for n in%s; do echo %s > /proc/irq/$n/smp_affinity_list; done",
-		    buf_str(&irqs.numbers), buf_str(&target));
-	draft->failed |= irqs.numbers.failed || target.failed;
+	FOR_EACH(irq, irqs.numbers, irqs.number_count)
+		draft_move_irq(draft, *irq, &draft->housekeeping);
+	draft->style.always_loops = true;
 }
 
-void audit_managed_irqs(struct draft *draft)
+void audit_managed_irqs(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	AUTO_IRQS struct irqs irqs = { 0 };
 
-	find_irqs(draft, IRQ_MANAGED, &irqs);
-	if (!audit_narrow_to(draft, &irqs.found.cpus))
+	find_irqs(inspection, IRQ_MANAGED, &irqs);
+	if (!audit_narrow_to(inspection, &irqs.found.cpus))
 		return;
 	draft_evidence(draft, "IRQs that the kernel places itself go to %s (%zu): %s.",
-		       draft->where.text, irqs.found.count, buf_str(&irqs.found.names));
+		       draft->where.text, irqs.found.count, draft_text(draft, &irqs.found.names));
 	advise_boot_option(draft, ISOLATION_MANAGED_IRQ);
 }
 
-void audit_irqbalance(struct draft *draft)
+void audit_irqbalance(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	struct irqbalance daemon;
+	int rc = irqbalance_read(draft->host, draft->context->tasks, &daemon);
 
-	if (irqbalance_read(draft->host, draft->tasks, &daemon) < 0) {
-		audit_cannot_read(draft, "irqbalance's environment");
-		memory_note_shortage();
+	if (rc < 0) {
+		draft_check(draft, rc);
 		return;
 	}
 	if (!daemon.is_running) {
-		if (draft->tasks->in_pid_namespace ||
+		if (draft->context->tasks->in_pid_namespace ||
 		    !kfile_exists(draft->host->root, "/proc/1/stat"))
-			audit_cannot_read(draft, "the host's list of processes");
+			audit_cannot_read(inspection, "the host's list of processes");
 		return;
 	}
 	if (daemon.is_hidden) {
-		audit_cannot_read(draft, "irqbalance's environment");
+		audit_cannot_read(inspection, "irqbalance's environment");
 		return;
 	}
-	if (!audit_narrow_outside(draft, &daemon.running.certain))
+	if (!audit_narrow_outside(inspection, &daemon.running.certain))
 		return;
 	draft_evidence(draft, "irqbalance is running, and may move any IRQ to %s.",
 		       draft->where.text);

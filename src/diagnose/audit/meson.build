@@ -1,5 +1,6 @@
 core_sources += files(
   'audit.c',
+  'inspection.c',
   'irqs.c',
   'placement.c',
   'settings.c',

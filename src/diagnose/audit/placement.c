@@ -4,6 +4,7 @@
 
 #include "base/kfile.h"
 #include "diagnose/audit/rules.h"
+#include "diagnose/rules/advise.h"
 #include "host/cgroup.h"
 #include "host/user.h"
 
@@ -47,26 +48,27 @@ static void find_broken_partitions(const struct draft *draft, const char *mount,
 	}
 }
 
-void audit_cpusets(struct draft *draft)
+void audit_cpusets(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	const char *mount = cgroup_v2_mount(draft->host->root);
 	AUTO_OFFENDERS struct audit_offenders groups = { 0 }, broken = { 0 };
 
 	if (!mount && !kfile_exists(draft->host->root, "/sys/fs/cgroup/cpuset"))
-		audit_cannot_read(draft, "/sys/fs/cgroup");
+		audit_cannot_read(inspection, "/sys/fs/cgroup");
 	if (mount) {
 		find_groups(draft, mount, "cpuset.cpus.effective", &groups);
 		find_broken_partitions(draft, mount, &broken);
 	}
 	find_groups(draft, "/sys/fs/cgroup/cpuset", "cpuset.effective_cpus", &groups);
-	if (broken.count && audit_narrow_to(draft, &broken.cpus)) {
+	if (broken.count && audit_narrow_to(inspection, &broken.cpus)) {
 		draft_evidence(draft, "The cpuset partition of %s does not hold: %s.",
-			       draft->where.text, buf_str(&broken.names));
+			       draft->where.text, draft_text(draft, &broken.names));
 		draft_remedy(draft, "Take its CPUs out of every other cpuset beside it, and make "
 				    "it a partition again.");
-	} else if (groups.count && audit_narrow_to(draft, &groups.cpus)) {
+	} else if (groups.count && audit_narrow_to(inspection, &groups.cpus)) {
 		draft_evidence(draft, "Cpusets of other work include %s: %s.", draft->where.text,
-			       buf_str(&groups.names));
+			       draft_text(draft, &groups.names));
 		draft_remedy(draft,
 			     "Limit those groups to %s (AllowedCPUs= under systemd), or give the "
 			     "workload an isolated cpuset partition.",
@@ -74,13 +76,14 @@ void audit_cpusets(struct draft *draft)
 	}
 }
 
-void audit_workqueues(struct draft *draft)
+void audit_workqueues(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	struct cpuset mask;
 
-	if (kfile_mask(draft->host->root, &mask, WORKQUEUE_MASK) < 0)
-		audit_cannot_read(draft, WORKQUEUE_MASK);
-	if (!audit_narrow_to(draft, &mask))
+	if (kfile_mask(draft->host->root, &mask, KNOB_WORKQUEUE_FILE) < 0)
+		audit_cannot_read(inspection, KNOB_WORKQUEUE_FILE);
+	if (!audit_narrow_to(inspection, &mask))
 		return;
 	draft_evidence(draft, "Unbound workqueues may run on %s.", draft->where.text);
 	advise_unbound_work(draft);
@@ -88,24 +91,35 @@ void audit_workqueues(struct draft *draft)
 
 struct strays {
 	const struct draft *draft;
-	struct audit_offenders pinned, roaming;
+	struct audit_offenders pinned, unpinned;
 	size_t seen;
 };
+
+static bool is_workload_thread(const struct diagnose_context *context, pid_t id)
+{
+	const struct noise_result *noise = context->noise;
+
+	if (!noise)
+		return false;
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
+		if (task_view_id(context->tasks, &thread->ids) == id)
+			return true;
+	return false;
+}
 
 static void check_thread(void *context, pid_t id, const struct task *brief)
 {
 	struct strays *strays = context;
 	const struct draft *draft = strays->draft;
-	const struct noise_result *noise = draft->result ? &draft->result->noise : NULL;
 	struct task task;
 	char label[128], user[64];
 
 	strays->seen++;
-	if (brief->is_bound || id == draft->tasks->our_id || !task_read(draft->tasks, id, &task))
+	if (brief->is_bound || id == draft->context->tasks->our_id ||
+	    !task_read(draft->context->tasks, id, &task))
 		return;
-	FOR_EACH(thread, noise ? noise->workload.threads : NULL, noise->workload.thread_count)
-		if (task_view_id(draft->tasks, &thread->ids) == id)
-			return;
+	if (is_workload_thread(draft->context, id))
+		return;
 
 	struct cpuset outside = cpuset_minus(&task.affinity, &draft->candidate->cpus);
 	struct cpuset inside = cpuset_common(&task.affinity, &draft->candidate->cpus);
@@ -125,33 +139,35 @@ static void check_thread(void *context, pid_t id, const struct task *brief)
 		audit_offenders_add(&strays->pinned, &inside, label);
 	} else {
 		STR_FORMAT(label, "\"%s\" (%d)", task.name, id);
-		audit_offenders_add(&strays->roaming, &inside, label);
+		audit_offenders_add(&strays->unpinned, &inside, label);
 	}
 }
 
-void audit_threads(struct draft *draft)
+void audit_threads(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	struct strays strays = { draft };
 
-	task_for_each(draft->tasks, check_thread, &strays);
+	task_for_each(draft->context->tasks, check_thread, &strays);
 
-	AUTO_OFFENDERS struct audit_offenders pinned = strays.pinned, roaming = strays.roaming;
-	struct cpuset cpus = cpuset_union(&pinned.cpus, &roaming.cpus);
-	if (!strays.seen || draft->tasks->in_pid_namespace)
-		audit_cannot_read(draft, "the host's list of threads");
-	if (!audit_narrow_to(draft, &cpus))
+	AUTO_OFFENDERS struct audit_offenders pinned = strays.pinned, unpinned = strays.unpinned;
+	struct cpuset cpus = cpuset_union(&pinned.cpus, &unpinned.cpus);
+	if (!strays.seen || draft->context->tasks->in_pid_namespace)
+		audit_cannot_read(inspection, "the host's list of threads");
+	if (!audit_narrow_to(inspection, &cpus))
 		return;
 	if (pinned.count) {
 		draft_evidence(draft, "Threads that are pinned to %s (%zu): %s.",
 			       cpuset_label(&pinned.cpus).text, pinned.count,
-			       buf_str(&pinned.names));
+			       draft_text(draft, &pinned.names));
 		draft_remedy(draft,
 			     "Move each pinned one that is not your workload, with taskset -pc.");
 	}
-	if (roaming.count) {
+	if (unpinned.count) {
 		draft_evidence(draft, "Threads that are not pinned and may run on %s (%zu): %s.",
-			       draft->where.text, roaming.count, buf_str(&roaming.names));
-		draft_remedy(draft, "Keep the rest of the machine off it, with isolcpus, a "
-				    "cpuset, or CPUAffinity= in systemd's system.conf.");
+			       draft->where.text, unpinned.count,
+			       draft_text(draft, &unpinned.names));
+		draft_remedy(draft, "Keep the rest of the machine off it, with isolcpus, a cpuset, "
+				    "or CPUAffinity= in systemd's system.conf.");
 	}
 }

@@ -1,39 +1,28 @@
-/* What a rule of the audit is given. The rules are in the other audit_*.c files. */
+/* The functions of the audit's rules. To add one, declare it here and give it a row in audit.c. */
 #pragma once
 
-#include "diagnose/audit/audit.h"
-#include "diagnose/draft.h"
+#include "diagnose/audit/inspection.h"
 
-/* A rule gets the first member, and finds the rest from it. */
-struct audit_inspection {
-	struct draft draft;
-	struct candidate candidate; /* its CPUs are all those of the audit, until audit_narrow_to */
-	const struct cpuset *cpus;
-	struct audit_check *check;
-};
+/* settings.c */
+void audit_isolcpus(struct audit_inspection *inspection);
+void audit_nohz_full(struct audit_inspection *inspection);
+void audit_rcu_nocbs(struct audit_inspection *inspection);
+void audit_sibling(struct audit_inspection *inspection);
+void audit_governor(struct audit_inspection *inspection);
+void audit_idle_states(struct audit_inspection *inspection);
+void audit_watchdog(struct audit_inspection *inspection);
+void audit_nmi_watchdog(struct audit_inspection *inspection);
+void audit_realtime_limit(struct audit_inspection *inspection);
+void audit_huge_pages(struct audit_inspection *inspection);
+void audit_numa_balancing(struct audit_inspection *inspection);
+void audit_clock_source(struct audit_inspection *inspection);
 
-/* Narrows the finding to the audited CPUs among `cpus`, or outside them. False if none is left. */
-bool audit_narrow_to(struct draft *draft, const struct cpuset *cpus);
-bool audit_narrow_outside(struct draft *draft, const struct cpuset *cpus);
-/* The rule cannot tell, as that file or folder cannot be read. */
-void audit_cannot_read(struct draft *draft, const char *path);
-/* Says that a remedy has been applied, and takes effect by itself. */
-void audit_note_pending(struct draft *draft, const char *text);
+/* irqs.c */
+void audit_irqs(struct audit_inspection *inspection);
+void audit_managed_irqs(struct audit_inspection *inspection);
+void audit_irqbalance(struct audit_inspection *inspection);
 
-/* What a rule has found, with the names of the first few. Start from `{ 0 }`. */
-struct audit_offenders {
-	struct buf names;
-	size_t count;
-	struct cpuset cpus;
-};
-
-#define AUTO_OFFENDERS __attribute__((cleanup(audit_offenders_free)))
-void audit_offenders_free(struct audit_offenders *offenders);
-void audit_offenders_add(struct audit_offenders *offenders, const struct cpuset *cpus,
-			 const char *name);
-
-draft_writer audit_isolcpus, audit_nohz_full, audit_rcu_nocbs, audit_sibling, audit_governor;
-draft_writer audit_idle_states, audit_watchdog, audit_nmi_watchdog, audit_realtime_limit;
-draft_writer audit_huge_pages, audit_numa_balancing, audit_clock_source;
-draft_writer audit_cpusets, audit_irqs, audit_managed_irqs, audit_irqbalance, audit_workqueues;
-draft_writer audit_threads;
+/* placement.c */
+void audit_cpusets(struct audit_inspection *inspection);
+void audit_workqueues(struct audit_inspection *inspection);
+void audit_threads(struct audit_inspection *inspection);

@@ -4,12 +4,15 @@
 
 #include "base/kfile.h"
 #include "diagnose/audit/rules.h"
+#include "diagnose/rules/advise.h"
 #include "host/realtime.h"
 #include "trace/clock_source.h"
 
-void audit_isolcpus(struct draft *draft)
+void audit_isolcpus(struct audit_inspection *inspection)
 {
-	if (!audit_narrow_outside(draft, &draft->host->isolated))
+	struct draft *draft = &inspection->draft;
+
+	if (!audit_narrow_outside(inspection, &draft->host->isolated))
 		return;
 	draft_evidence(draft,
 		       "The scheduler may move any thread to %s: neither isolcpus nor an isolated "
@@ -21,20 +24,23 @@ void audit_isolcpus(struct draft *draft)
 		advise_boot_option(draft, ISOLATION_DOMAIN);
 }
 
-void audit_nohz_full(struct draft *draft)
+void audit_nohz_full(struct audit_inspection *inspection)
 {
-	if (!audit_narrow_outside(draft, &draft->host->nohz_full))
+	struct draft *draft = &inspection->draft;
+
+	if (!audit_narrow_outside(inspection, &draft->host->nohz_full))
 		return;
 	draft_evidence(draft, "The scheduler's tick interrupts %s: nohz_full does not have that.",
 		       draft->where.text);
 	advise_nohz_full(draft);
 }
 
-void audit_rcu_nocbs(struct draft *draft)
+void audit_rcu_nocbs(struct audit_inspection *inspection)
 {
-	struct cpuset offloaded = advice_rcu_offloaded(draft);
+	struct draft *draft = &inspection->draft;
+	struct cpuset offloaded = diagnose_rcu_offloaded_cpus(draft->context);
 
-	if (!audit_narrow_outside(draft, &offloaded))
+	if (!audit_narrow_outside(inspection, &offloaded))
 		return;
 	draft_evidence(draft,
 		       "RCU callbacks run on %s: neither rcu_nocbs nor nohz_full holds for that.",
@@ -42,8 +48,9 @@ void audit_rcu_nocbs(struct draft *draft)
 	advise_rcu_nocbs(draft);
 }
 
-void audit_sibling(struct draft *draft)
+void audit_sibling(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	struct cpuset set_aside = cpuset_union(&draft->candidate->cpus, &draft->host->isolated);
 	struct cpuset open = cpuset_minus(&draft->host->online, &set_aside), sharing = { 0 };
 
@@ -53,7 +60,7 @@ void audit_sibling(struct draft *draft)
 		if (cpuset_overlaps(&core, &open))
 			cpuset_add(&sharing, cpu);
 	}
-	if (!audit_narrow_to(draft, &sharing))
+	if (!audit_narrow_to(inspection, &sharing))
 		return;
 	draft_evidence(draft,
 		       "Other work may run on the SMT sibling of %s, and take a part of its core.",
@@ -61,21 +68,22 @@ void audit_sibling(struct draft *draft)
 	advise_sibling(draft);
 }
 
-void audit_governor(struct draft *draft)
+void audit_governor(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	AUTO_BUF struct buf text = { 0 };
 	struct cpuset scaling = { 0 };
 	char name[32] = "";
 
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus)
 		if (kfile_read(draft->host->root, &text,
-			       CPU_FOLDER "/cpu%d/cpufreq/scaling_governor", cpu) < 0) {
-			audit_cannot_read(draft, "cpufreq's scaling_governor");
+			       KNOB_CPU_FOLDER "/cpu%d/cpufreq/scaling_governor", cpu) < 0) {
+			audit_cannot_read(inspection, "cpufreq's scaling_governor");
 		} else if (!str_has_word("performance userspace", buf_str(&text))) {
 			cpuset_add(&scaling, cpu);
 			STR_COPY(name, buf_str(&text));
 		}
-	if (!audit_narrow_to(draft, &scaling))
+	if (!audit_narrow_to(inspection, &scaling))
 		return;
 	draft_evidence(draft, "The governor %s changes the clock of %s with the load.", name,
 		       draft->where.text);
@@ -86,11 +94,11 @@ void audit_governor(struct draft *draft)
 static int64_t idle_latency_us(const char *root, int cpu)
 {
 	AUTO_KFILE_LIST struct kfile_list states =
-		kfile_glob(root, CPU_FOLDER "/cpu%d/cpuidle/state*", cpu);
+		kfile_glob(root, KNOB_CPU_FOLDER "/cpu%d/cpuidle/state*", cpu);
 	AUTO_BUF struct buf text = { 0 };
 	int64_t longest = -1, limit = 0;
 
-	kfile_read(root, &text, CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
+	kfile_read(root, &text, KNOB_CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
 	if (str_equal(buf_str(&text), "n/a"))
 		return 0;
 	parse_i64(buf_str(&text), 0, INT64_MAX, &limit);
@@ -105,8 +113,9 @@ static int64_t idle_latency_us(const char *root, int cpu)
 	return longest;
 }
 
-void audit_idle_states(struct draft *draft)
+void audit_idle_states(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	struct cpuset deep = { 0 };
 	int64_t longest = 0;
 
@@ -114,12 +123,12 @@ void audit_idle_states(struct draft *draft)
 		int64_t latency = idle_latency_us(draft->host->root, cpu);
 
 		if (latency < 0)
-			audit_cannot_read(draft, "cpuidle's states");
-		if (latency > IDLE_LATENCY_US)
+			audit_cannot_read(inspection, "cpuidle's states");
+		if (latency > ADVISED_IDLE_LATENCY_US)
 			cpuset_add(&deep, cpu);
 		longest = MAX(longest, latency);
 	}
-	if (!audit_narrow_to(draft, &deep))
+	if (!audit_narrow_to(inspection, &deep))
 		return;
 	draft_evidence(draft,
 		       "%s may enter an idle state that takes %jd us to leave, unless a program "
@@ -129,39 +138,45 @@ void audit_idle_states(struct draft *draft)
 }
 
 /* A kernel that is built without the feature has no file for it, and then that is off. */
-static int64_t read_sysctl(struct draft *draft, const char *name, int64_t off)
+static int64_t read_sysctl(struct audit_inspection *inspection, const char *name, int64_t off)
 {
+	struct draft *draft = &inspection->draft;
 	const char *root = draft->host->root;
 	int64_t value;
 	int rc = kfile_number(root, &value, "/proc/sys/kernel/%s", name);
 
 	if (rc < 0 && (rc != -ENOENT || !kfile_exists(root, "/proc/sys/kernel/pid_max")))
-		audit_cannot_read(draft, "/proc/sys/kernel");
+		audit_cannot_read(inspection, "/proc/sys/kernel");
 	return rc < 0 ? off : value;
 }
 
-static bool watchdog_covers(struct draft *draft, const char *watchdog)
+static bool watchdog_covers(struct audit_inspection *inspection, const char *watchdog)
 {
-	struct cpuset watched;
+	struct draft *draft = &inspection->draft;
+	struct cpuset covered;
 
-	if (!read_sysctl(draft, watchdog, 0))
+	if (!read_sysctl(inspection, watchdog, 0))
 		return false;
-	return kfile_cpus(draft->host->root, &watched, "/proc/sys/kernel/watchdog_cpumask") < 0 ||
-	       audit_narrow_to(draft, &watched);
+	return kfile_cpus(draft->host->root, &covered, "/proc/sys/kernel/watchdog_cpumask") < 0 ||
+	       audit_narrow_to(inspection, &covered);
 }
 
-void audit_watchdog(struct draft *draft)
+void audit_watchdog(struct audit_inspection *inspection)
 {
-	if (!watchdog_covers(draft, "watchdog"))
+	struct draft *draft = &inspection->draft;
+
+	if (!watchdog_covers(inspection, "watchdog"))
 		return;
 	draft_evidence(draft, "The lockup watchdog's timer interrupts %s every few seconds.",
 		       draft->where.text);
 	advise_watchdog(draft);
 }
 
-void audit_nmi_watchdog(struct draft *draft)
+void audit_nmi_watchdog(struct audit_inspection *inspection)
 {
-	if (!watchdog_covers(draft, "nmi_watchdog"))
+	struct draft *draft = &inspection->draft;
+
+	if (!watchdog_covers(inspection, "nmi_watchdog"))
 		return;
 	draft_evidence(draft, "The NMI watchdog interrupts %s, and holds a hardware counter.",
 		       draft->where.text);
@@ -169,15 +184,16 @@ void audit_nmi_watchdog(struct draft *draft)
 }
 
 /* Returns false if the server is known to be off on all of the CPUs. */
-static bool audit_fair_server(struct draft *draft)
+static bool audit_fair_server(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	struct realtime_fair_server server, longest = { 0 };
 	struct cpuset serving = { 0 };
 	bool is_hidden = false;
 
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
 		if (!fair_server_read(draft->host, cpu, &server)) {
-			audit_cannot_read(draft,
+			audit_cannot_read(inspection,
 					  "the fair server's runtime in " FAIR_SERVER_FOLDER);
 			is_hidden = true;
 			continue;
@@ -189,7 +205,7 @@ static bool audit_fair_server(struct draft *draft)
 	}
 	if (cpuset_is_empty(&serving))
 		return is_hidden;
-	audit_narrow_to(draft, &serving);
+	audit_narrow_to(inspection, &serving);
 	draft_evidence(draft,
 		       "The fair server lets ordinary threads stop a real-time thread on %s for %s "
 		       "of every %s. kernel.sched_rt_runtime_us does not govern it.",
@@ -199,13 +215,15 @@ static bool audit_fair_server(struct draft *draft)
 	return true;
 }
 
-void audit_realtime_limit(struct draft *draft)
+void audit_realtime_limit(struct audit_inspection *inspection)
 {
-	if (fair_server_exists(draft->host) && audit_fair_server(draft))
+	struct draft *draft = &inspection->draft;
+
+	if (fair_server_exists(draft->host) && audit_fair_server(inspection))
 		return;
 
-	int64_t runtime_us = read_sysctl(draft, "sched_rt_runtime_us", -1);
-	int64_t period_us = read_sysctl(draft, "sched_rt_period_us", 1000000);
+	int64_t runtime_us = read_sysctl(inspection, "sched_rt_runtime_us", -1);
+	int64_t period_us = read_sysctl(inspection, "sched_rt_period_us", 1000000);
 
 	if (runtime_us < 0 || runtime_us >= period_us || !realtime_throttle_exists(draft->host))
 		return;
@@ -216,13 +234,14 @@ void audit_realtime_limit(struct draft *draft)
 	advise_realtime_limit(draft);
 }
 
-void audit_huge_pages(struct draft *draft)
+void audit_huge_pages(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	AUTO_BUF struct buf text = { 0 };
 
-	if (kfile_read(draft->host->root, &text, HUGE_PAGES_FILE) < 0 &&
+	if (kfile_read(draft->host->root, &text, KNOB_HUGE_PAGES_FILE) < 0 &&
 	    !kfile_exists(draft->host->root, "/sys/kernel/mm"))
-		audit_cannot_read(draft, HUGE_PAGES_FILE);
+		audit_cannot_read(inspection, KNOB_HUGE_PAGES_FILE);
 	if (!strstr(buf_str(&text), "[always]"))
 		return;
 	draft_evidence(draft, "Transparent huge pages are always on, so khugepaged remaps any "
@@ -230,22 +249,25 @@ void audit_huge_pages(struct draft *draft)
 	advise_huge_pages(draft);
 }
 
-void audit_numa_balancing(struct draft *draft)
+void audit_numa_balancing(struct audit_inspection *inspection)
 {
-	if (!read_sysctl(draft, "numa_balancing", 0))
+	struct draft *draft = &inspection->draft;
+
+	if (!read_sysctl(inspection, "numa_balancing", 0))
 		return;
-	draft_evidence(draft, "NUMA balancing unmaps pages to see who uses them, which causes "
-			      "page faults and TLB shootdowns.");
-	draft_sysctl(draft, "kernel.numa_balancing", 0,
+	draft_evidence(draft, "NUMA balancing unmaps pages to see who uses them, which causes page "
+			      "faults and TLB shootdowns.");
+	draft_sysctl(draft, KNOB_NUMA_BALANCING, 0,
 		     "Switch it off, and place memory with numactl.");
 }
 
-void audit_clock_source(struct draft *draft)
+void audit_clock_source(struct audit_inspection *inspection)
 {
+	struct draft *draft = &inspection->draft;
 	AUTO_BUF struct buf current = { 0 }, available = { 0 };
 
 	if (kfile_read(draft->host->root, &current, CLOCK_SOURCE_FOLDER "/current_clocksource") < 0)
-		audit_cannot_read(draft, CLOCK_SOURCE_FOLDER);
+		audit_cannot_read(inspection, CLOCK_SOURCE_FOLDER);
 	if (!str_has_word("hpet acpi_pm pit jiffies refined-jiffies", buf_str(&current)))
 		return;
 	kfile_read(draft->host->root, &available, CLOCK_SOURCE_FOLDER "/available_clocksource");
@@ -257,6 +279,5 @@ void audit_clock_source(struct draft *draft)
 		return;
 	}
 	draft_remedy(draft, "Use the TSC.");
-	advice_words(draft, "sh -c");
-	advice_word(draft, "echo tsc > " CLOCK_SOURCE_FOLDER "/current_clocksource");
+	draft_set(draft, KNOB_CLOCK_SOURCE, "", "tsc");
 }

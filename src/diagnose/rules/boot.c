@@ -1,8 +1,9 @@
 /* Remedies that take a boot option. */
 
+#include <string.h>
+
 #include "diagnose/boot_change.h"
-#include "diagnose/draft.h"
-#include "host/boot_loader.h"
+#include "diagnose/rules/advise.h"
 
 static const struct {
 	const char *option;	    /* its general form */
@@ -24,64 +25,6 @@ static void add_effect(struct buf *text, enum cmdline_isolation isolation,
 	buf_puts(text, effects[isolation].after);
 }
 
-static void read_boot_loader(struct draft *draft, struct boot_loader *loader)
-{
-	/* The files that a container sees are its own. */
-	if (!draft->tasks->in_pid_namespace || *draft->host->root)
-		draft->failed |= boot_loader_read(draft->host, loader) < 0;
-}
-
-struct cpuset advice_saved_quiet(struct draft *draft)
-{
-	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
-
-	read_boot_loader(draft, &loader);
-
-	const char *saved = buf_str(&loader.options);
-	struct cmdline_option isolcpus = boot_option_read(draft->host, saved, BOOT_ISOLCPUS);
-	struct cmdline_option nohz_full = boot_option_read(draft->host, saved, BOOT_NOHZ_FULL);
-	if (boot_option_gives(&isolcpus, ISOLATION_DOMAIN) ||
-	    boot_option_gives(&isolcpus, ISOLATION_TICK))
-		return cpuset_union(&isolcpus.cpus, &nohz_full.cpus);
-	return nohz_full.cpus;
-}
-
-/* Options to set with one command. Start from `{ 0 }`. */
-struct boot_command {
-	struct buf arguments;
-	struct buf script; /* writes each of them to its file for update-grub */
-	size_t count;
-};
-
-static void boot_command_free(struct boot_command *command)
-{
-	buf_free(&command->arguments);
-	buf_free(&command->script);
-}
-#define AUTO_BOOT_COMMAND __attribute__((cleanup(boot_command_free)))
-
-static void add_argument(struct boot_command *command, const char *name, const char *argument)
-{
-	buf_printf(&command->arguments, "%s%s", command->count++ ? " " : "", argument);
-	buf_printf(&command->script,
-		   "echo GRUB_CMDLINE_LINUX=\\\"\\$GRUB_CMDLINE_LINUX %s\\\" > " GRUB_FILE_FORMAT
-		   " && ",
-		   argument, name);
-}
-
-static void give_command(struct draft *draft, const struct boot_command *command,
-			 enum boot_tool tool)
-{
-	if (tool == BOOT_TOOL_GRUBBY) {
-		advice_words(draft, "grubby --update-kernel=DEFAULT");
-		advice_word(draft, "--args=%s", buf_str(&command->arguments));
-	} else if (tool == BOOT_TOOL_UPDATE_GRUB) {
-		advice_words(draft, "sh -c");
-		advice_word(draft, "%supdate-grub", buf_str(&command->script));
-	}
-	draft->failed |= command->arguments.failed || command->script.failed;
-}
-
 static void explain_override(struct draft *draft, const struct boot_loader *loader)
 {
 	draft_remedy(draft,
@@ -93,8 +36,8 @@ static void explain_override(struct draft *draft, const struct boot_loader *load
 static void advise_reboot(struct draft *draft, const char *arguments, enum boot_tool tool)
 {
 	draft_remedy(draft,
-		     "The boot loader's settings already have %s; the change is pending until "
-		     "the next boot%s.",
+		     "The boot loader's settings already have %s; the change is pending until the "
+		     "next boot%s.",
 		     arguments, tool == BOOT_TOOL_GRUBBY ? "" : " after update-grub has run");
 }
 
@@ -102,8 +45,8 @@ static void advise_partition(struct draft *draft)
 {
 	if (host_kernel_is_before(draft->host, 6, 1))
 		draft_remedy(draft,
-			     "Give the workload a cpuset with %s, and take that out of "
-			     "all other cpusets.",
+			     "Give the workload a cpuset with %s, and take that out of all other "
+			     "cpusets.",
 			     draft->where.text);
 	else
 		draft_remedy(draft, "Put %s in an isolated cpuset partition instead.",
@@ -120,8 +63,7 @@ static void explain_other_cpus(struct draft *draft, const struct boot_change *ch
 	draft_remedy(draft, "No boot option is advised: %s, so the change also %s.",
 		     has_both ? "isolcpus= and nohz_full= must have one list here"
 			      : "the flags of isolcpus= hold for its whole list",
-		     buf_str(&effect));
-	draft->failed |= effect.failed;
+		     draft_text(draft, &effect));
 }
 
 static void explain_old_kernel(struct draft *draft)
@@ -137,8 +79,8 @@ static void explain_obstacle(struct draft *draft, const struct boot_change *chan
 	case OBSTACLE_UNREADABLE:
 		draft_remedy(draft,
 			     "Add the CPUs that must be quiet to the boot option %s. There is no "
-			     "command, as a present value is malformed, has an unknown flag, or "
-			     "is given twice.",
+			     "command, as a present value is malformed, has an unknown flag, or is "
+			     "given twice.",
 			     effects[isolation].option);
 		if (change->is_tied)
 			draft_remedy(draft, "Give isolcpus= and nohz_full= the same list, or the "
@@ -196,11 +138,10 @@ static void explain_gains(struct draft *draft, const struct boot_change *change)
 		if (cpuset_is_empty(&change->gained[isolation]))
 			continue;
 		add_effect(&effect, isolation, &change->gained[isolation]);
-		draft_remedy(draft, "%s %s%s.", lead, buf_str(&effect),
+		draft_remedy(draft, "%s %s%s.", lead, draft_text(draft, &effect),
 			     isolation == ISOLATION_DOMAIN
 				     ? ", so that only what you pin there runs there"
 				     : "");
-		draft->failed |= effect.failed;
 		lead = "It also";
 	}
 }
@@ -215,8 +156,7 @@ static void explain_restored(struct draft *draft, const struct boot_change *chan
 		add_effect(&effect, isolation, &change->restored[isolation]);
 		draft_remedy(draft,
 			     "It undoes a change that is saved for the next boot, and so again %s.",
-			     buf_str(&effect));
-		draft->failed |= effect.failed;
+			     draft_text(draft, &effect));
 	}
 }
 
@@ -228,28 +168,37 @@ static void explain_no_change(struct draft *draft, const struct boot_change *cha
 	enum cmdline_option_name shown = change->own;
 	bool is_pending = false;
 
-	for (enum cmdline_option_name name = 0; name < BOOT_NAMES && !is_pending; name++) {
+	for (enum cmdline_option_name name = 0; name < BOOT_NAMES; name++) {
 		const struct boot_step *step = &change->steps[name];
 
-		is_pending = step->wanted.is_set && !boot_option_equal(&step->running, &step->next);
-		if (is_pending)
+		if (step->wanted.is_set && !boot_option_equal(&step->running, &step->next)) {
+			is_pending = true;
 			shown = name;
+			break;
+		}
 	}
 	boot_option_format(&change->steps[shown].wanted, shown, &argument);
 	if (is_pending)
-		advise_reboot(draft, buf_str(&argument), tool);
+		advise_reboot(draft, draft_text(draft, &argument), tool);
 	else
 		draft_remedy(draft,
 			     "The command line already has %s, so no boot option can do more. If "
 			     "the kernel has refused it, dmesg says why.",
-			     buf_str(&argument));
-	draft->failed |= argument.failed;
+			     draft_text(draft, &argument));
+}
+
+/* `argument` is like "nohz_full=2-3". */
+static void set_option(struct draft *draft, const char *name, const struct buf *argument)
+{
+	if (!argument->failed)
+		draft_set(draft, KNOB_BOOT_OPTION, name, buf_str(argument) + strlen(name) + 1);
 }
 
 static void advise_change(struct draft *draft, const struct boot_change *change,
 			  const struct boot_loader *loader)
 {
-	AUTO_BOOT_COMMAND struct boot_command command = { 0 };
+	AUTO_BUF struct buf arguments = { 0 };
+	int count = 0;
 	bool does_replace = false, can_set = true, is_overridden = false;
 	bool keeps_offloading =
 		change->own != BOOT_RCU_NOCBS && change->steps[BOOT_RCU_NOCBS].wanted.is_set;
@@ -261,20 +210,21 @@ static void advise_change(struct draft *draft, const struct boot_change *change,
 		if (!step->wanted.is_set || boot_option_equal(&step->wanted, &step->next))
 			continue;
 		boot_option_format(&step->wanted, name, &argument);
-		add_argument(&command, boot_names[name], buf_str(&argument));
+		buf_printf(&arguments, "%s%s", count ? " " : "", draft_text(draft, &argument));
+		count++;
+		set_option(draft, boot_names[name], &argument);
 		does_replace |= step->next.is_set;
 		can_set &= step->next.is_plain &&
 			   boot_loader_can_set(loader, draft->host, boot_names[name]);
 		is_overridden |= boot_loader_is_overridden(loader, boot_names[name]);
-		draft->failed |= argument.failed;
 	}
-	if (!command.count) {
+	if (!count) {
 		explain_no_change(draft, change, loader->tool);
 		return;
 	}
-	draft_remedy(draft, "Boot with %s%s.", buf_str(&command.arguments),
+	draft_remedy(draft, "Boot with %s%s.", draft_text(draft, &arguments),
 		     does_replace ? " in place of the present value" : "");
-	if (command.count > (keeps_offloading ? 2 : 1))
+	if (count > (keeps_offloading ? 2 : 1))
 		draft_remedy(draft, "The kernel takes the two only with the same list.");
 	explain_gains(draft, change);
 	explain_restored(draft, change);
@@ -284,7 +234,8 @@ static void advise_change(struct draft *draft, const struct boot_change *change,
 			     "option names some, so rcu_nocbs= keeps that for the isolated ones.");
 	if (is_overridden)
 		explain_override(draft, loader);
-	give_command(draft, &command, can_set ? loader->tool : BOOT_TOOL_NONE);
+	if (can_set)
+		draft->style.boot_tool = loader->tool;
 }
 
 /* Keeps the findings of one report from giving different values of isolcpus=. */
@@ -299,28 +250,6 @@ static void share_flags(struct isolation_plan *plan, const struct boot_change *c
 	plan->flags = isolcpus->isolations;
 }
 
-static void note_offloader(void *found, UNUSED pid_t id, const struct task *task)
-{
-	*(bool *)found |= task->is_kernel && str_after(task->name, "rcuo");
-}
-
-static bool has_rcu_offloaders(const struct draft *draft)
-{
-	bool is_found = false;
-
-	task_for_each_process(draft->tasks, note_offloader, &is_found);
-	return is_found;
-}
-
-/* With CONFIG_RCU_NOCB_CPU_DEFAULT_ALL, all CPUs are offloaded until an option names some. */
-static bool offloads_all(const struct draft *draft)
-{
-	const struct host *host = draft->host;
-
-	return !cmdline_has(host->identity.cmdline, boot_names[BOOT_RCU_NOCBS], NULL) &&
-	       cpuset_is_empty(&host->nohz_full) && has_rcu_offloaders(draft);
-}
-
 static bool is_boot_cpu_alone(const struct cpuset *cpus)
 {
 	return cpuset_count(cpus) == 1 && cpuset_has(cpus, 0);
@@ -329,7 +258,7 @@ static bool is_boot_cpu_alone(const struct cpuset *cpus)
 void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation)
 {
 	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
-	struct isolation_plan *plan = draft->plan;
+	struct isolation_plan *plan = &draft->context->plan;
 	struct boot_change change;
 
 	if (is_boot_cpu_alone(&draft->candidate->cpus)) {
@@ -350,7 +279,7 @@ void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation)
 		return;
 	}
 
-	read_boot_loader(draft, &loader);
+	draft_read_boot_loader(draft, &loader);
 
 	struct boot_request request = {
 		.isolation = isolation,
@@ -358,7 +287,7 @@ void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation)
 		.flags = plan->flags,
 		.saved = buf_str(&loader.options),
 		.is_picked = plan->is_picked,
-		.offloads_all = offloads_all(draft),
+		.offloads_all = diagnose_rcu_offloads_all(draft->context),
 	};
 	boot_change_plan(&change, draft->host, &request);
 	explain_ignored(draft, &change);
@@ -388,28 +317,14 @@ void advise_nohz_full(struct draft *draft)
 	if (draft->host->has_nohz_full)
 		advise_boot_option(draft, ISOLATION_TICK);
 	else
-		draft_remedy(draft, "This kernel cannot stop the tick on a busy CPU. That takes "
-				    "one built with CONFIG_NO_HZ_FULL, and the boot option "
-				    "nohz_full.");
-}
-
-struct cpuset advice_rcu_offloaded(const struct draft *draft)
-{
-	const struct host *host = draft->host;
-	struct cmdline_option option =
-		boot_option_read(host, host->identity.cmdline, BOOT_RCU_NOCBS);
-
-	if (offloads_all(draft))
-		return host->present;
-	/* A kernel that lacks the option ignores it. */
-	if (!host->has_nohz_full && !has_rcu_offloaders(draft))
-		return (struct cpuset){ 0 };
-	return cpuset_union(&option.cpus, &host->nohz_full);
+		draft_remedy(draft,
+			     "This kernel cannot stop the tick on a busy CPU. That takes one built "
+			     "with CONFIG_NO_HZ_FULL, and the boot option nohz_full.");
 }
 
 void advise_rcu_nocbs(struct draft *draft)
 {
-	if (draft->host->has_nohz_full || has_rcu_offloaders(draft))
+	if (draft->host->has_nohz_full || diagnose_has_rcu_offloaders(draft->context))
 		advise_boot_option(draft, ISOLATION_RCU);
 	else
 		draft_remedy(draft, "Offloading its callbacks takes a kernel built with "
@@ -419,7 +334,6 @@ void advise_rcu_nocbs(struct draft *draft)
 void advise_tsc_watchdog(struct draft *draft)
 {
 	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
-	AUTO_BOOT_COMMAND struct boot_command command = { 0 };
 	const char *running = draft->host->identity.cmdline;
 
 	if (cmdline_has(running, "tsc", "nowatchdog") || cmdline_has(running, "tsc", "reliable")) {
@@ -427,20 +341,19 @@ void advise_tsc_watchdog(struct draft *draft)
 				    "another clock, and nothing can be set against that.");
 		return;
 	}
-	read_boot_loader(draft, &loader);
+	draft_read_boot_loader(draft, &loader);
 	if (cmdline_has(buf_str(&loader.options), "tsc", "nowatchdog")) {
 		advise_reboot(draft, "tsc=nowatchdog", loader.tool);
 		return;
 	}
 	draft_remedy(draft, "Boot with tsc=nowatchdog. That ends the check on every CPU, so the "
 			    "kernel no longer notices if the TSC drifts.");
-	/* tsc= may be given several times, and a command would replace the other values. */
+	/* tsc= may be given several times, and an action would replace the other values. */
 	if (cmdline_has(running, "tsc", NULL) || cmdline_has(buf_str(&loader.options), "tsc", NULL))
 		return;
+	draft_set(draft, KNOB_BOOT_OPTION, "tsc", "nowatchdog");
 	if (boot_loader_is_overridden(&loader, "tsc"))
 		explain_override(draft, &loader);
-	if (!boot_loader_can_set(&loader, draft->host, "tsc"))
-		return;
-	add_argument(&command, "tsc", "tsc=nowatchdog");
-	give_command(draft, &command, loader.tool);
+	if (boot_loader_can_set(&loader, draft->host, "tsc"))
+		draft->style.boot_tool = loader.tool;
 }

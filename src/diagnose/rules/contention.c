@@ -1,7 +1,8 @@
 /* What slows a workload without taking its CPU. Most of it is only seen at the same time. */
 
 #include "base/kfile.h"
-#include "diagnose/classify.h"
+#include "diagnose/rules/advise.h"
+#include "diagnose/rules/rules.h"
 
 #define FAULTS_LEAST 100
 #define FAULTS_SHARE 0.002 /* of the run */
@@ -38,24 +39,24 @@ static struct cpuset siblings_of(const struct draft *draft)
 void advise_sibling(struct draft *draft)
 {
 	struct cpuset siblings = siblings_of(draft);
-	struct cpuset needed = cpuset_union(&draft->plan->workload, &draft->plan->idle_workload);
+	struct cpuset needed =
+		cpuset_union(&draft->context->plan.workload, &draft->context->plan.idle_workload);
 
-	needed = cpuset_union(&needed, &draft->plan->cpus);
+	needed = cpuset_union(&needed, &draft->context->plan.cpus);
 	if (cpuset_is_empty(&siblings) || cpuset_overlaps(&siblings, &needed)) {
 		draft_remedy(draft, "Use only one hardware thread of each core.");
 	} else if (cpuset_has(&siblings, 0) || cpuset_overlaps(&siblings, &draft->host->quiet) ||
 		   cpuset_count(&draft->housekeeping) <= cpuset_count(&siblings)) {
 		draft_remedy(draft, "Keep other work off %s.", cpuset_label(&siblings).text);
 	} else {
-		draft_remedy(draft, "Keep work off %s, or take that offline:",
+		draft_remedy(draft, "Keep work off %s, or take that offline.",
 			     cpuset_label(&siblings).text);
-		advice_write_each_cpu(draft, &siblings, "0", CPU_FOLDER, "online");
+		draft_set_on_each(draft, KNOB_CPU_ONLINE, &siblings, "0");
 	}
 }
 
-static void rule_sibling(struct draft *draft)
+void rule_sibling(struct draft *draft)
 {
-	draft->id = "busy-sibling";
 	draft_evidence(draft,
 		       "CPU %d may have been slowed by the other thread of its core, which was "
 		       "busy %.0f%% of the time.",
@@ -64,11 +65,10 @@ static void rule_sibling(struct draft *draft)
 	advise_sibling(draft);
 }
 
-static void rule_heat(struct draft *draft)
+void rule_heat(struct draft *draft)
 {
 	const struct noise_contention *seen = contention_of(draft);
 
-	draft->id = "thermal-throttle";
 	draft_evidence(draft,
 		       "CPU %d was slowed by heat: it or its package was throttled %.0f time%s.",
 		       cpu_of(draft), seen->thermal_throttles.value,
@@ -77,11 +77,10 @@ static void rule_heat(struct draft *draft)
 	draft_remedy(draft, "Check fans, airflow and the heat sink, or switch turbo off.");
 }
 
-static void rule_power(struct draft *draft)
+void rule_power(struct draft *draft)
 {
 	const struct noise_contention *seen = contention_of(draft);
 
-	draft->id = "power-limit";
 	draft_evidence(draft, "CPU %d may have been slowed by a power limit.", cpu_of(draft));
 	if (seen->package_limit_watts.is_known)
 		draft_evidence(draft, "Its package drew %.0f W of the %.0f W that it may.",
@@ -96,22 +95,20 @@ static void rule_power(struct draft *draft)
 void advise_governor(struct draft *draft)
 {
 	draft_remedy(draft, "Use the performance governor.");
-	advice_write_each_cpu(draft, &draft->candidate->cpus, "performance", CPU_FOLDER,
-			      "cpufreq/scaling_governor");
+	draft_set_on_each(draft, KNOB_GOVERNOR, &draft->candidate->cpus, "performance");
 }
 
-static void rule_frequency(struct draft *draft)
+void rule_frequency(struct draft *draft)
 {
 	AUTO_BUF struct buf governor = { 0 };
 
-	draft->id = "low-frequency";
 	draft_evidence(draft,
 		       "CPU %d was slowed by its clock: it ran at %.2f GHz of a nominal %.2f.",
 		       cpu_of(draft), contention_of(draft)->frequency_hz.value / GIGA,
 		       contention_of(draft)->nominal_hz.value / GIGA);
 	draft_evidence(draft, "What that cost the workload was not measured.");
-	if (kfile_read(draft->host->root, &governor, CPU_FOLDER "/cpu%d/cpufreq/scaling_governor",
-		       cpu_of(draft)) == 0 &&
+	if (kfile_read(draft->host->root, &governor,
+		       KNOB_CPU_FOLDER "/cpu%d/cpufreq/scaling_governor", cpu_of(draft)) == 0 &&
 	    !str_equal(buf_str(&governor), "performance"))
 		advise_governor(draft);
 	else
@@ -120,40 +117,38 @@ static void rule_frequency(struct draft *draft)
 			"Look at cpufreq's scaling_max_freq, and at the firmware's power profile.");
 }
 
-static void rule_memory_stalls(struct draft *draft)
+void rule_memory_stalls(struct draft *draft)
 {
-	draft->id = "memory-stalls";
 	draft_evidence(draft,
 		       "CPU %d may have been slowed by memory: it ran %.2f instructions a cycle, "
 		       "with %.0f cache misses in each thousand.",
 		       cpu_of(draft), contention_of(draft)->ipc.value,
 		       contention_of(draft)->misses_per_kilo_instruction.value);
 	state_correlation(draft);
-	draft_remedy(draft, "Keep the data small, and on this CPU's memory node. This shows "
-			    "where the misses are:");
-	advice_words(draft, "perf record -e cache-misses -C");
-	advice_word_cpus(draft, &draft->candidate->cpus);
-	advice_words(draft, "sleep 10");
+	draft_remedy(draft, "Keep the data small, and on this CPU's memory node. This shows where "
+			    "the misses are:");
+	draft_hint(draft, "perf record -e cache-misses -C");
+	draft_hint_cpus(draft);
+	draft_hint(draft, "sleep 10");
 }
 
-static void rule_cache(struct draft *draft)
+void rule_cache(struct draft *draft)
 {
 	const struct noise_contention *seen = contention_of(draft);
 
-	draft->id = "cache-hog";
-	draft_evidence(
-		draft,
-		"CPU %d may have been crowded out of the cache by its neighbours: they held %.1f "
-		"MiB of it against its %.1f, and moved %.1f GB/s against its %.1f.",
-		cpu_of(draft), seen->neighbours_llc_bytes.value / MEBI,
-		seen->llc_bytes.value / MEBI, seen->neighbours_memory_bytes_per_s.value / GIGA,
-		seen->memory_bytes_per_s.value / GIGA);
+	draft_evidence(draft,
+		       "CPU %d may have been crowded out of the cache by its neighbours: they held "
+		       "%.1f MiB of it against its %.1f, and moved %.1f GB/s against its %.1f.",
+		       cpu_of(draft), seen->neighbours_llc_bytes.value / MEBI,
+		       seen->llc_bytes.value / MEBI,
+		       seen->neighbours_memory_bytes_per_s.value / GIGA,
+		       seen->memory_bytes_per_s.value / GIGA);
 	if (seen->top_neighbour.is_known)
 		draft_evidence(draft, "CPU %.0f moved most.", seen->top_neighbour.value);
 	state_correlation(draft);
-	draft_remedy(draft, "Move that work to another L3 cache, or give yours a part of the "
-			    "cache with a resctrl group. This shows who uses it:");
-	advice_words(draft, "quietcore rdt");
+	draft_remedy(draft, "Move that work to another L3 cache, or give yours a part of the cache "
+			    "with a resctrl group. This shows who uses it:");
+	draft_hint(draft, "quietcore rdt");
 }
 
 /* Each returns a guess at the part of the CPU's time that was lost; 0 if there is no sign of it. */
@@ -206,111 +201,92 @@ static double guess_cache(const struct noise_contention *seen)
 
 static const struct {
 	double (*guess)(const struct noise_contention *seen);
-	draft_writer *advise;
+	enum rule_id rule;
 } signs[] = {
-	{ guess_sibling, rule_sibling },      { guess_heat, rule_heat },
-	{ guess_power, rule_power },	      { guess_frequency, rule_frequency },
-	{ guess_stalls, rule_memory_stalls }, { guess_cache, rule_cache },
+	{ guess_sibling, RULE_SIBLING },      { guess_heat, RULE_HEAT },
+	{ guess_power, RULE_POWER },	      { guess_frequency, RULE_FREQUENCY },
+	{ guess_stalls, RULE_MEMORY_STALLS }, { guess_cache, RULE_CACHE },
 };
 
-static void rule_page_faults(struct draft *draft)
+void rule_page_faults(struct draft *draft)
 {
-	const struct noise_result *noise = &draft->result->noise;
+	const struct noise_result *noise = draft->context->noise;
 	const struct noise_thread *worst = noise->workload.threads;
 
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
-		worst = thread->fault_ns > worst->fault_ns ? thread : worst;
-	draft_summary(draft, "page-faults", "fault", "The workload's page faults");
+		if (thread->fault_ns > worst->fault_ns)
+			worst = thread;
+	draft_summary(draft, "fault", "The workload's page faults");
 	draft_evidence(draft, "Thread \"%s\" spent longest in them, and %ju waited for a disk.",
 		       worst->name, (uintmax_t)noise->workload.major_faults);
-	draft_remedy(
-		draft,
-		"Allocate and touch memory before the work starts, lock it with mlockall, and do "
-		"not give it back. This shows where they are:");
+	draft_remedy(draft, "Allocate and touch memory before the work starts, lock it with "
+			    "mlockall, and do not give it back. This shows where they are:");
 	draft_hint_record(draft, "page-faults");
 }
 
-static void gather_faults(struct candidates *all, const struct noise_result *noise)
+static int find_page_faults(struct candidate_list *list, const struct noise_result *noise)
 {
-	struct candidate sum = { rule_page_faults, .count = noise->workload.faults,
-				 .total_ns = noise->workload.fault_ns, .matters = true };
+	struct candidate sum = {
+		.key.rule = RULE_PAGE_FAULTS,
+		.count = noise->workload.faults,
+		.total_ns = noise->workload.fault_ns,
+		.weight_ns = (double)noise->workload.fault_ns,
+		.matters = true,
+	};
 
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		if (thread->fault_ns && thread->cpu >= 0 && thread->cpu < CPUSET_LIMIT)
 			cpuset_add(&sum.cpus, thread->cpu);
-
-	sum.weight_ns = (double)sum.total_ns;
 	if (cpuset_is_empty(&sum.cpus) || (sum.count < FAULTS_LEAST && sum.total_ns < NS_PER_MS) ||
 	    sum.weight_ns < FAULTS_SHARE * (double)noise->duration_ns)
-		return;
+		return 0;
 
-	struct candidate *candidate = candidates_get(all, rule_page_faults, 0, "");
-	if (candidate)
-		*candidate = sum;
+	struct candidate *candidate = candidate_list_get(list, sum.key);
+	if (!candidate)
+		return -ENOMEM;
+	*candidate = sum;
+	return 0;
 }
 
-void candidates_gather_contention(struct candidates *all, const struct noise_result *noise)
+static int find_signs(struct candidate_list *list, const struct noise_cpu *cpu)
 {
-	gather_faults(all, noise);
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		FOR_EACH(sign, signs, noise_cpu_measured(cpu) ? ARRAY_SIZE(signs) : 0) {
-			uint64_t busy_ns =
-				noise_cpu_is_passive(cpu) ? cpu->passive.busy_ns : cpu->runtime_ns;
-			double ns = sign->guess(&cpu->contention) *
-				    (double)(busy_ns - MIN(busy_ns, cpu->noise_ns));
-			struct candidate *candidate =
-				ns >= NS_PER_MS ? candidates_get(all, sign->advise, 0, "") : NULL;
+	uint64_t busy_ns = noise_cpu_is_passive(cpu) ? cpu->passive.busy_ns : cpu->runtime_ns;
+	uint64_t working_ns = busy_ns - MIN(busy_ns, cpu->noise_ns);
 
-			if (!candidate)
-				continue;
-			if (ns > (double)candidate->largest_ns) {
-				candidate->largest_ns = (uint64_t)ns;
-				candidate->cpu = cpu;
-			}
-			cpuset_add(&candidate->cpus, cpu->cpu);
-			candidate->weight_ns += ns;
-			candidate->basis = BASIS_CORRELATED;
-			candidate->matters = true;
+	FOR_EACH(sign, signs, ARRAY_SIZE(signs)) {
+		double lost_ns = sign->guess(&cpu->contention) * (double)working_ns;
+
+		if (lost_ns < NS_PER_MS)
+			continue;
+
+		struct candidate *candidate =
+			candidate_list_get(list, (struct candidate_key){ .rule = sign->rule });
+		if (!candidate)
+			return -ENOMEM;
+		if (lost_ns > (double)candidate->largest_ns) {
+			candidate->largest_ns = (uint64_t)lost_ns;
+			candidate->cpu = cpu;
 		}
-}
-
-void advise_idle_states(struct draft *draft)
-{
-	char limit[16];
-
-	STR_FORMAT(limit, "%d", IDLE_LATENCY_US);
-	draft_remedy(draft, "Allow only idle states that are left within %s us.", limit);
-	advice_write_each_cpu(draft, &draft->candidate->cpus, limit, CPU_FOLDER,
-			      "power/pm_qos_resume_latency_us");
-}
-
-static bool are_idle_states_limited(const struct draft *draft)
-{
-	AUTO_BUF struct buf text = { 0 };
-	int64_t limit;
-
-	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
-		kfile_read(draft->host->root, &text,
-			   CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
-		/* 0 is no limit, and "n/a" allows no idle state at all. */
-		if (!str_equal(buf_str(&text), "n/a") &&
-		    !parse_i64(buf_str(&text), 1, IDLE_LATENCY_US, &limit))
-			return false;
+		cpuset_add(&candidate->cpus, cpu->cpu);
+		candidate->weight_ns += lost_ns;
+		candidate->basis = BASIS_CORRELATED;
+		candidate->matters = true;
 	}
-	return true;
+	return 0;
 }
 
-void rule_slow_wakeup(struct draft *draft)
+int rule_find_contention(struct candidate_list *list, const struct noise_result *noise)
 {
-	draft_summary(draft, "slow-wakeup", "wake-up", "Waking the idle CPU");
-	if (draft->host->is_virtual)
-		draft_remedy(
-			draft,
-			"This is a virtual machine, whose host runs other work while a vCPU idles. "
-			"Give each vCPU a core of its own there, or poll instead of sleeping.");
-	else if (are_idle_states_limited(draft))
-		draft_remedy(draft, "Its idle states are already limited. Only a thread that "
-				    "polls instead of sleeping avoids the rest.");
-	else
-		advise_idle_states(draft);
+	int rc = find_page_faults(list, noise);
+
+	if (rc < 0)
+		return rc;
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		if (!noise_cpu_measured(cpu))
+			continue;
+		rc = find_signs(list, cpu);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }

@@ -2,7 +2,8 @@
 
 #include "base/kfile.h"
 #include "diagnose/boot_change.h"
-#include "diagnose/draft.h"
+#include "diagnose/rules/advise.h"
+#include "diagnose/rules/rules.h"
 #include "host/irq.h"
 
 static void advise_managed(struct draft *draft, const struct cpuset *affinity)
@@ -25,11 +26,11 @@ static void advise_fixed(struct draft *draft, const char *name)
 		draft_remedy(draft,
 			     "This is the CPU's own interrupt for its hardware counters, so it "
 			     "cannot be moved. It fires for each sample of a profiler, and when a "
-			     "32-bit counter overflows. Stop what samples this CPU, and count "
-			     "with the term long, as in armv8_pmuv3/event=0x11,long/.");
+			     "32-bit counter overflows. Stop what samples this CPU, and count with "
+			     "the term long, as in armv8_pmuv3/event=0x11,long/.");
 	else
-		draft_remedy(draft, "This IRQ is the CPU's own, or its controller cannot steer "
-				    "it, so it cannot be moved. Only its source can be stopped.");
+		draft_remedy(draft, "This IRQ is the CPU's own, or its controller cannot steer it, "
+				    "so it cannot be moved. Only its source can be stopped.");
 }
 
 /* Whether a restart alone would ban the suspect's CPUs, and lift no ban. */
@@ -42,6 +43,22 @@ static bool is_ban_pending(const struct draft *draft, const struct irqbalance *d
 	if (!saved->is_set || (daemon->running.is_mask && !saved->is_mask))
 		return false;
 	return draft_is_within(draft, &saved->certain) && cpuset_is_empty(&lifted);
+}
+
+/* The CPUs that the options for the next boot isolate, or make tickless. */
+static struct cpuset isolated_at_next_boot(struct draft *draft)
+{
+	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
+
+	draft_read_boot_loader(draft, &loader);
+
+	const char *saved = buf_str(&loader.options);
+	struct cmdline_option isolcpus = boot_option_read(draft->host, saved, BOOT_ISOLCPUS);
+	struct cmdline_option nohz_full = boot_option_read(draft->host, saved, BOOT_NOHZ_FULL);
+	if (boot_option_gives(&isolcpus, ISOLATION_DOMAIN) ||
+	    boot_option_gives(&isolcpus, ISOLATION_TICK))
+		return cpuset_union(&isolcpus.cpus, &nohz_full.cpus);
+	return nohz_full.cpus;
 }
 
 void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon)
@@ -59,45 +76,52 @@ void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon)
 	}
 	if (is_ban_pending(draft, daemon)) {
 		draft_remedy(draft,
-			     "%s already bans %s; that is pending until irqbalance is "
-			     "restarted.",
+			     "%s already bans %s; that is pending until irqbalance is restarted.",
 			     file, draft->where.text);
 		return;
 	}
 
 	/* With all of the plan's CPUs, each finding of a report gives the same value. */
-	struct cpuset banned = cpuset_union(&draft->candidate->cpus, &draft->plan->cpus);
+	struct cpuset banned = cpuset_union(&draft->candidate->cpus, &draft->context->plan.cpus);
 	banned = cpuset_union(&banned, &running->possible);
 
 	/* Without a variable, irqbalance would avoid what the next boot sets aside. */
-	struct cpuset later = saved->is_set ? saved->possible : advice_saved_quiet(draft);
+	struct cpuset later = saved->is_set ? saved->possible : isolated_at_next_boot(draft);
 	banned = cpuset_union(&banned, &later);
 
 	struct cpuset left = cpuset_minus(&draft->host->online, &banned);
 	if (cpuset_is_empty(&left)) {
 		draft_remedy(draft,
-			     "A ban on %s would leave irqbalance no CPU. Stop it, and "
-			     "place the IRQs yourself.",
+			     "A ban on %s would leave irqbalance no CPU. Stop it, and place the "
+			     "IRQs yourself.",
 			     draft->where.text);
 		return;
 	}
 
 	bool as_mask = !daemon->has_list || running->is_mask || saved->is_mask;
-	(as_mask ? cpuset_format_mask : cpuset_format)(&banned, &value);
+	if (as_mask)
+		cpuset_format_mask(&banned, &value);
+	else
+		cpuset_format(&banned, &value);
 	draft_remedy(draft,
 		     "Set %s=%s in %s, and restart irqbalance. That bans %s, and keeps every ban "
 		     "that is in force.",
-		     as_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST, buf_str(&value), file,
+		     as_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST, draft_text(draft, &value), file,
 		     cpuset_label(&banned).text);
-	draft->failed |= value.failed;
+
+	/* The present ban is not known if versions of irqbalance read the variable differently. */
+	bool is_known = cpuset_equal(&running->certain, &running->possible);
+	draft_change_cpus(draft, KNOB_IRQBALANCE_BAN, "", is_known ? &running->certain : NULL,
+			  &banned);
 }
 
 static void warn_of_irqbalance(struct draft *draft)
 {
 	struct irqbalance daemon;
+	int rc = irqbalance_read(draft->host, draft->context->tasks, &daemon);
 
-	draft->failed |= irqbalance_read(draft->host, draft->tasks, &daemon) < 0;
-	if (!daemon.is_running ||
+	draft_check(draft, rc);
+	if (rc < 0 || !daemon.is_running ||
 	    (!daemon.is_hidden && draft_is_within(draft, &daemon.running.certain)))
 		return;
 	draft_remedy(draft, "irqbalance is running and may move it back, so see to that first.");
@@ -108,14 +132,14 @@ void rule_device_irq(struct draft *draft)
 {
 	AUTO_BUF struct buf name = { 0 };
 	const char *root = draft->host->root;
-	int irq = draft->candidate->number;
+	int irq = draft->candidate->key.irq;
 	struct cpuset affinity;
 	char path[64];
 
 	STR_FORMAT(path, "/proc/irq/%d/smp_affinity_list", irq);
 	if (kfile_read(root, &name, "/sys/kernel/irq/%d/actions", irq) < 0 || !name.length)
 		buf_puts(&name, draft->candidate->cause->id.name);
-	draft_summary(draft, "device-irq", "run", "IRQ %d (%s)", irq, buf_str(&name));
+	draft_summary(draft, "run", "IRQ %d (%s)", irq, buf_str(&name));
 
 	enum irq_kind kind = irq_kind_of(root, irq, buf_str(&name));
 	if (kind == IRQ_FIXED) {
@@ -145,5 +169,5 @@ void rule_device_irq(struct draft *draft)
 	}
 	draft_remedy(draft, "Move it to %s.", cpuset_label(&target).text);
 	warn_of_irqbalance(draft);
-	advice_write_cpus(draft, &target, false, path);
+	draft_move_irq(draft, irq, &target);
 }

@@ -1,17 +1,18 @@
 /* Remedies for the kernel's workqueues. */
 
 #include "base/kfile.h"
-#include "diagnose/draft.h"
+#include "diagnose/rules/advise.h"
+#include "diagnose/rules/rules.h"
 
 void advise_unbound_work(struct draft *draft)
 {
 	struct cpuset mask;
 
-	if (kfile_mask(draft->host->root, &mask, WORKQUEUE_MASK) == 0 &&
+	if (kfile_mask(draft->host->root, &mask, KNOB_WORKQUEUE_FILE) == 0 &&
 	    !cpuset_overlaps(&mask, &draft->candidate->cpus)) {
 		draft_remedy(draft,
-			     "The mask for unbound workqueues already leaves %s out; look "
-			     "for one with a cpumask of its own in /sys/bus/workqueue.",
+			     "The mask for unbound workqueues already leaves %s out; look for one "
+			     "with a cpumask of its own in /sys/bus/workqueue.",
 			     draft->where.text);
 		return;
 	}
@@ -21,16 +22,36 @@ void advise_unbound_work(struct draft *draft)
 		draft_no_other_cpu(draft, "this work");
 		return;
 	}
-	if (cpuset_is_empty(&draft->plan->cpus)) {
-		draft_remedy(draft, "Take the CPUs that must be quiet out of " WORKQUEUE_MASK
+	if (cpuset_is_empty(&draft->context->plan.cpus)) {
+		draft_remedy(draft, "Take the CPUs that must be quiet out of " KNOB_WORKQUEUE_FILE
 				    ". Name just those, with -c, to get the command.");
 		return;
 	}
 	draft_remedy(draft, "Keep unbound workqueues on %s.", cpuset_label(&target).text);
-	advice_write_cpus(draft, &target, true, WORKQUEUE_MASK);
+	draft_set_cpus(draft, KNOB_WORKQUEUE_MASK, "", &target);
 }
 
-void rule_kworker(struct draft *draft)
+/* Returns the function that the busiest kworker mostly ran, or NULL. */
+static const char *state_kworkers(struct draft *draft, const char *sort)
+{
+	const struct cause *busiest = draft->candidate->cause;
+	const struct cause_detail *work = cause_top_detail(busiest, RELATION_FUNCTION);
+
+	draft_summary(draft, "run", "%s kworkers", sort);
+	if (!work)
+		return NULL;
+	draft_evidence(draft, "The busiest, %s, mostly ran %s.", busiest->id.name, work->name);
+	return work->name;
+}
+
+void rule_unbound_kworker(struct draft *draft)
+{
+	state_kworkers(draft, "Unbound");
+	advise_unbound_work(draft);
+}
+
+/* Returns false if there is no remedy for this function. */
+static bool advise_known_work(struct draft *draft, const char *function)
 {
 	static const struct {
 		const char *prefix, *words;
@@ -41,31 +62,29 @@ void rule_kworker(struct draft *draft)
 		{ "dbs_work_handler", "Use the performance governor, which does not sample load." },
 		{ "psi_avgs_work", "It goes away when you boot with psi=0." },
 	};
-	const struct candidate *candidate = draft->candidate;
-	const struct cause_detail *work = cause_top_detail(candidate->cause, RELATION_FUNCTION);
-	bool is_unbound = candidate->number;
 
-	draft_summary(draft, "kworker", "run", "%s kworkers", is_unbound ? "Unbound" : "Per-CPU");
-	if (work)
-		draft_evidence(draft, "The busiest, %s, mostly ran %s.", candidate->cause->id.name,
-			       work->name);
-	if (is_unbound) {
-		advise_unbound_work(draft);
-		return;
-	}
-	draft_remedy(draft, "These cannot be moved; only their work can be stopped.");
-	if (work && str_after(work->name, "vmstat_") &&
-	    draft_sysctl(draft, "vm.stat_interval", 120, "Sum the memory counters less often."))
-		return;
-	FOR_EACH(known, known_work, work ? ARRAY_SIZE(known_work) : 0)
-		if (str_after(work->name, known->prefix)) {
+	if (str_after(function, "vmstat_") &&
+	    draft_sysctl(draft, KNOB_STAT_INTERVAL, 120, "Sum the memory counters less often."))
+		return true;
+	FOR_EACH(known, known_work, ARRAY_SIZE(known_work))
+		if (str_after(function, known->prefix)) {
 			draft_remedy(draft, "%s", known->words);
-			return;
+			return true;
 		}
+	return false;
+}
+
+void rule_kworker(struct draft *draft)
+{
+	const char *function = state_kworkers(draft, "Per-CPU");
+
+	draft_remedy(draft, "These cannot be moved; only their work can be stopped.");
+	if (function && advise_known_work(draft, function))
+		return;
 	draft_remedy(draft,
-		     "It is mostly queued by threads and interrupts on the same CPU, so "
-		     "first move those that are not your workload's. This shows who queues it:");
-	advice_words(draft, "perf record -ag -e workqueue:workqueue_queue_work --filter");
-	advice_word(draft, "cpu == %d", cpuset_next(&candidate->cpus, 0));
-	advice_words(draft, "sleep 10");
+		     "It is mostly queued by threads and interrupts on the same CPU, so first move "
+		     "those that are not your workload's. This shows who queues it:");
+	draft_hint(draft, "perf record -ag -e workqueue:workqueue_queue_work --filter");
+	draft_hint_word(draft, "cpu == %d", cpuset_next(&draft->candidate->cpus, 0));
+	draft_hint(draft, "sleep 10");
 }

@@ -5,6 +5,8 @@ core_sources += files(
   'interrupts.c',
   'kworker.c',
   'realtime.c',
+  'table.c',
   'threads.c',
   'timers.c',
+  'unexplained.c',
 )

@@ -1,13 +1,13 @@
 /* Remedies for threads that run on a measured CPU. */
 
-#include <string.h>
-
-#include "diagnose/draft.h"
+#include "diagnose/rules/advise.h"
+#include "diagnose/rules/rules.h"
+#include "diagnose/rules/table.h"
 #include "host/cgroup.h"
 #include "host/user.h"
 #include "result/process_tree.h"
 
-static void state_thread(struct draft *draft, const char *id)
+static void state_thread(struct draft *draft)
 {
 	const struct cause *cause = draft->candidate->cause;
 	const struct task_ids *ids = &cause->id.task;
@@ -25,7 +25,7 @@ static void state_thread(struct draft *draft, const char *id)
 		STR_FORMAT(who, " (%s %d)", ids->pid ? "pid" : "tid", ids->tid);
 	else
 		STR_FORMAT(who, " (tid %d on the host)", ids->host_tid);
-	draft_summary(draft, id, "run", "Thread \"%s\"%s", cause->id.name, who);
+	draft_summary(draft, "run", "Thread \"%s\"%s", cause->id.name, who);
 	/* A waker of a few runs says nothing of the rest. */
 	if (waker && waker->count >= cause->count / 4)
 		draft_evidence(draft, "It was woken by %s (%ju of %ju).", waker->name,
@@ -44,11 +44,11 @@ static bool is_named_per_cpu(const char *name)
 	return false;
 }
 
-static void rule_kernel_thread(struct draft *draft)
+void rule_kernel_thread(struct draft *draft)
 {
 	const char *name = draft->candidate->cause->id.name;
 
-	state_thread(draft, "kernel-thread");
+	state_thread(draft);
 	draft_remedy(draft, "The kernel ties this thread to its CPU, so it cannot be moved.");
 	if (str_after(name, "migration/")) {
 		draft_remedy(draft, "It runs when a running thread is pulled off the CPU.");
@@ -72,25 +72,28 @@ static void advise_unreachable(struct draft *draft)
 	bool has_ended = cause->id.task.tid || cause->has_ended || cause->threads;
 
 	cpuset_format(&draft->housekeeping, &list);
-	draft_remedy(draft, has_ended ? "It has ended."
-				      : "It is outside this PID namespace, and cannot be moved "
-					"from here.");
-	if (!list.length) {
+	draft_remedy(draft,
+		     has_ended
+			     ? "It has ended."
+			     : "It is outside this PID namespace, and cannot be moved from here.");
+	if (cpuset_is_empty(&draft->housekeeping)) {
 		advise_stop(draft);
 	} else if (has_ended) {
-		draft_remedy(draft, "Next time, start it with taskset -c %s.", list.data);
+		draft_remedy(draft, "Next time, start it with taskset -c %s.",
+			     draft_text(draft, &list));
 		advise_isolation(draft);
 	} else {
 		draft_remedy(draft,
-			     "On the host, see whose it is with ls -ld /proc/%d, before you "
-			     "move it with taskset -pc %s %d.",
-			     cause->id.task.host_tid, list.data, cause->id.task.host_tid);
+			     "On the host, see whose it is with ls -ld /proc/%d, before you move "
+			     "it with taskset -pc %s %d.",
+			     cause->id.task.host_tid, draft_text(draft, &list),
+			     cause->id.task.host_tid);
 	}
 }
 
 static bool is_older_than_run(const struct draft *draft, const struct task *task)
 {
-	uint64_t run_age_ns = clock_ns(CLOCK_REALTIME) - draft->result->noise.start_unix_ns;
+	uint64_t run_age_ns = clock_ns(CLOCK_REALTIME) - draft->context->noise->start_unix_ns;
 
 	return task->start_ns + run_age_ns < clock_ns(CLOCK_BOOTTIME);
 }
@@ -134,20 +137,20 @@ static bool find_target(struct draft *draft, pid_t id, const struct task *task,
 	return true;
 }
 
-static void add_taskset(struct draft *draft, const char *flags, const struct cpuset *target,
-			pid_t number)
+static void set_affinity(struct draft *draft, enum knob_id knob, pid_t id, const struct task *task,
+			 const struct cpuset *cpus)
 {
-	advice_word(draft, "taskset");
-	advice_word(draft, "%s", flags);
-	advice_word_cpus(draft, target);
-	advice_word(draft, "%d", number);
+	char target[16];
+
+	STR_FORMAT(target, "%d", id);
+	draft_change_cpus(draft, knob, target, &task->affinity, cpus);
 }
 
 /* Without -p, a thread may be of the user's program though it is not the one that was watched. */
 static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 			       const struct task *task)
 {
-	const struct noise_result *noise = &draft->result->noise;
+	const struct noise_result *noise = draft->context->noise;
 	bool is_pinned = !cpuset_overlaps(&task->affinity, &draft->housekeeping);
 
 	if (noise->workload.pid || task->is_kernel)
@@ -167,7 +170,7 @@ static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 	draft_remedy(draft,
 		     "It is real-time, and was pinned there before the run, so it is taken to be "
 		     "meant for that CPU. To see what it suffers, watch it with why -p %d.",
-		     ids->pid ?: ids->tid);
+		     ids->pid ? ids->pid : ids->tid);
 	return true;
 }
 
@@ -187,7 +190,7 @@ static void advise_move(struct draft *draft, pid_t id, const struct task *task)
 	draft_remedy(draft, "%s it to %s.",
 		     is_pinned ? "It is pinned there; unless that is meant, move" : "Move",
 		     cpuset_label(&target).text);
-	add_taskset(draft, "-pc", &target, ids->tid);
+	set_affinity(draft, KNOB_THREAD_AFFINITY, ids->tid, task, &target);
 }
 
 struct pool_check {
@@ -210,18 +213,18 @@ static void check_pool_thread(void *context, pid_t pid, pid_t id, const struct t
 static void advise_pool(struct draft *draft)
 {
 	pid_t pid = draft->candidate->cause->id.task.pid;
-	pid_t id = task_view_id(draft->tasks, &(struct task_ids){ .tid = pid });
+	pid_t id = task_view_id(draft->context->tasks, &(struct task_ids){ .tid = pid });
 	struct task leader;
-	struct pool_check check = { draft->tasks, id, &leader, true };
+	struct pool_check check = { draft->context->tasks, id, &leader, true };
 	struct cpuset target;
 
-	state_thread(draft, "thread-on-core");
-	if (!task_read(draft->tasks, id, &leader)) {
+	state_thread(draft);
+	if (!task_read(draft->context->tasks, id, &leader)) {
 		advise_unreachable(draft);
 		return;
 	}
 	state_owner(draft, &leader);
-	task_for_family(draft->tasks, id, check_pool_thread, &check);
+	task_for_family(draft->context->tasks, id, check_pool_thread, &check);
 	if (!check.is_uniform) {
 		draft_remedy(draft, "That process places its threads itself, so change that in its "
 				    "own settings.");
@@ -232,12 +235,12 @@ static void advise_pool(struct draft *draft)
 	draft_remedy(draft,
 		     "Unless that is where it is meant to run, move the whole process to %s.",
 		     cpuset_label(&target).text);
-	add_taskset(draft, "-apc", &target, pid);
+	set_affinity(draft, KNOB_PROCESS_AFFINITY, pid, &leader, &target);
 }
 
 static void state_process_tree(struct draft *draft, const struct cause_parent *parent, pid_t id)
 {
-	const struct noise_result *noise = &draft->result->noise;
+	const struct noise_result *noise = draft->context->noise;
 	const struct task_ids *ids = &parent->ids;
 	AUTO_BUF struct buf command = { 0 }, folder = { 0 };
 	struct process_tree tree = { 0 };
@@ -245,10 +248,9 @@ static void state_process_tree(struct draft *draft, const struct cause_parent *p
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		if (cpuset_has(&draft->candidate->cpus, cpu->cpu))
 			process_tree_add(&tree, parent, cpu);
-	draft_summary(draft, "thread-on-core", "run", "Thread \"%s\" (%s %d) and its %ju children",
-		      parent->name, ids->pid == ids->tid ? "pid" : "tid", ids->tid,
-		      (uintmax_t)tree.children);
-	task_read_command(draft->tasks, id, &command);
+	draft_summary(draft, "run", "Thread \"%s\" (%s %d) and its %ju children", parent->name,
+		      ids->pid == ids->tid ? "pid" : "tid", ids->tid, (uintmax_t)tree.children);
+	task_read_command(draft->context->tasks, id, &command);
 	if (command.length)
 		draft_evidence(draft, "Its command line is \"%s\".", command.data);
 	if (id && cgroup_of(draft->host->root, id, NULL, &folder) == 0)
@@ -258,12 +260,12 @@ static void state_process_tree(struct draft *draft, const struct cause_parent *p
 /* The children are gone, and the next ones get their CPUs from the parent. */
 static void advise_process_tree(struct draft *draft, const struct cause_parent *parent)
 {
-	pid_t id = task_view_id(draft->tasks, &parent->ids);
+	pid_t id = task_view_id(draft->context->tasks, &parent->ids);
 	struct cpuset target;
 	struct task task;
 
 	state_process_tree(draft, parent, id);
-	if (!task_read(draft->tasks, id, &task)) {
+	if (!task_read(draft->context->tasks, id, &task)) {
 		draft_remedy(draft, "It has ended.");
 		return;
 	}
@@ -290,14 +292,14 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 			     ? "Move"
 			     : "It is pinned there; unless that is meant, move",
 		     cpuset_label(&target).text);
-	add_taskset(draft, "-pc", &target, parent->ids.tid);
+	set_affinity(draft, KNOB_THREAD_AFFINITY, parent->ids.tid, &task, &target);
 }
 
 void rule_thread(struct draft *draft)
 {
 	const struct cause *cause = draft->candidate->cause;
-	const struct cause_parent *parent = process_tree_root(&draft->result->noise, cause);
-	pid_t id = task_view_id(draft->tasks, &cause->id.task);
+	const struct cause_parent *parent = process_tree_root(draft->context->noise, cause);
+	pid_t id = task_view_id(draft->context->tasks, &cause->id.task);
 	struct task task;
 
 	if (parent) {
@@ -311,14 +313,14 @@ void rule_thread(struct draft *draft)
 
 	/* A number may have been reused, unless its thread is older than the run or has the name.
 	 */
-	bool seen = !cause->has_ended && task_read(draft->tasks, id, &task) &&
+	bool seen = !cause->has_ended && task_read(draft->context->tasks, id, &task) &&
 		    (task.is_kernel || str_equal(task.name, cause->id.name) ||
 		     is_older_than_run(draft, &task));
 	if (seen ? task.is_bound : !cause->id.task.tid && is_named_per_cpu(cause->id.name)) {
-		rule_kernel_thread(draft);
+		rule_apply(RULE_KERNEL_THREAD, draft);
 		return;
 	}
-	state_thread(draft, "thread-on-core");
+	state_thread(draft);
 	if (seen)
 		state_owner(draft, &task);
 	if (seen && cause->id.task.tid)
@@ -332,7 +334,7 @@ void rule_thread(struct draft *draft)
 
 void rule_quietcore(struct draft *draft)
 {
-	draft_summary(draft, "own-footprint", "run", "quietcore itself");
+	draft_summary(draft, "run", "quietcore itself");
 	draft_remedy(draft, "This goes away with quietcore. To keep it out of the result, leave "
 			    "one CPU out of -c, for the thread that reads the events.");
 }
@@ -341,7 +343,7 @@ void rule_workload_threads(struct draft *draft)
 {
 	const struct cause *busiest = draft->candidate->cause;
 
-	draft_summary(draft, "own-threads", "run", "The workload's other threads");
+	draft_summary(draft, "run", "The workload's other threads");
 	if (busiest->threads)
 		draft_evidence(draft, "The busiest were %ju named \"%s\".",
 			       (uintmax_t)busiest->threads, busiest->id.name);

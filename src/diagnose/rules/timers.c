@@ -1,60 +1,67 @@
 /* Remedies for the tick and for other timers. */
 
 #include "base/kfile.h"
-#include "diagnose/draft.h"
+#include "diagnose/rules/advise.h"
+#include "diagnose/rules/rules.h"
 #include "host/irq.h"
 #include "host/realtime.h"
 #include "result/kernel_functions.h"
 #include "trace/clock_source.h"
 
-void rule_tick(struct draft *draft)
+static void advise_tick(struct draft *draft)
 {
-	bool is_guess = draft->candidate->number;
-
-	draft_summary(draft, "tick", "interrupt", is_guess ? "Timers" : "The scheduler's tick");
-	if (is_guess)
-		draft_evidence(draft, "Their functions are not known, so the scheduler's tick "
-				      "cannot be told from the rest.");
 	if (draft_is_within(draft, &draft->host->nohz_full)) {
-		draft_remedy(draft,
-			     "nohz_full is set, but something keeps the tick going: a "
-			     "second runnable thread, a perf event or a CPU-time timer. This "
-			     "shows which:");
+		draft_remedy(
+			draft,
+			"nohz_full is set, but something keeps the tick going: a second runnable "
+			"thread, a perf event or a CPU-time timer. This shows which:");
 		draft_hint_record(draft, "timer:tick_stop");
 	} else {
 		advise_nohz_full(draft);
 	}
 }
 
+void rule_tick(struct draft *draft)
+{
+	draft_summary(draft, "interrupt", "The scheduler's tick");
+	advise_tick(draft);
+}
+
+void rule_unnamed_timers(struct draft *draft)
+{
+	draft_summary(draft, "interrupt", "Timers");
+	draft_evidence(draft, "Their functions are not known, so the scheduler's tick cannot be "
+			      "told from the rest.");
+	advise_tick(draft);
+}
+
 void advise_watchdog(struct draft *draft)
 {
-	AUTO_BUF struct buf list = { 0 };
-	struct cpuset watched;
+	struct cpuset covered;
 	int64_t is_on;
 
 	if (kfile_number(draft->host->root, &is_on, "/proc/sys/kernel/watchdog") == 0 && !is_on) {
 		draft_remedy(draft, "The watchdog has since been switched off; measure again.");
 		return;
 	}
-	kfile_cpus(draft->host->root, &watched, "/proc/sys/kernel/watchdog_cpumask");
-	watched = cpuset_common(&watched, &draft->host->present);
-	if (!cpuset_overlaps(&watched, &draft->candidate->cpus)) {
+	kfile_cpus(draft->host->root, &covered, "/proc/sys/kernel/watchdog_cpumask");
+	covered = cpuset_common(&covered, &draft->host->present);
+	if (!cpuset_overlaps(&covered, &draft->candidate->cpus)) {
 		draft_remedy(draft, "kernel.watchdog_cpumask now leaves %s out; measure again.",
 			     draft->where.text);
 		return;
 	}
 
 	/* The audit takes it off all of its CPUs, and no other command may put it back there. */
-	struct cpuset spared = cpuset_union(&draft->candidate->cpus, &draft->plan->audited);
-	spared = cpuset_common(&spared, &watched);
-	watched = cpuset_minus(&watched, &spared);
-	cpuset_format(&watched, &list);
+	struct cpuset spared = cpuset_union(&draft->candidate->cpus, &draft->context->plan.audited);
+	spared = cpuset_common(&spared, &covered);
+	covered = cpuset_minus(&covered, &spared);
+
 	draft_remedy(draft, "Take the lockup watchdog off %s.", cpuset_label(&spared).text);
-	advice_words(draft, "sysctl -w");
-	if (list.length)
-		advice_word(draft, "kernel.watchdog_cpumask=%s", list.data);
+	if (cpuset_is_empty(&covered))
+		draft_set(draft, KNOB_WATCHDOG, "", "0");
 	else
-		advice_word(draft, "kernel.watchdog=0");
+		draft_set_cpus(draft, KNOB_WATCHDOG_MASK, "", &covered);
 }
 
 /* How often timers woke the threads that then took time from the suspect's CPUs. */
@@ -66,6 +73,8 @@ struct sleepers {
 
 static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 {
+	if (cause->id.kind != CAUSE_THREAD && cause->id.kind != CAUSE_OTHER)
+		return;
 	FOR_EACH(waker, cause->details, cause->detail_count) {
 		if (waker->relation != RELATION_WOKEN_BY || !irq_is_local_timer(waker->name))
 			continue;
@@ -83,7 +92,7 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 
 static void advise_sleeper(struct draft *draft)
 {
-	const struct noise_result *noise = &draft->result->noise;
+	const struct noise_result *noise = draft->context->noise;
 	uint64_t half = draft->candidate->count / 2;
 	struct sleepers sleepers = { 0 };
 
@@ -98,13 +107,14 @@ static void advise_sleeper(struct draft *draft)
 			     "is above all \"%s\", and these interrupts go wherever it goes.",
 			     sleepers.busiest_other);
 	} else if (MAX(sleepers.own, draft_workload_wakeups(draft)) > half) {
-		draft_remedy(draft, "The workload's own threads woke about as often, so these "
-				    "are most likely the timers that they sleep on, and nothing "
-				    "needs to be moved. Only a thread that polls does without.");
+		draft_remedy(draft, "The workload's own threads woke about as often, so these are "
+				    "most likely the timers that they sleep on, and nothing needs "
+				    "to be moved. Only a thread that polls does without.");
 	} else {
-		draft_remedy(draft, "A timer fires on the CPU that started it. Unless it is your "
-				    "workload's, move the thread that sleeps on it. This shows "
-				    "who that is:");
+		draft_remedy(
+			draft,
+			"A timer fires on the CPU that started it. Unless it is your workload's, "
+			"move the thread that sleeps on it. This shows who that is:");
 		draft_hint_record(draft, "timer:hrtimer_start");
 	}
 }
@@ -135,29 +145,30 @@ static void advise_machine_check(struct draft *draft)
 
 static void advise_multiplexing(struct draft *draft)
 {
-	draft_remedy(draft,
-		     "Someone counts more perf events on %s than it has counters, so the kernel "
-		     "rotates them on this timer, which nohz_full does not stop. Count fewer "
-		     "events there, or leave that out. quietcore's own counters are multiplexed "
-		     "on a quiet CPU only with stat --multiplex, or with \"multiplex\": true in "
-		     "the agent.",
-		     draft->where.text);
+	draft_remedy(
+		draft,
+		"Someone counts more perf events on %s than it has counters, so the kernel rotates "
+		"them on this timer, which nohz_full does not stop. Count fewer events there, or "
+		"leave that out. quietcore's own counters are multiplexed on a quiet CPU only with "
+		"stat --multiplex, or with \"multiplex\": true in the agent.",
+		draft->where.text);
 }
 
 static void advise_deadline_timer(struct draft *draft)
 {
 	draft_remedy(draft, "This timer hands a SCHED_DEADLINE thread its next runtime.");
 	if (fair_server_exists(draft->host))
-		draft_remedy(draft, "It also serves the fair server, which lets ordinary threads "
-				    "run ahead of real-time ones, about once a second on a CPU "
-				    "that has ordinary work.");
+		draft_remedy(
+			draft,
+			"It also serves the fair server, which lets ordinary threads run ahead of "
+			"real-time ones, about once a second on a CPU that has ordinary work.");
 }
 
 void rule_timer(struct draft *draft)
 {
-	const char *function = draft->candidate->name;
+	const char *function = draft->candidate->key.name;
 
-	draft_summary(draft, "timer",
+	draft_summary(draft,
 		      draft->candidate->cause->id.kind == CAUSE_SOFTIRQ ? "run" : "interrupt",
 		      "%s%s", *function ? "The timer " : "Timers", function);
 	switch (kernel_function_purpose(function)) {

@@ -1,3 +1,3 @@
-foreach name : []
+foreach name : ['test_action']
   test(name, executable(name, name + '.c', dependencies: unit))
 endforeach

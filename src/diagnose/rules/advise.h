@@ -1,0 +1,38 @@
+/*
+ * The remedies that several rules, or a rule and a check of the audit, have in common. Each adds
+ * its sentences and its actions for the draft's CPUs, or says why nothing can be done.
+ */
+#pragma once
+
+#include "diagnose/draft.h"
+#include "host/cmdline.h"
+#include "host/irqbalance.h"
+
+/* The longest time to leave an idle state that we accept on an isolated CPU. */
+#define ADVISED_IDLE_LATENCY_US 10
+
+/* boot.c */
+/* Advises the boot options that give the plan's CPUs that isolation. */
+void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation);
+/* Advises ending load balancing. False, with nothing written, if that is done or is pointless. */
+bool advise_isolation(struct draft *draft);
+void advise_nohz_full(struct draft *draft);
+void advise_rcu_nocbs(struct draft *draft);
+void advise_tsc_watchdog(struct draft *draft);
+
+/* devices.c, kworker.c and timers.c */
+void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon);
+void advise_unbound_work(struct draft *draft);
+void advise_watchdog(struct draft *draft);
+
+/* interrupts.c and unexplained.c */
+void advise_huge_pages(struct draft *draft);
+void advise_nmi_watchdog(struct draft *draft);
+void advise_idle_states(struct draft *draft);
+
+/* realtime.c and contention.c */
+/* False, with nothing written, if the limit is lifted already or cannot be read. */
+bool advise_realtime_limit(struct draft *draft);
+void advise_fair_server(struct draft *draft);
+void advise_sibling(struct draft *draft);
+void advise_governor(struct draft *draft);

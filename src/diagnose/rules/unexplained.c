@@ -1,0 +1,113 @@
+/* Rules for time that no kernel event explains: the hypervisor, firmware, and idle states. */
+
+#include "base/kfile.h"
+#include "diagnose/rules/advise.h"
+#include "diagnose/rules/rules.h"
+#include "diagnose/rules/table.h"
+
+/* The counters that point outside the kernel, over the candidate's CPUs. */
+struct outside_signs {
+	uint64_t smis, steal_ns;
+	bool has_smis, has_steal; /* the counter could be read on every CPU */
+};
+
+static struct outside_signs read_signs(const struct draft *draft)
+{
+	const struct noise_result *noise = draft->context->noise;
+	struct outside_signs signs = { .has_smis = true, .has_steal = true };
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		if (!cpuset_has(&draft->candidate->cpus, cpu->cpu))
+			continue;
+		signs.has_smis &= !noise_cpu_absent(cpu, "smi_count");
+		signs.has_steal &= !noise_cpu_absent(cpu, "steal_ns");
+		signs.smis = MAX(signs.smis, cpu->smi_count); /* one SMI stops every CPU */
+		signs.steal_ns += cpu->steal_ns;
+	}
+	return signs;
+}
+
+static void state_unexplained(struct draft *draft, const struct outside_signs *signs)
+{
+	draft_summary(draft, "gap", "Something that the kernel did not see");
+	if (signs->has_smis)
+		draft_evidence(draft, "SMIs counted: %ju.", (uintmax_t)signs->smis);
+}
+
+void rule_hypervisor(struct draft *draft)
+{
+	struct outside_signs signs = read_signs(draft);
+
+	state_unexplained(draft, &signs);
+	if (signs.steal_ns)
+		draft_evidence(draft, "Steal time was %s.", duration_label(signs.steal_ns).text);
+	else if (signs.has_steal)
+		draft_evidence(draft, "Steal time was under its step of 10 ms.");
+	draft_remedy(draft,
+		     "This is a virtual machine, and nothing inside it can stop that. On its host, "
+		     "give each vCPU a quiet core of its own, or ask for a dedicated instance.");
+}
+
+void rule_unexplained(struct draft *draft)
+{
+	struct outside_signs signs = read_signs(draft);
+
+	if (signs.steal_ns || (draft->host->is_virtual && !signs.smis)) {
+		rule_apply(RULE_HYPERVISOR, draft);
+		return;
+	}
+	state_unexplained(draft, &signs);
+	if (draft->host->may_be_virtual)
+		draft_remedy(draft, "If this is a virtual machine, suspect its host, and give each "
+				    "vCPU a quiet core there.");
+	if (signs.has_smis && !signs.smis)
+		draft_remedy(draft, "No SMI did it, so suspect frequency changes, which stop the "
+				    "core briefly.");
+	else
+		draft_remedy(draft, "On real hardware, firmware is the usual cause.");
+	draft_remedy(draft, "In the firmware's set-up, pick the low-latency profile, and turn off "
+			    "what polls: power capping, memory error polling and legacy USB. This "
+			    "checks it with interrupts off, and stalls the CPU meanwhile:");
+	draft_hint(draft, "hwlatdetect --duration=30 --threshold=1 --cpu-list");
+	draft_hint_cpus(draft);
+}
+
+void advise_idle_states(struct draft *draft)
+{
+	char limit[16];
+
+	STR_FORMAT(limit, "%d", ADVISED_IDLE_LATENCY_US);
+	draft_remedy(draft, "Allow only idle states that are left within %s us.", limit);
+	draft_set_on_each(draft, KNOB_IDLE_LATENCY, &draft->candidate->cpus, limit);
+}
+
+static bool are_idle_states_limited(const struct draft *draft)
+{
+	AUTO_BUF struct buf text = { 0 };
+	int64_t limit;
+
+	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
+		kfile_read(draft->host->root, &text,
+			   KNOB_CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
+		/* 0 is no limit, and "n/a" allows no idle state at all. */
+		if (!str_equal(buf_str(&text), "n/a") &&
+		    !parse_i64(buf_str(&text), 1, ADVISED_IDLE_LATENCY_US, &limit))
+			return false;
+	}
+	return true;
+}
+
+void rule_slow_wakeup(struct draft *draft)
+{
+	draft_summary(draft, "wake-up", "Waking the idle CPU");
+	if (draft->host->is_virtual)
+		draft_remedy(
+			draft,
+			"This is a virtual machine, whose host runs other work while a vCPU idles. "
+			"Give each vCPU a core of its own there, or poll instead of sleeping.");
+	else if (are_idle_states_limited(draft))
+		draft_remedy(draft, "Its idle states are already limited. Only a thread that polls "
+				    "instead of sleeping avoids the rest.");
+	else
+		advise_idle_states(draft);
+}
