@@ -124,7 +124,7 @@ static int run_shell(const char *command, int out_fd, uint64_t until_ns, struct 
 	return 0;
 }
 
-void actions_say(int out_fd, const char *format, ...)
+void actions_print(int out_fd, const char *format, ...)
 {
 	AUTO_BUF struct buf line = { 0 };
 	va_list args;
@@ -148,7 +148,7 @@ int actions_run(const struct actions *actions, const struct trace_snapshot *trac
 			if (until_ns && output_is_full(output_standard(out_fd)))
 				log_line("saving trace to %s", action->text);
 			else
-				actions_say(out_fd, "  Saving trace to %s\n", action->text);
+				actions_print(out_fd, "  Saving trace to %s\n", action->text);
 			rc = trace_snapshot_save(trace_snapshot, action->text, err);
 		} else if (action->type == ACTION_SHELL) {
 			rc = run_shell(action->text, out_fd, until_ns, err);

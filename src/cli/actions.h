@@ -32,7 +32,7 @@ bool actions_have(const struct actions *actions, enum action_type type);
 int actions_check(const struct actions *actions, struct error *err);
 
 /* Prints one of rtla's lines on standard output or error. */
-PRINTF_LIKE(2, 3) void actions_say(int out_fd, const char *format, ...);
+PRINTF_LIKE(2, 3) void actions_print(int out_fd, const char *format, ...);
 
 /*
  * Runs them in order, up to the first that fails or is `continue`. What they say goes to `out_fd`.

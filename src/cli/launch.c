@@ -17,7 +17,7 @@ enum {
 	STATUS_SIGNAL = 128
 };
 
-__attribute__((noreturn)) static void become(char **words, int fd)
+__attribute__((noreturn)) static void exec_when_released(char **words, int fd)
 {
 	char byte;
 
@@ -43,7 +43,7 @@ int launch_prepare(struct launch *launch, char **words, const struct cpuset *cpu
 	int code = errno;
 	close(ends[pid != 0]);
 	if (pid == 0)
-		become(words, ends[1]);
+		exec_when_released(words, ends[1]);
 	*launch = (struct launch){ words, MAX(pid, 0), ends[0] };
 	if (pid < 0)
 		return error_system(err, code, "cannot start %s", words[0]);

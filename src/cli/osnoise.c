@@ -13,10 +13,10 @@
 #define FRAME_LAG_NS (100 * NS_PER_MS)
 
 /* A limit that was hit, and whose actions have not run yet. */
-struct hit {
+struct limit_hit {
 	bool is_pending, is_frozen;
 	uint64_t end_ns; /* of the sample, from the start; 0 for a period */
-	char words[320];
+	char description[320];
 };
 
 struct osnoise {
@@ -27,13 +27,13 @@ struct osnoise {
 	int out_fd; /* standard output, unless the JSON has that */
 	bool has_announced;
 	uint64_t frame_due_ns, skipped_frames;
-	struct hit hit;
+	struct limit_hit limit_hit;
 	uint64_t resumed_ns; /* samples from before this trip no limit again */
 	int action_rc;
 	struct error action_error;
 };
 
-static bool goes_on(const struct osnoise *run)
+static bool continues_after_hit(const struct osnoise *run)
 {
 	return actions_have(&run->options.on_threshold, ACTION_CONTINUE) && run->action_rc == 0;
 }
@@ -44,8 +44,10 @@ static void describe_sample(struct osnoise *run, int cpu, const struct noise_gap
 	bool is_named = run->options.request.options.depth == NOISE_CAUSES && top &&
 			top->id.kind != CAUSE_UNKNOWN;
 
-	run->hit = (struct hit){ .is_pending = true, .end_ns = gap->at_ns + gap->duration_ns };
-	STR_FORMAT(run->hit.words, "CPU %d had a sample of %ju us, %.6f s into the run%s%s", cpu,
+	run->limit_hit =
+		(struct limit_hit){ .is_pending = true, .end_ns = gap->at_ns + gap->duration_ns };
+	STR_FORMAT(run->limit_hit.description,
+		   "CPU %d had a sample of %ju us, %.6f s into the run%s%s", cpu,
 		   (uintmax_t)(gap->duration_ns / NS_PER_US), (double)gap->at_ns / (double)NS_PER_S,
 		   is_named ? ", led by " : "", is_named ? label_cause(&top->id).text : "");
 }
@@ -56,9 +58,9 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 	bool is_over = run->options.stop_ns && gap->duration_ns > run->options.stop_ns;
 
 	rtla_stats_add_sample(&run->stats, cpu, gap->duration_ns);
-	if (is_over && !run->hit.is_pending && gap->at_ns >= run->resumed_ns)
+	if (is_over && !run->limit_hit.is_pending && gap->at_ns >= run->resumed_ns)
 		describe_sample(run, cpu, gap);
-	return is_over && !goes_on(run);
+	return is_over && !continues_after_hit(run);
 }
 
 static bool on_period(void *context, int cpu, const struct noise_period *period)
@@ -67,12 +69,12 @@ static bool on_period(void *context, int cpu, const struct noise_period *period)
 	bool is_over = run->options.stop_total_ns && period->noise_ns > run->options.stop_total_ns;
 
 	rtla_stats_add_period(&run->stats, cpu, period);
-	if (is_over && !run->hit.is_pending) {
-		run->hit = (struct hit){ .is_pending = true };
-		STR_FORMAT(run->hit.words, "CPU %d had %ju us of noise in one period", cpu,
-			   (uintmax_t)(period->noise_ns / NS_PER_US));
+	if (is_over && !run->limit_hit.is_pending) {
+		run->limit_hit = (struct limit_hit){ .is_pending = true };
+		STR_FORMAT(run->limit_hit.description, "CPU %d had %ju us of noise in one period",
+			   cpu, (uintmax_t)(period->noise_ns / NS_PER_US));
 	}
-	return is_over && !goes_on(run);
+	return is_over && !continues_after_hit(run);
 }
 
 /* The trace goes on for a moment after the sample, so a last line points back to it. */
@@ -82,19 +84,19 @@ static void freeze_trace(struct osnoise *run)
 	uint64_t now_ns = run_elapsed_ns(run->measurement);
 	AUTO_BUF struct buf note = { 0 };
 
-	if (!trace_snapshot || run->hit.is_frozen)
+	if (!trace_snapshot || run->limit_hit.is_frozen)
 		return;
 	buf_puts(&note, "stop tracing hit: ");
-	text_add_printable(&note, run->hit.words);
-	if (run->hit.end_ns)
+	text_add_printable(&note, run->limit_hit.description);
+	if (run->limit_hit.end_ns)
 		buf_printf(&note, "; it ended %ju us before this line",
-			   (uintmax_t)((now_ns - MIN(now_ns, run->hit.end_ns)) / NS_PER_US));
-	trace_snapshot_freeze(trace_snapshot, run->hit.is_pending ? buf_str(&note) : NULL);
-	run->hit.is_frozen = true;
+			   (uintmax_t)((now_ns - MIN(now_ns, run->limit_hit.end_ns)) / NS_PER_US));
+	trace_snapshot_freeze(trace_snapshot, run->limit_hit.is_pending ? buf_str(&note) : NULL);
+	run->limit_hit.is_frozen = true;
 }
 
 /* The first failure is the run's; later ones are only logged. */
-static void note_failure(struct osnoise *run, int rc, const struct error *err)
+static void keep_first_error(struct osnoise *run, int rc, const struct error *err)
 {
 	log_keep_first(&run->action_rc, &run->action_error, rc, err);
 }
@@ -103,15 +105,15 @@ static void run_actions(struct osnoise *run, const struct actions *actions, uint
 {
 	struct error err;
 
-	note_failure(run,
-		     actions_run(actions, run_trace_snapshot(run->measurement), run->out_fd,
-				 until_ns, &err),
-		     &err);
+	keep_first_error(run,
+			 actions_run(actions, run_trace_snapshot(run->measurement), run->out_fd,
+				     until_ns, &err),
+			 &err);
 }
 
 static void handle_hit(struct osnoise *run, uint64_t until_ns)
 {
-	log_line("limit hit: %s", run->hit.words);
+	log_line("limit hit: %s", run->limit_hit.description);
 	run_actions(run, &run->options.on_threshold, until_ns);
 }
 
@@ -171,16 +173,16 @@ static bool on_progress(void *context, const struct run_progress *progress)
 	struct osnoise *run = context;
 	struct trace_snapshot *trace_snapshot = run_trace_snapshot(run->measurement);
 
-	if (run->hit.is_pending)
+	if (run->limit_hit.is_pending)
 		freeze_trace(run);
 	announce(run, progress->so_far);
-	if (run->hit.is_pending && goes_on(run)) {
+	if (run->limit_hit.is_pending && continues_after_hit(run)) {
 		uint64_t duration_ns = run->options.request.duration_ns;
 
 		handle_hit(run, duration_ns ? clock_ns(CLOCK_MONOTONIC) + duration_ns -
 						      progress->elapsed_ns
 					    : UINT64_MAX);
-		run->hit = (struct hit){ 0 };
+		run->limit_hit = (struct limit_hit){ 0 };
 		if (trace_snapshot)
 			trace_snapshot_resume(trace_snapshot);
 		run->resumed_ns = run_elapsed_ns(run->measurement);
@@ -194,7 +196,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 }
 
 /* A missing column or row must not pass for a quiet CPU. Returns how many were measured. */
-static size_t tell_what_the_table_cannot(const struct osnoise *run)
+static size_t log_omissions(const struct osnoise *run)
 {
 	const struct noise_result *noise = &run->result.noise;
 	struct cpuset silent = { 0 }, lossy = { 0 };
@@ -236,13 +238,13 @@ static int save_histogram(void *context, const struct trace_snapshot_event *even
 {
 	struct osnoise *run = context;
 
-	actions_say(run->out_fd, "  Saving event %s:%s hist to %s\n", event->system, event->name,
-		    path);
+	actions_print(run->out_fd, "  Saving event %s:%s hist to %s\n", event->system, event->name,
+		      path);
 	return trace_snapshot_save_histogram(run_trace_snapshot(run->measurement), event, path,
 					     err);
 }
 
-static void let_go(void *measurement)
+static void stop_tracing(void *measurement)
 {
 	run_stop_tracing(measurement);
 }
@@ -251,29 +253,29 @@ static void let_go(void *measurement)
 static int finish(struct osnoise *run, struct error *err)
 {
 	const struct osnoise_options *options = &run->options;
-	bool has_stopped = run->hit.is_pending && !goes_on(run);
+	bool has_stopped = run->limit_hit.is_pending && !continues_after_hit(run);
 
 	freeze_trace(run);
 	/* A huge table, and a command that prints after the table, have to wait for the reader. */
-	output_before_long_wait(let_go, run->measurement);
+	output_before_long_wait(stop_tracing, run->measurement);
 	announce(run, &run->result.noise);
 	rtla_stats_keep_measured(&run->stats, &run->result.noise);
-	note_failure(run,
-		     run->stats.failed ? error_no_memory(err)
-				       : show_table(run, run->result.noise.duration_ns, err),
-		     err);
+	keep_first_error(run,
+			 run->stats.failed ? error_no_memory(err)
+					   : show_table(run, run->result.noise.duration_ns, err),
+			 err);
 
-	size_t measured = tell_what_the_table_cannot(run);
+	size_t measured = log_omissions(run);
 	if (options->json) {
 		int rc = result_save(&run->result, options->json, err);
-		note_failure(run, rc == -EPIPE ? 0 : rc, err);
+		keep_first_error(run, rc == -EPIPE ? 0 : rc, err);
 	}
 	if (has_stopped)
-		actions_say(run->out_fd, "%sosnoise hit stop tracing\n",
-			    options->mode == OSNOISE_HIST ? "rtla " : "");
-	if (run->hit.is_pending)
+		actions_print(run->out_fd, "%sosnoise hit stop tracing\n",
+			      options->mode == OSNOISE_HIST ? "rtla " : "");
+	if (run->limit_hit.is_pending)
 		handle_hit(run, 0);
-	note_failure(run, osnoise_for_each_histogram(options, save_histogram, run, err), err);
+	keep_first_error(run, osnoise_for_each_histogram(options, save_histogram, run, err), err);
 	run_actions(run, &options->on_end, 0);
 	if (run->action_rc < 0) {
 		*err = run->action_error;

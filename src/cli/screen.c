@@ -18,7 +18,7 @@
 
 #include "base/output.h"
 
-#define LEAVE_PATIENCE_MS 200
+#define LEAVE_TIMEOUT_MS 200
 
 static SCREEN *screen;
 static FILE *drawing;
@@ -67,7 +67,7 @@ static void restore_and_die(int number)
 		undo_ctrl_s();
 
 		ssize_t length = pread(fileno(drawing), bytes, sizeof(bytes), start);
-		if (length > 0 && poll(&terminal, 1, LEAVE_PATIENCE_MS) > 0)
+		if (length > 0 && poll(&terminal, 1, LEAVE_TIMEOUT_MS) > 0)
 			buf_write_fd(&(struct buf){ .data = bytes, .length = length }, terminal.fd);
 	}
 	signal(number, SIG_DFL);
@@ -212,9 +212,9 @@ static int translate(int key)
 bool screen_wait(struct top *top, uint64_t ns)
 {
 	struct pollfd input = { STDIN_FILENO, POLLIN };
-	struct timespec patience = timespec_of(ns);
+	struct timespec timeout = timespec_of(ns);
 
-	if (ppoll(&input, 1, &patience, NULL) > 0 && input.revents & (POLLHUP | POLLERR))
+	if (ppoll(&input, 1, &timeout, NULL) > 0 && input.revents & (POLLHUP | POLLERR))
 		return false;
 	if (is_asked_to_suspend && !suspend())
 		return false;
@@ -232,9 +232,9 @@ void screen_close(void)
 	if (screen) {
 		endwin();
 		send_drawing();
-		if (!output_catch_up(LEAVE_PATIENCE_MS * NS_PER_MS)) {
+		if (!output_catch_up(LEAVE_TIMEOUT_MS * NS_PER_MS)) {
 			undo_ctrl_s();
-			output_catch_up(LEAVE_PATIENCE_MS * NS_PER_MS);
+			output_catch_up(LEAVE_TIMEOUT_MS * NS_PER_MS);
 		}
 		tcsetattr(STDOUT_FILENO, TCSANOW, &modes_before);
 		delscreen(MOVE(screen));

@@ -21,9 +21,9 @@ struct contention {
 	struct perf_counting *counting;
 
 	struct cputimes times;
-	struct heat *heat; /* for each CPU number */
+	struct throttle_counts *throttle_counts; /* for each CPU number */
 	struct energy_zones zones;
-	uint64_t upkeep_ns;
+	uint64_t energy_due_ns;
 
 	int *domains; /* the L3 cache of each CPU number */
 	struct rdt_plan plan;
@@ -33,7 +33,7 @@ struct contention {
 };
 
 /* Only a lack of memory fails. A reading without a result takes the baseline. */
-int contention_open_pmu(struct contention *all);
-void contention_read_pmu(struct contention *all, const struct noise_result *result);
-int contention_open_cache(struct contention *all);
-void contention_read_cache(struct contention *all, const struct noise_result *result);
+int contention_open_pmu(struct contention *contention);
+void contention_read_pmu(struct contention *contention, const struct noise_result *result);
+int contention_open_cache(struct contention *contention);
+void contention_read_cache(struct contention *contention, const struct noise_result *result);

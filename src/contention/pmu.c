@@ -17,31 +17,33 @@ enum {
 /* A ratio of fewer cycles says more about our own readings than about the workload. */
 #define LEAST_CYCLES 1e6
 
-int contention_open_pmu(struct contention *all)
+int contention_open_pmu(struct contention *contention)
 {
 	struct error err;
 
-	all->event_cpus = calloc(EVENTS, sizeof(*all->event_cpus));
-	if (!all->event_cpus ||
-	    events_parse(&all->events, &all->machine.pmus, EVENT_LIST, &err) < 0)
+	contention->event_cpus = calloc(EVENTS, sizeof(*contention->event_cpus));
+	if (!contention->event_cpus ||
+	    events_parse(&contention->events, &contention->machine.pmus, EVENT_LIST, &err) < 0)
 		return -ENOMEM;
 	/* A probe's loop has an IPC too, which is of no use to anyone. */
 	for (size_t i = 0; i < EVENTS; i++)
-		all->event_cpus[i] = i < APERF ? all->request.watched : all->cpus;
-	if (all->events.events[APERF].problem)
-		all->event_cpus[TSC] = (struct cpuset){ 0 };
-	all->counting_request = (struct counting_request){
-		.topology = &all->machine.topology,
-		.host = &all->machine.host,
-		.events = &all->events,
-		.cpus = all->cpus,
-		.interval_ns = all->request.interval_ns ?: NS_PER_S,
-		.event_cpus = all->event_cpus,
+		contention->event_cpus[i] =
+			i < APERF ? contention->request.watched : contention->cpus;
+	if (contention->events.events[APERF].problem)
+		contention->event_cpus[TSC] = (struct cpuset){ 0 };
+	contention->counting_request = (struct counting_request){
+		.topology = &contention->machine.topology,
+		.host = &contention->machine.host,
+		.events = &contention->events,
+		.cpus = contention->cpus,
+		.interval_ns = contention->request.interval_ns ?: NS_PER_S,
+		.event_cpus = contention->event_cpus,
 		/* Its timer would be noise of our own on the CPUs that are being measured. */
 		.multiplexing = MULTIPLEX_NOWHERE,
 	};
-	if (counting_open(&all->counting, &all->counting_request, &err) < 0)
-		all->missing[CONTENTION_COUNTERS] = all->missing[CONTENTION_FREQUENCY] = err;
+	if (counting_open(&contention->counting, &contention->counting_request, &err) < 0)
+		contention->missing[CONTENTION_COUNTERS] =
+			contention->missing[CONTENTION_FREQUENCY] = err;
 	return 0;
 }
 
@@ -65,60 +67,62 @@ static void derive(struct noise_contention *out, const struct perf_count *const 
 	out->nominal_hz = (struct result_optional_double){ nominal_hz, out->frequency_hz.is_known };
 }
 
-static void explain(struct contention *all, enum contention_source source, size_t index)
+static void explain_missing(struct contention *contention, enum contention_source source,
+			    size_t index)
 {
-	const struct event *event = &all->events.events[index];
+	const struct event *event = &contention->events.events[index];
 	const char *why = event->problem;
 	size_t count;
-	const struct perf_counter *counters = counting_counters(all->counting, &count);
+	const struct perf_counter *counters = counting_counters(contention->counting, &count);
 
 	FOR_EACH(counter, counters, count)
 		if (counter->event == event && !(why = counter->count.absent))
 			break;
 	if (event->problem && source == CONTENTION_FREQUENCY)
 		why = "the msr PMU has no aperf; most virtual machines lack it";
-	STR_COPY(all->missing[source].text,
-		 why && !cpuset_is_empty(&all->event_cpus[index]) ? why : "");
+	STR_COPY(contention->missing[source].text,
+		 why && !cpuset_is_empty(&contention->event_cpus[index]) ? why : "");
 }
 
 /* Some CPUs may have their counters, or all but the one for misses, so `explain` says nothing. */
-static void explain_crowding(struct contention *all)
+static void explain_crowding(struct contention *contention)
 {
 	struct cpuset cpus = { 0 };
 	bool has_ipc = true;
 	size_t count;
-	const struct perf_counter *counters = counting_counters(all->counting, &count);
+	const struct perf_counter *counters = counting_counters(contention->counting, &count);
 
 	FOR_EACH(counter, counters, count)
 		if (counter->is_crowded_out && counter->count.absent) {
 			cpuset_add(&cpus, counter->cpu);
-			has_ipc &= counter->event == &all->events.events[MISSES];
+			has_ipc &= counter->event == &contention->events.events[MISSES];
 		}
 	if (!cpuset_is_empty(&cpus))
-		error_format(&all->missing[CONTENTION_COUNTERS],
+		error_format(&contention->missing[CONTENTION_COUNTERS],
 			     "none is free for %s on %s; multiplexing would interrupt there at "
 			     "every jiffy",
 			     has_ipc ? "cache misses" : "IPC", cpuset_label(&cpus).text);
 }
 
-void contention_read_pmu(struct contention *all, const struct noise_result *result)
+void contention_read_pmu(struct contention *contention, const struct noise_result *result)
 {
 	size_t count;
 
-	if (!all->counting)
+	if (!contention->counting)
 		return;
-	counting_read(all->counting, false);
+	counting_read(contention->counting, false);
 
-	const struct perf_counter *counters = counting_counters(all->counting, &count);
+	const struct perf_counter *counters = counting_counters(contention->counting, &count);
 	FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count) {
 		const struct perf_count *counts[EVENTS] = { 0 };
 
 		FOR_EACH(counter, counters, count)
 			if (counter->cpu == cpu->cpu && !counter->count.absent)
-				counts[counter->event - all->events.events] = &counter->count;
+				counts[counter->event - contention->events.events] =
+					&counter->count;
 		derive(&cpu->contention, counts);
 	}
-	explain(all, CONTENTION_COUNTERS, CYCLES);
-	explain_crowding(all);
-	explain(all, CONTENTION_FREQUENCY, APERF);
+	explain_missing(contention, CONTENTION_COUNTERS, CYCLES);
+	explain_crowding(contention);
+	explain_missing(contention, CONTENTION_FREQUENCY, APERF);
 }

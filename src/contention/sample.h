@@ -32,10 +32,10 @@ struct contention;
 int contention_open(struct contention **out, const struct contention_request *request,
 		    struct error *err);
 /* These three accept NULL. */
-void contention_begin(struct contention *all);
-void contention_keep_up(struct contention *all);
-void contention_close(struct contention *all);
+void contention_begin(struct contention *contention);
+void contention_keep_up(struct contention *contention);
+void contention_close(struct contention *contention);
 /* Sets each CPU's surroundings, for the time since the last reading or the beginning. */
-void contention_read(struct contention *all, const struct noise_result *result);
+void contention_read(struct contention *contention, const struct noise_result *result);
 /* Why the last reading got nothing from it, or NULL. */
-const char *contention_missing(const struct contention *all, enum contention_source source);
+const char *contention_missing(const struct contention *contention, enum contention_source source);

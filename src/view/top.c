@@ -29,39 +29,39 @@ static const struct {
 
 static struct result_optional_double value_of(const struct top_model_cpu *cpu, int column)
 {
-	const struct noise_contention *seen = &cpu->live->contention;
+	const struct noise_contention *contention = &cpu->live->contention;
 	const struct result_optional_double values[COLUMNS] = { OPTIONAL_DOUBLE(cpu->live->cpu),
 								cpu->busy,
 								cpu->noise,
 								{ (double)cpu->worst_ns,
 								  cpu->worst_ns > 0 },
-								seen->ipc,
-								seen->llc_bytes,
-								seen->package_watts };
+								contention->ipc,
+								contention->llc_bytes,
+								contention->package_watts };
 
 	return values[column];
 }
 
-static struct page_label label_value(struct result_optional_double known, int column)
+static struct page_label label_value(struct result_optional_double value, int column)
 {
 	struct page_label label = { "-" };
 
-	if (!known.is_known)
+	if (!value.is_known)
 		return label;
 	if (column == BY_NOISE)
-		return label_percent(known.value < 1e-6 && known.value > 0 ? 1e-6 : known.value);
+		return label_percent(value.value < 1e-6 && value.value > 0 ? 1e-6 : value.value);
 	if (column == BY_WORST)
-		STR_COPY(label.text, duration_label((uint64_t)known.value).text);
+		STR_COPY(label.text, duration_label((uint64_t)value.value).text);
 	else if (column == BY_BUSY)
-		STR_FORMAT(label.text, "%.0f%%", 100 * known.value);
+		STR_FORMAT(label.text, "%.0f%%", 100 * value.value);
 	else if (column == BY_CACHE)
-		STR_FORMAT(label.text, "%.1f MiB", known.value / (1 << 20));
+		STR_FORMAT(label.text, "%.1f MiB", value.value / (1 << 20));
 	else
 		STR_FORMAT(label.text,
 			   column == BY_IPC	? "%.2f"
 			   : column == BY_POWER ? "%.0f W"
 						: "%.0f",
-			   known.value);
+			   value.value);
 	return label;
 }
 
@@ -85,11 +85,11 @@ static struct row *list_rows(const struct top *top, int *count, int *chosen)
 
 	*count = *chosen = 0;
 	FOR_EACH(cpu, top->model->cpus, rows ? top->model->count : 0) {
-		struct result_optional_double known = value_of(cpu, top->sort);
+		struct result_optional_double value = value_of(cpu, top->sort);
 
 		if (!top->result->noise.workload.pid || cpu->live->passive.busy_ns)
 			rows[(*count)++] =
-				(struct row){ cpu, known.is_known ? sign * known.value : INFINITY };
+				(struct row){ cpu, value.is_known ? sign * value.value : INFINITY };
 	}
 	ARRAY_SORT(rows, *count, compare_rows);
 	for (int i = 0; i < *count; i++)
@@ -220,18 +220,18 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 	AUTO_FREE struct cause *causes = calloc(live->causes.count + 1, sizeof(*causes));
 	size_t room = MAX(frame->height - 6, 2),
 	       shown = causes ? MIN(live->causes.count, room / 2) : 0;
-	AUTO_BUF struct buf around = { 0 };
+	AUTO_BUF struct buf contention = { 0 };
 
 	if (shown) {
 		memcpy(causes, live->causes.causes, live->causes.count * sizeof(*causes));
 		ARRAY_SORT(causes, live->causes.count, compare_causes);
 	}
-	report_add_contention(&around, &live->contention);
+	report_add_contention(&contention, &live->contention);
 	add_line(frame, "CPU %d lost %s in %ju gap%s   Enter: back", live->cpu,
 		 duration_label(MAX(live->noise_ns, top->chosen->noise_ns)).text,
 		 (uintmax_t)live->count, plural(live->count));
 	add_line(frame, "%s%s", live->caveat[0] ? "Not measured throughout: " : "",
-		 live->caveat[0] ? live->caveat : buf_str(&around));
+		 live->caveat[0] ? live->caveat : buf_str(&contention));
 	add_line(frame, "%9s %9s %9s  %s", "TOTAL", "COUNT", "MAX", "CAUSE");
 	frame->heading = 3;
 	FOR_EACH(cause, causes, shown)
@@ -276,12 +276,12 @@ static void draw_help(const struct top *top, struct top_frame *frame)
 void top_draw(struct top *top, struct top_frame *frame)
 {
 	uint64_t seconds = top->model->elapsed_ns / NS_PER_S;
-	char whom[48] = "each CPU's main user";
+	char watched[48] = "each CPU's main user";
 
 	frame->heading = frame->selected = -1;
 	if (top->result->noise.workload.pid)
-		STR_FORMAT(whom, "process %d", top->result->noise.workload.pid);
-	add_line(frame, "quietcore top: watching %s for %ju:%02ju:%02ju", whom,
+		STR_FORMAT(watched, "process %d", top->result->noise.workload.pid);
+	add_line(frame, "quietcore top: watching %s for %ju:%02ju:%02ju", watched,
 		 (uintmax_t)(seconds / 3600), (uintmax_t)(seconds / 60 % 60),
 		 (uintmax_t)(seconds % 60));
 	if (top->mode == TOP_HELP)

@@ -10,7 +10,7 @@
 /* A file covers this much before and after its gap, unless the history is shorter. */
 #define BEFORE_NS (100 * NS_PER_MS)
 #define AFTER_NS (10 * NS_PER_MS)
-#define ASKED_NS NS_PER_S
+#define ON_DEMAND_NS NS_PER_S
 #define DUE_LIMIT 16
 
 /* A spike that waits for what follows it. */
@@ -24,9 +24,9 @@ struct track {
 	struct recorder_ring *ring;
 	struct spike due[DUE_LIMIT]; /* oldest first */
 	size_t due_count;
-	uint64_t told_ns; /* every gap up to then is in the history */
-	uint64_t from_ns; /* of the file that is being made */
-	bool is_on, is_in_gap;
+	uint64_t complete_to_ns; /* every gap up to then is in the history */
+	uint64_t from_ns;	 /* of the file that is being made */
+	bool is_measuring, is_in_gap;
 	char engine[16];
 };
 
@@ -146,7 +146,7 @@ static void add_cpu(struct recorder *recorder, struct result *result, int number
 			noise_cpu_set_absent(cpu, *key, "it is kept only for the whole run") < 0;
 }
 
-static void hand_over(struct recorder *recorder, struct result *result)
+static void submit_result(struct recorder *recorder, struct result *result)
 {
 	noise_result_name_engine(&result->noise);
 	if (recorder->failed || !result->noise.cpu_count) {
@@ -177,8 +177,8 @@ static void save_oldest(struct recorder *recorder, struct track *track)
 	date_result(result, result->recording.trigger_at_ns,
 		    spike.unix_ns + (MAX(from_ns, spike.at_ns) - spike.at_ns));
 	add_cpu(recorder, result, (int)(track - recorder->tracks), from_ns, from_ns,
-		track->told_ns);
-	hand_over(recorder, result);
+		track->complete_to_ns);
+	submit_result(recorder, result);
 }
 
 /* What follows a spike must not push what led to it out of the history. */
@@ -188,7 +188,7 @@ static void save_due(struct recorder *recorder, struct track *track)
 
 	while (track->due_count &&
 	       (track->due_count == DUE_LIMIT ||
-		track->told_ns >= spike->at_ns + spike->duration_ns + AFTER_NS ||
+		track->complete_to_ns >= spike->at_ns + spike->duration_ns + AFTER_NS ||
 		track->ring->gap_count >= spike->gap_count + RECORDER_RING_GAPS / 4 ||
 		track->ring->event_count >= spike->event_count + RECORDER_RING_EVENTS / 4))
 		save_oldest(recorder, track);
@@ -214,7 +214,7 @@ void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_ga
 
 	if (!track || (recorder->failed = !recorder_ring_add_gap(track->ring, gap)))
 		return;
-	track->told_ns = gap->at_ns + gap->duration_ns;
+	track->complete_to_ns = gap->at_ns + gap->duration_ns;
 	track->is_in_gap = false;
 	note_spike(recorder, track, gap->at_ns, gap->duration_ns, gap->unix_ns);
 	save_due(recorder, track);
@@ -236,15 +236,16 @@ void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_
 		note_spike(recorder, track,
 			   event->time_ns - event->runtime_ns - track->ring->origin_ns,
 			   event->runtime_ns, 0);
-	if (track->is_on && !track->is_in_gap && event->time_ns > track->ring->origin_ns)
-		track->told_ns = MAX(track->told_ns, event->time_ns - track->ring->origin_ns);
-	track->is_in_gap |= event->type == NOISE_GAP_BEGIN && track->is_on;
+	if (track->is_measuring && !track->is_in_gap && event->time_ns > track->ring->origin_ns)
+		track->complete_to_ns =
+			MAX(track->complete_to_ns, event->time_ns - track->ring->origin_ns);
+	track->is_in_gap |= event->type == NOISE_GAP_BEGIN && track->is_measuring;
 	if (event->type == NOISE_MEASURE_ON || event->type == NOISE_MEASURE_OFF)
-		track->is_on = event->type == NOISE_MEASURE_ON;
+		track->is_measuring = event->type == NOISE_MEASURE_ON;
 	save_due(recorder, track);
 }
 
-static void save_now(struct recorder *recorder)
+static void save_on_demand(struct recorder *recorder)
 {
 	uint64_t base_ns = UINT64_MAX, origin_ns = 0;
 	struct result *result;
@@ -252,7 +253,8 @@ static void save_now(struct recorder *recorder)
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
 		if (track->ring) {
 			track->from_ns = recorder_ring_start(
-				track->ring, track->told_ns - MIN(track->told_ns, ASKED_NS));
+				track->ring,
+				track->complete_to_ns - MIN(track->complete_to_ns, ON_DEMAND_NS));
 			base_ns = MIN(base_ns, track->from_ns);
 			origin_ns = MAX(origin_ns, track->ring->origin_ns);
 		}
@@ -262,7 +264,7 @@ static void save_now(struct recorder *recorder)
 		if (!track->ring)
 			continue;
 		add_cpu(recorder, result, (int)(track - recorder->tracks), base_ns, track->from_ns,
-			track->told_ns);
+			track->complete_to_ns);
 		if (track->is_in_gap && !recorder->failed)
 			STR_COPY(result->noise.cpus[result->noise.cpu_count - 1].caveat,
 				 "this ends where a gap began that was still going on");
@@ -270,31 +272,31 @@ static void save_now(struct recorder *recorder)
 
 	uint64_t length_ns = result->noise.duration_ns;
 	date_result(result, length_ns, wall_clock_at(origin_ns + base_ns + length_ns));
-	hand_over(recorder, result);
+	submit_result(recorder, result);
 }
 
 void recorder_poll(struct recorder *recorder, const struct run *measurement, bool saves_now)
 {
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
-		if (track->is_on && !track->is_in_gap)
-			track->told_ns = MAX(
-				track->told_ns,
+		if (track->is_measuring && !track->is_in_gap)
+			track->complete_to_ns = MAX(
+				track->complete_to_ns,
 				run_snapshot(measurement, (int)(track - recorder->tracks)).at_ns);
 		/* The gap that goes on may never end. */
-		while (track->due_count && (track->is_in_gap || !track->is_on))
+		while (track->due_count && (track->is_in_gap || !track->is_measuring))
 			save_oldest(recorder, track);
 		save_due(recorder, track);
 	}
 	if (saves_now)
-		save_now(recorder);
+		save_on_demand(recorder);
 }
 
-bool recorder_flush(struct recorder *recorder, uint64_t patience_ns)
+bool recorder_flush(struct recorder *recorder, uint64_t timeout_ns)
 {
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
 		while (track->due_count)
 			save_oldest(recorder, track);
-	return recorder_store_flush(recorder->store, patience_ns);
+	return recorder_store_flush(recorder->store, timeout_ns);
 }
 
 int recorder_finish(struct recorder *recorder, struct result_recording *out, struct error *err)

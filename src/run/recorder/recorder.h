@@ -20,7 +20,7 @@ void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_ga
 void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_event *event);
 void recorder_poll(struct recorder *recorder, const struct run *measurement, bool saves_now);
 /* After the run: saves what is still due. False if that is not done in time; it goes on. */
-bool recorder_flush(struct recorder *recorder, uint64_t patience_ns);
+bool recorder_flush(struct recorder *recorder, uint64_t timeout_ns);
 /* Then waits for the rest, and gives the counts for the run's result. */
 int recorder_finish(struct recorder *recorder, struct result_recording *out, struct error *err);
 /* After that: the name of the longest gap's file, or NULL. */

@@ -6,11 +6,11 @@
 #define OLDEST(ring, count) ((count)-MIN((count), ARRAY_SIZE(ring)))
 #define ENTRY(ring, index) (&(ring)[(index) % ARRAY_SIZE(ring)])
 
-bool recorder_ring_add_gap(struct recorder_ring *history, const struct noise_gap *gap)
+bool recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *gap)
 {
-	struct noise_gap *slot = ENTRY(history->gaps, history->gap_count++);
+	struct noise_gap *slot = ENTRY(ring->gaps, ring->gap_count++);
 
-	history->whole_from_ns = MAX(history->whole_from_ns, slot->at_ns + slot->duration_ns);
+	ring->complete_from_ns = MAX(ring->complete_from_ns, slot->at_ns + slot->duration_ns);
 	free(slot->chain);
 	if (noise_gap_copy(slot, gap))
 		return true;
@@ -18,7 +18,7 @@ bool recorder_ring_add_gap(struct recorder_ring *history, const struct noise_gap
 	return false;
 }
 
-void recorder_ring_add_event(struct recorder_ring *history, const struct noise_event *event)
+void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_event *event)
 {
 	static const char *const names[] = {
 		[NOISE_ENTER] = "enter",   [NOISE_EXIT] = "exit",	[NOISE_SWITCH] = "switch",
@@ -26,32 +26,32 @@ void recorder_ring_add_event(struct recorder_ring *history, const struct noise_e
 	};
 
 	if (event->type == NOISE_RUN_START)
-		history->origin_ns = event->time_ns;
-	if (!history->origin_ns || event->time_ns < history->origin_ns)
+		ring->origin_ns = event->time_ns;
+	if (!ring->origin_ns || event->time_ns < ring->origin_ns)
 		return;
 
-	uint64_t at_ns = event->time_ns - history->origin_ns;
+	uint64_t at_ns = event->time_ns - ring->origin_ns;
 	if (event->type == NOISE_MEASURE_ON)
-		history->whole_from_ns = at_ns;
+		ring->complete_from_ns = at_ns;
 	if (event->type >= ARRAY_SIZE(names) || !names[event->type])
 		return;
 
-	struct noise_recorded_event *moment = ENTRY(history->events, history->event_count++);
-	*moment = (struct noise_recorded_event){ at_ns, .id = event->cause };
-	STR_COPY(moment->type, names[event->type]);
+	struct noise_recorded_event *recorded = ENTRY(ring->events, ring->event_count++);
+	*recorded = (struct noise_recorded_event){ at_ns, .id = event->cause };
+	STR_COPY(recorded->type, names[event->type]);
 	if (event->type == NOISE_LOST_BEGIN)
-		moment->id = cause_id_of_kind(CAUSE_UNKNOWN);
+		recorded->id = cause_id_of_kind(CAUSE_UNKNOWN);
 	/* A wake-up's name is its waker's. */
 	if (event->type == NOISE_WAKEUP)
-		STR_FORMAT(moment->id.name, "by %.60s", event->cause.name);
+		STR_FORMAT(recorded->id.name, "by %.60s", event->cause.name);
 }
 
-uint64_t recorder_ring_start(const struct recorder_ring *history, uint64_t from_ns)
+uint64_t recorder_ring_start(const struct recorder_ring *ring, uint64_t from_ns)
 {
-	FOR_EACH(gap, history->gaps, RECORDER_RING_GAPS)
+	FOR_EACH(gap, ring->gaps, RECORDER_RING_GAPS)
 		if (gap->at_ns < from_ns && gap->at_ns + gap->duration_ns > from_ns)
 			from_ns = gap->at_ns;
-	return MAX(from_ns, history->whole_from_ns);
+	return MAX(from_ns, ring->complete_from_ns);
 }
 
 static void add_link(struct cause_table *causes, const struct noise_link *link)
@@ -74,7 +74,7 @@ static void add_link(struct cause_table *causes, const struct noise_link *link)
 		cause_add_detail(cause, &detail);
 }
 
-int recorder_ring_to_result(const struct recorder_ring *history, uint64_t base_ns, uint64_t from_ns,
+int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, uint64_t from_ns,
 			    uint64_t to_ns, struct noise_cpu *out)
 {
 	AUTO_FREE struct gap_stats *stats = calloc(1, sizeof(*stats));
@@ -83,8 +83,8 @@ int recorder_ring_to_result(const struct recorder_ring *history, uint64_t base_n
 		return -ENOMEM;
 	gap_stats_init(stats, out);
 	gap_stats_add_runtime(stats, from_ns - base_ns, to_ns - from_ns);
-	for (uint64_t i = OLDEST(history->gaps, history->gap_count); i < history->gap_count; i++) {
-		const struct noise_gap *gap = ENTRY(history->gaps, i);
+	for (uint64_t i = OLDEST(ring->gaps, ring->gap_count); i < ring->gap_count; i++) {
+		const struct noise_gap *gap = ENTRY(ring->gaps, i);
 
 		if (gap->at_ns < from_ns || gap->at_ns + gap->duration_ns > to_ns)
 			continue;
@@ -97,26 +97,25 @@ int recorder_ring_to_result(const struct recorder_ring *history, uint64_t base_n
 		FOR_EACH(link, copy->chain, copy->chain_count)
 			add_link(&out->causes, link);
 	}
-	for (uint64_t i = OLDEST(history->events, history->event_count); i < history->event_count;
-	     i++) {
-		const struct noise_recorded_event *moment = ENTRY(history->events, i);
+	for (uint64_t i = OLDEST(ring->events, ring->event_count); i < ring->event_count; i++) {
+		const struct noise_recorded_event *recorded = ENTRY(ring->events, i);
 
-		if (moment->at_ns < from_ns || moment->at_ns > to_ns)
+		if (recorded->at_ns < from_ns || recorded->at_ns > to_ns)
 			continue;
 
 		struct noise_recorded_event *copy = ARRAY_PUSH(out->events, out->event_count);
 		if (!copy)
 			return -ENOMEM;
-		*copy = *moment;
+		*copy = *recorded;
 		copy->at_ns -= base_ns;
 	}
 	cause_table_rank(&out->causes);
 	return out->causes.failed ? -ENOMEM : gap_stats_finish(stats, to_ns - base_ns);
 }
 
-void recorder_ring_free(struct recorder_ring *history)
+void recorder_ring_free(struct recorder_ring *ring)
 {
-	FOR_EACH(gap, history ? history->gaps : NULL, RECORDER_RING_GAPS)
+	FOR_EACH(gap, ring ? ring->gaps : NULL, RECORDER_RING_GAPS)
 		free(gap->chain);
-	free(history);
+	free(ring);
 }

@@ -12,10 +12,10 @@
 #include "result/file.h"
 #include "result/kernel_functions.h"
 
-#define ASKED_LIMIT 8 /* that wait to be written */
+#define ON_DEMAND_LIMIT 8 /* that wait to be written */
 /* Between two batches of gaps' files. In a storm, most are replaced before they are written. */
 #define BATCH_STEP_NS (5 * NS_PER_S)
-#define FINISH_PATIENCE_NS (30 * NS_PER_S)
+#define FINISH_TIMEOUT_NS (30 * NS_PER_S)
 #define AFTER_SIGNAL_NS (10 * NS_PER_S)
 
 struct slot {
@@ -36,7 +36,7 @@ struct recorder_store {
 	pthread_mutex_t lock;
 	pthread_cond_t has_work;
 	bool is_closing, is_stuck;
-	struct slot slots[RECORDER_STORE_LIMIT + ASKED_LIMIT];
+	struct slot slots[RECORDER_STORE_LIMIT + ON_DEMAND_LIMIT];
 	uint64_t unwritten; /* gaps whose file has failed */
 	int failure;
 	struct error why;
@@ -79,21 +79,21 @@ static void name_file(const struct result *result, char *name, size_t size)
 /* /proc/kallsyms is slow to read, so that is done once for all. */
 static int name_functions(const struct recorder_store *store, const struct job *jobs, size_t count)
 {
-	struct noise_result all = { 0 };
+	struct noise_result combined = { 0 };
 	bool unnamed;
 	int rc = 0;
 
 	FOR_EACH(job, jobs, count)
 		FOR_EACH(cpu, job->result->noise.cpus, job->result->noise.cpu_count) {
-			struct noise_cpu *alias = ARRAY_PUSH(all.cpus, all.cpu_count);
+			struct noise_cpu *alias = ARRAY_PUSH(combined.cpus, combined.cpu_count);
 
 			if (alias)
 				*alias = *cpu;
 			else
 				rc = -ENOMEM;
 		}
-	rc = rc ?: kernel_functions_name(&all, store->host.root, &unnamed);
-	free(all.cpus);
+	rc = rc ?: kernel_functions_name(&combined, store->host.root, &unnamed);
+	free(combined.cpus);
 	return rc;
 }
 
@@ -192,10 +192,10 @@ static size_t take_jobs(struct recorder_store *store, struct slot *slots, size_t
 	return count;
 }
 
-static void write_asked(struct recorder_store *store)
+static void write_on_demand(struct recorder_store *store)
 {
-	struct job jobs[ASKED_LIMIT];
-	size_t count = take_jobs(store, &store->slots[RECORDER_STORE_LIMIT], ASKED_LIMIT, jobs);
+	struct job jobs[ON_DEMAND_LIMIT];
+	size_t count = take_jobs(store, &store->slots[RECORDER_STORE_LIMIT], ON_DEMAND_LIMIT, jobs);
 	bool is_named = prepare_jobs(store, jobs, count);
 
 	FOR_EACH(job, jobs, count)
@@ -209,7 +209,7 @@ static void write_batch(struct recorder_store *store)
 	bool is_named = prepare_jobs(store, jobs, count);
 
 	FOR_EACH(job, jobs, count) {
-		write_asked(store);
+		write_on_demand(store);
 		run_job(store, job, is_named);
 	}
 }
@@ -223,7 +223,7 @@ static bool any_waits(const struct slot *slots, size_t count)
 }
 
 enum work {
-	WORK_ASKED,
+	WORK_ON_DEMAND,
 	WORK_BATCH,
 	WORK_LAST,
 };
@@ -237,8 +237,8 @@ static enum work await_work(struct recorder_store *store, uint64_t batch_due_ns)
 
 		if (has_gaps && clock_ns(CLOCK_MONOTONIC) >= batch_due_ns)
 			return WORK_BATCH;
-		if (any_waits(&store->slots[RECORDER_STORE_LIMIT], ASKED_LIMIT))
-			return WORK_ASKED;
+		if (any_waits(&store->slots[RECORDER_STORE_LIMIT], ON_DEMAND_LIMIT))
+			return WORK_ON_DEMAND;
 		if (has_gaps)
 			pthread_cond_timedwait(&store->has_work, &store->lock, &due);
 		else
@@ -257,8 +257,8 @@ static void *write_files(void *context)
 		pthread_mutex_lock(&store->lock);
 		work = await_work(store, batch_due_ns);
 		pthread_mutex_unlock(&store->lock);
-		write_asked(store);
-		if (work != WORK_ASKED) {
+		write_on_demand(store);
+		if (work != WORK_ON_DEMAND) {
 			write_batch(store);
 			batch_due_ns = clock_ns(CLOCK_MONOTONIC) + BATCH_STEP_NS;
 		}
@@ -288,7 +288,7 @@ int recorder_store_open(struct recorder_store **out, const char *folder,
 	return rc < 0 ? rc : host_read(request->root, &store->host, err);
 }
 
-static struct slot *least(struct recorder_store *store)
+static struct slot *shortest_slot(struct recorder_store *store)
 {
 	struct slot *found = store->slots;
 
@@ -301,7 +301,7 @@ bool recorder_store_wants(struct recorder_store *store, uint64_t gap_ns)
 {
 	pthread_mutex_lock(&store->lock);
 
-	bool wants = gap_ns > least(store)->gap_ns;
+	bool wants = gap_ns > shortest_slot(store)->gap_ns;
 	pthread_mutex_unlock(&store->lock);
 	return wants;
 }
@@ -315,7 +315,7 @@ void recorder_store_add(struct recorder_store *store, struct result *result)
 	pthread_mutex_lock(&store->lock);
 	while (slot->waiting && slot < &store->slots[ARRAY_SIZE(store->slots) - 1])
 		slot++;
-	slot = gap_ns ? least(store) : slot;
+	slot = gap_ns ? shortest_slot(store) : slot;
 	if (!gap_ns || gap_ns > slot->gap_ns) {
 		struct result *replaced = slot->waiting;
 
@@ -358,7 +358,7 @@ const char *recorder_store_longest(const struct recorder_store *store)
 	return longest->saved_ns && longest->name[0] ? longest->name : NULL;
 }
 
-bool recorder_store_flush(struct recorder_store *store, uint64_t patience_ns)
+bool recorder_store_flush(struct recorder_store *store, uint64_t timeout_ns)
 {
 	pthread_mutex_lock(&store->lock);
 	store->is_closing = true;
@@ -366,13 +366,13 @@ bool recorder_store_flush(struct recorder_store *store, uint64_t patience_ns)
 	pthread_cond_signal(&store->has_work);
 	if (!store->thread.is_running)
 		write_files(store);
-	return thread_join(&store->thread, clock_ns(CLOCK_MONOTONIC) + patience_ns);
+	return thread_join(&store->thread, clock_ns(CLOCK_MONOTONIC) + timeout_ns);
 }
 
 /* False if the disk hangs. */
 static bool await_last_files(struct recorder_store *store)
 {
-	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + FINISH_PATIENCE_NS;
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + FINISH_TIMEOUT_NS;
 
 	while (!recorder_store_flush(store, 100 * NS_PER_MS)) {
 		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);

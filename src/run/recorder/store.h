@@ -27,7 +27,7 @@ void recorder_store_add(struct recorder_store *store, struct result *result);
 /* Sets `saved`, which includes the files that it is about to write, and `unwritten`. */
 void recorder_store_count(struct recorder_store *store, struct result_recording *out);
 /* Takes nothing more, and writes what is waiting. False if that is not done in time. */
-bool recorder_store_flush(struct recorder_store *store, uint64_t patience_ns);
+bool recorder_store_flush(struct recorder_store *store, uint64_t timeout_ns);
 /* The same, with much patience. Returns the first failure of any file. */
 int recorder_store_finish(struct recorder_store *store, struct error *err);
 /* After that: the name of the longest gap's file, or NULL. */
