@@ -1,5 +1,8 @@
 core_sources += files(
   'cache.c',
   'pmu.c',
+  'power.c',
   'sample.c',
+  'sibling.c',
+  'thermal.c',
 )

@@ -1,4 +1,4 @@
-/* A CPU's instructions a cycle, its cache misses and its clock. */
+/* Measures a CPU's instructions per cycle, cache misses and clock with hardware counters. */
 
 #include "base/duration.h"
 #include "contention/internal.h"
@@ -14,7 +14,7 @@ enum {
 };
 
 #define EVENT_LIST "{cycles,instructions},cache-misses,{msr/aperf/,msr/mperf/,msr/tsc/}"
-/* A ratio of fewer cycles says more about our own readings than about the workload. */
+/* With a smaller denominator, a ratio reflects our own readings more than the workload. */
 #define LEAST_CYCLES 1e6
 
 int contention_open_pmu(struct contention *contention)
@@ -25,7 +25,7 @@ int contention_open_pmu(struct contention *contention)
 	if (!contention->event_cpus ||
 	    events_parse(&contention->events, &contention->machine.pmus, EVENT_LIST, &err) < 0)
 		return -ENOMEM;
-	/* A probe's loop has an IPC too, which is of no use to anyone. */
+	/* The IPC of a probe's own loop is of no use, so a probed CPU counts only its clock. */
 	for (size_t i = 0; i < EVENTS; i++)
 		contention->event_cpus[i] =
 			i < APERF ? contention->request.watched : contention->cpus;
@@ -38,7 +38,7 @@ int contention_open_pmu(struct contention *contention)
 		.cpus = contention->cpus,
 		.interval_ns = contention->request.interval_ns ?: NS_PER_S,
 		.event_cpus = contention->event_cpus,
-		/* Its timer would be noise of our own on the CPUs that are being measured. */
+		/* The multiplexing timer would itself be noise on the measured CPUs. */
 		.multiplexing = MULTIPLEX_NOWHERE,
 	};
 	if (counting_open(&contention->counting, &contention->counting_request, &err) < 0)
@@ -50,9 +50,9 @@ int contention_open_pmu(struct contention *contention)
 static struct result_optional_double ratio(const struct perf_count *above,
 					   const struct perf_count *below, double scale)
 {
-	return above && below && below->value >= LEAST_CYCLES
-		       ? OPTIONAL_DOUBLE(above->value / below->value * scale)
-		       : (struct result_optional_double){ 0 };
+	if (!above || !below || below->value < LEAST_CYCLES)
+		return (struct result_optional_double){ 0 };
+	return OPTIONAL_DOUBLE(above->value / below->value * scale);
 }
 
 static void derive(struct noise_contention *out, const struct perf_count *const counts[EVENTS])
@@ -67,6 +67,7 @@ static void derive(struct noise_contention *out, const struct perf_count *const 
 	out->nominal_hz = (struct result_optional_double){ nominal_hz, out->frequency_hz.is_known };
 }
 
+/* A source counts as missing only if its event has no count on any CPU. */
 static void explain_missing(struct contention *contention, enum contention_source source,
 			    size_t index)
 {
@@ -75,16 +76,20 @@ static void explain_missing(struct contention *contention, enum contention_sourc
 	size_t count;
 	const struct perf_counter *counters = counting_counters(contention->counting, &count);
 
-	FOR_EACH(counter, counters, count)
-		if (counter->event == event && !(why = counter->count.absent))
+	FOR_EACH(counter, counters, count) {
+		if (counter->event != event)
+			continue;
+		why = counter->count.absent;
+		if (!why)
 			break;
+	}
 	if (event->problem && source == CONTENTION_FREQUENCY)
 		why = "the msr PMU has no aperf; most virtual machines lack it";
 	STR_COPY(contention->missing[source].text,
 		 why && !cpuset_is_empty(&contention->event_cpus[index]) ? why : "");
 }
 
-/* Some CPUs may have their counters, or all but the one for misses, so `explain` says nothing. */
+/* Covers what explain_missing does not: only some CPUs, or only the misses, lack a counter. */
 static void explain_crowding(struct contention *contention)
 {
 	struct cpuset cpus = { 0 };
@@ -104,7 +109,7 @@ static void explain_crowding(struct contention *contention)
 			     has_ipc ? "cache misses" : "IPC", cpuset_label(&cpus).text);
 }
 
-void contention_read_pmu(struct contention *contention, const struct noise_result *result)
+void contention_read_pmu(struct contention *contention, struct noise_result *result)
 {
 	size_t count;
 
@@ -113,7 +118,7 @@ void contention_read_pmu(struct contention *contention, const struct noise_resul
 	counting_read(contention->counting, false);
 
 	const struct perf_counter *counters = counting_counters(contention->counting, &count);
-	FOR_EACH(cpu, result ? result->cpus : NULL, result->cpu_count) {
+	FOR_EACH(cpu, result->cpus, result->cpu_count) {
 		const struct perf_count *counts[EVENTS] = { 0 };
 
 		FOR_EACH(counter, counters, count)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-int top_model_open(struct top_model *model, const struct noise_result *result, const char *root,
+int top_model_open(struct top_model *model, struct noise_result *result, const char *root,
 		   const struct cpuset *quiet, struct error *err)
 {
 	struct contention_request request = { root, noise_result_cpus(result),

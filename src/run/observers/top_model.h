@@ -23,13 +23,13 @@ struct top_model_cpu {
 struct top_model {
 	struct top_model_cpu *cpus; /* as in the result */
 	size_t count;
-	const struct noise_result *result;
+	struct noise_result *result;
 	struct contention *contention;
 	uint64_t elapsed_ns, due_ns;
 };
 
 /* `quiet` are not interrupted for their surroundings, nor are the kernel's quiet CPUs. */
-int top_model_open(struct top_model *model, const struct noise_result *result, const char *root,
+int top_model_open(struct top_model *model, struct noise_result *result, const char *root,
 		   const struct cpuset *quiet, struct error *err);
 void top_model_take_gap(struct top_model *model, int cpu, const struct noise_gap *gap);
 /* True if an interval has ended. */

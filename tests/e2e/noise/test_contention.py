@@ -1,4 +1,4 @@
-"""What slows a workload: its surroundings on a made-up /sys, and on the resctrl simulator."""
+"""Contention that slows a workload, on a made-up /sys and on the resctrl simulator."""
 
 import json
 
@@ -6,8 +6,9 @@ import pytest
 
 import resctrl
 from agents import FAKE_PMU, comes_to
-from harness import (CPU, FAVOURED, OTHER, check_page, disturbing, finding, load_result, needs_root,
-                     needs_two_cpus, run, stop, watch, watching)
+from harness import (CPU, FAVOURED, OTHER, QUIETCORE, check_page, disturbing, finding, is_tracing,
+                     load_result, needs_root, needs_two_cpus, run, started, stop, wait_for, watch,
+                     watching)
 from trees import machine, write
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
@@ -65,6 +66,22 @@ def test_the_cache_is_left_out_where_the_kernel_ignores_sub_numa_clustering(work
         result = watch("-p", work.pid, "-c", CPU, "-H", OTHER, "-d", "100ms", prefix=sim.prefix)
     assert "sub-NUMA clustering is on" in result["missing"]["cache"]
     assert "llc_bytes" not in result["cpus"][0].get("surroundings", {})
+
+
+@resctrl.needs_simulator
+def test_a_stalled_resctrl_costs_only_the_cache_and_the_next_run_removes_the_groups(work, tmp_path):
+    arguments = ["-p", work.pid, "-c", CPU, "-H", OTHER]
+    with resctrl.machine(frozen=False) as sim:
+        with started(*sim.prefix, QUIETCORE, "why", *arguments, "-d", "2m", "--json",
+                     tmp_path / "r.json") as process:
+            wait_for(lambda: is_tracing(process.pid) and sim.ours(), "the monitor groups")
+            with sim.stalled():
+                stop(process)
+        result = load_result(tmp_path / "r.json")
+        assert "has not finished a reading" in result["missing"]["cache"]
+        assert result["cpus"][0]["runtime_ns"] and sim.ours()
+        assert "cache" not in watch(*arguments, "-d", "300ms", prefix=sim.prefix)["missing"]
+        assert not sim.ours()
 
 
 def with_counters(work, counters):
