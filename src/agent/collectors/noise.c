@@ -1,4 +1,7 @@
-/* OS noise by CPU and kind. A thread's name goes only into an event's text, never into a series. */
+/*
+ * Collects OS noise by CPU and by kind of cause. A thread's name goes only into the text of an
+ * event, never into a tag, so that the number of series stays bounded.
+ */
 
 #include <stdatomic.h>
 
@@ -12,20 +15,23 @@
 
 struct noise_collector {
 	struct collector collector;
+
+	/* The options. */
 	const struct config_node *mode;
 	struct cpuset cpus;
 	uint64_t threshold_ns, spike_ns, runtime_ns, period_ns;
-	bool is_counted;
 
 	struct host host;
 	struct tracefs tracefs;
 	struct run_request request;
+	struct continuous_handover *handover; /* NULL until `configure` has succeeded */
+	atomic_bool has_successor;	      /* a reload has replaced this collector */
 	struct continuous_run *continuous;
 	struct continuous_reading reading;
-	uint64_t retry_ns;
+	uint64_t retry_ns; /* a measurement that has ended is not restarted before this time */
 };
 
-enum {
+enum noise_metric {
 	TIME,
 	RUNTIME,
 	BUCKET,
@@ -35,25 +41,19 @@ enum {
 	SPIKES,
 	LOST,
 	SPIKE,
-	NAMES
-};
-static const char *const names[NAMES] = {
-	"noise_time",	 "noise_runtime", "noise_gap_bucket",  "noise_gap_count", "noise_gap_sum",
-	"noise_max_gap", "noise_spikes",  "noise_lost_events", "noise_spike"
+	METRICS
 };
 
-/* During a reload there are two. */
-static atomic_int configured;
+static const char *const metric_names[METRICS] = {
+	[TIME] = "noise_time",	     [RUNTIME] = "noise_runtime",  [BUCKET] = "noise_gap_bucket",
+	[COUNT] = "noise_gap_count", [SUM] = "noise_gap_sum",	   [LONGEST] = "noise_max_gap",
+	[SPIKES] = "noise_spikes",   [LOST] = "noise_lost_events", [SPIKE] = "noise_spike",
+};
 
-static int configure(struct collector *collector, const struct config_node *node, struct error *err)
+/* Fills in the defaults, which depend on each other, and checks the ranges. */
+static int complete_options(struct noise_collector *self, const struct config_node *node,
+			    bool probes, struct error *err)
 {
-	struct noise_collector *self = (void *)collector;
-	const struct noise_engine *engine = self->mode ? noise_engine_named(self->mode->text)
-						       : noise_engine_with(NOISE_TRAIT_PASSIVE);
-	bool probes = noise_engine_has(engine, NOISE_TRAIT_OWN_LOOP);
-
-	if (!probes && !noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
-		return node_fail(self->mode, err, "is neither passive nor probe");
 	if (!probes && (self->runtime_ns || self->period_ns))
 		node_warn(node, "runtime and period are ignored without \"mode\": \"probe\"");
 	self->period_ns = self->period_ns ?: NS_PER_S;
@@ -67,7 +67,23 @@ static int configure(struct collector *collector, const struct config_node *node
 		return node_fail(node, err,
 				 "threshold must be from 100ns to under 1s, and at most "
 				 "spike_above; a bare number is seconds");
-	texts_check(collector->excluded, names, NAMES);
+	return 0;
+}
+
+static int configure(struct collector *collector, const struct config_node *node, struct error *err)
+{
+	struct noise_collector *self = (void *)collector;
+	const struct noise_engine *engine = self->mode ? noise_engine_named(self->mode->text)
+						       : noise_engine_with(NOISE_TRAIT_PASSIVE);
+	bool probes = noise_engine_has(engine, NOISE_TRAIT_OWN_LOOP);
+
+	if (!probes && !noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
+		return node_fail(self->mode, err, "is neither passive nor probe");
+
+	int rc = complete_options(self, node, probes, err);
+	if (rc < 0)
+		return rc;
+	texts_check(collector->excluded, metric_names, METRICS);
 	self->request = (struct run_request){
 		.root = collector->settings->root,
 		.cpus.quiet = collector->settings->quiet,
@@ -78,24 +94,35 @@ static int configure(struct collector *collector, const struct config_node *node
 		.engine = engine,
 	};
 
-	int rc = host_read(collector->settings->root, &self->host, err);
+	rc = host_read(collector->settings->root, &self->host, err);
 	if (rc < 0)
 		return rc;
 	host_choose_quiet(&self->host, collector->settings->quiet);
 	self->tracefs = TRACEFS_CLOSED;
-	self->is_counted = true;
-	configured++;
-	return 0;
+	self->handover = continuous_handover_new();
+	return self->handover ? 0 : error_no_memory(err);
 }
 
+/* With one handover for both, the tracepoints stay on from the predecessor to the successor. */
+static void inherit(struct collector *successor, struct collector *predecessor)
+{
+	struct noise_collector *self = (void *)successor, *previous = (void *)predecessor;
+
+	continuous_handover_unref(self->handover);
+	self->handover = continuous_handover_ref(previous->handover);
+	previous->has_successor = true;
+}
+
+/* By default the quiet CPUs are measured. If there are none, passive mode takes every CPU. */
 static struct cpuset wanted_cpus(const struct noise_collector *self)
 {
 	const struct host *host = &self->host;
 
 	if (!cpuset_is_empty(&self->cpus))
 		return cpuset_common(&self->cpus, &host->online);
-	return cpuset_is_empty(&host->quiet) && run_is_passive(&self->request) ? host->online
-									       : host->quiet;
+	if (cpuset_is_empty(&host->quiet) && run_is_passive(&self->request))
+		return host->online;
+	return host->quiet;
 }
 
 static void describe(const struct collector *collector, struct buf *out)
@@ -111,22 +138,24 @@ static void describe(const struct collector *collector, struct buf *out)
 			   duration_label_exact(self->period_ns).text);
 }
 
-static void open_tracefs(struct collector *collector, __attribute__((unused)) bool is_paused)
+/* If this fails, the measurement tries again, and reports why it cannot trace. */
+static void open_tracefs(struct collector *collector, UNUSED bool is_paused)
 {
 	struct noise_collector *self = (void *)collector;
-	struct error told_later;
+	struct error ignored;
 
-	if (tracefs_open(collector->settings->root, &self->tracefs, &told_later) == 0)
+	if (tracefs_open(collector->settings->root, &self->tracefs, &ignored) == 0)
 		self->request.tracefs = &self->tracefs;
 }
 
 static void send_value(const struct noise_collector *self, const struct collector_tick *tick,
-		       int cpu, int name, const char *stype, const char *id, uint64_t value)
+		       int cpu, enum noise_metric name, const char *stype, const char *id,
+		       uint64_t value)
 {
 	bool is_time = name == TIME || name == RUNTIME || name == SUM || name == LONGEST;
 	struct collector_metric metric;
 
-	metric_start(&metric, &self->collector, tick, names[name], LEVEL_HWTHREAD, cpu);
+	metric_start(&metric, &self->collector, tick, metric_names[name], LEVEL_HWTHREAD, cpu);
 	if (stype) {
 		message_set_tag(&metric.message, "stype", stype);
 		message_set_tag(&metric.message, "stype-id", id);
@@ -141,27 +170,25 @@ static void send_cpu(const struct noise_collector *self, const struct collector_
 		     int number)
 {
 	const struct continuous_cpu *cpu = &self->reading.cpus[number];
-	uint64_t count = 0, sum_ns = 0;
-	char bound[24];
+	uint64_t cumulative = 0;
 
-	for (enum cause_kind kind = 0; kind < CAUSE_KINDS; kind++) {
-		sum_ns += cpu->kind_ns[kind];
+	for (enum cause_kind kind = 0; kind < CAUSE_KINDS; kind++)
 		send_value(self, tick, number, TIME, "kind", cause_kind_names[kind],
 			   cpu->kind_ns[kind]);
-	}
 	for (size_t i = 0; i < CONTINUOUS_BUCKETS; i++) {
-		STR_FORMAT(bound, "%g", (double)continuous_bounds_ns[i] / NS_PER_S);
-		send_value(self, tick, number, BUCKET, "le",
-			   i < CONTINUOUS_BUCKETS - 1 ? bound : "+Inf", count += cpu->buckets[i]);
-	}
+		char bound[24] = "+Inf";
 
-	const uint64_t values[] = {
-		[RUNTIME] = cpu->runtime_ns, [COUNT] = count,	     [SUM] = sum_ns,
-		[LONGEST] = cpu->max_ns,     [SPIKES] = cpu->spikes, [LOST] = cpu->lost_events
-	};
-	for (int name = RUNTIME; name <= LOST; name++)
-		if (name != BUCKET)
-			send_value(self, tick, number, name, NULL, NULL, values[name]);
+		if (continuous_bounds_ns[i] != UINT64_MAX)
+			STR_FORMAT(bound, "%g", (double)continuous_bounds_ns[i] / NS_PER_S);
+		cumulative += cpu->buckets[i];
+		send_value(self, tick, number, BUCKET, "le", bound, cumulative);
+	}
+	send_value(self, tick, number, RUNTIME, NULL, NULL, cpu->runtime_ns);
+	send_value(self, tick, number, COUNT, NULL, NULL, cpu->count);
+	send_value(self, tick, number, SUM, NULL, NULL, cpu->noise_ns);
+	send_value(self, tick, number, LONGEST, NULL, NULL, cpu->max_ns);
+	send_value(self, tick, number, SPIKES, NULL, NULL, cpu->spikes);
+	send_value(self, tick, number, LOST, NULL, NULL, cpu->lost_events);
 }
 
 static void send_spike(const struct noise_collector *self, const struct collector_tick *tick,
@@ -179,7 +206,8 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 	}
 	if (id->task.tid || id->task.host_tid)
 		buf_printf(&text, " (tid %d)", id->task.tid ?: id->task.host_tid);
-	metric_start(&metric, &self->collector, tick, names[SPIKE], LEVEL_HWTHREAD, spike->cpu);
+	metric_start(&metric, &self->collector, tick, metric_names[SPIKE], LEVEL_HWTHREAD,
+		     spike->cpu);
 	metric.message.time_ns = (int64_t)spike->unix_ns;
 	message_set_field(&metric.message,
 			  (struct message_field){ "duration", FIELD_FLOAT,
@@ -188,23 +216,32 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 		    (struct message_field){ "event", FIELD_STRING, .text = buf_str(&text) });
 }
 
+static int explain_no_cpus(const struct noise_collector *self, struct error *err)
+{
+	if (cpuset_is_empty(&self->cpus))
+		return error_set(err, ENODEV,
+				 "no CPU is quiet, and a probe would take time from other work; "
+				 "list the CPUs to probe in \"cpus\"");
+	return error_set(err, ENODEV, "none of the CPUs in \"cpus\" is online");
+}
+
+/* Starts the measurement, or restarts it if the CPUs have changed or it has ended. */
 static int keep_running(struct noise_collector *self, struct error *err)
 {
+	if (!self->continuous)
+		self->continuous = continuous_new(self->spike_ns, self->handover);
+	if (!self->continuous)
+		return error_no_memory(err);
 	host_refresh(&self->host);
 
 	struct cpuset cpus = wanted_cpus(self);
-	bool is_same = cpuset_equal(&cpus, &self->request.cpus.measured);
-	if (!self->continuous && !(self->continuous = continuous_new(self->spike_ns)))
-		return error_no_memory(err);
 	if (cpuset_is_empty(&cpus)) {
 		continuous_stop(self->continuous);
 		self->request.cpus.measured = cpus;
-		return error_set(err, ENODEV, "%s",
-				 cpuset_is_empty(&self->cpus)
-					 ? "no CPU is quiet, and a probe takes time from others; "
-					   "name some in cpus"
-					 : "none of its cpus is online");
+		return explain_no_cpus(self, err);
 	}
+
+	bool is_same = cpuset_equal(&cpus, &self->request.cpus.measured);
 	if (is_same && continuous_is_running(self->continuous, err))
 		return 0;
 	if (is_same && clock_ns(CLOCK_MONOTONIC) < self->retry_ns)
@@ -222,30 +259,36 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 
 	if (tick->kind != TICK_SAMPLE || !self->continuous)
 		return keep_running(self, err);
-	if (continuous_read(self->continuous, reading) < 0)
-		return error_no_memory(err);
+
+	int rc = continuous_read(self->continuous, reading, err);
+	if (rc < 0)
+		return rc;
 	for (size_t cpu = 0; cpu < reading->cpu_count; cpu++)
 		if (reading->cpus[cpu].is_measured)
 			send_cpu(self, tick, (int)cpu);
 	FOR_EACH(spike, reading->spikes, reading->spike_count)
 		send_spike(self, tick, spike);
-	if (reading->remark.text[0])
-		notices_tell(&collector->notices, "%s", reading->remark.text);
+	if (reading->warning.text[0])
+		notices_tell(&collector->notices, "%s", reading->warning.text);
 	return keep_running(self, err);
 }
 
 static void finish(struct collector *collector)
 {
-	continuous_free(MOVE(((struct noise_collector *)collector)->continuous), configured > 1);
+	struct noise_collector *self = (void *)collector;
+
+	continuous_free(MOVE(self->continuous));
+	if (!self->has_successor)
+		continuous_handover_clear(self->handover);
 }
 
 static void close_collector(struct collector *collector)
 {
 	struct noise_collector *self = (void *)collector;
 
-	if (!self->is_counted)
+	if (!self->handover)
 		return;
-	configured--;
+	continuous_handover_unref(self->handover);
 	tracefs_close(&self->tracefs);
 	free(self->reading.cpus);
 }
@@ -265,13 +308,13 @@ const struct collector_type noise_collector = {
 			{ "period", option_duration, AT(period_ns) },
 			{ "threshold", option_duration, AT(threshold_ns) },
 			{ "spike_above", option_duration, AT(spike_ns) },
-
 			{ 0 },
 		},
 	.capabilities = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_IPC_LOCK) |
 			CAPABILITY(CAP_DAC_READ_SEARCH),
 	.configure = configure,
 	.describe = describe,
+	.inherit = inherit,
 	.open = open_tracefs,
 	.close = close_collector,
 	.collect = collect,

@@ -1,146 +1,231 @@
+/* Runs an endless measurement on a reader thread, and passes its sums to the caller's thread. */
+
 #include "run/observers/continuous.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/duration.h"
 #include "base/thread.h"
 #include "base/waiter.h"
+#include "noise/attribution/gap_stats.h"
 
-#define START_PATIENCE_NS (10 * NS_PER_S)
-#define READ_PATIENCE_NS NS_PER_S
-#define LOOK_NS (5 * NS_PER_MS)
+#define START_TIMEOUT_NS (10 * NS_PER_S)
+#define START_POLL_NS (5 * NS_PER_MS)
+#define FIRST_SUMS_NS (50 * NS_PER_MS)
+#define READ_TIMEOUT_NS NS_PER_S
 
 const uint64_t continuous_bounds_ns[CONTINUOUS_BUCKETS] = {
 	2000,	5000,	10000,	 20000,	   50000,     100000,
 	200000, 500000, 1000000, 10000000, 100000000, UINT64_MAX
 };
 
-struct run {
+/* A run, with the request and the result that must last until it is closed. */
+struct measurement {
 	struct run_request request;
 	struct result result;
-	struct run *measurement;
+	struct run *run;
+};
+
+struct continuous_handover {
+	atomic_int references;
+	struct measurement *_Atomic stopped;
+};
+
+struct cpu_sums {
+	struct gap_stats_sums gaps; /* has every bucket from the start */
+	uint64_t runtime_ns, kind_ns[CAUSE_KINDS], spikes, lost_events;
+	/* How much of the current measurement is already in those sums. */
+	uint64_t counted_runtime_ns, counted_lost_events;
+
+	/* Since the last reading. */
+	struct gap_stats_sums recent_gaps; /* without a histogram */
+	uint64_t open_gap_ns;		   /* the longest that had not ended when it was seen */
+	bool is_measured;
 };
 
 struct continuous_run {
 	uint64_t spike_ns;
-	struct run *run;
-	struct thread thread;
+	struct continuous_handover *handover;
+	struct measurement *measurement;
+	struct thread reader;
+	struct waiter waiter; /* the reader sleeps on it */
 	atomic_bool is_stopping, has_sums, has_ended;
-	struct error why; /* it has ended */
+	struct error end_reason; /* valid once it has ended */
+
+	/* While the reader runs, the lock guards everything below. */
 	pthread_mutex_t lock;
-	struct continuous_reading sums;
-	struct waiter waiter; /* of the reader */
-	/* How often fresh sums have been asked for, and which of those requests the sums answer. */
-	uint64_t asked, being_answered, answered;
+	struct cpu_sums *cpus; /* by CPU number */
+	size_t cpu_count;
+	struct continuous_spike spikes[CONTINUOUS_SPIKES];
+	size_t spike_count;
+	struct error warning;
+	/* Requests for fresh sums are numbered: the latest made, seen by the reader, and answered.
+	 */
+	uint64_t requested, being_answered, answered;
 	pthread_cond_t has_answered;
 };
 
-/* The run before, which has stopped recording but still holds the tracepoints. */
-static struct run *_Atomic lingering;
-
-static void close_run(struct run *run)
+/* Takes `measurement`, which may be NULL, and closes the one that was there. */
+static void handover_replace(struct continuous_handover *handover, struct measurement *measurement)
 {
-	if (!run)
+	struct measurement *replaced = atomic_exchange(&handover->stopped, measurement);
+
+	if (!replaced)
 		return;
-	run_close(run->measurement);
-	result_free(&run->result);
-	free(run);
+	run_close(replaced->run);
+	result_free(&replaced->result);
+	free(replaced);
 }
 
-struct continuous_run *continuous_new(uint64_t spike_ns)
+struct continuous_handover *continuous_handover_new(void)
 {
-	struct continuous_run *continuous = calloc(1, sizeof(*continuous));
+	struct continuous_handover *handover = calloc(1, sizeof(*handover));
 
-	if (continuous)
-		*continuous = (struct continuous_run){ spike_ns, .lock = PTHREAD_MUTEX_INITIALIZER,
-						       .waiter = WAITER_CLOSED,
-						       .has_answered = PTHREAD_COND_INITIALIZER };
-	return continuous;
+	if (handover)
+		handover->references = 1;
+	return handover;
 }
 
+struct continuous_handover *continuous_handover_ref(struct continuous_handover *handover)
+{
+	handover->references++;
+	return handover;
+}
+
+void continuous_handover_unref(struct continuous_handover *handover)
+{
+	int references = --handover->references;
+
+	assert(references >= 0);
+	if (references)
+		return;
+	continuous_handover_clear(handover);
+	free(handover);
+}
+
+void continuous_handover_clear(struct continuous_handover *handover)
+{
+	handover_replace(handover, NULL);
+}
+
+/* As in Prometheus, a bucket includes its upper bound. */
+static struct noise_bucket bucket_of(UNUSED const void *context, uint64_t ns)
+{
+	struct noise_bucket bucket = { .to_ns = UINT64_MAX };
+
+	FOR_EACH(bound_ns, continuous_bounds_ns, CONTINUOUS_BUCKETS - 1) {
+		if (ns <= *bound_ns) {
+			bucket.to_ns = *bound_ns + 1;
+			break;
+		}
+		bucket.from_ns = *bound_ns + 1;
+	}
+	return bucket;
+}
+
+static const struct gap_stats_scale scale = { bucket_of };
+
+/* When the list is full, the shortest spike gives way to a longer one. */
 static void keep_spike(struct continuous_run *continuous, int cpu, const struct noise_gap *gap)
 {
-	struct continuous_reading *sums = &continuous->sums;
-	struct continuous_spike *place = sums->spikes;
+	struct continuous_spike *slot = continuous->spikes;
 
-	FOR_EACH(spike, sums->spikes, sums->spike_count)
-		place = spike->duration_ns < place->duration_ns ? spike : place;
-	if (sums->spike_count < CONTINUOUS_SPIKES)
-		place = &sums->spikes[sums->spike_count++];
-	else if (place->duration_ns >= gap->duration_ns)
-		return;
-	*place = (struct continuous_spike){ cpu, gap->unix_ns, gap->duration_ns,
-					    *noise_gap_leader(gap) };
+	if (continuous->spike_count < CONTINUOUS_SPIKES) {
+		slot += continuous->spike_count++;
+	} else {
+		FOR_EACH(spike, continuous->spikes, CONTINUOUS_SPIKES)
+			if (spike->duration_ns < slot->duration_ns)
+				slot = spike;
+		if (slot->duration_ns >= gap->duration_ns)
+			return;
+	}
+	*slot = (struct continuous_spike){ cpu, gap->unix_ns, gap->duration_ns,
+					   *noise_gap_leader(gap) };
 }
 
-static bool on_gap(void *context, int number, const struct noise_gap *gap)
+static struct cpu_sums *sums_of(struct continuous_run *continuous, int cpu)
+{
+	assert((size_t)cpu < continuous->cpu_count);
+	return &continuous->cpus[cpu];
+}
+
+static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 {
 	struct continuous_run *continuous = context;
-	struct continuous_cpu *cpu = &continuous->sums.cpus[number];
-	size_t bucket = 0;
+	struct cpu_sums *sums = sums_of(continuous, cpu);
 
-	while (gap->duration_ns > continuous_bounds_ns[bucket])
-		bucket++;
 	pthread_mutex_lock(&continuous->lock);
-	cpu->buckets[bucket]++;
-	cpu->max_ns = MAX(cpu->max_ns, gap->duration_ns);
+	/* Neither can fail, as neither has to add a bucket. */
+	gap_stats_sums_add(&sums->gaps, &scale, gap->duration_ns);
+	gap_stats_sums_add(&sums->recent_gaps, NULL, gap->duration_ns);
 	FOR_EACH(link, gap->chain, gap->chain_count)
-		cpu->kind_ns[link->id.kind] += link->duration_ns;
+		sums->kind_ns[link->id.kind] += link->duration_ns;
 	if (gap->duration_ns > continuous->spike_ns && gap->chain_count) {
-		cpu->spikes++;
-		keep_spike(continuous, number, gap);
+		sums->spikes++;
+		keep_spike(continuous, cpu, gap);
 	}
 	pthread_mutex_unlock(&continuous->lock);
 	return false;
+}
+
+static void update_sums(struct cpu_sums *sums, const struct noise_cpu *live,
+			struct attribution_snapshot snapshot)
+{
+	if (snapshot.runtime_ns > sums->counted_runtime_ns) {
+		sums->is_measured = true;
+		sums->runtime_ns += snapshot.runtime_ns - sums->counted_runtime_ns;
+		sums->counted_runtime_ns = snapshot.runtime_ns;
+	}
+	sums->lost_events += live->lost_events - sums->counted_lost_events;
+	sums->counted_lost_events = live->lost_events;
+	sums->open_gap_ns = MAX(sums->open_gap_ns, snapshot.open_gap_ns);
+}
+
+/* There is room for one warning, so each case overwrites the less serious ones before it. */
+static void word_warning(struct error *warning, const struct noise_result *noise)
+{
+	/* A line of the log has no full stop. */
+	error_format(warning, "%.*s", (int)MAX(strlen(noise->trace_limit), 1) - 1,
+		     noise->trace_limit);
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (!noise_cpu_measured(cpu))
+			error_format(warning, "CPU %d is not measured: %s", cpu->cpu,
+				     cpu->not_measured);
+	if (noise->not_traced[0])
+		error_format(warning, "causes are unknown: %s", noise->not_traced);
 }
 
 static bool on_progress(void *context, const struct run_progress *progress)
 {
 	struct continuous_run *continuous = context;
 	const struct noise_result *noise = progress->so_far;
-	struct error *remark = &continuous->sums.remark;
 
 	pthread_mutex_lock(&continuous->lock);
-	/* A line of the log has no full stop. */
-	error_format(remark, "%.*s", (int)MAX(strlen(noise->trace_limit), 1) - 1,
-		     noise->trace_limit);
-	FOR_EACH(live, noise->cpus, noise->cpu_count) {
-		struct attribution_snapshot snapshot =
-			run_snapshot(progress->measurement, live->cpu);
-		struct continuous_cpu *cpu = &continuous->sums.cpus[live->cpu];
-
-		if (!noise_cpu_measured(live))
-			error_format(remark, "CPU %d is not measured: %s", live->cpu,
-				     live->not_measured);
-		cpu->is_measured |= snapshot.runtime_ns > cpu->run_runtime_ns;
-		cpu->runtime_ns +=
-			snapshot.runtime_ns - MIN(snapshot.runtime_ns, cpu->run_runtime_ns);
-		cpu->run_runtime_ns = MAX(snapshot.runtime_ns, cpu->run_runtime_ns);
-		cpu->lost_events += live->lost_events - cpu->run_lost_events;
-		cpu->run_lost_events = live->lost_events;
-		cpu->max_ns = MAX(cpu->max_ns, snapshot.open_gap_ns);
-	}
-	if (noise->not_traced[0])
-		error_format(remark, "causes are unknown: %s", noise->not_traced);
+	FOR_EACH(live, noise->cpus, noise->cpu_count)
+		update_sums(sums_of(continuous, live->cpu), live,
+			    run_snapshot(progress->measurement, live->cpu));
+	word_warning(&continuous->warning, noise);
 	continuous->answered = continuous->being_answered;
 	pthread_mutex_unlock(&continuous->lock);
 	pthread_cond_signal(&continuous->has_answered);
-	if (progress->elapsed_ns > 10 * LOOK_NS)
+	if (progress->elapsed_ns > FIRST_SUMS_NS)
 		continuous->has_sums = true;
 	return false;
 }
 
-static bool wait(void *context, uint64_t ns, int fd)
+static bool wait_for_rings(void *context, uint64_t ns, int fd)
 {
 	struct continuous_run *continuous = context;
 	struct pollfd rings = { fd, POLLIN };
+	int rc = waiter_wait(&continuous->waiter, clock_ns(CLOCK_MONOTONIC) + ns, &rings, fd >= 0);
 
-	if (waiter_wait(&continuous->waiter, clock_ns(CLOCK_MONOTONIC) + ns, &rings, fd >= 0) ==
-	    -EINTR)
+	if (rc == -EINTR)
 		waiter_clear(&continuous->waiter);
+	/* The rings are read next, so the sums will cover every request made by now. */
 	pthread_mutex_lock(&continuous->lock);
-	continuous->being_answered = continuous->asked;
+	continuous->being_answered = continuous->requested;
 	pthread_mutex_unlock(&continuous->lock);
 	return continuous->is_stopping;
 }
@@ -148,76 +233,129 @@ static bool wait(void *context, uint64_t ns, int fd)
 static void *measure(void *context)
 {
 	struct continuous_run *continuous = context;
-	struct run *run = continuous->run;
+	struct measurement *measurement = continuous->measurement;
+	int rc = run_measure(&measurement->request, &measurement->run, &measurement->result,
+			     &continuous->end_reason);
 
-	if (run_measure(&run->request, &run->measurement, &run->result, &continuous->why) == 0)
-		error_format(&continuous->why, "no CPU is measured: %s",
-			     run->result.noise.cpus->not_measured);
+	/* Unless it is stopped, an endless run succeeds only if it has nothing to measure. */
+	if (rc == 0)
+		error_format(&continuous->end_reason, "no CPU is measured: %s",
+			     measurement->result.noise.cpus->not_measured);
 	continuous->has_ended = true;
 	return NULL;
+}
+
+struct continuous_run *continuous_new(uint64_t spike_ns, struct continuous_handover *handover)
+{
+	struct continuous_run *continuous = calloc(1, sizeof(*continuous));
+
+	if (!continuous)
+		return NULL;
+	continuous->spike_ns = spike_ns;
+	continuous->handover = handover;
+	continuous->waiter = (struct waiter)WAITER_CLOSED;
+	continuous->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	continuous->has_answered = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	return continuous;
 }
 
 void continuous_stop(struct continuous_run *continuous)
 {
 	continuous->is_stopping = true;
-	if (continuous->thread.is_running)
+	if (continuous->reader.is_running)
 		waiter_wake(&continuous->waiter);
-	while (!thread_join(&continuous->thread, clock_ns(CLOCK_MONOTONIC) + NS_PER_S))
+	while (!thread_join(&continuous->reader, clock_ns(CLOCK_MONOTONIC) + NS_PER_S))
 		continue;
-	if (continuous->run)
-		close_run(atomic_exchange(&lingering, MOVE(continuous->run)));
+	if (continuous->measurement)
+		handover_replace(continuous->handover, MOVE(continuous->measurement));
+}
+
+/* Allocates all that the reader needs to count gaps on these CPUs. Returns 0 or -ENOMEM. */
+static int prepare_sums(struct continuous_run *continuous, const struct cpuset *cpus)
+{
+	CPUSET_FOR_EACH(cpu, cpus) {
+		while (continuous->cpu_count <= (size_t)cpu)
+			if (!ARRAY_PUSH(continuous->cpus, continuous->cpu_count))
+				return -ENOMEM;
+
+		struct cpu_sums *sums = sums_of(continuous, cpu);
+		sums->counted_runtime_ns = sums->counted_lost_events = 0;
+		FOR_EACH(bound_ns, continuous_bounds_ns, CONTINUOUS_BUCKETS)
+			if (gap_stats_sums_reserve(&sums->gaps, &scale, *bound_ns) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+static struct measurement *measurement_new(struct continuous_run *continuous,
+					   const struct run_request *request)
+{
+	struct measurement *measurement = calloc(1, sizeof(*measurement));
+
+	if (!measurement)
+		return NULL;
+
+	struct run_request *copy = &measurement->request;
+	*copy = *request;
+	copy->options.passive.skips_faults = true;
+	copy->cpus.keeps_affinity = true;
+	cpuset_get_affinity(0, &copy->cpus.housekeeping);
+	copy->hooks = (struct run_hooks){ .observer = { on_gap, .context = continuous },
+					  .on_progress = on_progress,
+					  .wait_for_rings = wait_for_rings };
+	return measurement;
+}
+
+static int start_reader(struct continuous_run *continuous, struct error *err)
+{
+	continuous->is_stopping = continuous->has_sums = continuous->has_ended = false;
+
+	int rc = thread_start(&continuous->reader, "noise-reader", measure, continuous, err);
+	if (rc < 0)
+		return rc;
+	for (uint64_t waited_ns = 0; waited_ns < START_TIMEOUT_NS; waited_ns += START_POLL_NS) {
+		if (continuous->has_sums || continuous->has_ended)
+			break;
+		sleep_ns(START_POLL_NS);
+	}
+	return continuous_is_running(continuous, err) ? 0 : -EIO;
 }
 
 int continuous_start(struct continuous_run *continuous, const struct run_request *request,
 		     struct error *err)
 {
-	struct continuous_reading *sums = &continuous->sums;
-
+	assert(!cpuset_is_empty(&request->cpus.measured));
 	continuous_stop(continuous);
 	waiter_close(&continuous->waiter);
 
 	int rc = waiter_open(&continuous->waiter, err);
 	if (rc < 0)
 		return rc;
-	CPUSET_FOR_EACH(cpu, &request->cpus.measured)
-		while (sums->cpu_count <= (size_t)cpu)
-			if (!ARRAY_PUSH(sums->cpus, sums->cpu_count))
-				return error_no_memory(err);
-	FOR_EACH(cpu, sums->cpus, sums->cpu_count)
-		cpu->run_runtime_ns = cpu->run_lost_events = 0;
-	if (!(continuous->run = calloc(1, sizeof(*continuous->run))))
+	if (prepare_sums(continuous, &request->cpus.measured) < 0)
+		return error_no_memory(err);
+	continuous->measurement = measurement_new(continuous, request);
+	if (!continuous->measurement)
 		return error_no_memory(err);
 
-	struct run_request *own = &continuous->run->request;
-	*own = *request;
-	own->cpus.keeps_affinity = own->options.passive.skips_faults = true;
-	own->hooks.observer = (struct noise_observer){ on_gap, .context = continuous };
-	own->hooks.on_progress = on_progress;
-	own->hooks.wait_for_rings = wait;
-	cpuset_get_affinity(0, &own->cpus.housekeeping);
-	continuous->is_stopping = continuous->has_sums = continuous->has_ended = false;
-
-	rc = thread_start(&continuous->thread, "noise-reader", measure, continuous, err);
-	for (uint64_t ns = 0;
-	     rc == 0 && ns < START_PATIENCE_NS && !continuous->has_sums && !continuous->has_ended;
-	     ns += LOOK_NS)
-		sleep_ns(LOOK_NS);
-	close_run(atomic_exchange(&lingering, NULL));
-	return rc < 0 || continuous_is_running(continuous, err) ? rc : -EIO;
+	rc = start_reader(continuous, err);
+	continuous_handover_clear(continuous->handover);
+	return rc;
 }
 
 bool continuous_is_running(struct continuous_run *continuous, struct error *why)
 {
-	if (continuous->has_ended)
-		*why = continuous->why;
-	return continuous->thread.is_running && !continuous->has_ended;
+	if (continuous->has_ended) {
+		*why = continuous->end_reason;
+		return false;
+	}
+	return continuous->reader.is_running;
 }
 
-/* The reader may sleep for longer than an interval. Call this with the lock. */
+/* The reader may sleep for longer than the caller's interval. Call this with the lock. */
 static void await_fresh_sums(struct continuous_run *continuous)
 {
-	struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + READ_PATIENCE_NS);
-	uint64_t request = ++continuous->asked;
+	struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + READ_TIMEOUT_NS);
+	uint64_t request = ++continuous->requested;
 
 	waiter_wake(&continuous->waiter);
 	while (continuous->answered < request && !continuous->has_ended)
@@ -226,37 +364,60 @@ static void await_fresh_sums(struct continuous_run *continuous)
 			return;
 }
 
-int continuous_read(struct continuous_run *continuous, struct continuous_reading *out)
+/* Copies the sums, and starts a new interval for those that cover only one. */
+static void take_sums(struct cpu_sums *sums, struct continuous_cpu *out)
 {
-	struct continuous_reading *sums = &continuous->sums;
-	struct continuous_cpu *cpus = reallocarray(out->cpus, sums->cpu_count + 1, sizeof(*cpus));
+	*out = (struct continuous_cpu){
+		.runtime_ns = sums->runtime_ns,
+		.noise_ns = sums->gaps.total_ns,
+		.count = sums->gaps.count,
+		.spikes = sums->spikes,
+		.lost_events = sums->lost_events,
+		.is_measured = sums->is_measured,
+		.max_ns = MAX(sums->recent_gaps.max_ns, sums->open_gap_ns),
+	};
+	memcpy(out->kind_ns, sums->kind_ns, sizeof(out->kind_ns));
+	assert(sums->gaps.bucket_count <= CONTINUOUS_BUCKETS);
+	for (size_t i = 0; i < sums->gaps.bucket_count; i++)
+		out->buckets[i] = sums->gaps.buckets[i].count;
+
+	gap_stats_sums_free(&sums->recent_gaps);
+	sums->open_gap_ns = 0;
+	sums->is_measured = false;
+}
+
+int continuous_read(struct continuous_run *continuous, struct continuous_reading *out,
+		    struct error *err)
+{
+	struct continuous_cpu *cpus =
+		reallocarray(out->cpus, continuous->cpu_count + 1, sizeof(*cpus));
 
 	if (!cpus)
-		return -ENOMEM;
-	pthread_mutex_lock(&continuous->lock);
-	if (continuous->thread.is_running)
-		await_fresh_sums(continuous);
-	*out = *sums;
+		return error_no_memory(err);
 	out->cpus = cpus;
-	FOR_EACH(cpu, sums->cpus, sums->cpu_count) {
-		*cpus++ = *cpu;
-		cpu->is_measured = false;
-		cpu->max_ns = 0;
-	}
-	sums->spike_count = 0;
+	out->cpu_count = continuous->cpu_count;
+
+	pthread_mutex_lock(&continuous->lock);
+	if (continuous->reader.is_running)
+		await_fresh_sums(continuous);
+	for (size_t cpu = 0; cpu < out->cpu_count; cpu++)
+		take_sums(&continuous->cpus[cpu], &cpus[cpu]);
+	memcpy(out->spikes, continuous->spikes, sizeof(out->spikes));
+	out->spike_count = continuous->spike_count;
+	continuous->spike_count = 0;
+	out->warning = continuous->warning;
 	pthread_mutex_unlock(&continuous->lock);
 	return 0;
 }
 
-void continuous_free(struct continuous_run *continuous, bool has_successor)
+void continuous_free(struct continuous_run *continuous)
 {
-	if (continuous)
-		continuous_stop(continuous);
-	if (!has_successor)
-		close_run(atomic_exchange(&lingering, NULL));
 	if (!continuous)
 		return;
+	continuous_stop(continuous);
 	waiter_close(&continuous->waiter);
-	free(continuous->sums.cpus);
+	FOR_EACH(sums, continuous->cpus, continuous->cpu_count)
+		gap_stats_sums_free(&sums->gaps);
+	free(continuous->cpus);
 	free(continuous);
 }

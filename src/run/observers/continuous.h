@@ -1,4 +1,7 @@
-/* Measures noise without end on a thread of its own, and keeps running sums of each CPU. */
+/*
+ * Measures noise without end on a thread of its own, and keeps running sums for each CPU. The
+ * agent's noise collector reads them at every interval. Call a continuous_run from one thread.
+ */
 #pragma once
 
 #include "run/run.h"
@@ -6,16 +9,21 @@
 #define CONTINUOUS_BUCKETS 12
 #define CONTINUOUS_SPIKES 32
 
-/* Everything but the maximum counts from the meter's making, through every run. */
-struct continuous_cpu {
-	bool is_measured; /* in the time since the last reading */
-	uint64_t runtime_ns, kind_ns[CAUSE_KINDS], buckets[CONTINUOUS_BUCKETS];
-	uint64_t spikes, lost_events;
-	uint64_t max_ns; /* since the last reading, a gap that goes on included */
+/* The longest gap that each bucket of the histogram holds. */
+extern const uint64_t continuous_bounds_ns[CONTINUOUS_BUCKETS];
 
-	uint64_t run_runtime_ns, run_lost_events; /* how much of this run is in the sums */
+/* The sums count from continuous_new on, across every restart of the measurement. */
+struct continuous_cpu {
+	uint64_t runtime_ns, noise_ns, count;
+	uint64_t kind_ns[CAUSE_KINDS], buckets[CONTINUOUS_BUCKETS];
+	uint64_t spikes, lost_events;
+
+	/* These two cover only the time since the last reading. */
+	bool is_measured;
+	uint64_t max_ns; /* includes a gap that has not ended */
 };
 
+/* A gap that is longer than the `spike_ns` of continuous_new. */
 struct continuous_spike {
 	int cpu;
 	uint64_t unix_ns, duration_ns;
@@ -23,32 +31,44 @@ struct continuous_spike {
 };
 
 struct continuous_reading {
-	struct continuous_cpu *cpus; /* for each CPU number */
+	struct continuous_cpu *cpus; /* by CPU number */
 	size_t cpu_count;
 	struct continuous_spike spikes[CONTINUOUS_SPIKES]; /* the longest since the last reading */
 	size_t spike_count;
-	struct error remark; /* what keeps a CPU from being measured, or its causes unknown */
+	struct error warning; /* why a CPU is not measured, or its causes are unknown; may be "" */
 };
+
+/*
+ * Switching a tracepoint on or off interrupts every CPU. So a stopped measurement is kept in a
+ * handover, where it holds the tracepoints on until the next measurement has started. Any thread
+ * may use a handover, and the collectors before and after a reload share one.
+ */
+struct continuous_handover;
+
+/* It starts with one reference. Returns NULL if memory ran out. */
+struct continuous_handover *continuous_handover_new(void);
+struct continuous_handover *continuous_handover_ref(struct continuous_handover *handover);
+/* Dropping the last reference clears the handover. */
+void continuous_handover_unref(struct continuous_handover *handover);
+/* Closes the stopped measurement, if there is one. That can take a second or more. */
+void continuous_handover_clear(struct continuous_handover *handover);
 
 struct continuous_run;
 
-extern const uint64_t continuous_bounds_ns[CONTINUOUS_BUCKETS];
+/* `handover` must outlive it. Returns NULL if memory ran out. */
+struct continuous_run *continuous_new(uint64_t spike_ns, struct continuous_handover *handover);
+/* Stops it first, so its measurement is left in the handover. Accepts NULL. */
+void continuous_free(struct continuous_run *continuous);
 
-/* NULL if memory ran out. */
-struct continuous_run *continuous_new(uint64_t spike_ns);
 /*
- * Ends a run that is under way, and starts one with this request, to which it adds its own
- * callbacks. It returns once the first sums are there.
+ * Stops the current measurement, and starts one with a copy of `request`, whose hooks it replaces.
+ * It returns once the first sums are there.
  */
 int continuous_start(struct continuous_run *continuous, const struct run_request *request,
 		     struct error *err);
 void continuous_stop(struct continuous_run *continuous);
-/* False if the run has ended by itself, with the reason. */
+/* Sets `why` if the measurement has ended by itself. */
 bool continuous_is_running(struct continuous_run *continuous, struct error *why);
-/* `out` starts zeroed or was read into before. Free its `cpus`. */
-int continuous_read(struct continuous_run *continuous, struct continuous_reading *out);
-/*
- * With a successor, the tracepoints stay switched on until that one has started, as switching them
- * interrupts every CPU.
- */
-void continuous_free(struct continuous_run *continuous, bool has_successor);
+/* `out` must be zeroed, or hold an earlier reading. The caller frees its `cpus`. */
+int continuous_read(struct continuous_run *continuous, struct continuous_reading *out,
+		    struct error *err);

@@ -82,15 +82,30 @@ def test_a_probe_keeps_to_its_duty(tmp_path, idle_machine):
     assert 0.03 < values(lines, "noise_runtime")[str(CPU)] < 0.15
 
 
-def test_a_reload_never_lets_go_of_the_tracepoints(tmp_path):
+def test_no_reload_switches_the_tracepoints_off(tmp_path):
     with running(configure(tmp_path, {"noise": {"cpus": CPU}}), "--loglevel", "info") as agent:
         agent.more("noise_runtime")
         held, seen = agent.counters(), []
-        agent.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: seen.append(agent.counters()) or seen[-1] > held, "the new tracepoints")
-        wait_for(lambda: seen.append(agent.counters()) or seen[-1] == held, "the old ones to go")
-        agent.more("noise_runtime")
+        for _ in range(3):
+            agent.process.send_signal(signal.SIGHUP)
+            wait_for(lambda: seen.append(agent.counters()) or seen[-1] > held,
+                     "the new tracepoints beside the old")
+            wait_for(lambda: seen.append(agent.counters()) or seen[-1] == held,
+                     "the old ones to go")
+            agent.more("noise_runtime")
     assert min(seen) == held
+
+
+def test_a_reload_that_removes_the_collector_closes_its_tracepoints(tmp_path):
+    with running(configure(tmp_path, {"noise": {"cpus": CPU}}), "--loglevel", "info") as agent:
+        agent.more("noise_runtime")
+        agent.reload()
+        agent.more("noise_runtime", 2)
+        assert agent.counters()
+        configure(tmp_path, {"loadavg": {}})
+        agent.reload()
+        agent.more("load_one")
+        wait_for(lambda: not agent.counters(), "the tracepoints to go")
 
 
 @pytest.mark.shared
