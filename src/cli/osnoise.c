@@ -22,6 +22,7 @@ struct limit_hit {
 struct osnoise {
 	struct osnoise_options options;
 	struct rtla_stats stats;
+	int stats_error; /* a sample or a period could not be counted, so there is no table */
 	struct result result;
 	struct run *measurement;
 	int out_fd; /* standard output, unless the JSON has that */
@@ -57,7 +58,8 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 	struct osnoise *run = context;
 	bool is_over = run->options.stop_ns && gap->duration_ns > run->options.stop_ns;
 
-	rtla_stats_add_sample(&run->stats, cpu, gap->duration_ns);
+	if (!run->stats_error)
+		run->stats_error = rtla_stats_add_sample(&run->stats, cpu, gap->duration_ns);
 	if (is_over && !run->limit_hit.is_pending && gap->at_ns >= run->resumed_ns)
 		describe_sample(run, cpu, gap);
 	return is_over && !continues_after_hit(run);
@@ -68,7 +70,8 @@ static bool on_period(void *context, int cpu, const struct noise_period *period)
 	struct osnoise *run = context;
 	bool is_over = run->options.stop_total_ns && period->noise_ns > run->options.stop_total_ns;
 
-	rtla_stats_add_period(&run->stats, cpu, period);
+	if (!run->stats_error)
+		run->stats_error = rtla_stats_add_period(&run->stats, cpu, period);
 	if (is_over && !run->limit_hit.is_pending) {
 		run->limit_hit = (struct limit_hit){ .is_pending = true };
 		STR_FORMAT(run->limit_hit.description, "CPU %d had %ju us of noise in one period",
@@ -261,8 +264,8 @@ static int finish(struct osnoise *run, struct error *err)
 	announce(run, &run->result.noise);
 	rtla_stats_keep_measured(&run->stats, &run->result.noise);
 	keep_first_error(run,
-			 run->stats.failed ? error_no_memory(err)
-					   : show_table(run, run->result.noise.duration_ns, err),
+			 run->stats_error ? error_no_memory(err)
+					  : show_table(run, run->result.noise.duration_ns, err),
 			 err);
 
 	size_t measured = log_omissions(run);

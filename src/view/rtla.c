@@ -1,3 +1,5 @@
+/* Writes the tables of osnoise hist, osnoise top and hwnoise in rtla's layouts. */
+
 #include "view/rtla.h"
 
 #include <string.h>
@@ -7,6 +9,7 @@
 
 #define PART_BYTES 65536
 #define TITLE_INDENT 42
+#define HWNOISE_COUNT_COLUMNS 2 /* HW and NMI */
 
 /* A frame that is drawn a moment early must not show the second before. */
 static void add_duration(struct buf *out, uint64_t duration_ns)
@@ -21,11 +24,12 @@ static void add_duration(struct buf *out, uint64_t duration_ns)
 struct column {
 	int number;
 	const struct rtla_cpu *cpu;
-	size_t next; /* of its buckets */
+	size_t next; /* the first of its buckets that has not been written */
 };
 
 struct hist {
 	struct buf text;
+	const struct rtla_stats *stats;
 	const struct rtla_hist_style *style;
 	struct column *columns;
 	size_t count;
@@ -42,33 +46,38 @@ static void add_header(struct hist *hist, uint64_t duration_ns)
 	buf_puts(&hist->text, "\n");
 }
 
-static const struct rtla_bucket *next_bucket(const struct column *column)
+/* Returns UINT64_MAX if the column has no bucket left. Overflow is in the row after the last. */
+static uint64_t row_of_next_bucket(const struct hist *hist, const struct column *column)
 {
-	return column->next < column->cpu->bucket_count ? &column->cpu->buckets[column->next]
-							: NULL;
+	const struct gap_stats_sums *samples = &column->cpu->samples;
+
+	if (column->next == samples->bucket_count)
+		return UINT64_MAX;
+	return samples->buckets[column->next].from_ns / NS_PER_US / hist->stats->bucket_us;
 }
 
-/* The first row at or after `index` that is shown. */
-static uint64_t next_row(const struct hist *hist, uint64_t index)
+/* Returns the first row that is shown, from `row` on. */
+static uint64_t next_shown_row(const struct hist *hist, uint64_t row)
 {
 	uint64_t lowest = UINT64_MAX;
 
+	if (hist->style->with_zeros)
+		return row;
 	FOR_EACH(column, hist->columns, hist->count)
-		if (next_bucket(column))
-			lowest = MIN(lowest, next_bucket(column)->index);
-	return hist->style->with_zeros ? index : lowest;
+		lowest = MIN(lowest, row_of_next_bucket(hist, column));
+	return lowest;
 }
 
-static void add_row(struct hist *hist, uint64_t index, uint64_t bucket_us)
+static void add_row(struct hist *hist, uint64_t row)
 {
 	if (!hist->style->no_index)
-		buf_printf(&hist->text, "%-6ju", (uintmax_t)(index * bucket_us));
+		buf_printf(&hist->text, "%-6ju", (uintmax_t)(row * hist->stats->bucket_us));
 	FOR_EACH(column, hist->columns, hist->count) {
-		const struct rtla_bucket *bucket = next_bucket(column);
-		bool is_hit = bucket && bucket->index == index;
+		uint64_t count = 0;
 
-		buf_printf(&hist->text, "%9ju ", (uintmax_t)(is_hit ? bucket->count : 0));
-		column->next += is_hit;
+		if (row_of_next_bucket(hist, column) == row)
+			count = column->cpu->samples.buckets[column->next++].count;
+		buf_printf(&hist->text, "%9ju ", (uintmax_t)count);
 	}
 	buf_puts(&hist->text, "\n");
 }
@@ -77,58 +86,81 @@ static void add_summary(struct hist *hist)
 {
 	static const char *const labels[] = { "over: ", "count:", "min:  ", "avg:  ", "max:  " };
 
-	for (size_t row = 0; row < (hist->style->no_summary ? 1 : ARRAY_SIZE(labels)); row++) {
+	for (size_t row = 0; row < ARRAY_SIZE(labels); row++) {
 		buf_puts(&hist->text, hist->style->no_index ? "" : labels[row]);
 		FOR_EACH(column, hist->columns, hist->count) {
-			const struct rtla_cpu *cpu = column->cpu;
-			const uint64_t values[] = { cpu->over, cpu->count, cpu->min_ns / NS_PER_US,
-						    cpu->total_ns / cpu->count / NS_PER_US,
-						    cpu->max_ns / NS_PER_US };
+			const struct gap_stats_sums *samples = &column->cpu->samples;
+			const uint64_t values[] = {
+				rtla_stats_overflow(hist->stats, column->cpu),
+				samples->count,
+				samples->min_ns / NS_PER_US,
+				samples->total_ns / samples->count / NS_PER_US,
+				samples->max_ns / NS_PER_US,
+			};
 
 			buf_printf(&hist->text, "%9ju ", (uintmax_t)values[row]);
 		}
 		buf_puts(&hist->text, "\n");
+		/* rtla prints the row of overflows even with --no-summary. */
+		if (hist->style->no_summary)
+			return;
 	}
 }
 
-static int write_part(struct hist *hist, int fd)
+/* Standard output has a queue, which must not grow to the size of the whole table. */
+static int write_part(const struct buf *text, int fd)
 {
 	if (fd != STDOUT_FILENO)
-		return buf_write_fd(&hist->text, fd);
+		return buf_write_fd(text, fd);
 
-	int rc = output_write(output_standard(fd), &hist->text);
+	int rc = output_write(output_standard(fd), text);
 	if (output_is_full(output_standard(fd)))
 		output_wait();
 	return rc;
+}
+
+static int write_table(struct hist *hist, int fd, uint64_t duration_ns)
+{
+	if (!hist->style->no_header)
+		add_header(hist, duration_ns);
+	for (uint64_t row = next_shown_row(hist, 0); row < hist->stats->entries;
+	     row = next_shown_row(hist, row + 1)) {
+		add_row(hist, row);
+		if (hist->text.length < PART_BYTES && !hist->text.failed)
+			continue;
+
+		int rc = write_part(&hist->text, fd);
+		if (rc < 0)
+			return rc;
+		buf_clear(&hist->text);
+	}
+	add_summary(hist);
+	return write_part(&hist->text, fd);
 }
 
 int rtla_write_hist(int fd, const struct rtla_stats *stats, const struct rtla_hist_style *style,
 		    uint64_t duration_ns)
 {
 	AUTO_FREE struct column *columns = calloc(stats->cpu_limit + 1, sizeof(*columns));
-	struct hist hist = { .style = style, .columns = columns };
-	int rc = 0;
+	struct hist hist = { .stats = stats, .style = style, .columns = columns };
 
 	if (!columns)
 		return -ENOMEM;
 	for (size_t cpu = 0; cpu < stats->cpu_limit; cpu++)
-		if (stats->cpus[cpu].count)
+		if (stats->cpus[cpu].samples.count)
 			columns[hist.count++] = (struct column){ (int)cpu, &stats->cpus[cpu], 0 };
-	if (!style->no_header)
-		add_header(&hist, duration_ns);
-	for (uint64_t index = next_row(&hist, 0); rc == 0 && index < stats->entries;
-	     index = next_row(&hist, index + 1)) {
-		add_row(&hist, index, stats->bucket_us);
-		if (hist.text.length >= PART_BYTES || hist.text.failed) {
-			rc = write_part(&hist, fd);
-			buf_clear(&hist.text);
-		}
-	}
-	add_summary(&hist);
-	if (rc == 0)
-		rc = write_part(&hist, fd);
+
+	int rc = write_table(&hist, fd, duration_ns);
 	buf_free(&hist.text);
 	return rc;
+}
+
+/* In 100,000ths of 1%. It uses the figures that are shown, so that a reader can check it. */
+static unsigned available_share(uint64_t runtime_us, uint64_t noise_us)
+{
+	if (!runtime_us)
+		return 0;
+	return (unsigned)((unsigned __int128)(runtime_us - noise_us) * 10000000 / runtime_us);
 }
 
 static void add_top_row(struct buf *out, size_t number, const struct rtla_cpu *cpu, bool is_hwnoise)
@@ -137,17 +169,15 @@ static void add_top_row(struct buf *out, size_t number, const struct rtla_cpu *c
 	const uint64_t counts[] = { sums->hardware, sums->nmis, sums->irqs, sums->softirqs,
 				    sums->threads };
 	uint64_t runtime_us = sums->runtime_ns / NS_PER_US, noise_us = sums->noise_ns / NS_PER_US;
-	/* From the figures that are shown, so that a reader can check it. In 100,000ths of 1%. */
-	unsigned available = runtime_us ? (unsigned)((unsigned __int128)(runtime_us - noise_us) *
-						     10000000 / runtime_us)
-					: 0;
+	unsigned available = available_share(runtime_us, noise_us);
+	size_t count_columns = is_hwnoise ? HWNOISE_COUNT_COLUMNS : ARRAY_SIZE(counts);
 
 	buf_printf(out, "%3zu #%-6ju %12ju %12ju   %3u.%05u%12ju %12ju", number,
 		   (uintmax_t)cpu->periods, (uintmax_t)runtime_us, (uintmax_t)noise_us,
 		   available / 100000, available % 100000,
 		   (uintmax_t)(cpu->worst_period_ns / NS_PER_US),
 		   (uintmax_t)(sums->max_ns / NS_PER_US));
-	for (size_t i = 0; i < (is_hwnoise ? 2 : ARRAY_SIZE(counts)); i++)
+	for (size_t i = 0; i < count_columns; i++)
 		if (cpu->lacks_counts)
 			buf_printf(out, "%s%12s", i ? " " : "", "-");
 		else

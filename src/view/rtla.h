@@ -9,12 +9,12 @@ struct rtla_hist_style {
 };
 
 /*
- * It can have ten million rows, so it is written to `fd` in parts, and may call output_wait between
- * them. Returns a negated errno.
+ * A histogram can have ten million rows, so it is written to `fd` in parts. Between the parts, this
+ * may block in output_wait. Returns 0 or a negated errno.
  */
 int rtla_write_hist(int fd, const struct rtla_stats *stats, const struct rtla_hist_style *style,
 		    uint64_t duration_ns);
 
-/* One frame. hwnoise has its own title, and its columns end at NMI. */
+/* Writes one frame. hwnoise has its own title, and its columns end at NMI. */
 void rtla_write_top(struct page *page, const struct rtla_stats *stats, bool is_hwnoise,
 		    uint64_t duration_ns);

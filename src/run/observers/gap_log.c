@@ -1,16 +1,20 @@
+/* A bounded list of gaps, which drops the shortest when it is full. */
+
 #include "run/observers/gap_log.h"
 
-static void thin_out(struct gap_log *log)
+/* Raises the floor in small steps until a quarter of the log is free. */
+static void drop_shortest(struct gap_log *log)
 {
 	while (log->count > GAP_LOG_LIMIT / 4 * 3) {
 		size_t kept = 0;
 
 		log->floor_ns += log->floor_ns / 8 + 100;
-		FOR_EACH(logged, log->gaps, log->count)
-			if (logged->gap.duration_ns > log->floor_ns)
-				log->gaps[kept++] = *logged;
+		FOR_EACH(entry, log->entries, log->count) {
+			if (entry->gap.duration_ns > log->floor_ns)
+				log->entries[kept++] = *entry;
 			else
-				free(logged->gap.chain);
+				free(entry->gap.chain);
+		}
 		log->count = kept;
 	}
 }
@@ -18,30 +22,41 @@ static void thin_out(struct gap_log *log)
 void gap_log_add(struct gap_log *log, int cpu, const struct noise_gap *gap)
 {
 	if (log->count == GAP_LOG_LIMIT)
-		thin_out(log);
-	if (gap->duration_ns <= log->floor_ns)
+		drop_shortest(log);
+	if (log->error || gap->duration_ns <= log->floor_ns)
 		return;
 
-	struct gap_log_entry *logged = ARRAY_PUSH(log->gaps, log->count);
-	log->failed |= !logged || !noise_gap_copy(&logged->gap, gap);
-	if (logged)
-		logged->cpu = cpu;
+	struct gap_log_entry *entry = ARRAY_PUSH(log->entries, log->count);
+	if (!entry || !noise_gap_copy(&entry->gap, gap)) {
+		log->error = -ENOMEM;
+		return;
+	}
+	entry->cpu = cpu;
+}
+
+static int move_entry(struct gap_log_entry *entry, struct noise_result *result)
+{
+	struct noise_cpu *cpu = noise_result_cpu(result, entry->cpu);
+
+	if (!cpu)
+		return 0;
+
+	struct noise_gap *gap = ARRAY_PUSH(cpu->gaps, cpu->gap_count);
+	if (!gap)
+		return -ENOMEM;
+	*gap = entry->gap;
+	entry->gap.chain = NULL;
+	return 0;
 }
 
 int gap_log_move(struct gap_log *log, struct noise_result *result)
 {
-	FOR_EACH(logged, log->gaps, log->count) {
-		struct noise_cpu *cpu = noise_result_cpu(result, logged->cpu);
-		struct noise_gap *gap =
-			cpu && !log->failed ? ARRAY_PUSH(cpu->gaps, cpu->gap_count) : NULL;
-
-		log->failed |= cpu && !gap;
-		if (gap)
-			*gap = logged->gap;
-		else
-			free(logged->gap.chain);
+	FOR_EACH(entry, log->entries, log->count) {
+		if (!log->error)
+			log->error = move_entry(entry, result);
+		free(entry->gap.chain);
 	}
-	free(MOVE(log->gaps));
+	free(MOVE(log->entries));
 	log->count = 0;
-	return log->failed ? -ENOMEM : 0;
+	return log->error;
 }

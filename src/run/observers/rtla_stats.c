@@ -1,91 +1,88 @@
-#include "run/observers/rtla_stats.h"
+/* Sums each CPU's samples and periods for osnoise hist and osnoise top. */
 
-#include <string.h>
+#include "run/observers/rtla_stats.h"
 
 #include "base/duration.h"
 
-static struct rtla_cpu *get_cpu(struct rtla_stats *stats, int cpu)
+/* Returns NULL if memory ran out. */
+static struct rtla_cpu *get_cpu(struct rtla_stats *stats, int number)
 {
-	while (stats->cpu_limit <= (size_t)cpu)
-		if (!ARRAY_PUSH(stats->cpus, stats->cpu_limit)) {
-			stats->failed = true;
+	while (stats->cpu_limit <= (size_t)number)
+		if (!ARRAY_PUSH(stats->cpus, stats->cpu_limit))
 			return NULL;
-		}
-	return &stats->cpus[cpu];
+	return &stats->cpus[number];
 }
 
-static bool count_in_bucket(struct rtla_cpu *cpu, uint64_t index)
+static uint64_t table_end_ns(const struct rtla_stats *stats)
 {
-	size_t low = 0, high = cpu->bucket_count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (cpu->buckets[middle].index < index)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low == cpu->bucket_count || cpu->buckets[low].index != index) {
-		if (!ARRAY_PUSH(cpu->buckets, cpu->bucket_count))
-			return false;
-		memmove(cpu->buckets + low + 1, cpu->buckets + low,
-			(cpu->bucket_count - 1 - low) * sizeof(*cpu->buckets));
-		cpu->buckets[low] = (struct rtla_bucket){ .index = index };
-	}
-	cpu->buckets[low].count++;
-	return true;
+	return stats->entries * stats->bucket_us * NS_PER_US;
 }
 
-void rtla_stats_add_sample(struct rtla_stats *stats, int cpu, uint64_t duration_ns)
+static struct noise_bucket bucket_of(const void *context, uint64_t ns)
 {
-	struct rtla_cpu *own = stats->entries ? get_cpu(stats, cpu) : NULL;
+	const struct rtla_stats *stats = context;
+	uint64_t width_ns = stats->bucket_us * NS_PER_US, from_ns = ns - ns % width_ns;
 
-	if (!own)
-		return;
-	own->min_ns = own->count++ ? MIN(own->min_ns, duration_ns) : duration_ns;
-	own->max_ns = MAX(own->max_ns, duration_ns);
-	own->total_ns += duration_ns;
-
-	uint64_t index = duration_ns / NS_PER_US / stats->bucket_us;
-	if (index >= stats->entries)
-		own->over++;
-	else if (!count_in_bucket(own, index))
-		stats->failed = true;
+	if (ns >= table_end_ns(stats))
+		return (struct noise_bucket){ table_end_ns(stats), UINT64_MAX };
+	return (struct noise_bucket){ from_ns, from_ns + width_ns };
 }
 
-void rtla_stats_add_period(struct rtla_stats *stats, int cpu, const struct noise_period *period)
+int rtla_stats_add_sample(struct rtla_stats *stats, int cpu, uint64_t duration_ns)
 {
-	struct rtla_cpu *own = get_cpu(stats, cpu);
+	if (!stats->entries)
+		return 0;
 
-	if (!own)
-		return;
-	own->periods++;
-	own->worst_period_ns = MAX(own->worst_period_ns, period->noise_ns);
-	own->lacks_counts |= !period->has_counts;
-	own->sums.runtime_ns += period->runtime_ns;
-	own->sums.noise_ns += period->noise_ns;
-	own->sums.max_ns = MAX(own->sums.max_ns, period->max_ns);
-	own->sums.hardware += period->hardware;
-	own->sums.nmis += period->nmis;
-	own->sums.irqs += period->irqs;
-	own->sums.softirqs += period->softirqs;
-	own->sums.threads += period->threads;
+	struct rtla_cpu *totals = get_cpu(stats, cpu);
+	if (!totals)
+		return -ENOMEM;
+	return gap_stats_sums_add(&totals->samples, &(struct gap_stats_scale){ bucket_of, stats },
+				  duration_ns);
+}
+
+int rtla_stats_add_period(struct rtla_stats *stats, int cpu, const struct noise_period *period)
+{
+	struct rtla_cpu *totals = get_cpu(stats, cpu);
+
+	if (!totals)
+		return -ENOMEM;
+	totals->periods++;
+	totals->worst_period_ns = MAX(totals->worst_period_ns, period->noise_ns);
+	totals->lacks_counts |= !period->has_counts;
+	totals->sums.runtime_ns += period->runtime_ns;
+	totals->sums.noise_ns += period->noise_ns;
+	totals->sums.max_ns = MAX(totals->sums.max_ns, period->max_ns);
+	totals->sums.hardware += period->hardware;
+	totals->sums.nmis += period->nmis;
+	totals->sums.irqs += period->irqs;
+	totals->sums.softirqs += period->softirqs;
+	totals->sums.threads += period->threads;
+	return 0;
+}
+
+uint64_t rtla_stats_overflow(const struct rtla_stats *stats, const struct rtla_cpu *cpu)
+{
+	if (!cpu->samples.bucket_count)
+		return 0;
+
+	const struct noise_bucket *last = &cpu->samples.buckets[cpu->samples.bucket_count - 1];
+	return last->from_ns == table_end_ns(stats) ? last->count : 0;
 }
 
 void rtla_stats_keep_measured(struct rtla_stats *stats, const struct noise_result *result)
 {
-	FOR_EACH(cpu, result->cpus, result->cpu_count)
-		if (!noise_cpu_measured(cpu) && (size_t)cpu->cpu < stats->cpu_limit) {
-			free(stats->cpus[cpu->cpu].buckets);
-			stats->cpus[cpu->cpu] = (struct rtla_cpu){ 0 };
-		}
+	FOR_EACH(cpu, result->cpus, result->cpu_count) {
+		if (noise_cpu_measured(cpu) || (size_t)cpu->cpu >= stats->cpu_limit)
+			continue;
+		gap_stats_sums_free(&stats->cpus[cpu->cpu].samples);
+		stats->cpus[cpu->cpu] = (struct rtla_cpu){ 0 };
+	}
 }
 
 void rtla_stats_free(struct rtla_stats *stats)
 {
 	FOR_EACH(cpu, stats->cpus, stats->cpu_limit)
-		free(cpu->buckets);
+		gap_stats_sums_free(&cpu->samples);
 	free(stats->cpus);
 	*stats = (struct rtla_stats){ 0 };
 }

@@ -1,5 +1,8 @@
+/* Turns a run's sums since the start into the shares and spikes of each interval. */
+
 #include "run/observers/top_model.h"
 
+#include <assert.h>
 #include <string.h>
 
 int top_model_open(struct top_model *model, struct noise_result *result, const char *root,
@@ -8,69 +11,89 @@ int top_model_open(struct top_model *model, struct noise_result *result, const c
 	struct contention_request request = { root, noise_result_cpus(result),
 					      .interval_ns = TOP_MODEL_INTERVAL_NS,
 					      .quiet = *quiet };
+	AUTO_FREE struct top_model_cpu *cpus = calloc(result->cpu_count, sizeof(*cpus));
+	struct contention *contention;
 
-	*model = (struct top_model){ calloc(result->cpu_count, sizeof(*model->cpus)),
-				     .result = result, .due_ns = TOP_MODEL_INTERVAL_NS / 2 };
-	if (!model->cpus)
+	if (!cpus)
 		return error_no_memory(err);
-	FOR_EACH(cpu, result->cpus, result->cpu_count)
-		model->cpus[model->count++].live = cpu;
+	for (size_t i = 0; i < result->cpu_count; i++)
+		cpus[i].live = &result->cpus[i];
 
-	int rc = contention_open(&model->contention, &request, err);
-	if (rc == 0)
-		contention_begin(model->contention);
-	return rc;
+	int rc = contention_open(&contention, &request, err);
+	if (rc < 0)
+		return rc;
+	contention_begin(contention);
+	/* The first interval is short, so that the screen soon has numbers. */
+	*model = (struct top_model){ MOVE(cpus), result->cpu_count, result, contention,
+				     .due_ns = TOP_MODEL_INTERVAL_NS / 2 };
+	return 0;
 }
 
 void top_model_take_gap(struct top_model *model, int cpu, const struct noise_gap *gap)
 {
-	struct noise_gap *longest =
-		model->count
-			? &model->cpus[noise_result_cpu(model->result, cpu) - model->result->cpus]
-				   .longest
-			: NULL;
-	struct noise_gap copy;
+	if (!model->count)
+		return;
 
-	if (longest && gap->duration_ns > longest->duration_ns && noise_gap_copy(&copy, gap)) {
+	const struct noise_cpu *live = noise_result_cpu(model->result, cpu);
+	assert(live);
+
+	struct noise_gap *longest = &model->cpus[live - model->result->cpus].longest, copy;
+	if (gap->duration_ns > longest->duration_ns && noise_gap_copy(&copy, gap)) {
 		free(longest->chain);
 		*longest = copy;
 	}
 }
 
-static struct result_optional_double share_of(uint64_t now_ns, uint64_t then_ns, uint64_t span_ns)
+/* The share of `span_ns` by which a sum has grown. */
+static struct result_optional_double share_of(uint64_t now_ns, uint64_t before_ns, uint64_t span_ns)
 {
-	return (struct result_optional_double){
-		MIN((double)(now_ns - MIN(now_ns, then_ns)) / (double)MAX(span_ns, 1), 1),
-		span_ns > 0
-	};
+	if (!span_ns)
+		return (struct result_optional_double){ 0 };
+	return OPTIONAL_DOUBLE(MIN((double)(now_ns - MIN(now_ns, before_ns)) / (double)span_ns, 1));
 }
 
-static void update_cpu(struct top_model_cpu *cpu, struct attribution_snapshot snapshot)
+/* A gap that has not ended is in no cause's total yet, so its holder competes with them. */
+static struct cause_id largest_cause(const struct noise_cpu *live,
+				     const struct attribution_snapshot *snapshot)
 {
-	const struct noise_cpu *live = cpu->live;
-	uint64_t span_ns = snapshot.runtime_ns - cpu->runtime_ns,
-		 noise_ns = live->noise_ns + snapshot.open_gap_ns;
-	uint64_t most_ns = 0;
+	const struct cause_id *largest = &snapshot->holder;
+	uint64_t largest_ns = snapshot->open_gap_ns;
 
-	cpu->busy = share_of(live->passive.busy_ns, cpu->busy_ns, span_ns);
-	cpu->noise = share_of(noise_ns, cpu->noise_ns, span_ns);
-	cpu->noise.is_known &= live->passive.busy_ns > cpu->busy_ns;
-	cpu->runtime_ns = snapshot.runtime_ns;
-	cpu->noise_ns = noise_ns;
-	cpu->busy_ns = live->passive.busy_ns;
-	cpu->worst_ns = MAX(live->max_ns, snapshot.open_gap_ns);
-	cpu->leader = snapshot.holder;
-	FOR_EACH(cause, live->causes.causes, live->causes.count)
-		if (cause->total_ns > MAX(most_ns, snapshot.open_gap_ns)) {
-			most_ns = cause->total_ns;
-			cpu->leader = cause->id;
+	FOR_EACH(cause, live->causes.causes, live->causes.count) {
+		if (cause->total_ns > largest_ns) {
+			largest_ns = cause->total_ns;
+			largest = &cause->id;
 		}
+	}
+	return *largest;
+}
+
+static void keep_longest_as_spike(struct top_model_cpu *cpu)
+{
 	if (!cpu->longest.chain)
 		return;
 	free(cpu->spikes[TOP_MODEL_SPIKES - 1].chain);
 	memmove(cpu->spikes + 1, cpu->spikes, sizeof(cpu->spikes) - sizeof(*cpu->spikes));
 	cpu->spikes[0] = cpu->longest;
 	cpu->longest = (struct noise_gap){ 0 };
+}
+
+static void update_cpu(struct top_model_cpu *cpu, struct attribution_snapshot snapshot)
+{
+	const struct noise_cpu *live = cpu->live;
+	uint64_t span_ns = snapshot.runtime_ns - cpu->runtime_ns;
+	uint64_t noise_ns = live->noise_ns + snapshot.open_gap_ns;
+
+	cpu->busy = share_of(live->passive.busy_ns, cpu->busy_ns, span_ns);
+	cpu->noise = share_of(noise_ns, cpu->noise_ns, span_ns);
+	/* While no watched thread wants the CPU, noise cannot be seen. */
+	cpu->noise.is_known &= live->passive.busy_ns > cpu->busy_ns;
+	cpu->runtime_ns = snapshot.runtime_ns;
+	cpu->noise_ns = noise_ns;
+	cpu->busy_ns = live->passive.busy_ns;
+	cpu->worst_ns = MAX(live->max_ns, snapshot.open_gap_ns);
+	cpu->leader = largest_cause(live, &snapshot);
+	keep_longest_as_spike(cpu);
 }
 
 bool top_model_update(struct top_model *model, const struct run_progress *progress)

@@ -1,4 +1,7 @@
-/* What a live screen shows of a passive run, renewed at each interval. */
+/*
+ * The data behind the live screen of a passive run, updated once per interval. It counts no gaps
+ * itself: it reads the sums that the run keeps in its result.
+ */
 #pragma once
 
 #include "contention/sample.h"
@@ -8,30 +11,34 @@
 #define TOP_MODEL_SPIKES 32
 
 struct top_model_cpu {
-	const struct noise_cpu *live; /* sums since the start, and the latest surroundings */
+	const struct noise_cpu *live; /* the sums since the start, and the latest contention */
 	struct result_optional_double busy, noise; /* shares of the last interval */
-	uint64_t worst_ns;			   /* a gap that goes on included */
-	struct cause_id leader; /* since the start; valid if there is a worst gap */
-	struct noise_gap
-		spikes[TOP_MODEL_SPIKES]; /* the longest gap of each interval, latest first */
+	uint64_t worst_ns;			   /* includes a gap that has not ended */
+	struct cause_id leader; /* the largest cause since the start; valid if worst_ns is not 0 */
+	/* The longest gap of each interval that had one, latest first. */
+	struct noise_gap spikes[TOP_MODEL_SPIKES];
 
-	struct noise_gap longest;		/* of this interval */
-	uint64_t runtime_ns, noise_ns, busy_ns; /* at its start */
+	struct noise_gap longest;		/* of the current interval */
+	uint64_t runtime_ns, noise_ns, busy_ns; /* the sums when that interval began */
 };
 
-/* Start from `{ 0 }`. */
+/* A zeroed model ignores gaps, and may be freed. */
 struct top_model {
-	struct top_model_cpu *cpus; /* as in the result */
+	struct top_model_cpu *cpus; /* in the order of the result */
 	size_t count;
 	struct noise_result *result;
 	struct contention *contention;
 	uint64_t elapsed_ns, due_ns;
 };
 
-/* `quiet` are not interrupted for their surroundings, nor are the kernel's quiet CPUs. */
+/*
+ * Call this once the run has chosen its CPUs. Sampling contention interrupts neither the CPUs in
+ * `quiet` nor those that the kernel isolates.
+ */
 int top_model_open(struct top_model *model, struct noise_result *result, const char *root,
 		   const struct cpuset *quiet, struct error *err);
+/* If memory runs out, the gap is missing from the spikes, but from no sum. */
 void top_model_take_gap(struct top_model *model, int cpu, const struct noise_gap *gap);
-/* True if an interval has ended. */
+/* Returns true if an interval has ended, so that the screen needs drawing. */
 bool top_model_update(struct top_model *model, const struct run_progress *progress);
 void top_model_free(struct top_model *model);

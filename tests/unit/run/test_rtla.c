@@ -54,10 +54,12 @@ TEST(the_largest_histograms_hold_only_what_was_hit)
 	for (int cpu = 0; cpu < 4096; cpu++)
 		rtla_stats_add_sample(&stats, cpu, 9999998ULL * 999999 * NS_PER_US);
 	FOR_EACH(cpu, stats.cpus, stats.cpu_limit)
-		buckets += cpu->bucket_count;
+		buckets += cpu->samples.bucket_count;
 	assert_int_equal(buckets, 4096);
 	stats.cpu_limit = 1;
-	stats.cpus->buckets->count = stats.cpus->over = 5000000000;
+	rtla_stats_add_sample(&stats, 0, 9999999ULL * 999999 * NS_PER_US);
+	FOR_EACH(bucket, stats.cpus->samples.buckets, stats.cpus->samples.bucket_count)
+		bucket->count = 5000000000;
 	assert_hist(&stats, (struct rtla_hist_style){ .no_header = true, .no_summary = true },
 		    "99999880000025000000000 \nover: 5000000000 \n");
 	stats.cpu_limit = 4096;
