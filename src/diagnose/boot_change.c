@@ -1,10 +1,12 @@
+/* Merges the running, the saved and the wanted values of isolcpus=, nohz_full= and rcu_nocbs=. */
+
 #include "diagnose/boot_change.h"
 
 #include <string.h>
 
 #include "host/cgroup.h"
 
-/* No command sets aside so many CPUs that the rest of the machine has less than this part. */
+/* No command isolates so many CPUs that less than this part is left for housekeeping. */
 #define SPARE_ONE_IN 16
 /* The longest command line on x86 and arm64, and the room that our names and flags take in it. */
 #define CMDLINE_LIMIT 2047
@@ -12,11 +14,11 @@
 
 bool boot_can_isolate(const struct host *host, const struct cpuset *cpus)
 {
-	struct cpuset new = cpuset_minus(cpus, &host->quiet);
+	struct cpuset added = cpuset_minus(cpus, &host->quiet);
 	struct cpuset left = cpuset_minus(&host->online, &host->quiet);
 
 	left = cpuset_minus(&left, cpus);
-	return cpuset_is_empty(&new) ||
+	return cpuset_is_empty(&added) ||
 	       cpuset_count(&left) * SPARE_ONE_IN >= cpuset_count(&host->online);
 }
 
@@ -74,7 +76,9 @@ static struct running_state read_running_state(const struct host *host)
 	} else if (do_differ && has_nohz_flag) {
 		state.is_ignored[second] = true;
 	} else if (do_differ && state.has_one_list) {
-		/* Distributions backport the separate lists. sysfs tells, but not of managed_irq.
+		/*
+		 * Distributions backport the separate lists. sysfs shows whether the second option
+		 * took effect, unless its only flag is managed_irq.
 		 */
 		if (!cpuset_is_empty(second == BOOT_ISOLCPUS ? &host->isolated_at_boot
 							     : &host->nohz_full))
@@ -161,9 +165,9 @@ static void add_if_given(struct cpuset *cpus, const struct cmdline_option *optio
 }
 
 /*
- * Finds what `isolation` gains, and returns the bystanders among that. A CPU may gain it if it was
- * picked, or is listed for it already. All but the end of load balancing also suits a CPU that is
- * quiet, or in the report by default.
+ * Finds the CPUs that would gain `isolation`, and returns those of them that must not. A CPU may
+ * gain it if the user picked the CPU, or if an option already lists the CPU for it. Any isolation
+ * except the end of load balancing also suits a CPU that is isolated, or in the report by default.
  */
 static struct cpuset find_gain(struct boot_change *change, const struct host *host,
 			       const struct boot_request *request, enum cmdline_isolation isolation,
@@ -230,18 +234,18 @@ static enum boot_obstacle find_obstacle(struct boot_change *change, const struct
 	if (!cpuset_is_empty(&change->affected))
 		return OBSTACLE_PARTITION;
 
-	struct cpuset aside =
+	struct cpuset isolated =
 		cpuset_union(&change->gained[ISOLATION_DOMAIN], &change->gained[ISOLATION_TICK]);
 	struct cpuset unlisted =
 		cpuset_minus(&host->online, &change->steps[change->own].wanted.cpus);
-	if (!boot_can_isolate(host, &aside) ||
+	if (!boot_can_isolate(host, &isolated) ||
 	    !can_end_balancing(host, &change->gained[ISOLATION_DOMAIN]) ||
 	    (change->own != BOOT_RCU_NOCBS && cpuset_is_empty(&unlisted)))
 		return OBSTACLE_TOO_MANY;
 	return is_too_long(change, host) ? OBSTACLE_TOO_LONG : OBSTACLE_NONE;
 }
 
-/* A list of CPUs without the tick ends the offloading of all others, so name the isolated ones. */
+/* nohz_full= ends the default RCU offloading of other CPUs, so list the isolated ones for it. */
 static void keep_offloading(struct boot_change *change, const struct host *host)
 {
 	struct boot_step *rcu = &change->steps[BOOT_RCU_NOCBS];

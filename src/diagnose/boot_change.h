@@ -1,4 +1,8 @@
-/* Works out the boot options that add one kind of isolation, keep the rest, and suit the kernel. */
+/*
+ * Works out the boot options that add one kind of isolation. They keep the isolation that is in
+ * force or saved for the next boot, and this kernel accepts them together. If no such options
+ * exist, the change has an obstacle instead.
+ */
 #pragma once
 
 #include "host/cmdline.h"
@@ -36,8 +40,8 @@ struct boot_change {
 	struct cpuset restored[ISOLATIONS]; /* in force, but the saved options would end it */
 
 	enum boot_obstacle obstacle;
-	enum cmdline_isolation side_effect; /* what bystanders would get */
-	struct cpuset affected;		    /* the bystanders, or the partition's CPUs */
+	enum cmdline_isolation side_effect; /* what the other CPUs would get */
+	struct cpuset affected;		    /* those other CPUs, or the partition's */
 };
 
 void boot_change_plan(struct boot_change *out, const struct host *host,
@@ -46,5 +50,5 @@ void boot_change_plan(struct boot_change *out, const struct host *host,
 bool boot_takes_managed_irq(const struct host *host);
 /* The CPUs that isolcpus=managed_irq is known to hold for. */
 struct cpuset boot_managed_irq_cpus(const struct host *host);
-/* Whether enough of the machine is left if `cpus` join the quiet ones. */
+/* Whether enough housekeeping CPUs are left if `cpus` are isolated too. */
 bool boot_can_isolate(const struct host *host, const struct cpuset *cpus);

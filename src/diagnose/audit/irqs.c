@@ -10,7 +10,7 @@
 /* IRQs that go to the audited CPUs. Start from `{ 0 }`. */
 struct irqs {
 	struct audit_offenders found;
-	struct audit_offenders pending; /* moved, which takes effect at their next interrupt */
+	struct audit_offenders pending; /* moved, with effect from their next interrupt */
 	int *numbers;			/* of those found, in ascending order */
 	size_t number_count;
 };
@@ -23,7 +23,7 @@ static void irqs_free(struct irqs *irqs)
 }
 #define AUTO_IRQS __attribute__((cleanup(irqs_free)))
 
-/* Returns whether it was added to those found. */
+/* Returns whether the IRQ was added to `irqs->found`. */
 static bool inspect_irq(const struct draft *draft, int irq, enum irq_kind kind, struct irqs *irqs)
 {
 	const struct cpuset *audited = &draft->candidate->cpus;
@@ -39,7 +39,7 @@ static bool inspect_irq(const struct draft *draft, int irq, enum irq_kind kind, 
 	if (!cpuset_overlaps(&effective, audited))
 		return false;
 
-	/* One without a handler never fires. */
+	/* An IRQ without a handler never fires. */
 	bool is_named = kfile_read(root, &name, "/sys/kernel/irq/%d/actions", irq) == 0;
 	if ((is_named && !name.length) || irq_kind_of(root, irq, buf_str(&name)) != kind)
 		return false;
@@ -95,13 +95,16 @@ void audit_irqs(struct audit_inspection *inspection)
 			   draft_text(draft, &irqs.pending.names));
 	if (!audit_narrow_to(inspection, &irqs.found.cpus))
 		return;
-	draft_evidence(draft, "Device IRQs that go to %s (%zu): %s.", draft->where.text,
-		       irqs.found.count, draft_text(draft, &irqs.found.names));
+	draft_evidence(draft, "%zu device IRQ%s delivered to %s: %s.", irqs.found.count,
+		       irqs.found.count == 1 ? " is" : "s are", draft->where.text,
+		       draft_text(draft, &irqs.found.names));
 	if (cpuset_is_empty(&draft->housekeeping)) {
-		draft_no_other_cpu(draft, "them");
+		draft_no_other_cpu(draft, "device IRQs");
 		return;
 	}
-	draft_remedy(draft, "Move them to %s; the boot option irqaffinity= does so for good.",
+	draft_remedy(draft,
+		     "Move each of these IRQs to %s. To keep them there after a reboot, use the "
+		     "boot option irqaffinity=.",
 		     cpuset_label(&draft->housekeeping).text);
 	FOR_EACH(irq, irqs.numbers, irqs.number_count)
 		draft_move_irq(draft, *irq, &draft->housekeeping);
@@ -116,8 +119,12 @@ void audit_managed_irqs(struct audit_inspection *inspection)
 	find_irqs(inspection, IRQ_MANAGED, &irqs);
 	if (!audit_narrow_to(inspection, &irqs.found.cpus))
 		return;
-	draft_evidence(draft, "IRQs that the kernel places itself go to %s (%zu): %s.",
-		       draft->where.text, irqs.found.count, draft_text(draft, &irqs.found.names));
+	draft_evidence(draft,
+		       "%zu managed IRQ%s, whose affinity only the kernel can set, %s delivered to "
+		       "%s: %s.",
+		       irqs.found.count, irqs.found.count == 1 ? "" : "s",
+		       irqs.found.count == 1 ? "is" : "are", draft->where.text,
+		       draft_text(draft, &irqs.found.names));
 	advise_boot_option(draft, ISOLATION_MANAGED_IRQ);
 }
 
@@ -149,6 +156,7 @@ void audit_irqbalance(struct audit_inspection *inspection)
 		draft_evidence(draft, "Its %s is empty or malformed, and so may ban nothing.",
 			       daemon.running.is_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST);
 	else if (daemon.running.is_mask)
-		draft_evidence(draft, "It obeys " IRQBALANCE_MASK ", and then reads no list.");
+		draft_evidence(draft, "It obeys " IRQBALANCE_MASK
+				      ", and therefore ignores " IRQBALANCE_LIST ".");
 	advise_irqbalance(draft, &daemon);
 }

@@ -13,16 +13,18 @@ static void find_groups(const struct draft *draft, const char *mount, const char
 {
 	AUTO_KFILE_LIST struct kfile_list found =
 		kfile_glob(draft->host->root, "%s/*/%s", mount, file);
-	struct cpuset open = cpuset_minus(&draft->candidate->cpus, &draft->host->isolated), cpus;
+	struct cpuset balanced = cpuset_minus(&draft->candidate->cpus, &draft->host->isolated),
+		      cpus;
 	char name[64];
 
 	FOR_EACH(path, found.paths, found.count) {
 		if (kfile_cpus(draft->host->root, &cpus, "%s", *path) < 0 ||
-		    !cpuset_overlaps(&cpus, &open) || !cpuset_overlaps(&cpus, &draft->housekeeping))
+		    !cpuset_overlaps(&cpus, &balanced) ||
+		    !cpuset_overlaps(&cpus, &draft->housekeeping))
 			continue;
 		STR_COPY(name, *path + strlen(mount) + 1);
 		*strchrnul(name, '/') = '\0';
-		cpus = cpuset_common(&cpus, &open);
+		cpus = cpuset_common(&cpus, &balanced);
 		audit_offenders_add(groups, &cpus, name);
 	}
 }
@@ -62,15 +64,15 @@ void audit_cpusets(struct audit_inspection *inspection)
 	}
 	find_groups(draft, "/sys/fs/cgroup/cpuset", "cpuset.effective_cpus", &groups);
 	if (broken.count && audit_narrow_to(inspection, &broken.cpus)) {
-		draft_evidence(draft, "The cpuset partition of %s does not hold: %s.",
+		draft_evidence(draft, "The cpuset partition of %s is not in effect: %s.",
 			       draft->where.text, draft_text(draft, &broken.names));
-		draft_remedy(draft, "Take its CPUs out of every other cpuset beside it, and make "
-				    "it a partition again.");
+		draft_remedy(draft, "Remove the partition's CPUs from all of its sibling cpusets, "
+				    "and then make it a partition again.");
 	} else if (groups.count && audit_narrow_to(inspection, &groups.cpus)) {
-		draft_evidence(draft, "Cpusets of other work include %s: %s.", draft->where.text,
-			       draft_text(draft, &groups.names));
+		draft_evidence(draft, "The cpusets of these other cgroups include %s: %s.",
+			       draft->where.text, draft_text(draft, &groups.names));
 		draft_remedy(draft,
-			     "Limit those groups to %s (AllowedCPUs= under systemd), or give the "
+			     "Limit those cgroups to %s (AllowedCPUs= under systemd), or give the "
 			     "workload an isolated cpuset partition.",
 			     cpuset_label(&draft->housekeeping).text);
 	}
@@ -124,7 +126,7 @@ static void check_thread(void *context, pid_t id, const struct task *brief)
 	struct cpuset outside = cpuset_minus(&task.affinity, &draft->candidate->cpus);
 	struct cpuset inside = cpuset_common(&task.affinity, &draft->candidate->cpus);
 	bool is_pinned = cpuset_is_empty(&outside);
-	/* Nothing moves a thread to an isolated CPU, and nothing moves it away. */
+	/* The scheduler neither moves a thread to an isolated CPU, nor away from one. */
 	if (!is_pinned)
 		inside = cpuset_minus(&inside, &draft->host->isolated);
 	if (cpuset_has(&draft->candidate->cpus, task.cpu) && cpuset_has(&task.affinity, task.cpu) &&
@@ -133,7 +135,7 @@ static void check_thread(void *context, pid_t id, const struct task *brief)
 	if (cpuset_is_empty(&inside) || (is_pinned && task.is_kernel))
 		return;
 	if (is_pinned) {
-		/* The remedy is to move it, so the reader must know whose it is. */
+		/* The remedy is to move the thread, so the reader must know who owns it. */
 		user_name(task.uid, user, sizeof(user));
 		STR_FORMAT(label, "\"%s\" (%d) of user %s", task.name, id, user);
 		audit_offenders_add(&strays->pinned, &inside, label);
@@ -157,17 +159,19 @@ void audit_threads(struct audit_inspection *inspection)
 	if (!audit_narrow_to(inspection, &cpus))
 		return;
 	if (pinned.count) {
-		draft_evidence(draft, "Threads that are pinned to %s (%zu): %s.",
-			       cpuset_label(&pinned.cpus).text, pinned.count,
+		draft_evidence(draft, "%zu thread%s pinned to %s: %s.", pinned.count,
+			       pinned.count == 1 ? " is" : "s are", cpuset_label(&pinned.cpus).text,
 			       draft_text(draft, &pinned.names));
-		draft_remedy(draft,
-			     "Move each pinned one that is not your workload, with taskset -pc.");
+		draft_remedy(draft, "Use taskset -pc to move each pinned thread that is not part "
+				    "of your workload.");
 	}
 	if (unpinned.count) {
-		draft_evidence(draft, "Threads that are not pinned and may run on %s (%zu): %s.",
-			       draft->where.text, unpinned.count,
+		draft_evidence(draft, "%zu unpinned thread%s may run on %s: %s.", unpinned.count,
+			       unpinned.count == 1 ? "" : "s", draft->where.text,
 			       draft_text(draft, &unpinned.names));
-		draft_remedy(draft, "Keep the rest of the machine off it, with isolcpus, a cpuset, "
-				    "or CPUAffinity= in systemd's system.conf.");
+		draft_remedy(draft,
+			     "Keep all other work off %s with isolcpus, a cpuset, or CPUAffinity= "
+			     "in systemd's system.conf.",
+			     draft->where.text);
 	}
 }

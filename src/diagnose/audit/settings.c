@@ -15,8 +15,8 @@ void audit_isolcpus(struct audit_inspection *inspection)
 	if (!audit_narrow_outside(inspection, &draft->host->isolated))
 		return;
 	draft_evidence(draft,
-		       "The scheduler may move any thread to %s: neither isolcpus nor an isolated "
-		       "cpuset partition has that.",
+		       "The scheduler may move any thread to %s, which neither isolcpus nor an "
+		       "isolated cpuset partition covers.",
 		       draft->where.text);
 	if (cpuset_is_empty(&draft->housekeeping))
 		draft_no_other_cpu(draft, "the rest of the machine");
@@ -30,7 +30,7 @@ void audit_nohz_full(struct audit_inspection *inspection)
 
 	if (!audit_narrow_outside(inspection, &draft->host->nohz_full))
 		return;
-	draft_evidence(draft, "The scheduler's tick interrupts %s: nohz_full does not have that.",
+	draft_evidence(draft, "The scheduler's tick interrupts %s, which nohz_full does not cover.",
 		       draft->where.text);
 	advise_nohz_full(draft);
 }
@@ -43,7 +43,7 @@ void audit_rcu_nocbs(struct audit_inspection *inspection)
 	if (!audit_narrow_outside(inspection, &offloaded))
 		return;
 	draft_evidence(draft,
-		       "RCU callbacks run on %s: neither rcu_nocbs nor nohz_full holds for that.",
+		       "RCU callbacks run on %s, which neither rcu_nocbs nor nohz_full covers.",
 		       draft->where.text);
 	advise_rcu_nocbs(draft);
 }
@@ -51,20 +51,21 @@ void audit_rcu_nocbs(struct audit_inspection *inspection)
 void audit_sibling(struct audit_inspection *inspection)
 {
 	struct draft *draft = &inspection->draft;
-	struct cpuset set_aside = cpuset_union(&draft->candidate->cpus, &draft->host->isolated);
-	struct cpuset open = cpuset_minus(&draft->host->online, &set_aside), sharing = { 0 };
+	struct cpuset reserved = cpuset_union(&draft->candidate->cpus, &draft->host->isolated);
+	struct cpuset ordinary = cpuset_minus(&draft->host->online, &reserved), sharing = { 0 };
 
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
 		struct cpuset core = host_core_of(draft->host, cpu);
 
-		if (cpuset_overlaps(&core, &open))
+		if (cpuset_overlaps(&core, &ordinary))
 			cpuset_add(&sharing, cpu);
 	}
 	if (!audit_narrow_to(inspection, &sharing))
 		return;
-	draft_evidence(draft,
-		       "Other work may run on the SMT sibling of %s, and take a part of its core.",
-		       draft->where.text);
+	draft_evidence(
+		draft,
+		"Other work may run on the SMT sibling of %s, and compete for the same core.",
+		draft->where.text);
 	advise_sibling(draft);
 }
 
@@ -85,12 +86,12 @@ void audit_governor(struct audit_inspection *inspection)
 		}
 	if (!audit_narrow_to(inspection, &scaling))
 		return;
-	draft_evidence(draft, "The governor %s changes the clock of %s with the load.", name,
+	draft_evidence(draft, "The governor %s changes the frequency of %s with the load.", name,
 		       draft->where.text);
 	advise_governor(draft);
 }
 
-/* The longest way out of an idle state that the CPU may enter; -1 if it shows none. */
+/* The longest exit latency among the idle states that the CPU may enter; -1 if it shows none. */
 static int64_t idle_latency_us(const char *root, int cpu)
 {
 	AUTO_KFILE_LIST struct kfile_list states =
@@ -106,9 +107,11 @@ static int64_t idle_latency_us(const char *root, int cpu)
 		int64_t latency, is_disabled = 0;
 
 		kfile_number(root, &is_disabled, "%s/disable", *path);
-		if (kfile_number(root, &latency, "%s/latency", *path) == 0)
-			longest = MAX(longest,
-				      is_disabled || (limit && latency > limit) ? 0 : latency);
+		if (kfile_number(root, &latency, "%s/latency", *path) < 0)
+			continue;
+
+		bool is_excluded = is_disabled || (limit && latency > limit);
+		longest = MAX(longest, is_excluded ? 0 : latency);
 	}
 	return longest;
 }
@@ -137,7 +140,7 @@ void audit_idle_states(struct audit_inspection *inspection)
 	advise_idle_states(draft);
 }
 
-/* A kernel that is built without the feature has no file for it, and then that is off. */
+/* A kernel that is built without a feature has no file for it, and the feature is then off. */
 static int64_t read_sysctl(struct audit_inspection *inspection, const char *name, int64_t off)
 {
 	struct draft *draft = &inspection->draft;
@@ -178,7 +181,7 @@ void audit_nmi_watchdog(struct audit_inspection *inspection)
 
 	if (!watchdog_covers(inspection, "nmi_watchdog"))
 		return;
-	draft_evidence(draft, "The NMI watchdog interrupts %s, and holds a hardware counter.",
+	draft_evidence(draft, "The NMI watchdog interrupts %s, and occupies a hardware counter.",
 		       draft->where.text);
 	advise_nmi_watchdog(draft);
 }
@@ -208,7 +211,7 @@ static bool audit_fair_server(struct audit_inspection *inspection)
 	audit_narrow_to(inspection, &serving);
 	draft_evidence(draft,
 		       "The fair server lets ordinary threads stop a real-time thread on %s for %s "
-		       "of every %s. kernel.sched_rt_runtime_us does not govern it.",
+		       "of every %s. kernel.sched_rt_runtime_us does not control the fair server.",
 		       draft->where.text, duration_label_exact(longest.runtime_ns).text,
 		       duration_label_exact(longest.period_ns).text);
 	advise_fair_server(draft);
@@ -228,7 +231,8 @@ void audit_realtime_limit(struct audit_inspection *inspection)
 	if (runtime_us < 0 || runtime_us >= period_us || !realtime_throttle_exists(draft->host))
 		return;
 	draft_evidence(draft,
-		       "A real-time thread that never sleeps can be stopped for %s of every %s.",
+		       "Real-time throttling can stop a real-time thread that never sleeps for %s "
+		       "of every %s.",
 		       duration_label_exact((period_us - runtime_us) * NS_PER_US).text,
 		       duration_label_exact(period_us * NS_PER_US).text);
 	advise_realtime_limit(draft);
@@ -244,8 +248,9 @@ void audit_huge_pages(struct audit_inspection *inspection)
 		audit_cannot_read(inspection, KNOB_HUGE_PAGES_FILE);
 	if (!strstr(buf_str(&text), "[always]"))
 		return;
-	draft_evidence(draft, "Transparent huge pages are always on, so khugepaged remaps any "
-			      "process's memory, and interrupts its CPUs.");
+	draft_evidence(draft,
+		       "Transparent huge pages are always on, so khugepaged may remap the memory "
+		       "of any process, which interrupts the CPUs that the process runs on.");
 	advise_huge_pages(draft);
 }
 
@@ -258,7 +263,7 @@ void audit_numa_balancing(struct audit_inspection *inspection)
 	draft_evidence(draft, "NUMA balancing unmaps pages to see who uses them, which causes page "
 			      "faults and TLB shootdowns.");
 	draft_sysctl(draft, KNOB_NUMA_BALANCING, 0,
-		     "Switch it off, and place memory with numactl.");
+		     "Switch NUMA balancing off, and place memory with numactl.");
 }
 
 void audit_clock_source(struct audit_inspection *inspection)
@@ -275,9 +280,10 @@ void audit_clock_source(struct audit_inspection *inspection)
 		       "The clock source is %s, so each reading of the time is slow or coarse.",
 		       buf_str(&current));
 	if (!str_has_word(buf_str(&available), "tsc")) {
-		draft_remedy(draft, "The kernel offers no TSC; its log says why.");
+		draft_remedy(draft, "The kernel does not offer the TSC as a clock source. Look in "
+				    "dmesg for the reason.");
 		return;
 	}
-	draft_remedy(draft, "Use the TSC.");
+	draft_remedy(draft, "Use the TSC as the clock source.");
 	draft_set(draft, KNOB_CLOCK_SOURCE, "", "tsc");
 }

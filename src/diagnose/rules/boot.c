@@ -1,4 +1,4 @@
-/* Remedies that take a boot option. */
+/* Remedies that need a boot option. boot_change.c works out the options; this file words them. */
 
 #include <string.h>
 
@@ -12,11 +12,11 @@ static const struct {
 	[ISOLATION_TICK] = { "nohz_full=CPUS", "stops the tick on", " while one thread runs" },
 	[ISOLATION_DOMAIN] = { "isolcpus=domain,CPUS", "ends load balancing on", "" },
 	[ISOLATION_MANAGED_IRQ] = { "isolcpus=managed_irq,CPUS", "keeps managed IRQs off",
-				    " where they have another CPU" },
+				    " where they have another CPU to go to" },
 	[ISOLATION_RCU] = { "rcu_nocbs=CPUS", "hands the RCU callbacks of", " to movable threads" },
 };
 
-/* Unlike a label, the list is never cut. */
+/* The user must see every CPU that changes, so this does not use a label, which may be cut. */
 static void add_effect(struct buf *text, enum cmdline_isolation isolation,
 		       const struct cpuset *cpus)
 {
@@ -28,15 +28,15 @@ static void add_effect(struct buf *text, enum cmdline_isolation isolation,
 static void explain_override(struct draft *draft, const struct boot_loader *loader)
 {
 	draft_remedy(draft,
-		     "%s sets GRUB_CMDLINE_LINUX anew, which undoes a file of quietcore's, so make "
-		     "the change there and run update-grub.",
+		     "%s overwrites GRUB_CMDLINE_LINUX, which would undo a separate file for this "
+		     "option. Make the change in that file, and run update-grub.",
 		     buf_str(&loader->last_reset));
 }
 
 static void advise_reboot(struct draft *draft, const char *arguments, enum boot_tool tool)
 {
 	draft_remedy(draft,
-		     "The boot loader's settings already have %s; the change is pending until the "
+		     "The boot loader's settings already have %s. The change is pending until the "
 		     "next boot%s.",
 		     arguments, tool == BOOT_TOOL_GRUBBY ? "" : " after update-grub has run");
 }
@@ -44,10 +44,10 @@ static void advise_reboot(struct draft *draft, const char *arguments, enum boot_
 static void advise_partition(struct draft *draft)
 {
 	if (host_kernel_is_before(draft->host, 6, 1))
-		draft_remedy(draft,
-			     "Give the workload a cpuset with %s, and take that out of all other "
-			     "cpusets.",
-			     draft->where.text);
+		draft_remedy(
+			draft,
+			"Give the workload a cpuset with %s, and remove %s from all other cpusets.",
+			draft->where.text, draft->where.text);
 	else
 		draft_remedy(draft, "Put %s in an isolated cpuset partition instead.",
 			     draft->where.text);
@@ -60,16 +60,18 @@ static void explain_other_cpus(struct draft *draft, const struct boot_change *ch
 			change->steps[BOOT_NOHZ_FULL].wanted.is_set;
 
 	add_effect(&effect, change->side_effect, &change->affected);
-	draft_remedy(draft, "No boot option is advised: %s, so the change also %s.",
-		     has_both ? "isolcpus= and nohz_full= must have one list here"
-			      : "the flags of isolcpus= hold for its whole list",
+	draft_remedy(draft, "No boot option is advised: %s, so such a change also %s.",
+		     has_both
+			     ? "isolcpus= and nohz_full= must have one list of CPUs on this machine"
+			     : "the flags of isolcpus= apply to its whole list",
 		     draft_text(draft, &effect));
 }
 
 static void explain_old_kernel(struct draft *draft)
 {
-	draft_remedy(draft, "No boot option is advised: the flag managed_irq came with Linux 5.6, "
-			    "and an older kernel may drop all of an isolcpus= that has it.");
+	draft_remedy(draft,
+		     "No boot option is advised: the flag managed_irq came with Linux 5.6, and an "
+		     "older kernel may ignore the whole isolcpus= option if it has that flag.");
 }
 
 static void explain_obstacle(struct draft *draft, const struct boot_change *change,
@@ -78,19 +80,20 @@ static void explain_obstacle(struct draft *draft, const struct boot_change *chan
 	switch (change->obstacle) {
 	case OBSTACLE_UNREADABLE:
 		draft_remedy(draft,
-			     "Add the CPUs that must be quiet to the boot option %s. There is no "
-			     "command, as a present value is malformed, has an unknown flag, or is "
-			     "given twice.",
+			     "Add the latency-critical CPUs to the boot option %s by hand. There "
+			     "is no command, because a present value is malformed, has an unknown "
+			     "flag, or is given twice.",
 			     effects[isolation].option);
 		if (change->is_tied)
 			draft_remedy(draft, "Give isolcpus= and nohz_full= the same list, or the "
-					    "kernel drops one of them.");
+					    "kernel ignores one of them.");
 		return;
 	case OBSTACLE_VARIABLE:
-		draft_remedy(draft,
-			     "Add the CPUs that must be quiet to the boot option %s. There is no "
-			     "command, as the boot loader's settings take a value from a variable.",
-			     effects[isolation].option);
+		draft_remedy(
+			draft,
+			"Add the latency-critical CPUs to the boot option %s by hand. There is no "
+			"command, because the boot loader's settings take a value from a variable.",
+			effects[isolation].option);
 		break;
 	case OBSTACLE_OLD_KERNEL:
 		explain_old_kernel(draft);
@@ -101,12 +104,13 @@ static void explain_obstacle(struct draft *draft, const struct boot_change *chan
 	case OBSTACLE_PARTITION:
 		draft_remedy(draft,
 			     "No boot option is advised: isolcpus= would take %s from a cpuset "
-			     "partition, which can make that invalid.",
+			     "partition, which can make the partition invalid.",
 			     cpuset_label(&change->affected).text);
 		break;
 	case OBSTACLE_TOO_MANY:
-		draft_remedy(draft, "No boot option is advised: with the CPUs that the options "
-				    "list already, too few would be left for other work.");
+		draft_remedy(draft,
+			     "No boot option is advised: together with the CPUs that the options "
+			     "already list, too few CPUs would be left for other work.");
 		return;
 	default:
 		draft_remedy(draft, "No boot option is advised: the command line could become "
@@ -121,16 +125,16 @@ static void explain_ignored(struct draft *draft, const struct boot_change *chang
 {
 	for (enum cmdline_option_name name = 0; name < BOOT_NAMES; name++)
 		if (change->steps[name].wanted.is_set && change->steps[name].is_ignored)
-			draft_remedy(draft, "The kernel ignores the present %s=, as %s.",
+			draft_remedy(draft, "The kernel ignores the present %s=, because %s.",
 				     boot_names[name],
 				     draft->host->has_nohz_full
 					     ? "isolcpus= and nohz_full= have different lists"
-					     : "it is built without the flag nohz");
+					     : "it was built without support for the flag nohz");
 }
 
 static void explain_gains(struct draft *draft, const struct boot_change *change)
 {
-	const char *lead = "That";
+	const char *lead = "This";
 
 	for (enum cmdline_isolation isolation = 0; isolation < ISOLATIONS; isolation++) {
 		AUTO_BUF struct buf effect = { 0 };
@@ -140,7 +144,7 @@ static void explain_gains(struct draft *draft, const struct boot_change *change)
 		add_effect(&effect, isolation, &change->gained[isolation]);
 		draft_remedy(draft, "%s %s%s.", lead, draft_text(draft, &effect),
 			     isolation == ISOLATION_DOMAIN
-				     ? ", so that only what you pin there runs there"
+				     ? ", so that only the threads that you pin there run there"
 				     : "");
 		lead = "It also";
 	}
@@ -154,13 +158,14 @@ static void explain_restored(struct draft *draft, const struct boot_change *chan
 		if (cpuset_is_empty(&change->restored[isolation]))
 			continue;
 		add_effect(&effect, isolation, &change->restored[isolation]);
-		draft_remedy(draft,
-			     "It undoes a change that is saved for the next boot, and so again %s.",
-			     draft_text(draft, &effect));
+		draft_remedy(
+			draft,
+			"It reverts a change that is saved for the next boot, and so again %s.",
+			draft_text(draft, &effect));
 	}
 }
 
-/* Every option has its wanted value already, on the command line or for the next boot. */
+/* Every option already has its wanted value, on the running command line or for the next boot. */
 static void explain_no_change(struct draft *draft, const struct boot_change *change,
 			      enum boot_tool tool)
 {
@@ -225,13 +230,16 @@ static void advise_change(struct draft *draft, const struct boot_change *change,
 	draft_remedy(draft, "Boot with %s%s.", draft_text(draft, &arguments),
 		     does_replace ? " in place of the present value" : "");
 	if (count > (keeps_offloading ? 2 : 1))
-		draft_remedy(draft, "The kernel takes the two only with the same list.");
+		draft_remedy(
+			draft,
+			"The kernel accepts isolcpus= and nohz_full= only with the same list.");
 	explain_gains(draft, change);
 	explain_restored(draft, change);
 	if (keeps_offloading)
-		draft_remedy(draft,
-			     "This kernel offloads the RCU callbacks of all CPUs only until an "
-			     "option names some, so rcu_nocbs= keeps that for the isolated ones.");
+		draft_remedy(
+			draft,
+			"This kernel offloads the RCU callbacks of all CPUs only as long as no "
+			"option names any, so rcu_nocbs= keeps the isolated CPUs offloaded.");
 	if (is_overridden)
 		explain_override(draft, loader);
 	if (can_set)
@@ -262,7 +270,7 @@ void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation)
 	struct boot_change change;
 
 	if (is_boot_cpu_alone(&draft->candidate->cpus)) {
-		draft_remedy(draft, "CPU 0 boots the machine and keeps this work, so no boot "
+		draft_remedy(draft, "CPU 0 is the boot CPU and has to keep this work, so no boot "
 				    "option is advised for it.");
 		return;
 	}
@@ -272,8 +280,8 @@ void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation)
 	}
 	if (cpuset_is_empty(&plan->cpus) || (isolation == ISOLATION_DOMAIN && !plan->is_picked)) {
 		draft_remedy(draft,
-			     "The boot option %s %s the CPUs that must be quiet%s. Name just "
-			     "those, with -c, to get the command.",
+			     "The boot option %s %s the CPUs that it lists%s. To get the command, "
+			     "name only the latency-critical CPUs with -c.",
 			     effects[isolation].option, effects[isolation].before,
 			     effects[isolation].after);
 		return;
@@ -298,14 +306,14 @@ void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation)
 	share_flags(plan, &change);
 	advise_change(draft, &change, &loader);
 	if (cpuset_has(&draft->candidate->cpus, 0))
-		draft_remedy(draft, "CPU 0 is left out, as it boots the machine.");
+		draft_remedy(draft, "CPU 0 is left out, because it is the boot CPU.");
 }
 
 bool advise_isolation(struct draft *draft)
 {
-	struct cpuset open = cpuset_minus(&draft->candidate->cpus, &draft->host->isolated);
+	struct cpuset balanced = cpuset_minus(&draft->candidate->cpus, &draft->host->isolated);
 
-	if (cpuset_is_empty(&open) || is_boot_cpu_alone(&open) ||
+	if (cpuset_is_empty(&balanced) || is_boot_cpu_alone(&balanced) ||
 	    cpuset_is_empty(&draft->housekeeping))
 		return false;
 	advise_boot_option(draft, ISOLATION_DOMAIN);
@@ -317,9 +325,10 @@ void advise_nohz_full(struct draft *draft)
 	if (draft->host->has_nohz_full)
 		advise_boot_option(draft, ISOLATION_TICK);
 	else
-		draft_remedy(draft,
-			     "This kernel cannot stop the tick on a busy CPU. That takes one built "
-			     "with CONFIG_NO_HZ_FULL, and the boot option nohz_full.");
+		draft_remedy(
+			draft,
+			"This kernel cannot stop the tick on a busy CPU. To stop it, use a kernel "
+			"built with CONFIG_NO_HZ_FULL, and boot with the option nohz_full.");
 }
 
 void advise_rcu_nocbs(struct draft *draft)
@@ -327,8 +336,8 @@ void advise_rcu_nocbs(struct draft *draft)
 	if (draft->host->has_nohz_full || diagnose_has_rcu_offloaders(draft->context))
 		advise_boot_option(draft, ISOLATION_RCU);
 	else
-		draft_remedy(draft, "Offloading its callbacks takes a kernel built with "
-				    "CONFIG_RCU_NOCB_CPU, and the boot option rcu_nocbs.");
+		draft_remedy(draft, "To offload RCU callbacks, use a kernel built with "
+				    "CONFIG_RCU_NOCB_CPU, and boot with the option rcu_nocbs.");
 }
 
 void advise_tsc_watchdog(struct draft *draft)
@@ -337,8 +346,8 @@ void advise_tsc_watchdog(struct draft *draft)
 	const char *running = draft->host->identity.cmdline;
 
 	if (cmdline_has(running, "tsc", "nowatchdog") || cmdline_has(running, "tsc", "reliable")) {
-		draft_remedy(draft, "The command line already exempts the TSC, so it checks "
-				    "another clock, and nothing can be set against that.");
+		draft_remedy(draft, "The command line already exempts the TSC, so the kernel is "
+				    "checking another clock, and no setting stops that.");
 		return;
 	}
 	draft_read_boot_loader(draft, &loader);
@@ -346,7 +355,7 @@ void advise_tsc_watchdog(struct draft *draft)
 		advise_reboot(draft, "tsc=nowatchdog", loader.tool);
 		return;
 	}
-	draft_remedy(draft, "Boot with tsc=nowatchdog. That ends the check on every CPU, so the "
+	draft_remedy(draft, "Boot with tsc=nowatchdog. This stops the check on every CPU, so the "
 			    "kernel no longer notices if the TSC drifts.");
 	/* tsc= may be given several times, and an action would replace the other values. */
 	if (cmdline_has(running, "tsc", NULL) || cmdline_has(buf_str(&loader.options), "tsc", NULL))

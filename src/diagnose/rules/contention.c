@@ -1,11 +1,15 @@
-/* What slows a workload without taking its CPU. Most of it is only seen at the same time. */
+/*
+ * Rules for what slows a workload without taking its CPU. Except for page faults, the lost time is
+ * not measured, so these findings are correlations and are ranked by a guess.
+ */
 
 #include "base/kfile.h"
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 
+/* Page faults get a finding from this count (or 1 ms), if they also take this share of the run. */
 #define FAULTS_LEAST 100
-#define FAULTS_SHARE 0.002 /* of the run */
+#define FAULTS_SHARE 0.002
 #define GIGA 1e9
 #define MEBI 1048576.0
 
@@ -21,7 +25,8 @@ static int cpu_of(const struct draft *draft)
 
 static void state_correlation(struct draft *draft)
 {
-	draft_evidence(draft, "This was seen at the same time; no loss from it was measured.");
+	draft_evidence(draft,
+		       "This was only observed at the same time; no loss from it was measured.");
 }
 
 static struct cpuset siblings_of(const struct draft *draft)
@@ -49,7 +54,8 @@ void advise_sibling(struct draft *draft)
 		   cpuset_count(&draft->housekeeping) <= cpuset_count(&siblings)) {
 		draft_remedy(draft, "Keep other work off %s.", cpuset_label(&siblings).text);
 	} else {
-		draft_remedy(draft, "Keep work off %s, or take that offline.",
+		draft_remedy(draft,
+			     "Keep other work off %s. If you cannot, take the sibling offline.",
 			     cpuset_label(&siblings).text);
 		draft_set_on_each(draft, KNOB_CPU_ONLINE, &siblings, "0");
 	}
@@ -58,8 +64,8 @@ void advise_sibling(struct draft *draft)
 void rule_sibling(struct draft *draft)
 {
 	draft_evidence(draft,
-		       "CPU %d may have been slowed by the other thread of its core, which was "
-		       "busy %.0f%% of the time.",
+		       "CPU %d may have been slowed by its SMT sibling, which was busy %.0f%% of "
+		       "the time.",
 		       cpu_of(draft), 100 * contention_of(draft)->sibling_busy.value);
 	state_correlation(draft);
 	advise_sibling(draft);
@@ -73,7 +79,7 @@ void rule_heat(struct draft *draft)
 		       "CPU %d was slowed by heat: it or its package was throttled %.0f time%s.",
 		       cpu_of(draft), seen->thermal_throttles.value,
 		       seen->thermal_throttles.value == 1 ? "" : "s");
-	draft_evidence(draft, "What that cost the workload was not measured.");
+	draft_evidence(draft, "The cost to the workload was not measured.");
 	draft_remedy(draft, "Check fans, airflow and the heat sink, or switch turbo off.");
 }
 
@@ -83,10 +89,11 @@ void rule_power(struct draft *draft)
 
 	draft_evidence(draft, "CPU %d may have been slowed by a power limit.", cpu_of(draft));
 	if (seen->package_limit_watts.is_known)
-		draft_evidence(draft, "Its package drew %.0f W of the %.0f W that it may.",
+		draft_evidence(draft, "Its package drew %.0f W, against a limit of %.0f W.",
 			       seen->package_watts.value, seen->package_limit_watts.value);
 	if (seen->power_throttles.value > 0)
-		draft_evidence(draft, "Limit events counted: %.0f.", seen->power_throttles.value);
+		draft_evidence(draft, "It hit the limit %.0f time%s.", seen->power_throttles.value,
+			       seen->power_throttles.value == 1 ? "" : "s");
 	state_correlation(draft);
 	draft_remedy(draft, "Raise the limit, in the firmware or under /sys/class/powercap, or "
 			    "take load off the package.");
@@ -103,30 +110,29 @@ void rule_frequency(struct draft *draft)
 	AUTO_BUF struct buf governor = { 0 };
 
 	draft_evidence(draft,
-		       "CPU %d was slowed by its clock: it ran at %.2f GHz of a nominal %.2f.",
+		       "CPU %d was slowed by its clock: it ran at %.2f GHz of a nominal %.2f GHz.",
 		       cpu_of(draft), contention_of(draft)->frequency_hz.value / GIGA,
 		       contention_of(draft)->nominal_hz.value / GIGA);
-	draft_evidence(draft, "What that cost the workload was not measured.");
+	draft_evidence(draft, "The cost to the workload was not measured.");
 	if (kfile_read(draft->host->root, &governor,
 		       KNOB_CPU_FOLDER "/cpu%d/cpufreq/scaling_governor", cpu_of(draft)) == 0 &&
 	    !str_equal(buf_str(&governor), "performance"))
 		advise_governor(draft);
 	else
-		draft_remedy(
-			draft,
-			"Look at cpufreq's scaling_max_freq, and at the firmware's power profile.");
+		draft_remedy(draft,
+			     "Check cpufreq's scaling_max_freq and the firmware's power profile.");
 }
 
 void rule_memory_stalls(struct draft *draft)
 {
 	draft_evidence(draft,
-		       "CPU %d may have been slowed by memory: it ran %.2f instructions a cycle, "
-		       "with %.0f cache misses in each thousand.",
+		       "CPU %d may have been slowed by memory: it ran %.2f instructions per cycle, "
+		       "with %.0f cache misses per thousand instructions.",
 		       cpu_of(draft), contention_of(draft)->ipc.value,
 		       contention_of(draft)->misses_per_kilo_instruction.value);
 	state_correlation(draft);
-	draft_remedy(draft, "Keep the data small, and on this CPU's memory node. This shows where "
-			    "the misses are:");
+	draft_remedy(draft, "Keep the working set small, and on this CPU's NUMA node. To see which "
+			    "code misses the cache, run:");
 	draft_hint(draft, "perf record -e cache-misses -C");
 	draft_hint_cpus(draft);
 	draft_hint(draft, "sleep 10");
@@ -138,20 +144,24 @@ void rule_cache(struct draft *draft)
 
 	draft_evidence(draft,
 		       "CPU %d may have been crowded out of the cache by its neighbours: they held "
-		       "%.1f MiB of it against its %.1f, and moved %.1f GB/s against its %.1f.",
+		       "%.1f MiB of the cache against its %.1f MiB, and used %.1f GB/s of memory "
+		       "bandwidth against its %.1f GB/s.",
 		       cpu_of(draft), seen->neighbours_llc_bytes.value / MEBI,
 		       seen->llc_bytes.value / MEBI,
 		       seen->neighbours_memory_bytes_per_s.value / GIGA,
 		       seen->memory_bytes_per_s.value / GIGA);
 	if (seen->top_neighbour.is_known)
-		draft_evidence(draft, "CPU %.0f moved most.", seen->top_neighbour.value);
+		draft_evidence(draft, "CPU %.0f used the most bandwidth.",
+			       seen->top_neighbour.value);
 	state_correlation(draft);
-	draft_remedy(draft, "Move that work to another L3 cache, or give yours a part of the cache "
-			    "with a resctrl group. This shows who uses it:");
+	draft_remedy(
+		draft,
+		"Move the neighbours' work to CPUs with another L3 cache, or reserve a part of the "
+		"cache for your workload with a resctrl group. To see who uses the cache, run:");
 	draft_hint(draft, "quietcore rdt");
 }
 
-/* Each returns a guess at the part of the CPU's time that was lost; 0 if there is no sign of it. */
+/* Each of these guesses the share of the CPU's time that was lost, or 0 if there is no sign. */
 
 static double guess_sibling(const struct noise_contention *seen)
 {
@@ -173,30 +183,29 @@ static double guess_power(const struct noise_contention *seen)
 
 static double guess_frequency(const struct noise_contention *seen)
 {
-	double share = seen->frequency_hz.is_known
-			       ? 1 - seen->frequency_hz.value / seen->nominal_hz.value
-			       : 0;
+	if (!seen->frequency_hz.is_known)
+		return 0;
 
+	double share = 1 - seen->frequency_hz.value / seen->nominal_hz.value;
 	return share >= 0.2 ? share : 0;
 }
 
 static double guess_stalls(const struct noise_contention *seen)
 {
-	return seen->ipc.is_known && seen->ipc.value < 0.5 &&
-			       seen->misses_per_kilo_instruction.value > 10
-		       ? 0.05
-		       : 0;
+	bool is_slow = seen->ipc.is_known && seen->ipc.value < 0.5;
+
+	return is_slow && seen->misses_per_kilo_instruction.value > 10 ? 0.05 : 0;
 }
 
 static double guess_cache(const struct noise_contention *seen)
 {
-	return seen->neighbours_llc_bytes.is_known &&
-			       seen->neighbours_memory_bytes_per_s.is_known &&
-			       seen->neighbours_llc_bytes.value > 4 * seen->llc_bytes.value &&
-			       seen->neighbours_memory_bytes_per_s.value >=
-				       MAX(GIGA, 2 * seen->memory_bytes_per_s.value)
-		       ? 0.2
-		       : 0;
+	if (!seen->neighbours_llc_bytes.is_known || !seen->neighbours_memory_bytes_per_s.is_known)
+		return 0;
+
+	bool hold_more = seen->neighbours_llc_bytes.value > 4 * seen->llc_bytes.value;
+	bool move_more = seen->neighbours_memory_bytes_per_s.value >=
+			 MAX(GIGA, 2 * seen->memory_bytes_per_s.value);
+	return hold_more && move_more ? 0.2 : 0;
 }
 
 static const struct {
@@ -217,10 +226,13 @@ void rule_page_faults(struct draft *draft)
 		if (thread->fault_ns > worst->fault_ns)
 			worst = thread;
 	draft_summary(draft, "fault", "The workload's page faults");
-	draft_evidence(draft, "Thread \"%s\" spent longest in them, and %ju waited for a disk.",
+	draft_evidence(draft,
+		       "Thread \"%s\" spent the most time in them, and %ju of the faults waited "
+		       "for a disk.",
 		       worst->name, (uintmax_t)noise->workload.major_faults);
-	draft_remedy(draft, "Allocate and touch memory before the work starts, lock it with "
-			    "mlockall, and do not give it back. This shows where they are:");
+	draft_remedy(draft,
+		     "Allocate and touch memory before the work starts, lock it with mlockall, and "
+		     "do not return it to the kernel. To see which code causes the faults, run:");
 	draft_hint_record(draft, "page-faults");
 }
 

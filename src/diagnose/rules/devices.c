@@ -1,4 +1,4 @@
-/* Remedies for the IRQs of devices, and for irqbalance, which moves them. */
+/* The rule for the IRQs of devices, and the remedy for irqbalance, which moves them. */
 
 #include "base/kfile.h"
 #include "diagnose/boot_change.h"
@@ -10,30 +10,33 @@ static void advise_managed(struct draft *draft, const struct cpuset *affinity)
 {
 	struct cpuset avoided = boot_managed_irq_cpus(draft->host);
 
-	draft_remedy(draft, "The kernel manages this IRQ, so it cannot be moved.");
-	/* That flag helps only a queue that also serves a CPU which is not isolated. */
+	draft_remedy(draft,
+		     "The kernel manages this IRQ's affinity, so it cannot be moved by hand.");
+	/* isolcpus=managed_irq helps only if the IRQ's queue also serves a housekeeping CPU. */
 	if (cpuset_overlaps(affinity, &draft->housekeeping) && !draft_is_within(draft, &avoided))
 		advise_boot_option(draft, ISOLATION_MANAGED_IRQ);
 	else
 		draft_remedy(draft,
-			     "It fires for I/O that is submitted from %s; do that elsewhere.",
+			     "It fires for I/O that is submitted from %s, so submit that I/O from "
+			     "other CPUs.",
 			     cpuset_label(affinity).text);
 }
 
 static void advise_fixed(struct draft *draft, const char *name)
 {
 	if (str_equal(name, "arm-pmu"))
-		draft_remedy(draft,
-			     "This is the CPU's own interrupt for its hardware counters, so it "
-			     "cannot be moved. It fires for each sample of a profiler, and when a "
-			     "32-bit counter overflows. Stop what samples this CPU, and count with "
-			     "the term long, as in armv8_pmuv3/event=0x11,long/.");
+		draft_remedy(draft, "This is the CPU's own interrupt for its hardware counters, so "
+				    "it cannot be moved. It fires for each sample of a profiler, "
+				    "and when a 32-bit counter overflows. Stop any profiler that "
+				    "samples this CPU, and make counters 64 bits wide with the "
+				    "term long, as in armv8_pmuv3/event=0x11,long/.");
 	else
-		draft_remedy(draft, "This IRQ is the CPU's own, or its controller cannot steer it, "
-				    "so it cannot be moved. Only its source can be stopped.");
+		draft_remedy(draft,
+			     "This IRQ cannot be moved: either it is the CPU's own, or its "
+			     "controller cannot steer it. The only remedy is to stop its source.");
 }
 
-/* Whether a restart alone would ban the suspect's CPUs, and lift no ban. */
+/* Whether a restart alone would ban the candidate's CPUs, and lift no ban. */
 static bool is_ban_pending(const struct draft *draft, const struct irqbalance *daemon)
 {
 	const struct irqbalance_ban *saved = &daemon->saved;
@@ -70,30 +73,32 @@ void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon)
 
 	if (daemon->is_hidden) {
 		draft_remedy(draft,
-			     "Its bans cannot be read here; check as root that they include %s.",
+			     "irqbalance's banned CPUs cannot be read here. Check as root that "
+			     "they include %s.",
 			     draft->where.text);
 		return;
 	}
 	if (is_ban_pending(draft, daemon)) {
-		draft_remedy(draft,
-			     "%s already bans %s; that is pending until irqbalance is restarted.",
-			     file, draft->where.text);
+		draft_remedy(
+			draft,
+			"%s already bans %s, but the ban is pending until you restart irqbalance.",
+			file, draft->where.text);
 		return;
 	}
 
-	/* With all of the plan's CPUs, each finding of a report gives the same value. */
+	/* Banning all of the plan's CPUs makes every finding of a report give the same value. */
 	struct cpuset banned = cpuset_union(&draft->candidate->cpus, &draft->context->plan.cpus);
 	banned = cpuset_union(&banned, &running->possible);
 
-	/* Without a variable, irqbalance would avoid what the next boot sets aside. */
+	/* Without a variable, irqbalance would avoid the CPUs that the next boot isolates. */
 	struct cpuset later = saved->is_set ? saved->possible : isolated_at_next_boot(draft);
 	banned = cpuset_union(&banned, &later);
 
 	struct cpuset left = cpuset_minus(&draft->host->online, &banned);
 	if (cpuset_is_empty(&left)) {
 		draft_remedy(draft,
-			     "A ban on %s would leave irqbalance no CPU. Stop it, and place the "
-			     "IRQs yourself.",
+			     "A ban on %s would leave irqbalance no CPU. Stop irqbalance, and set "
+			     "the IRQs' affinities yourself.",
 			     draft->where.text);
 		return;
 	}
@@ -104,8 +109,8 @@ void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon)
 	else
 		cpuset_format(&banned, &value);
 	draft_remedy(draft,
-		     "Set %s=%s in %s, and restart irqbalance. That bans %s, and keeps every ban "
-		     "that is in force.",
+		     "Set %s=%s in %s, and restart irqbalance. This value bans %s, and keeps every "
+		     "ban that is in force.",
 		     as_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST, draft_text(draft, &value), file,
 		     cpuset_label(&banned).text);
 
@@ -124,7 +129,9 @@ static void warn_of_irqbalance(struct draft *draft)
 	if (rc < 0 || !daemon.is_running ||
 	    (!daemon.is_hidden && draft_is_within(draft, &daemon.running.certain)))
 		return;
-	draft_remedy(draft, "irqbalance is running and may move it back, so see to that first.");
+	draft_remedy(
+		draft,
+		"irqbalance is running and may move the IRQ back, so deal with irqbalance first.");
 	advise_irqbalance(draft, &daemon);
 }
 
@@ -147,8 +154,10 @@ void rule_device_irq(struct draft *draft)
 		return;
 	}
 	if (kfile_cpus(root, &affinity, "%s", path) < 0) {
-		draft_remedy(draft, "%s cannot be read here; move the IRQ through it on the host.",
-			     path);
+		draft_remedy(
+			draft,
+			"%s cannot be read here. Move the IRQ by writing to that file on the host.",
+			path);
 		return;
 	}
 	if (kind == IRQ_MANAGED) {
@@ -159,15 +168,15 @@ void rule_device_irq(struct draft *draft)
 	struct cpuset target = draft_destination(draft, &affinity);
 	if (!cpuset_overlaps(&affinity, &draft->candidate->cpus) ||
 	    cpuset_equal(&affinity, &target)) {
-		draft_remedy(draft, "It has since been moved to %s; measure again.",
+		draft_remedy(draft, "The IRQ has since been moved to %s. Measure again.",
 			     cpuset_label(&affinity).text);
 		return;
 	}
 	if (cpuset_is_empty(&target)) {
-		draft_no_other_cpu(draft, "it");
+		draft_no_other_cpu(draft, "the IRQ");
 		return;
 	}
-	draft_remedy(draft, "Move it to %s.", cpuset_label(&target).text);
+	draft_remedy(draft, "Move the IRQ to %s.", cpuset_label(&target).text);
 	warn_of_irqbalance(draft);
 	draft_move_irq(draft, irq, &target);
 }

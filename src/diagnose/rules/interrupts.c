@@ -1,4 +1,4 @@
-/* Remedies for IPIs, NMIs and softirqs, and for time that the kernel never saw. */
+/* Rules for IPIs, NMIs, the CPU's own interrupts, and softirqs. */
 
 #include <string.h>
 
@@ -9,8 +9,7 @@
 
 #define IPI_EVENTS "/sys/kernel/tracing/events/ipi"
 
-/* The command that records who sends IPIs. Before Linux 6.4 only Arm traces that, in its own way.
- */
+/* The hint that records who sends IPIs. Before Linux 6.4, only Arm has an event for that. */
 static void record_senders(struct draft *draft)
 {
 	const struct host *host = draft->host;
@@ -31,7 +30,7 @@ static const char *state_sender(struct draft *draft)
 		cause_top_detail(draft->candidate->cause, RELATION_SENT_BY);
 
 	if (function && function->sender[0]) {
-		draft_evidence(draft, "At least %ju were sent by %s.",
+		draft_evidence(draft, "At least %ju of them were sent by %s.",
 			       (uintmax_t)function->sender_count, function->sender);
 		return function->sender;
 	}
@@ -58,7 +57,7 @@ void rule_tlb(struct draft *draft)
 	const char *sender = state_sender(draft);
 	if (sender && str_after(sender, KERNEL_SENDER_PREFIX "kcompactd") &&
 	    draft_sysctl(draft, KNOB_COMPACTION, 0,
-			 "Stop the kernel from compacting memory ahead of need."))
+			 "Stop the kernel from compacting memory in the background."))
 		return;
 	if (sender && str_equal(sender, KERNEL_SENDER_PREFIX "khugepaged") &&
 	    kfile_read(draft->host->root, &huge_pages, KNOB_HUGE_PAGES_FILE) == 0 &&
@@ -67,9 +66,9 @@ void rule_tlb(struct draft *draft)
 		return;
 	}
 	draft_remedy(draft,
-		     "They follow changes to memory that is mapped on this CPU, the kernel's own "
-		     "included, and affinity does not stop them. Have the sender keep its mappings "
-		     "instead of changing them. This shows where it does that:");
+		     "A shootdown follows a change to memory that is mapped on this CPU, including "
+		     "the kernel's own, so affinity does not stop it. Have the sender keep its "
+		     "mappings instead of changing them. To see where it changes them, run:");
 	if (sender) {
 		record_senders(draft);
 		return;
@@ -83,11 +82,12 @@ void rule_tlb(struct draft *draft)
 static void advise_wakeups(struct draft *draft)
 {
 	if (draft_workload_wakeups(draft) > draft->candidate->count / 2)
-		draft_remedy(draft, "The workload's own threads woke about as often, so these most "
-				    "likely announce that, and nothing needs to be moved.");
+		draft_remedy(draft,
+			     "The workload's own threads woke about as often, so these IPIs most "
+			     "likely signal those wake-ups, and nothing needs to be moved.");
 	else
-		draft_remedy(draft, "Most announce a thread that was woken on this CPU. Unless it "
-				    "is your workload's, move that thread.");
+		draft_remedy(draft, "Most of these IPIs signal that a thread was woken on this "
+				    "CPU. Move that thread, unless it is part of your workload.");
 }
 
 /* Returns the sender's name, or NULL if that is not known. */
@@ -113,14 +113,13 @@ void rule_ipi(struct draft *draft)
 	if (kernel_function_purpose(draft->candidate->key.name) == PURPOSE_WAKEUP) {
 		advise_wakeups(draft);
 	} else if (sender) {
-		draft_remedy(draft, "They cannot be moved; stop the sender, or what it does. This "
-				    "shows where it sends them:");
+		draft_remedy(draft, "IPIs cannot be moved, so stop the sender or the operation "
+				    "that sends them. To see which code sends them, run:");
 		record_senders(draft);
 	} else {
-		draft_remedy(
-			draft,
-			"They cannot be moved, and their sender is not known (x86 traces it from "
-			"Linux 6.4). Common senders read this CPU's counters, MSRs or frequency.");
+		draft_remedy(draft, "IPIs cannot be moved, and the sender of these is not known "
+				    "(on x86, tracing it needs Linux 6.4). Look for a program that "
+				    "reads this CPU's counters, MSRs or frequency.");
 	}
 }
 
@@ -148,7 +147,7 @@ void rule_nmi(struct draft *draft)
 
 	draft_summary(draft, "handler run", "NMIs");
 	if (handler)
-		draft_evidence(draft, "Most of it was in %s.", handler->name);
+		draft_evidence(draft, "Most of that time was spent in %s.", handler->name);
 	/* Every handler runs for each NMI, so the slowest one need not be the source. */
 	if (has_nmi_watchdog(draft)) {
 		advise_nmi_watchdog(draft);
@@ -158,11 +157,11 @@ void rule_nmi(struct draft *draft)
 	if (handler && str_after(handler->name, "ghes_"))
 		draft_remedy(draft,
 			     "That handler asks the firmware for hardware errors at each NMI. Look "
-			     "for errors in dmesg and in the firmware's event log; if there are "
+			     "for errors in dmesg and in the firmware's event log. If there are "
 			     "none, look for a profiler that samples this CPU.");
 	else
-		draft_remedy(draft, "Look for a profiler that samples this CPU, or for a hardware "
-				    "error log that fills.");
+		draft_remedy(draft, "Look for a profiler that samples this CPU, or for a growing "
+				    "log of hardware errors.");
 }
 
 void rule_cpu_interrupt(struct draft *draft)
@@ -173,9 +172,8 @@ void rule_cpu_interrupt(struct draft *draft)
 		{ "threshold_apic deferred_error_apic",
 		  "It reports hardware errors that were corrected or deferred, most often in "
 		  "memory. Find the failing part in dmesg or with rasdaemon, and replace it." },
-		{ "thermal_apic",
-		  "It reports that the CPU crossed a limit of temperature or power. Check fans, "
-		  "airflow and the heat sink, or switch turbo off." },
+		{ "thermal_apic", "It reports that the CPU crossed a temperature or power limit. "
+				  "Check fans, airflow and the heat sink, or switch turbo off." },
 		{ "error_apic spurious_apic",
 		  "It reports a fault in the delivery of interrupts. Look for APIC messages in "
 		  "dmesg, and for a firmware update." },
@@ -183,7 +181,7 @@ void rule_cpu_interrupt(struct draft *draft)
 	const char *name = draft->candidate->key.name;
 
 	draft_summary(draft, "run", "The interrupt %s", name);
-	draft_remedy(draft, "The CPU raises this itself, so it cannot be moved.");
+	draft_remedy(draft, "The CPU raises this interrupt itself, so it cannot be moved.");
 	FOR_EACH(known, known_vectors, ARRAY_SIZE(known_vectors))
 		if (str_has_word(known->names, name))
 			draft_remedy(draft, "%s", known->words);
@@ -195,8 +193,8 @@ void rule_rcu(struct draft *draft)
 
 	draft_summary(draft, "run", "RCU");
 	if (draft_is_within(draft, &offloaded))
-		draft_remedy(draft, "Callbacks are already offloaded. What is left reports to "
-				    "grace periods, and ends when the tick stops.");
+		draft_remedy(draft, "RCU callbacks are already offloaded. The remaining work "
+				    "tracks grace periods, and ends when the tick stops.");
 	else
 		advise_rcu_nocbs(draft);
 }
@@ -239,11 +237,11 @@ static bool advise_steering(struct draft *draft)
 	draft_remedy(draft, "Packet steering (RPS) sends this work to %s.", draft->where.text);
 	if (count > 1) {
 		draft_remedy(draft,
-			     "%zu queues have that in their mask, such as %s; take it out of those "
-			     "of the busy device.",
-			     count, first);
+			     "%zu queues steer packets there, such as %s. Remove %s from the masks "
+			     "of the busy device's queues.",
+			     count, first, draft->where.text);
 	} else {
-		draft_remedy(draft, "Take that out of the queue's mask.");
+		draft_remedy(draft, "Remove %s from the queue's mask.", draft->where.text);
 		set_steering(draft, first, &target);
 	}
 	return true;
@@ -257,23 +255,23 @@ void rule_softirq(struct draft *draft)
 	if (draft->candidate->was_steered && advise_steering(draft))
 		return;
 	if (str_equal(name, "SCHED")) {
-		draft_remedy(draft, "This is load balancing.");
+		draft_remedy(draft, "This softirq does the scheduler's load balancing.");
 		if (!advise_isolation(draft))
-			draft_remedy(draft, "Nothing more can be set against it here.");
+			draft_remedy(draft, "No further setting reduces it here.");
 	} else if (str_equal(name, "TIMER") || str_equal(name, "HRTIMER")) {
 		if (draft_sysctl(draft, KNOB_TIMER_MIGRATION, 1,
 				 "Let the kernel move timers that are not pinned."))
 			return;
-		draft_remedy(
-			draft,
-			"It runs timers that were started on this CPU, so move the threads and "
-			"IRQs that start them, unless they are your workload's. This shows them:");
-		draft_hint_record(draft,
-				  *name == 'H' ? "timer:hrtimer_start" : "timer:timer_start");
+		draft_remedy(draft, "This softirq runs timers that were started on this CPU. Move "
+				    "the threads and IRQs that start them, unless they are part of "
+				    "your workload. To find them, run:");
+		draft_hint_record(draft, str_equal(name, "HRTIMER") ? "timer:hrtimer_start"
+								    : "timer:timer_start");
 	} else {
-		draft_remedy(draft, "It runs where it is raised: by a device's IRQ, by packet "
-				    "steering, or by a thread that sends. Move that one, unless it "
-				    "is your workload's. This shows which it is:");
+		draft_remedy(draft,
+			     "A softirq runs on the CPU where it is raised: by a device's IRQ, by "
+			     "packet steering, or by a thread that sends data. Move that source, "
+			     "unless it is part of your workload. To find the source, run:");
 		draft_hint_record(draft, "irq:softirq_raise");
 	}
 }

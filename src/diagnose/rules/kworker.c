@@ -1,4 +1,4 @@
-/* Remedies for the kernel's workqueues. */
+/* Rules for kworkers, the threads that run the kernel's workqueues. */
 
 #include "base/kfile.h"
 #include "diagnose/rules/advise.h"
@@ -11,8 +11,8 @@ void advise_unbound_work(struct draft *draft)
 	if (kfile_mask(draft->host->root, &mask, KNOB_WORKQUEUE_FILE) == 0 &&
 	    !cpuset_overlaps(&mask, &draft->candidate->cpus)) {
 		draft_remedy(draft,
-			     "The mask for unbound workqueues already leaves %s out; look for one "
-			     "with a cpumask of its own in /sys/bus/workqueue.",
+			     "The mask for unbound workqueues already excludes %s. Look in "
+			     "/sys/bus/workqueue for a workqueue that has a cpumask of its own.",
 			     draft->where.text);
 		return;
 	}
@@ -23,8 +23,8 @@ void advise_unbound_work(struct draft *draft)
 		return;
 	}
 	if (cpuset_is_empty(&draft->context->plan.cpus)) {
-		draft_remedy(draft, "Take the CPUs that must be quiet out of " KNOB_WORKQUEUE_FILE
-				    ". Name just those, with -c, to get the command.");
+		draft_remedy(draft, "Remove the latency-critical CPUs from " KNOB_WORKQUEUE_FILE
+				    ". To get the command, name only those CPUs with -c.");
 		return;
 	}
 	draft_remedy(draft, "Keep unbound workqueues on %s.", cpuset_label(&target).text);
@@ -40,7 +40,7 @@ static const char *state_kworkers(struct draft *draft, const char *sort)
 	draft_summary(draft, "run", "%s kworkers", sort);
 	if (!work)
 		return NULL;
-	draft_evidence(draft, "The busiest, %s, mostly ran %s.", busiest->id.name, work->name);
+	draft_evidence(draft, "The busiest one, %s, mostly ran %s.", busiest->id.name, work->name);
 	return work->name;
 }
 
@@ -56,15 +56,17 @@ static bool advise_known_work(struct draft *draft, const char *function)
 	static const struct {
 		const char *prefix, *words;
 	} known_work[] = {
-		{ "vmstat_", "It runs while the CPU's memory counters keep changing." },
-		{ "lru_add_drain", "Another CPU asked for it, to migrate, lock or drop pages." },
+		{ "vmstat_", "This work runs as long as the CPU's memory counters keep changing." },
+		{ "lru_add_drain",
+		  "Another CPU requested this work in order to migrate, lock or drop pages." },
 		{ "blk_mq_", "Submit disk I/O from other CPUs." },
 		{ "dbs_work_handler", "Use the performance governor, which does not sample load." },
-		{ "psi_avgs_work", "It goes away when you boot with psi=0." },
+		{ "psi_avgs_work", "This work stops if you boot with psi=0." },
 	};
 
 	if (str_after(function, "vmstat_") &&
-	    draft_sysctl(draft, KNOB_STAT_INTERVAL, 120, "Sum the memory counters less often."))
+	    draft_sysctl(draft, KNOB_STAT_INTERVAL, 120,
+			 "Have the kernel update its memory statistics less often."))
 		return true;
 	FOR_EACH(known, known_work, ARRAY_SIZE(known_work))
 		if (str_after(function, known->prefix)) {
@@ -78,12 +80,13 @@ void rule_kworker(struct draft *draft)
 {
 	const char *function = state_kworkers(draft, "Per-CPU");
 
-	draft_remedy(draft, "These cannot be moved; only their work can be stopped.");
+	draft_remedy(draft, "Per-CPU kworkers cannot be moved, so their work has to be avoided.");
 	if (function && advise_known_work(draft, function))
 		return;
-	draft_remedy(draft,
-		     "It is mostly queued by threads and interrupts on the same CPU, so first move "
-		     "those that are not your workload's. This shows who queues it:");
+	draft_remedy(
+		draft,
+		"Most of it is queued by threads and interrupts on the same CPU, so first move "
+		"those that are not part of your workload. To see who queues the work, run:");
 	draft_hint(draft, "perf record -ag -e workqueue:workqueue_queue_work --filter");
 	draft_hint_word(draft, "cpu == %d", cpuset_next(&draft->candidate->cpus, 0));
 	draft_hint(draft, "sleep 10");

@@ -1,18 +1,18 @@
-/* Remedies for what holds back a thread that is ready to run: quotas and real-time limits. */
+/* Rules for what holds back a runnable thread: CPU quotas and the limits on real-time threads. */
 
 #include "host/realtime.h"
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 #include "result/kernel_functions.h"
 
-/* A shorter run may be a stretch of the kernel that cannot be preempted. */
+/* A shorter run of an ordinary thread may just be kernel code that cannot be preempted. */
 #define LONG_TURN_NS (10 * NS_PER_MS)
 
 bool advise_realtime_limit(struct draft *draft)
 {
-	return draft_sysctl(
-		draft, KNOB_RT_THROTTLING, -1,
-		"Lift the limit on real-time threads only if yours must run without sleeping.");
+	return draft_sysctl(draft, KNOB_RT_THROTTLING, -1,
+			    "Lift the limit on real-time threads only if your thread must run "
+			    "without ever sleeping.");
 }
 
 void advise_fair_server(struct draft *draft)
@@ -20,10 +20,10 @@ void advise_fair_server(struct draft *draft)
 	struct cpuset serving = { 0 };
 	struct realtime_fair_server server;
 
-	draft_remedy(
-		draft,
-		"It takes time only while an ordinary thread waits there, so keep those off %s.",
-		draft->where.text);
+	draft_remedy(draft,
+		     "The fair server takes time only while an ordinary thread waits for the CPU, "
+		     "so keep ordinary threads off %s.",
+		     draft->where.text);
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
 		if (!fair_server_read(draft->host, cpu, &server)) {
 			draft_remedy(draft, "Its settings, in " FAIR_SERVER_FOLDER
@@ -34,7 +34,7 @@ void advise_fair_server(struct draft *draft)
 			cpuset_add(&serving, cpu);
 	}
 	if (cpuset_is_empty(&serving)) {
-		draft_remedy(draft, "It has since been switched off there; measure again.");
+		draft_remedy(draft, "The server has since been switched off there. Measure again.");
 		return;
 	}
 
@@ -43,11 +43,11 @@ void advise_fair_server(struct draft *draft)
 	if (!draft->context->plan.is_picked)
 		serving = cpuset_common(&serving, &draft->host->isolated);
 	if (cpuset_is_empty(&serving)) {
-		draft_remedy(draft, "Switching it off is advised only for a few CPUs that are "
-				    "isolated or that you pick with -c, and never for CPU 0.");
+		draft_remedy(draft, "Switching the server off is advised only for a few CPUs that "
+				    "are isolated or that you pick with -c, and never for CPU 0.");
 		return;
 	}
-	draft_remedy(draft, "If that is not enough, switch it off on %s alone.",
+	draft_remedy(draft, "Only if that is not enough, switch the server off on %s.",
 		     cpuset_label(&serving).text);
 	draft_set_on_each(draft, KNOB_FAIR_SERVER, &serving, "0");
 }
@@ -108,7 +108,7 @@ static const struct noise_link *find_served(const struct diagnose_context *conte
 	if (!served)
 		return NULL;
 
-	/* One that has ended may have been real-time, so only the timer can speak for it. */
+	/* A thread that has exited may have been real-time, so then only the timer is evidence. */
 	bool is_known = diagnose_read_task(context, &served->id.task, &task);
 	if (is_known && (task.is_realtime || task.is_deadline))
 		return NULL;
@@ -154,10 +154,10 @@ void rule_fair_server(struct draft *draft)
 {
 	if (!fair_server_exists(draft->host) || !diagnose_is_realtime(draft->context))
 		return;
-	draft_summary(draft, "gap", "Among the longest gaps, the fair server's turns");
+	draft_summary(draft, "gap", "Among the longest gaps, the fair server");
 	draft_evidence(draft,
 		       "The kernel let the ordinary thread \"%s\" run ahead of a real-time one. "
-		       "kernel.sched_rt_runtime_us does not govern that.",
+		       "kernel.sched_rt_runtime_us does not control the fair server.",
 		       draft->candidate->link->id.name);
 	advise_fair_server(draft);
 }
@@ -167,15 +167,15 @@ void rule_throttle(struct draft *draft)
 	const struct noise_result *noise = draft->context->noise;
 	bool is_passive = noise_cpu_is_passive(
 		noise_result_cpu(noise, cpuset_next(&draft->candidate->cpus, 0)));
-	const char *victim = is_passive ? "workload" : "probe";
+	const char *subject = is_passive ? "workload" : "probe";
 
 	if (draft->candidate->total_ns)
-		draft_summary(draft, "stop", "Idling while the %s was ready to run", victim);
+		draft_summary(draft, "stop", "Idling while the %s was runnable", subject);
 	if (noise->throttled_ns) {
 		draft_evidence(draft,
 			       "A CPU quota throttled the %s's cgroup for %s, summed over all the "
 			       "CPUs that it uses (cpu.stat).",
-			       victim, duration_label(noise->throttled_ns).text);
+			       subject, duration_label(noise->throttled_ns).text);
 		draft_remedy(draft, "Lift the CPU limit of this container or service, or give it "
 				    "whole CPUs through a cpuset instead.");
 		return;
@@ -184,6 +184,7 @@ void rule_throttle(struct draft *draft)
 	    advise_realtime_limit(draft))
 		return;
 	draft_remedy(draft,
-		     "Look for a CPU quota on a cgroup above this one, or a deadline runtime%s.",
-		     is_passive ? " that is too short" : " (-P d:) shorter than the loop's");
+		     "Look for a CPU quota on a parent cgroup, or for a SCHED_DEADLINE runtime%s.",
+		     is_passive ? " that is too short"
+				: " (-P d:) that is shorter than the probe's run time");
 }

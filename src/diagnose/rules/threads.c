@@ -1,4 +1,4 @@
-/* Remedies for threads that run on a measured CPU. */
+/* Rules for threads that take time from a measured CPU. */
 
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
@@ -26,9 +26,9 @@ static void state_thread(struct draft *draft)
 	else
 		STR_FORMAT(who, " (tid %d on the host)", ids->host_tid);
 	draft_summary(draft, "run", "Thread \"%s\"%s", cause->id.name, who);
-	/* A waker of a few runs says nothing of the rest. */
+	/* A waker that accounts for only a few of the runs would mislead. */
 	if (waker && waker->count >= cause->count / 4)
-		draft_evidence(draft, "It was woken by %s (%ju of %ju).", waker->name,
+		draft_evidence(draft, "It was woken by %s (%ju of %ju runs).", waker->name,
 			       (uintmax_t)waker->count, (uintmax_t)cause->count);
 }
 
@@ -49,20 +49,22 @@ void rule_kernel_thread(struct draft *draft)
 	const char *name = draft->candidate->cause->id.name;
 
 	state_thread(draft);
-	draft_remedy(draft, "The kernel ties this thread to its CPU, so it cannot be moved.");
+	draft_remedy(draft, "The kernel binds this thread to its CPU, so it cannot be moved.");
 	if (str_after(name, "migration/")) {
-		draft_remedy(draft, "It runs when a running thread is pulled off the CPU.");
+		draft_remedy(
+			draft,
+			"It runs when the scheduler migrates a running thread away from the CPU.");
 		advise_isolation(draft);
 	} else if (str_after(name, "ksoftirqd/") || str_after(name, "ktimers/")) {
-		draft_remedy(draft, "It runs the softirqs and timers that this report lists, and "
-				    "goes quiet with them.");
+		draft_remedy(draft, "It runs the softirqs and timers that this report lists, so "
+				    "follow their remedies.");
 	}
 }
 
 static void advise_stop(struct draft *draft)
 {
-	draft_no_other_cpu(draft, "it");
-	draft_remedy(draft, "Stop it, if you can do without it.");
+	draft_no_other_cpu(draft, "the thread");
+	draft_remedy(draft, "Stop the thread if you can do without it.");
 }
 
 static void advise_unreachable(struct draft *draft)
@@ -72,20 +74,19 @@ static void advise_unreachable(struct draft *draft)
 	bool has_ended = cause->id.task.tid || cause->has_ended || cause->threads;
 
 	cpuset_format(&draft->housekeeping, &list);
-	draft_remedy(draft,
-		     has_ended
-			     ? "It has ended."
-			     : "It is outside this PID namespace, and cannot be moved from here.");
+	draft_remedy(draft, has_ended ? "The thread has exited."
+				      : "The thread is outside this PID namespace, and cannot be "
+					"moved from here.");
 	if (cpuset_is_empty(&draft->housekeeping)) {
 		advise_stop(draft);
 	} else if (has_ended) {
-		draft_remedy(draft, "Next time, start it with taskset -c %s.",
+		draft_remedy(draft, "Next time, start its program with taskset -c %s.",
 			     draft_text(draft, &list));
 		advise_isolation(draft);
 	} else {
 		draft_remedy(draft,
-			     "On the host, see whose it is with ls -ld /proc/%d, before you move "
-			     "it with taskset -pc %s %d.",
+			     "On the host, first check who owns it with ls -ld /proc/%d, and then "
+			     "move it with taskset -pc %s %d.",
 			     cause->id.task.host_tid, draft_text(draft, &list),
 			     cause->id.task.host_tid);
 	}
@@ -108,7 +109,7 @@ static void state_owner(struct draft *draft, const struct task *task)
 	draft_evidence(draft, "It belongs to another user, %s.", name);
 }
 
-/* Finds where the thread can go. If there is no such place, it says so and returns false. */
+/* Finds the CPUs to move the thread to. If there are none, explains why and returns false. */
 static bool find_target(struct draft *draft, pid_t id, const struct task *task,
 			struct cpuset *target)
 {
@@ -124,13 +125,13 @@ static bool find_target(struct draft *draft, pid_t id, const struct task *task,
 		*target = cpuset_common(target, &allowed);
 	if (cpuset_is_empty(target)) {
 		draft_remedy(draft,
-			     "Its cpuset, %s, allows it only %s. Give that group other CPUs, "
-			     "through whatever manages it.",
+			     "The thread's cpuset, %s, allows it only %s. Give that cgroup other "
+			     "CPUs through the tool that manages it.",
 			     buf_str(&folder), cpuset_label(&allowed).text);
 		return false;
 	}
 	if (cpuset_equal(target, &task->affinity)) {
-		draft_remedy(draft, "It is kept to %s already; measure again.",
+		draft_remedy(draft, "The thread is already limited to %s. Measure again.",
 			     cpuset_label(target).text);
 		return false;
 	}
@@ -146,7 +147,7 @@ static void set_affinity(struct draft *draft, enum knob_id knob, pid_t id, const
 	draft_change_cpus(draft, knob, target, &task->affinity, cpus);
 }
 
-/* Without -p, a thread may be of the user's program though it is not the one that was watched. */
+/* Without -p, a thread other than the watched one may also belong to the user's program. */
 static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 			       const struct task *task)
 {
@@ -159,8 +160,9 @@ static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 		if (!is_pinned || !ids->pid || watched->ids.pid != ids->pid)
 			continue;
 		draft_remedy(draft,
-			     "It is pinned there, and its process is the one that was watched. To "
-			     "see what all its threads suffer, watch them with why -p %d.",
+			     "The thread is pinned there and belongs to the watched process, so "
+			     "moving it is not advised. To see what delays each thread of that "
+			     "process, run quietcore why -p %d.",
 			     ids->pid);
 		return true;
 	}
@@ -168,10 +170,16 @@ static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 	    !(task->is_realtime || task->is_deadline))
 		return false;
 	draft_remedy(draft,
-		     "It is real-time, and was pinned there before the run, so it is taken to be "
-		     "meant for that CPU. To see what it suffers, watch it with why -p %d.",
+		     "The thread is real-time and was pinned there before the run, so it probably "
+		     "belongs on that CPU. To see what delays it, run quietcore why -p %d.",
 		     ids->pid ? ids->pid : ids->tid);
 	return true;
+}
+
+/* The start of the sentence that advises a move. */
+static const char *move_words(bool is_pinned)
+{
+	return is_pinned ? "It is pinned there. Unless that is intended, move" : "Move";
 }
 
 static void advise_move(struct draft *draft, pid_t id, const struct task *task)
@@ -181,14 +189,13 @@ static void advise_move(struct draft *draft, pid_t id, const struct task *task)
 	struct cpuset target;
 
 	if (!cpuset_overlaps(&task->affinity, &draft->candidate->cpus)) {
-		draft_remedy(draft, "It has since been moved to %s; measure again.",
+		draft_remedy(draft, "The thread has since been moved to %s. Measure again.",
 			     cpuset_label(&task->affinity).text);
 		return;
 	}
 	if (advise_if_workload(draft, ids, task) || !find_target(draft, id, task, &target))
 		return;
-	draft_remedy(draft, "%s it to %s.",
-		     is_pinned ? "It is pinned there; unless that is meant, move" : "Move",
+	draft_remedy(draft, "%s the thread to %s.", move_words(is_pinned),
 		     cpuset_label(&target).text);
 	set_affinity(draft, KNOB_THREAD_AFFINITY, ids->tid, task, &target);
 }
@@ -200,13 +207,13 @@ struct pool_check {
 	bool is_uniform;
 };
 
-static void check_pool_thread(void *context, pid_t pid, pid_t id, const struct task *seen)
+static void check_pool_thread(void *context, pid_t pid, pid_t id, const struct task *brief)
 {
 	struct pool_check *check = context;
 	struct task task;
 
 	if (pid == check->pid && task_read(check->tasks, id, &task) &&
-	    (seen->is_realtime || !cpuset_equal(&task.affinity, &check->leader->affinity)))
+	    (brief->is_realtime || !cpuset_equal(&task.affinity, &check->leader->affinity)))
 		check->is_uniform = false;
 }
 
@@ -226,14 +233,14 @@ static void advise_pool(struct draft *draft)
 	state_owner(draft, &leader);
 	task_for_family(draft->context->tasks, id, check_pool_thread, &check);
 	if (!check.is_uniform) {
-		draft_remedy(draft, "That process places its threads itself, so change that in its "
-				    "own settings.");
+		draft_remedy(draft, "The process sets its threads' affinity or priority itself, so "
+				    "move them through its own settings.");
 		return;
 	}
 	if (!find_target(draft, id, &leader, &target))
 		return;
 	draft_remedy(draft,
-		     "Unless that is where it is meant to run, move the whole process to %s.",
+		     "Unless the process is meant to run there, move all of its threads to %s.",
 		     cpuset_label(&target).text);
 	set_affinity(draft, KNOB_PROCESS_AFFINITY, pid, &leader, &target);
 }
@@ -257,7 +264,7 @@ static void state_process_tree(struct draft *draft, const struct cause_parent *p
 		draft_evidence(draft, "Its cgroup is %s.", buf_str(&folder));
 }
 
-/* The children are gone, and the next ones get their CPUs from the parent. */
+/* The children have exited, so the remedy moves the parent, whose affinity new ones inherit. */
 static void advise_process_tree(struct draft *draft, const struct cause_parent *parent)
 {
 	pid_t id = task_view_id(draft->context->tasks, &parent->ids);
@@ -266,14 +273,14 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 
 	state_process_tree(draft, parent, id);
 	if (!task_read(draft->context->tasks, id, &task)) {
-		draft_remedy(draft, "It has ended.");
+		draft_remedy(draft, "The parent has exited, so there is nothing to move.");
 		return;
 	}
 	state_owner(draft, &task);
 	if (!cpuset_overlaps(&task.affinity, &draft->candidate->cpus)) {
 		draft_remedy(draft,
-			     "It runs on %s itself, so its children are pinned as they start. "
-			     "Change the command or the setting that does that.",
+			     "The parent runs on %s, so something pins its children as they start. "
+			     "Change the command or the setting that pins them.",
 			     cpuset_label(&task.affinity).text);
 		return;
 	}
@@ -282,16 +289,17 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 		return;
 	if (parent->ids.tid == 1) {
 		draft_remedy(draft,
-			     "It starts every service, yours too. Keep the others on %s, as "
-			     "CPUAffinity= does in a systemd unit.",
+			     "The parent starts every service, including yours, so do not move it. "
+			     "Keep the other services on %s, for example with CPUAffinity= in "
+			     "their systemd units.",
 			     cpuset_label(&target).text);
 		return;
 	}
-	draft_remedy(draft, "%s it to %s; its next children follow it, unless they pin themselves.",
-		     cpuset_overlaps(&task.affinity, &draft->housekeeping)
-			     ? "Move"
-			     : "It is pinned there; unless that is meant, move",
-		     cpuset_label(&target).text);
+	draft_remedy(
+		draft,
+		"%s the parent to %s. New children then run there too, unless they pin themselves.",
+		move_words(!cpuset_overlaps(&task.affinity, &draft->housekeeping)),
+		cpuset_label(&target).text);
 	set_affinity(draft, KNOB_THREAD_AFFINITY, parent->ids.tid, &task, &target);
 }
 
@@ -311,23 +319,23 @@ void rule_thread(struct draft *draft)
 		return;
 	}
 
-	/* A number may have been reused, unless its thread is older than the run or has the name.
-	 */
-	bool seen = !cause->has_ended && task_read(draft->context->tasks, id, &task) &&
-		    (task.is_kernel || str_equal(task.name, cause->id.name) ||
-		     is_older_than_run(draft, &task));
-	if (seen ? task.is_bound : !cause->id.task.tid && is_named_per_cpu(cause->id.name)) {
+	/* The id may have been reused, unless the thread has the same name or predates the run. */
+	bool is_alive = !cause->has_ended && task_read(draft->context->tasks, id, &task) &&
+			(task.is_kernel || str_equal(task.name, cause->id.name) ||
+			 is_older_than_run(draft, &task));
+	bool looks_per_cpu = !cause->id.task.tid && is_named_per_cpu(cause->id.name);
+	if (is_alive ? task.is_bound : looks_per_cpu) {
 		rule_apply(RULE_KERNEL_THREAD, draft);
 		return;
 	}
 	state_thread(draft);
-	if (seen)
+	if (is_alive)
 		state_owner(draft, &task);
-	if (seen && cause->id.task.tid)
+	if (is_alive && cause->id.task.tid)
 		advise_move(draft, id, &task);
 	else if (!id && cause->id.task.tid && !cause->has_ended)
-		draft_remedy(draft, "This /proc is not of our PID namespace, so the thread cannot "
-				    "be looked up. Move it with taskset -p.");
+		draft_remedy(draft, "The thread cannot be looked up, because /proc belongs to "
+				    "another PID namespace. Move it with taskset -p.");
 	else
 		advise_unreachable(draft);
 }
@@ -335,8 +343,9 @@ void rule_thread(struct draft *draft)
 void rule_quietcore(struct draft *draft)
 {
 	draft_summary(draft, "run", "quietcore itself");
-	draft_remedy(draft, "This goes away with quietcore. To keep it out of the result, leave "
-			    "one CPU out of -c, for the thread that reads the events.");
+	draft_remedy(draft,
+		     "This noise ends when quietcore exits. To keep it out of the result, leave "
+		     "one CPU out of -c, so that quietcore can read its trace events there.");
 }
 
 void rule_workload_threads(struct draft *draft)
@@ -345,10 +354,10 @@ void rule_workload_threads(struct draft *draft)
 
 	draft_summary(draft, "run", "The workload's other threads");
 	if (busiest->threads)
-		draft_evidence(draft, "The busiest were %ju named \"%s\".",
+		draft_evidence(draft, "The busiest were %ju threads named \"%s\".",
 			       (uintmax_t)busiest->threads, busiest->id.name);
 	else if (busiest->id.kind == CAUSE_THREAD)
 		draft_evidence(draft, "The busiest was \"%s\".", busiest->id.name);
-	draft_remedy(draft, "Its threads share a CPU. Give each one that must be quick a CPU of "
-			    "its own, or start fewer.");
+	draft_remedy(draft, "Several threads of the workload share a CPU. Give each "
+			    "latency-critical thread a CPU of its own, or start fewer threads.");
 }

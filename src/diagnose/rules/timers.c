@@ -1,4 +1,4 @@
-/* Remedies for the tick and for other timers. */
+/* Rules for the scheduler's tick and for other timers. */
 
 #include "base/kfile.h"
 #include "diagnose/rules/advise.h"
@@ -13,8 +13,8 @@ static void advise_tick(struct draft *draft)
 	if (draft_is_within(draft, &draft->host->nohz_full)) {
 		draft_remedy(
 			draft,
-			"nohz_full is set, but something keeps the tick going: a second runnable "
-			"thread, a perf event or a CPU-time timer. This shows which:");
+			"nohz_full is set, but a second runnable thread, a perf event or a "
+			"CPU-time timer keeps the tick running. To see which of them it is, run:");
 		draft_hint_record(draft, "timer:tick_stop");
 	} else {
 		advise_nohz_full(draft);
@@ -31,7 +31,7 @@ void rule_unnamed_timers(struct draft *draft)
 {
 	draft_summary(draft, "interrupt", "Timers");
 	draft_evidence(draft, "Their functions are not known, so the scheduler's tick cannot be "
-			      "told from the rest.");
+			      "separated from other timers.");
 	advise_tick(draft);
 }
 
@@ -41,32 +41,32 @@ void advise_watchdog(struct draft *draft)
 	int64_t is_on;
 
 	if (kfile_number(draft->host->root, &is_on, "/proc/sys/kernel/watchdog") == 0 && !is_on) {
-		draft_remedy(draft, "The watchdog has since been switched off; measure again.");
+		draft_remedy(draft, "The watchdog has since been switched off. Measure again.");
 		return;
 	}
 	kfile_cpus(draft->host->root, &covered, "/proc/sys/kernel/watchdog_cpumask");
 	covered = cpuset_common(&covered, &draft->host->present);
 	if (!cpuset_overlaps(&covered, &draft->candidate->cpus)) {
-		draft_remedy(draft, "kernel.watchdog_cpumask now leaves %s out; measure again.",
+		draft_remedy(draft, "kernel.watchdog_cpumask no longer includes %s. Measure again.",
 			     draft->where.text);
 		return;
 	}
 
-	/* The audit takes it off all of its CPUs, and no other command may put it back there. */
+	/* The audit's command spares all audited CPUs, and this one must not undo that. */
 	struct cpuset spared = cpuset_union(&draft->candidate->cpus, &draft->context->plan.audited);
 	spared = cpuset_common(&spared, &covered);
 	covered = cpuset_minus(&covered, &spared);
 
-	draft_remedy(draft, "Take the lockup watchdog off %s.", cpuset_label(&spared).text);
+	draft_remedy(draft, "Switch the lockup watchdog off on %s.", cpuset_label(&spared).text);
 	if (cpuset_is_empty(&covered))
 		draft_set(draft, KNOB_WATCHDOG, "", "0");
 	else
 		draft_set_cpus(draft, KNOB_WATCHDOG_MASK, "", &covered);
 }
 
-/* How often timers woke the threads that then took time from the suspect's CPUs. */
+/* How often timers woke the threads that then took time from the candidate's CPUs. */
 struct sleepers {
-	uint64_t own, others;
+	uint64_t workload, others;
 	const char *busiest_other;
 	uint64_t busiest_count;
 };
@@ -79,7 +79,7 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 		if (waker->relation != RELATION_WOKEN_BY || !irq_is_local_timer(waker->name))
 			continue;
 		if (cause->id.is_workload) {
-			sleepers->own += waker->count;
+			sleepers->workload += waker->count;
 			continue;
 		}
 		sleepers->others += waker->count;
@@ -104,17 +104,17 @@ static void advise_sleeper(struct draft *draft)
 	if (sleepers.others > half) {
 		draft_remedy(draft,
 			     "A timer fires on the CPU of the thread that sleeps on it. Here that "
-			     "is above all \"%s\", and these interrupts go wherever it goes.",
+			     "is mostly \"%s\", so moving that thread also moves these interrupts.",
 			     sleepers.busiest_other);
-	} else if (MAX(sleepers.own, draft_workload_wakeups(draft)) > half) {
+	} else if (MAX(sleepers.workload, draft_workload_wakeups(draft)) > half) {
 		draft_remedy(draft, "The workload's own threads woke about as often, so these are "
 				    "most likely the timers that they sleep on, and nothing needs "
-				    "to be moved. Only a thread that polls does without.");
+				    "to be moved. Only polling instead of sleeping avoids them.");
 	} else {
 		draft_remedy(
 			draft,
-			"A timer fires on the CPU that started it. Unless it is your workload's, "
-			"move the thread that sleeps on it. This shows who that is:");
+			"A timer fires on the CPU that started it. Move the thread that sleeps on "
+			"the timer, unless it is part of your workload. To find that thread, run:");
 		draft_hint_record(draft, "timer:hrtimer_start");
 	}
 }
@@ -123,45 +123,44 @@ static void advise_clock_watchdog(struct draft *draft)
 {
 	AUTO_BUF struct buf clock = { 0 };
 
-	draft_remedy(draft, "The kernel checks its clock twice a second, on each CPU in turn, "
-			    "isolated or not.");
+	draft_remedy(draft, "The kernel checks its clock source twice a second on each CPU in "
+			    "turn, including isolated CPUs.");
 	kfile_read(draft->host->root, &clock, CLOCK_SOURCE_FOLDER "/current_clocksource");
-	/* Only the TSC of x86 has a switch for it. */
+	/* Only the TSC of x86 has an option that stops the check. */
 	if (!clock.length || str_has_word("tsc kvm-clock xen", clock.data))
 		advise_tsc_watchdog(draft);
 	else
-		draft_remedy(draft, "Nothing can be set against that with the clock source %s.",
+		draft_remedy(draft, "With the clock source %s, no setting stops this check.",
 			     clock.data);
 }
 
 static void advise_machine_check(struct draft *draft)
 {
 	draft_remedy(draft,
-		     "Each CPU polls for corrected hardware errors, and does so more often while "
-		     "it finds some, so look for those in dmesg. The timer cannot be moved. "
+		     "Each CPU polls for corrected hardware errors, and polls more often while it "
+		     "finds any, so look for such errors in dmesg. The timer cannot be moved. "
 		     "Writing 0 to /sys/devices/system/machinecheck/machinecheck0/check_interval "
-		     "ends the polling on every CPU, and can hide failing memory.");
+		     "stops the polling on every CPU, but can hide failing memory.");
 }
 
 static void advise_multiplexing(struct draft *draft)
 {
-	draft_remedy(
-		draft,
-		"Someone counts more perf events on %s than it has counters, so the kernel rotates "
-		"them on this timer, which nohz_full does not stop. Count fewer events there, or "
-		"leave that out. quietcore's own counters are multiplexed on a quiet CPU only with "
-		"stat --multiplex, or with \"multiplex\": true in the agent.",
-		draft->where.text);
+	draft_remedy(draft,
+		     "More perf events are counted on %s than there are hardware counters, so the "
+		     "kernel multiplexes them with this timer, which nohz_full does not stop. "
+		     "Count fewer events there, or none. quietcore multiplexes its own counters on "
+		     "an isolated CPU only with stat --multiplex, or with \"multiplex\": true in "
+		     "the agent.",
+		     draft->where.text);
 }
 
 static void advise_deadline_timer(struct draft *draft)
 {
-	draft_remedy(draft, "This timer hands a SCHED_DEADLINE thread its next runtime.");
+	draft_remedy(draft, "This timer replenishes the runtime of a SCHED_DEADLINE thread.");
 	if (fair_server_exists(draft->host))
-		draft_remedy(
-			draft,
-			"It also serves the fair server, which lets ordinary threads run ahead of "
-			"real-time ones, about once a second on a CPU that has ordinary work.");
+		draft_remedy(draft, "It also drives the fair server, which lets ordinary threads "
+				    "run ahead of real-time ones. For that it fires about once a "
+				    "second on a CPU that has ordinary work.");
 }
 
 void rule_timer(struct draft *draft)
@@ -191,8 +190,9 @@ void rule_timer(struct draft *draft)
 		advise_deadline_timer(draft);
 		break;
 	default:
-		draft_remedy(draft, "A timer fires on the CPU that started it. Unless it is your "
-				    "workload's, move its owner. This shows who that is:");
+		draft_remedy(draft,
+			     "A timer fires on the CPU that started it. Move the timer's owner, "
+			     "unless it is part of your workload. To find the owner, run:");
 		draft_hint_record(draft, "timer:hrtimer_start");
 		break;
 	}

@@ -31,7 +31,8 @@ static void state_unexplained(struct draft *draft, const struct outside_signs *s
 {
 	draft_summary(draft, "gap", "Something that the kernel did not see");
 	if (signs->has_smis)
-		draft_evidence(draft, "SMIs counted: %ju.", (uintmax_t)signs->smis);
+		draft_evidence(draft, "The CPU counted %ju SMI%s (system management interrupts).",
+			       (uintmax_t)signs->smis, signs->smis == 1 ? "" : "s");
 }
 
 void rule_hypervisor(struct draft *draft)
@@ -42,10 +43,10 @@ void rule_hypervisor(struct draft *draft)
 	if (signs.steal_ns)
 		draft_evidence(draft, "Steal time was %s.", duration_label(signs.steal_ns).text);
 	else if (signs.has_steal)
-		draft_evidence(draft, "Steal time was under its step of 10 ms.");
-	draft_remedy(draft,
-		     "This is a virtual machine, and nothing inside it can stop that. On its host, "
-		     "give each vCPU a quiet core of its own, or ask for a dedicated instance.");
+		draft_evidence(draft, "Steal time was below its resolution of 10 ms.");
+	draft_remedy(draft, "This is a virtual machine, and no setting inside it prevents these "
+			    "gaps. On its host, give each vCPU an isolated core of its own, or ask "
+			    "your provider for a dedicated instance.");
 }
 
 void rule_unexplained(struct draft *draft)
@@ -58,16 +59,18 @@ void rule_unexplained(struct draft *draft)
 	}
 	state_unexplained(draft, &signs);
 	if (draft->host->may_be_virtual)
-		draft_remedy(draft, "If this is a virtual machine, suspect its host, and give each "
-				    "vCPU a quiet core there.");
+		draft_remedy(draft, "If this is a virtual machine, its host is the likely cause, "
+				    "so give each vCPU an isolated core there.");
 	if (signs.has_smis && !signs.smis)
-		draft_remedy(draft, "No SMI did it, so suspect frequency changes, which stop the "
-				    "core briefly.");
+		draft_remedy(draft, "No SMI occurred, so the likely cause is frequency changes, "
+				    "which stop the core briefly.");
 	else
 		draft_remedy(draft, "On real hardware, firmware is the usual cause.");
-	draft_remedy(draft, "In the firmware's set-up, pick the low-latency profile, and turn off "
-			    "what polls: power capping, memory error polling and legacy USB. This "
-			    "checks it with interrupts off, and stalls the CPU meanwhile:");
+	draft_remedy(draft,
+		     "In the firmware's setup, pick the low-latency profile, and turn off the "
+		     "features that poll: power capping, memory error polling and legacy USB. The "
+		     "following command measures such gaps with interrupts off. It stalls the CPU "
+		     "while it runs, so do not run it beside your workload:");
 	draft_hint(draft, "hwlatdetect --duration=30 --threshold=1 --cpu-list");
 	draft_hint_cpus(draft);
 }
@@ -77,7 +80,7 @@ void advise_idle_states(struct draft *draft)
 	char limit[16];
 
 	STR_FORMAT(limit, "%d", ADVISED_IDLE_LATENCY_US);
-	draft_remedy(draft, "Allow only idle states that are left within %s us.", limit);
+	draft_remedy(draft, "Allow only idle states with an exit latency of at most %s us.", limit);
 	draft_set_on_each(draft, KNOB_IDLE_LATENCY, &draft->candidate->cpus, limit);
 }
 
@@ -89,7 +92,7 @@ static bool are_idle_states_limited(const struct draft *draft)
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
 		kfile_read(draft->host->root, &text,
 			   KNOB_CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
-		/* 0 is no limit, and "n/a" allows no idle state at all. */
+		/* 0 means no limit, and "n/a" allows no idle state at all. */
 		if (!str_equal(buf_str(&text), "n/a") &&
 		    !parse_i64(buf_str(&text), 1, ADVISED_IDLE_LATENCY_US, &limit))
 			return false;
@@ -101,13 +104,12 @@ void rule_slow_wakeup(struct draft *draft)
 {
 	draft_summary(draft, "wake-up", "Waking the idle CPU");
 	if (draft->host->is_virtual)
-		draft_remedy(
-			draft,
-			"This is a virtual machine, whose host runs other work while a vCPU idles. "
-			"Give each vCPU a core of its own there, or poll instead of sleeping.");
+		draft_remedy(draft, "This is a virtual machine, whose host runs other work while a "
+				    "vCPU idles. Give each vCPU a core of its own on the host, or "
+				    "poll instead of sleeping.");
 	else if (are_idle_states_limited(draft))
-		draft_remedy(draft, "Its idle states are already limited. Only a thread that polls "
-				    "instead of sleeping avoids the rest.");
+		draft_remedy(draft, "The CPU's idle states are already limited. To avoid the "
+				    "remaining delay, poll instead of sleeping.");
 	else
 		advise_idle_states(draft);
 }

@@ -68,12 +68,12 @@ GRUBBY = "grubby --update-kernel=DEFAULT --args="
 
 
 @pytest.mark.parametrize("planted, files, name, words, command", [
-    (APP, task("app"), "thread-on-core", "Move it", "taskset -pc 0-1,3 77"),
-    (APP, task("app", "1-2"), "thread-on-core", "Move it", "taskset -pc 1 77"),
+    (APP, task("app"), "thread-on-core", "Move the thread", "taskset -pc 0-1,3 77"),
+    (APP, task("app", "1-2"), "thread-on-core", "Move the thread", "taskset -pc 1 77"),
     (APP, task("app", "2") | {f"{CPU_DIR}/isolated": "2-3"}, "thread-on-core", "pinned",
      "taskset -pc 0-1 77"),
     (APP, task("app", "0"), "thread-on-core", "since been moved", None),
-    (APP, task("another"), "thread-on-core", "has ended", GRUBBY + "isolcpus=domain,2"),
+    (APP, task("another"), "thread-on-core", "has exited", GRUBBY + "isolcpus=domain,2"),
     (APP, {f"{CPU_DIR}/isolated": "2"}, "thread-on-core", "taskset -c 0-1,3", None),
     (APP, task("app", "2") | {f"{CPU_DIR}/online": "2"}, "thread-on-core", "no other CPU", None),
     (APP, task("app", "2") | {"proc/77/cgroup": "0::/job", "sys/fs/cgroup/cgroup.controllers": "",
@@ -83,7 +83,7 @@ GRUBBY = "grubby --update-kernel=DEFAULT --args="
      "kernel-thread", "cannot be moved", None),
     (cause("thread", "rcuop/2"), task("rcuop/2", flags=KERNEL_THREAD), "thread-on-core", "Move",
      "taskset -pc 0-1,3 77"),
-    (NIC, {}, "device-irq", "Move it", f"sh -c echo 0-1,3 > /{IRQ_FILE}"),
+    (NIC, {}, "device-irq", "Move the IRQ", f"sh -c echo 0-1,3 > /{IRQ_FILE}"),
     (NIC, task("irqbalance"), "device-irq", "IRQBALANCE_BANNED", f"sh -c echo 0-1,3 > /{IRQ_FILE}"),
     (NIC, {IRQ_FILE: "0"}, "device-irq", "since been moved", None),
     (NIC, {IRQ_FILE: "read-only 2"}, "device-irq", "cannot be moved", None),
@@ -124,17 +124,17 @@ GRUBBY = "grubby --update-kernel=DEFAULT --args="
     (STEERED, QUEUE | {"sys/class/net/a/queues/rx-0/rps_cpus": "4"}, "softirq", "2 queues", None),
     (cause("softirq", "NET_RX"), QUEUE, "softirq", "where it is raised",
      "perf record -g -e irq:softirq_raise -C 2 sleep 10"),
-    (APP, task("renamed", start=0), "thread-on-core", "Move it", "taskset -pc 0-1,3 77"),
+    (APP, task("renamed", start=0), "thread-on-core", "Move the thread", "taskset -pc 0-1,3 77"),
     (cause("irq", "local_timer"), {}, "tick", "nohz_full=2", GRUBBY + "nohz_full=2"),
     (TICK, {"proc/cmdline": "nohz_full=3-N"}, "tick", "in place", GRUBBY + "nohz_full=2-3"),
     (TICK, {"proc/cmdline": "nohz_full=1-7:1/3"}, "tick", "in place", GRUBBY + "nohz_full=1-2,4,7"),
-    (TICK, {"proc/cmdline": "nohz_full=3;reboot"}, "tick", "Add the CPUs", None),
+    (TICK, {"proc/cmdline": "nohz_full=3;reboot"}, "tick", "Add the latency-critical", None),
     (cause("thread", "migration/2", details=[dict(relation="woken_by", name="local_timer", count=9,
                                                   total_ns=9)]),
      {"proc/sys/kernel/watchdog_cpumask": "2"}, "timer", "watchdog", "sysctl -w kernel.watchdog=0"),
     (cause("unexplained", "unexplained"), {"proc/cpuinfo": "Features\t: fp"}, "firmware",
      "If this is a virtual machine", "hwlatdetect --duration=30 --threshold=1 --cpu-list 2"),
-    (cause("softirq", "SCHED"), {f"{CPU_DIR}/isolated": "2"}, "softirq", "Nothing more", None),
+    (cause("softirq", "SCHED"), {f"{CPU_DIR}/isolated": "2"}, "softirq", "No further setting", None),
     (cause("nmi", "nmi"), {"proc/sys/kernel/nmi_watchdog": "1"}, "nmi", "watchdog",
      "sysctl -w kernel.nmi_watchdog=0"),
     (cause("nmi", "nmi"), {"proc/sys/kernel/nmi_watchdog": "0"}, "nmi", "is off", None),
@@ -226,7 +226,7 @@ def test_the_longest_run_is_stated_only_if_every_part_knows_its_own(diagnose, or
 
 def test_a_cpu_that_irqbalance_already_avoids_gets_no_word_about_it(diagnose):
     [found] = diagnose([NIC], task("irqbalance") | {f"{CPU_DIR}/isolated": "2-3"})
-    assert found["remedy"] == "Move it to CPUs 0-1."
+    assert found["remedy"] == "Move the IRQ to CPUs 0-1."
 
 
 def watch(sample, *threads):
@@ -304,8 +304,8 @@ def woken_by_timer(name, **more):
 @pytest.mark.parametrize("sleepers, wakeups, words, has_command", [
     ([woken_by_timer("ticker", own=True)], 0, "nothing needs to be moved", False),
     ([], 9, "nothing needs to be moved", False),
-    ([woken_by_timer("cron")], 9, 'above all "cron"', False),
-    ([], 1, "Unless it is your workload's", True)])
+    ([woken_by_timer("cron")], 9, 'mostly "cron"', False),
+    ([], 1, "unless it is part of your workload", True)])
 def test_the_workloads_own_timer_is_no_reason_to_move_it(diagnose, sample, sleepers, wakeups, words,
                                                          has_command):
     watch(sample, (2, 0.1, wakeups))
