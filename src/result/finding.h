@@ -18,9 +18,10 @@ struct result_line {
 };
 
 enum result_basis {
-	BASIS_MEASURED,	  /* the lost time was traced to this cause */
-	BASIS_CORRELATED, /* the cause was only present at the same time */
-	BASIS_SETTING,	  /* the audit found a setting that can cause noise */
+	BASIS_MEASURED,	    /* the lost time was traced to this cause */
+	BASIS_CORRELATED,   /* the cause was only present at the same time */
+	BASIS_SETTING,	    /* the audit found a setting that can cause noise */
+	BASIS_UNRECOGNISED, /* a later release wrote a word that this one does not know */
 };
 extern const char *const basis_names[]; /* ends with NULL */
 
@@ -44,6 +45,7 @@ struct result_finding {
 	bool is_hint;	   /* the command fixes nothing, but shows where to look */
 	uint64_t total_ns; /* the lost time that the finding accounts for */
 	enum result_basis basis;
+	const char *unrecognised_basis; /* the word for BASIS_UNRECOGNISED; the result owns it */
 };
 
 /* The JSON keys of a finding, and of a line. */
