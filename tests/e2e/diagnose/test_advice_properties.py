@@ -10,6 +10,7 @@ import pytest
 
 import models
 from harness import IS_LONG, run
+from remedies import actions
 from trees import cpu_text, members, thread, write
 
 pytestmark = pytest.mark.shared
@@ -81,7 +82,7 @@ class Host:
     def check(self, picked):
         """The findings about boot options. A queue that serves all CPUs picks the worst one.
 
-        If no CPU is picked, the quiet ones are audited.
+        If no CPU is picked, the isolated ones are audited.
         """
         audited = picked or self.now.domain | self.now.tick
         write(self.root, {"proc/irq/40/smp_affinity_list": f"0-{self.kernel.cpus - 1}",
@@ -135,11 +136,11 @@ def assert_safe(host, findings, before, picked):
         assert "must match" not in then.complaints or is_repeated(host.saved()), story
     for kind in KINDS.values():
         had = getattr(host.now, kind) | getattr(earlier, kind)
-        told = models.named_cpus(remedies, kind)
+        named = models.named_cpus(remedies, kind)
         if kind == "rcu":
-            told |= models.named_cpus(remedies, "tick")
+            named |= models.named_cpus(remedies, "tick")
         assert had <= getattr(then, kind), f"{kind} is lost: {story}"
-        assert getattr(then, kind) - had <= told <= getattr(then, kind), f"{kind}: {story}"
+        assert getattr(then, kind) - had <= named <= getattr(then, kind), f"{kind}: {story}"
     for found in findings:
         assert members(found["cpus"]) - {0} <= getattr(then, KINDS[found["id"]]), story
 
@@ -161,6 +162,10 @@ def follow_all(host, picked, chance, seen):
     findings = host.check(picked)
     advised = [found for found in findings if arguments(found)]
     assert all(found in advised for found in findings if "command" in found)
+    running = {name: value for _, name, value in models.options(host.cmdline)}
+    for found in findings:
+        assert actions(found) == [("boot-option", name, running.get(name, ""), value)
+                                  for _, name, value in models.options(arguments(found) or "")]
     settings, before = host.settings(), host.saved()
     for found in advised:
         host.follow(found)
@@ -248,6 +253,8 @@ def test_irqbalance_keeps_every_ban(tmp_path):
         environment[advised[1]] = advised[2]
         then = models.irqbalance_bans(version, environment, isolated | tickless)
         assert banned | picked <= then <= banned | picked | isolated | tickless, story
+        [(_, _, old, new)] = actions(found)
+        assert members(new) == then and (old is None or members(old) == banned), story
         save()
         assert "pending" in audit()["remedy"], story
         start_irqbalance(tmp_path, version, environment)

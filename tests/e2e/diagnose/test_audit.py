@@ -1,10 +1,11 @@
-"""The audit, on a made-up machine: one that is tuned, and then each setting spoilt alone."""
+"""The audit, on a made-up machine: first fully tuned, and then with one bad setting at a time."""
 
 import json
 
 import pytest
 
 from harness import CPU, check_page, disturbing, finding, needs_two_cpus, refusal, run
+from remedies import actions, boot, setting
 from trees import thread, write
 
 pytestmark = pytest.mark.shared
@@ -48,41 +49,53 @@ def audit(root, *flags, **changes):
     return json.loads(run("check", "--root", root, "--json", "-", *flags).stdout)
 
 
-def test_a_tuned_machine_has_no_finding_and_its_quiet_cpus_are_the_default(tmp_path):
+def test_a_tuned_machine_has_no_finding_and_its_isolated_cpus_are_the_default(tmp_path):
     found = audit(tmp_path)
     assert found["findings"] == [] and [check["outcome"]
                                         for check in found["checks"]] == ["ok"] * 18
 
 
-@pytest.mark.parametrize("changes, ids, cpus, words", [
+@pytest.mark.parametrize("changes, ids, cpus, words, expected", [
     ({f"{CPUS}/isolated": 2, "proc/cmdline": "isolcpus=2"}, "isolcpus cpuset stray-threads", "3",
-     "isolcpus=domain,2-3"),
-    ({f"{CPUS}/nohz_full": 3}, "nohz-full rcu-nocbs", "2", "nohz_full=2-3"),
-    ({f"{CPUS}/nohz_full": 3, "proc/cmdline": "rcu_nocbs=2"}, "nohz-full", "2", "tick"),
+     "isolcpus=domain,2-3", boot("isolcpus", "2", "domain,2-3")),
+    ({f"{CPUS}/nohz_full": 3}, "nohz-full rcu-nocbs", "2", "nohz_full=2-3", []),
+    ({f"{CPUS}/nohz_full": 3, "proc/cmdline": "rcu_nocbs=2"}, "nohz-full", "2", "tick",
+     boot("nohz_full", "", "2-3")),
     ({"sys/fs/cgroup/rt/cpuset.cpus.partition": "isolated invalid (no room)",
-      "sys/fs/cgroup/rt/cpuset.cpus": 3}, "cpuset", "3", "no room"),
-    (irq(30, "eth0", "0-3", 3), "irq-affinity", "3", "for n in 30; do echo 0-1 >"),
-    (irq(32, "nvme0q3", "1-2", 2), "managed-irq", "2", "managed_irq,2-3"),
-    (irqbalance(2), "irqbalance", "3", "IRQBALANCE_BANNED_CPULIST"),
-    ({"sys/devices/virtual/workqueue/cpumask": 7}, "workqueue-mask", "2", "echo 3 >"),
-    (thread(50, "backup", 3, 3), "stray-threads", "3", '"backup" (50) of user root'),
-    (thread(50, "stranded", "0-3", 2), "stray-threads", "2", '"stranded" (50)'),
-    ({f"{CPUS}/cpu3/cpufreq/scaling_governor": "schedutil"}, "governor", "3", "echo performance"),
-    ({f"{CPUS}/cpu2/cpuidle/state1/disable": 0}, "idle-states", "2", "133 us"),
-    ({f"{KERNEL}/watchdog_cpumask": "0-2"}, "watchdog nmi-watchdog", "2", "watchdog_cpumask=0-1"),
-    ({f"{KERNEL}/sched_rt_runtime_us": 950000}, "rt-throttling", "2-3", "50 ms of every 1 s"),
+      "sys/fs/cgroup/rt/cpuset.cpus": 3}, "cpuset", "3", "no room", []),
+    (irq(30, "eth0", "0-3", 3), "irq-affinity", "3", "for n in 30; do echo 0-1 >",
+     [("irq-affinity", "30", "0-3", "0-1")]),
+    (irq(32, "nvme0q3", "1-2", 2), "managed-irq", "2", "managed_irq,2-3",
+     boot("isolcpus", "2-3", "domain,managed_irq,2-3")),
+    (irqbalance(2), "irqbalance", "3", "IRQBALANCE_BANNED_CPULIST",
+     setting("irqbalance-ban", "2", "2-3")),
+    ({"sys/devices/virtual/workqueue/cpumask": 7}, "workqueue-mask", "2", "echo 3 >",
+     setting("workqueue-mask", "7", "3")),
+    (thread(50, "backup", 3, 3), "stray-threads", "3", '"backup" (50) of user root', []),
+    (thread(50, "stranded", "0-3", 2), "stray-threads", "2", '"stranded" (50)', []),
+    ({f"{CPUS}/cpu3/cpufreq/scaling_governor": "schedutil"}, "governor", "3", "echo performance",
+     [("governor", "3", "schedutil", "performance")]),
+    ({f"{CPUS}/cpu2/cpuidle/state1/disable": 0}, "idle-states", "2", "133 us",
+     [("idle-latency", "2", None, "10")]),
+    ({f"{KERNEL}/watchdog_cpumask": "0-2"}, "watchdog nmi-watchdog", "2", "watchdog_cpumask=0-1",
+     setting("watchdog-mask", "0-2", "0-1")),
+    ({f"{KERNEL}/sched_rt_runtime_us": 950000}, "rt-throttling", "2-3", "50 ms of every 1 s",
+     setting("rt-throttling", "950000", "-1")),
     ({"sys/kernel/mm/transparent_hugepage/enabled": "[always] never"}, "transparent-hugepages",
-     "2-3", "echo never"),
-    ({f"{KERNEL}/numa_balancing": 1}, "numa-balancing", "2-3", "kernel.numa_balancing=0"),
-    ({f"{CLOCK}/current_clocksource": "hpet"}, "clock-source", "2-3", "echo tsc")])
-def test_each_spoilt_setting_is_found(tmp_path, changes, ids, cpus, words):
+     "2-3", "echo never", setting("transparent-hugepages", "always", "never")),
+    ({f"{KERNEL}/numa_balancing": 1}, "numa-balancing", "2-3", "kernel.numa_balancing=0",
+     setting("numa-balancing", "1", "0")),
+    ({f"{CLOCK}/current_clocksource": "hpet"}, "clock-source", "2-3", "echo tsc",
+     setting("clock-source", "hpet", "tsc"))])
+def test_each_bad_setting_is_found(tmp_path, changes, ids, cpus, words, expected):
     findings = audit(tmp_path, "-c", "2-3", **changes)["findings"]
     first = findings[0]
     assert [found["id"] for found in findings] == ids.split() and first["cpus"] == cpus
     assert words in " ".join([first["evidence"], first["remedy"], *first.get("command", [])])
+    assert actions(first) == expected
 
 
-def test_a_sibling_counts_unless_it_is_set_aside_too(tmp_path):
+def test_a_sibling_counts_unless_it_is_isolated_too(tmp_path):
     def ids(**changes):
         return [found["id"] for found in audit(tmp_path, "-c", 2, **changes)["findings"]]
     assert ids() == [] and ids(**{f"{CPUS}/isolated": 2}) == ["smt-sibling"]
@@ -220,14 +233,26 @@ def test_stopping_the_tick_keeps_the_other_isolated_cpus_offloaded(tmp_path, cpu
 MASK, LIST = "IRQBALANCE_BANNED_CPUS=", "IRQBALANCE_BANNED_CPULIST="
 
 
-@pytest.mark.parametrize("environment, cpus, setting", [
+@pytest.mark.parametrize("environment, cpus, variable", [
     ([], "6-7", LIST + "2-7"), ([MASK + "0c", LIST + "2-7"], "4-7", MASK + "fc"),
     ([MASK, LIST + "2-6"], "7", LIST + "2-7"), ([LIST + "-"], "2-7", LIST + "2-7"),
     ([LIST], "2-7", LIST + "2-7"), ([MASK + "1,c"], "4-7", MASK + "1,000000fc")])
-def test_irqbalance_is_given_the_whole_value(tmp_path, environment, cpus, setting):
+def test_irqbalance_is_given_the_whole_value(tmp_path, environment, cpus, variable):
     found = advice(tmp_path, "2-7", thread(77, "irqbalance", "0") | {
         f"{CPUS}/isolated": "2-5", "proc/77/environ": "\0".join(environment) + "\0"})["irqbalance"]
-    assert found["cpus"] == cpus and f"Set {setting} in" in found["remedy"]
+    assert found["cpus"] == cpus and f"Set {variable} in" in found["remedy"]
+
+
+def test_a_ban_that_versions_of_irqbalance_read_differently_has_no_old_value(tmp_path):
+    found = advice(tmp_path, "2-7", irqbalance("") | {f"{CPUS}/isolated": "2-5"})["irqbalance"]
+    assert actions(found) == setting("irqbalance-ban", None, "2-7") and "command" not in found
+
+
+def test_a_danger_is_stated_once_for_all_cpus(tmp_path):
+    found = advice(tmp_path, "2-3", fair_servers(0, 0, 50_000_000, 9_000))["rt-throttling"]
+    assert actions(found) == [("fair-server", "2", "50000000", "0"),
+                              ("fair-server", "3", "9000", "0")]
+    assert found["remedy"].count("starves every ordinary thread") == 1
 
 
 def test_irqbalance_is_kept_off_cpus_whose_isolation_is_pending(tmp_path):
@@ -254,6 +279,7 @@ def test_many_irqs_make_a_short_command_in_order(tmp_path):
     files = {path: text for number in numbers for path, text in irq(number, "eth", 4, 4).items()}
     found = advice(tmp_path, 4, files)["irq-affinity"]
     assert found["command"][2].startswith("for n in 9 $(seq 95 1004) 1007 1008;")
+    assert actions(found) == [("irq-affinity", str(number), "4", "0-3,5-63") for number in numbers]
     assert "9 (eth), 95 (eth), 96 (eth)" in found["evidence"]
     run("-c", found["command"][2].replace("/proc", f"{tmp_path}/proc"), program="sh")
     assert "irq-affinity" not in advice(tmp_path, 4, {})
@@ -303,7 +329,7 @@ def test_a_limit_on_the_wake_up_time_rules_a_deep_state_out(tmp_path):
                                   f"{CPUS}/cpu2/power/pm_qos_resume_latency_us": 10})["findings"]
 
 
-def test_what_cannot_be_read_is_not_in_order(tmp_path):
+def test_what_cannot_be_read_does_not_pass(tmp_path):
     write(tmp_path, {f"{CPUS}/online": "0-3"})
     checks = json.loads(run("check", "-c", 2, "--root", tmp_path, "--json", "-").stdout)["checks"]
     assert [check["id"] for check in checks if check["outcome"] == "ok"] == ["smt-sibling"]

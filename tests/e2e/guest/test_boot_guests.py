@@ -68,7 +68,7 @@ def test_the_advised_options_give_the_advised_isolation(tmp_path, kernel, cmdlin
     assert after.domain == before.domain | models.named_cpus(remedies, "domain")
     assert after.rcu == before.rcu | tick | models.named_cpus(remedies, "rcu")
     if "managed-irq" in followed:
-        # A queue whose CPUs are all set aside stays, and the finding does not name its CPU.
+        # A queue whose CPUs are all isolated stays, and the finding does not name its CPU.
         named = members(before.findings["managed-irq"]["cpus"])
         assert named and named <= before.queues and after.queues and not after.queues & named
 
