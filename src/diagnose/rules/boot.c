@@ -192,11 +192,13 @@ static void explain_no_change(struct draft *draft, const struct boot_change *cha
 			     draft_text(draft, &argument));
 }
 
-/* `argument` is like "nohz_full=2-3". */
+/* `argument` is like "nohz_full=2-3", and the action takes only its value. */
 static void set_option(struct draft *draft, const char *name, const struct buf *argument)
 {
-	if (!argument->failed)
-		draft_set(draft, KNOB_BOOT_OPTION, name, buf_str(argument) + strlen(name) + 1);
+	const char *equals = strchr(draft_text(draft, argument), '=');
+
+	if (equals)
+		draft_set(draft, KNOB_BOOT_OPTION, name, equals + 1);
 }
 
 static void advise_change(struct draft *draft, const struct boot_change *change,

@@ -142,8 +142,7 @@ int rule_find_fair_server(struct candidate_list *list, const struct diagnose_con
 		cpuset_add(&candidate->cpus, cpu->cpu);
 		candidate->count++;
 		candidate->total_ns += gap->duration_ns;
-		/* The server ranks just after the thread that it let run, which should move first.
-		 */
+		/* The server ranks just below the thread that it let run: move that first. */
 		candidate->weight_ns += (double)served->duration_ns - 1;
 		candidate->matters = true;
 	}

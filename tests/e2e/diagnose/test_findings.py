@@ -34,7 +34,7 @@ def cause(kind, name, function=None, sender="", **more):
 
 @pytest.fixture
 def diagnose(tmp_path, sample):
-    def diagnose(causes, files, cpus=(2,), by_default=False, beside=(), **more):
+    def diagnose(causes, files, cpus=(2,), by_default=False, beside=(), audit=False, **more):
         for path, text in (MACHINE | files).items():
             if text is not None:
                 (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
@@ -45,9 +45,9 @@ def diagnose(tmp_path, sample):
         sample["cpus"] = [*beside] + [sample["cpus"][0] | dict(
             cpu=cpu, causes=causes, max_ns=100_000, steal_ns=0,
             noise_ns=sum(one["total_ns"] for one in causes)) | more for cpu in cpus]
-        done = run(tmp_path, *["--default-cpus"] * by_default, program=BUILD / "tests/rediagnose",
-                   input=json.dumps(sample))
-        return json.loads(done.stdout)["findings"]
+        done = run(tmp_path, *["--default-cpus"] * by_default, *["--audit"] * audit,
+                   program=BUILD / "tests/rediagnose", input=json.dumps(sample))
+        return json.loads(done.stdout)["audit" if audit else "findings"]
     return diagnose
 
 
@@ -317,7 +317,8 @@ def test_noise_on_all_cpus_is_sent_to_those_that_the_workload_does_not_need(diag
     files = thread(100, "poller", "2") | thread(101, "roamer", "1-2") | {f"{CPU_DIR}/online": "1-2"}
     [found] = diagnose([NIC], files, cpus=(1, 2), by_default=True)
     assert found["command"][2] == f"echo 1 > /{IRQ_FILE}"
-    assert "command" not in diagnose([NIC], files | {IRQ_FILE: "1"}, cpus=(1, 2), by_default=True)[0]
+    assert "command" not in diagnose([NIC], files | {IRQ_FILE: "1"}, cpus=(1, 2),
+                                     by_default=True)[0]
 
 
 def test_the_sibling_that_a_watched_thread_needs_is_not_taken_offline(diagnose, sample):
@@ -486,3 +487,18 @@ def test_a_knob_from_a_later_release_is_kept(tmp_path, sample):
     write(tmp_path, MACHINE)
     done = run(tmp_path, program=BUILD / "tests/rediagnose", input=json.dumps(sample))
     assert json.loads(done.stdout)["audit"] == sample["audit"]
+
+
+def test_failed_checks_are_ranked_by_the_noise_that_each_setting_allowed(diagnose):
+    def lasting(one, total_ns):
+        return one | dict(total_ns=total_ns, details=[
+            detail | dict(total_ns=total_ns) for detail in one["details"]])
+
+    found = diagnose([lasting(TICK, 100_000), lasting(cause("irq", "arch_timer"), 200_000),
+                      lasting(UNBOUND, 700_000), lasting(VMSTAT, 1), lasting(NIC, 600_000),
+                      lasting(cause("softirq", "RCU"), 500_000),
+                      lasting(cause("nmi", "nmi"), 400_000)],
+                     {"proc/sys/kernel/nmi_watchdog": "1"}, audit=True)
+    assert [(one["id"], one["total_ns"]) for one in found] == [
+        ("workqueue-mask", 700_000), ("irq-affinity", 600_000), ("rcu-nocbs", 500_000),
+        ("nmi-watchdog", 400_000), ("nohz-full", 300_000), ("isolcpus", 0)]
