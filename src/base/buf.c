@@ -1,3 +1,4 @@
+/* Grows a byte string, formats into it, and moves it to and from descriptors. */
 #include "base/buf.h"
 
 #include <errno.h>
@@ -45,10 +46,10 @@ char *buf_reserve(struct buf *buf, size_t extra)
 		return NULL;
 	if (!buf->data || buf->length + extra >= buf->capacity) {
 		size_t capacity = MAX(buf->capacity * 2, buf->length + extra + 64);
-		char *grown = realloc(buf->data, capacity);
+		char *grown = memory_resize(buf->data, capacity, 1);
+
 		if (!grown) {
 			buf->failed = true;
-			memory_note_shortage();
 			return NULL;
 		}
 		buf->data = grown;

@@ -18,12 +18,17 @@ struct buf {
 #define AUTO_BUF __attribute__((cleanup(buf_free)))
 void buf_free(struct buf *buf);
 void buf_clear(struct buf *buf);
-/* Goes back to an earlier length, and forgets a failure. */
+/* Truncates the text to `length`, and clears `failed`. */
 void buf_cut(struct buf *buf, size_t length);
-/* Leaves the memory to an empty `spare`, unless an earlier burst has made it far too large. */
+/*
+ * Empties `buf`, and hands its memory to `spare` for reuse. The memory is freed instead if `spare`
+ * has some already, or if an earlier burst has made it far too large.
+ */
 void buf_retire(struct buf *buf, struct buf *spare);
 
-/* Room for `extra` more bytes and a NUL, or NULL. The caller writes there, and then sets the end.
+/*
+ * Makes room for `extra` more bytes and a NUL, and returns where they go, or NULL. The caller
+ * writes there, and then calls buf_end_at.
  */
 char *buf_reserve(struct buf *buf, size_t extra);
 static inline void buf_end_at(struct buf *buf, char *end)
@@ -34,7 +39,7 @@ static inline void buf_end_at(struct buf *buf, char *end)
 
 void buf_add(struct buf *buf, const void *bytes, size_t length);
 void buf_puts(struct buf *buf, const char *text);
-/* Many times quicker than printf, when that has left the caches. */
+/* Appends a decimal number. This is many times faster than printf with cold caches. */
 void buf_add_u64(struct buf *buf, uint64_t value);
 void buf_repeat(struct buf *buf, char byte, long count);
 PRINTF_LIKE(2, 3) void buf_printf(struct buf *buf, const char *format, ...);

@@ -1,5 +1,7 @@
+/* Starts, awaits and kills child processes. */
 #include "base/child.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -32,7 +34,7 @@ static char **environment_in_c_locale(void)
 }
 
 /* Other threads may hold any lock, so this makes system calls only. It returns on failure. */
-static void become(const struct child_request *request, char **environment, pid_t parent)
+static void exec_child(const struct child_request *request, char **environment, pid_t parent)
 {
 	int moved[CHILD_FD_LIMIT];
 
@@ -48,9 +50,10 @@ static void become(const struct child_request *request, char **environment, pid_
 	for (size_t i = 0; i < request->fd_count; i++)
 		if (dup2(moved[i], (int)i) < 0)
 			return;
-	/* Only those in our inheritable set can be raised. */
-	for (int number = 0; request->passes_capabilities && number < CAPABILITY_LIMIT; number++)
-		prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0);
+	/* Only the capabilities in our inheritable set can be raised; the other calls fail. */
+	if (request->passes_capabilities)
+		for (int number = 0; number < CAPABILITY_LIMIT; number++)
+			prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0);
 	signals_release();
 	signal(SIGINT, SIG_DFL);
 	execvpe(request->words[0], (char *const *)request->words, environment);
@@ -62,6 +65,7 @@ int child_start(const struct child_request *request, pid_t *out, struct error *e
 	pid_t parent = getpid();
 	int ends[2], code = 0;
 
+	assert(request->fd_count <= CHILD_FD_LIMIT);
 	if (!environment)
 		return error_no_memory(err);
 	if (pipe2(ends, O_CLOEXEC) < 0)
@@ -72,7 +76,7 @@ int child_start(const struct child_request *request, pid_t *out, struct error *e
 	if (pid == 0) {
 		int report = fcntl(ends[1], F_DUPFD_CLOEXEC, CHILD_FD_LIMIT);
 
-		become(request, environment, parent);
+		exec_child(request, environment, parent);
 		code = errno;
 		_exit(write(report, &code, sizeof(code)) < 0 ? 126 : 127);
 	}
@@ -85,7 +89,7 @@ int child_start(const struct child_request *request, pid_t *out, struct error *e
 	return code ? error_system(err, code, "cannot run %.200s", request->words[0]) : 0;
 }
 
-/* It is not reaped, so its number still names its group. */
+/* The child is not reaped here, so its pid still names its process group. */
 bool child_has_ended(pid_t pid)
 {
 	siginfo_t info = { 0 };

@@ -1,3 +1,4 @@
+/* Operations on CPU sets, and the kernel's two text forms of them. */
 #include "base/cpuset.h"
 
 #include <ctype.h>
@@ -198,23 +199,35 @@ void cpuset_format_mask(const struct cpuset *set, struct buf *out)
 	}
 }
 
+/* Writes as much of the list as fits. It allocates nothing, so it cannot fail in a message. */
+static void format_list_start(const struct cpuset *set, char *out, size_t size)
+{
+	size_t used = 0;
+
+	*out = '\0';
+	for (int first = cpuset_next(set, 0); first >= 0 && used < size - 1;) {
+		int last = cpuset_run_end(set, first);
+
+		str_format(out + used, size - used, last > first ? "%s%d-%d" : "%s%d",
+			   used ? "," : "", first, last);
+		used = strlen(out);
+		first = cpuset_next(set, last + 1);
+	}
+}
+
 struct cpuset_label cpuset_label(const struct cpuset *set)
 {
-	AUTO_BUF struct buf list = { 0 };
-	struct cpuset_label label;
+	struct cpuset_label label = { "no CPU" };
 	int count = cpuset_count(set);
+	char list[64];
 
-	cpuset_format(set, &list);
-	if (list.length > 48) {
-		const char *comma = memrchr(list.data, ',', 40);
-		STR_FORMAT(label.text, "%d CPUs (%.*s,...)", count, (int)(comma - list.data),
-			   list.data);
-	} else {
-		STR_FORMAT(label.text, "%s%s",
-			   count == 1 ? "CPU "
-			   : count    ? "CPUs "
-				      : "no CPU",
-			   buf_str(&list));
+	format_list_start(set, list, sizeof(list));
+	if (strlen(list) > 48) {
+		const char *comma = memrchr(list, ',', 40);
+
+		STR_FORMAT(label.text, "%d CPUs (%.*s,...)", count, (int)(comma - list), list);
+	} else if (count) {
+		STR_FORMAT(label.text, "%s %s", count == 1 ? "CPU" : "CPUs", list);
 	}
 	return label;
 }

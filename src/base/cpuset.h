@@ -47,6 +47,6 @@ struct cpuset_label {
 };
 struct cpuset_label cpuset_label(const struct cpuset *set);
 
-/* A thread's affinity; 0 is the caller. They return a negated errno. */
+/* Get and set a thread's affinity. A `tid` of 0 is the caller. Both return a negated errno. */
 int cpuset_get_affinity(pid_t tid, struct cpuset *out);
 int cpuset_set_affinity(pid_t tid, const struct cpuset *set);

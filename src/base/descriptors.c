@@ -1,3 +1,4 @@
+/* Raises the limit on open files, and keeps low descriptor numbers free. */
 #include "base/descriptors.h"
 
 #include <fcntl.h>
@@ -5,7 +6,7 @@
 #include <sys/select.h>
 #include <unistd.h>
 
-#define SPARE 128
+#define SPARE_DESCRIPTORS 128
 
 void descriptors_reserve(size_t count)
 {
@@ -14,7 +15,9 @@ void descriptors_reserve(size_t count)
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
 		return;
-	/* Several parts may each ask for their own, so plenty is taken where it is free. */
+	/*
+	 * Several components may each reserve their own, so take plenty if the hard limit allows.
+	 */
 	wanted = MAX(wanted, MIN(limit.rlim_max, 1 << 16));
 	if (limit.rlim_cur >= wanted)
 		return;
@@ -54,6 +57,7 @@ bool descriptors_can_spare(int fd)
 {
 	struct rlimit limit;
 
-	return fd >= FD_SETSIZE || (getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-				    (rlim_t)fd + SPARE < MIN(limit.rlim_cur, FD_SETSIZE));
+	return fd >= FD_SETSIZE ||
+	       (getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+		(rlim_t)fd + SPARE_DESCRIPTORS < MIN(limit.rlim_cur, FD_SETSIZE));
 }

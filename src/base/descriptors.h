@@ -1,4 +1,4 @@
-/* Holding thousands of descriptors. */
+/* Helps a process that holds thousands of descriptors, as for counters on every CPU. */
 #pragma once
 
 #include "base/util.h"
@@ -10,8 +10,8 @@ size_t descriptors_free(size_t enough);
 /* The limit on open files. */
 size_t descriptors_limit(void);
 /*
- * Gives `fd` a number of 1024 or more, if the limit allows. A program that has loaded us may use
- * select(), which cannot take those, so the low numbers are left to it.
+ * Moves `fd` to a number of 1024 or more, if the limit allows, and returns the new descriptor. A
+ * program that loads us as a plugin may use select(), which needs the low numbers.
  */
 int descriptors_move_high(int fd);
 /* Whether keeping `fd` open leaves room for sockets and other files. */

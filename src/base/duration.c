@@ -1,3 +1,4 @@
+/* Parses and formats durations, and wraps the clocks. */
 #include "base/duration.h"
 
 #include <string.h>
@@ -13,7 +14,7 @@ static const struct unit {
 	{ "m", 60 * NS_PER_S },
 	{ "h", 3600 * NS_PER_S },
 	{ "d", 86400 * NS_PER_S },
-	/* Go takes the micro sign and the letter mu. */
+	/* Go's durations accept both the micro sign and the Greek letter mu. */
 	{ "\u00b5s", NS_PER_US },
 	{ "\u03bcs", NS_PER_US },
 };
@@ -30,7 +31,7 @@ static uint64_t scan_unit(const char **cursor)
 	return 0;
 }
 
-/* Digits with at most one point, as a value that is exact for every input that matters. */
+/* Reads digits with at most one point. A long double holds any count of nanoseconds exactly. */
 static bool scan_number(const char **cursor, long double *out)
 {
 	long double digits = 0, scale = 1;

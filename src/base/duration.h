@@ -19,7 +19,7 @@ struct duration_label {
 	char text[24];
 };
 struct duration_label duration_label(uint64_t ns);
-/* For a setting, which keeps every digit: "1 us", "1.234 ms". */
+/* The same with every digit, for showing a setting: "1 us", "1.234 ms". */
 struct duration_label duration_label_exact(uint64_t ns);
 
 uint64_t clock_ns(clockid_t clock);

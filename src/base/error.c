@@ -1,3 +1,4 @@
+/* Builds the text of an error. */
 #include "base/error.h"
 
 #include <stdarg.h>

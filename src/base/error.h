@@ -1,6 +1,8 @@
 /*
- * An error is one line for a person: what failed, why, and what to do. It is built where the
- * facts are and printed once, at the top. Functions that can fail return a negated errno.
+ * How errors travel. A function that can fail returns a negated errno, and words the failure in a
+ * struct error: one line for a person, with what failed, why, and what to do. The text is built
+ * where the facts are known, and printed once, by the command. Callers decide by the code, never by
+ * the text. A function that fails leaves nothing for its caller to free.
  */
 #pragma once
 
@@ -22,7 +24,7 @@ void error_explain(struct error *err, int code);
 #define error_set(err, code, ...) (error_format((err), __VA_ARGS__), -(code))
 #define error_no_memory(err) error_set((err), ENOMEM, "out of memory")
 #define error_wrap(err, rc, ...) (error_prefix((err), __VA_ARGS__), (rc))
-/* For a failed system call: the text, then what `code` means. */
+/* For a failed system call: sets the text, followed by what `code` means. */
 #define error_system(err, code, ...)              \
 	({                                        \
 		int code_ = (code);               \

@@ -1,4 +1,4 @@
-/* uthash, set up so that a lack of memory ends nothing: an item that was not added has no table. */
+/* Includes uthash so that it does not exit without memory. Check HASH_WAS_ADDED after adding. */
 #pragma once
 
 #define HASH_NONFATAL_OOM 1

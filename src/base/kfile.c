@@ -1,3 +1,4 @@
+/* Reads, writes and lists kernel files under a root. */
 #include "base/kfile.h"
 
 #include <fcntl.h>
@@ -57,7 +58,7 @@ static int read_path(const struct path *path, struct buf *out)
 	return rc;
 }
 
-/* For a file that holds one value. Older kernels end some with a second newline. */
+/* Reads a file that holds one value. Older kernels end some of them with a second newline. */
 static int read_value(const struct path *path, struct buf *out)
 {
 	int rc = read_path(path, out);
@@ -142,15 +143,21 @@ struct kfile_list kfile_glob(const char *root, const char *pattern, ...)
 
 	for (const char *at = root; *at; at++)
 		buf_printf(&literal_root, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+	if (literal_root.failed)
+		return list;
 
 	struct path full = JOIN(buf_str(&literal_root), pattern);
-	if (literal_root.failed || glob(full.text, 0, NULL, &list.glob) != 0)
-		return list;
-	list.paths = calloc(list.glob.gl_pathc, sizeof(*list.paths));
-	if (!list.paths)
+	int outcome = glob(full.text, 0, NULL, &list.glob);
+	if (outcome == GLOB_NOSPACE)
 		memory_note_shortage();
-	for (; list.paths && list.count < list.glob.gl_pathc; list.count++)
-		list.paths[list.count] = list.glob.gl_pathv[list.count] + strlen(root);
+	if (outcome != 0)
+		return list;
+	list.paths = memory_resize(NULL, list.glob.gl_pathc, sizeof(*list.paths));
+	if (!list.paths)
+		return list;
+	list.count = list.glob.gl_pathc;
+	for (size_t i = 0; i < list.count; i++)
+		list.paths[i] = list.glob.gl_pathv[i] + strlen(root);
 	return list;
 }
 

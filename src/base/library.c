@@ -1,24 +1,44 @@
+/* Loads a shared library, and looks up its functions. */
 #include "base/library.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-int library_load(const struct library *library, struct error *err)
+/* Returns the first of the blank-separated files that loads, or NULL. */
+static void *open_first(const char *files)
 {
-	void *handle = NULL;
 	char file[64];
 
-	if (library->pointers[library->count - 1])
-		return 0;
-	for (const char *rest = library->files; !handle && *rest; rest += strspn(rest, " ")) {
+	for (const char *rest = files; *rest; rest += strspn(rest, " ")) {
 		STR_FORMAT(file, "%.*s", (int)strcspn(rest, " "), rest);
-		handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+
+		void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+		if (handle)
+			return handle;
 		rest += strlen(file);
 	}
-	for (size_t i = 0; i < library->count; i++)
-		if (!handle || !(library->pointers[i] = dlsym(handle, library->names[i])))
-			return error_set(err, ELIBACC,
-					 "this needs a library that is not installed: %.300s",
-					 dlerror());
+	return NULL;
+}
+
+static int explain_failure(struct error *err)
+{
+	return error_set(err, ELIBACC, "this needs a library that is not installed: %.300s",
+			 dlerror());
+}
+
+int library_load(const struct library *library, struct error *err)
+{
+	/* The last pointer is set only when all the others are. */
+	if (library->pointers[library->count - 1])
+		return 0;
+
+	void *handle = open_first(library->files);
+	if (!handle)
+		return explain_failure(err);
+	for (size_t i = 0; i < library->count; i++) {
+		library->pointers[i] = dlsym(handle, library->names[i]);
+		if (!library->pointers[i])
+			return explain_failure(err);
+	}
 	return 0;
 }

@@ -1,6 +1,7 @@
 /*
- * A shared library that is loaded only when a configuration asks for it. Linked in, the network
- * libraries and theirs would cost every command megabytes, and most of its start-up time.
+ * A shared library that is loaded only when a configuration needs it. If the network libraries and
+ * their dependencies were linked in, they would cost every command megabytes, and most of its
+ * start-up time.
  */
 #pragma once
 
@@ -13,7 +14,11 @@ struct library {
 	void **pointers;
 };
 
-/* `FUNCTIONS` calls its argument with each function's name. */
+/*
+ * FUNCTIONS is a macro that calls its argument with the name of each function. LIBRARY_TABLE makes
+ * the body of a struct of pointers from it, and LIBRARY_OF describes a variable of that struct for
+ * library_load.
+ */
 #define LIBRARY_POINTER(name) __typeof__(name) *(name);
 #define LIBRARY_NAME(name) #name,
 #define LIBRARY_TABLE(FUNCTIONS)           \
@@ -24,11 +29,11 @@ struct library {
 	(&(struct library){ (files), (const char *const[]){ FUNCTIONS(LIBRARY_NAME) }, \
 			    sizeof(table) / sizeof(void *), (void **)&(table) })
 
-/* For a part whose build option was off. */
+/* The error of a feature whose build option was off. */
 #define library_left_out(err, what, option)                                                  \
 	error_set((err), ENOSYS,                                                             \
 		  "this quietcore was built without %s; build it with -D%s=enabled", (what), \
 		  (option))
 
-/* Fills the table, unless that is done. For the main thread. */
+/* Fills the table of pointers, unless it is filled already. Call it on the main thread only. */
 int library_load(const struct library *library, struct error *err);

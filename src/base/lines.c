@@ -1,3 +1,4 @@
+/* Writes whole lines to files and pipes. */
 #include "base/lines.h"
 
 #include <limits.h>

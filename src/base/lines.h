@@ -1,4 +1,4 @@
-/* Writing text so that no reader is left with half a line, which could read as another number. */
+/* Writes text so that no reader gets half a line, in which a number could read as another. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,8 +6,8 @@
 #include "base/util.h"
 
 /*
- * Writes the first of these lines, and returns how many bytes that was, or a negated errno.
- * A regular file gets all of them, and a line that a full disk cuts short is removed again.
- * Anything else gets as many as a pipe takes in one piece, which no other writer can split.
+ * Writes one or more of the first lines, and returns their size in bytes, or a negated errno. A
+ * regular file gets all the lines, and a line that a full disk cuts short is removed again. Any
+ * other file gets as many as a pipe accepts atomically, so no other writer can split them.
  */
 ssize_t lines_write_some(int fd, bool is_file, const char *lines, size_t length);

@@ -1,3 +1,4 @@
+/* Formats log lines, and writes them so that a stalled reader never holds up a measurement. */
 #include "base/log.h"
 
 #include <fcntl.h>
@@ -13,11 +14,11 @@
 #include "base/output.h"
 #include "base/text.h"
 
-#define PATIENCE_MS 100
-/* Of the messages that may join a queue that is full. */
+#define WRITE_TIMEOUT_MS 100
+/* Messages are still added to a full queue, up to this size. Later ones are dropped. */
 #define UNREAD_LIMIT_BYTES (1U << 20)
 
-static int impatient_fd = -1;
+static int nonblocking_fd = -1;
 static enum log_level least_level = SAY_INFO;
 static int log_fd = STDERR_FILENO;
 static atomic_int progress_width; /* of the progress line on screen; 0 if there is none */
@@ -34,7 +35,7 @@ void log_progress_clear(void)
 	output_write_passing(output_standard(STDERR_FILENO), &line);
 }
 
-void log_tell_dropped(void)
+static void report_dropped_lines(void)
 {
 	AUTO_BUF struct buf line = { 0 };
 	unsigned long count = atomic_exchange(&dropped_lines, 0);
@@ -59,7 +60,7 @@ static void write_to_standard_error(const struct buf *line)
 		dropped_lines++;
 		return;
 	}
-	log_tell_dropped();
+	report_dropped_lines();
 	output_write(output, line);
 }
 
@@ -76,24 +77,26 @@ static void write_or_drop(const struct buf *line)
 	static atomic_bool was_full;
 	size_t length = MIN(line->length, PIPE_BUF);
 
-	poll(&(struct pollfd){ impatient_fd, POLLOUT }, 1, was_full ? 0 : PATIENCE_MS);
+	poll(&(struct pollfd){ nonblocking_fd, POLLOUT }, 1, was_full ? 0 : WRITE_TIMEOUT_MS);
 	line->data[length - 1] = '\n';
-	was_full = (impatient_fd == STDERR_FILENO
-			    ? send(impatient_fd, line->data, length, MSG_DONTWAIT)
-			    : write(impatient_fd, line->data, length)) < 0;
+	was_full = (nonblocking_fd == STDERR_FILENO
+			    ? send(nonblocking_fd, line->data, length, MSG_DONTWAIT)
+			    : write(nonblocking_fd, line->data, length)) < 0;
 }
 
 void log_never_block(void)
 {
 	struct stat stream = { 0 };
 
-	/* Opened anew, a pipe or a terminal has flags of its own, which affect nobody else. */
+	/*
+	 * A pipe or a terminal that is opened again has flags of its own, which affect nobody else.
+	 */
 	fstat(STDERR_FILENO, &stream);
 	if (S_ISFIFO(stream.st_mode) || isatty(STDERR_FILENO))
-		impatient_fd =
+		nonblocking_fd =
 			open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
 	else if (S_ISSOCK(stream.st_mode))
-		impatient_fd = STDERR_FILENO;
+		nonblocking_fd = STDERR_FILENO;
 }
 
 PRINTF_LIKE(3, 0) static void write_line(int fd, const char *kind, const char *format, va_list args)
@@ -116,7 +119,7 @@ PRINTF_LIKE(3, 0) static void write_line(int fd, const char *kind, const char *f
 		return;
 	}
 	log_progress_clear();
-	if (fd == STDERR_FILENO && impatient_fd >= 0)
+	if (fd == STDERR_FILENO && nonblocking_fd >= 0)
 		write_or_drop(&line);
 	else
 		write_to(fd, &line);
@@ -129,6 +132,21 @@ void log_line(const char *format, ...)
 	va_start(args, format);
 	write_line(STDERR_FILENO, "", format, args);
 	va_end(args);
+}
+
+bool output_finish(void)
+{
+	bool is_complete = true;
+	struct error loss;
+
+	report_dropped_lines();
+	output_wait();
+	while (output_take_error(&loss) < 0) {
+		is_complete = false;
+		log_line("%s", loss.text);
+		output_wait();
+	}
+	return is_complete;
 }
 
 void log_keep_first(int *first_rc, struct error *first, int rc, const struct error *why)

@@ -1,4 +1,4 @@
-/* Lines on standard error, or in a log file. What they quote is made printable. */
+/* Messages on standard error, or in a log file. Control characters in them are escaped. */
 #pragma once
 
 #include "base/error.h"
@@ -11,23 +11,28 @@ enum log_level {
 	SAY_FATAL
 };
 
-/* Always on standard error. */
+/* Writes a line to standard error, even if a log file is open. */
 PRINTF_LIKE(1, 2) void log_line(const char *format, ...);
-/* Lines are dropped when megabytes of them go unread. This says how many, as the next line would.
+/*
+ * Ends a command's output: waits as output_wait does, and logs each loss of queued output that has
+ * not been logged yet. False if there was one.
  */
-void log_tell_dropped(void);
-/* For steps that are all tried: the first failure is kept for the caller, and later ones logged. */
+bool output_finish(void);
+/*
+ * For steps that all run even if one fails. Stores the first failure in `first_rc` and `first` for
+ * the caller to return, and logs the later ones.
+ */
 void log_keep_first(int *first_rc, struct error *first, int rc, const struct error *why);
 
-/* The agent's log. Any thread may write to it, once these two have been called. */
+/* The agent's log. Call these two first; then any thread may call log_at. */
 void log_set_level(enum log_level least);
 int log_open(const char *path, struct error *err);
-/* From now on, a line that a pipe, a socket or a terminal has no room for is soon given up. */
+/* From now on, drops a line if a pipe, a socket or a terminal has no room for it within 100 ms. */
 void log_never_block(void);
 bool log_has_file(void);
 bool log_shows(enum log_level level);
 PRINTF_LIKE(2, 3) void log_at(enum log_level level, const char *format, ...);
 
-/* Rewrites one line in place, if standard error is a terminal that keeps up. */
+/* Rewrites one line in place, if standard error is a terminal with no output pending. */
 PRINTF_LIKE(1, 2) void log_progress(const char *format, ...);
 void log_progress_clear(void);

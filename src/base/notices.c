@@ -1,3 +1,4 @@
+/* Remembers which faults have been reported, and in which round each was last seen. */
 #include "base/notices.h"
 
 #include <string.h>
@@ -8,14 +9,14 @@
 #define NOTICE_LIMIT 1024
 
 PRINTF_LIKE(3, 0)
-static void tell(struct notices *notices, uint64_t round, const char *format, va_list args)
+static void report(struct notices *notices, uint64_t round, const char *format, va_list args)
 {
 	AUTO_BUF struct buf text = { 0 };
 
 	buf_vprintf(&text, format, args);
 
 	size_t length = strcspn(buf_str(&text), "\t");
-	FOR_EACH(notice, notices->told, notices->count)
+	FOR_EACH(notice, notices->active, notices->count)
 		if (strncmp(notice->text, buf_str(&text), length) == 0 && !notice->text[length]) {
 			notice->round = round;
 			return;
@@ -26,7 +27,7 @@ static void tell(struct notices *notices, uint64_t round, const char *format, va
 	notices->say(notices->context, text.data, false);
 	text.data[length] = '\0';
 
-	struct notice *notice = ARRAY_PUSH(notices->told, notices->count);
+	struct notice *notice = ARRAY_PUSH(notices->active, notices->count);
 	if (notice)
 		*notice = (struct notice){ MOVE(text.data), round };
 }
@@ -36,7 +37,7 @@ void notices_tell(struct notices *notices, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	tell(notices, notices->round, format, args);
+	report(notices, notices->round, format, args);
 	va_end(args);
 }
 
@@ -45,7 +46,7 @@ void notices_tell_once(struct notices *notices, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	tell(notices, UINT64_MAX, format, args);
+	report(notices, UINT64_MAX, format, args);
 	va_end(args);
 }
 
@@ -53,10 +54,10 @@ void notices_end_round(struct notices *notices)
 {
 	size_t kept = 0;
 
-	FOR_EACH(notice, notices->told, notices->count)
+	FOR_EACH(notice, notices->active, notices->count)
 		if (notice->round >= notices->round ||
 		    notices->round - notice->round < ROUNDS_TO_CLEAR) {
-			notices->told[kept++] = *notice;
+			notices->active[kept++] = *notice;
 		} else {
 			notices->say(notices->context, notice->text, true);
 			free(notice->text);
@@ -67,8 +68,8 @@ void notices_end_round(struct notices *notices)
 
 void notices_free(struct notices *notices)
 {
-	FOR_EACH(notice, notices->told, notices->count)
+	FOR_EACH(notice, notices->active, notices->count)
 		free(notice->text);
-	free(MOVE(notices->told));
+	free(MOVE(notices->active));
 	notices->count = 0;
 }

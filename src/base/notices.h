@@ -1,4 +1,7 @@
-/* Says a lasting fault when it starts and when it has cleared, not at every round. */
+/*
+ * Reports a lasting fault when it starts and when it has cleared, rather than in every round. A
+ * round is one pass of the owner's periodic work. Start with the callback and its context.
+ */
 #pragma once
 
 #include "base/util.h"
@@ -9,16 +12,18 @@ struct notices {
 	struct notice {
 		char *text;
 		uint64_t round; /* in which it last held; UINT64_MAX if it never clears */
-	} * told;
+	} * active;
 	size_t count;
 	uint64_t round;
 };
 
-/* For a fault that is found anew in each round. What follows a tab may differ, and it is the same.
+/*
+ * Reports a fault that is detected again in each round. The text up to a tab identifies the fault,
+ * so details that vary go after the tab.
  */
 PRINTF_LIKE(2, 3) void notices_tell(struct notices *notices, const char *format, ...);
-/* For a fact that is said once, and never taken back. */
+/* Reports a fact once. It never clears. */
 PRINTF_LIKE(2, 3) void notices_tell_once(struct notices *notices, const char *format, ...);
-/* A fault has cleared when it has stayed away for some rounds, so one that flaps is said once. */
+/* Ends a round. A fault clears after ten rounds without it, so one that flaps is reported once. */
 void notices_end_round(struct notices *notices);
 void notices_free(struct notices *notices);

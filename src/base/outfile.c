@@ -1,3 +1,4 @@
+/* Saves a file through a temporary one and a rename, or writes to a device or pipe in place. */
 #include "base/outfile.h"
 
 #include <fcntl.h>
@@ -23,7 +24,7 @@ static void target_close(struct target *target)
 	close_fd(&target->fd);
 }
 
-/* Our standard output or error, if `file` is one of them under another name; else -1. */
+/* Returns our standard output or error if `file` is one of them under another name, else -1. */
 static int standard_stream(const struct stat *file)
 {
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -71,14 +72,14 @@ int outfile_check(const char *path, struct error *err)
 	return rc < 0 ? error_system(err, -rc, "cannot write %s", path) : 0;
 }
 
-/* Bytes in memory, or else the rest of a file. */
+/* What is saved: `bytes`, or the rest of the file `fd` if `bytes` is NULL. */
 struct content {
 	const struct buf *bytes;
 	int fd;
 	bool skips_sync;
 };
 
-/* To `output`, or to `fd` if that is NULL. */
+/* Writes to `output`, or to `fd` if `output` is NULL. */
 static int write_bytes(const struct buf *bytes, struct output *output, int fd)
 {
 	return output ? output_write(output, bytes) : buf_write_fd(bytes, fd);
@@ -117,9 +118,12 @@ static int write_in_place(const char *path, const struct stat *file, const struc
 			  struct error *err)
 {
 	int stream = standard_stream(file);
-	struct output *output = stream >= 0 ? output_standard(stream) : NULL;
-	int rc = output ? 0 : output_open(path, &output, err);
+	struct output *output;
 
+	if (stream >= 0)
+		return write_to_reader(output_standard(stream), content, err);
+
+	int rc = output_open(path, &output, err);
 	if (rc < 0)
 		return rc;
 	output_demand_whole(output);
@@ -147,7 +151,7 @@ static int fill_temporary(const struct target *target, const struct content *con
 	if (!content->skips_sync)
 		return fsync(target->fd) < 0 && errno != EINVAL ? -errno : 0;
 
-	/* A network file system tells of a full disk when any descriptor of the file is closed. */
+	/* A network file system reports a full disk when any descriptor of the file is closed. */
 	int copy = dup(target->fd);
 	return copy >= 0 && close(copy) < 0 ? -errno : 0;
 }

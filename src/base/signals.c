@@ -1,3 +1,4 @@
+/* Blocks the signals that end a run, and takes them synchronously. */
 #include "base/signals.h"
 
 #include <poll.h>
@@ -7,8 +8,8 @@
 #include "base/duration.h"
 
 static sigset_t held;
-static bool ending, has_come;
-static int sent;
+static bool is_ending, has_come;
+static int sent_by_process;
 
 void signals_hold(void)
 {
@@ -52,7 +53,7 @@ int signals_take(uint64_t ns)
 	siginfo_t info;
 	int number = sigtimedwait(&held, &info, &timeout);
 
-	sent = number > 0 && info.si_code != SI_KERNEL ? number : 0;
+	sent_by_process = number > 0 && info.si_code != SI_KERNEL ? number : 0;
 	has_come |= number > 0;
 	return MAX(number, 0);
 }
@@ -73,7 +74,7 @@ bool signals_are_pending(void)
 
 int signals_sent(void)
 {
-	return sent;
+	return sent_by_process;
 }
 
 static sigset_t set_of(int number)
@@ -101,7 +102,7 @@ bool signals_poll(int number)
 
 bool signals_wait(uint64_t ns)
 {
-	if (!ending)
-		ending = has_come || output_is_closed() || signals_take(ns);
-	return ending;
+	if (!is_ending)
+		is_ending = has_come || output_is_closed() || signals_take(ns);
+	return is_ending;
 }

@@ -4,8 +4,8 @@
 #include "base/util.h"
 
 /*
- * From now on those signals are held until signals_wait takes them, so none can cut a set-up or
- * a clean-up short. SIGHUP stays ignored under nohup. A write to a closed pipe gives EPIPE.
+ * Blocks those signals until signals_wait takes them, so that none can cut a set-up or a clean-up
+ * short. SIGHUP stays ignored under nohup. A write to a closed pipe fails with EPIPE.
  */
 void signals_hold(void);
 /* In a child about to exec: undoes signals_hold. */
@@ -15,17 +15,19 @@ void signals_release(void);
 bool signals_wait(uint64_t ns);
 /* Whether any of the held signals has been taken so far. */
 bool signals_have_come(void);
-/* Whether one is waiting to be taken. It stays so, for a command that it must be passed on to. */
+/* Whether a held signal is pending. It stays pending, so it can be passed on to a child. */
 bool signals_are_pending(void);
 
-/* The signal that was last taken, if a program sent that; 0 if a terminal did, which tells others
- * too. */
+/*
+ * The signal that was last taken, if a process sent it. 0 if the terminal did, because then our
+ * children have received it too.
+ */
 int signals_sent(void);
-/* For a signal that ends nothing: keeps it waiting, and takes it if it is. */
+/* For a signal that does not end the run: signals_block holds it, and signals_poll takes it. */
 void signals_block(int number);
 bool signals_poll(int number);
 
-/* For a program that gives a signal a meaning of its own: holds it too, even if it is ignored. */
+/* Holds one more signal, even an ignored one, for a command that gives it its own meaning. */
 void signals_hold_also(int number);
 /* Sleeps for up to `ns`. Returns the held signal that came, or 0. */
 int signals_take(uint64_t ns);

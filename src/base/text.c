@@ -1,3 +1,4 @@
+/* Escapes, measures and wraps untrusted text. */
 #include "base/text.h"
 
 #include <ctype.h>

@@ -1,4 +1,4 @@
-/* Any user can name a thread. These keep such names as plain text wherever they go. */
+/* Any user can name a thread. These functions keep such names as plain text in every output. */
 #pragma once
 
 #include "base/buf.h"
@@ -22,8 +22,8 @@ void text_add_cell(struct buf *out, const char *text, int width);
  */
 void text_add_wrapped(struct buf *out, const char *lead, const char *text, int width);
 
-/* Whether it has a control or direction character. */
+/* Whether `text` has a control character, or one that changes the writing direction. */
 bool text_has_control(const char *text);
 bool text_is_utf8(const char *text);
-/* Levenshtein's, without regard to case. For names: it looks at the start of a long text only. */
+/* The Levenshtein distance, ignoring case. It is meant for names, and cuts a long text short. */
 size_t text_distance(const char *a, const char *b);

@@ -1,3 +1,4 @@
+/* Starts named threads, and joins them with a deadline. */
 #include "base/thread.h"
 
 #include "base/duration.h"

@@ -1,4 +1,4 @@
-/* A thread that may hang for good, as on a dead mount, so that nobody waits for it without end. */
+/* A thread that is joined with a deadline, because it may hang for good, as on a dead mount. */
 #pragma once
 
 #include <pthread.h>
@@ -10,9 +10,10 @@ struct thread {
 	bool is_running;
 };
 
+/* The thread gets the name "qc-" followed by `name`. */
 int thread_start(struct thread *thread, const char *name, void *(*run)(void *context),
 		 void *context, struct error *err);
-/* True if it has ended by then, on the monotonic clock, or was never started. */
+/* True if the thread has ended by `deadline_ns` on the monotonic clock, or was never started. */
 bool thread_join(struct thread *thread, uint64_t deadline_ns);
 /* Makes a condition variable whose timed waits are on the monotonic clock. */
 void thread_cond_init(pthread_cond_t *condition);

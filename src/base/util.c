@@ -1,9 +1,9 @@
+/* Implements the small tools of util.h. */
 #include "base/util.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
@@ -21,42 +21,36 @@ void close_fd(int *fd)
 	errno = saved;
 }
 
+static void close_fds_between(unsigned first, unsigned end)
+{
+	/* close_range came with Linux 5.9. */
+	if (first >= end || syscall(SYS_close_range, first, end - 1, 0) == 0)
+		return;
+
+	long limit = MIN(sysconf(_SC_OPEN_MAX), 65536);
+	for (long fd = first; fd < MIN(limit, end); fd++)
+		close((int)fd);
+}
+
 void close_fds_except(const int *kept, size_t count)
 {
 	unsigned first = 0;
 
-	for (size_t i = 0; i <= count; i++) {
-		unsigned end = i < count ? (unsigned)kept[i] : INT_MAX;
-
-		/* close_range came with Linux 5.9. */
-		if (first < end && syscall(SYS_close_range, first, end - 1, 0) < 0)
-			for (long fd = first; fd < MIN(MIN(sysconf(_SC_OPEN_MAX), 65536), end);
-			     fd++)
-				close((int)fd);
-		first = end + 1;
+	FOR_EACH(fd, kept, count) {
+		close_fds_between(first, *fd);
+		first = *fd + 1;
 	}
-}
-
-static atomic_bool has_run_short;
-
-void memory_note_shortage(void)
-{
-	has_run_short = true;
-}
-
-bool memory_take_shortage(void)
-{
-	return atomic_exchange(&has_run_short, false);
+	close_fds_between(first, INT_MAX);
 }
 
 void *array_push(void **array, size_t *count, size_t element_size)
 {
+	/* The array is full when its count is 0 or a power of two. */
 	if ((*count & (*count - 1)) == 0) {
-		void *grown = reallocarray(*array, *count ? *count * 2 : 1, element_size);
-		if (!grown) {
-			memory_note_shortage();
+		void *grown = memory_resize(*array, *count ? *count * 2 : 1, element_size);
+
+		if (!grown)
 			return NULL;
-		}
 		*array = grown;
 	}
 	return memset((char *)*array + (*count)++ * element_size, 0, element_size);
@@ -95,7 +89,9 @@ bool str_has_word(const char *list, const char *word)
 {
 	size_t length = strlen(word);
 
-	for (const char *at = list; length && (at = strstr(at, word)); at++)
+	if (!length)
+		return false;
+	for (const char *at = list; (at = strstr(at, word)); at++)
 		if ((at == list || isspace((unsigned char)at[-1])) &&
 		    (!at[length] || isspace((unsigned char)at[length])))
 			return true;

@@ -7,14 +7,18 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/memory.h"
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define TEXT_OF(macro) TEXT_AS_IS(macro)
 #define TEXT_AS_IS(value) #value
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
-/* Points `item` at each of the first `count` elements. `count` is read once, unless `array` is
- * NULL. */
+/*
+ * Points `item` at each of the first `count` elements. `array` may be NULL. `count` is read once,
+ * before the loop.
+ */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FOR_EACH(item, array, count)                                                             \
 	for (__typeof__((array)[0]) *item = (array), *item##_end = item ? item + (count) : item; \
@@ -51,7 +55,7 @@ static inline void free_pointer(void *pointer)
 /* Closes the descriptor unless it is negative, and keeps errno. */
 #define AUTO_CLOSE __attribute__((cleanup(close_fd)))
 void close_fd(int *fd);
-/* For a forked child. `kept` is ascending. */
+/* Closes every descriptor but those in `kept`, which is ascending. It is safe after fork. */
 void close_fds_except(const int *kept, size_t count);
 
 /*
@@ -61,13 +65,6 @@ void close_fds_except(const int *kept, size_t count);
 #define ARRAY_PUSH(array, count) \
 	((__typeof__(array))array_push((void **)&(array), &(count), sizeof(__typeof__(*(array)))))
 void *array_push(void **array, size_t *count, size_t element_size);
-
-/*
- * A label or a list that found no memory comes out short, and not every caller can fail for that.
- * So such a failure is also noted here, for the program to report. Asking forgets it.
- */
-void memory_note_shortage(void);
-bool memory_take_shortage(void);
 
 /* qsort that accepts an empty array whose pointer is NULL. */
 #define ARRAY_SORT(array, count, compare)                                     \
@@ -84,12 +81,12 @@ void str_copy(char *out, size_t size, const char *text);
 PRINTF_LIKE(3, 4) void str_format(char *out, size_t size, const char *format, ...);
 
 bool str_equal(const char *a, const char *b);
-/* What follows `prefix` in `text`, or NULL if the text starts otherwise. */
+/* Returns what follows `prefix` in `text`, or NULL if the text does not start with it. */
 const char *str_after(const char *text, const char *prefix);
 /* Whether `word` is one of the blank-separated words of `list`. */
 bool str_has_word(const char *list, const char *word);
 
-/* From the kernel's generator. */
+/* A number from the kernel's generator, or from the clock while that is not yet seeded. */
 uint64_t random_u64(void);
 
 /* Reads decimal digits and moves `*cursor` past them. False if there are none, or too many. */

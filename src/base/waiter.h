@@ -1,4 +1,4 @@
-/* A thread's sleep, which ends at an exact time, or when another thread calls it off. */
+/* A thread's sleep, which ends at an exact time, or when another thread wakes it. */
 #pragma once
 
 #include <poll.h>
@@ -18,7 +18,7 @@ struct waiter {
 int waiter_open(struct waiter *waiter, struct error *err);
 void waiter_close(struct waiter *waiter);
 
-/* Every wait ends at once from now until the sleeper has called waiter_clear. */
+/* After waiter_wake, every wait ends at once until the sleeper calls waiter_clear. */
 void waiter_wake(const struct waiter *waiter);
 void waiter_clear(const struct waiter *waiter);
 

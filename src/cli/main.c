@@ -1,3 +1,4 @@
+/* The program's entry point: finds the command, runs it, and reports its error. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -13,17 +14,30 @@ static const struct command *const commands[] = { &why_command,		 &top_command,
 						  &stat_command,	 &rdt_command,
 						  &agent_command,	 &check_command };
 
+static struct page_label command_column(const struct command *command)
+{
+	struct page_label label;
+
+	STR_FORMAT(label.text, "  %-14s", command->name);
+	return label;
+}
+
 static void write_overview(struct page *page)
 {
 	page_paragraph(page, STYLE_BOLD, "Usage: ", "quietcore COMMAND [FLAGS]");
 	page_blank(page);
-	page_paragraph(page, STYLE_PLAIN, "", "Finds what disturbs a Linux machine's CPU cores.");
-	page_blank(page);
+	page_paragraph(page, STYLE_PLAIN, "",
+		       "Finds the OS noise behind latency spikes and jitter on Linux: which "
+		       "interrupts, kernel threads and processes take time from a CPU, and how to "
+		       "stop them. It also counts perf events, monitors cache use, and runs as a "
+		       "metrics agent.");
+	buf_puts(&page->text, "\nCommands:\n");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		buf_printf(&page->text, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
-	buf_puts(&page->text,
-		 "\nEach command takes --help; quietcore --version shows the version.\n"
-		 "Start with: sudo quietcore why\n");
+		page_paragraph(page, STYLE_PLAIN, command_column(commands[i]).text, "%s",
+			       commands[i]->summary);
+	buf_puts(&page->text, "\nStart with: sudo quietcore why\n"
+			      "\n'quietcore COMMAND --help' shows a command's flags and examples.\n"
+			      "'quietcore --version' shows the version.\n");
 }
 
 static void describe(struct buf *out)
@@ -36,7 +50,7 @@ static void describe(struct buf *out)
 	buf_puts(out, "]}\n");
 }
 
-/* `*count` becomes the number of words that name it. */
+/* Returns the command that `words` start with, or NULL. `*count` gets the words in its name. */
 static const struct command *find_command(char **words, int *count)
 {
 	bool is_osnoise = str_equal(words[0], "osnoise");
@@ -53,7 +67,7 @@ static const struct command *find_command(char **words, int *count)
 	return NULL;
 }
 
-/* These hold the signals while they measure. The agent has queues of its own. */
+/* A command that measures must not block on its output. The agent has queues of its own. */
 static bool must_not_wait_for_output(const struct command *command)
 {
 	return command != &report_command && command != &check_command && command != &agent_command;
@@ -97,6 +111,20 @@ static void fill_closed_streams(void)
 			open("/dev/null", O_RDWR);
 }
 
+/* Reports what went wrong, and returns the exit status. `status` is what the command returned. */
+static int finish(int status, const struct error *err)
+{
+	bool lacked_memory = memory_take_shortage() < 0;
+
+	if (status < 0)
+		log_line("%s", err->text);
+	if (lacked_memory && status != -ENOMEM)
+		log_line("out of memory, so what was printed may be incomplete or wrong");
+	if (!output_finish() || status < 0)
+		return STATUS_ERROR;
+	return lacked_memory && status == STATUS_DONE ? STATUS_ERROR : status;
+}
+
 int main(int argc, char **argv)
 {
 	struct error err = { "" };
@@ -104,7 +132,9 @@ int main(int argc, char **argv)
 	fill_closed_streams();
 	signal(SIGPIPE, SIG_IGN);
 
-	/* rtla is also installed under the names of its commands. Then that name is the first word.
+	/*
+	 * Like rtla, we can be called through a link named after a command. The link's name then
+	 * becomes the first word.
 	 */
 	AUTO_FREE char **words = calloc(argc + 2, sizeof(*words));
 	bool is_link = argc > 0 && str_has_word("osnoise hwnoise", basename(argv[0]));
@@ -117,13 +147,5 @@ int main(int argc, char **argv)
 		words[1] = basename(argv[0]);
 
 	int status = dispatch(argc + is_link, words, &err);
-	bool has_run_short = memory_take_shortage();
-	if (status < 0)
-		log_line("%s", err.text);
-	if (has_run_short && (status >= 0 || !strstr(err.text, "memory")))
-		log_line("out of memory, so what was printed may be incomplete or wrong");
-	log_tell_dropped();
-	if (!output_finish())
-		return STATUS_ERROR;
-	return status < 0 || (has_run_short && status == STATUS_DONE) ? STATUS_ERROR : status;
+	return finish(status, &err);
 }
