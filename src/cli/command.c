@@ -1,20 +1,41 @@
+/* Parses a command's flags with getopt, and writes its help and its JSON description. */
 #include "cli/command.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
-
-#include "cli/values.h"
 
 #define FLAG_LIMIT 48
 #define HELP_COLUMN 28
-/* What getopt returns for a flag without a letter is this plus its place in the list. */
+/* For a flag without a letter, getopt returns this number plus the flag's index in the list. */
 #define NAME_ONLY 256
+/* getopt returns this for a word that is no flag. */
+#define OPERAND 1
+
+static int parse_root_directory(const char *text, void *place, struct error *err)
+{
+	struct stat directory;
+
+	if (stat(text, &directory) < 0)
+		return error_system(err, errno, "%s", text);
+	if (!S_ISDIR(directory.st_mode))
+		return error_system(err, ENOTDIR, "%s", text);
+	*(const char **)place = str_equal(text, "/") ? "" : text;
+	return 0;
+}
+
+static int parse_help(UNUSED const char *text, void *place, UNUSED struct error *err)
+{
+	*(bool *)place = true;
+	return 0;
+}
 
 static const struct cli_flag common_flags[] = {
-	{ 0, "root", "DIR", parse_root, offsetof(struct cli_arguments, root),
+	{ 0, "root", "DIR", parse_root_directory, offsetof(struct cli_arguments, root),
 	  "read /sys and /proc under DIR, such as a host's mounts in a container" },
-	{ 'h', "help", NULL, parse_switch, offsetof(struct cli_arguments, showed_help),
+	{ 'h', "help", NULL, parse_help, offsetof(struct cli_arguments, showed_help),
 	  "show this help" },
 	{ 0 },
 };
@@ -31,14 +52,27 @@ static bool is_optional(const struct cli_flag *flag)
 	return flag->value && flag->value[0] == '[';
 }
 
+/* An ignored flag is accepted, because a release has offered it, but it has no effect. */
+static bool is_ignored(const struct command *command, const struct cli_flag *flag)
+{
+	return command->ignores_root && flag->parse == parse_root_directory;
+}
+
+static int argument_kind(const struct cli_flag *flag)
+{
+	if (!flag->value)
+		return no_argument;
+	return is_optional(flag) ? optional_argument : required_argument;
+}
+
 static void add_table(struct flag_list *list, const struct cli_flag *table)
 {
-	for (const struct cli_flag *flag = table; flag->name && list->count < FLAG_LIMIT; flag++) {
+	for (const struct cli_flag *flag = table; flag->name; flag++) {
 		size_t used = strlen(list->letters);
-		int colons = !flag->value	 ? no_argument
-			     : is_optional(flag) ? optional_argument
-						 : required_argument;
+		/* getopt's constants equal the number of colons that follow the letter. */
+		int colons = argument_kind(flag);
 
+		assert(list->count < FLAG_LIMIT);
 		if (flag->letter)
 			str_format(list->letters + used, sizeof(list->letters) - used, "%c%.*s",
 				   flag->letter, colons, "::");
@@ -53,7 +87,7 @@ static void add_table(struct flag_list *list, const struct cli_flag *table)
 
 static void list_flags(const struct command *command, struct flag_list *list)
 {
-	/* Operands come back in their place, and a missing value is told from an unknown flag. */
+	/* With "-:", getopt returns operands in order, and reports a missing value as ':'. */
 	*list = (struct flag_list){ .letters = "-:" };
 	for (size_t i = 0; i < ARRAY_SIZE(command->flags) && command->flags[i]; i++)
 		add_table(list, command->flags[i]);
@@ -114,55 +148,40 @@ static const char *optional_value(int argc, char **argv)
 	return optind < argc && argv[optind][0] != '-' ? argv[optind++] : NULL;
 }
 
-int command_parse(const struct command *command, int argc, char **argv, void *options,
-		  struct cli_arguments *out, struct error *err)
+/* Stops at --help, at "--" or at the end, and leaves optind there. */
+static int parse_flags(const struct command *command, int argc, char **argv, void *options,
+		       struct cli_arguments *out, struct error *err)
 {
 	struct flag_list list;
-	int rc = 0;
 
 	list_flags(command, &list);
-	*out = (struct cli_arguments){ .root = "" };
 	optind = 0;
-	while (rc == 0 && !out->showed_help) {
+	while (!out->showed_help) {
 		int code = (command->takes_one_dash ? getopt_long_only : getopt_long)(
 			argc, argv, list.letters, list.names, NULL);
-		size_t index = find_flag(&list, code);
 
 		if (code == -1)
 			break;
-		if (code == 1) {
-			rc = take_operand(command, optarg, out, err);
-		} else if (index == list.count) {
-			rc = refuse(command, &list, code, argv[optind - 1], err);
-		} else {
-			const struct cli_flag *flag = list.flags[index];
-			char *base = index < list.own_count ? options : (void *)out;
+		if (code == OPERAND) {
+			int rc = take_operand(command, optarg, out, err);
 
-			rc = flag->parse(is_optional(flag) ? optional_value(argc, argv) : optarg,
-					 base + flag->offset, err);
 			if (rc < 0)
-				error_prefix(err, "%s", label_flag(flag).text);
+				return rc;
+			continue;
 		}
-	}
-	if (rc == 0 && out->showed_help) {
-		AUTO_PAGE struct page page = page_new();
 
-		page.has_colour &= !command->help_to_stderr;
-		command_write_help(command, &page);
-		return page_explain(buf_write_fd(&page.text, command->help_to_stderr
-								     ? STDERR_FILENO
-								     : STDOUT_FILENO),
-				    err);
+		size_t index = find_flag(&list, code);
+		if (index == list.count)
+			return refuse(command, &list, code, argv[optind - 1], err);
+
+		const struct cli_flag *flag = list.flags[index];
+		const char *value = is_optional(flag) ? optional_value(argc, argv) : optarg;
+		char *base = index < list.own_count ? options : (void *)out;
+		int rc = flag->parse(value, base + flag->offset, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "%s", label_flag(flag).text);
 	}
-	if (rc == 0 && command->takes_program && optind < argc) {
-		out->program = argv + optind;
-		return 0;
-	}
-	if (rc == 0 && command->takes_program && str_equal(argv[argc - 1], "--"))
-		return error_set(err, EINVAL, "a command must follow --");
-	while (rc == 0 && optind < argc)
-		rc = take_operand(command, argv[optind++], out, err);
-	return rc;
+	return 0;
 }
 
 static void write_flag(struct page *page, const struct cli_flag *flag)
@@ -182,19 +201,48 @@ static void write_flag(struct page *page, const struct cli_flag *flag)
 	page_paragraph(page, STYLE_PLAIN, padded, "%s", flag->help);
 }
 
-void command_write_help(const struct command *command, struct page *page)
+static int show_help(const struct command *command, struct error *err)
 {
+	AUTO_PAGE struct page page = page_new();
+	int fd = command->help_to_stderr ? STDERR_FILENO : STDOUT_FILENO;
 	struct flag_list list;
 
 	list_flags(command, &list);
-	page_paragraph(page, STYLE_BOLD, "Usage: ", "quietcore %s [FLAGS] %s", command->name,
+	page.has_colour &= !command->help_to_stderr;
+	page_paragraph(&page, STYLE_BOLD, "Usage: ", "quietcore %s [FLAGS] %s", command->name,
 		       command->operands ? command->operands : "");
-	page_blank(page);
-	page_paragraph(page, STYLE_PLAIN, "", "%s", command->description);
-	page_blank(page);
+	page_blank(&page);
+	page_paragraph(&page, STYLE_PLAIN, "", "%s", command->description);
+	page_blank(&page);
 	for (size_t i = 0; i < list.count; i++)
-		write_flag(page, list.flags[i]);
-	buf_printf(&page->text, "\nExamples:\n%s", command->examples);
+		if (!is_ignored(command, list.flags[i]))
+			write_flag(&page, list.flags[i]);
+	buf_printf(&page.text, "\nExamples:\n%s", command->examples);
+	return page_explain(buf_write_fd(&page.text, fd), err);
+}
+
+int command_parse(const struct command *command, int argc, char **argv, void *options,
+		  struct cli_arguments *out, struct error *err)
+{
+	*out = (struct cli_arguments){ .root = "" };
+
+	int rc = parse_flags(command, argc, argv, options, out, err);
+	if (rc < 0)
+		return rc;
+	if (out->showed_help)
+		return show_help(command, err);
+	if (command->takes_program && optind < argc) {
+		out->program = argv + optind;
+		return 0;
+	}
+	if (command->takes_program && str_equal(argv[argc - 1], "--"))
+		return error_set(err, EINVAL, "a command must follow --");
+	for (; optind < argc; optind++) {
+		rc = take_operand(command, argv[optind], out, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 static void add_member(struct buf *out, const char *lead, const char *text)
@@ -203,23 +251,39 @@ static void add_member(struct buf *out, const char *lead, const char *text)
 	text_add_json(out, text ?: "");
 }
 
-void command_write_json(const struct command *command, struct buf *out)
+/* Appends an array of the flags that are ignored, or of those that are not. */
+static void add_flags(struct buf *out, const struct command *command, bool ignored)
 {
+	const char *lead = "\n  {\"name\": ";
 	struct flag_list list;
 
 	list_flags(command, &list);
+	buf_puts(out, "[");
+	for (size_t i = 0; i < list.count; i++) {
+		const struct cli_flag *flag = list.flags[i];
+
+		if (is_ignored(command, flag) != ignored)
+			continue;
+		add_member(out, lead, flag->name);
+		add_member(out, ", \"letter\": ", (char[]){ flag->letter, '\0' });
+		add_member(out, ", \"value\": ", flag->value);
+		add_member(out, ", \"help\": ", flag->help);
+		buf_puts(out, "}");
+		lead = ",\n  {\"name\": ";
+	}
+	buf_puts(out, "]");
+}
+
+void command_write_json(const struct command *command, struct buf *out)
+{
 	add_member(out, "{\"name\": ", command->name);
 	add_member(out, ", \"summary\": ", command->summary);
 	add_member(out, ", \"operands\": ", command->operands);
 	add_member(out, ", \"description\": ", command->description);
 	add_member(out, ", \"examples\": ", command->examples);
-	buf_puts(out, ", \"flags\": [");
-	for (size_t i = 0; i < list.count; i++) {
-		add_member(out, i ? ",\n  {\"name\": " : "\n  {\"name\": ", list.flags[i]->name);
-		add_member(out, ", \"letter\": ", (char[]){ list.flags[i]->letter, '\0' });
-		add_member(out, ", \"value\": ", list.flags[i]->value);
-		add_member(out, ", \"help\": ", list.flags[i]->help);
-		buf_puts(out, "}");
-	}
-	buf_puts(out, "]}");
+	buf_puts(out, ", \"flags\": ");
+	add_flags(out, command, false);
+	buf_puts(out, ", \"ignored_flags\": ");
+	add_flags(out, command, true);
+	buf_puts(out, "}");
 }

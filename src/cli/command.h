@@ -1,4 +1,7 @@
-/* A command and its flags are described once, as data, which both parses and explains them. */
+/*
+ * A command and its flags, described once as data. The parser, --help, the manual pages and the
+ * shell completions all come from that description.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -10,7 +13,7 @@ enum cli_status {
 	STATUS_LIMIT = 2,
 };
 
-/* Stores what `text` says at `place`. `text` is NULL for a flag that was given no value. */
+/* Parses a flag's value into `place`. `text` is NULL for a flag that was given no value. */
 typedef int cli_flag_parser(const char *text, void *place, struct error *err);
 
 struct cli_flag {
@@ -29,11 +32,14 @@ struct command {
 	const char *description;
 	const struct cli_flag *flags[3]; /* tables, ending with NULL */
 	const char *examples;
-	bool help_to_stderr; /* as rtla has it */
-	bool takes_program;  /* after -- */
-	bool takes_one_dash; /* before a name, as Go programs do */
-	/* argv[0] is the last word of its name. Returns a status, or a negated errno with `err`
-	 * set. */
+	bool help_to_stderr; /* as in rtla */
+	bool takes_program;  /* it runs the program that follows -- */
+	bool takes_one_dash; /* -name works like --name, as in Go programs */
+	bool ignores_root;   /* it reads no /sys or /proc: --root is accepted, but not offered */
+	/*
+	 * argv[0] is the last word of the command's name. Returns an enum cli_status, or a negated
+	 * errno with `err` set.
+	 */
 	int (*run)(const struct command *command, int argc, char **argv, struct error *err);
 };
 
@@ -45,12 +51,12 @@ struct cli_arguments {
 	const char *root; /* from --root, which every command takes; "" without it */
 	const char *operand;
 	char **program;	  /* NULL without -- */
-	bool showed_help; /* nothing more is to be done */
+	bool showed_help; /* the command must then return at once */
 };
 
-/* Fills `options` through the flags' offsets. */
+/* Parses the flags into `options`, through their offsets. On --help, it prints the help. */
 int command_parse(const struct command *command, int argc, char **argv, void *options,
 		  struct cli_arguments *out, struct error *err);
-void command_write_help(const struct command *command, struct page *page);
-/* The same as a JSON object, from which the manual pages and the completions are made. */
+
+/* Describes the command as a JSON object, for the manual pages and the completions. */
 void command_write_json(const struct command *command, struct buf *out);
