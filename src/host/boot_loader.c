@@ -1,3 +1,4 @@
+/* Reads the kernel options that grubby or update-grub has stored for the next boot. */
 #include "host/boot_loader.h"
 
 #include <string.h>
@@ -94,8 +95,10 @@ static void join_lines(const char *script, struct buf *out)
 	}
 }
 
-/* Follows a shell line like NAME="$NAME more", if it is about the variable `name`. Returns whether
- * the line drops the earlier value. */
+/*
+ * Applies a shell line like NAME="$NAME more" to `variable`, if it assigns `name`. Returns whether
+ * the line drops the earlier value.
+ */
 static bool follow_assignment(const char *line, const char *name, struct buf *variable)
 {
 	line += strspn(line, " \t");
@@ -123,7 +126,7 @@ static bool follow_assignment(const char *line, const char *name, struct buf *va
 static int read_grub_defaults(const char *root, struct boot_loader *out)
 {
 	AUTO_KFILE_LIST struct kfile_list more = kfile_glob(root, "/etc/default/grub.d/*.cfg");
-	AUTO_BUF struct buf text = { 0 }, always = { 0 }, usually = { 0 };
+	AUTO_BUF struct buf text = { 0 }, for_every_entry = { 0 }, for_default_entry = { 0 };
 
 	for (size_t i = 0; i <= more.count; i++) {
 		const char *path = i ? more.paths[i - 1] : "/etc/default/grub";
@@ -137,15 +140,15 @@ static int read_grub_defaults(const char *root, struct boot_loader *out)
 		if (!strstr(path, "/quietcore-"))
 			buf_printf(&out->foreign, "%s\n", buf_str(&script));
 		for (char *rest = script.data, *line; (line = strsep(&rest, "\n"));) {
-			if (follow_assignment(line, "GRUB_CMDLINE_LINUX", &always)) {
+			if (follow_assignment(line, "GRUB_CMDLINE_LINUX", &for_every_entry)) {
 				buf_clear(&out->last_reset);
 				buf_puts(&out->last_reset, path);
 			}
-			follow_assignment(line, "GRUB_CMDLINE_LINUX_DEFAULT", &usually);
+			follow_assignment(line, "GRUB_CMDLINE_LINUX_DEFAULT", &for_default_entry);
 		}
 	}
-	buf_printf(&out->options, "%s%s", buf_str(&always), buf_str(&usually));
-	return always.failed || usually.failed ? -ENOMEM : 0;
+	buf_printf(&out->options, "%s%s", buf_str(&for_every_entry), buf_str(&for_default_entry));
+	return for_every_entry.failed || for_default_entry.failed ? -ENOMEM : 0;
 }
 
 int boot_loader_read(const struct host *host, struct boot_loader *out)
@@ -161,7 +164,11 @@ int boot_loader_read(const struct host *host, struct boot_loader *out)
 			out->tool = BOOT_TOOL_UPDATE_GRUB;
 		rc = read_grub_defaults(root, out);
 	}
-	return out->options.failed || out->foreign.failed || out->last_reset.failed ? -ENOMEM : rc;
+	if (out->options.failed || out->foreign.failed || out->last_reset.failed)
+		rc = -ENOMEM;
+	if (rc < 0)
+		boot_loader_free(out);
+	return rc;
 }
 
 void boot_loader_free(struct boot_loader *loader)
@@ -169,6 +176,7 @@ void boot_loader_free(struct boot_loader *loader)
 	buf_free(&loader->options);
 	buf_free(&loader->foreign);
 	buf_free(&loader->last_reset);
+	loader->tool = BOOT_TOOL_NONE;
 }
 
 bool boot_loader_is_overridden(const struct boot_loader *loader, const char *name)

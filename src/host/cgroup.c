@@ -1,3 +1,4 @@
+/* Finds the cgroup of a thread, and reads cpuset partitions and CPU throttling. */
 #include "host/cgroup.h"
 
 #include <string.h>
@@ -54,7 +55,9 @@ int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *f
 		if (!*controllers && v2)
 			buf_printf(folder, "%s%s", v2, path);
 	}
-	return folder->failed ? -ENOMEM : folder->length ? 0 : -ENOENT;
+	if (folder->failed)
+		return -ENOMEM;
+	return folder->length ? 0 : -ENOENT;
 }
 
 int cgroup_join(const char *root, const char *folder, pid_t pid)
@@ -66,9 +69,9 @@ int cgroup_join(const char *root, const char *folder, pid_t pid)
 }
 
 struct partition_search {
-	struct cpuset all, isolated;
+	struct cpuset partitioned, isolated;
 	int cpu;
-	struct buf *owner; /* of `cpu`; may be NULL */
+	struct buf *owner; /* gets the partition that holds `cpu`; may be NULL */
 };
 
 /* Partitions lie near the top; the depth keeps a host with thousands of groups quick to read. */
@@ -78,7 +81,9 @@ static void search_partitions(const char *root, struct partition_search *search)
 	const char *mount = cgroup_v2_mount(root);
 	AUTO_BUF struct buf type = { 0 };
 
-	FOR_EACH(depth, depths, mount ? ARRAY_SIZE(depths) : 0) {
+	if (!mount)
+		return;
+	FOR_EACH(depth, depths, ARRAY_SIZE(depths)) {
 		AUTO_KFILE_LIST struct kfile_list files =
 			kfile_glob(root, "%s/%s/cpuset.cpus.partition", mount, *depth);
 
@@ -92,7 +97,7 @@ static void search_partitions(const char *root, struct partition_search *search)
 			if (!isolated && !str_equal(buf_str(&type), "root"))
 				continue;
 			kfile_cpus(root, &cpus, "%.*s/cpuset.cpus.effective", length, *path);
-			search->all = cpuset_union(&search->all, &cpus);
+			search->partitioned = cpuset_union(&search->partitioned, &cpus);
 			if (isolated)
 				search->isolated = cpuset_union(&search->isolated, &cpus);
 			if (search->owner && cpuset_has(&cpus, search->cpu)) {
@@ -108,14 +113,14 @@ struct cpuset cgroup_partition_cpus(const char *root)
 	struct partition_search search = { 0 };
 
 	search_partitions(root, &search);
-	return search.all;
+	return search.partitioned;
 }
 
 struct cpuset cgroup_isolated_cpus(const char *root)
 {
 	struct partition_search search = { 0 };
 
-	/* Linux 6.7 and later keep the sum. */
+	/* Linux 6.7 and later list the CPUs of all isolated partitions in one file. */
 	if (kfile_cpus(root, &search.isolated, MOUNT "/cpuset.cpus.isolated") < 0)
 		search_partitions(root, &search);
 	return search.isolated;
@@ -128,7 +133,7 @@ bool cgroup_partition_of(const char *root, int cpu, struct buf *folder)
 	return folder->length > 0;
 }
 
-static bool go_up(struct buf *folder)
+static bool move_to_parent(struct buf *folder)
 {
 	char *slash = strrchr(folder->data, '/');
 
@@ -147,16 +152,18 @@ bool cgroup_cpus_of(const char *root, pid_t tid, struct cpuset *out, struct buf 
 		if (kfile_cpus(root, out, "%s/cpuset.cpus.effective", folder->data) == 0 ||
 		    kfile_cpus(root, out, "%s/cpuset.effective_cpus", folder->data) == 0)
 			return true;
-	} while (go_up(folder));
+	} while (move_to_parent(folder));
 	return false;
 }
 
 int cgroup_throttled_ns(const char *root, pid_t pid, uint64_t *out)
 {
 	AUTO_BUF struct buf folder = { 0 };
+	int rc = cgroup_of(root, pid, "cpu", &folder);
 
-	return cgroup_of(root, pid, "cpu", &folder)
-		       ?: cgroup_folder_throttled_ns(root, folder.data, out);
+	if (rc < 0)
+		return rc;
+	return cgroup_folder_throttled_ns(root, folder.data, out);
 }
 
 int cgroup_folder_throttled_ns(const char *root, const char *path, uint64_t *out)
@@ -178,6 +185,6 @@ int cgroup_folder_throttled_ns(const char *root, const char *path, uint64_t *out
 			*out += v2_us ? value * NS_PER_US : value;
 			rc = 0;
 		}
-	} while (go_up(&folder));
+	} while (move_to_parent(&folder));
 	return rc;
 }

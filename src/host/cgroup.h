@@ -5,7 +5,10 @@
 
 /* Where cgroup v2 is mounted, or NULL. */
 const char *cgroup_v2_mount(const char *root);
-/* The folder of a process's or thread's group for `controller` (NULL: v2). 0 is the caller. */
+/*
+ * Finds the cgroup of a process or thread for `controller`, or its v2 cgroup if that is NULL. A
+ * `pid` of 0 is the caller.
+ */
 int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *folder);
 int cgroup_join(const char *root, const char *folder, pid_t pid);
 
@@ -17,6 +20,6 @@ bool cgroup_partition_of(const char *root, int cpu, struct buf *folder);
 /* The CPUs that a thread's cpuset lets it use. False if it has no cpuset that we can see. */
 bool cgroup_cpus_of(const char *root, pid_t tid, struct cpuset *out, struct buf *folder);
 
-/* How long CPU quotas have held back the group of `pid` and the groups above it, in all. */
+/* The total time for which CPU quotas have throttled a cgroup and its ancestors. */
 int cgroup_throttled_ns(const char *root, pid_t pid, uint64_t *out);
 int cgroup_folder_throttled_ns(const char *root, const char *path, uint64_t *out);

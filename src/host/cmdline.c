@@ -1,3 +1,4 @@
+/* Parses a kernel command line, and the CPU lists of isolcpus=, nohz_full= and rcu_nocbs=. */
 #include "host/cmdline.h"
 
 #include <ctype.h>
@@ -174,7 +175,9 @@ static struct cmdline_option parse_option(const struct host *host, const struct 
 	if (parse_list(list, &rules, &option.cpus))
 		return option;
 
-	/* RCU takes a list that it cannot read as all CPUs. The other two options are dropped. */
+	/*
+	 * RCU treats a malformed list as all CPUs. The kernel ignores the other two options then.
+	 */
 	option.is_understood = name == BOOT_RCU_NOCBS;
 	option.cpus = option.is_understood ? host->present : (struct cpuset){ 0 };
 	return option;
@@ -194,7 +197,10 @@ struct cmdline_option boot_option_read(const struct host *host, const char *line
 		struct cmdline_option next = parse_option(host, &word, name);
 		next.position = position;
 		next.is_plain &= !option.is_set;
-		/* RCU obeys the last one. The scheduler obeys the first that has each flag. */
+		/*
+		 * If an option is repeated, RCU uses the last, and the scheduler the first that has
+		 * each flag.
+		 */
 		if (!option.is_set || name == BOOT_RCU_NOCBS) {
 			option = next;
 			continue;

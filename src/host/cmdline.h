@@ -1,4 +1,4 @@
-/* A kernel command line, read as the kernel reads it, and its options that set CPUs aside. */
+/* A kernel command line, parsed as the kernel parses it, and its options that isolate CPUs. */
 #pragma once
 
 #include "host/host.h"

@@ -6,7 +6,7 @@
 struct cputime {
 	int cpu;
 	uint64_t busy_ns, idle_ns, steal_ns;
-	uint64_t threads_ns; /* the part of the busy time that is not booked to interrupts */
+	uint64_t threads_ns; /* the busy time that is not accounted to interrupts */
 };
 
 struct cputimes {
@@ -15,6 +15,7 @@ struct cputimes {
 };
 
 #define AUTO_CPUTIMES __attribute__((cleanup(cputimes_free)))
+/* Replaces `out`, which is zeroed or holds an earlier reading. On failure it is left empty. */
 int cputimes_read(const char *root, struct cputimes *out);
 void cputimes_free(struct cputimes *times);
 /* NULL if the CPU was offline. */

@@ -1,3 +1,4 @@
+/* Reads the machine's identity, and which of its CPUs are online and isolated. */
 #include "host/host.h"
 
 #include <fcntl.h>
@@ -20,7 +21,7 @@ static void copy_line(char *out, size_t size, const char *line)
 	str_format(out, size, "%.*s", line ? (int)strcspn(line, "\n") : 0, line ? line : "");
 }
 
-/* Only the first CPU's entry: some kernels interrupt each CPU whose entry they print. */
+/* Reads only the first CPU's entry: some kernels interrupt each CPU whose entry they print. */
 static void read_cpuinfo(struct host *host)
 {
 	AUTO_CLOSE int fd = kfile_open(host->root, O_RDONLY, "/proc/cpuinfo");
@@ -50,12 +51,13 @@ static void read_cpuinfo(struct host *host)
 
 /*
  * Before Linux 5.19, merely opening /proc/cpuinfo interrupts each CPU that is not nohz_full, to
- * read its frequency. There the same facts come from the CPU that we run on. False if they did not.
+ * read its frequency. On those kernels, CPUID gives the same facts. Returns false if the caller
+ * must read /proc/cpuinfo instead.
  */
 static bool read_cpuid(struct host *host)
 {
 	AUTO_CLOSE int fd = kfile_open(host->root, O_PATH, "/proc/cpuinfo");
-	unsigned eax, ebx, ecx, edx, brand[13] = { 0 };
+	unsigned eax, ebx, ecx, edx, name[13] = { 0 };
 	struct statfs where;
 
 	if (!host_kernel_is_before(host, 5, 19) || fd < 0 || fstatfs(fd, &where) < 0 ||
@@ -65,13 +67,13 @@ static bool read_cpuid(struct host *host)
 	host->has_steady_tsc =
 		__get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) && edx & CPUID_INVARIANT_TSC;
 	for (size_t leaf = 0; leaf < 3; leaf++) {
-		unsigned *part = &brand[4 * leaf];
+		unsigned *part = &name[4 * leaf];
 
 		__get_cpuid(0x80000002 + leaf, &part[0], &part[1], &part[2], &part[3]);
 	}
 
 	/* The kernel shows the name without the blanks around it. */
-	const char *model = (char *)brand + strspn((char *)brand, " ");
+	const char *model = (char *)name + strspn((char *)name, " ");
 	size_t length = strlen(model);
 	while (length && model[length - 1] == ' ')
 		length--;

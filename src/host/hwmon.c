@@ -1,3 +1,4 @@
+/* Lists and reads the temperature sensors of hwmon. */
 #include "host/hwmon.h"
 
 #include <errno.h>
@@ -50,11 +51,13 @@ int hwmon_sensors_find(const char *root, struct hwmon_sensors *out)
 		size_t before = out->count;
 		int rc = add_folder(root, hwmon, "", out);
 
-		/* Drivers of the older kind keep their files with the device. */
+		/* Older drivers keep their files in the device's directory. */
 		if (rc == 0 && out->count == before)
 			rc = add_folder(root, hwmon, "/device", out);
-		if (rc < 0)
+		if (rc < 0) {
+			hwmon_sensors_free(out);
 			return rc;
+		}
 	}
 	return 0;
 }

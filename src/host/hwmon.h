@@ -16,11 +16,13 @@ struct hwmon_sensors {
 };
 
 #define AUTO_HWMON_SENSORS __attribute__((cleanup(hwmon_sensors_free)))
-/* Reads names only, which asks no hardware. It fails only for lack of memory. */
+/* Reads only the sensors' names, which touches no hardware. It fails only for lack of memory. */
 int hwmon_sensors_find(const char *root, struct hwmon_sensors *out);
 void hwmon_sensors_free(struct hwmon_sensors *sensors);
 
-/* The name of the chip's device, such as "coretemp.1" or "nvme0"; without one, that of its hwmon.
+/*
+ * Writes the name of the chip's device, such as "coretemp.1" or "nvme0". For a chip without a
+ * device, it writes the name of the hwmon directory.
  */
 void hwmon_device_name(const char *root, const struct hwmon_sensor *sensor, char *out, size_t size);
 /* Whether the chip says that the sensor is broken or not connected. */

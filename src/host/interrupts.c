@@ -1,3 +1,4 @@
+/* Parses /proc/interrupts and /proc/softirqs. */
 #include "host/interrupts.h"
 
 #include <ctype.h>
@@ -15,8 +16,8 @@ static const char *describe(const char *label, const char *rest)
 	return *rest ? rest : label;
 }
 
-/* `slots` has, for each column, its place in a row's counts, or -1. */
-static int add_row(struct interrupts *table, char *line, const int *slots, size_t columns,
+/* `indexes` gives, for each column, its index in a row's counts, or -1 if its CPU is not wanted. */
+static int add_row(struct interrupts *table, char *line, const int *indexes, size_t columns,
 		   bool is_soft)
 {
 	const char *label = strsep(&line, ":");
@@ -31,8 +32,8 @@ static int add_row(struct interrupts *table, char *line, const int *slots, size_
 		at = at ? at + strspn(at, " ") : "";
 		if (!scan_u64(&at, &count))
 			return 0; /* a machine-wide row, like ERR */
-		if (slots[column] >= 0)
-			counts[slots[column]] = (uint32_t)count;
+		if (indexes[column] >= 0)
+			counts[indexes[column]] = (uint32_t)count;
 	}
 
 	struct interrupt_row *row = ARRAY_PUSH(table->rows, table->count);
@@ -49,7 +50,7 @@ static int add_row(struct interrupts *table, char *line, const int *slots, size_
 static int read_table(const char *root, bool is_soft, struct interrupts *table)
 {
 	AUTO_BUF struct buf text = { 0 };
-	AUTO_FREE int *slots = NULL;
+	AUTO_FREE int *indexes = NULL;
 	size_t columns = 0;
 	int rc = kfile_read(root, &text, "/proc/%s", is_soft ? "softirqs" : "interrupts");
 
@@ -59,22 +60,25 @@ static int read_table(const char *root, bool is_soft, struct interrupts *table)
 	char *rest = text.data;
 	int wanted = cpuset_next(&table->cpus, 0), place = 0;
 	for (const char *at = strsep(&rest, "\n"); at && (at = strstr(at, "CPU"));) {
-		int *slot = ARRAY_PUSH(slots, columns);
+		int *index = ARRAY_PUSH(indexes, columns);
 		uint64_t cpu = 0;
 
-		if (!slot)
+		if (!index)
 			return -ENOMEM;
 		at += 3;
 		scan_u64(&at, &cpu);
 		for (; wanted >= 0 && (uint64_t)wanted < cpu; place++)
 			wanted = cpuset_next(&table->cpus, wanted + 1);
-		*slot = (uint64_t)wanted == cpu ? place : -1;
+		*index = (uint64_t)wanted == cpu ? place : -1;
 	}
 	if (!columns)
 		return -ENODATA; /* a container may mask the file */
-	for (char *line; rc == 0 && (line = strsep(&rest, "\n"));)
-		rc = add_row(table, line, slots, columns, is_soft);
-	return rc;
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		rc = add_row(table, line, indexes, columns, is_soft);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 int interrupts_read(const char *root, const struct cpuset *cpus, struct interrupts *out)

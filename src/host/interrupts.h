@@ -16,7 +16,7 @@ struct interrupts {
 	size_t count;
 };
 
-/* Keeps only the columns of `cpus`. */
+/* Replaces `out` with the counts of `cpus`. On failure it is left empty. */
 int interrupts_read(const char *root, const struct cpuset *cpus, struct interrupts *out);
 void interrupts_free(struct interrupts *table);
 

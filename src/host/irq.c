@@ -1,3 +1,4 @@
+/* Works out whether an IRQ's affinity can be changed. */
 #include "host/irq.h"
 
 #include <fcntl.h>
@@ -60,7 +61,9 @@ enum irq_kind irq_kind_of(const char *root, int irq, const char *name)
 			return IRQ_FIXED;
 		return IRQ_MOVABLE;
 	}
-	/* Newer kernels make the file read-only for both kinds. Queues use message interrupts. */
+	/*
+	 * Newer kernels make the file read-only for managed and fixed IRQs. Managed ones use MSI.
+	 */
 	if (is_read_only(root, irq))
 		return !chip.length || strstr(chip.data, "MSI") ? IRQ_MANAGED : IRQ_FIXED;
 	return is_named_like_a_queue(name) ? IRQ_MANAGED : IRQ_MOVABLE;

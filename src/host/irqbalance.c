@@ -1,3 +1,4 @@
+/* Finds a running irqbalance, and reads its banned CPUs from its environment and its settings. */
 #include "host/irqbalance.h"
 
 #include <fcntl.h>
@@ -13,12 +14,12 @@ struct search {
 };
 
 /* Any user can give a process that name, but only root can move IRQs. */
-static void spot(void *context, pid_t id, const struct task *glimpse)
+static void match_daemon(void *context, pid_t id, const struct task *listed)
 {
 	struct search *search = context;
 	struct task task;
 
-	if (str_equal(glimpse->name, "irqbalance") && task_read(search->tasks, id, &task) &&
+	if (str_equal(listed->name, "irqbalance") && task_read(search->tasks, id, &task) &&
 	    task.uid == 0)
 		search->id = id;
 }
@@ -64,7 +65,7 @@ static bool parse_mask(char *mask, struct cpuset *cpus)
 }
 
 /* `mask` and `list` are the variables' values, or NULL. */
-static struct irqbalance_ban decide(const struct host *host, char *mask, char *list)
+static struct irqbalance_ban parse_ban(const struct host *host, char *mask, char *list)
 {
 	struct cpuset by_default = cpuset_union(&host->isolated_at_boot, &host->nohz_full);
 	struct irqbalance_ban ban = { 0 };
@@ -86,7 +87,7 @@ static struct irqbalance_ban decide(const struct host *host, char *mask, char *l
 	return ban;
 }
 
-/* As getenv does, it takes the first. */
+/* Returns the value of the first variable with that prefix, as getenv does. */
 static char *find_variable(const struct buf *environment, const char *prefix)
 {
 	for (size_t at = 0; at < environment->length; at += strlen(environment->data + at) + 1)
@@ -121,7 +122,7 @@ static int read_saved(const struct host *host, struct irqbalance *out)
 		if (line && str_equal(name, IRQBALANCE_LIST) && out->has_list)
 			list = unquote(line);
 	}
-	out->saved = decide(host, mask, list);
+	out->saved = parse_ban(host, mask, list);
 	return text.failed ? -ENOMEM : 0;
 }
 
@@ -130,7 +131,7 @@ int irqbalance_read(const struct host *host, const struct task_view *tasks, stru
 	AUTO_BUF struct buf environment = { 0 }, program = { 0 };
 	struct search search = { tasks };
 
-	task_for_each_process(tasks, spot, &search);
+	task_for_each_process(tasks, match_daemon, &search);
 
 	pid_t id = search.id;
 	*out = (struct irqbalance){ .is_running = id, .has_list = true };
@@ -145,7 +146,7 @@ int irqbalance_read(const struct host *host, const struct task_view *tasks, stru
 
 	char *mask = find_variable(&environment, IRQBALANCE_MASK "=");
 	char *list = find_variable(&environment, IRQBALANCE_LIST "=");
-	out->running = decide(host, mask, out->has_list ? list : NULL);
+	out->running = parse_ban(host, mask, out->has_list ? list : NULL);
 	if (environment.failed || program.failed)
 		return -ENOMEM;
 	return read_saved(host, out);

@@ -1,4 +1,4 @@
-/* irqbalance, and the CPUs that it is told to leave alone. */
+/* The irqbalance daemon, and the CPUs to which it must not move IRQs. */
 #pragma once
 
 #include "host/host.h"

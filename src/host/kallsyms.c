@@ -1,3 +1,4 @@
+/* Looks up addresses in /proc/kallsyms. */
 #include "host/kallsyms.h"
 
 #include <fcntl.h>

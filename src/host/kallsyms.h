@@ -14,6 +14,6 @@ struct kallsyms_symbol {
  * addresses from users without CAP_SYSLOG, and from all under kernel.kptr_restrict=2.
  */
 size_t kallsyms_resolve(const char *root, struct kallsyms_symbol *symbols, size_t count);
-/* In an array that kallsyms_resolve has sorted. NULL if the address is not there. */
+/* Finds an address in an array that kallsyms_resolve has sorted. NULL if it is not there. */
 struct kallsyms_symbol *kallsyms_find(struct kallsyms_symbol *symbols, size_t count,
 				      uint64_t address);

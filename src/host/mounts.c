@@ -1,3 +1,4 @@
+/* Parses the mount table, and works out which mounts are hidden by others. */
 #include "host/mounts.h"
 
 #include <errno.h>
@@ -60,19 +61,23 @@ int mounts_read(const char *root, struct mounts *out)
 	out->has_ids = rc == 0;
 	if (rc == -ENOENT)
 		rc = kfile_read(root, &out->text, "/proc/self/mounts");
-	if (rc < 0)
+	if (rc < 0) {
+		mounts_free(out);
 		return rc;
+	}
 	for (char *rest = out->text.data, *line; (line = strsep(&rest, "\n"));) {
 		struct mount_entry entry = { 0 };
-		bool is_sound = out->has_ids ? parse_mountinfo_line(line, &entry)
+		bool is_valid = out->has_ids ? parse_mountinfo_line(line, &entry)
 					     : parse_mounts_line(line, &entry);
 
-		if (!is_sound)
+		if (!is_valid)
 			continue;
 
 		struct mount_entry *added = ARRAY_PUSH(out->entries, out->count);
-		if (!added)
+		if (!added) {
+			mounts_free(out);
 			return -ENOMEM;
+		}
 		*added = entry;
 	}
 	return 0;

@@ -18,11 +18,13 @@ struct mounts {
 };
 
 #define AUTO_MOUNTS __attribute__((cleanup(mounts_free)))
-/* From /proc/self/mountinfo; or without ids and numbers from a captured tree's /proc/self/mounts.
+/*
+ * Reads /proc/self/mountinfo. A captured tree may have only /proc/self/mounts, which lacks the ids
+ * and the device numbers.
  */
 int mounts_read(const char *root, struct mounts *out);
 void mounts_free(struct mounts *mounts);
-/* Whether its path leads to another mount, which lies on top of it or of a folder above it. */
+/* Whether the entry is hidden by another mount, on the same path or on a directory above it. */
 bool mounts_is_covered(const struct mounts *mounts, const struct mount_entry *entry);
 /* A mount table writes a blank as \040. This undoes that in place, and returns `word`. */
 char *mounts_unescape(char *word);

@@ -1,5 +1,4 @@
-/* Whether a thread is pinned, in the sense that matters to a probe: it cannot get out of the way.
- */
+/* Decides whether a thread is pinned, so that it cannot move out of a probe's way. */
 #pragma once
 
 #include "host/host.h"
@@ -13,17 +12,17 @@ static inline bool pinning_holds(const struct host *host, const struct cpuset *a
 				 int last_cpu, int cpu, const struct cpuset *probed)
 {
 	struct cpuset usable = cpuset_common(affinity, &host->online);
-	struct cpuset refuge = cpuset_minus(&usable, probed);
+	struct cpuset unprobed = cpuset_minus(&usable, probed);
 
 	if (cpuset_count(&usable) == 1)
 		return cpuset_has(&usable, cpu);
 	if (cpu == last_cpu && cpuset_has(&host->isolated, cpu))
 		return cpuset_has(&usable, cpu);
-	return cpuset_has(&usable, cpu) && cpuset_is_empty(&refuge) &&
+	return cpuset_has(&usable, cpu) && cpuset_is_empty(&unprobed) &&
 	       !cpuset_equal(&usable, &host->online);
 }
 
-/* Beside real-time probes on every CPU, a thread that may use them all has nowhere to go either. */
+/* With real-time probes on every CPU, even a thread that may use them all has nowhere to go. */
 static inline bool pinning_holds_beside_realtime(const struct host *host,
 						 const struct cpuset *affinity, int cpu,
 						 const struct cpuset *probed)

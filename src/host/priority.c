@@ -1,3 +1,4 @@
+/* Parses, formats and applies scheduling policies. */
 #include "host/priority.h"
 
 #include <ctype.h>
@@ -37,12 +38,15 @@ static int parse_deadline(const char *text, struct priority *out, struct error *
 				 "write a deadline as d:RUNTIME:PERIOD, like d:1ms:10ms");
 	STR_FORMAT(runtime, "%.*s", (int)(colon - text), text);
 	rc = duration_parse(runtime, 1, &out->runtime_ns, err);
-	if (rc == 0)
-		rc = duration_parse(colon + 1, 1, &out->period_ns, err);
-	if (rc == 0 && (out->runtime_ns < 1024 || out->runtime_ns > out->period_ns))
+	if (rc < 0)
+		return rc;
+	rc = duration_parse(colon + 1, 1, &out->period_ns, err);
+	if (rc < 0)
+		return rc;
+	if (out->runtime_ns < 1024 || out->runtime_ns > out->period_ns)
 		return error_set(err, EINVAL,
 				 "a deadline's runtime must be from 1024 ns to its period");
-	return rc;
+	return 0;
 }
 
 int priority_parse(const char *text, struct priority *out, struct error *err)

@@ -19,12 +19,15 @@ struct priority {
 int priority_parse(const char *text, struct priority *out, struct error *err);
 void priority_format(const struct priority *priority, struct buf *out);
 bool priority_is_realtime(const struct priority *priority);
-/* Real-time, or a deadline. */
+/* Whether the policy is real-time or SCHED_DEADLINE. */
 bool priority_outranks_ordinary(const struct priority *priority);
-/* As the kernel's tracepoints give it: -1 for a deadline, below 100 for real-time, least first. */
+/*
+ * The priority as tracepoints show it. A lower number runs first: SCHED_DEADLINE is -1, and
+ * real-time priorities are below 100.
+ */
 int priority_kernel_rank(const struct priority *priority);
 
-/* Reads the caller's own. False if that is the default. */
+/* Reads the calling thread's priority. False if that is the default, or SCHED_DEADLINE. */
 bool priority_is_inherited(struct priority *out);
-/* A refusal is explained. */
+/* Sets a thread's priority. If the kernel refuses, the error says what would allow it. */
 int priority_apply(const struct priority *priority, pid_t tid, struct error *err);

@@ -1,3 +1,4 @@
+/* Follows the throttled time of a few cgroups. */
 #include "host/quotas.h"
 
 #include "host/cgroup.h"

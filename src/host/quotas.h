@@ -1,4 +1,4 @@
-/* How long CPU quotas hold back the cgroups of some threads. Start with the root alone. */
+/* How long CPU quotas throttle the cgroups of some threads. Start with only `root` set. */
 #pragma once
 
 #include <sys/types.h>
@@ -15,8 +15,11 @@ struct quotas {
 	unsigned lookups; /* since the last reading */
 };
 
-/* Counts for that thread's group from now on. It looks only so many up between two readings. */
+/*
+ * Follows the cgroup of the thread `id` from now on. To bound the cost, it makes at most 64 lookups
+ * between two readings, and follows at most 64 cgroups.
+ */
 void quotas_follow(struct quotas *quotas, pid_t id);
-/* The time of the group that has been held back longest. */
+/* Returns the longest time for which one of the cgroups was throttled since it was added. */
 uint64_t quotas_read(struct quotas *quotas);
 void quotas_free(struct quotas *quotas);

@@ -1,3 +1,4 @@
+/* Finds out whether this kernel has real-time throttling or fair servers. */
 #include "host/realtime.h"
 
 #include <fcntl.h>

@@ -15,7 +15,7 @@ struct realtime_fair_server {
 };
 
 bool fair_server_exists(const struct host *host);
-/* False if debugfs does not show it. */
+/* Reads a CPU's fair server. False if debugfs does not show it. */
 bool fair_server_read(const struct host *host, int cpu, struct realtime_fair_server *out);
 /* Whether kernel.sched_rt_runtime_us throttles real-time threads on this kernel. */
 bool realtime_throttle_exists(const struct host *host);

@@ -1,3 +1,4 @@
+/* Reads threads and processes from /proc. */
 #include "host/tasks.h"
 
 #include <fcntl.h>
@@ -39,7 +40,7 @@ static bool parse_stat(const char *text, struct task *out)
 
 	const char *at = close + 1;
 	uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
-	bool is_whole = false;
+	bool is_complete = false;
 	for (int field = STAT_FIELD_STATE; *at == ' '; field++, at = strchrnul(at, ' ')) {
 		uint64_t value;
 
@@ -62,14 +63,14 @@ static bool parse_stat(const char *text, struct task *out)
 			out->cpu = (int)value;
 		if (field == STAT_FIELD_RT_PRIORITY && scan_u64(&at, &value)) {
 			out->is_realtime = value;
-			is_whole = true;
+			is_complete = true;
 		}
 		if (field == STAT_FIELD_POLICY && scan_u64(&at, &value)) {
 			out->is_deadline = value == SCHED_DEADLINE;
 			break;
 		}
 	}
-	return is_whole;
+	return is_complete;
 }
 
 /* 0 if the key is missing. */
@@ -184,11 +185,11 @@ void task_read_command(const struct task_view *view, pid_t id, struct buf *out)
 static void visit_matching(const struct task_view *view, const char *pattern, task_visitor *visit,
 			   void *context)
 {
-	AUTO_KFILE_LIST struct kfile_list all = kfile_glob(view->root, "%s", pattern);
+	AUTO_KFILE_LIST struct kfile_list matches = kfile_glob(view->root, "%s", pattern);
 	AUTO_BUF struct buf text = { 0 };
 	struct task task = { 0 };
 
-	FOR_EACH(path, all.paths, all.count) {
+	FOR_EACH(path, matches.paths, matches.count) {
 		int64_t id;
 
 		if (parse_i64(strrchr(*path, '/') + 1, 1, INT_MAX, &id) &&
@@ -208,53 +209,53 @@ void task_for_each_process(const struct task_view *view, task_visitor *visit, vo
 	visit_matching(view, "/proc/[0-9]*", visit, context);
 }
 
-struct family {
-	struct kin {
+struct tree_walk {
+	struct listed_process {
 		pid_t pid, parent;
 	} * processes;
 	size_t count;
-	pid_t pid; /* being gone through */
+	pid_t pid; /* the process whose threads are being visited */
 	void (*visit)(void *context, pid_t pid, pid_t id, const struct task *task);
 	void *context;
 };
 
-static void note_kin(void *context, pid_t id, const struct task *task)
+static void list_process(void *context, pid_t id, const struct task *task)
 {
-	struct family *family = context;
-	struct kin *kin = ARRAY_PUSH(family->processes, family->count);
+	struct tree_walk *walk = context;
+	struct listed_process *process = ARRAY_PUSH(walk->processes, walk->count);
 
-	if (kin)
-		*kin = (struct kin){ id, task->parent };
+	if (process)
+		*process = (struct listed_process){ id, task->parent };
 }
 
-static void visit_member(void *context, pid_t id, const struct task *task)
+static void visit_thread(void *context, pid_t id, const struct task *task)
 {
-	struct family *family = context;
+	struct tree_walk *walk = context;
 
-	family->visit(family->context, family->pid, id, task);
+	walk->visit(walk->context, walk->pid, id, task);
 }
 
 void task_for_family(const struct task_view *view, pid_t pid,
 		     void (*visit)(void *context, pid_t pid, pid_t id, const struct task *task),
 		     void *context)
 {
-	struct family family = { .visit = visit, .context = context };
+	struct tree_walk walk = { .visit = visit, .context = context };
 	char pattern[48];
 
-	note_kin(&family, pid, &(struct task){ 0 });
-	task_for_each_process(view, note_kin, &family);
-	/* Members gather at the front. */
-	for (size_t next = 0, members = MIN(family.count, 1); next < members; next++) {
-		family.pid = family.processes[next].pid;
-		STR_FORMAT(pattern, "/proc/%d/task/[0-9]*", family.pid);
-		visit_matching(view, pattern, visit_member, &family);
-		FOR_EACH(kin, family.processes + members, family.count - members)
-			if (kin->parent == family.pid) {
-				struct kin found = *kin;
+	list_process(&walk, pid, &(struct task){ 0 });
+	task_for_each_process(view, list_process, &walk);
+	/* The walk is breadth-first: each descendant is swapped to the front of the list. */
+	for (size_t next = 0, in_tree = MIN(walk.count, 1); next < in_tree; next++) {
+		walk.pid = walk.processes[next].pid;
+		STR_FORMAT(pattern, "/proc/%d/task/[0-9]*", walk.pid);
+		visit_matching(view, pattern, visit_thread, &walk);
+		FOR_EACH(process, walk.processes + in_tree, walk.count - in_tree)
+			if (process->parent == walk.pid) {
+				struct listed_process child = *process;
 
-				*kin = family.processes[members];
-				family.processes[members++] = found;
+				*process = walk.processes[in_tree];
+				walk.processes[in_tree++] = child;
 			}
 	}
-	free(family.processes);
+	free(walk.processes);
 }

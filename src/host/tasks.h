@@ -1,6 +1,6 @@
 /*
- * Threads, as /proc shows them. A thread has up to two numbers: the host's, which trace events
- * carry, and ours, which differs inside a PID namespace and is missing for threads outside it.
+ * Threads, as /proc shows them. A thread has up to two ids. Trace events carry its id on the host.
+ * Its id in our PID namespace may differ, and a thread outside that namespace has none.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct task_ids {
 	pid_t pid, tid; /* in our PID namespace; 0 if the thread has none there */
 };
 
-/* Which numbers the /proc under a root understands. Neither may hold, or both. */
+/* Which of the two kinds of id the /proc under a root uses. It may use neither, or both. */
 struct task_view {
 	const char *root;
 	bool has_our_ids;
@@ -42,7 +42,7 @@ struct task {
 };
 
 struct task_view task_view_read(const char *root);
-/* The number under which the view's /proc knows a thread, or 0. */
+/* The id under which the view's /proc knows a thread, or 0. */
 pid_t task_view_id(const struct task_view *view, const struct task_ids *ids);
 
 /* `id` comes from task_view_id. False if the thread is gone. */
@@ -52,16 +52,16 @@ bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_
 pid_t task_read_process(const struct task_view *view, pid_t id);
 bool task_read(const struct task_view *view, pid_t id, struct task *out);
 
-/* The time that it has run: exact, or that of `task` where the kernel keeps no such count. */
+/* The thread's exact run time from schedstat, or `task->run_ns` if the kernel lacks that file. */
 uint64_t task_read_run_ns(const struct task_view *view, pid_t id, const struct task *task);
-/* Its arguments, with blanks between them. They are any user's text. */
+/* Appends the command line, with blanks between its arguments. Any user can choose this text. */
 void task_read_command(const struct task_view *view, pid_t id, struct buf *out);
 
 typedef void task_visitor(void *context, pid_t id, const struct task *task);
-/* For every thread that /proc shows; or only for each process, which is quicker. */
+/* Visit every thread that /proc shows, or only each process, which is faster. */
 void task_for_each(const struct task_view *view, task_visitor *visit, void *context);
 void task_for_each_process(const struct task_view *view, task_visitor *visit, void *context);
-/* For every thread of a process and of its descendants. */
+/* Visits every thread of a process and of its descendants. */
 void task_for_family(const struct task_view *view, pid_t pid,
 		     void (*visit)(void *context, pid_t pid, pid_t id, const struct task *task),
 		     void *context);

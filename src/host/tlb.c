@@ -1,3 +1,4 @@
+/* Provokes the TLB flushes that remove idle CPUs from our address space's CPU mask. */
 #include "host/tlb.h"
 
 #include <stddef.h>
@@ -18,8 +19,7 @@ static void free_a_page_table(void)
 	munmap(span, SPAN_BYTES);
 }
 
-/* A CPU that has idled since lets go of our tables at the first, and leaves the list at the next.
- */
+/* The first flush makes an idle CPU drop our page tables. The second takes it off the list. */
 void tlb_forget_old_cpus(void)
 {
 	free_a_page_table();

@@ -2,7 +2,8 @@
 #pragma once
 
 /*
- * Since Linux 6.14, an x86 CPU that has run a process stays on its list for shootdowns until one
- * reaches it, which may be a page fault of ours minutes later. This makes that happen now.
+ * Since Linux 6.14, an x86 CPU that has run a process stays on that process's list for shootdowns
+ * until one reaches it. A page fault of ours could send that IPI minutes later, during a
+ * measurement. This function sends it now.
  */
 void tlb_forget_old_cpus(void);

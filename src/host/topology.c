@@ -1,3 +1,4 @@
+/* Reads the CPU topology from sysfs. */
 #include "host/topology.h"
 
 #include <string.h>
@@ -22,7 +23,7 @@ int level_parse(const char *text, enum topology_level *out, struct error *err)
 		"'%.40s' is none of hwthread, core, llc, die, memoryDomain, socket and node", text);
 }
 
-/* An object as one of its CPUs describes it. */
+/* A core, cache, socket or the like, as the files of one of its CPUs describe it. */
 struct object {
 	struct cpuset cpus;
 	int64_t id;
@@ -43,7 +44,7 @@ static struct object read_socket(const char *root, int cpu)
 	return read_object(root, cpu, "topology", "core_siblings", "physical_package_id");
 }
 
-/* The highest cache that holds data. Without any, there is no such object. */
+/* The last-level cache is the highest one that holds data. A CPU without caches has none. */
 static struct object read_llc(const char *root, int cpu)
 {
 	AUTO_BUF struct buf type = { 0 };
@@ -74,7 +75,7 @@ static struct object read_memory_domain(const char *root, const struct cpuset *o
 		    parse_i64(strrchr(*path, 'e') + 1, 0, INT_MAX, &object.id))
 			return object;
 	}
-	/* A kernel without NUMA has one memory. */
+	/* A kernel without NUMA has one memory domain. */
 	object.cpus = *online;
 	if (nodes.count)
 		cpuset_remove(&object.cpus, cpu);
@@ -107,10 +108,18 @@ static struct object object_at(const struct host *host, enum topology_level leve
 	}
 }
 
+static bool has_id(const struct topology_objects *objects, int64_t wanted)
+{
+	FOR_EACH(id, objects->ids, objects->count)
+		if (*id == wanted)
+			return true;
+	return false;
+}
+
 static int read_level(const struct host *host, enum topology_level level, int cpu_limit,
 		      struct topology_objects *out)
 {
-	bool ids_serve = true;
+	bool are_ids_usable = true;
 
 	out->object_of = malloc(cpu_limit * sizeof(int));
 	if (!out->object_of)
@@ -123,9 +132,10 @@ static int read_level(const struct host *host, enum topology_level level, int cp
 		struct object object = object_at(host, level, cpu);
 		if (!cpuset_has(&object.cpus, cpu))
 			continue;
-		ids_serve &= object.id >= 0 && object.id <= INT_MAX;
-		FOR_EACH(id, out->ids, ids_serve && level != LEVEL_HWTHREAD ? out->count : 0)
-			ids_serve &= *id != object.id;
+		are_ids_usable &= object.id >= 0 && object.id <= INT_MAX;
+		/* The ids of CPUs are unique, so that search is spared. */
+		if (are_ids_usable && level != LEVEL_HWTHREAD)
+			are_ids_usable = !has_id(out, object.id);
 
 		int *id = ARRAY_PUSH(out->ids, out->count);
 		if (!id)
@@ -135,7 +145,10 @@ static int read_level(const struct host *host, enum topology_level level, int cp
 			if (cpuset_has(&host->online, member) && out->object_of[member] < 0)
 				out->object_of[member] = (int)out->count - 1;
 	}
-	for (size_t i = 0; !ids_serve && i < out->count; i++)
+	if (are_ids_usable)
+		return 0;
+	/* Some ids are missing or repeated, so the objects are numbered in order instead. */
+	for (size_t i = 0; i < out->count; i++)
 		out->ids[i] = (int)i;
 	return 0;
 }
@@ -146,8 +159,10 @@ int topology_read(const struct host *host, struct topology *out, struct error *e
 	CPUSET_FOR_EACH(cpu, &host->online)
 		out->cpu_limit = cpu + 1;
 	for (enum topology_level level = 0; level < LEVELS; level++)
-		if (read_level(host, level, out->cpu_limit, &out->levels[level]) < 0)
+		if (read_level(host, level, out->cpu_limit, &out->levels[level]) < 0) {
+			topology_free(out);
 			return error_no_memory(err);
+		}
 	return 0;
 }
 
@@ -179,15 +194,16 @@ struct cpuset topology_cpus_of(const struct topology *topology, enum topology_le
 bool topology_nests(const struct topology *topology, enum topology_level fine,
 		    enum topology_level coarse)
 {
-	AUTO_FREE int *first_cpus = calloc(topology->cpu_limit, sizeof(int));
+	AUTO_FREE int *first_cpus = memory_resize(NULL, topology->cpu_limit, sizeof(int));
 	int seen = 0;
 
+	if (!first_cpus)
+		return false;
+	memset(first_cpus, 0, topology->cpu_limit * sizeof(int));
 	/* Objects are in the order of their lowest CPUs. */
 	CPUSET_FOR_EACH(cpu, &topology->cpus) {
 		int object = topology_object_of(topology, fine, cpu);
 
-		if (!first_cpus)
-			return false;
 		if (object == seen)
 			first_cpus[seen++] = cpu;
 		if (object >= 0 && topology_object_of(topology, coarse, cpu) !=

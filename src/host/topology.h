@@ -1,4 +1,7 @@
-/* How the online CPUs are grouped, at seven levels. Ids are labels: they may be sparse or large. */
+/*
+ * How the online CPUs are grouped, at seven levels. An "object" is one member of a level, such as a
+ * core or a socket. Its id is only a label, and ids may be sparse or large.
+ */
 #pragma once
 
 #include "host/host.h"

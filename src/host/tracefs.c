@@ -1,3 +1,4 @@
+/* Opens tracefs, through an existing mount or a detached one. */
 #include "host/tracefs.h"
 
 #include <fcntl.h>
@@ -32,7 +33,7 @@ int tracefs_open(const char *root, struct tracefs *out, struct error *err)
 	int mounted = open_mounted(root, "/sys/kernel/tracing");
 	int fd = mounted < 0 ? mount_detached() : mounted;
 
-	/* Last, because looking there makes the kernel mount it for good. */
+	/* This path comes last, because a lookup there makes the kernel mount tracefs for good. */
 	if (fd == -ENOSYS)
 		fd = open_mounted(root, "/sys/kernel/debug/tracing");
 	if (fd == -ENODEV)

@@ -1,3 +1,4 @@
+/* Looks up users, and changes the process's user and capabilities. */
 #include "host/user.h"
 
 #include <grp.h>

@@ -16,12 +16,14 @@ struct user {
 
 /* `name` may be a number. It must outlive `out`. */
 int user_find(const char *name, struct user *out, struct error *err);
-/* Keeps those of the `kept` capabilities that we have. They belong to a thread, so start none
- * first. */
+/*
+ * Switches to `user`, and keeps only the capabilities in the mask `kept`. Capabilities belong to a
+ * thread, so call this before any other thread starts.
+ */
 int user_become(const struct user *user, uint64_t kept, struct error *err);
-/* Whether this thread has it, in its own user namespace. */
+/* Whether this thread has the capability, in its own user namespace. */
 bool user_has_capability(int number);
-/* Whether that is who started us, directly or through sudo. */
+/* Whether `uid` is the user who started us, directly or through sudo. */
 bool user_is_caller(uid_t uid);
 /* Writes the user's name, or the number if there is none. */
 void user_name(uid_t uid, char *name, size_t size);
