@@ -418,6 +418,39 @@ def test_sub_numa_clustering_that_the_kernel_ignores_is_named(tmp_path, model, p
     assert told.count("sub-NUMA clustering is on") == warns
 
 
+def made_up_root(tmp_path, files):
+    write(tmp_path, {"sys/devices/system/cpu/online": "0-3"})
+    write(tmp_path / "sys/fs/resctrl", {"cpus_list": "0-3"} | files)
+    return "--existing", "--root", tmp_path
+
+
+def test_existing_groups_are_summed_over_their_domains(tmp_path):
+    events = "llc_occupancy", "mbm_total_bytes", "mbm_local_bytes"
+    lines, _ = one_reading(*made_up_root(tmp_path, {
+        "info/L3_MON/mon_features": "\n".join(events)} | {
+        f"{group}mon_data/mon_L3_{domain:02}/{event}": size * (domain + 1)
+        for group, size in [("", 1000), ("mon_groups/web/", 10), ("batch/", 100)]
+        for domain in (0, 1, 3) for event in events}))
+    assert {group: line["value"] for (group, name), line in lines.items()
+            if name == "llc_occupancy"} == {"/": 7000, "/mon_groups/web": 70, "/batch": 700}
+    assert [lines["/", name]["value"] for name in BANDWIDTHS] == [0, 0, 0]
+
+
+def test_a_tree_with_only_allocation_is_refused(tmp_path):
+    flags = made_up_root(tmp_path, {"info/L2/cbm_mask": "3f", "schemata": "L2:0=3f"})
+    assert "no monitoring" in refusal("rdt", *flags)
+
+
+def test_a_rate_outside_the_l3_domains_is_not_taken_for_a_byte_count(tmp_path):
+    """openEuler's MPAM driver keeps a rate under the name that has a count elsewhere."""
+    lines, _ = one_reading(*made_up_root(tmp_path, {
+        "info/L3_MON/mon_features": "llc_occupancy", "info/MB_MON/mon_features": "mbm_total_bytes",
+        "mon_data/mon_L3_03/llc_occupancy": 4096, "mon_data/mon_L3_250/llc_occupancy": 512,
+        "mon_data/mon_MB_00/mbm_total_bytes": 900}))
+    assert {key: line["value"] for key, line in lines.items() if line["value"] is not None} == {
+        ("/", "llc_occupancy"): 4608}
+
+
 def sample_root(tmp_path, name):
     write(tmp_path, {"sys/devices/system/cpu/online": "0-191", "sys/fs/placeholder": ""})
     (tmp_path / "sys/fs/resctrl").symlink_to(SAMPLES / "resctrl" / name)

@@ -1,4 +1,4 @@
-"""Trees that stand in for /sys: captured ones, where they are present, and a made-up one."""
+"""Trees to use in place of /sys: captured ones, where they are present, and made-up ones."""
 
 import subprocess
 
@@ -32,6 +32,13 @@ def cpu_text(cpus):
     lasts = sorted(cpu for cpu in cpus if cpu + 1 not in cpus)
     return ",".join(f"{first}" if first == last else f"{first}-{last}"
                     for first, last in zip(firsts, lasts))
+
+
+def cpu_mask(cpus):
+    """The mask in the kernel's form, with a comma after every 32 bits."""
+    bits = sum(1 << cpu for cpu in cpus)
+    return ",".join(f"{bits >> shift & 0xffffffff:08x}"
+                    for shift in reversed(range(0, max(cpus, default=0) + 1, 32)))
 
 
 def thread(pid, name, allowed, cpu=0, flags=0, priority=0, policy=0, sleeps=0):

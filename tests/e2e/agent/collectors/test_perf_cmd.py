@@ -187,6 +187,57 @@ def rows_of(text):
     return [line.split("\t") for line in out.splitlines()]
 
 
+def json_row(value, event, lead="", unit="", percent="100.00", tail=""):
+    return (f'{{{lead}"counter-value" : "{value}", "unit" : "{unit}", "event" : "{event}", '
+            f'"event-runtime" : 5000, "pcnt-running" : {percent}{tail}}}')
+
+
+@pytest.mark.parametrize("line, expected", [
+    (json_row("12.500000", "cs"), "|-1|cs|12.500000|"),
+    (json_row("7.25", "task-clock", '"interval" : 2.000000125, "cpu" : "31", ', "msec"),
+     "2.000000125|31|task-clock|7.250000|msec"),
+    (json_row("3", "cs", '"socket" : "S1", "aggregate-number" : 4, '), "|-1|cs|3.000000|"),
+    (json_row("3", "cs", '"core" : "S1-D0-C2", "aggregate-number" : 2, '), "|-1|cs|3.000000|"),
+    (json_row("3", "cs", tail=', "metric-value" : "0.5", "metric-unit" : "K/sec"'),
+     "|-1|cs|3.000000|"),
+    (json_row("0,75", "power/energy-ram/", '"cpu" : "2", ', "Joules", "50,00",
+              ', "metric-value" : 1,5, "metric-unit" : ""'),
+     "|2|power/energy-ram/|0.750000|Joules"),
+    (json_row("<not counted>", "cpu_atom/cycles/", percent="0.00"), "|-1|cpu_atom/cycles/|nan|"),
+    (json_row("<not supported>", "cycles"), "|-1|cycles|nan|"),
+    (json_row("8", "cpu-clock [software]"), "|-1|cpu-clock|8.000000|"),
+    ("CPU3;4.5;msec;cpu-clock;5000;100.00;1.000;CPUs utilized", "|3|cpu-clock|4.500000|msec"),
+    ("CPU3;4,5;msec;cpu-clock;5000;100,00;1;CPUs utilized", "|3|cpu-clock|4.500000|msec"),
+    ("  3.000000001\tCPU40\t66\t\tcha/event=1,umask=2/\t5000\t25.00\t\t",
+     "3.000000001|40|cha/event=1,umask=2/|66.000000|"),
+    ("  3.000000001,CPU1,66,,cpu/event=1,umask=2/,5000,100.00,,",
+     "3.000000001|1|cpu/event=1,umask=2/|66.000000|"),
+    ("  3.000000001,CPU1,4,50,msec,cpu-clock,5000,100,00,1,CPUs utilized", "ambiguous"),
+    ("  3.000000001,CPU1,66,,cs,5000,100,00,13,K/sec", "ambiguous"),
+    ('{"metric-value" : "0.25", "metric-unit" : "stalled cycles per insn"}', None),
+    ("# started on a Monday", None), ("", None)])
+def test_each_of_perfs_formats_is_read_in_any_locale(line, expected):
+    assert ["|".join(row) for row in rows_of(line + "\n")] == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize("rows", [
+    [(0, "uncore_imc", 30), (2, "uncore_imc", 700)],
+    [(0, "uncore_imc_0", 10), (2, "uncore_imc_0", 300), (0, "uncore_imc_1", 20),
+     (2, "uncore_imc_1", 400)]], ids=["merged", "by_instance"])
+def test_uncore_and_core_rows_are_summed_for_each_socket(tmp_path, rows):
+    instance = {"type": 20, "cpumask": "0,2", "events/reads": "config=1"}
+    write(machine(tmp_path, 4, 2, 2), pmu("uncore_imc_0", **instance)
+          | pmu("uncore_imc_1", **instance))
+    rows = [(cpu, f"{name}/reads/", value) for cpu, name, value in rows] + [
+        (cpu, "cs", 2**cpu) for cpu in range(4)]
+    lines, _ = replay(tmp_path, "".join(f"1.000000000\tCPU{cpu}\t{value}\t\t{event}\t"
+                                        "1000000000\t100.00\t\t\n" for cpu, event, value in rows),
+                      metric("reads", "uncore_imc/reads/", type="socket"),
+                      metric("switches", "cs", type="socket"), interval="1s", duration="1s")
+    assert values(lines, "reads") == {"0": 30, "8": 700}
+    assert values(lines, "switches") == {"0": 3, "8": 12}
+
+
 def sample(name):
     return (SAMPLES / "perf-stat" / name).read_text()
 

@@ -127,6 +127,28 @@ def test_a_package_led_by_a_quiet_cpu_is_read_only_if_allowed(tmp_path):
         assert {line.tags["id"] for line in lines} == ids and ("quiet CPU 1" in told) == (not main)
 
 
+def sockets_of_zones(root):
+    lines, _ = once(configure(root, {"rapl": {}}), "--root", root)
+    return {line.tags["id"]: line.tags.get("type-id") for line in lines}
+
+
+def test_a_zones_socket_comes_from_its_name_and_not_from_its_number(tmp_path):
+    write(machine(tmp_path), zone(":0", "package-8") | zone(":0:0", "dram")
+          | zone(":1", "psys") | zone(":c", "package-0") | zone(":c:1", "uncore"))
+    assert sockets_of_zones(tmp_path) == {"0": "8", "0:0": "8", "1": None, "c": "0", "c:1": "0"}
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_sub_zones_lie_inside_their_package(tmp_path, has_links):
+    devices = machine(tmp_path) / "sys/devices/virtual/powercap/intel-rapl"
+    (tmp_path / ZONES).mkdir(parents=True)
+    for path, name in ("intel-rapl:0", "package-8"), ("intel-rapl:0/intel-rapl:0:0", "core"):
+        write(devices / path, {"name": name, "energy_uj": 5, "max_energy_range_uj": 10**9})
+        if has_links:
+            (tmp_path / ZONES / (devices / path).name).symlink_to(devices / path)
+    assert sockets_of_zones(tmp_path) == {"0": "8", "0:0": "8"}
+
+
 @needs_samples
 @pytest.mark.parametrize("name, sockets", [
     ("procfs-fixture", {"0": "0", "0:0": "0", "a": "10"}),
@@ -134,5 +156,4 @@ def test_a_package_led_by_a_quiet_cpu_is_read_only_if_allowed(tmp_path):
     ("laptop-psys", {"0": "0", "0:0": "0", "0:1": "0", "0:2": "0", "1": None})])
 def test_captured_trees(tmp_path, name, sockets):
     unpack(machine(tmp_path, 2, 2, 2), f"powercap/{name}")
-    lines, _ = once(configure(tmp_path, {"rapl": {}}), "--root", tmp_path)
-    assert {line.tags["id"]: line.tags.get("type-id") for line in lines} == sockets
+    assert sockets_of_zones(tmp_path) == sockets
