@@ -6,7 +6,7 @@
 #include "cli/values.h"
 #include "rdt/reader.h"
 
-#define LOOK_NS (100 * NS_PER_MS)
+#define POLL_NS (100 * NS_PER_MS)
 #define STALL_NS (3 * NS_PER_S)
 
 struct texts {
@@ -50,7 +50,7 @@ static const struct cli_flag flags[] = {
 	{ 0 },
 };
 
-static void say(__attribute__((unused)) void *context, const char *text, bool has_cleared)
+static void log_notice(__attribute__((unused)) void *context, const char *text, bool has_cleared)
 {
 	if (!has_cleared)
 		log_line("%s", text);
@@ -85,9 +85,9 @@ static int take_reading(struct rdt_run *run, uint64_t elapsed_ns, const struct r
 	uint64_t waited_ns = 0, stalled_ns = 0;
 
 	rdt_reader_ask(run->reader);
-	while (!(*out = rdt_reader_await(run->reader, LOOK_NS))) {
-		waited_ns += LOOK_NS;
-		stalled_ns = rdt_reader_has_moved(run->reader) ? 0 : stalled_ns + LOOK_NS;
+	while (!(*out = rdt_reader_await(run->reader, POLL_NS))) {
+		waited_ns += POLL_NS;
+		stalled_ns = rdt_reader_has_moved(run->reader) ? 0 : stalled_ns + POLL_NS;
 		if (waited_ns >= STALL_NS && signals_wait(0))
 			return error_set(err, ETIMEDOUT, RDT_STALLED);
 		if (stalled_ns >= STALL_NS && elapsed_ns + waited_ns - STALL_NS >= end_ns)
@@ -124,7 +124,7 @@ static int show(void *context, uint64_t elapsed_ns, __attribute__((unused)) bool
 	return page_show(&page, err);
 }
 
-static int watch(struct rdt_run *run, const char *root, struct error *err)
+static int monitor(struct rdt_run *run, const char *root, struct error *err)
 {
 	const struct rdt *rdt;
 	int rc = make_plan(run, root, err);
@@ -148,13 +148,13 @@ static int watch(struct rdt_run *run, const char *root, struct error *err)
 static int run_rdt(const struct command *command, int argc, char **argv, struct error *err)
 {
 	/* It outlives this call, as a reader that hangs goes on using it. */
-	static struct rdt_run lasting = { .notices = { say } };
+	static struct rdt_run lasting = { .notices = { log_notice } };
 	struct rdt_run *run = &lasting;
 	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, run, &arguments, err);
 	if (rc == 0 && !arguments.showed_help) {
 		signals_hold();
-		rc = watch(run, arguments.root, err);
+		rc = monitor(run, arguments.root, err);
 	}
 	if (!rdt_reader_close(run->reader, rc == -ETIMEDOUT ? NS_PER_S : 60 * NS_PER_S))
 		return error_set(err, ETIMEDOUT,

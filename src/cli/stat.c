@@ -25,7 +25,7 @@ struct stat_run {
 	struct perf_counting *counting;
 	struct series *series;
 	size_t series_count;
-	struct buf told; /* the reasons that have been given, each once */
+	struct buf reported; /* the reasons that have been given, each once */
 	bool has_value;
 };
 
@@ -119,16 +119,17 @@ static int dry_run(struct stat_run *run, struct error *err)
 }
 
 /* Off the quiet CPUs, and off those that are counted too if any other is left. */
-static void move_aside(const struct stat_run *run)
+static void move_to_housekeeping(const struct stat_run *run)
 {
 	struct cpuset ours = { 0 };
 
 	cpuset_get_affinity(0, &ours);
 
-	struct cpuset busy = cpuset_minus(&run->machine.host.online, &run->machine.host.quiet);
-	struct cpuset others = cpuset_minus(&busy, &run->cpus);
+	struct cpuset housekeeping =
+		cpuset_minus(&run->machine.host.online, &run->machine.host.quiet);
+	struct cpuset others = cpuset_minus(&housekeeping, &run->cpus);
 	const struct cpuset choices[] = { cpuset_common(&ours, &others), others,
-					  cpuset_common(&ours, &busy), busy };
+					  cpuset_common(&ours, &housekeeping), housekeeping };
 	FOR_EACH(choice, choices, ARRAY_SIZE(choices))
 		if (cpuset_set_affinity(0, choice) == 0)
 			break;
@@ -153,7 +154,7 @@ static int start(struct stat_run *run, struct error *err)
 			return error_set(err, ENOENT, "--per: sysfs shows no %s on this machine",
 					 level_names[series->level]);
 	}
-	move_aside(run);
+	move_to_housekeeping(run);
 	run->request = (struct counting_request){
 		.topology = &run->machine.topology,
 		.host = &run->machine.host,
@@ -178,7 +179,7 @@ static int start(struct stat_run *run, struct error *err)
 }
 
 /* A table has only a dash for an absent value, so each reason is given once beside it. */
-static void tell_reasons(struct stat_run *run, const struct perf_counter *counters, size_t count)
+static void report_reasons(struct stat_run *run, const struct perf_counter *counters, size_t count)
 {
 	FOR_EACH(counter, counters, count) {
 		run->has_value |= !counter->count.absent;
@@ -188,9 +189,9 @@ static void tell_reasons(struct stat_run *run, const struct perf_counter *counte
 		AUTO_BUF struct buf key = { 0 };
 		struct cpuset cpus = { 0 };
 		buf_printf(&key, "\n%s %s\n", counter->event->name, counter->count.absent);
-		if (strstr(buf_str(&run->told), buf_str(&key)))
+		if (strstr(buf_str(&run->reported), buf_str(&key)))
 			continue;
-		buf_puts(&run->told, buf_str(&key));
+		buf_puts(&run->reported, buf_str(&key));
 		FOR_EACH(other, counters, count)
 			if (other->event == counter->event && other->count.absent &&
 			    str_equal(other->count.absent, counter->count.absent))
@@ -211,7 +212,7 @@ static int show(void *context, uint64_t elapsed_ns, bool is_last, struct error *
 	uint64_t unix_ns = clock_ns(CLOCK_REALTIME);
 	const struct perf_counter *counters = counting_counters(run->counting, &count);
 
-	tell_reasons(run, counters, count);
+	report_reasons(run, counters, count);
 	FOR_EACH(series, run->series, run->series_count) {
 		series_update(series, &run->machine.topology, counters, count);
 		if (run->intervals.json)
@@ -255,7 +256,7 @@ static void stat_run_free(struct stat_run *run)
 	events_free(&run->events);
 	machine_free(&run->machine);
 	buf_free(&run->list);
-	buf_free(&run->told);
+	buf_free(&run->reported);
 	intervals_close(&run->intervals);
 }
 

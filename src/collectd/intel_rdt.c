@@ -11,7 +11,7 @@
 #define PLUGIN "intel_rdt"
 #define CLOSE_PATIENCE_NS (10 * NS_PER_S)
 
-static void say(void *context, const char *text, bool has_cleared);
+static void log_notice(void *context, const char *text, bool has_cleared);
 
 static struct {
 	struct rdt_plan plan;
@@ -24,8 +24,8 @@ static struct {
 		unsigned breaks;
 	} * sent; /* for each group and measure */
 } plugin = { .request = { "", &plugin.plan, .wants[RDT_IPC] = true, .notices = &plugin.notices },
-	     .notices = { say },
-	     .own_notices = { say } };
+	     .notices = { log_notice },
+	     .own_notices = { log_notice } };
 
 static const struct identifier {
 	const char *type, *instance;
@@ -40,7 +40,7 @@ static const struct identifier {
 	[RDT_MISSES] = { "bytes", "llc_miss" },
 };
 
-static void tell(int level, const char *lead, const char *text)
+static void log_text(int level, const char *lead, const char *text)
 {
 	AUTO_BUF struct buf safe = { 0 };
 
@@ -48,10 +48,10 @@ static void tell(int level, const char *lead, const char *text)
 	plugin_log(level, PLUGIN ": %s%s", lead, buf_str(&safe));
 }
 
-static void say(__attribute__((unused)) void *context, const char *text, bool has_cleared)
+static void log_notice(__attribute__((unused)) void *context, const char *text, bool has_cleared)
 {
-	tell(has_cleared ? LOG_INFO : LOG_WARNING, has_cleared ? "this no longer holds: " : "",
-	     text);
+	log_text(has_cleared ? LOG_INFO : LOG_WARNING, has_cleared ? "this no longer holds: " : "",
+		 text);
 }
 
 static int read_groups(const oconfig_item_t *item, bool are_cores, bool *was_given,
@@ -93,7 +93,7 @@ static int read_item(const oconfig_item_t *item, struct error *err)
 	 */
 	if (strncasecmp(item->key, "Cores", 5) == 0 || strncasecmp(item->key, "Processes", 9) == 0)
 		return error_set(err, EINVAL, "the keys are Cores and Processes");
-	tell(LOG_WARNING, "Unknown configuration parameter, ignored: ", item->key);
+	log_text(LOG_WARNING, "Unknown configuration parameter, ignored: ", item->key);
 	return 0;
 }
 
@@ -105,7 +105,7 @@ static int configure(oconfig_item_t *block)
 	FOR_EACH(item, block->children, block->children_num)
 		if (read_item(item, &err) < 0) {
 			error_prefix(&err, "%.64s", item->key);
-			tell(LOG_ERR, "", err.text);
+			log_text(LOG_ERR, "", err.text);
 			plugin.is_wrong = true;
 		}
 	return 0;
@@ -128,11 +128,11 @@ static int check_plan(struct error *err)
 						 "cut them to \"%.127s\"",
 						 spec->name);
 		if (rdt_spec_remark(spec, err))
-			tell(LOG_NOTICE, "", err->text);
+			log_text(LOG_NOTICE, "", err->text);
 		error_format(err, "group \"%.300s\" is %s", spec->name,
 			     spec->kind == RDT_CORES ? cpuset_label(&spec->cpus).text
 						     : "of processes");
-		tell(LOG_DEBUG, "", err->text);
+		log_text(LOG_DEBUG, "", err->text);
 	}
 	return 0;
 }
@@ -157,10 +157,10 @@ static void dispatch(const struct rdt_spec *spec, const struct rdt_value *values
 {
 	value_t number;
 	value_list_t list = { .values = &number, .values_len = 1, .plugin = PLUGIN };
-	AUTO_BUF struct buf said = { 0 };
+	AUTO_BUF struct buf summary = { 0 };
 
 	STR_COPY(list.plugin_instance, spec->name);
-	text_add_printable(&said, list.plugin_instance);
+	text_add_printable(&summary, list.plugin_instance);
 	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++) {
 		const struct identifier *identifier = &identifiers[measure];
 		const struct rdt_value *value = &values[measure];
@@ -178,15 +178,15 @@ static void dispatch(const struct rdt_spec *spec, const struct rdt_value *values
 		plugin_dispatch_values(&list);
 
 		char digits[NUMBER_SIZE];
-		buf_puts(&said, " ");
-		buf_puts(&said, rdt_measure_names[measure]);
-		buf_puts(&said, "=");
-		buf_add(&said, digits,
+		buf_puts(&summary, " ");
+		buf_puts(&summary, rdt_measure_names[measure]);
+		buf_puts(&summary, "=");
+		buf_add(&summary, digits,
 			number_put_float(digits, identifier->is_total ? (double)value->total
 								      : value->value) -
 				digits);
 	}
-	plugin_log(LOG_DEBUG, PLUGIN ": %s", buf_str(&said));
+	plugin_log(LOG_DEBUG, PLUGIN ": %s", buf_str(&summary));
 }
 
 static int open_reader(struct error *err)
@@ -221,14 +221,14 @@ static int start(void)
 	struct error err;
 
 	/* Nothing else tells it from the distribution's plugin. */
-	tell(LOG_INFO, "", "this is the plugin of quietcore " QUIETCORE_VERSION);
+	log_text(LOG_INFO, "", "this is the plugin of quietcore " QUIETCORE_VERSION);
 	plugin.sent = calloc(plugin.plan.count * RDT_MEASURES + 1, sizeof(*plugin.sent));
 
 	int rc = plugin.sent ? check_plan(&err) ?: open_reader(&err) : error_no_memory(&err);
 
 	/* resctrl may yet be mounted. */
 	if (rc < 0 && rc != -ENOENT) {
-		tell(LOG_ERR, "", err.text);
+		log_text(LOG_ERR, "", err.text);
 		return -1;
 	}
 	return 0;
@@ -237,7 +237,8 @@ static int start(void)
 static int stop(void)
 {
 	if (!rdt_reader_close(MOVE(plugin.reader), CLOSE_PATIENCE_NS)) {
-		tell(LOG_WARNING, "the next start removes our monitor groups, as ", RDT_STALLED);
+		log_text(LOG_WARNING, "the next start removes our monitor groups, as ",
+			 RDT_STALLED);
 		return 0;
 	}
 	free(MOVE(plugin.sent));

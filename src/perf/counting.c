@@ -13,7 +13,7 @@
 /* Long enough for multiplexing to give each of many groups its turn. */
 #define TRIAL_NS (100 * NS_PER_MS)
 #define RETRY_NS (10 * NS_PER_S)
-#define LONGEST_RETURN_NS (3600 * NS_PER_S)
+#define LONGEST_REOPEN_PAUSE_NS (3600 * NS_PER_S)
 
 #define CROWDED                                                                                  \
 	"no hardware counter is free for it, and multiplexing would interrupt the CPU at every " \
@@ -32,8 +32,8 @@ struct perf_count count_between(const struct group_totals *before, const struct 
 {
 	struct perf_count count = { .enabled_ns = after->enabled_ns - before->enabled_ns,
 				    .running_ns = after->running_ns - before->running_ns };
-	uint64_t step = after->values[index] - before->values[index];
-	double delta = (double)step;
+	uint64_t increase = after->values[index] - before->values[index];
+	double delta = (double)increase;
 
 	if (!count.running_ns)
 		count.absent = never_ran;
@@ -41,7 +41,7 @@ struct perf_count count_between(const struct group_totals *before, const struct 
 		count.absent = "the hardware marks its reading as invalid";
 	else if (counter->event->is_snapshot)
 		count.value = (double)(int64_t)after->values[index] * counter->part->scale;
-	else if ((int64_t)step < 0)
+	else if ((int64_t)increase < 0)
 		count.absent = "the counter went back; an emulator may not chain Arm's counters";
 	else
 		count.value =
@@ -72,10 +72,11 @@ static size_t count_crowded_out(const struct perf_counting *counting,
 }
 
 /* Each try interrupts the CPU, so they get rarer. */
-static void plan_return(struct perf_cpu_counting *cpu)
+static void plan_reopen(struct perf_cpu_counting *cpu)
 {
-	cpu->return_pause_ns = MIN(MAX(2 * cpu->return_pause_ns, RETRY_NS), LONGEST_RETURN_NS);
-	cpu->return_ns = clock_ns(CLOCK_MONOTONIC) + cpu->return_pause_ns;
+	cpu->reopen_pause_ns =
+		MIN(MAX(2 * cpu->reopen_pause_ns, RETRY_NS), LONGEST_REOPEN_PAUSE_NS);
+	cpu->reopen_ns = clock_ns(CLOCK_MONOTONIC) + cpu->reopen_pause_ns;
 }
 
 static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *cpu, bool uncore_too)
@@ -88,12 +89,12 @@ static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 	event_sets_open(counting, cpu, uncore_too);
 
 	size_t crowded_out = count_crowded_out(counting, cpu);
-	if (cpu->return_ns && cpu->is_quiet == was_quiet &&
+	if (cpu->reopen_ns && cpu->is_quiet == was_quiet &&
 	    crowded_out > cpu->usually_crowded_out) {
-		plan_return(cpu);
+		plan_reopen(cpu);
 	} else {
 		cpu->usually_crowded_out = crowded_out;
-		cpu->return_ns = 0;
+		cpu->reopen_ns = 0;
 	}
 }
 
@@ -101,8 +102,8 @@ static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 static void give_way(const struct perf_counting *counting, struct perf_cpu_counting *cpu,
 		     struct event_set *set, const struct group_totals *before)
 {
-	if (event_set_give_way(counting, set, before) && !cpu->return_ns)
-		plan_return(cpu);
+	if (event_set_give_way(counting, set, before) && !cpu->reopen_ns)
+		plan_reopen(cpu);
 }
 
 static bool needs_trial(const struct perf_counting *counting, const struct perf_cpu_counting *cpu)
@@ -239,7 +240,7 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 		request->quiet_max_age_ns &&
 		now_ns - set->fresh_ns + request->interval_ns / 4 >= request->quiet_max_age_ns;
 	struct group_totals totals;
-	int rc = set->group.has_tick_leader && !may_interrupt ? group_look(&set->group, &totals)
+	int rc = set->group.has_tick_leader && !may_interrupt ? group_peek(&set->group, &totals)
 							      : -EAGAIN;
 	bool interrupts = rc == -EAGAIN && (may_interrupt || !is_spared || is_stale);
 	uint64_t least_ns = interrupts && set->read_ns ? (now_ns - set->read_ns) / 10 * 9 : 0;
@@ -284,10 +285,10 @@ static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 {
 	const struct host *host = counting->request->host;
 	bool is_alive = !cpu->is_offline, is_silent = false;
-	bool changes_way = cpu->is_quiet != cpuset_has(&host->quiet, cpu->cpu) &&
-			   cpuset_has(&host->online, cpu->cpu);
-	bool reopens =
-		changes_way || (cpu->return_ns && clock_ns(CLOCK_MONOTONIC) >= cpu->return_ns);
+	bool changes_read_mode = cpu->is_quiet != cpuset_has(&host->quiet, cpu->cpu) &&
+				 cpuset_has(&host->online, cpu->cpu);
+	bool reopens = changes_read_mode ||
+		       (cpu->reopen_ns && clock_ns(CLOCK_MONOTONIC) >= cpu->reopen_ns);
 
 	FOR_EACH(set, cpu->sets, cpu->set_count) {
 		if (!set->count)

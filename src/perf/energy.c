@@ -10,10 +10,10 @@
 #include "perf/event.h"
 
 /* No zone draws more, so a counter cannot have wrapped twice in less than its range over this. */
-#define MOST_WATTS 1000
-/* A step that would take more is a fault of the counter. A whole platform may pass MOST_WATTS. */
-#define MOST_WATTS_AT_WRAP 2000
-#define MOST_WATTS_EVER 20000
+#define MAX_WATTS 1000
+/* A step that would take more is a fault of the counter. A whole platform may pass MAX_WATTS. */
+#define MAX_WATTS_AT_WRAP 2000
+#define MAX_WATTS_EVER 20000
 
 static const struct domain {
 	const char *event, *sub_name;
@@ -110,12 +110,12 @@ static int add_folders(struct energy_zones *zones, const char *pattern, bool rep
 }
 
 /* As powercap would name the zone that `cpu` stands for. */
-static void name_package(const struct topology *topology, const struct cpuset *standing, int cpu,
+static void name_package(const struct topology *topology, const struct cpuset *pmu_cpus, int cpu,
 			 char *name, size_t size)
 {
 	int socket = topology_object_of(topology, LEVEL_SOCKET, cpu), dies = 0, die = 0;
 
-	CPUSET_FOR_EACH(other, standing)
+	CPUSET_FOR_EACH(other, pmu_cpus)
 		if (topology_object_of(topology, LEVEL_SOCKET, other) == socket) {
 			dies++;
 			die += other < cpu;
@@ -265,13 +265,13 @@ static int read_counter(const struct energy_zone *zone, uint64_t *out)
 /* Since the last reading, and across a wrap if the counter went back. */
 static double joules_up_to(const struct energy_zone *zone, uint64_t now)
 {
-	uint64_t step = now + (now < zone->last ? zone->range : 0) - zone->last;
+	uint64_t increase = now + (now < zone->last ? zone->range : 0) - zone->last;
 
-	return (double)step * (zone->uses_pmu ? zone->joules_each : 1e-6);
+	return (double)increase * (zone->uses_pmu ? zone->joules_each : 1e-6);
 }
 
 /* Why the step to `now` cannot be trusted, or NULL. */
-static const char *doubt(const struct energy_zone *zone, uint64_t now, uint64_t span_ns)
+static const char *check_delta(const struct energy_zone *zone, uint64_t now, uint64_t span_ns)
 {
 	if (now < zone->last && (zone->uses_pmu || zone->range < zone->last))
 		return "its counter went back, and it has no range to correct that with";
@@ -280,13 +280,13 @@ static const char *doubt(const struct energy_zone *zone, uint64_t now, uint64_t 
 	double watts = joules_up_to(zone, now) / (seconds + 1);
 	bool is_most_of_range = now + zone->range - zone->last > zone->range / 2;
 	if (now < zone->last &&
-	    (watts > MOST_WATTS_AT_WRAP ||
-	     (is_most_of_range && joules_up_to(zone, now) > MOST_WATTS * seconds)))
+	    (watts > MAX_WATTS_AT_WRAP ||
+	     (is_most_of_range && joules_up_to(zone, now) > MAX_WATTS * seconds)))
 		return "its counter was reset";
-	if (watts > MOST_WATTS_EVER)
+	if (watts > MAX_WATTS_EVER)
 		return "its counter jumped";
 	if (!zone->uses_pmu && zone->range && span_ns > 2 * ENERGY_UPKEEP_NS &&
-	    span_ns / NS_PER_US > zone->range / MOST_WATTS)
+	    span_ns / NS_PER_US > zone->range / MAX_WATTS)
 		return "it was not read for so long that its counter may have wrapped twice";
 	return NULL;
 }
@@ -309,7 +309,8 @@ void zone_read(struct energy_zone *zone)
 		return;
 	}
 
-	const char *fault = zone->has_baseline ? doubt(zone, now, now_ns - zone->last_ns) : "";
+	const char *fault =
+		zone->has_baseline ? check_delta(zone, now, now_ns - zone->last_ns) : "";
 	uint64_t asleep_ns = clock_ns(CLOCK_BOOTTIME) + NS_PER_S - clock_ns(CLOCK_MONOTONIC);
 	if (!fault && asleep_ns > zone->asleep_ns + NS_PER_S)
 		fault = "the machine was suspended, which may reset its counter";

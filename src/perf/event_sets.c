@@ -7,9 +7,9 @@
 #include "perf/topdown.h"
 
 #define IDLE_LIMIT_NS NS_PER_S
-#define LOOKS_PER_SAMPLE_NS (100 * NS_PER_MS)
+#define INTERVAL_PER_SKIPPED_TICK_NS (100 * NS_PER_MS)
 /* Multiplexing keeps a group waiting for a jiffy at a time, which is at least 1 ms. */
-#define LEAST_WAIT_NS (NS_PER_MS / 2)
+#define MIN_WAIT_NS (NS_PER_MS / 2)
 
 bool counter_is_uncore(const struct perf_counter *counter)
 {
@@ -48,7 +48,7 @@ static uint64_t pmu_key(const struct perf_counter *counter)
 	return !part->pmu || part->pmu->is_core ? PERF_TYPE_HARDWARE : (uintptr_t)part->pmu;
 }
 
-static bool goes_alone(const struct perf_counter *counter)
+static bool needs_own_group(const struct perf_counter *counter)
 {
 	return counter->part->attr.pinned || counter->part->attr.exclusive;
 }
@@ -63,16 +63,16 @@ static bool may_join(const struct event_set *set, const struct perf_counter *cou
 		return false;
 	if (topdown_is_metric(counter->part))
 		return set->is_topdown;
-	if (set->is_topdown && !set->is_whole)
+	if (set->is_topdown && !set->is_user_group)
 		return false;
 	if (counter->event->group)
 		return same_pmu || (!counter_is_uncore(first) && !counter_is_uncore(counter));
-	return same_pmu && !goes_alone(first) && !goes_alone(counter);
+	return same_pmu && !needs_own_group(first) && !needs_own_group(counter);
 }
 
 bool event_set_can_split(const struct event_set *set)
 {
-	return !set->is_whole && !set->is_topdown && set->count > 1 &&
+	return !set->is_user_group && !set->is_topdown && set->count > 1 &&
 	       pmu_key(set->members[0]) != PERF_TYPE_SOFTWARE;
 }
 
@@ -163,7 +163,8 @@ static struct event_set *add_set(struct perf_cpu_counting *cpu, struct group *gr
 	*set = (struct event_set){ .group = *group,
 				   .members = { counter },
 				   .count = 1,
-				   .is_whole = counter->event->group && !counter->event->is_weak };
+				   .is_user_group =
+					   counter->event->group && !counter->event->is_weak };
 	return set;
 }
 
@@ -181,7 +182,8 @@ static void start_set(struct perf_counting *counting, struct perf_cpu_counting *
 	}
 	/* Where ticks are rare, each is needed. */
 	if (!cpuset_has(&counting->request->host->nohz_full, cpu->cpu))
-		tick.every = MIN(MAX(counting->request->interval_ns / LOOKS_PER_SAMPLE_NS, 1), 100);
+		tick.every = MIN(
+			MAX(counting->request->interval_ns / INTERVAL_PER_SKIPPED_TICK_NS, 1), 100);
 	if (by_tick && !counting->no_tick.text[0])
 		rc = group_add_tick_leader(&group, &tick, counter->part);
 
@@ -202,7 +204,7 @@ static bool join_set(struct perf_cpu_counting *cpu, struct perf_counter *counter
 			set->members[set->count++] = counter;
 			return true;
 		}
-		if (set->is_whole) {
+		if (set->is_user_group) {
 			cpu->has_full_group |= rc == -EINVAL;
 			fail_to_open(counter, rc, true);
 			return true;
@@ -288,7 +290,7 @@ static bool has_waited(const struct group_totals *before, const struct group_tot
 
 	uint64_t enabled_ns = after->enabled_ns - before->enabled_ns;
 	uint64_t running_ns = after->running_ns - before->running_ns;
-	return running_ns == 0 || enabled_ns >= running_ns + LEAST_WAIT_NS;
+	return running_ns == 0 || enabled_ns >= running_ns + MIN_WAIT_NS;
 }
 
 void event_set_take_baseline(struct event_set *set)
@@ -333,7 +335,7 @@ static bool fits(struct perf_cpu_counting *cpu, struct event_set *set)
 static bool enable_what_fits(struct perf_counting *counting, struct perf_cpu_counting *cpu,
 			     size_t index)
 {
-	bool is_whole = true;
+	bool is_user_group = true;
 
 	while (!fits(cpu, &cpu->sets[index])) {
 		struct event_set *set = &cpu->sets[index];
@@ -342,29 +344,30 @@ static bool enable_what_fits(struct perf_counting *counting, struct perf_cpu_cou
 			crowd_out(counting, set);
 			return false;
 		}
-		is_whole = false;
+		is_user_group = false;
 		group_disable(&set->group);
 		group_remove_last(&set->group);
 		set->count--;
 		event_set_take_baseline(set);
 		start_set(counting, cpu, set->members[set->count], true);
 	}
-	return is_whole;
+	return is_user_group;
 }
 
 static void enable_new(struct perf_counting *counting, struct perf_cpu_counting *cpu)
 {
-	bool is_choosy = !may_multiplex(counting, cpu->cpu), has_refused = false;
+	bool must_all_fit = !may_multiplex(counting, cpu->cpu), has_refused = false;
 
 	/* Pinned teams go first, as the kernel would displace the others for them. */
 	FOR_EACH(set, cpu->sets, cpu->set_count)
-		if (set->count && !set->has_baseline && !(is_choosy && can_be_multiplexed(set))) {
+		if (set->count && !set->has_baseline &&
+		    !(must_all_fit && can_be_multiplexed(set))) {
 			group_enable(&set->group);
 			event_set_take_baseline(set);
 		}
 	/* The list may grow meanwhile. */
 	for (size_t i = 0; i < cpu->set_count; i++)
-		if (is_choosy && !cpu->sets[i].has_baseline && can_be_multiplexed(&cpu->sets[i]))
+		if (must_all_fit && !cpu->sets[i].has_baseline && can_be_multiplexed(&cpu->sets[i]))
 			has_refused |= !enable_what_fits(counting, cpu, i);
 	/* The others may have waited for a team that was refused, which must not count against
 	 * them. */
@@ -471,7 +474,7 @@ bool event_set_give_way(const struct perf_counting *counting, struct event_set *
 		return false;
 	/* A group that is kept off the hardware writes nothing at the tick. */
 	if (!has_waited(before, &set->totals) &&
-	    (group_look_at_times(&set->group, &shown) < 0 || !has_waited(before, &shown)))
+	    (group_peek_times(&set->group, &shown) < 0 || !has_waited(before, &shown)))
 		return false;
 	crowd_out(counting, set);
 	return true;

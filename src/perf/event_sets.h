@@ -7,10 +7,10 @@
 struct event_set {
 	struct group group;
 	struct perf_counter *members[GROUP_LIMIT];
-	size_t count;	 /* 0 once it is closed */
-	bool is_whole;	 /* the user's own group, which is never split */
-	bool is_topdown; /* `slots` leads it, and it is never split either */
-	bool is_split;	 /* its members go singly from now on */
+	size_t count;	    /* 0 once it is closed */
+	bool is_user_group; /* the user's own group, which is never split */
+	bool is_topdown;    /* `slots` leads it, and it is never split either */
+	bool is_split;	    /* its members go singly from now on */
 	struct group_totals totals;
 	bool has_baseline;
 	uint64_t read_ns; /* just after the last interrupting read, or 0 after a look */
@@ -30,7 +30,7 @@ struct perf_cpu_counting {
 	bool has_full_group; /* one of the user's groups had no room for a member */
 	uint64_t generation;
 	/* After it gave way to another program: when to try again; otherwise 0. */
-	uint64_t return_ns, return_pause_ns;
+	uint64_t reopen_ns, reopen_pause_ns;
 	size_t usually_crowded_out; /* counters that did not fit before that either */
 };
 

@@ -46,10 +46,10 @@ static int open_one(struct group *group, struct perf_event_attr attr, uint64_t c
 	if (fd < 0)
 		return fd;
 
-	int *slot = ARRAY_PUSH(group->fds, group->fd_count);
-	if (!slot)
+	int *stored = ARRAY_PUSH(group->fds, group->fd_count);
+	if (!stored)
 		return -ENOMEM;
-	*slot = descriptors_move_high(MOVE_FD(fd));
+	*stored = descriptors_move_high(MOVE_FD(fd));
 	return 0;
 }
 
@@ -174,7 +174,7 @@ int group_read(struct group *group, struct group_totals *out)
 	return (size_t)got == reading_bytes(group) ? take_reading(group, &reading, out) : -ESTALE;
 }
 
-int group_look(struct group *group, struct group_totals *out)
+int group_peek(struct group *group, struct group_totals *out)
 {
 	const struct perf_event_mmap_page *page = group->ring;
 	const char *data = (const char *)page + page->data_offset;
@@ -195,7 +195,7 @@ int group_look(struct group *group, struct group_totals *out)
 	return take_reading(group, &record.reading, out);
 }
 
-int group_look_at_times(const struct group *group, struct group_totals *out)
+int group_peek_times(const struct group *group, struct group_totals *out)
 {
 	const volatile struct perf_event_mmap_page *page = group->ring;
 

@@ -50,9 +50,9 @@ void group_close(struct group *group);
  */
 int group_read(struct group *group, struct group_totals *out);
 /* Does not. -EAGAIN if the CPU has written nothing since the last read or look. */
-int group_look(struct group *group, struct group_totals *out);
+int group_peek(struct group *group, struct group_totals *out);
 /*
  * Nor does this. It sets only the two times, as they were when the kernel last gave the group the
  * hardware or failed to; so it tells of a group that never runs. -EAGAIN without a tick leader.
  */
-int group_look_at_times(const struct group *group, struct group_totals *out);
+int group_peek_times(const struct group *group, struct group_totals *out);

@@ -24,21 +24,21 @@ enum topology_level scope_of(const struct topology *topology, const struct event
 	static const enum topology_level coarse_first[] = { LEVEL_SOCKET, LEVEL_DIE,
 							    LEVEL_LLC,	  LEVEL_MEMORY_DOMAIN,
 							    LEVEL_CORE,	  LEVEL_HWTHREAD };
-	struct cpuset standing = { 0 };
+	struct cpuset pmu_cpus = { 0 };
 
 	FOR_EACH(part, event->parts, event->part_count)
 		if (part->pmu && part->pmu->is_uncore)
-			standing = cpuset_union(&standing, &part->cpus);
+			pmu_cpus = cpuset_union(&pmu_cpus, &part->cpus);
 
-	int count = cpuset_count(&standing);
+	int count = cpuset_count(&pmu_cpus);
 	if (!count)
 		return event->is_per_package ? LEVEL_DIE : LEVEL_HWTHREAD;
 	/* The level that has exactly one of them in each object. */
 	FOR_EACH(level, coarse_first, is_platform_wide(event) ? 0 : ARRAY_SIZE(coarse_first))
-		if (objects_met(topology, *level, &standing) == count &&
+		if (objects_met(topology, *level, &pmu_cpus) == count &&
 		    topology->levels[*level].count == (size_t)count)
 			return *level;
-	bool covers_sockets = (size_t)objects_met(topology, LEVEL_SOCKET, &standing) ==
+	bool covers_sockets = (size_t)objects_met(topology, LEVEL_SOCKET, &pmu_cpus) ==
 			      topology->levels[LEVEL_SOCKET].count;
 	return count > 1 && covers_sockets && !is_platform_wide(event) ? LEVEL_SOCKET : LEVEL_NODE;
 }

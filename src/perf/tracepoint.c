@@ -7,11 +7,11 @@
 #include "host/tracefs.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct known {
+static struct cached_id {
 	char name[128];
 	int64_t id; /* negative if there is none */
-} * known;
-static size_t known_count;
+} * cache;
+static size_t cache_count;
 
 static int read_id(const char *root, const char *name, int64_t *id, struct error *err)
 {
@@ -26,7 +26,7 @@ static int read_id(const char *root, const char *name, int64_t *id, struct error
 
 int tracepoint_find(const char *root, const char *name, uint64_t *id, struct error *err)
 {
-	struct known *entry = NULL;
+	struct cached_id *entry = NULL;
 	int64_t number = -1;
 
 	if (!strchr(name, ':') || strpbrk(name, "./"))
@@ -34,14 +34,14 @@ int tracepoint_find(const char *root, const char *name, uint64_t *id, struct err
 
 	int rc = read_id(root, name, &number, err);
 	pthread_mutex_lock(&lock);
-	FOR_EACH(other, known, known_count)
+	FOR_EACH(other, cache, cache_count)
 		if (str_equal(other->name, name))
 			entry = other;
 	if (rc < 0 && rc != -ENOENT && entry) {
 		number = entry->id;
 		rc = number < 0 ? -ENOENT : 0;
 	} else if ((rc == 0 || rc == -ENOENT) &&
-		   (entry = entry ?: ARRAY_PUSH(known, known_count))) {
+		   (entry = entry ?: ARRAY_PUSH(cache, cache_count))) {
 		STR_COPY(entry->name, name);
 		entry->id = number;
 	}

@@ -40,8 +40,8 @@ void thread_counters_free(struct thread_counters *counters)
 void rdt_release_counters(struct rdt *rdt)
 {
 	counting_close(MOVE(rdt->counting));
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		FOR_EACH(thread, watch->threads, watch->thread_count)
+	FOR_EACH(group, rdt->groups, rdt->count)
+		FOR_EACH(thread, group->threads, group->thread_count)
 			thread_counters_free(MOVE(thread->counters));
 }
 
@@ -83,9 +83,9 @@ static int prepare(struct rdt *rdt, struct error *err)
 		return error_set(err, ENOENT, "the kernel has found no PMU");
 	if (fd < 0 && fd != -ENOENT)
 		return perf_explain(fd, "counting", err);
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		if (watch->spec->kind == RDT_CORES)
-			cpus = cpuset_union(&cpus, &watch->spec->cpus);
+	FOR_EACH(group, rdt->groups, rdt->count)
+		if (group->spec->kind == RDT_CORES)
+			cpus = cpuset_union(&cpus, &group->spec->cpus);
 	rdt->counting_request = (struct counting_request){
 		.topology = &rdt->machine.topology,
 		.host = &rdt->host,
@@ -124,7 +124,7 @@ static const char *read_cpus(struct rdt *rdt, struct sums *sums)
 
 	const struct perf_counter *counters = counting_counters(rdt->counting, &count);
 	FOR_EACH(counter, counters, count) {
-		struct sums *own = &sums[rdt->watch_of[counter->cpu] - rdt->watches];
+		struct sums *own = &sums[rdt->group_of[counter->cpu] - rdt->groups];
 		const struct perf_count *one = &counter->count;
 
 		if (one->is_offline)
@@ -186,12 +186,12 @@ static void read_thread(const struct rdt *rdt, struct thread_counters *counters,
 
 		for (size_t i = 0, member = 0; i < rdt->events.count; i++) {
 			const char *absent = counters->absent[i] ?: fault;
-			double step =
+			double increase =
 				absent ? 0 : (double)(now.values[member] - last->values[member]);
 
 			add_count(sums, rdt->count_of[i], absent,
-				  is_hybrid || running == 0 ? step
-							    : round(step * enabled / running));
+				  is_hybrid || running == 0 ? increase
+							    : round(increase * enabled / running));
 			member += !counters->absent[i];
 		}
 		if (has_read) {
@@ -202,13 +202,13 @@ static void read_thread(const struct rdt *rdt, struct thread_counters *counters,
 }
 
 /* Reading a running thread's counters interrupts its CPU. */
-static const char *read_threads(const struct rdt *rdt, struct rdt_group *watch, struct sums *sums)
+static const char *read_threads(const struct rdt *rdt, struct rdt_group *group, struct sums *sums)
 {
 	const char *absent = NULL;
 	bool has_counted = false;
 
-	FOR_EACH(thread, watch->threads,
-		 cpuset_is_empty(&rdt->host.quiet) ? 0 : watch->thread_count) {
+	FOR_EACH(thread, group->threads,
+		 cpuset_is_empty(&rdt->host.quiet) ? 0 : group->thread_count) {
 		struct task task;
 
 		if (!task_read(&(struct task_view){ "" }, thread->tid, &task) ||
@@ -219,9 +219,9 @@ static const char *read_threads(const struct rdt *rdt, struct rdt_group *watch, 
 		thread_counters_free(MOVE(thread->counters));
 	}
 
-	bool follows_skip = watch->has_skipped;
-	watch->has_skipped = absent;
-	FOR_EACH(thread, watch->threads, absent ? 0 : watch->thread_count) {
+	bool follows_skip = group->has_skipped;
+	group->has_skipped = absent;
+	FOR_EACH(thread, group->threads, absent ? 0 : group->thread_count) {
 		has_counted |= thread->counters != NULL;
 		if (thread->counters)
 			read_thread(rdt, thread->counters, sums);
@@ -233,9 +233,9 @@ static const char *read_threads(const struct rdt *rdt, struct rdt_group *watch, 
 	}
 
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	sums->interval_ns = now_ns - watch->counted_ns;
-	watch->counted_ns =
-		sums->is_covered[rdt->count_of[0]] || !absent ? now_ns : watch->counted_ns;
+	sums->interval_ns = now_ns - group->counted_ns;
+	group->counted_ns =
+		sums->is_covered[rdt->count_of[0]] || !absent ? now_ns : group->counted_ns;
 	return absent ?: has_counted && !follows_skip ? NULL : first_reading;
 }
 
@@ -246,10 +246,10 @@ static struct rdt_value value_of(const struct sums *sums, enum rdt_count count, 
 				   sums->interval_ns };
 }
 
-static void set_values(const struct rdt *rdt, struct rdt_group *watch, const struct sums *sums,
+static void set_values(const struct rdt *rdt, struct rdt_group *group, const struct sums *sums,
 		       const char *absent)
 {
-	struct rdt_value cycles = value_of(sums, COUNT_CYCLES, absent), *values = watch->values;
+	struct rdt_value cycles = value_of(sums, COUNT_CYCLES, absent), *values = group->values;
 
 	values[RDT_IPC] = cycles.absent ? cycles : value_of(sums, COUNT_INSTRUCTIONS, absent);
 	if (!values[RDT_IPC].absent && cycles.value == 0)
@@ -283,12 +283,12 @@ void rdt_read_counters(struct rdt *rdt, bool may_count)
 
 	const char *cpus_absent = absent ?: read_cpus(rdt, sums);
 	for (size_t i = 0; i < rdt->count; i++) {
-		struct rdt_group *watch = &rdt->watches[i];
-		const char *own = watch->spec->kind == RDT_CORES      ? cpus_absent
-				  : watch->spec->kind == RDT_EXISTING ? "it is not counted for another program's group"
-				  : watch->is_idle		      ? watch->problem.text
-								      : absent ?: read_threads(rdt, watch, &sums[i]);
+		struct rdt_group *group = &rdt->groups[i];
+		const char *own = group->spec->kind == RDT_CORES      ? cpus_absent
+				  : group->spec->kind == RDT_EXISTING ? "it is not counted for another program's group"
+				  : group->is_idle		      ? group->problem.text
+								      : absent ?: read_threads(rdt, group, &sums[i]);
 
-		set_values(rdt, watch, sums ? &sums[i] : &(struct sums){ 0 }, own);
+		set_values(rdt, group, sums ? &sums[i] : &(struct sums){ 0 }, own);
 	}
 }

@@ -9,14 +9,14 @@
 /* One event's file. */
 struct rdt_event_file {
 	int fd;
-	bool has_given, has_base;
+	bool has_had_number, has_base;
 	uint64_t base, base_ns;
 };
 
 /* A group's share of one folder in one domain. Counters are for each domain, so folders are shared.
  */
-struct rdt_slot {
-	struct rdt_mon_group *folder; /* NULL for an existing group */
+struct rdt_share {
+	struct rdt_mon_group *mon_group; /* NULL for an existing group */
 	int domain;
 	bool is_used;	    /* a core group's: it has CPUs now */
 	bool was_ever_used; /* then it keeps its place, as cache lines still carry its tag */
@@ -24,7 +24,7 @@ struct rdt_slot {
 };
 
 /* Bytes, and where the last rate ended. */
-struct rdt_flow {
+struct rdt_byte_total {
 	uint64_t total;
 	bool has_mark;
 	unsigned breaks;
@@ -40,15 +40,15 @@ struct rdt_thread {
 
 struct rdt_group {
 	const struct rdt_spec *spec;
-	struct rdt_slot *slots;
-	size_t slot_count;
+	struct rdt_share *shares;
+	size_t share_count;
 	struct error problem; /* why resctrl has no value for it; empty if it has */
 	bool is_idle;	      /* a process group without a process, which is no fault */
 	bool is_disturbed;    /* this interval was not counted whole */
 	bool is_cut;	      /* only its bandwidth was not */
 	size_t moved;	      /* threads, in this reading */
 	bool has_skipped;     /* its threads' counters were not read the last time */
-	struct rdt_flow flows[RDT_REMOTE + 1];
+	struct rdt_byte_total byte_totals[RDT_REMOTE + 1];
 	int64_t remote_offset;
 	struct rdt_thread *threads; /* by number */
 	size_t thread_count;
@@ -68,16 +68,16 @@ struct rdt {
 	struct rdt_request request;
 	struct resctrl resctrl;
 	struct host host;
-	struct rdt_group *watches;
+	struct rdt_group *groups;
 	size_t count;
-	struct rdt_mon_group **folders;
-	size_t folder_count;
+	struct rdt_mon_group **mon_groups;
+	size_t mon_group_count;
 
 	bool ignores_snc; /* the kernel does; see resctrl_ignores_snc */
 	bool is_settled;  /* every core group is where it should be */
 	struct cpuset placed_online;
-	struct rdt_group **watch_of; /* for each CPU */
-	struct rdt_mon_group **folder_of;
+	struct rdt_group **group_of; /* for each CPU */
+	struct rdt_mon_group **mon_group_of;
 	int *domain_of;
 	int cpu_limit;
 	struct error shortage, refusal; /* of making a folder in this reading; empty if none */
@@ -93,17 +93,17 @@ struct rdt {
 };
 
 /* rdt/place.c. These three need resctrl's lock. */
-int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct rdt_mon_group **out,
-		   struct error *err);
+int rdt_add_mon_group(struct rdt *rdt, const char *control, bool has_tasks,
+		      struct rdt_mon_group **out, struct error *err);
 /* Lists the groups, after removing what killed runs have left. */
 int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out);
 bool rdt_owns(const struct rdt *rdt, const char *path);
-struct rdt_slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder,
-				    int domain);
+struct rdt_share *rdt_group_add_share(struct rdt_group *group, struct rdt_mon_group *mon_group,
+				      int domain);
 /* A slot in every domain. */
-int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
-			    struct rdt_mon_group *folder);
-void slot_close(struct rdt_slot *slot);
+int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *group,
+			    struct rdt_mon_group *mon_group);
+void rdt_share_close(struct rdt_share *share);
 /* Finds what others or hotplug have changed, and puts the core groups in place. */
 void rdt_place_cores(struct rdt *rdt);
 
@@ -111,7 +111,7 @@ void rdt_place_cores(struct rdt *rdt);
 void rdt_place_tasks(struct rdt *rdt);
 
 /* rdt/readings.c */
-void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch);
+void rdt_group_read(const struct rdt *rdt, struct rdt_group *group);
 
 /* rdt/counters.c */
 void rdt_read_counters(struct rdt *rdt, bool may_count);

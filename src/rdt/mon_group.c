@@ -25,7 +25,7 @@ static uint64_t new_token(void)
 	return token & ((UINT64_C(1) << 4 * TOKEN_DIGITS) - 1);
 }
 
-static int lock_folder(const struct resctrl *resctrl, const char *path)
+static int lock_directory(const struct resctrl *resctrl, const char *path)
 {
 	AUTO_CLOSE int fd =
 		descriptors_move_high(kfile_open(resctrl->dir, O_RDONLY | O_DIRECTORY, "%s", path));
@@ -36,12 +36,12 @@ static int lock_folder(const struct resctrl *resctrl, const char *path)
 int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
 		       struct rdt_mon_group **out, struct error *err)
 {
-	AUTO_FREE struct rdt_mon_group *folder = calloc(1, sizeof(*folder));
+	AUTO_FREE struct rdt_mon_group *mon_group = calloc(1, sizeof(*mon_group));
 	AUTO_BUF struct buf path = { 0 };
 
 	buf_printf(&path, "%s/mon_groups/" RESCTRL_PREFIX "%d-%0*" PRIx64, control, getpid(),
 		   TOKEN_DIGITS, new_token());
-	if (!folder || path.failed)
+	if (!mon_group || path.failed)
 		return error_no_memory(err);
 	if (mkdirat(resctrl->fd, path.data + 1, 0755) < 0) {
 		int rc = -errno;
@@ -54,24 +54,24 @@ int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
 		resctrl_explain(resctrl, rc, "making a monitor group", err);
 		return rc;
 	}
-	*folder = (struct rdt_mon_group){ buf_take(&path), strlen(control) };
-	folder->lock_fd = lock_folder(resctrl, folder->path);
-	folder->cpus_fd = descriptors_move_high(
-		kfile_open(resctrl->dir, O_RDWR, "%s/cpus_list", folder->path));
+	*mon_group = (struct rdt_mon_group){ buf_take(&path), strlen(control) };
+	mon_group->lock_fd = lock_directory(resctrl, mon_group->path);
+	mon_group->cpus_fd = descriptors_move_high(
+		kfile_open(resctrl->dir, O_RDWR, "%s/cpus_list", mon_group->path));
 
-	int rc = MIN(folder->lock_fd, folder->cpus_fd);
+	int rc = MIN(mon_group->lock_fd, mon_group->cpus_fd);
 	if (rc < 0) {
-		rdt_mon_group_remove(resctrl, MOVE(folder));
+		rdt_mon_group_remove(resctrl, MOVE(mon_group));
 		return rc == -ENOENT ? error_set(err, ENOENT,
 						 "this is a copy of resctrl's files, in which no "
 						 "group can be made")
 				     : error_system(err, -rc, "cannot open a new monitor group");
 	}
-	*out = MOVE(folder);
+	*out = MOVE(mon_group);
 	return 0;
 }
 
-int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *folder,
+int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *mon_group,
 			   const struct cpuset *cpus, struct error *err)
 {
 	AUTO_BUF struct buf text = { 0 };
@@ -87,12 +87,12 @@ int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *
 	buf_puts(&text, "\n");
 
 	int rc = text.failed ? -ENOMEM
-			     : kfile_write(resctrl->dir, text.data, "%s/%s", folder->path,
+			     : kfile_write(resctrl->dir, text.data, "%s/%s", mon_group->path,
 					   is_long ? "cpus" : "cpus_list");
 	if (rc < 0)
 		resctrl_explain(resctrl, rc, "giving CPUs to a monitor group", err);
 	else
-		folder->cpus = *cpus;
+		mon_group->cpus = *cpus;
 	return rc;
 }
 
@@ -108,35 +108,35 @@ static bool has_our_name(const char *path)
 bool rdt_mon_group_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group)
 {
 	AUTO_CLOSE int fd = group->is_monitor && has_our_name(group->path)
-				    ? lock_folder(resctrl, group->path)
+				    ? lock_directory(resctrl, group->path)
 				    : -1;
 
 	return fd >= 0 && unlinkat(resctrl->fd, group->path + 1, AT_REMOVEDIR) == 0;
 }
 
-bool rdt_mon_group_is_under(const struct rdt_mon_group *folder, const char *control)
+bool rdt_mon_group_is_under(const struct rdt_mon_group *mon_group, const char *control)
 {
-	return strlen(control) == folder->control_length && str_after(folder->path, control);
+	return strlen(control) == mon_group->control_length && str_after(mon_group->path, control);
 }
 
-bool rdt_mon_group_check(struct rdt_mon_group *folder)
+bool rdt_mon_group_check(struct rdt_mon_group *mon_group)
 {
 	char text[6 * CPUSET_LIMIT / 2];
-	ssize_t length = pread(folder->cpus_fd, text, sizeof(text) - 1, 0);
+	ssize_t length = pread(mon_group->cpus_fd, text, sizeof(text) - 1, 0);
 	struct error unused;
 
 	if (length < 0)
 		return false;
 	text[length] = '\0';
 	text[strcspn(text, "\n")] = '\0';
-	return cpuset_parse(text, &folder->cpus, &unused) == 0;
+	return cpuset_parse(text, &mon_group->cpus, &unused) == 0;
 }
 
-void rdt_mon_group_remove(const struct resctrl *resctrl, struct rdt_mon_group *folder)
+void rdt_mon_group_remove(const struct resctrl *resctrl, struct rdt_mon_group *mon_group)
 {
-	unlinkat(resctrl->fd, folder->path + 1, AT_REMOVEDIR);
-	close_fd(&folder->lock_fd);
-	close_fd(&folder->cpus_fd);
-	free(folder->path);
-	free(folder);
+	unlinkat(resctrl->fd, mon_group->path + 1, AT_REMOVEDIR);
+	close_fd(&mon_group->lock_fd);
+	close_fd(&mon_group->cpus_fd);
+	free(mon_group->path);
+	free(mon_group);
 }

@@ -17,12 +17,12 @@ struct rdt_mon_group {
 /* These three need resctrl's lock. -ENOSPC says that RMIDs have run out. */
 int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
 		       struct rdt_mon_group **out, struct error *err);
-int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *folder,
+int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *mon_group,
 			   const struct cpuset *cpus, struct error *err);
 /* Removes `group` if a quietcore that is gone has left it. True if so. */
 bool rdt_mon_group_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group);
 
-bool rdt_mon_group_is_under(const struct rdt_mon_group *folder, const char *control);
+bool rdt_mon_group_is_under(const struct rdt_mon_group *mon_group, const char *control);
 /* Updates `cpus`. False if someone has removed the group. */
-bool rdt_mon_group_check(struct rdt_mon_group *folder);
-void rdt_mon_group_remove(const struct resctrl *resctrl, struct rdt_mon_group *folder);
+bool rdt_mon_group_check(struct rdt_mon_group *mon_group);
+void rdt_mon_group_remove(const struct resctrl *resctrl, struct rdt_mon_group *mon_group);

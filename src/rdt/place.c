@@ -5,10 +5,10 @@
 #include "rdt/internal.h"
 
 /* libpqos waits only 100 ms for the lock. */
-#define FOLDERS_FOR_EACH_LOCK 16
+#define MON_GROUPS_PER_LOCK 16
 
-int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct rdt_mon_group **out,
-		   struct error *err)
+int rdt_add_mon_group(struct rdt *rdt, const char *control, bool has_tasks,
+		      struct rdt_mon_group **out, struct error *err)
 {
 	/* One failure a reading is enough to know. */
 	if (rdt->shortage.text[0])
@@ -24,7 +24,7 @@ int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct 
 		return rc;
 	}
 
-	struct rdt_mon_group **place = ARRAY_PUSH(rdt->folders, rdt->folder_count);
+	struct rdt_mon_group **place = ARRAY_PUSH(rdt->mon_groups, rdt->mon_group_count);
 	if (!place) {
 		rdt_mon_group_remove(&rdt->resctrl, *out);
 		return error_no_memory(err);
@@ -36,8 +36,8 @@ int rdt_add_folder(struct rdt *rdt, const char *control, bool has_tasks, struct 
 
 bool rdt_owns(const struct rdt *rdt, const char *path)
 {
-	FOR_EACH(folder, rdt->folders, rdt->folder_count)
-		if (str_equal((*folder)->path, path))
+	FOR_EACH(mon_group, rdt->mon_groups, rdt->mon_group_count)
+		if (str_equal((*mon_group)->path, path))
 			return true;
 	return false;
 }
@@ -47,9 +47,9 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	int rc = resctrl_list(&rdt->resctrl, out);
 	size_t removed = 0;
 
-	FOR_EACH(group, out->groups, rc == 0 ? out->count : 0)
-		removed +=
-			!rdt_owns(rdt, group->path) && rdt_mon_group_reclaim(&rdt->resctrl, group);
+	FOR_EACH(listed, out->groups, rc == 0 ? out->count : 0)
+		removed += !rdt_owns(rdt, listed->path) &&
+			   rdt_mon_group_reclaim(&rdt->resctrl, listed);
 	if (!removed)
 		return rc;
 	notices_tell_once(rdt->request.notices,
@@ -58,254 +58,256 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	return resctrl_list(&rdt->resctrl, out);
 }
 
-struct rdt_slot *rdt_group_add_slot(struct rdt_group *watch, struct rdt_mon_group *folder,
-				    int domain)
+struct rdt_share *rdt_group_add_share(struct rdt_group *group, struct rdt_mon_group *mon_group,
+				      int domain)
 {
-	struct rdt_slot *slot = ARRAY_PUSH(watch->slots, watch->slot_count);
+	struct rdt_share *share = ARRAY_PUSH(group->shares, group->share_count);
 
-	if (!slot)
+	if (!share)
 		return NULL;
-	*slot = (struct rdt_slot){ folder, domain };
-	FOR_EACH(file, slot->files, RDT_EVENTS)
+	*share = (struct rdt_share){ mon_group, domain };
+	FOR_EACH(file, share->files, RDT_EVENTS)
 		file->fd = -1;
-	return slot;
+	return share;
 }
 
-static struct rdt_slot *find_slot(const struct rdt_group *watch, const struct rdt_mon_group *folder,
-				  int domain)
+static struct rdt_share *find_share(const struct rdt_group *group,
+				    const struct rdt_mon_group *mon_group, int domain)
 {
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		if (slot->folder == folder && slot->domain == domain)
-			return slot;
+	FOR_EACH(share, group->shares, group->share_count)
+		if (share->mon_group == mon_group && share->domain == domain)
+			return share;
 	return NULL;
 }
 
-int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *watch,
-			    struct rdt_mon_group *folder)
+int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *group,
+			    struct rdt_mon_group *mon_group)
 {
 	size_t count;
 	AUTO_FREE int *domains = resctrl_domains(&rdt->resctrl, &count);
 
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		slot->is_used &= slot->folder != folder;
+	FOR_EACH(share, group->shares, group->share_count)
+		share->is_used &= share->mon_group != mon_group;
 	FOR_EACH(domain, domains, count) {
-		struct rdt_slot *slot = find_slot(watch, folder, *domain)
-						?: rdt_group_add_slot(watch, folder, *domain);
+		struct rdt_share *share = find_share(group, mon_group, *domain)
+						  ?: rdt_group_add_share(group, mon_group, *domain);
 
-		if (!slot)
+		if (!share)
 			return -ENOMEM;
-		slot->is_used = true;
+		share->is_used = true;
 	}
 	return domains ? 0 : -ENOMEM;
 }
 
-void slot_close(struct rdt_slot *slot)
+void rdt_share_close(struct rdt_share *share)
 {
-	FOR_EACH(file, slot->files, RDT_EVENTS) {
+	FOR_EACH(file, share->files, RDT_EVENTS) {
 		close_fd(&file->fd);
 		file->has_base = false;
 	}
 }
 
 /* Those of `folder`; or with NULL, those that were reserved and never used. */
-static void drop_slots(struct rdt_group *watch, const struct rdt_mon_group *folder)
+static void drop_shares(struct rdt_group *group, const struct rdt_mon_group *mon_group)
 {
 	size_t kept = 0;
 
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		if (folder ? slot->folder != folder : slot->was_ever_used) {
-			watch->slots[kept++] = *slot;
+	FOR_EACH(share, group->shares, group->share_count)
+		if (mon_group ? share->mon_group != mon_group : share->was_ever_used) {
+			group->shares[kept++] = *share;
 		} else {
-			watch->is_disturbed |= slot->is_used;
-			slot_close(slot);
+			group->is_disturbed |= share->is_used;
+			rdt_share_close(share);
 		}
-	watch->slot_count = kept;
+	group->share_count = kept;
 }
 
-static void forget_folder(struct rdt *rdt, struct rdt_mon_group *folder)
+static void forget_mon_group(struct rdt *rdt, struct rdt_mon_group *mon_group)
 {
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		drop_slots(watch, folder);
-	FOR_EACH(place, rdt->folder_of, rdt->cpu_limit)
-		*place = *place == folder ? NULL : *place;
-	rdt_mon_group_remove(&rdt->resctrl, folder);
+	FOR_EACH(group, rdt->groups, rdt->count)
+		drop_shares(group, mon_group);
+	FOR_EACH(place, rdt->mon_group_of, rdt->cpu_limit)
+		*place = *place == mon_group ? NULL : *place;
+	rdt_mon_group_remove(&rdt->resctrl, mon_group);
 }
 
-static struct cpuset cpus_meant_for(const struct rdt *rdt, const struct rdt_mon_group *folder)
+static struct cpuset cpus_meant_for(const struct rdt *rdt, const struct rdt_mon_group *mon_group)
 {
 	struct cpuset cpus = { 0 };
 
 	for (int cpu = 0; cpu < rdt->cpu_limit; cpu++)
-		if (rdt->folder_of[cpu] == folder)
+		if (rdt->mon_group_of[cpu] == mon_group)
 			cpuset_add(&cpus, cpu);
 	return cpus;
 }
 
 /* Nobody is told when a CPU is taken from a monitor group, or the group is removed. */
-static void check_folders(struct rdt *rdt)
+static void check_mon_groups(struct rdt *rdt)
 {
 	size_t kept = 0;
 
-	FOR_EACH(place, rdt->folders, rdt->folder_count) {
-		struct rdt_mon_group *folder = *place;
-		struct cpuset before = folder->cpus;
+	FOR_EACH(place, rdt->mon_groups, rdt->mon_group_count) {
+		struct rdt_mon_group *mon_group = *place;
+		struct cpuset before = mon_group->cpus;
 
-		if (!rdt_mon_group_check(folder)) {
-			forget_folder(rdt, folder);
+		if (!rdt_mon_group_check(mon_group)) {
+			forget_mon_group(rdt, mon_group);
 			rdt->is_settled = false;
 			continue;
 		}
-		rdt->folders[kept++] = folder;
-		if (cpuset_equal(&before, &folder->cpus))
+		rdt->mon_groups[kept++] = mon_group;
+		if (cpuset_equal(&before, &mon_group->cpus))
 			continue;
 		rdt->is_settled = false;
 
 		/* A CPU that someone has put in counts for whoever has that domain's slot. */
-		struct cpuset lost = cpuset_minus(&before, &folder->cpus),
-			      added = cpuset_minus(&folder->cpus, &before);
+		struct cpuset lost = cpuset_minus(&before, &mon_group->cpus),
+			      added = cpuset_minus(&mon_group->cpus, &before);
 		CPUSET_FOR_EACH(cpu, &lost)
-			if (cpu < rdt->cpu_limit && rdt->watch_of[cpu])
-				rdt->watch_of[cpu]->is_disturbed = true;
-		FOR_EACH(watch, rdt->watches, cpuset_is_empty(&added) ? 0 : rdt->count)
-			FOR_EACH(slot, watch->slots, watch->slot_count)
-				watch->is_disturbed |= slot->folder == folder;
+			if (cpu < rdt->cpu_limit && rdt->group_of[cpu])
+				rdt->group_of[cpu]->is_disturbed = true;
+		FOR_EACH(group, rdt->groups, cpuset_is_empty(&added) ? 0 : rdt->count)
+			FOR_EACH(share, group->shares, group->share_count)
+				group->is_disturbed |= share->mon_group == mon_group;
 	}
-	rdt->folder_count = kept;
+	rdt->mon_group_count = kept;
 }
 
-static bool is_free(const struct rdt *rdt, const struct rdt_mon_group *folder, int domain)
+static bool is_free(const struct rdt *rdt, const struct rdt_mon_group *mon_group, int domain)
 {
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		if (find_slot(watch, folder, domain))
+	FOR_EACH(group, rdt->groups, rdt->count)
+		if (find_share(group, mon_group, domain))
 			return false;
 	return true;
 }
 
-static int take_slot(struct rdt *rdt, struct rdt_group *watch, const char *control, int domain,
-		     struct rdt_slot **out)
+static int take_share(struct rdt *rdt, struct rdt_group *group, const char *control, int domain,
+		      struct rdt_share **out)
 {
 	struct rdt_mon_group *chosen = NULL;
 
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		if (slot->domain == domain && rdt_mon_group_is_under(slot->folder, control)) {
-			*out = slot;
+	FOR_EACH(share, group->shares, group->share_count)
+		if (share->domain == domain && rdt_mon_group_is_under(share->mon_group, control)) {
+			*out = share;
 			return 0;
 		}
-	FOR_EACH(folder, rdt->folders, rdt->folder_count)
-		if (!chosen && !(*folder)->has_tasks && rdt_mon_group_is_under(*folder, control) &&
-		    is_free(rdt, *folder, domain))
-			chosen = *folder;
+	FOR_EACH(mon_group, rdt->mon_groups, rdt->mon_group_count)
+		if (!chosen && !(*mon_group)->has_tasks &&
+		    rdt_mon_group_is_under(*mon_group, control) && is_free(rdt, *mon_group, domain))
+			chosen = *mon_group;
 
-	int rc = chosen ? 0 : rdt_add_folder(rdt, control, false, &chosen, &watch->problem);
+	int rc = chosen ? 0 : rdt_add_mon_group(rdt, control, false, &chosen, &group->problem);
 	if (rc < 0)
 		return rc;
-	*out = rdt_group_add_slot(watch, chosen, domain);
-	return *out ? 0 : error_no_memory(&watch->problem);
+	*out = rdt_group_add_share(group, chosen, domain);
+	return *out ? 0 : error_no_memory(&group->problem);
 }
 
-static int check_free(const struct rdt *rdt, struct rdt_group *watch, const struct cpuset *cpus,
-		      const struct resctrl_groups *all)
+static int check_free(const struct rdt *rdt, struct rdt_group *group, const struct cpuset *cpus,
+		      const struct resctrl_groups *listing)
 {
 	if (cpuset_is_empty(cpus))
-		return error_set(&watch->problem, ENODEV, "its CPUs are offline");
-	FOR_EACH(group, all->groups, all->count)
-		if (group->is_monitor && cpuset_overlaps(&group->cpus, cpus) &&
-		    !rdt_owns(rdt, group->path))
-			return error_set(&watch->problem, EBUSY,
+		return error_set(&group->problem, ENODEV, "its CPUs are offline");
+	FOR_EACH(listed, listing->groups, listing->count)
+		if (listed->is_monitor && cpuset_overlaps(&listed->cpus, cpus) &&
+		    !rdt_owns(rdt, listed->path))
+			return error_set(&group->problem, EBUSY,
 					 "a CPU is in another program's monitor group, %.300s, and "
 					 "is left there",
-					 group->path + 1);
+					 listed->path + 1);
 	return 0;
 }
 
-static int place_cpu(struct rdt *rdt, struct rdt_group *watch, int cpu,
-		     const struct resctrl_groups *all)
+static int place_cpu(struct rdt *rdt, struct rdt_group *group, int cpu,
+		     const struct resctrl_groups *listing)
 {
 	const char *control = "";
-	struct rdt_slot *slot;
+	struct rdt_share *share;
 
-	FOR_EACH(group, all->groups, all->count)
-		if (!group->is_monitor && cpuset_has(&group->cpus, cpu))
-			control = group->path;
+	FOR_EACH(listed, listing->groups, listing->count)
+		if (!listed->is_monitor && cpuset_has(&listed->cpus, cpu))
+			control = listed->path;
 	if (rdt->domain_of[cpu] < 0)
-		return error_set(&watch->problem, ENOENT, "sysfs shows no L3 cache for its CPUs");
+		return error_set(&group->problem, ENOENT, "sysfs shows no L3 cache for its CPUs");
 
-	int rc = take_slot(rdt, watch, control, rdt->domain_of[cpu], &slot);
+	int rc = take_share(rdt, group, control, rdt->domain_of[cpu], &share);
 	if (rc == 0) {
-		slot->is_used = true;
-		rdt->folder_of[cpu] = slot->folder;
+		share->is_used = true;
+		rdt->mon_group_of[cpu] = share->mon_group;
 	}
 	return rc;
 }
 
 /* Whole or not at all. A group that cannot be whole keeps what it has, so as to move no CPU. */
-static void place_watch(struct rdt *rdt, struct rdt_group *watch, const struct resctrl_groups *all)
+static void place_group(struct rdt *rdt, struct rdt_group *group,
+			const struct resctrl_groups *listing)
 {
-	struct cpuset cpus = cpuset_common(&watch->spec->cpus, &rdt->host.online);
-	int rc = check_free(rdt, watch, &cpus, all);
+	struct cpuset cpus = cpuset_common(&group->spec->cpus, &rdt->host.online);
+	int rc = check_free(rdt, group, &cpus, listing);
 
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		slot->is_used = false;
+	FOR_EACH(share, group->shares, group->share_count)
+		share->is_used = false;
 	CPUSET_FOR_EACH(cpu, &cpus)
-		rc = rc ?: place_cpu(rdt, watch, cpu, all);
-	CPUSET_FOR_EACH(cpu, &watch->spec->cpus) {
-		struct rdt_mon_group *folder = rdt->folder_of[cpu];
-		bool is_there = folder && cpuset_has(&folder->cpus, cpu);
+		rc = rc ?: place_cpu(rdt, group, cpu, listing);
+	CPUSET_FOR_EACH(cpu, &group->spec->cpus) {
+		struct rdt_mon_group *mon_group = rdt->mon_group_of[cpu];
+		bool is_there = mon_group && cpuset_has(&mon_group->cpus, cpu);
 
 		if (!cpuset_has(&cpus, cpu) || (rc < 0 && !is_there))
-			rdt->folder_of[cpu] = NULL;
+			rdt->mon_group_of[cpu] = NULL;
 		/* A group that had no slot before simply starts now. */
-		FOR_EACH(slot, watch->slots,
-			 cpuset_has(&cpus, cpu) && !is_there ? watch->slot_count : 0)
-			watch->is_disturbed |= slot->was_ever_used;
+		FOR_EACH(share, group->shares,
+			 cpuset_has(&cpus, cpu) && !is_there ? group->share_count : 0)
+			group->is_disturbed |= share->was_ever_used;
 	}
 	if (rc < 0) {
-		drop_slots(watch, NULL);
+		drop_shares(group, NULL);
 		rdt->is_settled &= rc == -ENODEV;
 		return;
 	}
-	watch->problem.text[0] = '\0';
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		slot->was_ever_used = true;
+	group->problem.text[0] = '\0';
+	FOR_EACH(share, group->shares, group->share_count)
+		share->was_ever_used = true;
 }
 
-static void write_folders(struct rdt *rdt, const struct resctrl_groups *all)
+static void write_mon_groups(struct rdt *rdt, const struct resctrl_groups *listing)
 {
 	struct cpuset foreign = { 0 };
 	struct error why;
 
-	FOR_EACH(group, all->groups, all->count)
-		if (group->is_monitor && !rdt_owns(rdt, group->path))
-			foreign = cpuset_union(&foreign, &group->cpus);
-	FOR_EACH(folder, rdt->folders, rdt->folder_count) {
-		struct cpuset cpus = cpus_meant_for(rdt, *folder);
+	FOR_EACH(listed, listing->groups, listing->count)
+		if (listed->is_monitor && !rdt_owns(rdt, listed->path))
+			foreign = cpuset_union(&foreign, &listed->cpus);
+	FOR_EACH(mon_group, rdt->mon_groups, rdt->mon_group_count) {
+		struct cpuset cpus = cpus_meant_for(rdt, *mon_group);
 
 		cpus = cpuset_minus(&cpus, &foreign);
-		if (cpuset_equal(&cpus, &(*folder)->cpus) ||
-		    rdt_mon_group_set_cpus(&rdt->resctrl, *folder, &cpus, &why) == 0)
+		if (cpuset_equal(&cpus, &(*mon_group)->cpus) ||
+		    rdt_mon_group_set_cpus(&rdt->resctrl, *mon_group, &cpus, &why) == 0)
 			continue;
 		rdt->is_settled = false;
 		CPUSET_FOR_EACH(cpu, &cpus)
-			rdt->watch_of[cpu]->problem = why;
+			rdt->group_of[cpu]->problem = why;
 	}
 }
 
-static void put_off(struct rdt *rdt, const char *reason)
+static void mark_unplaced(struct rdt *rdt, const char *reason)
 {
-	FOR_EACH(watch, rdt->watches, rdt->count) {
+	FOR_EACH(group, rdt->groups, rdt->count) {
 		bool is_whole = true;
 
-		FOR_EACH(slot, watch->slots, watch->spec->kind == RDT_CORES ? watch->slot_count : 0)
-			CPUSET_FOR_EACH(cpu, &slot->folder->cpus)
+		FOR_EACH(share, group->shares,
+			 group->spec->kind == RDT_CORES ? group->share_count : 0)
+			CPUSET_FOR_EACH(cpu, &share->mon_group->cpus)
 				is_whole &= cpu < rdt->cpu_limit &&
-					    (rdt->watch_of[cpu] == watch ||
-					     rdt->domain_of[cpu] != slot->domain);
-		CPUSET_FOR_EACH(cpu, &watch->spec->cpus)
-			is_whole &= watch->spec->kind != RDT_CORES ||
-				    (rdt->folder_of[cpu] &&
-				     cpuset_has(&rdt->folder_of[cpu]->cpus, cpu));
-		if (!is_whole && !watch->problem.text[0])
-			STR_COPY(watch->problem.text, reason);
+					    (rdt->group_of[cpu] == group ||
+					     rdt->domain_of[cpu] != share->domain);
+		CPUSET_FOR_EACH(cpu, &group->spec->cpus)
+			is_whole &= group->spec->kind != RDT_CORES ||
+				    (rdt->mon_group_of[cpu] &&
+				     cpuset_has(&rdt->mon_group_of[cpu]->cpus, cpu));
+		if (!is_whole && !group->problem.text[0])
+			STR_COPY(group->problem.text, reason);
 	}
 }
 
@@ -318,34 +320,35 @@ static void follow_hotplug(struct rdt *rdt)
 	CPUSET_FOR_EACH(cpu, &added)
 		if (cpu < rdt->cpu_limit)
 			rdt->domain_of[cpu] = resctrl_domain_of(&rdt->resctrl, cpu);
-	FOR_EACH(watch, rdt->watches, rdt->count) {
-		if (watch->spec->kind == RDT_EXISTING)
-			rdt_group_cover_domains(rdt, watch, NULL);
-		for (size_t i = 0; watch->spec->kind == RDT_PROCESSES && i < watch->slot_count; i++)
-			if (!i || watch->slots[i].folder != watch->slots[i - 1].folder)
-				rdt_group_cover_domains(rdt, watch, watch->slots[i].folder);
+	FOR_EACH(group, rdt->groups, rdt->count) {
+		if (group->spec->kind == RDT_EXISTING)
+			rdt_group_cover_domains(rdt, group, NULL);
+		for (size_t i = 0; group->spec->kind == RDT_PROCESSES && i < group->share_count;
+		     i++)
+			if (!i || group->shares[i].mon_group != group->shares[i - 1].mon_group)
+				rdt_group_cover_domains(rdt, group, group->shares[i].mon_group);
 	}
 }
 
 /* From the group `next` on, until some folders have been made. Returns where to go on. */
 static size_t place_some(struct rdt *rdt, size_t next)
 {
-	AUTO_RESCTRL_GROUPS struct resctrl_groups all = { 0 };
+	AUTO_RESCTRL_GROUPS struct resctrl_groups listing = { 0 };
 	bool has_lock = resctrl_lock(&rdt->resctrl);
 
 	/* Whoever had the lock may have changed our folders. */
-	check_folders(rdt);
-	if (has_lock && rdt_list_groups(rdt, &all) == 0) {
-		size_t limit = rdt->folder_count + FOLDERS_FOR_EACH_LOCK;
+	check_mon_groups(rdt);
+	if (has_lock && rdt_list_groups(rdt, &listing) == 0) {
+		size_t limit = rdt->mon_group_count + MON_GROUPS_PER_LOCK;
 
 		rdt->is_settled |= !next;
-		for (; next < rdt->count && rdt->folder_count < limit; next++)
-			if (rdt->watches[next].spec->kind == RDT_CORES)
-				place_watch(rdt, &rdt->watches[next], &all);
-		write_folders(rdt, &all);
+		for (; next < rdt->count && rdt->mon_group_count < limit; next++)
+			if (rdt->groups[next].spec->kind == RDT_CORES)
+				place_group(rdt, &rdt->groups[next], &listing);
+		write_mon_groups(rdt, &listing);
 	} else {
-		put_off(rdt, has_lock ? "resctrl's groups cannot be listed"
-				      : "another program holds resctrl's lock");
+		mark_unplaced(rdt, has_lock ? "resctrl's groups cannot be listed"
+					    : "another program holds resctrl's lock");
 		rdt->is_settled = false;
 		next = rdt->count;
 	}
@@ -357,11 +360,11 @@ void rdt_place_cores(struct rdt *rdt)
 {
 	bool makes_groups = false;
 
-	check_folders(rdt);
+	check_mon_groups(rdt);
 	if (!cpuset_equal(&rdt->host.online, &rdt->placed_online))
 		follow_hotplug(rdt);
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		makes_groups |= watch->spec->kind != RDT_EXISTING;
+	FOR_EACH(group, rdt->groups, rdt->count)
+		makes_groups |= group->spec->kind != RDT_EXISTING;
 	if (rdt->is_settled || !makes_groups)
 		return;
 	for (size_t next = 0; (next = place_some(rdt, next)) < rdt->count;)

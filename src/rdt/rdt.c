@@ -17,19 +17,19 @@ static int make_tables(struct rdt *rdt)
 		cpus = cpuset_union(&cpus, &spec->cpus);
 	CPUSET_FOR_EACH(cpu, &cpus)
 		rdt->cpu_limit = cpu + 1;
-	rdt->watches = calloc(plan->count + 1, sizeof(*rdt->watches));
-	rdt->watch_of = calloc(rdt->cpu_limit + 1, sizeof(void *));
-	rdt->folder_of = calloc(rdt->cpu_limit + 1, sizeof(void *));
+	rdt->groups = calloc(plan->count + 1, sizeof(*rdt->groups));
+	rdt->group_of = calloc(rdt->cpu_limit + 1, sizeof(void *));
+	rdt->mon_group_of = calloc(rdt->cpu_limit + 1, sizeof(void *));
 	rdt->domain_of = calloc(rdt->cpu_limit + 1, sizeof(int));
-	if (!rdt->watches || !rdt->watch_of || !rdt->folder_of || !rdt->domain_of)
+	if (!rdt->groups || !rdt->group_of || !rdt->mon_group_of || !rdt->domain_of)
 		return -ENOMEM;
 	FOR_EACH(spec, plan->specs, plan->count) {
-		struct rdt_group *watch = &rdt->watches[rdt->count++];
+		struct rdt_group *group = &rdt->groups[rdt->count++];
 
-		watch->spec = spec;
+		group->spec = spec;
 		CPUSET_FOR_EACH(cpu, &spec->cpus)
 			if (spec->kind == RDT_CORES)
-				rdt->watch_of[cpu] = watch;
+				rdt->group_of[cpu] = group;
 	}
 	return 0;
 }
@@ -60,24 +60,24 @@ void rdt_close(struct rdt *rdt)
 	if (!rdt)
 		return;
 	rdt_release_counters(rdt);
-	FOR_EACH(watch, rdt->watches, rdt->count) {
-		FOR_EACH(slot, watch->slots, watch->slot_count)
-			slot_close(slot);
-		free(watch->slots);
-		free(watch->threads);
+	FOR_EACH(group, rdt->groups, rdt->count) {
+		FOR_EACH(share, group->shares, group->share_count)
+			rdt_share_close(share);
+		free(group->shares);
+		free(group->threads);
 	}
 	/* Our groups go even if someone else keeps the lock. */
-	if (rdt->folder_count)
+	if (rdt->mon_group_count)
 		resctrl_lock(&rdt->resctrl);
-	FOR_EACH(folder, rdt->folders, rdt->folder_count)
-		rdt_mon_group_remove(&rdt->resctrl, *folder);
+	FOR_EACH(mon_group, rdt->mon_groups, rdt->mon_group_count)
+		rdt_mon_group_remove(&rdt->resctrl, *mon_group);
 	resctrl_close(&rdt->resctrl);
 	events_free(&rdt->events);
 	machine_free(&rdt->machine);
-	free(rdt->folders);
-	free(rdt->watches);
-	free(rdt->watch_of);
-	free(rdt->folder_of);
+	free(rdt->mon_groups);
+	free(rdt->groups);
+	free(rdt->group_of);
+	free(rdt->mon_group_of);
 	free(rdt->domain_of);
 	free(rdt);
 }
@@ -105,45 +105,45 @@ static void warn_of_quiet(const struct rdt *rdt)
 {
 	struct cpuset seen = { 0 };
 
-	FOR_EACH(watch, rdt->watches, cpuset_is_empty(&rdt->host.quiet) ? 0 : rdt->count)
-		FOR_EACH(slot, watch->slots, watch->slot_count) {
-			if (!slot->is_used || cpuset_has(&seen, slot->domain))
+	FOR_EACH(group, rdt->groups, cpuset_is_empty(&rdt->host.quiet) ? 0 : rdt->count)
+		FOR_EACH(share, group->shares, group->share_count) {
+			if (!share->is_used || cpuset_has(&seen, share->domain))
 				continue;
-			cpuset_add(&seen, slot->domain);
+			cpuset_add(&seen, share->domain);
 
-			int cpu = reading_cpu(rdt, slot->domain);
+			int cpu = reading_cpu(rdt, share->domain);
 			if (cpuset_has(&rdt->host.quiet, cpu))
 				notices_tell_once(
 					rdt->request.notices,
 					"the kernel does the readings of L3 cache %d on the quiet "
 					"CPU %d; leave the first CPU of each cache to housekeeping",
-					slot->domain, cpu);
+					share->domain, cpu);
 		}
 }
 
-static bool shares_reason(const struct rdt_group *watch, enum rdt_measure measure,
+static bool shares_reason(const struct rdt_group *group, enum rdt_measure measure,
 			  const char *reason)
 {
-	const struct rdt_value *value = &watch->values[measure];
+	const struct rdt_value *value = &group->values[measure];
 
-	return value->absent && !value->is_no_fault && !watch->is_idle &&
+	return value->absent && !value->is_no_fault && !group->is_idle &&
 	       str_equal(value->absent, reason);
 }
 
-static void tell_reason(const struct rdt *rdt, const char *reason)
+static void report_reason(const struct rdt *rdt, const char *reason)
 {
 	AUTO_BUF struct buf groups = { 0 }, measures = { 0 };
 	bool is_missing[RDT_MEASURES] = { 0 };
 	size_t count = 0;
 
-	FOR_EACH(watch, rdt->watches, rdt->count) {
+	FOR_EACH(group, rdt->groups, rdt->count) {
 		bool has_it = false;
 
 		for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++)
-			if (shares_reason(watch, measure, reason))
+			if (shares_reason(group, measure, reason))
 				has_it = is_missing[measure] = true;
 		if (has_it)
-			buf_printf(&groups, " \"%s\"", watch->spec->name);
+			buf_printf(&groups, " \"%s\"", group->spec->name);
 		count += has_it;
 	}
 	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++)
@@ -154,45 +154,45 @@ static void tell_reason(const struct rdt *rdt, const char *reason)
 		     count == rdt->count && count > 1 ? " any group" : buf_str(&groups), reason);
 }
 
-static void tell_reasons(const struct rdt *rdt)
+static void report_reasons(const struct rdt *rdt)
 {
-	const char *told[32];
+	const char *reported[32];
 	size_t count = 0;
 
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		FOR_EACH(value, watch->values, watch->is_idle ? 0 : RDT_MEASURES) {
-			bool is_new =
-				value->absent && !value->is_no_fault && count < ARRAY_SIZE(told);
+	FOR_EACH(group, rdt->groups, rdt->count)
+		FOR_EACH(value, group->values, group->is_idle ? 0 : RDT_MEASURES) {
+			bool is_new = value->absent && !value->is_no_fault &&
+				      count < ARRAY_SIZE(reported);
 
 			for (size_t i = 0; is_new && i < count; i++)
-				is_new = !str_equal(told[i], value->absent);
+				is_new = !str_equal(reported[i], value->absent);
 			if (is_new)
-				tell_reason(rdt, told[count++] = value->absent);
+				report_reason(rdt, reported[count++] = value->absent);
 		}
 }
 
 void rdt_read(struct rdt *rdt, bool may_count)
 {
 	bool has_changed = host_refresh(&rdt->host) || !rdt->is_settled;
-	size_t folders = rdt->folder_count;
+	size_t mon_groups = rdt->mon_group_count;
 
 	if (rdt->ignores_snc)
 		notices_tell_once(rdt->request.notices, RESCTRL_IGNORES_SNC);
 	rdt->shortage.text[0] = '\0';
 	rdt_place_cores(rdt);
 	rdt_place_tasks(rdt);
-	if (has_changed || folders != rdt->folder_count)
+	if (has_changed || mon_groups != rdt->mon_group_count)
 		warn_of_quiet(rdt);
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		rdt_group_read(rdt, watch);
+	FOR_EACH(group, rdt->groups, rdt->count)
+		rdt_group_read(rdt, group);
 	rdt_read_counters(rdt, may_count);
 	if (!rdt_refusal(rdt))
-		tell_reasons(rdt);
+		report_reasons(rdt);
 }
 
 const struct rdt_value *rdt_values(const struct rdt *rdt, size_t index)
 {
-	return rdt->watches[index].values;
+	return rdt->groups[index].values;
 }
 
 const char *rdt_doubt(const struct rdt *rdt)
@@ -202,5 +202,5 @@ const char *rdt_doubt(const struct rdt *rdt)
 
 const char *rdt_refusal(const struct rdt *rdt)
 {
-	return rdt->refusal.text[0] && !rdt->folder_count ? rdt->refusal.text : NULL;
+	return rdt->refusal.text[0] && !rdt->mon_group_count ? rdt->refusal.text : NULL;
 }

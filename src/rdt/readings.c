@@ -25,10 +25,10 @@ static const char *const lacking[] = {
 };
 
 /* Returns why there is no number, or NULL. */
-static const char *read_event_file(const struct rdt *rdt, const struct rdt_group *watch,
-				   struct rdt_slot *slot, enum rdt_event event, uint64_t *out)
+static const char *read_event_file(const struct rdt *rdt, const struct rdt_group *group,
+				   struct rdt_share *share, enum rdt_event event, uint64_t *out)
 {
-	struct rdt_event_file *file = &slot->files[event];
+	struct rdt_event_file *file = &share->files[event];
 	bool keeps = true;
 	char text[32] = "";
 	const char *at = text;
@@ -36,8 +36,8 @@ static const char *read_event_file(const struct rdt *rdt, const struct rdt_group
 	if (file->fd < 0) {
 		file->fd = descriptors_move_high(
 			kfile_open(rdt->resctrl.dir, O_RDONLY, "%s/mon_data/mon_L3_%02d/%s",
-				   slot->folder ? slot->folder->path : watch->spec->path,
-				   slot->domain, rdt_event_files[event]));
+				   share->mon_group ? share->mon_group->path : group->spec->path,
+				   share->domain, rdt_event_files[event]));
 		keeps = descriptors_can_spare(file->fd);
 	}
 
@@ -61,116 +61,116 @@ static const char *read_event_file(const struct rdt *rdt, const struct rdt_group
 }
 
 /* False if the step tells nothing. */
-static bool add_step(struct rdt_event_file *file, uint64_t number, uint64_t now_ns, uint64_t *sum)
+static bool add_delta(struct rdt_event_file *file, uint64_t number, uint64_t now_ns, uint64_t *sum)
 {
-	bool is_sound = file->has_base && number >= file->base &&
-			(number - file->base) / MOST_BYTES_A_NS <= now_ns - file->base_ns;
+	bool is_plausible = file->has_base && number >= file->base &&
+			    (number - file->base) / MOST_BYTES_A_NS <= now_ns - file->base_ns;
 
-	if (is_sound)
+	if (is_plausible)
 		*sum += number - file->base;
 	file->has_base = true;
 	file->base = number;
 	file->base_ns = now_ns;
-	return is_sound;
+	return is_plausible;
 }
 
 /* Adds the occupancy, or the new bytes, of every slot to `sum`. Returns why it is not whole, or
  * NULL. */
-static const char *read_event(const struct rdt *rdt, struct rdt_group *watch, enum rdt_event event,
+static const char *read_event(const struct rdt *rdt, struct rdt_group *group, enum rdt_event event,
 			      uint64_t *sum, bool *has_restarted)
 {
 	const char *absent = NULL;
 	bool has_number = false;
 
-	FOR_EACH(slot, watch->slots, watch->slot_count) {
-		struct rdt_event_file *file = &slot->files[event];
+	FOR_EACH(share, group->shares, group->share_count) {
+		struct rdt_event_file *file = &share->files[event];
 		uint64_t number = 0;
 
-		if (!slot->is_used) {
-			slot_close(slot);
+		if (!share->is_used) {
+			rdt_share_close(share);
 			continue;
 		}
 
 		/* AMD says Unavailable for a domain in which a group's threads have never run. */
-		const char *fault = read_event_file(rdt, watch, slot, event, &number);
+		const char *fault = read_event_file(rdt, group, share, event, &number);
 		if (fault) {
-			if (file->has_given || fault != unavailable ||
-			    watch->spec->kind == RDT_CORES)
+			if (file->has_had_number || fault != unavailable ||
+			    group->spec->kind == RDT_CORES)
 				absent = absent ?: fault;
 			continue;
 		}
-		has_number = file->has_given = true;
+		has_number = file->has_had_number = true;
 		if (event == RDT_EVENT_OCCUPANCY)
 			*sum += number;
 		else
-			*has_restarted |= !add_step(file, number, clock_ns(CLOCK_BOOTTIME), sum);
+			*has_restarted |= !add_delta(file, number, clock_ns(CLOCK_BOOTTIME), sum);
 	}
 	return absent ?: has_number ? NULL : unavailable;
 }
 
 /* After words, the rate is over all the time since the last one. */
-static struct rdt_value take_rate(struct rdt_flow *flow, uint64_t now_ns, bool is_new)
+static struct rdt_value take_rate(struct rdt_byte_total *bytes, uint64_t now_ns, bool is_new)
 {
-	struct rdt_value value = { .has_total = flow->has_mark || is_new, .total = flow->total };
+	struct rdt_value value = { .has_total = bytes->has_mark || is_new, .total = bytes->total };
 
-	if (flow->has_mark) {
-		value.interval_ns = MAX(now_ns - flow->marked_ns, 1);
-		value.value = (double)(flow->total - flow->marked_total) * NS_PER_S /
+	if (bytes->has_mark) {
+		value.interval_ns = MAX(now_ns - bytes->marked_ns, 1);
+		value.value = (double)(bytes->total - bytes->marked_total) * NS_PER_S /
 			      (double)value.interval_ns;
 	} else {
 		value.absent = is_new ? first_reading : restarted;
 	}
-	value.breaks = flow->breaks + !value.has_total;
-	*flow = (struct rdt_flow){ flow->total, true, value.breaks, flow->total, now_ns };
+	value.breaks = bytes->breaks + !value.has_total;
+	*bytes = (struct rdt_byte_total){ bytes->total, true, value.breaks, bytes->total, now_ns };
 	return value;
 }
 
 /* The two are read at different instants, so their difference may dip; its maximum does not. */
-static void update_remote(struct rdt_group *watch)
+static void update_remote(struct rdt_group *group)
 {
-	struct rdt_flow *remote = &watch->flows[RDT_REMOTE];
-	int64_t difference =
-		(int64_t)(watch->flows[RDT_TOTAL].total - watch->flows[RDT_LOCAL].total);
+	struct rdt_byte_total *remote = &group->byte_totals[RDT_REMOTE];
+	int64_t difference = (int64_t)(group->byte_totals[RDT_TOTAL].total -
+				       group->byte_totals[RDT_LOCAL].total);
 
 	if (!remote->has_mark)
-		watch->remote_offset = (int64_t)remote->total - difference;
-	remote->total = MAX((int64_t)remote->total, difference + watch->remote_offset);
+		group->remote_offset = (int64_t)remote->total - difference;
+	remote->total = MAX((int64_t)remote->total, difference + group->remote_offset);
 }
 
-void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch)
+void rdt_group_read(const struct rdt *rdt, struct rdt_group *group)
 {
 	static const enum rdt_measure measures[RDT_EVENTS] = { RDT_OCCUPANCY, RDT_LOCAL,
 							       RDT_TOTAL };
 	const bool *has_event = rdt->resctrl.has_event;
 	const char *absent[RDT_REMOTE + 1] = { 0 };
-	bool is_cut = watch->problem.text[0] || watch->is_disturbed || watch->is_cut;
+	bool is_cut = group->problem.text[0] || group->is_disturbed || group->is_cut;
 	uint64_t occupancy = 0;
 
 	for (enum rdt_event event = 0; event < RDT_EVENTS; event++) {
 		enum rdt_measure measure = measures[event];
-		struct rdt_flow *flow = &watch->flows[measure];
+		struct rdt_byte_total *bytes = &group->byte_totals[measure];
 		bool has_restarted = false;
 
 		absent[measure] =
 			!has_event[event] ? lacking[measure]
-			: watch->problem.text[0]
-				? watch->problem.text
-				: read_event(rdt, watch, event,
-					     measure == RDT_OCCUPANCY ? &occupancy : &flow->total,
+			: group->problem.text[0]
+				? group->problem.text
+				: read_event(rdt, group, event,
+					     measure == RDT_OCCUPANCY ? &occupancy : &bytes->total,
 					     &has_restarted);
-		flow->has_mark &= !has_restarted && !is_cut;
-		watch->flows[RDT_REMOTE].has_mark &= !has_restarted && !is_cut;
+		bytes->has_mark &= !has_restarted && !is_cut;
+		group->byte_totals[RDT_REMOTE].has_mark &= !has_restarted && !is_cut;
 	}
 	absent[RDT_REMOTE] = has_event[RDT_EVENT_LOCAL] && has_event[RDT_EVENT_TOTAL]
 				     ? absent[RDT_TOTAL] ?: absent[RDT_LOCAL]
 				     : lacking[RDT_REMOTE];
 	if (!absent[RDT_REMOTE])
-		update_remote(watch);
+		update_remote(group);
 
 	uint64_t now_ns = clock_ns(CLOCK_BOOTTIME), unix_ns = clock_ns(CLOCK_REALTIME);
 	for (enum rdt_measure measure = RDT_OCCUPANCY; measure <= RDT_REMOTE; measure++) {
-		struct rdt_value *value = &watch->values[measure];
-		struct rdt_flow *flow = &watch->flows[measure];
+		struct rdt_value *value = &group->values[measure];
+		struct rdt_byte_total *bytes = &group->byte_totals[measure];
 
 		*value = (struct rdt_value){ absent[measure] };
 		if (absent[measure])
@@ -178,11 +178,11 @@ void rdt_group_read(const struct rdt *rdt, struct rdt_group *watch)
 		if (measure == RDT_OCCUPANCY)
 			value->value = (double)occupancy;
 		else
-			*value = take_rate(flow, now_ns, !flow->marked_ns);
-		if (watch->is_disturbed)
+			*value = take_rate(bytes, now_ns, !bytes->marked_ns);
+		if (group->is_disturbed)
 			*value = (struct rdt_value){ disturbed };
 		value->unix_ns = unix_ns;
 		value->is_no_fault = value->absent == first_reading;
 	}
-	watch->is_disturbed = watch->is_cut = false;
+	group->is_disturbed = group->is_cut = false;
 }

@@ -58,7 +58,7 @@ static void visit(void *context, pid_t pid, const struct task *task)
 	int64_t tid;
 
 	for (size_t i = 0; i < search->rdt->count; i++) {
-		if (!rdt_spec_has_process(search->rdt->watches[i].spec, task->name))
+		if (!rdt_spec_has_process(search->rdt->groups[i].spec, task->name))
 			continue;
 
 		AUTO_KFILE_LIST struct kfile_list threads =
@@ -71,109 +71,109 @@ static void visit(void *context, pid_t pid, const struct task *task)
 }
 
 /* An ended thread stays for one reading, which takes its last counts. */
-static void update_threads(struct rdt_group *watch, const struct tids *found)
+static void update_threads(struct rdt_group *group, const struct tids *found)
 {
 	size_t kept = 0;
 
-	FOR_EACH(thread, watch->threads, watch->thread_count)
+	FOR_EACH(thread, group->threads, group->thread_count)
 		if (thread->is_there) {
 			thread->is_there = tids_have(found, thread->tid);
-			watch->threads[kept++] = *thread;
+			group->threads[kept++] = *thread;
 		} else {
 			thread_counters_free(thread->counters);
 		}
-	watch->thread_count = kept;
+	group->thread_count = kept;
 	FOR_EACH(tid, found->ids, found->count) {
-		if (kept && bsearch(tid, watch->threads, kept, sizeof(*watch->threads), ascending))
+		if (kept && bsearch(tid, group->threads, kept, sizeof(*group->threads), ascending))
 			continue;
 
-		struct rdt_thread *thread = ARRAY_PUSH(watch->threads, watch->thread_count);
+		struct rdt_thread *thread = ARRAY_PUSH(group->threads, group->thread_count);
 		if (thread)
 			*thread = (struct rdt_thread){ *tid, true };
 	}
-	ARRAY_SORT(watch->threads, watch->thread_count, ascending);
+	ARRAY_SORT(group->threads, group->thread_count, ascending);
 }
 
 /* Leaves in `found` those that are in none of its folders. */
-static void keep_strays(const struct rdt *rdt, const struct rdt_group *watch, struct tids *found)
+static void keep_unplaced(const struct rdt *rdt, const struct rdt_group *group, struct tids *found)
 {
 	__attribute__((cleanup(tids_free))) struct tids inside = { 0 };
 	size_t kept = 0;
 
-	FOR_EACH(slot, watch->slots, found->count ? watch->slot_count : 0)
-		if (slot == watch->slots || slot->folder != slot[-1].folder)
-			tids_read(rdt, slot->folder->path, &inside);
+	FOR_EACH(share, group->shares, found->count ? group->share_count : 0)
+		if (share == group->shares || share->mon_group != share[-1].mon_group)
+			tids_read(rdt, share->mon_group->path, &inside);
 	FOR_EACH(tid, found->ids, found->count)
 		if (!tids_have(&inside, *tid))
 			found->ids[kept++] = *tid;
 	found->count = kept;
 }
 
-static int rdt_mon_group_under(struct rdt *rdt, struct rdt_group *watch, const char *control,
-			       struct rdt_mon_group **out)
+static int find_or_add_mon_group(struct rdt *rdt, struct rdt_group *group, const char *control,
+				 struct rdt_mon_group **out)
 {
-	FOR_EACH(slot, watch->slots, watch->slot_count)
-		if (rdt_mon_group_is_under(slot->folder, control)) {
-			*out = slot->folder;
+	FOR_EACH(share, group->shares, group->share_count)
+		if (rdt_mon_group_is_under(share->mon_group, control)) {
+			*out = share->mon_group;
 			return 0;
 		}
 
-	int rc = rdt_add_folder(rdt, control, true, out, &watch->problem);
-	return rc == 0 && rdt_group_cover_domains(rdt, watch, *out) < 0
-		       ? error_no_memory(&watch->problem)
+	int rc = rdt_add_mon_group(rdt, control, true, out, &group->problem);
+	return rc == 0 && rdt_group_cover_domains(rdt, group, *out) < 0
+		       ? error_no_memory(&group->problem)
 		       : rc;
 }
 
 /* `members` has the tasks of each of `all` that is not the root or ours. */
-static void move_thread(struct rdt *rdt, struct rdt_group *watch, pid_t tid,
-			const struct resctrl_groups *all, const struct tids *members)
+static void move_thread(struct rdt *rdt, struct rdt_group *group, pid_t tid,
+			const struct resctrl_groups *listing, const struct tids *members)
 {
 	const char *control = "";
-	struct rdt_mon_group *folder;
+	struct rdt_mon_group *mon_group;
 	char text[16];
 
-	for (size_t i = 0; i < all->count; i++) {
+	for (size_t i = 0; i < listing->count; i++) {
 		if (!tids_have(&members[i], tid))
 			continue;
-		control = all->groups[i].path;
-		if (all->groups[i].is_monitor) {
-			error_format(&watch->problem,
+		control = listing->groups[i].path;
+		if (listing->groups[i].is_monitor) {
+			error_format(&group->problem,
 				     "a thread is in another program's monitor group, %.300s, and "
 				     "is left there",
 				     control + 1);
 			return;
 		}
 	}
-	if (rdt_mon_group_under(rdt, watch, control, &folder) < 0)
+	if (find_or_add_mon_group(rdt, group, control, &mon_group) < 0)
 		return;
 	STR_FORMAT(text, "%d\n", tid);
 
-	int rc = kfile_write(rdt->resctrl.dir, text, "%s/tasks", folder->path);
-	watch->moved += rc == 0;
+	int rc = kfile_write(rdt->resctrl.dir, text, "%s/tasks", mon_group->path);
+	group->moved += rc == 0;
 	if (rc < 0 && rc != -ESRCH)
 		resctrl_explain(&rdt->resctrl, rc, "moving a thread to a monitor group",
-				&watch->problem);
+				&group->problem);
 }
 
-#define MOVES_FOR_EACH_LOCK 64
+#define MOVES_PER_LOCK 64
 
 /* Up to a number of threads, so that the lock is held briefly. */
-static const char *move_some(struct rdt *rdt, struct rdt_group *watch, struct tids *strays)
+static const char *move_some(struct rdt *rdt, struct rdt_group *group, struct tids *unplaced)
 {
-	AUTO_RESCTRL_GROUPS struct resctrl_groups all = { 0 };
+	AUTO_RESCTRL_GROUPS struct resctrl_groups listing = { 0 };
 
 	if (!resctrl_lock(&rdt->resctrl))
 		return "another program holds resctrl's lock";
 
 	AUTO_FREE struct tids *members =
-		rdt_list_groups(rdt, &all) < 0 ? NULL : calloc(all.count, sizeof(*members));
-	for (size_t i = 1; members && i < all.count; i++)
-		if (!rdt_owns(rdt, all.groups[i].path))
-			tids_read(rdt, all.groups[i].path, &members[i]);
-	for (int moved = 0; members && strays->count && moved < MOVES_FOR_EACH_LOCK; moved++)
-		move_thread(rdt, watch, strays->ids[--strays->count], &all, members);
+		rdt_list_groups(rdt, &listing) < 0 ? NULL : calloc(listing.count, sizeof(*members));
+	for (size_t i = 1; members && i < listing.count; i++)
+		if (!rdt_owns(rdt, listing.groups[i].path))
+			tids_read(rdt, listing.groups[i].path, &members[i]);
+	for (int moved = 0; members && unplaced->count && moved < MOVES_PER_LOCK; moved++)
+		move_thread(rdt, group, unplaced->ids[--unplaced->count], &listing, members);
 	resctrl_unlock(&rdt->resctrl);
-	FOR_EACH(tids, members, all.count)
+	FOR_EACH(tids, members, listing.count)
 		tids_free(tids);
 	return members ? NULL : "resctrl's groups cannot be listed";
 }
@@ -182,8 +182,8 @@ void rdt_place_tasks(struct rdt *rdt)
 {
 	bool has_any = false;
 
-	FOR_EACH(watch, rdt->watches, rdt->count)
-		has_any |= watch->spec->kind == RDT_PROCESSES;
+	FOR_EACH(group, rdt->groups, rdt->count)
+		has_any |= group->spec->kind == RDT_PROCESSES;
 
 	AUTO_FREE struct tids *found = has_any ? calloc(rdt->count, sizeof(*found)) : NULL;
 	if (!found)
@@ -195,27 +195,27 @@ void rdt_place_tasks(struct rdt *rdt)
 		search.view = task_view_read("");
 	task_for_each_process(&search.view, visit, &search);
 	for (size_t i = 0; i < rdt->count; i++) {
-		struct rdt_group *watch = &rdt->watches[i];
+		struct rdt_group *group = &rdt->groups[i];
 		const char *fault = NULL;
 
-		if (watch->spec->kind != RDT_PROCESSES)
+		if (group->spec->kind != RDT_PROCESSES)
 			continue;
 		ARRAY_SORT(found[i].ids, found[i].count, ascending);
-		update_threads(watch, &found[i]);
-		watch->is_idle = !found[i].count;
-		STR_COPY(watch->problem.text, watch->is_idle ? "no process has that name" : "");
+		update_threads(group, &found[i]);
+		group->is_idle = !found[i].count;
+		STR_COPY(group->problem.text, group->is_idle ? "no process has that name" : "");
 		size_t threads = found[i].count;
-		keep_strays(rdt, watch, &found[i]);
-		watch->moved = 0;
+		keep_unplaced(rdt, group, &found[i]);
+		group->moved = 0;
 		while (found[i].count && !fault)
-			fault = move_some(rdt, watch, &found[i]);
+			fault = move_some(rdt, group, &found[i]);
 		/* Until now those were counted elsewhere. */
-		watch->is_cut |= 2 * watch->moved >= threads;
-		if (watch->is_idle)
+		group->is_cut |= 2 * group->moved >= threads;
+		if (group->is_idle)
 			notices_tell_once(rdt->request.notices, "no process is named \"%s\" now",
-					  watch->spec->name);
+					  group->spec->name);
 		if (fault)
-			STR_COPY(watch->problem.text, fault);
+			STR_COPY(group->problem.text, fault);
 		tids_free(&found[i]);
 	}
 }

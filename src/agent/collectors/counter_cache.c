@@ -14,13 +14,13 @@ struct counter_cache_row {
 	uint64_t values[];
 };
 
-static struct counter_cache_row *find_or_add(struct counter_cache *previous, const char *device,
+static struct counter_cache_row *find_or_add(struct counter_cache *cache, const char *device,
 					     size_t count)
 {
 	size_t length = strlen(device);
 	struct counter_cache_row *row;
 
-	HASH_FIND(hh, previous->rows, device, length, row);
+	HASH_FIND(hh, cache->rows, device, length, row);
 	if (row)
 		return row;
 	row = calloc(1, sizeof(*row) + 2 * count * sizeof(uint64_t) + length + 1);
@@ -29,18 +29,18 @@ static struct counter_cache_row *find_or_add(struct counter_cache *previous, con
 	memset(row->values, 0xff, count * sizeof(uint64_t));
 
 	const char *key = memcpy(row->values + 2 * count, device, length + 1);
-	HASH_ADD_KEYPTR(hh, previous->rows, key, length, row);
+	HASH_ADD_KEYPTR(hh, cache->rows, key, length, row);
 	if (!HASH_WAS_ADDED(row))
 		free(MOVE(row));
 	return row;
 }
 
 /* Returns the device's row, or NULL if nothing was noted. */
-static struct counter_cache_row *take_step(struct counter_cache *previous, const char *device,
-					   const uint64_t *values, size_t count, uint64_t read_ns,
-					   struct counter_delta *out)
+static struct counter_cache_row *update_row(struct counter_cache *cache, const char *device,
+					    const uint64_t *values, size_t count, uint64_t read_ns,
+					    struct counter_delta *out)
 {
-	struct counter_cache_row *row = find_or_add(previous, device, count);
+	struct counter_cache_row *row = find_or_add(cache, device, count);
 
 	out->seconds = row ? (double)(read_ns - row->read_ns) / NS_PER_S : 0;
 	out->went_back = false;
@@ -63,15 +63,15 @@ static struct counter_cache_row *take_step(struct counter_cache *previous, const
 			out->changes[i] = value - earlier;
 		}
 	}
-	row->round = previous->round;
+	row->round = cache->round;
 	row->read_ns = read_ns;
 	return row;
 }
 
-void counter_cache_delta(struct counter_cache *previous, const char *device, const uint64_t *values,
+void counter_cache_delta(struct counter_cache *cache, const char *device, const uint64_t *values,
 			 size_t count, uint64_t read_ns, struct counter_delta *out)
 {
-	take_step(previous, device, values, count, read_ns, out);
+	update_row(cache, device, values, count, read_ns, out);
 }
 
 static bool has_jumped(const struct counter_delta *delta, size_t count)
@@ -90,11 +90,11 @@ static bool has_regained(const uint64_t *values, const uint64_t *before_drop, si
 	return true;
 }
 
-void counter_cache_delta_together(struct counter_cache *previous, const char *device,
+void counter_cache_delta_together(struct counter_cache *cache, const char *device,
 				  const uint64_t *values, size_t count, uint64_t read_ns,
 				  struct counter_delta *out)
 {
-	struct counter_cache_row *row = take_step(previous, device, values, count, read_ns, out);
+	struct counter_cache_row *row = update_row(cache, device, values, count, read_ns, out);
 	size_t size = count * sizeof(*values);
 
 	if (!row)
@@ -134,20 +134,20 @@ void counter_delta_discard(struct counter_delta *delta, size_t count)
 	memset(delta->changes, 0xff, count * sizeof(*delta->changes));
 }
 
-void counter_cache_end_round(struct counter_cache *previous)
+void counter_cache_end_round(struct counter_cache *cache)
 {
 	struct counter_cache_row *row, *next;
 
-	HASH_ITER(hh, previous->rows, row, next)
-	if (row->round != previous->round) {
-		HASH_DEL(previous->rows, row); /* NOLINT(clang-analyzer-unix.Malloc) */
+	HASH_ITER(hh, cache->rows, row, next)
+	if (row->round != cache->round) {
+		HASH_DEL(cache->rows, row); /* NOLINT(clang-analyzer-unix.Malloc) */
 		free(row);
 	}
-	previous->round++;
+	cache->round++;
 }
 
-void counter_cache_free(struct counter_cache *previous)
+void counter_cache_free(struct counter_cache *cache)
 {
-	previous->round++;
-	counter_cache_end_round(previous);
+	cache->round++;
+	counter_cache_end_round(cache);
 }

@@ -21,13 +21,13 @@ struct counter_delta {
 };
 
 /* Notes a device's counters, as they were at `read_ns`. `count` is the same each time. */
-void counter_cache_delta(struct counter_cache *previous, const char *device, const uint64_t *values,
+void counter_cache_delta(struct counter_cache *cache, const char *device, const uint64_t *values,
 			 size_t count, uint64_t read_ns, struct counter_delta *out);
 /*
  * The same, for counters that are reset together. None has a change if one went back or jumped,
  * or if all have returned at once to where they were before they went back.
  */
-void counter_cache_delta_together(struct counter_cache *previous, const char *device,
+void counter_cache_delta_together(struct counter_cache *cache, const char *device,
 				  const uint64_t *values, size_t count, uint64_t read_ns,
 				  struct counter_delta *out);
 /*
@@ -39,5 +39,5 @@ bool counter_delta_unwrap(struct counter_delta *delta, size_t index, uint64_t va
 /* Makes every change MISSING. */
 void counter_delta_discard(struct counter_delta *delta, size_t count);
 /* Forgets the devices that were not noted since the last call. */
-void counter_cache_end_round(struct counter_cache *previous);
-void counter_cache_free(struct counter_cache *previous);
+void counter_cache_end_round(struct counter_cache *cache);
+void counter_cache_free(struct counter_cache *cache);

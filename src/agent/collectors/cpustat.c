@@ -5,7 +5,7 @@
 #include "agent/collectors/reading.h"
 
 /* In a shorter interval, time that is booked a second late can be most of it. */
-#define UNBOOKED_SECONDS 3
+#define UNACCOUNTED_SECONDS 3
 
 enum {
 	USER,
@@ -72,24 +72,24 @@ static void drop_jumps(struct counter_delta *delta, double ticks_per_second)
 }
 
 /* Older kernels book the time of a busy CPU without a tick only when its thread leaves. */
-static void drop_if_unbooked(struct counter_delta *delta, double ticks_per_second)
+static void drop_if_unaccounted(struct counter_delta *delta, double ticks_per_second)
 {
-	uint64_t booked = 0;
+	uint64_t accounted = 0;
 
-	if (delta->seconds < UNBOOKED_SECONDS)
+	if (delta->seconds < UNACCOUNTED_SECONDS)
 		return;
 	FOR_EACH(change, delta->changes, GUEST) {
 		if (*change == MISSING)
 			return;
-		booked += *change;
+		accounted += *change;
 	}
-	if ((double)booked < delta->seconds * ticks_per_second / 2)
+	if ((double)accounted < delta->seconds * ticks_per_second / 2)
 		counter_delta_discard(delta, STATES);
 }
 
 /* The kernel's sum holds each CPU's faults too, where the other CPUs' time can mask them. */
 struct node_faults {
-	bool is_spoilt[STATES]; /* some CPU has no change */
+	bool is_missing[STATES]; /* some CPU has no change */
 	bool has_gone_back;
 	uint64_t idle, iowait; /* the CPUs' settled changes, summed */
 };
@@ -98,7 +98,7 @@ static void correct_cpu(struct counter_delta *delta, double ticks_per_second,
 			struct node_faults *faults)
 {
 	drop_jumps(delta, ticks_per_second);
-	drop_if_unbooked(delta, ticks_per_second);
+	drop_if_unaccounted(delta, ticks_per_second);
 	faults->has_gone_back |= delta->went_back;
 	if (delta->changes[IDLE] != MISSING)
 		faults->idle += delta->changes[IDLE];
@@ -137,10 +137,10 @@ static void send_cpu(struct collector *collector, const struct collector_tick *t
 
 	double percent = 100 / ticks_per_second / delta.seconds;
 	for (int state = 0; state < (int)count; state++) {
-		if (cpu < 0 && faults->is_spoilt[state])
+		if (cpu < 0 && faults->is_missing[state])
 			delta.changes[state] = MISSING;
 		if (delta.changes[state] == MISSING) {
-			faults->is_spoilt[state] = true;
+			faults->is_missing[state] = true;
 			/* After a live migration, steal may run backwards for good. */
 			if (state != STEAL && counts_as_used(collector, state))
 				is_whole = false;

@@ -17,7 +17,7 @@ enum {
 	/* The device's numbers are noted behind its counters. */
 	MAJOR = COLUMNS,
 	MINOR,
-	NOTED
+	CACHED_VALUES
 };
 
 struct iostat {
@@ -65,7 +65,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 {
 	const struct iostat *self = (void *)collector;
 	char *rest = reading_table(collector, "/proc/diskstats", err);
-	uint64_t values[NOTED];
+	uint64_t values[CACHED_VALUES];
 	struct collector_metric base;
 	struct counter_delta delta;
 
@@ -83,8 +83,8 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 
 		uint64_t in_flight = values[IN_FLIGHT];
 		values[IN_FLIGHT] = MISSING;
-		counter_cache_delta(&collector->previous, device, values, NOTED, collector->read_ns,
-				    &delta);
+		counter_cache_delta(&collector->previous, device, values, CACHED_VALUES,
+				    collector->read_ns, &delta);
 		if (!follow_device(&delta, values))
 			counter_delta_discard(&delta, COLUMNS);
 		/* A count that has fallen below zero is printed without its sign, and older kernels

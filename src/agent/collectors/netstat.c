@@ -52,10 +52,10 @@ static const char *listed_name(const struct netstat *self, const char *name)
 }
 
 /* Aliases can give two interfaces of one machine the same name. */
-static bool shares_name(const struct interface *interface, const struct interface *all,
+static bool shares_name(const struct interface *interface, const struct interface *interfaces,
 			size_t count)
 {
-	FOR_EACH(other, all, count)
+	FOR_EACH(other, interfaces, count)
 		if (other != interface && str_equal(other->listed_name, interface->listed_name))
 			return true;
 	return false;

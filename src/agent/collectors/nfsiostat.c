@@ -36,7 +36,7 @@ struct nfs_mount {
 struct nfs_mounts {
 	struct nfs_mount *items;
 	size_t count;
-	struct mounts all; /* read only if two share a name */
+	struct mounts table; /* read only if two share a name */
 };
 
 /* Reads "SERVER mounted on PATH with fstype TYPE". False if that mount is not wanted. */
@@ -92,25 +92,25 @@ static int parse_table(const struct nfsiostat *self, char *rest, struct nfs_moun
 	return 0;
 }
 
-static const char *device_number_of(const struct mounts *all, const struct nfs_mount *mount)
+static const char *device_number_of(const struct mounts *table, const struct nfs_mount *mount)
 {
 	const char *number = NULL;
 
-	FOR_EACH(entry, all->entries, all->count)
+	FOR_EACH(entry, table->entries, table->count)
 		if (str_equal(entry->path, mount->path) && str_equal(entry->source, mount->server))
 			number = entry->device_number;
 	return number;
 }
 
 /* Mounts of one file system show the same counters, though read at slightly different moments. */
-static bool share_counters(const char *root, struct mounts *all, const struct nfs_mount *one,
+static bool share_counters(const char *root, struct mounts *table, const struct nfs_mount *one,
 			   const struct nfs_mount *other)
 {
-	if (!all->count)
-		mounts_read(root, all);
+	if (!table->count)
+		mounts_read(root, table);
 
-	const char *number = device_number_of(all, one),
-		   *other_number = device_number_of(all, other);
+	const char *number = device_number_of(table, one),
+		   *other_number = device_number_of(table, other);
 	if (number && other_number)
 		return str_equal(number, other_number);
 	return memcmp(one->values, other->values, ARRAY_SIZE(series) * sizeof(*one->values)) == 0;
@@ -150,7 +150,7 @@ static void send_unless_repeated(struct nfsiostat *self, const struct collector_
 	for (const struct nfs_mount *earlier = mounts->items; earlier < mount; earlier++) {
 		if (earlier->is_covered || !str_equal(earlier->name, mount->name))
 			continue;
-		if (share_counters(self->collector.settings->root, &mounts->all, earlier, mount))
+		if (share_counters(self->collector.settings->root, &mounts->table, earlier, mount))
 			return;
 		is_name_taken = true;
 	}
@@ -160,7 +160,7 @@ static void send_unless_repeated(struct nfsiostat *self, const struct collector_
 static void nfs_mounts_free(struct nfs_mounts *mounts)
 {
 	free(mounts->items);
-	mounts_free(&mounts->all);
+	mounts_free(&mounts->table);
 }
 
 static int collect(struct collector *collector, const struct collector_tick *tick,

@@ -25,7 +25,7 @@ enum {
 	WAIT,
 	THREADS,
 	IDLE,
-	NOTED
+	CACHED_VALUES
 };
 
 /*
@@ -90,12 +90,13 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 			continue;
 
 		const struct cputime *time = cputimes_find(&times, (int)cpu);
-		const uint64_t values[NOTED] = { [RUN] = columns[RUN_COLUMN],
-						 [WAIT] = columns[WAIT_COLUMN],
-						 [THREADS] = time ? time->threads_ns : MISSING,
-						 [IDLE] = time ? time->idle_ns : MISSING };
-		counter_cache_delta(&collector->previous, word, values, NOTED, collector->read_ns,
-				    &delta);
+		const uint64_t values[CACHED_VALUES] = { [RUN] = columns[RUN_COLUMN],
+							 [WAIT] = columns[WAIT_COLUMN],
+							 [THREADS] =
+								 time ? time->threads_ns : MISSING,
+							 [IDLE] = time ? time->idle_ns : MISSING };
+		counter_cache_delta(&collector->previous, word, values, CACHED_VALUES,
+				    collector->read_ns, &delta);
 
 		double load = load_of(&delta);
 		if (delta.went_back || isnan(load))

@@ -42,14 +42,14 @@ static void send_rusage(const struct collector_metric *base, const struct collec
 	metric_put(base, tick, "rusage_minor_pgfaults", NULL, VALUE_INT(used->ru_minflt));
 }
 
-static void send_parts(struct collector_metric *base, const struct collector_tick *tick)
+static void send_components(struct collector_metric *base, const struct collector_tick *tick)
 {
 	size_t count;
-	AUTO_FREE struct stats *all = stats_read(&count);
+	AUTO_FREE struct stats *components = stats_read(&count);
 	char id[256];
 
 	message_set_tag(&base->message, "stype", "part");
-	FOR_EACH(stats, all, count) {
+	FOR_EACH(stats, components, count) {
 		STR_FORMAT(id, "%s%s%s", stats->kind, stats->name ? "." : "", stats->name ?: "");
 		message_set_tag(&base->message, "stype-id", id);
 		metric_put(base, tick, "agent_messages_in", NULL,
@@ -90,7 +90,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	    reading_numbers(&(char *){ text.data }, pages, 2) == 2)
 		metric_put(&base, tick, "agent_memory", "bytes",
 			   VALUE_INT((int64_t)pages[1] * sysconf(_SC_PAGESIZE)));
-	send_parts(&base, tick);
+	send_components(&base, tick);
 	return 0;
 }
 

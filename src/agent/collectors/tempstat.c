@@ -135,13 +135,13 @@ static bool would_collide(const struct source *one, const struct source *other)
 }
 
 /* Sensors that cannot be read just now count too, so that the others' tags stay the same. */
-static void tell_apart(const char *root, struct source *source, const struct source *all,
-		       size_t count)
+static void disambiguate(const char *root, struct source *source, const struct source *sources,
+			 size_t count)
 {
 	const struct hwmon_sensor *sensor = source->sensor;
 	char other_device[sizeof(source->device)];
 
-	FOR_EACH(other, all, count) {
+	FOR_EACH(other, sources, count) {
 		if (!would_collide(source, other))
 			continue;
 		if (str_equal(sensor->hwmon, other->sensor->hwmon)) {
@@ -232,7 +232,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	FOR_EACH(source, sources, count) {
 		if (!may_read(self, source->sensor))
 			continue;
-		tell_apart(root, source, sources, count);
+		disambiguate(root, source, sources, count);
 		send_source(self, tick, source);
 	}
 	return 0;

@@ -40,7 +40,7 @@ static void bind_outputs(struct perf_cmd *self)
 	for (size_t i = 0; i < self->outputs.count_of_counts; i++) {
 		const struct perf_item *item =
 			perf_events_find(&self->events, self->entries[i].event);
-		struct output *output = &self->outputs.items[i];
+		struct perf_output *output = &self->outputs.items[i];
 
 		output->event = item->problem.text[0] ? NULL : item->event;
 		if (item->problem.text[0])
@@ -89,7 +89,7 @@ static int configure(struct collector *collector, const struct config_node *node
 	NODE_FOR_EACH(item, self->metrics) {
 		struct entry *entry =
 			memset(&self->entries[self->outputs.count], 0, sizeof(*entry));
-		struct output *output = outputs_add_count(
+		struct perf_output *output = outputs_add_count(
 			&self->outputs, item, false, (struct option_table){ entry_options, entry });
 
 		if (output) {
@@ -142,7 +142,8 @@ static int launch(struct perf_cmd *self, const struct perf_item *only, bool is_v
 }
 
 /* One event that perf refuses fails the whole command, so then each is tried alone. */
-static int sort_out(struct perf_cmd *self, const struct collector_tick *tick, struct error *err)
+static int try_events_singly(struct perf_cmd *self, const struct collector_tick *tick,
+			     struct error *err)
 {
 	struct error first = *err;
 	bool any_is_good = false;
@@ -169,7 +170,7 @@ static int start(struct perf_cmd *self, const struct collector_tick *tick, struc
 		return error_set(err, ENODEV, "every CPU is quiet, so perf is not run");
 	/* perf knows more names than we do, and tells what it has opened for them. */
 	FOR_EACH(item, self->events.items, self->events.count) {
-		if (rc < 0 || !item->is_foreign)
+		if (rc < 0 || !item->is_perf_only)
 			continue;
 		rc = launch(self, item, true, tick, err);
 		perf_process_stop(&self->perf, true);
@@ -179,7 +180,7 @@ static int start(struct perf_cmd *self, const struct collector_tick *tick, struc
 		rc = rc == -ECHILD ? 0 : rc;
 	}
 	if (rc == 0 && (rc = launch(self, NULL, false, tick, err)) == -ECHILD)
-		rc = sort_out(self, tick, err) ?: launch(self, NULL, false, tick, err);
+		rc = try_events_singly(self, tick, err) ?: launch(self, NULL, false, tick, err);
 	if (rc == 0)
 		bind_outputs(self);
 	return rc;

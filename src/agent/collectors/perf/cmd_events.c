@@ -85,7 +85,7 @@ int perf_events_add(struct perf_events *events, const char *typed, struct error 
 		return 0;
 	}
 	item->event = item->parsed.events;
-	item->is_foreign = item->event->problem;
+	item->is_perf_only = item->event->problem;
 	item->event->unit[0] = '\0';
 	spell(item, events->count);
 	check_quiet(events, item);
@@ -250,7 +250,7 @@ int perf_events_read(struct perf_events *events, char *rows, const struct perf_w
 			find_dead(events, counter, &row, window->least_ns);
 	}
 	FOR_EACH(item, events->items, events->count)
-		if (!item->problem.text[0] && item->is_foreign)
+		if (!item->problem.text[0] && item->is_perf_only)
 			expect_some_row(events, item);
 	return 0;
 }

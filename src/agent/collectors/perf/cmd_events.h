@@ -11,7 +11,7 @@ struct perf_item {
 	char label[256];      /* what its rows are named; empty if perf chooses */
 	struct events parsed; /* by us, to know its PMUs */
 	struct event *event;
-	bool is_foreign;      /* a name that only perf may know */
+	bool is_perf_only;    /* a name that only perf may know */
 	struct error problem; /* why it is left out; empty if it is not */
 	size_t first_counter; /* it has one for each CPU number */
 };

@@ -38,7 +38,7 @@ static void close_streams(struct perf_process *perf)
 }
 
 /* It may be waiting for a CPU that never yields, and cannot even die there. */
-static void call_back(pid_t pid)
+static void pull_to_our_cpus(pid_t pid)
 {
 	struct cpuset ours;
 
@@ -56,7 +56,7 @@ void perf_process_stop(struct perf_process *perf, bool kills)
 	close_streams(perf);
 	if (!kills)
 		child_await(pid, GRACE_NS);
-	call_back(pid);
+	pull_to_our_cpus(pid);
 	child_stop(pid, NULL);
 }
 
@@ -102,9 +102,9 @@ static void quote_messages(const struct perf_process *perf, struct buf *out)
 	}
 }
 
-static int give_up(struct perf_process *perf, int rc, struct error *err)
+static int stop_with_error(struct perf_process *perf, int rc, struct error *err)
 {
-	AUTO_BUF struct buf said = { 0 };
+	AUTO_BUF struct buf complaint = { 0 };
 	struct error how;
 
 	if (rc != -ECHILD) {
@@ -117,8 +117,8 @@ static int give_up(struct perf_process *perf, int rc, struct error *err)
 	perf->status = child_stop(perf->pid, &how);
 	drain(perf);
 	close_streams(perf);
-	quote_messages(perf, &said);
-	return error_set(err, ECHILD, "perf %.40s%.400s", how.text, buf_str(&said));
+	quote_messages(perf, &complaint);
+	return error_set(err, ECHILD, "perf %.40s%.400s", how.text, buf_str(&complaint));
 }
 
 /* Until the buffer has that many bytes; with none, until the deadline. */
@@ -133,18 +133,18 @@ static int await(struct perf_process *perf, const struct buf *text, size_t bytes
 		if (!drain(perf))
 			rc = -ECHILD;
 		if (rc < 0 && (rc != -ETIMEDOUT || (text && text->length < bytes)))
-			return give_up(perf, rc, err);
+			return stop_with_error(perf, rc, err);
 	}
 	return 0;
 }
 
 /* `text` ends one command, whose answer is awaited, and may begin the next. */
-static int tell(struct perf_process *perf, const char *text, uint64_t patience_ns,
-		const struct waiter *waiter, struct error *err)
+static int send_command(struct perf_process *perf, const char *text, uint64_t patience_ns,
+			const struct waiter *waiter, struct error *err)
 {
 	buf_clear(&perf->acks);
 	if (write(perf->control_fd, text, strlen(text)) < 0)
-		return give_up(perf, -ECHILD, err);
+		return stop_with_error(perf, -ECHILD, err);
 	return await(perf, &perf->acks, 1, clock_ns(CLOCK_MONOTONIC) + patience_ns, waiter, err);
 }
 
@@ -220,14 +220,14 @@ int perf_process_start(struct perf_process *perf, const struct perf_request *req
 	buf_clear(&perf->messages);
 	perf->patience_ns = PATIENCE_NS + cpuset_count(&request->cpus) * PATIENCE_PER_CPU_NS;
 
-	int rc =
-		spawn(perf, words, err)
-			?: tell(perf, "ping\n", START_PATIENCE_NS + perf->patience_ns, waiter, err);
+	int rc = spawn(perf, words, err)
+			 ?: send_command(perf, "ping\n", START_PATIENCE_NS + perf->patience_ns,
+					 waiter, err);
 	if (rc < 0)
 		return rc;
 	/* perf has made its end of the pipe non-blocking; we share that flag. */
 	fcntl(perf->control_reader_fd, F_SETFL, 0);
-	return tell(perf, "ping\nenable", perf->patience_ns, waiter, err);
+	return send_command(perf, "ping\nenable", perf->patience_ns, waiter, err);
 }
 
 int perf_process_count(struct perf_process *perf, uint64_t window_ns, uint64_t latest_ns,
@@ -235,7 +235,7 @@ int perf_process_count(struct perf_process *perf, uint64_t window_ns, uint64_t l
 {
 	buf_clear(&perf->messages);
 
-	int rc = tell(perf, "\ndisable", perf->patience_ns, waiter, err);
+	int rc = send_command(perf, "\ndisable", perf->patience_ns, waiter, err);
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t end_ns = MAX(MIN(start_ns + window_ns, latest_ns), start_ns + window_ns / 20 * 19);
 
@@ -243,12 +243,12 @@ int perf_process_count(struct perf_process *perf, uint64_t window_ns, uint64_t l
 		return rc;
 	buf_clear(&perf->rows);
 	window->least_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
-	if ((rc = tell(perf, "\n", perf->patience_ns, waiter, err)) < 0)
+	if ((rc = send_command(perf, "\n", perf->patience_ns, waiter, err)) < 0)
 		return rc;
 	end_ns = clock_ns(CLOCK_MONOTONIC);
 	window->ns = end_ns - start_ns;
 	/* No line marks the end of the counts, but perf answers only when it has printed them all.
 	 */
 	return await(perf, &perf->rows, 1, end_ns + perf->patience_ns, waiter, err)
-		       ?: tell(perf, "ping\nenable", perf->patience_ns, waiter, err);
+		       ?: send_command(perf, "ping\nenable", perf->patience_ns, waiter, err);
 }

@@ -9,7 +9,7 @@
 #include "perf/machine.h"
 
 enum choice {
-	UNSAID,
+	UNSET,
 	NO,
 	YES
 };
@@ -162,7 +162,8 @@ static int parse_entry(struct perf_event *self, const struct entry *entry, struc
 	return 0;
 }
 
-static void add_event(struct perf_event *self, struct entry *entry, const struct output *output)
+static void add_event(struct perf_event *self, struct entry *entry,
+		      const struct perf_output *output)
 {
 	struct notices *notices = &self->collector.notices;
 	struct error why;
@@ -201,7 +202,7 @@ static int resolve(struct perf_event *self, struct error *err)
 		return error_no_memory(err);
 	for (size_t i = 0; i < count; i++) {
 		const struct entry *entry = &self->entries[i];
-		struct output *output = &self->outputs.items[i];
+		struct perf_output *output = &self->outputs.items[i];
 
 		output->event =
 			entry->index == SIZE_MAX ? NULL : &self->events.events[entry->index];
@@ -240,7 +241,7 @@ static int configure(struct collector *collector, const struct config_node *node
 	NODE_FOR_EACH(item, self->event_list) {
 		struct entry *entry =
 			memset(&self->entries[self->outputs.count], 0, sizeof(*entry));
-		struct output *output = outputs_add_count(
+		struct perf_output *output = outputs_add_count(
 			&self->outputs, item, true, (struct option_table){ entry_options, entry });
 
 		if (!output)

@@ -19,7 +19,7 @@ static int read_level(const struct config_node *node, void *place, struct error 
 
 static int read_aggregation(const struct config_node *node, void *place, struct error *err)
 {
-	struct output *output = place;
+	struct perf_output *output = place;
 	const char *name;
 	int rc = option_text(node, &name, err);
 
@@ -32,7 +32,7 @@ static int read_aggregation(const struct config_node *node, void *place, struct 
 	return rc;
 }
 
-#define AT(member) offsetof(struct output, member)
+#define AT(member) offsetof(struct perf_output, member)
 
 static const struct option_row common_options[] = {
 	{ "name metric", option_name, AT(name), true },
@@ -44,13 +44,13 @@ static const struct option_row common_options[] = {
 	{ 0 },
 };
 
-static void forget_series(struct output *output)
+static void forget_series(struct perf_output *output)
 {
 	FOR_EACH(series, output->series, LEVELS)
 		series_free(series);
 }
 
-static void output_free(struct output *output)
+static void output_free(struct perf_output *output)
 {
 	forget_series(output);
 	expr_free(output->expr);
@@ -65,10 +65,10 @@ void outputs_reject(struct outputs *outputs, const struct error *why)
 	outputs->rejected++;
 }
 
-static struct output *add_output(struct outputs *outputs, const struct config_node *node,
-				 bool is_published, struct option_table own)
+static struct perf_output *add_output(struct outputs *outputs, const struct config_node *node,
+				      bool is_published, struct option_table own)
 {
-	struct output *output = ARRAY_PUSH(outputs->items, outputs->count);
+	struct perf_output *output = ARRAY_PUSH(outputs->items, outputs->count);
 	struct error why;
 
 	if (!output) {
@@ -90,10 +90,10 @@ static struct output *add_output(struct outputs *outputs, const struct config_no
 	return NULL;
 }
 
-struct output *outputs_add_count(struct outputs *outputs, const struct config_node *node,
-				 bool is_published, struct option_table own)
+struct perf_output *outputs_add_count(struct outputs *outputs, const struct config_node *node,
+				      bool is_published, struct option_table own)
 {
-	struct output *output = add_output(outputs, node, is_published, own);
+	struct perf_output *output = add_output(outputs, node, is_published, own);
 
 	outputs->count_of_counts = outputs->count;
 	return output;
@@ -115,7 +115,7 @@ struct binder {
 static bool bind_name(void *context, const char *name, bool is_call, struct expr_binding *out)
 {
 	struct binder *binder = context;
-	struct output *items = binder->outputs->items;
+	struct perf_output *items = binder->outputs->items;
 	size_t self = binder->outputs->count - 1;
 
 	*out = (struct expr_binding){ get_number, .number = self };
@@ -136,8 +136,8 @@ static bool bind_name(void *context, const char *name, bool is_call, struct expr
 	return true;
 }
 
-static int compile(struct outputs *outputs, struct output *output, const struct config_node *text,
-		   struct error *err)
+static int compile(struct outputs *outputs, struct perf_output *output,
+		   const struct config_node *text, struct error *err)
 {
 	struct binder binder = { outputs };
 	bool has_count = false;
@@ -180,7 +180,7 @@ int outputs_add_expressions(struct outputs *outputs, const struct config_node *l
 		return node_fail(collector_node, err, "none of its entries is right");
 	NODE_FOR_EACH(node, list) {
 		struct own own = { 0 };
-		struct output *output =
+		struct perf_output *output =
 			add_output(outputs, node, true, (struct option_table){ options, &own });
 
 		if (output)
@@ -195,36 +195,37 @@ int outputs_add_expressions(struct outputs *outputs, const struct config_node *l
 	return 0;
 }
 
-static bool rests_on(const struct output *output, const struct outputs *outputs,
-		     const struct output *count)
+static bool depends_on(const struct perf_output *output, const struct outputs *outputs,
+		       const struct perf_output *count)
 {
 	return output == count || (output->needs && output->needs[count - outputs->items]);
 }
 
-static bool fits(const struct outputs *outputs, const struct output *output,
+static bool fits(const struct outputs *outputs, const struct perf_output *output,
 		 enum topology_level level)
 {
 	FOR_EACH(count, outputs->items, outputs->count_of_counts)
-		if (rests_on(output, outputs, count) &&
+		if (depends_on(output, outputs, count) &&
 		    !scope_fits(outputs->topology, count->event, level))
 			return false;
 	return outputs->topology->levels[level].count;
 }
 
 /* The finest level at which all its counts can be had; LEVELS if there is none. */
-static enum topology_level find_finest(const struct outputs *outputs, const struct output *output)
+static enum topology_level find_finest(const struct outputs *outputs,
+				       const struct perf_output *output)
 {
 	enum topology_level level = LEVEL_HWTHREAD;
 
 	FOR_EACH(count, outputs->items, outputs->count_of_counts)
-		if (rests_on(output, outputs, count))
+		if (depends_on(output, outputs, count))
 			level = MAX(level, scope_of(outputs->topology, count->event));
 	while (level < LEVELS && !fits(outputs, output, level))
 		level++;
 	return level;
 }
 
-static void plan_output(const struct outputs *outputs, struct output *output)
+static void plan_output(const struct outputs *outputs, struct perf_output *output)
 {
 	struct notices *notices = &outputs->collector->notices;
 	bool aggregates =
@@ -232,7 +233,7 @@ static void plan_output(const struct outputs *outputs, struct output *output)
 	bool wants_any = false;
 
 	FOR_EACH(count, outputs->items, outputs->count_of_counts)
-		if (rests_on(output, outputs, count) && !count->event) {
+		if (depends_on(output, outputs, count) && !count->event) {
 			if (output->expr)
 				notices_tell_once(notices, "%s is not sent, as %s is not counted",
 						  output->name, count->name);
@@ -254,25 +255,25 @@ static void plan_output(const struct outputs *outputs, struct output *output)
 					  output->name, level_names[level]);
 		} else if (aggregates ? topology_nests(outputs->topology, finest, level)
 				      : fits(outputs, output, level)) {
-			output->worked_at[level] = aggregates ? finest : level;
+			output->computed_at[level] = aggregates ? finest : level;
 		} else {
 			notices_tell_once(notices, "%s cannot be given per %s, so it is per %s",
 					  output->name, level_names[level], level_names[finest]);
-			output->worked_at[finest] = finest;
+			output->computed_at[finest] = finest;
 		}
 	}
 	if (!wants_any)
-		output->worked_at[finest] = finest;
+		output->computed_at[finest] = finest;
 }
 
-static bool may_collide(const struct output *a, const struct output *b)
+static bool may_collide(const struct perf_output *a, const struct perf_output *b)
 {
 	if (!str_equal(a->name, b->name) || a->tags || b->tags || node_find(a->node, "cpus") ||
 	    (a->event && b->event && a->event->part_count && b->event->part_count &&
 	     !cpuset_overlaps(&a->event->parts->cpus, &b->event->parts->cpus)))
 		return false;
 	for (enum topology_level level = 0; level < LEVELS; level++)
-		if (a->worked_at[level] != LEVELS && b->worked_at[level] != LEVELS)
+		if (a->computed_at[level] != LEVELS && b->computed_at[level] != LEVELS)
 			return true;
 	return false;
 }
@@ -282,7 +283,7 @@ void outputs_plan(struct outputs *outputs, const struct topology *topology)
 	outputs->topology = topology;
 	FOR_EACH(output, outputs->items, outputs->count) {
 		forget_series(output);
-		FOR_EACH(level, output->worked_at, LEVELS)
+		FOR_EACH(level, output->computed_at, LEVELS)
 			*level = LEVELS;
 		if (output->is_published)
 			plan_output(outputs, output);
@@ -299,7 +300,7 @@ void outputs_describe(const struct outputs *outputs, struct buf *out)
 {
 	FOR_EACH(output, outputs->items, outputs->count)
 		for (enum topology_level level = 0; level < LEVELS; level++)
-			if (output->worked_at[level] != LEVELS)
+			if (output->computed_at[level] != LEVELS)
 				buf_printf(out, "  %s per %s\n", output->name, level_names[level]);
 }
 

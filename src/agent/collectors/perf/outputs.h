@@ -6,7 +6,7 @@
 #include "agent/metric/expr.h"
 #include "perf/series.h"
 
-struct output {
+struct perf_output {
 	const struct config_node *node;
 	const char *name, *unit;
 	const struct config_node *tags, *meta;
@@ -22,7 +22,7 @@ struct output {
 	bool *needs;	   /* for each earlier output, whether the expression rests on it */
 
 	/* For each level that is sent: the one at which it is worked out, before aggregating. */
-	enum topology_level worked_at[LEVELS];
+	enum topology_level computed_at[LEVELS];
 	struct series series[LEVELS];
 	bool is_fresh[LEVELS];
 };
@@ -31,7 +31,7 @@ struct output {
 struct outputs {
 	struct collector *collector;
 	const struct topology *topology;
-	struct output *items;
+	struct perf_output *items;
 	size_t count, count_of_counts;
 	size_t rejected;
 	uint64_t longest_ns; /* a plain count over more time is not sent; 0 is no limit */
@@ -41,8 +41,8 @@ struct outputs {
  * Reads the keys that all counts have into a new output, and the `own` ones. One that is wrong is
  * named in the log and left out: then this returns NULL.
  */
-struct output *outputs_add_count(struct outputs *outputs, const struct config_node *node,
-				 bool is_published, struct option_table own);
+struct perf_output *outputs_add_count(struct outputs *outputs, const struct config_node *node,
+				      bool is_published, struct option_table own);
 /* Leaves out the last output after all. */
 void outputs_reject(struct outputs *outputs, const struct error *why);
 /* After the counts. Fails if all of those were wrong. */

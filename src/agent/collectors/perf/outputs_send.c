@@ -23,7 +23,7 @@ struct round {
 	double *numbers; /* one for each output */
 };
 
-static struct series_value sum_of(const struct round *round, struct output *count,
+static struct series_value sum_of(const struct round *round, struct perf_output *count,
 				  enum topology_level level, int object)
 {
 	const struct topology *topology = round->outputs->topology;
@@ -53,10 +53,10 @@ static void merge(struct series_value *whole, const struct series_value *part)
 
 #define NOTHING_MERGED ((struct series_value){ .running = 1, .shortest_ns = UINT64_MAX })
 
-static struct series_value evaluate(const struct round *round, const struct output *output,
+static struct series_value evaluate(const struct round *round, const struct perf_output *output,
 				    enum topology_level level, int object)
 {
-	struct output *items = round->outputs->items;
+	struct perf_output *items = round->outputs->items;
 	size_t self = output - items, counts = round->outputs->count_of_counts;
 	struct series_value result = NOTHING_MERGED;
 
@@ -97,18 +97,18 @@ static struct series_value evaluate(const struct round *round, const struct outp
 	return result;
 }
 
-static struct series_value work_out(const struct round *round, struct output *output,
-				    enum topology_level level, int object)
+static struct series_value compute(const struct round *round, struct perf_output *output,
+				   enum topology_level level, int object)
 {
 	return output->expr ? evaluate(round, output, level, object)
 			    : sum_of(round, output, level, object);
 }
 
-static struct series_value fold(const struct round *round, struct output *output,
+static struct series_value fold(const struct round *round, struct perf_output *output,
 				enum topology_level level, int object)
 {
 	const struct topology *topology = round->outputs->topology;
-	enum topology_level fine = output->worked_at[level];
+	enum topology_level fine = output->computed_at[level];
 	AUTO_FREE double *values = malloc(topology->levels[fine].count * sizeof(*values));
 	struct series_value result = NOTHING_MERGED;
 	size_t count = 0;
@@ -122,7 +122,7 @@ static struct series_value fold(const struct round *round, struct output *output
 			continue;
 		last = unit;
 
-		struct series_value part = work_out(round, output, fine, unit);
+		struct series_value part = compute(round, output, fine, unit);
 		if (part.is_covered && !part.is_offline) {
 			merge(&result, &part);
 			values[count++] = part.value;
@@ -133,7 +133,7 @@ static struct series_value fold(const struct round *round, struct output *output
 	return result;
 }
 
-static void send_value(const struct round *round, const struct output *output,
+static void send_value(const struct round *round, const struct perf_output *output,
 		       enum topology_level level, int object, const char *name, const char *unit,
 		       struct message_field value)
 {
@@ -156,11 +156,11 @@ static double round_share(double share)
 	return round(share * 1e6) / 1e6;
 }
 
-static void send_object(const struct round *round, struct output *output, enum topology_level level,
-			int object)
+static void send_object(const struct round *round, struct perf_output *output,
+			enum topology_level level, int object)
 {
-	struct series_value result = output->worked_at[level] == level
-					     ? work_out(round, output, level, object)
+	struct series_value result = output->computed_at[level] == level
+					     ? compute(round, output, level, object)
 					     : fold(round, output, level, object);
 	bool has_event_unit = output->shows_event_unit && output->event->unit[0];
 
@@ -190,9 +190,9 @@ static void send_object(const struct round *round, struct output *output, enum t
 	}
 }
 
-static void tell_reasons(const struct round *round, const struct output *output)
+static void report_reasons(const struct round *round, const struct perf_output *output)
 {
-	const char *told[8];
+	const char *reported[8];
 	size_t count = 0;
 
 	FOR_EACH(counter, round->counters, round->count) {
@@ -200,11 +200,11 @@ static void tell_reasons(const struct round *round, const struct output *output)
 		struct cpuset cpus = { 0 };
 
 		for (size_t i = 0; reason && i < count; i++)
-			if (str_equal(told[i], reason))
+			if (str_equal(reported[i], reason))
 				reason = NULL;
-		if (!reason || count == ARRAY_SIZE(told))
+		if (!reason || count == ARRAY_SIZE(reported))
 			continue;
-		told[count++] = reason;
+		reported[count++] = reason;
 		FOR_EACH(other, round->counters, round->count)
 			if (other->event == output->event && other->count.absent &&
 			    str_equal(other->count.absent, reason))
@@ -223,11 +223,11 @@ void outputs_send(struct outputs *outputs, const struct perf_counter *counters, 
 	FOR_EACH(output, outputs->items, outputs->count_of_counts) {
 		FOR_EACH(is_fresh, output->is_fresh, LEVELS)
 			*is_fresh = false;
-		tell_reasons(&round, output);
+		report_reasons(&round, output);
 	}
 	FOR_EACH(output, outputs->items, numbers ? outputs->count : 0)
 		for (enum topology_level level = 0; level < LEVELS; level++)
-			for (size_t object = 0; output->worked_at[level] != LEVELS &&
+			for (size_t object = 0; output->computed_at[level] != LEVELS &&
 						object < outputs->topology->levels[level].count;
 			     object++)
 				send_object(&round, output, level, (int)object);
