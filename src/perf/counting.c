@@ -1,3 +1,4 @@
+/* Reads the counters of each CPU, and reopens them after hotplug or a shortage of counters. */
 #include "perf/counting.h"
 
 #include <math.h>
@@ -61,6 +62,16 @@ static void set_absent(struct event_set *set, const char *reason)
 							  reason == not_interrupted };
 }
 
+/* The reason for a set that has no new totals and was not interrupted for them. */
+static const char *why_unread(const struct event_set *set)
+{
+	if (!set->has_baseline)
+		return lost_counter;
+	if (!set->group.has_tick_leader)
+		return not_interrupted;
+	return set->totals.running_ns ? tick_stopped : never_ran;
+}
+
 static size_t count_crowded_out(const struct perf_counting *counting,
 				const struct perf_cpu_counting *cpu)
 {
@@ -71,7 +82,7 @@ static size_t count_crowded_out(const struct perf_counting *counting,
 	return count;
 }
 
-/* Each try interrupts the CPU, so they get rarer. */
+/* Each attempt interrupts the CPU, so the pause between attempts doubles. */
 static void plan_reopen(struct perf_cpu_counting *cpu)
 {
 	cpu->reopen_pause_ns =
@@ -98,7 +109,7 @@ static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 	}
 }
 
-/* Another program has taken hardware counters, so ours may have to go for a while. */
+/* Closes a set that another program's counters have displaced, and plans to reopen it. */
 static void give_way(const struct perf_counting *counting, struct perf_cpu_counting *cpu,
 		     struct event_set *set, const struct group_totals *before)
 {
@@ -116,8 +127,10 @@ static bool needs_trial(const struct perf_counting *counting, const struct perf_
 	return count_crowded_out(counting, cpu) > 0;
 }
 
-/* Of the teams that have just been opened. With `uncore_too`, the first interval starts here for
- * all. */
+/*
+ * Lets the sets that have just been opened run for a moment, to see whether they fit. With
+ * `uncore_too`, the first interval starts here for every set.
+ */
 static void hold_trial(struct perf_counting *counting, bool uncore_too)
 {
 	bool needs_time = false;
@@ -217,8 +230,9 @@ int counting_open(struct perf_counting **out, const struct counting_request *req
 	counting->request = request;
 
 	int rc = list_counters(counting, err);
-	if (rc == 0)
-		rc = prepare(counting, err);
+	if (rc < 0)
+		return rc;
+	rc = prepare(counting, err);
 	if (rc < 0)
 		return rc;
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
@@ -228,7 +242,9 @@ int counting_open(struct perf_counting **out, const struct counting_request *req
 	return 0;
 }
 
-/* False if the group is dead, as hotplug leaves it. */
+/*
+ * Returns false if the group has stopped counting for good, as it does when its CPU goes offline.
+ */
 static bool read_set(const struct counting_request *request, struct event_set *set,
 		     bool may_interrupt)
 {
@@ -253,10 +269,7 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 		set->retry_ns = now_ns + RETRY_NS;
 	}
 	if (rc == -EBUSY || rc == -EAGAIN) {
-		set_absent(set, rc == -EBUSY || !set->has_baseline ? lost_counter
-				: !set->group.has_tick_leader	   ? not_interrupted
-				: set->totals.running_ns	   ? tick_stopped
-								   : never_ran);
+		set_absent(set, rc == -EBUSY ? lost_counter : why_unread(set));
 		set->has_baseline &= rc == -EAGAIN;
 		return true;
 	}
@@ -265,9 +278,13 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 		set_absent(set, was_offline);
 		return false;
 	}
-	set_absent(set, lost_counter);
-	for (size_t i = 0; set->has_baseline && i < set->count; i++)
-		set->members[i]->count = count_between(&set->totals, &totals, i, set->members[i]);
+	if (set->has_baseline) {
+		for (size_t i = 0; i < set->count; i++)
+			set->members[i]->count =
+				count_between(&set->totals, &totals, i, set->members[i]);
+	} else {
+		set_absent(set, lost_counter);
+	}
 	set->idle_ns = totals.running_ns == set->totals.running_ns
 			       ? set->idle_ns + totals.enabled_ns - set->totals.enabled_ns
 			       : 0;
@@ -278,8 +295,7 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 	return true;
 }
 
-/* Groups that keep counting prove that their CPU is online, so sysfs is read only when they stop.
- */
+/* A group that keeps counting proves that its CPU is online, so sysfs is read only otherwise. */
 static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *cpu,
 		     bool may_interrupt)
 {
@@ -304,7 +320,7 @@ static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 		if (has_lived && had_baseline)
 			give_way(counting, cpu, set, &before);
 	}
-	/* A dead group that is only looked at cannot be told from a stopped tick. */
+	/* Without an interrupt, a dead group looks like a stopped tick. sysfs tells them apart. */
 	if (is_alive && (!is_silent || host_cpu_generation(counting->request->host, cpu->cpu) ==
 					       cpu->generation)) {
 		if (reopens) {
@@ -335,10 +351,13 @@ static void retry_failures(struct perf_counting *counting)
 	if (now_ns < counting->retry_ns)
 		return;
 	counting->retry_ns = now_ns + RETRY_NS;
-	FOR_EACH(counter, counting->counters, counting->count)
-		FOR_EACH(cpu, counting->cpus, counter->may_open_later ? counting->cpu_count : 0)
+	FOR_EACH(counter, counting->counters, counting->count) {
+		if (!counter->may_open_later)
+			continue;
+		FOR_EACH(cpu, counting->cpus, counting->cpu_count)
 			if (cpu->cpu == counter->cpu && !cpu->is_offline)
 				event_sets_retry(counting, cpu, counter);
+	}
 }
 
 void counting_read(struct perf_counting *counting, bool may_interrupt)

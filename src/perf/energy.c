@@ -1,3 +1,4 @@
+/* Finds the RAPL zones, reads their counters, and rejects readings that cannot be right. */
 #include "perf/energy.h"
 
 #include <fcntl.h>
@@ -9,9 +10,9 @@
 #include "base/kfile.h"
 #include "perf/event.h"
 
-/* No zone draws more, so a counter cannot have wrapped twice in less than its range over this. */
+/* No zone draws more power, so a counter cannot wrap twice within its range divided by this. */
 #define MAX_WATTS 1000
-/* A step that would take more is a fault of the counter. A whole platform may pass MAX_WATTS. */
+/* An increase that implies more power is a fault. A whole platform may exceed MAX_WATTS. */
 #define MAX_WATTS_AT_WRAP 2000
 #define MAX_WATTS_EVER 20000
 
@@ -49,7 +50,7 @@ static int first_cpu(const struct topology *topology, int socket, int die)
 	return -1;
 }
 
-/* A zone's index is not its socket; only its name tells that. */
+/* A zone's number is not its socket. Only its name gives the socket. */
 static struct energy_zone *add_zone(struct energy_zones *zones, const char *name,
 				    const char *sub_name)
 {
@@ -109,7 +110,7 @@ static int add_folders(struct energy_zones *zones, const char *pattern, bool rep
 	return 0;
 }
 
-/* As powercap would name the zone that `cpu` stands for. */
+/* Writes the name that powercap would give to the zone that the PMU reads on `cpu`. */
 static void name_package(const struct topology *topology, const struct cpuset *pmu_cpus, int cpu,
 			 char *name, size_t size)
 {
@@ -167,27 +168,50 @@ static int add_pmu_domain(struct energy_zones *zones, const struct domain *domai
 	return 0;
 }
 
+static int add_powercap_zones(struct energy_zones *zones)
+{
+	/* A container may have the devices without the links in /sys/class. */
+	static const char *const unlinked[] = {
+		"/sys/devices/virtual/powercap/intel-rapl/intel-rapl:*",
+		"/sys/devices/virtual/powercap/intel-rapl/*/intel-rapl:*",
+	};
+	int rc = add_folders(zones, "/sys/class/powercap/intel-rapl:*", false);
+
+	if (rc < 0)
+		return rc;
+	if (!zones->count) {
+		FOR_EACH(pattern, unlinked, ARRAY_SIZE(unlinked)) {
+			rc = add_folders(zones, *pattern, false);
+			if (rc < 0)
+				return rc;
+		}
+	}
+	return add_folders(zones, "/sys/class/powercap/intel-rapl-mmio:*", true);
+}
+
+static int add_pmu_zones(struct energy_zones *zones)
+{
+	const struct pmus *pmus = &zones->machine->pmus;
+
+	FOR_EACH(pmu, pmus->pmus, pmus->count) {
+		if (!str_equal(pmu->name, "power"))
+			continue;
+		FOR_EACH(domain, domains, ARRAY_SIZE(domains))
+			if (pmu_has_event(pmus, pmu, domain->event) &&
+			    add_pmu_domain(zones, domain) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
 int zones_find(struct energy_zones *zones, const struct machine *machine, struct error *err)
 {
-	const struct pmus *pmus = &machine->pmus;
-
 	*zones = (struct energy_zones){ machine };
-
-	int rc = add_folders(zones, "/sys/class/powercap/intel-rapl:*", false);
-	if (rc == 0 && !zones->count)
-		rc = add_folders(zones, "/sys/devices/virtual/powercap/intel-rapl/intel-rapl:*",
-				 false)
-			     ?: add_folders(
-					zones,
-					"/sys/devices/virtual/powercap/intel-rapl/*/intel-rapl:*",
-					false);
-	if (rc == 0)
-		rc = add_folders(zones, "/sys/class/powercap/intel-rapl-mmio:*", true);
-	FOR_EACH(pmu, pmus->pmus, pmus->count)
-		FOR_EACH(domain, domains, str_equal(pmu->name, "power") ? ARRAY_SIZE(domains) : 0)
-			if (rc == 0 && pmu_has_event(pmus, pmu, domain->event))
-				rc = add_pmu_domain(zones, domain);
-	return rc < 0 ? error_no_memory(err) : 0;
+	if (add_powercap_zones(zones) < 0 || add_pmu_zones(zones) < 0) {
+		zones_free(zones);
+		return error_no_memory(err);
+	}
+	return 0;
 }
 
 void zones_free(struct energy_zones *zones)
@@ -262,7 +286,7 @@ static int read_counter(const struct energy_zone *zone, uint64_t *out)
 	return scan_u64(&at, out) && (!*at || *at == '\n') ? 0 : -ENODATA;
 }
 
-/* Since the last reading, and across a wrap if the counter went back. */
+/* The energy since the last reading, across a wrap if the counter went back. */
 static double joules_up_to(const struct energy_zone *zone, uint64_t now)
 {
 	uint64_t increase = now + (now < zone->last ? zone->range : 0) - zone->last;
@@ -270,7 +294,7 @@ static double joules_up_to(const struct energy_zone *zone, uint64_t now)
 	return (double)increase * (zone->uses_pmu ? zone->joules_each : 1e-6);
 }
 
-/* Why the step to `now` cannot be trusted, or NULL. */
+/* Returns why the increase up to `now` cannot be trusted, or NULL. */
 static const char *check_delta(const struct energy_zone *zone, uint64_t now, uint64_t span_ns)
 {
 	if (now < zone->last && (zone->uses_pmu || zone->range < zone->last))

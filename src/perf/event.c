@@ -1,3 +1,4 @@
+/* Wraps perf_event_open, and explains its refusals. */
 #include "perf/event.h"
 
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-/* Building events. This is apart from reading their strings, which needs libpfm. */
+/* Builds events from attributes. It is apart from events.c, whose parser needs libpfm. */
 #include "perf/events.h"
 
 /* A generic or raw event names no PMU, and goes to that of the core. */
@@ -43,18 +43,21 @@ int event_add_generic(struct event *event, const struct pmus *pmus, struct perf_
 		      const struct pmu *only, struct error *err)
 {
 	uint64_t config = attr.config;
-	int rc = 0;
 
 	if (attr.type == PERF_TYPE_SOFTWARE && config <= PERF_COUNT_SW_TASK_CLOCK)
 		STR_COPY(event->unit, "ns");
 	if (attr.type == PERF_TYPE_SOFTWARE || pmus->core_count < 2)
 		return event_add_part(event, pmus, &attr, NULL, err);
 	FOR_EACH(pmu, pmus->pmus, pmus->count) {
+		if (!pmu->is_core || (only && pmu != only))
+			continue;
 		attr.config = config | (uint64_t)pmu->type << 32;
-		if (rc == 0 && pmu->is_core && (!only || pmu == only))
-			rc = event_add_part(event, pmus, &attr, pmu, err);
+
+		int rc = event_add_part(event, pmus, &attr, pmu, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	return 0;
 }
 
 void events_free(struct events *events)

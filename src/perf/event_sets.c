@@ -1,3 +1,4 @@
+/* Forms a CPU's event sets, and finds by trial which of them fit the hardware. */
 #include "perf/event_sets.h"
 
 #include <string.h>
@@ -10,11 +11,6 @@
 #define INTERVAL_PER_SKIPPED_TICK_NS (100 * NS_PER_MS)
 /* Multiplexing keeps a group waiting for a jiffy at a time, which is at least 1 ms. */
 #define MIN_WAIT_NS (NS_PER_MS / 2)
-
-bool counter_is_uncore(const struct perf_counter *counter)
-{
-	return counter->part->pmu && counter->part->pmu->is_uncore;
-}
 
 bool counter_reads_by_tick(const struct perf_counting *counting, const struct perf_counter *counter)
 {
@@ -135,7 +131,7 @@ static void crowd_out(const struct perf_counting *counting, struct event_set *se
 	set->count = 0;
 }
 
-/* Forming teams */
+/* Forming sets */
 
 static int add_to_group(const struct perf_cpu_counting *cpu, struct group *group,
 			const struct perf_counter *counter)
@@ -180,7 +176,7 @@ static void start_set(struct perf_counting *counting, struct perf_cpu_counting *
 		fail(counter, counting->no_tick.text);
 		return;
 	}
-	/* Where ticks are rare, each is needed. */
+	/* A nohz_full CPU ticks rarely, so it samples at every tick. Other CPUs may skip some. */
 	if (!cpuset_has(&counting->request->host->nohz_full, cpu->cpu))
 		tick.every = MIN(
 			MAX(counting->request->interval_ns / INTERVAL_PER_SKIPPED_TICK_NS, 1), 100);
@@ -192,7 +188,7 @@ static void start_set(struct perf_counting *counting, struct perf_cpu_counting *
 		set->is_split = is_split;
 }
 
-/* False if no team has room for it, and it may start another. */
+/* Returns false if no set has room for the counter, so that it may start a new one. */
 static bool join_set(struct perf_cpu_counting *cpu, struct perf_counter *counter)
 {
 	FOR_EACH(set, cpu->sets, cpu->set_count) {
@@ -234,7 +230,7 @@ static struct perf_counter *find_slots(const struct perf_counting *counting,
 	return NULL;
 }
 
-/* `slots` must lead, so the tick cannot. */
+/* The event `slots` must lead a top-down group, so the tick cannot, and reading it interrupts. */
 static void place_topdown(struct perf_counting *counting, struct perf_cpu_counting *cpu,
 			  struct perf_counter *metric)
 {
@@ -299,7 +295,7 @@ void event_set_take_baseline(struct event_set *set)
 	set->fresh_ns = set->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 }
 
-/* Reads a team again, and tells whether it was on the hardware since the last time. */
+/* Reads a set again, and returns whether it was on the hardware since the last reading. */
 static bool has_run(struct event_set *set)
 {
 	struct group_totals before = set->totals;
@@ -309,8 +305,8 @@ static bool has_run(struct event_set *set)
 }
 
 /*
- * Enables a team, and tells whether it fits. One that does not is left waiting, until the kernel's
- * timer gives it the place of another. That may happen at once, so the others are looked at too.
+ * Enables a set, and returns whether it fits. A set that does not fit waits until the kernel's
+ * timer gives it the place of another. That may happen at once, so the others are checked too.
  */
 static bool fits(struct perf_cpu_counting *cpu, struct event_set *set)
 {
@@ -328,14 +324,14 @@ static bool fits(struct perf_cpu_counting *cpu, struct event_set *set)
 }
 
 /*
- * Only the kernel knows what fits beside the NMI watchdog and other programs, so it is tried. A
- * member that is taken off the end starts a team of its own, as a fixed counter may be free for it.
- * Returns whether the team fitted as it was.
+ * Only the kernel knows what fits beside the NMI watchdog and other programs, so this tries it. A
+ * member that is taken off the end starts a set of its own, as a fixed counter may be free for it.
+ * Returns whether the set fitted unchanged.
  */
 static bool enable_what_fits(struct perf_counting *counting, struct perf_cpu_counting *cpu,
 			     size_t index)
 {
-	bool is_user_group = true;
+	bool is_unchanged = true;
 
 	while (!fits(cpu, &cpu->sets[index])) {
 		struct event_set *set = &cpu->sets[index];
@@ -344,21 +340,21 @@ static bool enable_what_fits(struct perf_counting *counting, struct perf_cpu_cou
 			crowd_out(counting, set);
 			return false;
 		}
-		is_user_group = false;
+		is_unchanged = false;
 		group_disable(&set->group);
 		group_remove_last(&set->group);
 		set->count--;
 		event_set_take_baseline(set);
 		start_set(counting, cpu, set->members[set->count], true);
 	}
-	return is_user_group;
+	return is_unchanged;
 }
 
 static void enable_new(struct perf_counting *counting, struct perf_cpu_counting *cpu)
 {
 	bool must_all_fit = !may_multiplex(counting, cpu->cpu), has_refused = false;
 
-	/* Pinned teams go first, as the kernel would displace the others for them. */
+	/* Pinned sets go first, as the kernel would displace the others for them. */
 	FOR_EACH(set, cpu->sets, cpu->set_count)
 		if (set->count && !set->has_baseline &&
 		    !(must_all_fit && can_be_multiplexed(set))) {
@@ -369,8 +365,10 @@ static void enable_new(struct perf_counting *counting, struct perf_cpu_counting 
 	for (size_t i = 0; i < cpu->set_count; i++)
 		if (must_all_fit && !cpu->sets[i].has_baseline && can_be_multiplexed(&cpu->sets[i]))
 			has_refused |= !enable_what_fits(counting, cpu, i);
-	/* The others may have waited for a team that was refused, which must not count against
-	 * them. */
+	/*
+	 * The other sets may have waited for one that was refused, which must not count against
+	 * them.
+	 */
 	FOR_EACH(set, cpu->sets, cpu->set_count)
 		if (has_refused && can_be_multiplexed(set))
 			event_set_take_baseline(set);

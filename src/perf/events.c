@@ -1,3 +1,4 @@
+/* Parses lists of events in the syntax of perf stat. */
 #include "perf/events.h"
 
 #include <string.h>
@@ -38,12 +39,13 @@ static int add_encoded(struct parser *parser, const struct pmu *pmu, const char 
 		return add_generic(parser, attr, pmu);
 
 	int rc = pmu_encode(parser->pmus, pmu, terms, &code, parser->err);
+	if (rc < 0)
+		return rc;
 	attr = (struct perf_event_attr){ .type = pmu->type,
 					 .config = code.config[0],
 					 .config1 = code.config[1],
 					 .config2 = code.config[2] };
-	if (rc == 0)
-		rc = add_part(parser, &attr, pmu);
+	rc = add_part(parser, &attr, pmu);
 	if (rc < 0)
 		return rc;
 	event->parts[event->part_count - 1].config3 = code.config[3];
@@ -72,13 +74,17 @@ static int suggest(struct parser *parser, const char *name)
 static int add_with_pmu(struct parser *parser, const char *pattern, const char *terms)
 {
 	char with_slash[96];
-	int rc = 0;
 
-	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
-		if (rc == 0 && pmu_matches(parser->pmus, pmu, pattern))
-			rc = add_encoded(parser, pmu, terms);
-	if (rc < 0 || parser->event->part_count)
-		return rc == -ENOENT ? suggest(parser, terms) : rc;
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count) {
+		if (!pmu_matches(parser->pmus, pmu, pattern))
+			continue;
+
+		int rc = add_encoded(parser, pmu, terms);
+		if (rc < 0)
+			return rc == -ENOENT ? suggest(parser, terms) : rc;
+	}
+	if (parser->event->part_count)
+		return 0;
 	error_format(parser->err, "this machine has no PMU '%.60s'", pattern);
 	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
 		if (pmu->is_core && str_equal(pattern, "cpu"))
@@ -112,7 +118,7 @@ static int add_named(struct parser *parser, const char *name)
 	struct perf_event_attr attr = { 0 };
 	size_t digits = name[0] == 'r' ? strspn(name + 1, HEX_DIGITS) : 0;
 	uint64_t id;
-	int rc = 0;
+	int rc;
 
 	if (names_find_generic(name, &attr))
 		return add_generic(parser, attr, NULL);
@@ -120,11 +126,15 @@ static int add_named(struct parser *parser, const char *name)
 		return add_raw(parser,
 			       &(struct perf_event_attr){ .type = PERF_TYPE_RAW,
 							  .config = strtoull(name + 1, NULL, 16) });
-	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count)
-		if (rc == 0 && pmu_has_event(parser->pmus, pmu, name))
-			rc = add_encoded(parser, pmu, name);
-	if (rc < 0 || parser->event->part_count)
-		return rc;
+	FOR_EACH(pmu, parser->pmus->pmus, parser->pmus->count) {
+		if (!pmu_has_event(parser->pmus, pmu, name))
+			continue;
+		rc = add_encoded(parser, pmu, name);
+		if (rc < 0)
+			return rc;
+	}
+	if (parser->event->part_count)
+		return 0;
 	rc = tracepoint_find(parser->pmus->host->root, name, &id, parser->err);
 	if (rc == 0)
 		return add_part(
@@ -147,7 +157,7 @@ static bool are_modifiers(const char *text)
 	return *text && !text[strspn(text, MODIFIERS)];
 }
 
-/* Naming any of a family of places excludes those that are not named. */
+/* As in perf, naming one of u, k and h excludes the other two, and likewise for G and H. */
 static void apply_modifiers(struct event *event, const char *letters)
 {
 	event->is_weak = strchr(letters, 'W');
@@ -169,7 +179,7 @@ static void apply_modifiers(struct event *event, const char *letters)
 	}
 }
 
-/* `text` is ours to cut up. */
+/* Parses one event, and modifies `text` in doing so. */
 static int parse_event(struct parser *parser, char *text, const char *group_modifiers)
 {
 	char *slash = strchr(text, '/'), *colon = strrchr(text, ':'), letters[64];
@@ -211,9 +221,13 @@ static int add_event(struct events *events, const struct pmus *pmus, const char 
 	if (!parser.event || !copy || !(parser.event->name = strdup(copy)))
 		return error_no_memory(err);
 	parser.event->group = group_modifiers ? events->groups : 0;
-	if (parse_event(&parser, copy, group_modifiers ?: "") == 0)
+	int rc = parse_event(&parser, copy, group_modifiers ?: "");
+	if (rc == 0)
 		return 0;
 	parser.event->part_count = 0;
+	/* A lack of memory is no fault of the event. */
+	if (rc == -ENOMEM)
+		return error_no_memory(err);
 	parser.event->problem = strdup(problem.text);
 	return parser.event->problem ? 0 : error_no_memory(err);
 }
@@ -252,8 +266,9 @@ int events_parse(struct events *events, const struct pmus *pmus, const char *lis
 		}
 
 		int rc = measure_event(at, &length, err);
-		if (rc == 0)
-			rc = add_event(events, pmus, at, length, close ? modifiers : NULL, err);
+		if (rc < 0)
+			return rc;
+		rc = add_event(events, pmus, at, length, close ? modifiers : NULL, err);
 		if (rc < 0)
 			return rc;
 		at += length;

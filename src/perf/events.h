@@ -5,7 +5,7 @@
 
 #include "perf/pmu.h"
 
-/* An event on one PMU. One on a hybrid CPU, or on a family of uncore PMUs, has several. */
+/* An event on one PMU. An event has several parts on a hybrid CPU, or for numbered uncore PMUs. */
 struct event_part {
 	struct perf_event_attr attr;
 	uint64_t config3;      /* newer than some kernel headers */
@@ -44,8 +44,8 @@ void events_free(struct events *events);
 /* For building events without a string. `pmu` and `only` may be NULL. */
 int event_add_part(struct event *event, const struct pmus *pmus, const struct perf_event_attr *attr,
 		   const struct pmu *pmu, struct error *err);
-/* Takes back the `long` bit that event_add_part has set. */
+/* Clears the `long` bit that event_add_part has set. */
 void event_part_narrow(struct event_part *part);
-/* A part for each kind of core. */
+/* Adds a generic event, with a part for each kind of core, or for the PMU `only`. */
 int event_add_generic(struct event *event, const struct pmus *pmus, struct perf_event_attr attr,
 		      const struct pmu *only, struct error *err);

@@ -1,5 +1,7 @@
+/* Opens a perf group, and reads it with read() or from the ring that its tick leader fills. */
 #include "perf/group.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -115,6 +117,7 @@ int group_add(struct group *group, const struct event_part *part)
 
 void group_remove_last(struct group *group)
 {
+	assert(group->fd_count > 0);
 	close_fd(&group->fds[--group->fd_count]);
 }
 

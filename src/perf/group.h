@@ -8,7 +8,7 @@
 enum group_read_mode {
 	READ_AUTO,	/* by the tick on quiet CPUs, and by interrupt on the others */
 	READ_INTERRUPT, /* a read() interrupts the CPU once */
-	READ_TICK,	/* the CPU writes its counts to a ring at its own tick; we only look */
+	READ_TICK,	/* at its own tick, the CPU writes its counts to a ring that we read */
 };
 
 /* Totals since the group was enabled. */
@@ -31,7 +31,7 @@ struct group {
 	bool has_extra_leader; /* the leader is no member, and its count is left out */
 	bool has_tick_leader;  /* that extra leader samples the tick */
 	void *ring;
-	uint64_t ring_head; /* at the last look */
+	uint64_t ring_head; /* at the last read or peek */
 };
 
 int tick_source_find(const char *root, struct group_tick_source *out, struct error *err);
@@ -46,13 +46,18 @@ int group_enable(const struct group *group);
 void group_disable(const struct group *group);
 void group_close(struct group *group);
 
-/* Interrupts the CPU. -EBUSY if a pinned group has lost its counters, -ESTALE if it is dissolved.
+/*
+ * Reads the totals, which interrupts the CPU. -EBUSY if a pinned group has lost its counters, and
+ * -ESTALE if the kernel has dissolved the group.
  */
 int group_read(struct group *group, struct group_totals *out);
-/* Does not. -EAGAIN if the CPU has written nothing since the last read or look. */
+/*
+ * Reads the newest totals from the tick leader's ring, without an interrupt. -EAGAIN if the CPU has
+ * written nothing since the last read or peek.
+ */
 int group_peek(struct group *group, struct group_totals *out);
 /*
- * Nor does this. It sets only the two times, as they were when the kernel last gave the group the
- * hardware or failed to; so it tells of a group that never runs. -EAGAIN without a tick leader.
+ * Reads only the two times, without an interrupt, as they were when the kernel last tried to
+ * schedule the group. This reveals a group that never runs. -EAGAIN without a tick leader.
  */
 int group_peek_times(const struct group *group, struct group_totals *out);

@@ -1,3 +1,4 @@
+/* Looks up event names in libpfm4. */
 #include "perf/libpfm.h"
 
 #include <perfmon/pfmlib.h>
@@ -35,7 +36,7 @@ bool libpfm_find(const char *name, struct perf_event_attr *attr)
 	    pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3 | PFM_PLMH, PFM_OS_PERF_EVENT_EXT,
 				      &argument) != PFM_SUCCESS)
 		return false;
-	/* Not its exclude_guest, which it sets unasked and some PMUs refuse. */
+	/* libpfm sets exclude_guest unasked, and some PMUs refuse that, so it is not copied. */
 	*attr = (struct perf_event_attr){ .type = found.attr.type,
 					  .config = found.attr.config,
 					  .config1 = found.attr.config1,
@@ -48,7 +49,9 @@ bool libpfm_find(const char *name, struct perf_event_attr *attr)
 
 void libpfm_list(void (*visit)(void *context, const char *name), void *context)
 {
-	for (int number = 0; libpfm_is_ready() && number < PFM_PMU_MAX; number++) {
+	if (!libpfm_is_ready())
+		return;
+	for (int number = 0; number < PFM_PMU_MAX; number++) {
 		pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 
 		if (pfm_get_pmu_info(number, &pmu) != PFM_SUCCESS || !pmu.is_present)

@@ -1,3 +1,4 @@
+/* Reads the host, its topology and its PMUs together. */
 #include "perf/machine.h"
 
 int machine_read(struct machine *machine, const char *root, const struct cpuset *quiet,
@@ -9,9 +10,14 @@ int machine_read(struct machine *machine, const char *root, const struct cpuset 
 	if (rc < 0)
 		return rc;
 	host_choose_quiet(&machine->host, quiet);
-	if ((rc = topology_read(&machine->host, &machine->topology, err)) < 0)
+	rc = topology_read(&machine->host, &machine->topology, err);
+	if (rc < 0)
 		return rc;
-	return pmus_read(&machine->host, &machine->pmus) < 0 ? error_no_memory(err) : 0;
+	if (pmus_read(&machine->host, &machine->pmus) < 0) {
+		machine_free(machine);
+		return error_no_memory(err);
+	}
+	return 0;
 }
 
 void machine_free(struct machine *machine)

@@ -1,3 +1,4 @@
+/* Knows perf's generic event names, and suggests names for a misspelt one. */
 #include "perf/names.h"
 
 #include <stdio.h>

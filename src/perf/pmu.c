@@ -1,3 +1,4 @@
+/* Reads the PMUs' descriptions from sysfs, and encodes terms by their formats. */
 #include "perf/pmu.h"
 
 #include <ctype.h>
@@ -63,8 +64,10 @@ int pmus_read(const struct host *host, struct pmus *out)
 			continue;
 
 		struct pmu *pmu = ARRAY_PUSH(out->pmus, out->count);
-		if (!pmu)
+		if (!pmu) {
+			pmus_free(out);
 			return -ENOMEM;
+		}
 		STR_COPY(pmu->name, strrchr(*path, '/') + 1);
 		pmu->type = (uint32_t)type;
 		pmu->is_uncore = kfile_cpus(host->root, &pmu->cpus, "%s/cpumask", *path) == 0;
@@ -106,7 +109,7 @@ bool pmu_matches(const struct pmus *pmus, const struct pmu *pmu, const char *pat
 	const char *rest = *wanted ? str_after(name, wanted) : NULL;
 	if (!rest || !*rest)
 		return rest;
-	/* uncore_imc_1 is no family that uncore_imc_10 belongs to. */
+	/* The pattern uncore_imc_1 must not match uncore_imc_10. */
 	if (*rest != '_' && isdigit((unsigned char)rest[-1]))
 		return false;
 	rest += *rest == '_';
@@ -192,7 +195,6 @@ static int add_event(struct encoder *encoder, const char *name)
 	AUTO_BUF struct buf text = { 0 };
 	char path[256];
 	const char *value;
-	int rc = 0;
 
 	STR_FORMAT(path, PMU_DIR "/%s/events/%s", encoder->pmu->name, name);
 	if (kfile_read(encoder->root, &text, "%s.scale", path) == 0)
@@ -201,39 +203,69 @@ static int add_event(struct encoder *encoder, const char *name)
 	STR_COPY(encoder->out->unit, buf_str(&text));
 	encoder->out->is_per_package = kfile_exists(encoder->root, "%s.per-pkg", path);
 	encoder->out->is_snapshot = kfile_exists(encoder->root, "%s.snapshot", path);
-	if (kfile_read(encoder->root, &terms, "%s", path) < 0)
+
+	int rc = kfile_read(encoder->root, &terms, "%s", path);
+	if (rc == -ENOMEM)
+		return error_no_memory(encoder->err);
+	if (rc < 0)
 		return error_set(encoder->err, EIO, "cannot read %s", path);
-	for (char *rest = terms.data, *term; rc == 0 && (term = next_term(&rest, &value));)
-		if (value && str_equal(value, "?"))
+	for (char *rest = terms.data, *term; (term = next_term(&rest, &value));) {
+		/* A question mark is a parameter, which the user must supply. */
+		if (value && str_equal(value, "?")) {
 			buf_printf(&encoder->wanted, "%s ", term);
-		else
-			rc = set_term(encoder, term, value);
-	return rc;
+			continue;
+		}
+		rc = set_term(encoder, term, value);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+/* `term` is a format's name, an event's name, or perf's label `name=`, which encodes nothing. */
+static int add_term(struct encoder *encoder, const struct pmus *pmus, const char *term,
+		    const char *value)
+{
+	uint64_t bits;
+
+	if (!value && read_format(encoder->root, encoder->pmu, term, &bits) < 0 &&
+	    pmu_has_event(pmus, encoder->pmu, term))
+		return add_event(encoder, term);
+	if (value && str_equal(term, "name"))
+		return 0;
+	return set_term(encoder, term, value);
+}
+
+static void encoder_free(struct encoder *encoder)
+{
+	buf_free(&encoder->given);
+	buf_free(&encoder->wanted);
 }
 
 int pmu_encode(const struct pmus *pmus, const struct pmu *pmu, const char *terms,
 	       struct pmu_encoding *out, struct error *err)
 {
-	struct encoder encoder = { .root = pmus->host->root, .pmu = pmu, .out = out, .err = err };
+	struct pmu_encoding encoding = { .scale = 1 };
+	__attribute__((cleanup(encoder_free))) struct encoder encoder = {
+		.root = pmus->host->root, .pmu = pmu, .out = &encoding, .err = err
+	};
 	AUTO_FREE char *copy = strdup(terms);
 	const char *value;
-	int rc = copy ? 0 : error_no_memory(err);
 
-	*out = (struct pmu_encoding){ .scale = 1 };
-	for (char *rest = copy, *term; rc == 0 && *terms && (term = next_term(&rest, &value));) {
-		uint64_t bits;
+	if (!copy)
+		return error_no_memory(err);
+	for (char *rest = *copy ? copy : NULL, *term; (term = next_term(&rest, &value));) {
+		int rc = add_term(&encoder, pmus, term, value);
 
-		if (!value && read_format(encoder.root, pmu, term, &bits) < 0 &&
-		    pmu_has_event(pmus, pmu, term))
-			rc = add_event(&encoder, term);
-		else if (!value || !str_equal(term, "name"))
-			rc = set_term(&encoder, term, value);
+		if (rc < 0)
+			return rc;
 	}
-	for (char *rest = encoder.wanted.data, *term; rc == 0 && (term = strsep(&rest, " "));)
+	if (encoder.given.failed || encoder.wanted.failed)
+		return error_no_memory(err);
+	for (char *rest = encoder.wanted.data, *term; (term = strsep(&rest, " "));)
 		if (*term && !str_has_word(buf_str(&encoder.given), term))
-			rc = error_set(err, EINVAL, "the event needs the term %s=N", term);
-	out->has_long_term = str_has_word(buf_str(&encoder.given), "long");
-	buf_free(&encoder.given);
-	buf_free(&encoder.wanted);
-	return rc;
+			return error_set(err, EINVAL, "the event needs the term %s=N", term);
+	encoding.has_long_term = str_has_word(buf_str(&encoder.given), "long");
+	*out = encoding;
+	return 0;
 }

@@ -1,3 +1,4 @@
+/* Maps a perf ring buffer, and drains its records. */
 #include "perf/ring.h"
 
 #include <errno.h>

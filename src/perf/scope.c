@@ -1,3 +1,4 @@
+/* Works out an event's scope from the CPUs that its PMU lists. */
 #include "perf/scope.h"
 
 #include <string.h>
@@ -33,14 +34,16 @@ enum topology_level scope_of(const struct topology *topology, const struct event
 	int count = cpuset_count(&pmu_cpus);
 	if (!count)
 		return event->is_per_package ? LEVEL_DIE : LEVEL_HWTHREAD;
-	/* The level that has exactly one of them in each object. */
-	FOR_EACH(level, coarse_first, is_platform_wide(event) ? 0 : ARRAY_SIZE(coarse_first))
+	if (is_platform_wide(event))
+		return LEVEL_NODE;
+	/* The scope is the level that has exactly one of the PMU's CPUs in each object. */
+	FOR_EACH(level, coarse_first, ARRAY_SIZE(coarse_first))
 		if (objects_met(topology, *level, &pmu_cpus) == count &&
 		    topology->levels[*level].count == (size_t)count)
 			return *level;
 	bool covers_sockets = (size_t)objects_met(topology, LEVEL_SOCKET, &pmu_cpus) ==
 			      topology->levels[LEVEL_SOCKET].count;
-	return count > 1 && covers_sockets && !is_platform_wide(event) ? LEVEL_SOCKET : LEVEL_NODE;
+	return count > 1 && covers_sockets ? LEVEL_SOCKET : LEVEL_NODE;
 }
 
 bool scope_fits(const struct topology *topology, const struct event *event,

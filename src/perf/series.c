@@ -1,3 +1,4 @@
+/* Sums the counters of an event by topology level. */
 #include "perf/series.h"
 
 #include <string.h>
@@ -21,28 +22,31 @@ void series_update(struct series *series, const struct topology *topology,
 	/* Offline CPUs come last: they make a sum absent only if it has nothing else. */
 	for (int offline = 0; offline <= 1; offline++)
 		FOR_EACH(counter, counters, count) {
-			const struct perf_count *one = &counter->count;
+			const struct perf_count *counted = &counter->count;
 			int object = topology_object_of(topology, series->level, counter->cpu);
 
 			if (counter->event != series->event || object < 0 ||
-			    one->is_offline != offline)
+			    counted->is_offline != offline)
 				continue;
 
 			struct series_value *sum = &series->values[object];
 			if (sum->is_covered && (offline || sum->absent))
 				continue;
 
-			double running =
-				one->absent ? 0 : (double)one->running_ns / (double)one->enabled_ns;
+			double running = counted->absent ? 0
+							 : (double)counted->running_ns /
+								   (double)counted->enabled_ns;
 			sum->running = sum->is_covered ? MIN(sum->running, running) : running;
-			sum->shortest_ns = sum->is_covered ? MIN(sum->shortest_ns, one->enabled_ns)
-							   : one->enabled_ns;
-			sum->per_ns += one->absent ? 0 : one->value / (double)one->enabled_ns;
+			sum->shortest_ns = sum->is_covered
+						   ? MIN(sum->shortest_ns, counted->enabled_ns)
+						   : counted->enabled_ns;
+			sum->per_ns +=
+				counted->absent ? 0 : counted->value / (double)counted->enabled_ns;
 			sum->is_offline = offline;
 			sum->is_covered = true;
-			sum->absent = one->absent;
-			sum->value += one->value;
-			sum->interval_ns = MAX(sum->interval_ns, one->enabled_ns);
+			sum->absent = counted->absent;
+			sum->value += counted->value;
+			sum->interval_ns = MAX(sum->interval_ns, counted->enabled_ns);
 		}
 }
 

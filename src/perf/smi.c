@@ -1,3 +1,4 @@
+/* Opens and reads the SMI counter. */
 #include "perf/smi.h"
 
 #include <unistd.h>

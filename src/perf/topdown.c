@@ -1,6 +1,7 @@
+/* Recognises top-down events by their codes. */
 #include "perf/topdown.h"
 
-/* These are no codes of the hardware: the kernel has made them up, with an event number of 0. */
+/* These codes are not the hardware's. The kernel defines them, with an event number of 0. */
 #define SLOTS 0x0400
 #define FIRST_METRIC 0x8000
 #define LAST_METRIC 0x8700

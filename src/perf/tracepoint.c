@@ -1,3 +1,4 @@
+/* Reads the ids of tracepoints, and caches them for when tracefs is no longer readable. */
 #include "perf/tracepoint.h"
 
 #include <pthread.h>
@@ -19,9 +20,10 @@ static int read_id(const char *root, const char *name, int64_t *id, struct error
 	const char *colon = strchr(name, ':');
 	int rc = tracefs_open(root, &tracefs, err);
 
-	return rc < 0 ? rc
-		      : kfile_number(tracefs.dir, id, "/events/%.*s/%s/id", (int)(colon - name),
-				     name, colon + 1);
+	if (rc < 0)
+		return rc;
+	return kfile_number(tracefs.dir, id, "/events/%.*s/%s/id", (int)(colon - name), name,
+			    colon + 1);
 }
 
 int tracepoint_find(const char *root, const char *name, uint64_t *id, struct error *err)
