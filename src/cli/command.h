@@ -11,6 +11,8 @@ enum cli_status {
 	STATUS_DONE = 0,
 	STATUS_ERROR = 1,
 	STATUS_LIMIT = 2,
+	/* Added to a status if `err` is set too: main prints it, and exits with that status. */
+	STATUS_WITH_ERROR = 0x100,
 };
 
 /* Parses a flag's value into `place`. `text` is NULL for a flag that was given no value. */
