@@ -1,3 +1,4 @@
+/* Paces the readings of `stat` and `rdt`, and writes their JSON lines. */
 #include "cli/intervals.h"
 
 #include <unistd.h>
@@ -10,10 +11,12 @@
 
 const struct cli_flag interval_flags[] = {
 	{ 'I', "interval", "TIME", parse_duration, AT(interval_ns),
-	  "show values this often (default: 1s, or once with -d)" },
-	{ 'd', "duration", "TIME", parse_duration, AT(duration_ns), "(default: until a signal)" },
+	  "print values this often, like 100ms (default: 1s, or only once with -d)" },
+	{ 'd', "duration", "TIME", parse_duration, AT(duration_ns),
+	  "stop after this time, like 30s or 5m (default: run until Ctrl-C)" },
 	{ 0, "json", "FILE", parse_path, AT(json),
-	  "write a line for each value too; - prints them in place of the tables" },
+	  "also write each value to FILE as a line of JSON; with -, print JSON instead of the "
+	  "tables" },
 	{ 0 },
 };
 
@@ -65,7 +68,7 @@ static struct output *full_output(const struct intervals *intervals)
 	return output_is_full(tables) ? tables : NULL;
 }
 
-/* A JSON file whose reader has gone leaves the tables, but one that cannot be written ends all. */
+/* A write error ends the run. If only the JSON's reader has gone, the tables continue. */
 static bool has_failed(const struct intervals *intervals)
 {
 	return output_has_failed(output_standard(STDOUT_FILENO)) ||
@@ -82,9 +85,8 @@ int intervals_run(struct intervals *intervals,
 	int rc = 0;
 
 	output_follow_caller();
-	for (bool is_last = false; rc == 0 && !is_last;) {
-		/* From the start, so that it does not drift; a missed reading is not made up for.
-		 */
+	for (bool is_last = false; !is_last;) {
+		/* Times count from the start, so they do not drift. A missed reading is skipped. */
 		uint64_t elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 		uint64_t due_ns = MIN((elapsed_ns / step_ns + 1) * step_ns, end_ns);
 
@@ -102,6 +104,8 @@ int intervals_run(struct intervals *intervals,
 			log_line("the reader of %s is %d MiB behind, so readings are skipped until "
 				 "it catches up; the next one covers their time",
 				 output_name(full), OUTPUT_FULL_MB);
+		if (rc < 0)
+			break;
 	}
 	if (skipped)
 		log_line("%ju reading%s skipped in all", (uintmax_t)skipped,

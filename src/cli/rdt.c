@@ -1,3 +1,4 @@
+/* The `rdt` command: cache occupancy and memory bandwidth, shown at an interval. */
 #include "view/rdt.h"
 
 #include "base/log.h"
@@ -38,15 +39,15 @@ static int parse_group(const char *text, void *place, struct error *err)
 
 static const struct cli_flag flags[] = {
 	{ 0, "cores", "GROUP", parse_group, offsetof(struct rdt_run, cores),
-	  "one group like 0-2,5, or one for each CPU of [8-11]; may be repeated (default: one for "
-	  "each CPU)" },
+	  "monitor these CPUs as one group, like 0-2,5, or each by itself, like [8-11]; may be "
+	  "repeated (default: each CPU by itself)" },
 	{ 0, "processes", "GROUP", parse_group, offsetof(struct rdt_run, processes),
-	  "one group of the processes with these names, like sshd,qemu; may be repeated" },
+	  "monitor the processes with these names as one group, like sshd,qemu; may be repeated" },
 	{ 0, "existing", NULL, parse_switch, offsetof(struct rdt_run, shows_existing),
-	  "read the groups that resctrl has already, which needs no root" },
+	  "show the groups that already exist in resctrl; this needs no root" },
 	{ 0, "multiplex", NULL, parse_switch, offsetof(struct rdt_run, may_multiplex),
-	  "count more events than fit on isolated CPUs too, at the price of a timer interrupt "
-	  "there at every jiffy" },
+	  "let the kernel multiplex counters on isolated CPUs too, which interrupts them at every "
+	  "jiffy" },
 	{ 0 },
 };
 
@@ -56,28 +57,47 @@ static void log_notice(__attribute__((unused)) void *context, const char *text, 
 		log_line("%s", text);
 }
 
-static int make_plan(struct rdt_run *run, const char *root, struct error *err)
+static int add_core_groups(struct rdt_run *run, const char *root, struct error *err)
 {
 	struct host host;
 	int rc = host_read(root, &host, err);
 
-	FOR_EACH(text, run->cores.items, run->cores.count)
-		if (rc == 0 && (rc = rdt_plan_add_cores(&run->plan, &host, *text, err)) < 0)
-			error_prefix(err, "--cores");
-	if (rc == 0 && (run->cores.count || (!run->processes.count && !run->shows_existing)))
-		rc = rdt_plan_default_cores(&run->plan, &host, err);
-	FOR_EACH(text, run->processes.items, run->processes.count)
-		if (rc == 0 && (rc = rdt_plan_add_processes(&run->plan, *text, err)) < 0)
-			error_prefix(err, "--processes");
-	if (rc == 0 && run->shows_existing)
-		rc = rdt_plan_add_existing(&run->plan, root, err);
-	FOR_EACH(spec, run->plan.specs, rc == 0 ? run->plan.count : 0)
-		if (rdt_spec_remark(spec, err))
-			log_line("%s", err->text);
-	return rc;
+	if (rc < 0)
+		return rc;
+	if (!run->cores.count && (run->processes.count || run->shows_existing))
+		return 0;
+	FOR_EACH(text, run->cores.items, run->cores.count) {
+		rc = rdt_plan_add_cores(&run->plan, &host, *text, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "--cores");
+	}
+	return rdt_plan_default_cores(&run->plan, &host, err);
 }
 
-/* A stalled reading is waited for until the run is to end, and one that is only slow for good. */
+static int make_plan(struct rdt_run *run, const char *root, struct error *err)
+{
+	struct error remark;
+	int rc = add_core_groups(run, root, err);
+
+	if (rc < 0)
+		return rc;
+	FOR_EACH(text, run->processes.items, run->processes.count) {
+		rc = rdt_plan_add_processes(&run->plan, *text, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "--processes");
+	}
+	if (run->shows_existing) {
+		rc = rdt_plan_add_existing(&run->plan, root, err);
+		if (rc < 0)
+			return rc;
+	}
+	FOR_EACH(spec, run->plan.specs, run->plan.count)
+		if (rdt_spec_remark(spec, &remark))
+			log_line("%s", remark.text);
+	return 0;
+}
+
+/* Waits for a slow reading without limit, and for a stalled one until the run is due to end. */
 static int take_reading(struct rdt_run *run, uint64_t elapsed_ns, const struct rdt **out,
 			struct error *err)
 {
@@ -115,8 +135,8 @@ static int show(void *context, uint64_t elapsed_ns, __attribute__((unused)) bool
 			run->has_value |= !value->absent;
 	if (run->intervals.json)
 		rdt_write_json(&run->intervals.lines, &run->plan, rdt, clock_ns(CLOCK_REALTIME));
-	if ((rc = intervals_write(&run->intervals, err)) < 0 ||
-	    !intervals_show_tables(&run->intervals))
+	rc = intervals_write(&run->intervals, err);
+	if (rc < 0 || !intervals_show_tables(&run->intervals))
 		return rc;
 
 	AUTO_PAGE struct page page = page_new();
@@ -140,14 +160,25 @@ static int monitor(struct rdt_run *run, const char *root, struct error *err)
 				       .multiplex_switch = "--multiplex" };
 	FOR_EACH(wants, request.wants, RDT_MEASURES)
 		*wants = run->plan.specs[0].kind != RDT_EXISTING;
-	rc = rdt_reader_open(&run->reader, &request, err) ?: intervals_open(&run->intervals, false, err)
-		?: take_reading(run, 0, &rdt, err) ?: intervals_run(&run->intervals, show, run, err);
-	return rc ?: run->has_value ? 0 : error_set(err, ENODATA, "no group had a value");
+	rc = rdt_reader_open(&run->reader, &request, err);
+	if (rc < 0)
+		return rc;
+	rc = intervals_open(&run->intervals, false, err);
+	if (rc < 0)
+		return rc;
+	/* The first reading is the baseline of the rates. */
+	rc = take_reading(run, 0, &rdt, err);
+	if (rc < 0)
+		return rc;
+	rc = intervals_run(&run->intervals, show, run, err);
+	if (rc < 0)
+		return rc;
+	return run->has_value ? 0 : error_set(err, ENODATA, "no group had a value");
 }
 
 static int run_rdt(const struct command *command, int argc, char **argv, struct error *err)
 {
-	/* It outlives this call, as a reader that hangs goes on using it. */
+	/* This is static, because a reader thread that hangs goes on using it after we return. */
 	static struct rdt_run lasting = { .notices = { log_notice } };
 	struct rdt_run *run = &lasting;
 	struct cli_arguments arguments;
@@ -169,12 +200,13 @@ static int run_rdt(const struct command *command, int argc, char **argv, struct 
 
 const struct command rdt_command = {
 	.name = "rdt",
-	.summary = "watch the cache and memory bandwidth of cores or processes",
-	.description =
-		"Shows how much of the last-level cache each group holds, its memory bandwidth "
-		"and its IPC, through resctrl. It changes no allocation, and leaves other "
-		"programs' groups alone. A value that was not measured is shown as -, with its "
-		"reason on standard error.",
+	.summary = "show the cache use and memory bandwidth of cores or processes",
+	.description = "Shows who fills the last-level cache (LLC) and uses the memory bandwidth. "
+		       "For each group of cores or processes, it prints the cache occupancy, the "
+		       "bandwidth and the instructions per cycle (IPC). It needs root, a mounted "
+		       "resctrl, and a CPU with Intel RDT, AMD PQoS or Arm MPAM. It changes no "
+		       "cache allocation, and leaves other programs' resctrl groups alone. A value "
+		       "that was not measured is shown as -, with the reason on standard error.",
 	.flags = { flags, interval_flags },
 	.examples =
 		"  quietcore rdt -d 5\n"

@@ -1,3 +1,4 @@
+/* The `stat` command: perf event counts of whole CPUs, shown at an interval. */
 #include "view/stat.h"
 
 #include <string.h>
@@ -25,7 +26,7 @@ struct stat_run {
 	struct perf_counting *counting;
 	struct series *series;
 	size_t series_count;
-	struct buf reported; /* the reasons that have been given, each once */
+	struct buf reported; /* the reasons for absent values that have been logged */
 	bool has_value;
 };
 
@@ -34,6 +35,8 @@ static int parse_events(const char *text, void *place, struct error *err)
 	struct buf *list = place;
 
 	buf_printf(list, "%s%s", list->length ? "," : "", text);
+	if (list->failed)
+		return error_no_memory(err);
 	return *text ? 0 : error_set(err, EINVAL, "the list of events is empty");
 }
 
@@ -58,18 +61,22 @@ static int parse_mode(const char *text, void *place, struct error *err)
 
 static const struct cli_flag flags[] = {
 	{ 'e', "event", "EVENTS", parse_events, AT(list),
-	  "as for perf stat; may be repeated (default: a few common ones)" },
-	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus), "count on these (default: all)" },
+	  "the events to count, written as for perf stat; may be repeated (default: cycles, "
+	  "instructions, cache and branch misses, context switches, migrations and page faults)" },
+	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus),
+	  "count on these CPUs, like 1,3-5 (default: all)" },
 	{ 0, "per", "LEVEL", parse_level, AT(level),
-	  "sum for each hwthread (the default), core, llc, die, memoryDomain, socket or node" },
+	  "sum the counts per hwthread (one CPU, the default), core, llc (last-level cache), die, "
+	  "memoryDomain (NUMA node), socket or node (the whole machine)" },
 	{ 0, "read", "HOW", parse_mode, AT(mode),
-	  "interrupt each CPU to read it, or have it write its counts at its own tick; auto, the "
-	  "default, is tick on isolated CPUs" },
+	  "how to read the counters: interrupt sends each CPU an IPI; tick lets each CPU store its "
+	  "counts at its own timer tick; auto, the default, is tick on isolated CPUs and interrupt "
+	  "on the others" },
 	{ 0, "multiplex", NULL, parse_switch, AT(may_multiplex),
-	  "count more events than fit on isolated CPUs too, at the price of a timer interrupt "
-	  "there at every jiffy" },
+	  "let the kernel multiplex counters on isolated CPUs too, which interrupts them at every "
+	  "jiffy" },
 	{ 0, "dry-run", NULL, parse_switch, AT(is_dry_run),
-	  "open nothing, and print what would be opened" },
+	  "count nothing; print each event's encoding and CPUs as JSON" },
 	{ 0 },
 };
 
@@ -81,33 +88,44 @@ static const char *default_events(const struct stat_run *run)
 	return SOFTWARE_EVENTS;
 }
 
-/* Returns how many events are wrong. */
-static int prepare(struct stat_run *run, const char *root, struct error *err)
+/* Logs the events that cannot be counted, and returns how many they are. Fails if all are. */
+static int check_events(const struct events *events, struct error *err)
 {
-	int rc = machine_read(&run->machine, root, NULL, err), wrong = 0;
+	int wrong = 0;
 
-	if (rc == 0 && (rc = host_check_online(&run->machine.host, &run->cpus, err)) < 0)
-		error_prefix(err, "-c");
-	if (rc == 0 && run->list.failed)
-		rc = error_no_memory(err);
-	if (rc == 0 && (rc = events_parse(&run->events, &run->machine.pmus,
-					  run->list.data ?: default_events(run), err)) < 0)
-		error_prefix(err, "-e");
-	if (rc < 0)
-		return rc;
-	if (cpuset_is_empty(&run->cpus))
-		run->cpus = run->machine.host.online;
-	FOR_EACH(event, run->events.events, run->events.count) {
-		if (event->problem && ++wrong < (int)run->events.count)
-			log_line("%s: %s", event->name, event->problem);
-		else if (event->problem)
+	FOR_EACH(event, events->events, events->count) {
+		if (!event->problem) {
+			if (event->has_overlap)
+				log_line("%s: two terms set the same field, and are ORed, as by "
+					 "perf",
+					 event->name);
+			continue;
+		}
+		if (++wrong == (int)events->count)
 			return error_set(err, EINVAL, "%.100s: %.400s", event->name,
 					 event->problem);
-		else if (event->has_overlap)
-			log_line("%s: two terms set the same field, and are ORed, as by perf",
-				 event->name);
+		log_line("%s: %s", event->name, event->problem);
 	}
 	return wrong;
+}
+
+static int prepare(struct stat_run *run, const char *root, struct error *err)
+{
+	int rc = machine_read(&run->machine, root, NULL, err);
+
+	if (rc < 0)
+		return rc;
+	rc = host_check_online(&run->machine.host, &run->cpus, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "-c");
+	if (cpuset_is_empty(&run->cpus))
+		run->cpus = run->machine.host.online;
+
+	const char *list = run->list.data ? run->list.data : default_events(run);
+	rc = events_parse(&run->events, &run->machine.pmus, list, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "-e");
+	return 0;
 }
 
 static int dry_run(struct stat_run *run, struct error *err)
@@ -115,10 +133,14 @@ static int dry_run(struct stat_run *run, struct error *err)
 	FOR_EACH(event, run->events.events, run->events.count)
 		stat_write_dry_run(&run->intervals.lines, &run->machine.topology, event,
 				   &run->cpus);
-	return intervals_open(&run->intervals, true, err) ?: intervals_write(&run->intervals, err);
+
+	int rc = intervals_open(&run->intervals, true, err);
+	if (rc < 0)
+		return rc;
+	return intervals_write(&run->intervals, err);
 }
 
-/* Off the quiet CPUs, and off those that are counted too if any other is left. */
+/* Moves us off the quiet CPUs, and off the counted ones too if any other CPU is left. */
 static void move_to_housekeeping(const struct stat_run *run)
 {
 	struct cpuset ours = { 0 };
@@ -139,11 +161,10 @@ static void move_to_housekeeping(const struct stat_run *run)
 static int start(struct stat_run *run, struct error *err)
 {
 	FOR_EACH(event, run->events.events, run->events.count) {
-		struct series *series =
-			event->problem ? NULL : ARRAY_PUSH(run->series, run->series_count);
-
 		if (event->problem)
 			continue;
+
+		struct series *series = ARRAY_PUSH(run->series, run->series_count);
 		if (!series || series_init(series, &run->machine.topology, event,
 					   run->level == LEVELS ? LEVEL_HWTHREAD : run->level) < 0)
 			return error_no_memory(err);
@@ -241,10 +262,18 @@ static bool any_is_open(const struct stat_run *run)
 
 static int count_to_the_end(struct stat_run *run, struct error *err)
 {
-	int rc = any_is_open(run) ? intervals_run(&run->intervals, show, run, err)
-				  : show(run, 0, true, err);
+	int rc = start(run, err);
 
-	return rc ?: run->has_value ? 0 : error_set(err, ENODATA, "nothing could be counted");
+	if (rc < 0)
+		return rc;
+	/* With no counter open, one reading shows the reasons. */
+	if (any_is_open(run))
+		rc = intervals_run(&run->intervals, show, run, err);
+	else
+		rc = show(run, 0, true, err);
+	if (rc < 0)
+		return rc;
+	return run->has_value ? STATUS_DONE : error_set(err, ENODATA, "nothing could be counted");
 }
 
 static void stat_run_free(struct stat_run *run)
@@ -269,24 +298,29 @@ static int run_stat(const struct command *command, int argc, char **argv, struct
 	if (rc < 0 || arguments.showed_help)
 		return rc;
 	signals_hold();
+	rc = prepare(&run, arguments.root, err);
+	if (rc < 0)
+		return rc;
 
-	int wrong = prepare(&run, arguments.root, err);
+	int wrong = check_events(&run.events, err);
 	if (wrong < 0)
 		return wrong;
-	if (run.is_dry_run)
-		rc = dry_run(&run, err);
-	else if ((rc = start(&run, err)) == 0)
-		rc = count_to_the_end(&run, err);
-	return rc < 0 ? rc : wrong && run.is_dry_run ? STATUS_ERROR : STATUS_DONE;
+	if (!run.is_dry_run)
+		return count_to_the_end(&run, err);
+	rc = dry_run(&run, err);
+	if (rc < 0)
+		return rc;
+	return wrong ? STATUS_ERROR : STATUS_DONE;
 }
 
 const struct command stat_command = {
 	.name = "stat",
-	.summary = "count perf events without disturbing quiet CPUs",
-	.description =
-		"Counts events on whole CPUs, like perf stat -a, but never runs on them, and "
-		"can read them without interrupting them. A value that was not counted is "
-		"shown as -, with its reason on standard error.",
+	.summary = "count perf events without disturbing isolated CPUs",
+	.description = "Counts hardware and software events on whole CPUs, like perf stat -a. "
+		       "Unlike perf, it stays off isolated CPUs, and reads their counters without "
+		       "interrupting them, so it can run beside a latency-critical workload. It "
+		       "needs root or CAP_PERFMON. A value that was not counted is shown as -, "
+		       "with the reason on standard error.",
 	.flags = { flags, interval_flags },
 	.examples = "  quietcore stat -d 5\n"
 		    "  quietcore stat -e '{cycles,instructions}:u' -c 2-5 -I 100ms --read tick\n"

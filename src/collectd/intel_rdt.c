@@ -63,15 +63,19 @@ static int read_groups(const oconfig_item_t *item, bool are_cores, bool *was_giv
 	if (*was_given)
 		return error_set(err, EINVAL, "it is given twice; put all groups on one line");
 	*was_given = true;
+	if (rc < 0)
+		return rc;
 	FOR_EACH(value, item->values, item->values_num) {
 		if (value->type != OCONFIG_TYPE_STRING)
 			return error_set(err, EINVAL, "each group must be in quotes");
-		rc = rc
-			     ?: are_cores
-				? rdt_plan_add_cores(&plugin.plan, &host, value->value.string, err)
-				: rdt_plan_add_processes(&plugin.plan, value->value.string, err);
+		if (are_cores)
+			rc = rdt_plan_add_cores(&plugin.plan, &host, value->value.string, err);
+		else
+			rc = rdt_plan_add_processes(&plugin.plan, value->value.string, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc == 0 && are_cores ? rdt_plan_default_cores(&plugin.plan, &host, err) : rc;
+	return are_cores ? rdt_plan_default_cores(&plugin.plan, &host, err) : 0;
 }
 
 static int read_item(const oconfig_item_t *item, struct error *err)
@@ -89,7 +93,9 @@ static int read_item(const oconfig_item_t *item, struct error *err)
 			return cf_util_get_boolean(item, &plugin.request.wants[measure])
 				       ? error_set(err, EINVAL, "it takes true or false")
 				       : 0;
-	/* collectd's own plugin takes these for the real keys, so ignoring them would lose groups.
+	/*
+	 * collectd's own plugin accepts any key with these prefixes, so ignoring one would lose
+	 * groups.
 	 */
 	if (strncasecmp(item->key, "Cores", 5) == 0 || strncasecmp(item->key, "Processes", 9) == 0)
 		return error_set(err, EINVAL, "the keys are Cores and Processes");
@@ -138,8 +144,8 @@ static int check_plan(struct error *err)
 }
 
 /*
- * collectd would divide a total that lacks some bytes by the whole time since the one before. So
- * after a break, none is sent until it has forgotten that one.
+ * After a break in counting, collectd would divide a total that lacks some bytes by the whole time
+ * since the previous total. So no total is sent until collectd has forgotten that one.
  */
 static bool may_send_total(struct sent *sent, const struct rdt_value *value)
 {
@@ -195,7 +201,7 @@ static int open_reader(struct error *err)
 	return plugin.reader ? 0 : rdt_reader_open(&plugin.reader, &plugin.request, err);
 }
 
-/* Always 0: after a failure, collectd would wait twice as long each time. */
+/* Always returns 0, because collectd doubles its interval after each failure. */
 static int read_values(__attribute__((unused)) user_data_t *data)
 {
 	const struct rdt *rdt = NULL;
@@ -211,20 +217,33 @@ static int read_values(__attribute__((unused)) user_data_t *data)
 	if (!rdt || rdt_refusal(rdt))
 		notices_tell(&plugin.own_notices, "%s", rdt ? rdt_refusal(rdt) : err.text);
 	notices_end_round(&plugin.own_notices);
-	for (size_t i = 0; rdt && i < plugin.plan.count; i++)
+	if (!rdt)
+		return 0;
+	for (size_t i = 0; i < plugin.plan.count; i++)
 		dispatch(&plugin.plan.specs[i], rdt_values(rdt, i), &plugin.sent[i * RDT_MEASURES]);
 	return 0;
+}
+
+static int prepare(struct error *err)
+{
+	plugin.sent = calloc(plugin.plan.count * RDT_MEASURES + 1, sizeof(*plugin.sent));
+	if (!plugin.sent)
+		return error_no_memory(err);
+
+	int rc = check_plan(err);
+	if (rc < 0)
+		return rc;
+	return open_reader(err);
 }
 
 static int start(void)
 {
 	struct error err;
 
-	/* Nothing else tells it from the distribution's plugin. */
+	/* Nothing else distinguishes this plugin from the distribution's. */
 	log_text(LOG_INFO, "", "this is the plugin of quietcore " QUIETCORE_VERSION);
-	plugin.sent = calloc(plugin.plan.count * RDT_MEASURES + 1, sizeof(*plugin.sent));
 
-	int rc = plugin.sent ? check_plan(&err) ?: open_reader(&err) : error_no_memory(&err);
+	int rc = prepare(&err);
 
 	/* resctrl may yet be mounted. */
 	if (rc < 0 && rc != -ENOENT) {

@@ -32,7 +32,9 @@ struct sums {
 
 void thread_counters_free(struct thread_counters *counters)
 {
-	FOR_EACH(group, counters ? counters->groups : NULL, CORE_KIND_LIMIT)
+	if (!counters)
+		return;
+	FOR_EACH(group, counters->groups, CORE_KIND_LIMIT)
 		group_close(group);
 	free(counters);
 }
@@ -53,9 +55,8 @@ static int add_events(struct rdt *rdt, struct error *err)
 						  PERF_COUNT_HW_CACHE_MISSES };
 	static const enum rdt_measure users[COUNTS] = { RDT_IPC, RDT_IPC, RDT_REFERENCES,
 							RDT_MISSES };
-	int rc = 0;
 
-	for (enum rdt_count count = 0; rc == 0 && count < COUNTS; count++) {
+	for (enum rdt_count count = 0; count < COUNTS; count++) {
 		if (!rdt->request.wants[users[count]])
 			continue;
 
@@ -63,12 +64,15 @@ static int add_events(struct rdt *rdt, struct error *err)
 		if (!event || !(event->name = strdup(rdt_measure_names[users[count]])))
 			return error_no_memory(err);
 		rdt->count_of[rdt->events.count - 1] = count;
-		rc = event_add_generic(event, &rdt->machine.pmus,
-				       (struct perf_event_attr){ .type = PERF_TYPE_HARDWARE,
-								 .config = configs[count] },
-				       NULL, err);
+
+		int rc = event_add_generic(event, &rdt->machine.pmus,
+					   (struct perf_event_attr){ .type = PERF_TYPE_HARDWARE,
+								     .config = configs[count] },
+					   NULL, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	return 0;
 }
 
 static int prepare(struct rdt *rdt, struct error *err)
@@ -98,8 +102,11 @@ static int prepare(struct rdt *rdt, struct error *err)
 			request->may_multiplex ? MULTIPLEX_ANYWHERE : MULTIPLEX_UNLESS_QUIET,
 		.multiplex_switch = request->multiplex_switch,
 	};
-	return machine_read(&rdt->machine, request->root, request->quiet, err)
-		       ?: add_events(rdt, err);
+
+	int rc = machine_read(&rdt->machine, request->root, request->quiet, err);
+	if (rc < 0)
+		return rc;
+	return add_events(rdt, err);
 }
 
 static void add_count(struct sums *sums, enum rdt_count count, const char *absent, double value)
@@ -136,35 +143,47 @@ static const char *read_cpus(struct rdt *rdt, struct sums *sums)
 	return NULL;
 }
 
-static struct thread_counters *open_thread(const struct rdt *rdt, pid_t tid)
+/* Opens a thread's group for one kind of core. Only the first kind may lack some events. */
+static int open_core_kind(const struct rdt *rdt, struct thread_counters *counters, size_t kind,
+			  pid_t tid)
+{
+	struct group *group = &counters->groups[kind];
+
+	*group = (struct group){ .cpu = -1, .tid = tid };
+	for (size_t i = 0; i < rdt->events.count; i++) {
+		if (counters->absent[i])
+			continue;
+
+		int rc = group_add(group, &rdt->events.events[i].parts[kind]);
+		if (rc == 0 && !descriptors_can_spare(group->fds[group->fd_count - 1]))
+			return -EMFILE;
+		if (rc == -ESRCH || rc == -EMFILE || (rc < 0 && kind))
+			return rc;
+		if (rc < 0)
+			counters->absent[i] = "its threads cannot be counted for it";
+	}
+	if (group->fd_count)
+		group_enable(group);
+	return 0;
+}
+
+static int open_thread(const struct rdt *rdt, pid_t tid, struct thread_counters **out)
 {
 	struct thread_counters *counters = calloc(1, sizeof(*counters));
 	size_t kinds = MIN(rdt->events.events->part_count, CORE_KIND_LIMIT);
 
-	for (size_t kind = 0; counters && kind < kinds; kind++) {
-		struct group *group = &counters->groups[kind];
+	if (!counters)
+		return -ENOMEM;
+	for (size_t kind = 0; kind < kinds; kind++) {
+		int rc = open_core_kind(rdt, counters, kind, tid);
 
-		*group = (struct group){ .cpu = -1, .tid = tid };
-		for (size_t i = 0; i < rdt->events.count; i++) {
-			int rc = counters->absent[i]
-					 ? 0
-					 : group_add(group, &rdt->events.events[i].parts[kind]);
-
-			if (rc == 0 && group->fd_count &&
-			    !descriptors_can_spare(group->fds[group->fd_count - 1]))
-				rc = -EMFILE;
-			if (rc == -ESRCH || rc == -EMFILE || (rc < 0 && kind)) {
-				thread_counters_free(counters);
-				errno = -rc;
-				return NULL;
-			}
-			if (rc < 0)
-				counters->absent[i] = "its threads cannot be counted for it";
+		if (rc < 0) {
+			thread_counters_free(counters);
+			return rc;
 		}
-		if (group->fd_count)
-			group_enable(group);
 	}
-	return counters;
+	*out = counters;
+	return 0;
 }
 
 /* On a hybrid CPU, time not running is time on the other kind of core, so it is not scaled. */
@@ -172,8 +191,10 @@ static void read_thread(const struct rdt *rdt, struct thread_counters *counters,
 {
 	bool is_hybrid = rdt->events.events->part_count > 1;
 
-	for (size_t kind = 0; kind < CORE_KIND_LIMIT && (!kind || counters->groups[kind].fd_count);
-	     kind++) {
+	for (size_t kind = 0; kind < CORE_KIND_LIMIT; kind++) {
+		if (kind && !counters->groups[kind].fd_count)
+			break;
+
 		struct thread_totals *last = &counters->last[kind];
 		struct group_totals now = { 0 };
 		bool has_read = counters->groups[kind].fd_count &&
@@ -201,47 +222,75 @@ static void read_thread(const struct rdt *rdt, struct thread_counters *counters,
 	}
 }
 
-/* Reading a running thread's counters interrupts its CPU. */
-static const char *read_threads(const struct rdt *rdt, struct rdt_group *group, struct sums *sums)
+/*
+ * Closes the counters of the threads that are on a quiet CPU, and returns whether there are any.
+ * Counters follow their thread, and could be multiplexed there without our seeing it.
+ */
+static bool release_quiet_threads(const struct rdt *rdt, struct rdt_group *group)
 {
-	const char *absent = NULL;
-	bool has_counted = false;
+	bool has_any = false;
 
-	FOR_EACH(thread, group->threads,
-		 cpuset_is_empty(&rdt->host.quiet) ? 0 : group->thread_count) {
+	if (cpuset_is_empty(&rdt->host.quiet))
+		return false;
+	FOR_EACH(thread, group->threads, group->thread_count) {
 		struct task task;
 
-		if (!task_read(&(struct task_view){ "" }, thread->tid, &task) ||
-		    !cpuset_has(&rdt->host.quiet, task.cpu))
-			continue;
-		absent = "a thread is on a quiet CPU, which reading its counters would interrupt";
-		/* They have followed it there, where they might be multiplexed unseen. */
-		thread_counters_free(MOVE(thread->counters));
+		if (task_read(&(struct task_view){ "" }, thread->tid, &task) &&
+		    cpuset_has(&rdt->host.quiet, task.cpu)) {
+			thread_counters_free(MOVE(thread->counters));
+			has_any = true;
+		}
 	}
+	return has_any;
+}
 
-	bool follows_skip = group->has_skipped;
-	group->has_skipped = absent;
-	FOR_EACH(thread, group->threads, absent ? 0 : group->thread_count) {
-		has_counted |= thread->counters != NULL;
-		if (thread->counters)
+/* Reads the threads that have counters, and opens the others. Returns why not all could be. */
+static const char *read_or_open_threads(const struct rdt *rdt, struct rdt_group *group,
+					struct sums *sums, bool *has_counted)
+{
+	const char *absent = NULL;
+
+	FOR_EACH(thread, group->threads, group->thread_count) {
+		if (thread->counters) {
 			read_thread(rdt, thread->counters, sums);
-		else if (thread->is_there && !(thread->counters = open_thread(rdt, thread->tid)) &&
-			 errno != ESRCH)
-			absent = errno == EMFILE
-					 ? "its threads need more open files: raise ulimit -n"
-					 : "its threads cannot be counted";
+			*has_counted = true;
+		} else if (thread->is_there) {
+			int rc = open_thread(rdt, thread->tid, &thread->counters);
+
+			if (rc == -EMFILE)
+				absent = "its threads need more open files: raise ulimit -n";
+			else if (rc < 0 && rc != -ESRCH)
+				absent = "its threads cannot be counted";
+		}
 	}
+	return absent;
+}
+
+/* Returns why the group has no counts, or NULL. */
+static const char *read_threads(const struct rdt *rdt, struct rdt_group *group, struct sums *sums)
+{
+	bool follows_skip = group->has_skipped, has_counted = false;
+	const char *absent;
+
+	group->has_skipped = release_quiet_threads(rdt, group);
+	if (group->has_skipped)
+		absent = "a thread is on a quiet CPU, which reading its counters would interrupt";
+	else
+		absent = read_or_open_threads(rdt, group, sums, &has_counted);
 
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	sums->interval_ns = now_ns - group->counted_ns;
-	group->counted_ns =
-		sums->is_covered[rdt->count_of[0]] || !absent ? now_ns : group->counted_ns;
-	return absent ?: has_counted && !follows_skip ? NULL : first_reading;
+	if (sums->is_covered[rdt->count_of[0]] || !absent)
+		group->counted_ns = now_ns;
+	if (absent)
+		return absent;
+	return has_counted && !follows_skip ? NULL : first_reading;
 }
 
 static struct rdt_value value_of(const struct sums *sums, enum rdt_count count, const char *absent)
 {
-	absent = absent ?: sums->is_covered[count] ? sums->absent[count] : "its CPUs are offline";
+	if (!absent)
+		absent = sums->is_covered[count] ? sums->absent[count] : "its CPUs are offline";
 	return (struct rdt_value){ absent, absent == first_reading, sums->values[count],
 				   sums->interval_ns };
 }
@@ -264,31 +313,43 @@ static void set_values(const struct rdt *rdt, struct rdt_group *group, const str
 				(struct rdt_value){ "it was not asked for", .is_no_fault = true };
 }
 
-void rdt_read_counters(struct rdt *rdt, bool may_count)
+/* Prepares the events at the first call. Returns why no group can be counted, or NULL. */
+static const char *check_counting(struct rdt *rdt, bool may_count, const struct sums *sums)
 {
 	const bool *wants = rdt->request.wants;
-	AUTO_FREE struct sums *sums = calloc(rdt->count + 1, sizeof(*sums));
-	const char *absent = !sums	  ? "out of memory"
-			     : !may_count ? "pause_file has released the hardware counters"
-					  : NULL;
 
 	if (!wants[RDT_IPC] && !wants[RDT_REFERENCES] && !wants[RDT_MISSES])
-		absent = "it was not asked for";
-	if (!absent && !rdt->has_tried_counters) {
+		return "it was not asked for";
+	if (!sums)
+		return "out of memory";
+	if (!may_count)
+		return "pause_file has released the hardware counters";
+	if (!rdt->has_tried_counters) {
 		rdt->has_tried_counters = true;
 		if (prepare(rdt, &rdt->no_counters) == 0)
 			rdt->no_counters.text[0] = '\0';
 	}
-	absent = absent ?: rdt->no_counters.text[0] ? rdt->no_counters.text : NULL;
+	return rdt->no_counters.text[0] ? rdt->no_counters.text : NULL;
+}
 
-	const char *cpus_absent = absent ?: read_cpus(rdt, sums);
+void rdt_read_counters(struct rdt *rdt, bool may_count)
+{
+	AUTO_FREE struct sums *sums = calloc(rdt->count + 1, sizeof(*sums));
+	const char *unavailable = check_counting(rdt, may_count, sums);
+	const char *cpus_absent = unavailable ? unavailable : read_cpus(rdt, sums);
+
 	for (size_t i = 0; i < rdt->count; i++) {
 		struct rdt_group *group = &rdt->groups[i];
-		const char *own = group->spec->kind == RDT_CORES      ? cpus_absent
-				  : group->spec->kind == RDT_EXISTING ? "it is not counted for another program's group"
-				  : group->is_idle		      ? group->problem.text
-								      : absent ?: read_threads(rdt, group, &sums[i]);
+		const char *absent = unavailable;
 
-		set_values(rdt, group, sums ? &sums[i] : &(struct sums){ 0 }, own);
+		if (group->spec->kind == RDT_CORES)
+			absent = cpus_absent;
+		else if (group->spec->kind == RDT_EXISTING)
+			absent = "it is not counted for another program's group";
+		else if (group->is_idle)
+			absent = group->problem.text;
+		else if (!unavailable)
+			absent = read_threads(rdt, group, &sums[i]);
+		set_values(rdt, group, sums ? &sums[i] : &(struct sums){ 0 }, absent);
 	}
 }

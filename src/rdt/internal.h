@@ -1,4 +1,14 @@
-/* What the files of rdt/ share. */
+/*
+ * What the files of rdt/ share. Three things are called a group here:
+ *
+ * A struct rdt_group is what the user asked to monitor: some cores, some processes, or an existing
+ * resctrl group.
+ *
+ * A struct rdt_mon_group is a directory under resctrl's mon_groups that we have made. Each one
+ * takes an RMID, and those are scarce.
+ *
+ * A struct resctrl_group is any control or monitor group that a listing of resctrl has found.
+ */
 #pragma once
 
 #include "perf/counting.h"
@@ -6,24 +16,26 @@
 #include "rdt/mon_group.h"
 #include "rdt/rdt.h"
 
-/* One event's file. */
+/* The file of one event, such as mbm_total_bytes, with its previous value. */
 struct rdt_event_file {
 	int fd;
 	bool has_had_number, has_base;
 	uint64_t base, base_ns;
 };
 
-/* A group's share of one folder in one domain. Counters are for each domain, so folders are shared.
+/*
+ * A group's share of a monitor group: its counters in one L3 domain. The hardware counts each
+ * domain separately, so core groups in different domains can share one monitor group.
  */
 struct rdt_share {
 	struct rdt_mon_group *mon_group; /* NULL for an existing group */
 	int domain;
-	bool is_used;	    /* a core group's: it has CPUs now */
-	bool was_ever_used; /* then it keeps its place, as cache lines still carry its tag */
+	bool is_used;	    /* it is read; for a core group, it has CPUs now */
+	bool was_ever_used; /* then it is kept, as cache lines still carry its RMID */
 	struct rdt_event_file files[RDT_EVENTS];
 };
 
-/* Bytes, and where the last rate ended. */
+/* The bytes counted so far, and the mark at which the last rate ended. */
 struct rdt_byte_total {
 	uint64_t total;
 	bool has_mark;
@@ -42,11 +54,11 @@ struct rdt_group {
 	const struct rdt_spec *spec;
 	struct rdt_share *shares;
 	size_t share_count;
-	struct error problem; /* why resctrl has no value for it; empty if it has */
+	struct error problem; /* why resctrl has no value for it, or empty */
 	bool is_idle;	      /* a process group without a process, which is no fault */
-	bool is_disturbed;    /* this interval was not counted whole */
-	bool is_cut;	      /* only its bandwidth was not */
-	size_t moved;	      /* threads, in this reading */
+	bool is_disturbed;    /* its CPUs or monitor groups changed in this interval */
+	bool is_cut;	      /* its bandwidth misses a part of this interval */
+	size_t moved;	      /* how many threads this reading has moved */
 	bool has_skipped;     /* its threads' counters were not read the last time */
 	struct rdt_byte_total byte_totals[RDT_REMOTE + 1];
 	int64_t remote_offset;
@@ -73,17 +85,17 @@ struct rdt {
 	struct rdt_mon_group **mon_groups;
 	size_t mon_group_count;
 
-	bool ignores_snc; /* the kernel does; see resctrl_ignores_snc */
+	bool ignores_snc; /* see resctrl_ignores_snc */
 	bool is_settled;  /* every core group is where it should be */
 	struct cpuset placed_online;
-	struct rdt_group **group_of; /* for each CPU */
+	struct rdt_group **group_of; /* this and the next two are indexed by CPU */
 	struct rdt_mon_group **mon_group_of;
 	int *domain_of;
 	int cpu_limit;
-	struct error shortage, refusal; /* of making a folder in this reading; empty if none */
+	struct error shortage, refusal; /* why no monitor group can be made: for now, or ever */
 
 	bool has_tried_counters;
-	struct error no_counters; /* empty if there are */
+	struct error no_counters; /* why there are no perf counters, or empty */
 	struct error no_cpu_counters;
 	struct machine machine;
 	struct events events;
@@ -100,7 +112,7 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out);
 bool rdt_owns(const struct rdt *rdt, const char *path);
 struct rdt_share *rdt_group_add_share(struct rdt_group *group, struct rdt_mon_group *mon_group,
 				      int domain);
-/* A slot in every domain. */
+/* Gives the group a share of `mon_group` in every domain. */
 int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *group,
 			    struct rdt_mon_group *mon_group);
 void rdt_share_close(struct rdt_share *share);

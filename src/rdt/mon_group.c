@@ -1,3 +1,4 @@
+/* Makes, fills and removes our monitor groups, and those that a killed run has left. */
 #include "rdt/mon_group.h"
 
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 #define WRITE_LIMIT 4000
 #define TOKEN_DIGITS 12
 
-/* Never a name that was used before, so that removing by name can hit nobody else's group. */
+/* A name is never reused, so that removing a group by its name cannot hit another's. */
 static uint64_t new_token(void)
 {
 	uint64_t token = 0;
@@ -30,7 +31,9 @@ static int lock_directory(const struct resctrl *resctrl, const char *path)
 	AUTO_CLOSE int fd =
 		descriptors_move_high(kfile_open(resctrl->dir, O_RDONLY | O_DIRECTORY, "%s", path));
 
-	return fd < 0 ? fd : flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : MOVE_FD(fd);
+	if (fd < 0)
+		return fd;
+	return flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : MOVE_FD(fd);
 }
 
 int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
@@ -46,7 +49,7 @@ int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
 	if (mkdirat(resctrl->fd, path.data + 1, 0755) < 0) {
 		int rc = -errno;
 
-		/* EBUSY is that some are freed, and wait for their cache lines to be replaced. */
+		/* EBUSY means that freed RMIDs are waiting for their cache lines to be evicted. */
 		if (rc == -ENOSPC || rc == -EBUSY)
 			return error_set(err, ENOSPC,
 					 "the machine is out of RMIDs, its tags for monitor "

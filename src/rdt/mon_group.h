@@ -1,6 +1,6 @@
 /*
- * A monitor group of ours. We hold a lock on its folder for as long as we live, which is how a
- * later start tells leftovers from the groups of a running quietcore.
+ * A resctrl monitor group that we have made. We hold a lock on its directory for as long as we run,
+ * so a later start can tell a stale group from that of a running quietcore.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
 		       struct rdt_mon_group **out, struct error *err);
 int rdt_mon_group_set_cpus(const struct resctrl *resctrl, struct rdt_mon_group *mon_group,
 			   const struct cpuset *cpus, struct error *err);
-/* Removes `group` if a quietcore that is gone has left it. True if so. */
+/* Removes `group` if it is a stale one of ours, and returns whether it did. */
 bool rdt_mon_group_reclaim(const struct resctrl *resctrl, const struct resctrl_group *group);
 
 bool rdt_mon_group_is_under(const struct rdt_mon_group *mon_group, const char *control);

@@ -10,13 +10,15 @@
 int rdt_add_mon_group(struct rdt *rdt, const char *control, bool has_tasks,
 		      struct rdt_mon_group **out, struct error *err)
 {
-	/* One failure a reading is enough to know. */
+	/* After one failure, no more attempts are made in this reading. */
 	if (rdt->shortage.text[0])
 		return error_set(err, ENOSPC, "%s", rdt->shortage.text);
 
 	int rc = rdt_mon_group_make(&rdt->resctrl, control, out, err);
 	if (rc < 0) {
-		/* Another control group may fail alone: on Arm each has tags of its own. */
+		/*
+		 * One control group may fail alone, as on Arm each has monitoring ids of its own.
+		 */
 		if (!*control)
 			rdt->shortage = *err;
 		if (rc == -EACCES || rc == -EPERM || rc == -EROFS || (rc == -ENOENT && !*control))
@@ -47,11 +49,13 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	int rc = resctrl_list(&rdt->resctrl, out);
 	size_t removed = 0;
 
-	FOR_EACH(listed, out->groups, rc == 0 ? out->count : 0)
+	if (rc < 0)
+		return rc;
+	FOR_EACH(listed, out->groups, out->count)
 		removed += !rdt_owns(rdt, listed->path) &&
 			   rdt_mon_group_reclaim(&rdt->resctrl, listed);
 	if (!removed)
-		return rc;
+		return 0;
 	notices_tell_once(rdt->request.notices,
 			  "removed what a killed run had left\t(monitor groups: %zu)", removed);
 	resctrl_groups_free(out);
@@ -89,8 +93,10 @@ int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *group,
 	FOR_EACH(share, group->shares, group->share_count)
 		share->is_used &= share->mon_group != mon_group;
 	FOR_EACH(domain, domains, count) {
-		struct rdt_share *share = find_share(group, mon_group, *domain)
-						  ?: rdt_group_add_share(group, mon_group, *domain);
+		struct rdt_share *share = find_share(group, mon_group, *domain);
+
+		if (!share)
+			share = rdt_group_add_share(group, mon_group, *domain);
 
 		if (!share)
 			return -ENOMEM;
@@ -107,7 +113,7 @@ void rdt_share_close(struct rdt_share *share)
 	}
 }
 
-/* Those of `folder`; or with NULL, those that were reserved and never used. */
+/* Drops the shares of `mon_group`, or with NULL, those that were reserved and never used. */
 static void drop_shares(struct rdt_group *group, const struct rdt_mon_group *mon_group)
 {
 	size_t kept = 0;
@@ -141,7 +147,7 @@ static struct cpuset cpus_meant_for(const struct rdt *rdt, const struct rdt_mon_
 	return cpus;
 }
 
-/* Nobody is told when a CPU is taken from a monitor group, or the group is removed. */
+/* resctrl sends no notification when a monitor group loses a CPU or is removed, so we check. */
 static void check_mon_groups(struct rdt *rdt)
 {
 	size_t kept = 0;
@@ -160,13 +166,18 @@ static void check_mon_groups(struct rdt *rdt)
 			continue;
 		rdt->is_settled = false;
 
-		/* A CPU that someone has put in counts for whoever has that domain's slot. */
+		/*
+		 * A CPU that another program has added is counted for the group that has that
+		 * share.
+		 */
 		struct cpuset lost = cpuset_minus(&before, &mon_group->cpus),
 			      added = cpuset_minus(&mon_group->cpus, &before);
 		CPUSET_FOR_EACH(cpu, &lost)
 			if (cpu < rdt->cpu_limit && rdt->group_of[cpu])
 				rdt->group_of[cpu]->is_disturbed = true;
-		FOR_EACH(group, rdt->groups, cpuset_is_empty(&added) ? 0 : rdt->count)
+		if (cpuset_is_empty(&added))
+			continue;
+		FOR_EACH(group, rdt->groups, rdt->count)
 			FOR_EACH(share, group->shares, group->share_count)
 				group->is_disturbed |= share->mon_group == mon_group;
 	}
@@ -238,26 +249,41 @@ static int place_cpu(struct rdt *rdt, struct rdt_group *group, int cpu,
 	return rc;
 }
 
-/* Whole or not at all. A group that cannot be whole keeps what it has, so as to move no CPU. */
+static int place_cpus(struct rdt *rdt, struct rdt_group *group, const struct cpuset *cpus,
+		      const struct resctrl_groups *listing)
+{
+	int rc = check_free(rdt, group, cpus, listing);
+
+	if (rc < 0)
+		return rc;
+	CPUSET_FOR_EACH(cpu, cpus) {
+		rc = place_cpu(rdt, group, cpu, listing);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+/* Places all of a group's CPUs or none. After a failure, the CPUs that are in place stay there. */
 static void place_group(struct rdt *rdt, struct rdt_group *group,
 			const struct resctrl_groups *listing)
 {
 	struct cpuset cpus = cpuset_common(&group->spec->cpus, &rdt->host.online);
-	int rc = check_free(rdt, group, &cpus, listing);
 
 	FOR_EACH(share, group->shares, group->share_count)
 		share->is_used = false;
-	CPUSET_FOR_EACH(cpu, &cpus)
-		rc = rc ?: place_cpu(rdt, group, cpu, listing);
+
+	int rc = place_cpus(rdt, group, &cpus, listing);
 	CPUSET_FOR_EACH(cpu, &group->spec->cpus) {
 		struct rdt_mon_group *mon_group = rdt->mon_group_of[cpu];
 		bool is_there = mon_group && cpuset_has(&mon_group->cpus, cpu);
 
 		if (!cpuset_has(&cpus, cpu) || (rc < 0 && !is_there))
 			rdt->mon_group_of[cpu] = NULL;
-		/* A group that had no slot before simply starts now. */
-		FOR_EACH(share, group->shares,
-			 cpuset_has(&cpus, cpu) && !is_there ? group->share_count : 0)
+		if (!cpuset_has(&cpus, cpu) || is_there)
+			continue;
+		/* The CPU moves, which disturbs the group unless it is only starting. */
+		FOR_EACH(share, group->shares, group->share_count)
 			group->is_disturbed |= share->was_ever_used;
 	}
 	if (rc < 0) {
@@ -291,24 +317,26 @@ static void write_mon_groups(struct rdt *rdt, const struct resctrl_groups *listi
 	}
 }
 
+/* Whether a core group's shares hold all of its CPUs, and no others. */
+static bool is_in_place(const struct rdt *rdt, const struct rdt_group *group)
+{
+	FOR_EACH(share, group->shares, group->share_count)
+		CPUSET_FOR_EACH(cpu, &share->mon_group->cpus)
+			if (cpu >= rdt->cpu_limit ||
+			    (rdt->group_of[cpu] != group && rdt->domain_of[cpu] == share->domain))
+				return false;
+	CPUSET_FOR_EACH(cpu, &group->spec->cpus)
+		if (!rdt->mon_group_of[cpu] || !cpuset_has(&rdt->mon_group_of[cpu]->cpus, cpu))
+			return false;
+	return true;
+}
+
 static void mark_unplaced(struct rdt *rdt, const char *reason)
 {
-	FOR_EACH(group, rdt->groups, rdt->count) {
-		bool is_whole = true;
-
-		FOR_EACH(share, group->shares,
-			 group->spec->kind == RDT_CORES ? group->share_count : 0)
-			CPUSET_FOR_EACH(cpu, &share->mon_group->cpus)
-				is_whole &= cpu < rdt->cpu_limit &&
-					    (rdt->group_of[cpu] == group ||
-					     rdt->domain_of[cpu] != share->domain);
-		CPUSET_FOR_EACH(cpu, &group->spec->cpus)
-			is_whole &= group->spec->kind != RDT_CORES ||
-				    (rdt->mon_group_of[cpu] &&
-				     cpuset_has(&rdt->mon_group_of[cpu]->cpus, cpu));
-		if (!is_whole && !group->problem.text[0])
+	FOR_EACH(group, rdt->groups, rdt->count)
+		if (group->spec->kind == RDT_CORES && !group->problem.text[0] &&
+		    !is_in_place(rdt, group))
 			STR_COPY(group->problem.text, reason);
-	}
 }
 
 static void follow_hotplug(struct rdt *rdt)
@@ -323,20 +351,21 @@ static void follow_hotplug(struct rdt *rdt)
 	FOR_EACH(group, rdt->groups, rdt->count) {
 		if (group->spec->kind == RDT_EXISTING)
 			rdt_group_cover_domains(rdt, group, NULL);
-		for (size_t i = 0; group->spec->kind == RDT_PROCESSES && i < group->share_count;
-		     i++)
+		if (group->spec->kind != RDT_PROCESSES)
+			continue;
+		for (size_t i = 0; i < group->share_count; i++)
 			if (!i || group->shares[i].mon_group != group->shares[i - 1].mon_group)
 				rdt_group_cover_domains(rdt, group, group->shares[i].mon_group);
 	}
 }
 
-/* From the group `next` on, until some folders have been made. Returns where to go on. */
+/* Places groups from index `next` on, under one hold of the lock. Returns where to continue. */
 static size_t place_some(struct rdt *rdt, size_t next)
 {
 	AUTO_RESCTRL_GROUPS struct resctrl_groups listing = { 0 };
 	bool has_lock = resctrl_lock(&rdt->resctrl);
 
-	/* Whoever had the lock may have changed our folders. */
+	/* The last holder of the lock may have changed our monitor groups. */
 	check_mon_groups(rdt);
 	if (has_lock && rdt_list_groups(rdt, &listing) == 0) {
 		size_t limit = rdt->mon_group_count + MON_GROUPS_PER_LOCK;

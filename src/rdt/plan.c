@@ -1,3 +1,4 @@
+/* Parses the core and process groups that are to be monitored. */
 #include "rdt/plan.h"
 
 #include <ctype.h>
@@ -45,28 +46,27 @@ static int add_spec(struct rdt_plan *plan, const struct rdt_spec *model, const c
 static int add_each(struct rdt_plan *plan, const struct cpuset *cpus, bool is_not_decimal,
 		    struct error *err)
 {
-	int rc = 0;
-
 	CPUSET_FOR_EACH(cpu, cpus) {
+		struct rdt_spec spec = { RDT_CORES, .cpus = cpuset_of(cpu), is_not_decimal };
 		char name[16];
 
 		STR_FORMAT(name, "%d", cpu);
-		rc = rc
-			     ?: add_spec(plan,
-					 &(struct rdt_spec){ RDT_CORES, .cpus = cpuset_of(cpu),
-							     is_not_decimal },
-					 name, err);
+
+		int rc = add_spec(plan, &spec, name, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	return 0;
 }
 
 static char *trimmed(const char *text)
 {
-	char *copy = strdup(text + strspn(text, BLANKS));
+	text += strspn(text, BLANKS);
 
-	for (size_t length = copy ? strlen(copy) : 0; length && strchr(BLANKS, copy[length - 1]);)
-		copy[--length] = '\0';
-	return copy;
+	size_t length = strlen(text);
+	while (length && strchr(BLANKS, text[length - 1]))
+		length--;
+	return strndup(text, length);
 }
 
 /* A number as C writes it. */
@@ -113,26 +113,42 @@ static int parse_list(const char *at, struct rdt_spec *spec, struct error *err)
 	return cpuset_is_empty(&spec->cpus) ? error_set(err, EINVAL, "it names no CPU") : 0;
 }
 
+/* Reads the CPUs of a list, or of a list in brackets, whose closing bracket is cut off. */
+static int parse_cores(char *text, const struct host *host, struct rdt_spec *spec,
+		       struct error *err)
+{
+	if (*text == '[') {
+		char *last = text + strlen(text) - 1;
+
+		if (*last != ']')
+			return error_set(err, EINVAL, "it must end with its ]");
+		*last = '\0';
+		text++;
+	}
+
+	int rc = parse_list(text, spec, err);
+	if (rc < 0)
+		return rc;
+	return host_check_online(host, &spec->cpus, err);
+}
+
 int rdt_plan_add_cores(struct rdt_plan *plan, const struct host *host, const char *text,
 		       struct error *err)
 {
 	AUTO_FREE char *name = trimmed(text);
 	struct rdt_spec spec = { RDT_CORES };
-	int rc = 0;
 
-	if (!name || !*name)
-		return name ? 0 : error_no_memory(err);
+	if (!name)
+		return error_no_memory(err);
+	if (!*name)
+		return 0;
 
-	bool is_each = *name == '[';
-	if (is_each && name[strlen(name) - 1] != ']')
-		rc = error_set(err, EINVAL, "it must end with its ]");
-	else if (is_each)
-		name[strlen(name) - 1] = '\0';
-	rc = rc ?: parse_list(name + is_each, &spec, err) ?: host_check_online(host, &spec.cpus, err);
+	int rc = parse_cores(name, host, &spec, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "\"%.80s\"", text);
-	return is_each ? add_each(plan, &spec.cpus, spec.is_not_decimal, err)
-		       : add_spec(plan, &spec, name, err);
+	if (*name == '[')
+		return add_each(plan, &spec.cpus, spec.is_not_decimal, err);
+	return add_spec(plan, &spec, name, err);
 }
 
 int rdt_plan_default_cores(struct rdt_plan *plan, const struct host *host, struct error *err)
@@ -191,22 +207,25 @@ int rdt_plan_add_processes(struct rdt_plan *plan, const char *text, struct error
 
 int rdt_plan_add_existing(struct rdt_plan *plan, const char *root, struct error *err)
 {
-	AUTO_RESCTRL_GROUPS struct resctrl_groups all = { 0 };
+	AUTO_RESCTRL_GROUPS struct resctrl_groups listing = { 0 };
 	struct resctrl resctrl;
 	int rc = resctrl_open(&resctrl, root, err);
 
-	if (rc == 0 && (rc = resctrl_list(&resctrl, &all)) < 0)
-		rc = error_system(err, -rc, "cannot list resctrl's groups");
+	if (rc < 0)
+		return rc;
+	rc = resctrl_list(&resctrl, &listing);
 	resctrl_close(&resctrl);
-	FOR_EACH(group, all.groups, all.count) {
-		rc = rc
-			     ?: add_spec(plan,
-					 &(struct rdt_spec){ RDT_EXISTING, .cpus = group->cpus },
-					 group->path[0] ? group->path : "/", err);
-		if (rc == 0)
-			plan->specs[plan->count - 1].path = MOVE(group->path);
+	if (rc < 0)
+		return error_system(err, -rc, "cannot list resctrl's groups");
+	FOR_EACH(group, listing.groups, listing.count) {
+		struct rdt_spec spec = { RDT_EXISTING, .cpus = group->cpus };
+
+		rc = add_spec(plan, &spec, group->path[0] ? group->path : "/", err);
+		if (rc < 0)
+			return rc;
+		plan->specs[plan->count - 1].path = MOVE(group->path);
 	}
-	return rc;
+	return 0;
 }
 
 bool rdt_spec_remark(const struct rdt_spec *spec, struct error *out)
@@ -218,7 +237,9 @@ bool rdt_spec_remark(const struct rdt_spec *spec, struct error *out)
 			     spec->name, cpuset_label(&spec->cpus).text);
 		return true;
 	}
-	for (size_t length; spec->kind == RDT_PROCESSES && (length = next_name(&at)); at += length)
+	if (spec->kind != RDT_PROCESSES)
+		return false;
+	for (size_t length; (length = next_name(&at)); at += length)
 		if (length == TASK_NAME_SIZE) {
 			error_format(out,
 				     "\"%.16s\" never matches, as Linux keeps 15 bytes of a "

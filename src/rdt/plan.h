@@ -1,4 +1,4 @@
-/* Which groups to watch, from strings in the syntax of collectd's intel_rdt. */
+/* Which groups to monitor, from strings in the syntax of collectd's intel_rdt. */
 #pragma once
 
 #include "host/host.h"
@@ -26,16 +26,16 @@ struct rdt_plan {
 #define AUTO_RDT_PLAN __attribute__((cleanup(rdt_plan_free)))
 void rdt_plan_free(struct rdt_plan *plan);
 
-/* One group like "0-2,5", or one for each CPU of "[8-11]". "" adds nothing. */
+/* Adds one group like "0-2,5", or a group for each CPU of "[8-11]". "" adds nothing. */
 int rdt_plan_add_cores(struct rdt_plan *plan, const struct host *host, const char *text,
 		       struct error *err);
-/* A group for each online CPU, unless there is a core group already. */
+/* Adds a group for each online CPU, unless the plan has a core group already. */
 int rdt_plan_default_cores(struct rdt_plan *plan, const struct host *host, struct error *err);
-/* One group like "sshd,qemu". */
+/* Adds one group of processes by their names, like "sshd,qemu". */
 int rdt_plan_add_processes(struct rdt_plan *plan, const char *text, struct error *err);
-/* Every group that resctrl has now. */
+/* Adds every group that resctrl has now. */
 int rdt_plan_add_existing(struct rdt_plan *plan, const char *root, struct error *err);
 
 bool rdt_spec_has_process(const struct rdt_spec *spec, const char *name);
-/* What the user should know of how a group was understood. False if there is nothing. */
+/* Words a warning if the group may not mean what the user intended. False if there is none. */
 bool rdt_spec_remark(const struct rdt_spec *spec, struct error *out);

@@ -1,4 +1,7 @@
+/* Opens and closes a monitor, takes each reading, and reports why values are absent. */
 #include "rdt/rdt.h"
+
+#include <assert.h>
 
 #include "base/descriptors.h"
 #include "rdt/internal.h"
@@ -42,8 +45,10 @@ int rdt_open(struct rdt **out, const struct rdt_request *request, struct error *
 		return error_no_memory(err);
 	rdt->request = *request;
 
-	int rc = resctrl_open(&rdt->resctrl, request->root, err)
-			 ?: host_read(request->root, &rdt->host, err);
+	int rc = resctrl_open(&rdt->resctrl, request->root, err);
+	if (rc < 0)
+		return rc;
+	rc = host_read(request->root, &rdt->host, err);
 	if (rc < 0)
 		return rc;
 	host_choose_quiet(&rdt->host, request->quiet);
@@ -82,13 +87,12 @@ void rdt_close(struct rdt *rdt)
 	free(rdt);
 }
 
-/* The first CPU of the domain; since Linux 6.9, its first that is not nohz_full. */
+/*
+ * The kernel reads a domain on its first CPU, or since Linux 6.9 its first that is not nohz_full.
+ */
 static int reading_cpu(const struct rdt *rdt, int domain)
 {
-	const char *at = rdt->host.identity.kernel;
-	uint64_t major = 0, minor = 0;
-	bool avoids_nohz = !scan_u64(&at, &major) || *at++ != '.' || !scan_u64(&at, &minor) ||
-			   major * 1000 + minor >= 6009;
+	bool avoids_nohz = !host_kernel_is_before(&rdt->host, 6, 9);
 	int first = -1;
 
 	CPUSET_FOR_EACH(cpu, &rdt->host.online) {
@@ -105,7 +109,9 @@ static void warn_of_quiet(const struct rdt *rdt)
 {
 	struct cpuset seen = { 0 };
 
-	FOR_EACH(group, rdt->groups, cpuset_is_empty(&rdt->host.quiet) ? 0 : rdt->count)
+	if (cpuset_is_empty(&rdt->host.quiet))
+		return;
+	FOR_EACH(group, rdt->groups, rdt->count)
 		FOR_EACH(share, group->shares, group->share_count) {
 			if (!share->is_used || cpuset_has(&seen, share->domain))
 				continue;
@@ -154,21 +160,32 @@ static void report_reason(const struct rdt *rdt, const char *reason)
 		     count == rdt->count && count > 1 ? " any group" : buf_str(&groups), reason);
 }
 
+static bool is_listed(const char *const *reasons, size_t count, const char *reason)
+{
+	FOR_EACH(listed, reasons, count)
+		if (str_equal(*listed, reason))
+			return true;
+	return false;
+}
+
 static void report_reasons(const struct rdt *rdt)
 {
 	const char *reported[32];
 	size_t count = 0;
 
-	FOR_EACH(group, rdt->groups, rdt->count)
-		FOR_EACH(value, group->values, group->is_idle ? 0 : RDT_MEASURES) {
-			bool is_new = value->absent && !value->is_no_fault &&
-				      count < ARRAY_SIZE(reported);
-
-			for (size_t i = 0; is_new && i < count; i++)
-				is_new = !str_equal(reported[i], value->absent);
-			if (is_new)
-				report_reason(rdt, reported[count++] = value->absent);
+	FOR_EACH(group, rdt->groups, rdt->count) {
+		if (group->is_idle)
+			continue;
+		FOR_EACH(value, group->values, RDT_MEASURES) {
+			if (!value->absent || value->is_no_fault ||
+			    is_listed(reported, count, value->absent))
+				continue;
+			if (count == ARRAY_SIZE(reported))
+				return;
+			reported[count++] = value->absent;
+			report_reason(rdt, value->absent);
 		}
+	}
 }
 
 void rdt_read(struct rdt *rdt, bool may_count)
@@ -192,6 +209,7 @@ void rdt_read(struct rdt *rdt, bool may_count)
 
 const struct rdt_value *rdt_values(const struct rdt *rdt, size_t index)
 {
+	assert(index < rdt->count);
 	return rdt->groups[index].values;
 }
 

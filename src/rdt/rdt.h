@@ -18,14 +18,14 @@ extern const char *const rdt_measure_names[RDT_MEASURES];
 
 struct rdt_value {
 	const char *absent; /* why there is none, or NULL */
-	bool is_no_fault;   /* so it is not worth a notice */
+	bool is_no_fault;   /* the absence is expected, so it gets no notice */
 	double value;	    /* bytes; bytes a second; a ratio; or a count for the interval */
 	uint64_t interval_ns;
 	uint64_t unix_ns; /* when resctrl's files were read; 0 for the other values */
 	/* A bandwidth's bytes since the start, which never go back; at the first reading too. */
 	bool has_total;
 	uint64_t total;
-	unsigned breaks; /* so many times, bytes went uncounted */
+	unsigned breaks; /* how often bytes have gone uncounted */
 };
 
 struct rdt_request {
@@ -34,23 +34,25 @@ struct rdt_request {
 	const struct cpuset *quiet; /* NULL leaves it to the kernel's settings */
 	uint64_t interval_ns, quiet_max_age_ns;
 	bool wants[RDT_MEASURES];     /* from RDT_IPC on; the others cost nothing more */
-	struct notices *notices;      /* is told why values are absent */
+	struct notices *notices;      /* receives the reasons for absent values */
 	bool may_multiplex;	      /* counters on quiet CPUs too */
 	const char *multiplex_switch; /* how the user allows that; may be NULL */
 };
 
 struct rdt;
 
-/* Finds resctrl, with resctrl_open's errors, and changes nothing. What `request` points to must
- * last. */
+/*
+ * Finds resctrl, and changes nothing yet. It fails as resctrl_open does. Everything that `request`
+ * points to must outlive the monitor.
+ */
 int rdt_open(struct rdt **out, const struct rdt_request *request, struct error *err);
 /* Removes our monitor groups. */
 void rdt_close(struct rdt *rdt);
 DEFINE_AUTO(struct rdt *, rdt_close)
 
 /*
- * Makes or mends the monitor groups, and ends an interval. The kernel does each reading on a CPU of
- * the cache's own, so this can wait for as long as that CPU does not yield.
+ * Makes or repairs the monitor groups, and ends an interval. The kernel reads each cache on one of
+ * its CPUs, so this call can block for as long as that CPU does not yield.
  */
 void rdt_read(struct rdt *rdt, bool may_count);
 /* Gives back the hardware counters, until the next reading that may count. */

@@ -1,3 +1,4 @@
+/* Runs rdt_read on a thread, on request, and detects a reading that hangs. */
 #include "rdt/reader.h"
 
 #include <signal.h>
@@ -13,7 +14,7 @@ struct rdt_reader {
 	pthread_cond_t has_changed;
 	bool is_asked, is_closing;
 	clockid_t clock;      /* the thread's CPU time */
-	struct timespec used; /* at the last look */
+	struct timespec used; /* at the last rdt_reader_has_moved */
 };
 
 static void keep_off_quiet(const struct host *host)
@@ -57,24 +58,27 @@ int rdt_reader_open(struct rdt_reader **out, const struct rdt_request *request, 
 {
 	AUTO_FREE struct rdt_reader *reader = calloc(1, sizeof(*reader));
 	AUTO(rdt_close) struct rdt *rdt = NULL;
-	sigset_t all, before;
+	sigset_t every_signal, before;
 
-	int rc = reader ? rdt_open(&rdt, request, err) : error_no_memory(err);
+	if (!reader)
+		return error_no_memory(err);
+
+	int rc = rdt_open(&rdt, request, err);
 	if (rc < 0)
 		return rc;
 	*reader = (struct rdt_reader){ rdt, .lock = PTHREAD_MUTEX_INITIALIZER };
 	thread_cond_init(&reader->has_changed);
-	/* Signals are for the program that we are in. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
+	/* The thread blocks every signal, as signals belong to the program that has loaded us. */
+	sigfillset(&every_signal);
+	pthread_sigmask(SIG_BLOCK, &every_signal, &before);
 	rc = thread_start(&reader->thread, "rdt", serve, reader, err);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (rc == 0) {
-		pthread_getcpuclockid(reader->thread.id, &reader->clock);
-		rdt = NULL;
-		*out = MOVE(reader);
-	}
-	return rc;
+	if (rc < 0)
+		return rc;
+	pthread_getcpuclockid(reader->thread.id, &reader->clock);
+	rdt = NULL; /* the thread closes it */
+	*out = MOVE(reader);
+	return 0;
 }
 
 static void set_flag(struct rdt_reader *reader, bool *flag)

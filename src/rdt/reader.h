@@ -1,4 +1,6 @@
-/* Does the readings on a thread of their own, off the quiet CPUs, so that nobody hangs with them.
+/*
+ * Takes the readings on a thread of their own, on housekeeping CPUs. A reading can block in the
+ * kernel for good, and the caller must not block with it.
  */
 #pragma once
 
@@ -6,17 +8,17 @@
 
 struct rdt_reader;
 
-/* As rdt_open. The request's notices are told on the reader's thread. */
+/* Works like rdt_open. The callback of the request's notices runs on the reader's thread. */
 int rdt_reader_open(struct rdt_reader **out, const struct rdt_request *request, struct error *err);
 /* Begins a reading, unless one is under way. */
 void rdt_reader_ask(struct rdt_reader *reader);
-/* What it has read, until the next is asked for; NULL if the reading has not ended by then. */
+/* Waits for the reading, which stays valid until the next is asked for. NULL after a timeout. */
 const struct rdt *rdt_reader_await(struct rdt_reader *reader, uint64_t patience_ns);
-/* Whether its thread has run since the last call. One that is only slow has; one that hangs has
- * not. */
+/* Whether the thread has used CPU time since the last call: a slow one has, a hung one has not. */
 bool rdt_reader_has_moved(struct rdt_reader *reader);
 /*
- * False if the thread hangs for that long. It goes on, and what the request points to must last.
+ * Returns false if the thread makes no progress for `patience_ns`. The thread then lives on, and so
+ * must everything that the request points to.
  */
 bool rdt_reader_close(struct rdt_reader *reader, uint64_t patience_ns);
 

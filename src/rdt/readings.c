@@ -45,7 +45,7 @@ static const char *read_event_file(const struct rdt *rdt, const struct rdt_group
 	if (length < 0 || !keeps)
 		close_fd(&file->fd);
 	if (length < 0) {
-		/* A folder that is made anew counts from 0 again. */
+		/* A monitor group that is made again counts from 0. */
 		file->has_base = false;
 		return "its files cannot be read, as when a group or a cache's CPUs have gone";
 	}
@@ -60,7 +60,7 @@ static const char *read_event_file(const struct rdt *rdt, const struct rdt_group
 					: "the kernel gives no number";
 }
 
-/* False if the step tells nothing. */
+/* Adds the bytes since the last reading to `sum`. False if there is no plausible difference. */
 static bool add_delta(struct rdt_event_file *file, uint64_t number, uint64_t now_ns, uint64_t *sum)
 {
 	bool is_plausible = file->has_base && number >= file->base &&
@@ -74,8 +74,10 @@ static bool add_delta(struct rdt_event_file *file, uint64_t number, uint64_t now
 	return is_plausible;
 }
 
-/* Adds the occupancy, or the new bytes, of every slot to `sum`. Returns why it is not whole, or
- * NULL. */
+/*
+ * Adds the occupancy, or the new bytes, of every share to `sum`. Returns why the sum is incomplete,
+ * or NULL.
+ */
 static const char *read_event(const struct rdt *rdt, struct rdt_group *group, enum rdt_event event,
 			      uint64_t *sum, bool *has_restarted)
 {
@@ -105,10 +107,12 @@ static const char *read_event(const struct rdt *rdt, struct rdt_group *group, en
 		else
 			*has_restarted |= !add_delta(file, number, clock_ns(CLOCK_BOOTTIME), sum);
 	}
-	return absent ?: has_number ? NULL : unavailable;
+	if (!absent && !has_number)
+		return unavailable;
+	return absent;
 }
 
-/* After words, the rate is over all the time since the last one. */
+/* If the kernel gave a word such as Unavailable meanwhile, the rate covers that time too. */
 static struct rdt_value take_rate(struct rdt_byte_total *bytes, uint64_t now_ns, bool is_new)
 {
 	struct rdt_value value = { .has_total = bytes->has_mark || is_new, .total = bytes->total };
@@ -125,7 +129,10 @@ static struct rdt_value take_rate(struct rdt_byte_total *bytes, uint64_t now_ns,
 	return value;
 }
 
-/* The two are read at different instants, so their difference may dip; its maximum does not. */
+/*
+ * Total and local bytes are read at different instants, so their difference may dip. The remote
+ * total keeps its maximum, and so never goes back.
+ */
 static void update_remote(struct rdt_group *group)
 {
 	struct rdt_byte_total *remote = &group->byte_totals[RDT_REMOTE];
@@ -149,15 +156,15 @@ void rdt_group_read(const struct rdt *rdt, struct rdt_group *group)
 	for (enum rdt_event event = 0; event < RDT_EVENTS; event++) {
 		enum rdt_measure measure = measures[event];
 		struct rdt_byte_total *bytes = &group->byte_totals[measure];
+		uint64_t *sum = measure == RDT_OCCUPANCY ? &occupancy : &bytes->total;
 		bool has_restarted = false;
 
-		absent[measure] =
-			!has_event[event] ? lacking[measure]
-			: group->problem.text[0]
-				? group->problem.text
-				: read_event(rdt, group, event,
-					     measure == RDT_OCCUPANCY ? &occupancy : &bytes->total,
-					     &has_restarted);
+		if (!has_event[event])
+			absent[measure] = lacking[measure];
+		else if (group->problem.text[0])
+			absent[measure] = group->problem.text;
+		else
+			absent[measure] = read_event(rdt, group, event, sum, &has_restarted);
 		bytes->has_mark &= !has_restarted && !is_cut;
 		group->byte_totals[RDT_REMOTE].has_mark &= !has_restarted && !is_cut;
 	}

@@ -1,3 +1,4 @@
+/* Finds resctrl, locks it, and lists its domains and groups. */
 #include "rdt/resctrl.h"
 
 #include <dirent.h>
@@ -106,7 +107,9 @@ int *resctrl_domains(const struct resctrl *resctrl, size_t *count)
 	int64_t id;
 
 	*count = 0;
-	FOR_EACH(path, folders.paths, domains ? folders.count : 0)
+	if (!domains)
+		return NULL;
+	FOR_EACH(path, folders.paths, folders.count)
 		if (parse_i64(strrchr(*path, '_') + 1, 0, INT_MAX, &id))
 			domains[(*count)++] = (int)id;
 	return domains;
@@ -118,7 +121,9 @@ size_t resctrl_bandwidth_groups(const struct resctrl *resctrl)
 	size_t groups = SIZE_MAX;
 	uint64_t counters;
 
-	/* Like "0=30;1=28", for each domain. A group takes one for total and one for local bytes.
+	/*
+	 * The file is like "0=30;1=28". A group takes one counter for total and one for local
+	 * bytes.
 	 */
 	kfile_read(resctrl->root, &text, MOUNT "/info/L3_MON/available_mbm_cntrs");
 	for (const char *at = buf_str(&text); (at = strchr(at, '='));) {
@@ -129,7 +134,10 @@ size_t resctrl_bandwidth_groups(const struct resctrl *resctrl)
 	return groups;
 }
 
-/* The hardware then splits the RMIDs among the nodes, unless the kernel switches that off. */
+/*
+ * With sub-NUMA clustering, the hardware splits the RMIDs among the nodes, unless the kernel
+ * switches that off.
+ */
 bool resctrl_ignores_snc(const struct resctrl *resctrl, const struct host *host)
 {
 	AUTO_KFILE_LIST struct kfile_list nodes =
@@ -171,7 +179,7 @@ static int add_group(const struct resctrl *resctrl, struct resctrl_groups *out, 
 	return 0;
 }
 
-/* A name may start with a dot, or hold what a pattern would take for a wildcard. */
+/* This uses scandir and not glob, as a group's name may start with a dot or hold a wildcard. */
 static int add_below(const struct resctrl *resctrl, struct resctrl_groups *out, const char *folder,
 		     bool are_monitors);
 
@@ -181,7 +189,11 @@ static int add_control(const struct resctrl *resctrl, struct resctrl_groups *out
 	char folder[NAME_MAX + 16];
 
 	STR_FORMAT(folder, "%s/mon_groups", path);
-	return add_group(resctrl, out, path, out->count) ?: add_below(resctrl, out, folder, true);
+
+	int rc = add_group(resctrl, out, path, out->count);
+	if (rc < 0)
+		return rc;
+	return add_below(resctrl, out, folder, true);
 }
 
 static int add_below(const struct resctrl *resctrl, struct resctrl_groups *out, const char *folder,
@@ -195,6 +207,8 @@ static int add_below(const struct resctrl *resctrl, struct resctrl_groups *out, 
 	STR_FORMAT(path, "%s%s", resctrl->dir, folder);
 
 	int count = scandir(path, &entries, NULL, alphasort);
+	if (count < 0)
+		return errno == ENOENT ? 0 : -errno;
 	for (int i = 0; i < count; i++) {
 		AUTO_FREE struct dirent *entry = entries[i];
 
@@ -208,14 +222,20 @@ static int add_below(const struct resctrl *resctrl, struct resctrl_groups *out, 
 				  : add_control(resctrl, out, path);
 	}
 	free(entries);
-	return rc ?: count < 0 && errno != ENOENT ? -errno : 0;
+	return rc;
 }
 /* NOLINTEND(misc-no-recursion) */
 
 int resctrl_list(const struct resctrl *resctrl, struct resctrl_groups *out)
 {
 	*out = (struct resctrl_groups){ 0 };
-	return add_control(resctrl, out, "") ?: add_below(resctrl, out, "", false);
+
+	int rc = add_control(resctrl, out, "");
+	if (rc == 0)
+		rc = add_below(resctrl, out, "", false);
+	if (rc < 0)
+		resctrl_groups_free(out);
+	return rc;
 }
 
 void resctrl_groups_free(struct resctrl_groups *groups)

@@ -5,8 +5,7 @@
 
 #include "host/host.h"
 
-/* In the order in which they are read: local before total, so that the difference is not negative.
- */
+/* The events, in reading order. Local comes before total, so their difference is not negative. */
 enum rdt_event {
 	RDT_EVENT_OCCUPANCY,
 	RDT_EVENT_LOCAL,
@@ -29,7 +28,10 @@ struct resctrl {
 int resctrl_open(struct resctrl *resctrl, const char *root, struct error *err);
 void resctrl_close(struct resctrl *resctrl);
 
-/* For changing groups. It gives up soon, and must not be held long: libpqos waits only 100 ms. */
+/*
+ * Takes the lock that all users of resctrl hold to change groups. It gives up after 200 ms. Release
+ * it soon, because libpqos waits only 100 ms for it.
+ */
 bool resctrl_lock(const struct resctrl *resctrl);
 void resctrl_unlock(const struct resctrl *resctrl);
 
@@ -64,5 +66,8 @@ struct resctrl_groups {
 #define AUTO_RESCTRL_GROUPS __attribute__((cleanup(resctrl_groups_free)))
 int resctrl_list(const struct resctrl *resctrl, struct resctrl_groups *out);
 void resctrl_groups_free(struct resctrl_groups *groups);
-/* The kernel's words on the last command, by anyone. For messages only. */
+/*
+ * Words the failure `rc` of `what`. It may quote last_cmd_status, which any program can have
+ * overwritten, so use it for messages only.
+ */
 void resctrl_explain(const struct resctrl *resctrl, int rc, const char *what, struct error *err);

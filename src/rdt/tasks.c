@@ -94,13 +94,15 @@ static void update_threads(struct rdt_group *group, const struct tids *found)
 	ARRAY_SORT(group->threads, group->thread_count, ascending);
 }
 
-/* Leaves in `found` those that are in none of its folders. */
+/* Leaves in `found` the threads that are in none of the group's monitor groups. */
 static void keep_unplaced(const struct rdt *rdt, const struct rdt_group *group, struct tids *found)
 {
 	__attribute__((cleanup(tids_free))) struct tids inside = { 0 };
 	size_t kept = 0;
 
-	FOR_EACH(share, group->shares, found->count ? group->share_count : 0)
+	if (!found->count)
+		return;
+	FOR_EACH(share, group->shares, group->share_count)
 		if (share == group->shares || share->mon_group != share[-1].mon_group)
 			tids_read(rdt, share->mon_group->path, &inside);
 	FOR_EACH(tid, found->ids, found->count)
@@ -119,12 +121,14 @@ static int find_or_add_mon_group(struct rdt *rdt, struct rdt_group *group, const
 		}
 
 	int rc = rdt_add_mon_group(rdt, control, true, out, &group->problem);
-	return rc == 0 && rdt_group_cover_domains(rdt, group, *out) < 0
-		       ? error_no_memory(&group->problem)
-		       : rc;
+	if (rc < 0)
+		return rc;
+	if (rdt_group_cover_domains(rdt, group, *out) < 0)
+		return error_no_memory(&group->problem);
+	return 0;
 }
 
-/* `members` has the tasks of each of `all` that is not the root or ours. */
+/* `members` holds the threads of each listed group, except for the root and our own groups. */
 static void move_thread(struct rdt *rdt, struct rdt_group *group, pid_t tid,
 			const struct resctrl_groups *listing, const struct tids *members)
 {
@@ -157,25 +161,41 @@ static void move_thread(struct rdt *rdt, struct rdt_group *group, pid_t tid,
 
 #define MOVES_PER_LOCK 64
 
-/* Up to a number of threads, so that the lock is held briefly. */
-static const char *move_some(struct rdt *rdt, struct rdt_group *group, struct tids *unplaced)
+/* Moves a limited number of threads, so that the lock is held briefly. Needs the lock. */
+static int move_batch(struct rdt *rdt, struct rdt_group *group, struct tids *unplaced)
 {
 	AUTO_RESCTRL_GROUPS struct resctrl_groups listing = { 0 };
+	int rc = rdt_list_groups(rdt, &listing);
 
-	if (!resctrl_lock(&rdt->resctrl))
-		return "another program holds resctrl's lock";
+	if (rc < 0)
+		return rc;
 
-	AUTO_FREE struct tids *members =
-		rdt_list_groups(rdt, &listing) < 0 ? NULL : calloc(listing.count, sizeof(*members));
-	for (size_t i = 1; members && i < listing.count; i++)
+	AUTO_FREE struct tids *members = calloc(listing.count, sizeof(*members));
+	if (!members)
+		return -ENOMEM;
+	for (size_t i = 1; i < listing.count; i++)
 		if (!rdt_owns(rdt, listing.groups[i].path))
 			tids_read(rdt, listing.groups[i].path, &members[i]);
-	for (int moved = 0; members && unplaced->count && moved < MOVES_PER_LOCK; moved++)
+	for (int moved = 0; unplaced->count && moved < MOVES_PER_LOCK; moved++)
 		move_thread(rdt, group, unplaced->ids[--unplaced->count], &listing, members);
-	resctrl_unlock(&rdt->resctrl);
 	FOR_EACH(tids, members, listing.count)
 		tids_free(tids);
-	return members ? NULL : "resctrl's groups cannot be listed";
+	return 0;
+}
+
+/* Returns why not all threads could be moved, or NULL. */
+static const char *move_threads(struct rdt *rdt, struct rdt_group *group, struct tids *unplaced)
+{
+	while (unplaced->count) {
+		if (!resctrl_lock(&rdt->resctrl))
+			return "another program holds resctrl's lock";
+
+		int rc = move_batch(rdt, group, unplaced);
+		resctrl_unlock(&rdt->resctrl);
+		if (rc < 0)
+			return "resctrl's groups cannot be listed";
+	}
+	return NULL;
 }
 
 void rdt_place_tasks(struct rdt *rdt)
@@ -196,7 +216,6 @@ void rdt_place_tasks(struct rdt *rdt)
 	task_for_each_process(&search.view, visit, &search);
 	for (size_t i = 0; i < rdt->count; i++) {
 		struct rdt_group *group = &rdt->groups[i];
-		const char *fault = NULL;
 
 		if (group->spec->kind != RDT_PROCESSES)
 			continue;
@@ -207,9 +226,11 @@ void rdt_place_tasks(struct rdt *rdt)
 		size_t threads = found[i].count;
 		keep_unplaced(rdt, group, &found[i]);
 		group->moved = 0;
-		while (found[i].count && !fault)
-			fault = move_some(rdt, group, &found[i]);
-		/* Until now those were counted elsewhere. */
+
+		const char *fault = move_threads(rdt, group, &found[i]);
+		/*
+		 * The moved threads were counted elsewhere until now, so a rate would be too low.
+		 */
 		group->is_cut |= 2 * group->moved >= threads;
 		if (group->is_idle)
 			notices_tell_once(rdt->request.notices, "no process is named \"%s\" now",

@@ -1,3 +1,4 @@
+/* Writes the parts of a JSON line that `stat` and `rdt` share. */
 #include "view/json_line.h"
 
 #include "base/text.h"

@@ -1,9 +1,9 @@
-/* The start of a value's JSON line. It is written by hand, as a reading must cost little. */
+/* The JSON line of one value. It is written without json-c, as a reading must cost little. */
 #pragma once
 
 #include "base/buf.h"
 
-/* Up to the first tag. More may follow. */
+/* Writes the line up to its first tag. More tags may follow. */
 void json_line_start(struct buf *out, const char *name, uint64_t unix_ns, const char *tag,
 		     const char *text);
 /* Ends the tags. An `interval_ns` of 0 is left out. More keys may follow, and then "}\n". */

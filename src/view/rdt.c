@@ -1,3 +1,4 @@
+/* Draws the table of `rdt`, and writes its JSON lines. */
 #include "view/rdt.h"
 
 #include "view/json_line.h"

@@ -1,3 +1,4 @@
+/* Draws the tables of `stat`, and writes its JSON lines. */
 #include "view/stat.h"
 
 #include <math.h>
@@ -52,7 +53,7 @@ static int column_width(const struct series *series)
 	return (int)width + 2;
 }
 
-/* Neighbours of one level, as many as fit side by side. Returns how many that was. */
+/* Draws the first series of one level, as many as fit side by side. Returns how many it drew. */
 static size_t write_block(struct page *page, const struct topology *topology,
 			  const struct series *series, size_t count)
 {
