@@ -1,3 +1,4 @@
+/* Starts the jobs, collects their output, and reaps them. */
 #include "agent/collectors/commands.h"
 
 #include <fcntl.h>
@@ -26,7 +27,7 @@ static void start(struct command_job *job)
 	close(ends[1]);
 }
 
-/* False if there is too much. */
+/* Reads what the job has written. False if that exceeds the limit, or memory runs out. */
 static bool drain(struct command_job *job)
 {
 	while (job->fd >= 0) {
@@ -46,7 +47,7 @@ static bool drain(struct command_job *job)
 	return true;
 }
 
-/* `why` is NULL if it has ended by itself. */
+/* Reaps the job. `why` says why it is killed, and is NULL if it has ended by itself. */
 static void finish(struct command_job *job, const char *why)
 {
 	struct error how;
@@ -82,10 +83,12 @@ void jobs_run(struct command_job *jobs, size_t count, uint64_t timeout_ns,
 			/* A child of its own may hold the pipe open. */
 			bool has_ended = job->pid && child_has_ended(job->pid), fits = drain(job);
 
-			if (job->pid && (has_ended || !fits || is_over))
-				finish(job, !fits	? "wrote more than 16 MiB, and was killed"
-					    : has_ended ? NULL
-							: late);
+			if (job->pid && !fits)
+				finish(job, "wrote more than 16 MiB, and was killed");
+			else if (has_ended)
+				finish(job, NULL);
+			else if (job->pid && is_over)
+				finish(job, late);
 			running += job->pid != 0;
 			if (job->fd >= 0 && watched < WAITER_FD_LIMIT)
 				fds[watched++] = (struct pollfd){ job->fd, POLLIN };

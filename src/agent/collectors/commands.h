@@ -8,11 +8,11 @@
 
 #define COMMAND_OUTPUT_LIMIT (16U << 20)
 
-/* Start with the words, and free the output. */
+/* One program to run. The caller sets `words`, zeroes the rest, and frees `output` afterwards. */
 struct command_job {
 	const char *const *words;
-	struct buf output;  /* after a failure, only its whole lines */
-	struct error fault; /* empty if it ended well */
+	struct buf output;  /* if the program failed, only its complete lines */
+	struct error fault; /* how the program failed, or empty */
 	pid_t pid;
 	int fd;
 };

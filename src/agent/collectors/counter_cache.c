@@ -1,4 +1,7 @@
+/* Keeps each device's previous counter values in a hash table, and judges their changes. */
 #include "agent/collectors/counter_cache.h"
+
+#include <assert.h>
 
 #include "base/duration.h"
 #include "base/hash.h"
@@ -35,13 +38,14 @@ static struct counter_cache_row *find_or_add(struct counter_cache *cache, const 
 	return row;
 }
 
-/* Returns the device's row, or NULL if nothing was noted. */
+/* Stores the values and fills `out`. Returns the device's row, or NULL if nothing was stored. */
 static struct counter_cache_row *update_row(struct counter_cache *cache, const char *device,
 					    const uint64_t *values, size_t count, uint64_t read_ns,
 					    struct counter_delta *out)
 {
 	struct counter_cache_row *row = find_or_add(cache, device, count);
 
+	assert(count <= COUNTER_DELTA_LIMIT);
 	out->seconds = row ? (double)(read_ns - row->read_ns) / NS_PER_S : 0;
 	out->went_back = false;
 	if (!row || out->seconds <= 0) {

@@ -1,4 +1,4 @@
-/* What counters stood at in the round before, for their changes and rates. Start from `{ 0 }`. */
+/* The values of counters in the previous round, for their changes and rates. Start from `{ 0 }`. */
 #pragma once
 
 #include "base/util.h"
@@ -11,33 +11,37 @@ struct counter_cache {
 	uint64_t round;
 };
 
-/* The arrays are filled for as many counters as were noted. */
+/* How a device's counters have changed. The arrays have an entry for each counter. */
 struct counter_delta {
-	double seconds; /* 0 if the device has been noted for this reading already */
+	double seconds; /* since the previous values; 0 if they are from this same reading */
 	bool went_back; /* any of the counters did */
-	uint64_t earlier[COUNTER_DELTA_LIMIT]; /* MISSING where there is no earlier value */
-	uint64_t changes[COUNTER_DELTA_LIMIT]; /* MISSING there too, and where the counter went back
-						*/
+	/* MISSING where there is no earlier value. */
+	uint64_t earlier[COUNTER_DELTA_LIMIT];
+	/* MISSING there too, and where the counter went back. */
+	uint64_t changes[COUNTER_DELTA_LIMIT];
 };
 
-/* Notes a device's counters, as they were at `read_ns`. `count` is the same each time. */
+/*
+ * Stores a device's counters as read at `read_ns`, and returns their changes in `out`. `count` must
+ * be the same in each call for a device.
+ */
 void counter_cache_delta(struct counter_cache *cache, const char *device, const uint64_t *values,
 			 size_t count, uint64_t read_ns, struct counter_delta *out);
 /*
- * The same, for counters that are reset together. None has a change if one went back or jumped,
- * or if all have returned at once to where they were before they went back.
+ * The same, for counters that are reset together. All changes are MISSING if one counter went back
+ * or jumped, or if all have returned at once to their values from before a drop.
  */
 void counter_cache_delta_together(struct counter_cache *cache, const char *device,
 				  const uint64_t *values, size_t count, uint64_t read_ns,
 				  struct counter_delta *out);
 /*
- * Gives a counter of 32 bits that went back to `value` its change across the wrap. False if it
- * would have had to grow by more than `most_per_second`, so that it must have been reset.
+ * Computes the change of a 32-bit counter that has wrapped to `value`. False if it would have had
+ * to grow by more than `most_per_second`, which means that it was reset.
  */
 bool counter_delta_unwrap(struct counter_delta *delta, size_t index, uint64_t value,
 			  double most_per_second);
 /* Makes every change MISSING. */
 void counter_delta_discard(struct counter_delta *delta, size_t count);
-/* Forgets the devices that were not noted since the last call. */
+/* Forgets the devices that were not stored since the last call. */
 void counter_cache_end_round(struct counter_cache *cache);
 void counter_cache_free(struct counter_cache *cache);

@@ -10,24 +10,35 @@ struct cpufreq {
 	struct topology topology;
 };
 
+/* Follows which CPUs are quiet, and reads the topology again after hotplug. */
+static int refresh(struct cpufreq *self, const struct collector_tick *tick, struct error *err)
+{
+	const struct host *host = &self->ipi_policy.host;
+
+	if (tick->kind == TICK_SAMPLE) {
+		int rc = reading_ipi_policy_update(&self->ipi_policy, &self->collector, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	if (cpuset_equal(&self->topology.cpus, &host->online))
+		return 0;
+	topology_free(&self->topology);
+	return topology_read(host, &self->topology, err);
+}
+
 static int collect(struct collector *collector, const struct collector_tick *tick,
 		   struct error *err)
 {
 	struct cpufreq *self = (void *)collector;
 	const struct topology *topology = &self->topology;
-	int rc = tick->kind == TICK_SAMPLE
-			 ? reading_ipi_policy_update(&self->ipi_policy, collector, err)
-			 : 0;
 	struct cpuset cores = { 0 };
 	bool has_tried = false, has_any = false;
 	struct collector_metric base;
 	char package[16];
 	int64_t khz;
 
-	if (rc == 0 && !cpuset_equal(&topology->cpus, &self->ipi_policy.host.online)) {
-		topology_free(&self->topology);
-		rc = topology_read(&self->ipi_policy.host, &self->topology, err);
-	}
+	int rc = refresh(self, tick, err);
 	if (rc < 0)
 		return rc;
 	CPUSET_FOR_EACH(cpu, &topology->cpus) {

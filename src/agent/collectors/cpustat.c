@@ -4,7 +4,7 @@
 
 #include "agent/collectors/reading.h"
 
-/* In a shorter interval, time that is booked a second late can be most of it. */
+/* In a shorter interval, time that the kernel accounts a second late can be most of it. */
 #define UNACCOUNTED_SECONDS 3
 
 enum {
@@ -23,7 +23,7 @@ static const char *const names[STATES] = { "cpu_user",	    "cpu_nice",	  "cpu_sy
 					   "cpu_softirq",   "cpu_steal",  "cpu_guest",
 					   "cpu_guest_nice" };
 
-/* The time of guests is in that of user and nice already. */
+/* The user and nice times already include the time of guests. */
 static bool counts_as_used(const struct collector *collector, int state)
 {
 	return state != IDLE && !collector_excludes(collector, names[state]) &&
@@ -31,8 +31,8 @@ static bool counts_as_used(const struct collector *collector, int state)
 }
 
 /*
- * The kernel shows a sleep that still goes on as idle or as iowait, and may book it as the other
- * in the end. So what one of the two has lost is no new time of the other.
+ * The kernel shows a sleep in progress as idle or as iowait, and may account it as the other when
+ * it ends. So time that one of the two has lost is not new time for the other.
  */
 static void settle_sleep(struct counter_delta *delta, const uint64_t *ticks)
 {
@@ -60,18 +60,20 @@ static void settle_sleep(struct counter_delta *delta, const uint64_t *ticks)
 static void drop_jumps(struct counter_delta *delta, double ticks_per_second)
 {
 	double passed = delta->seconds * ticks_per_second;
-	/* The time of a CPU whose tick is stopped may be booked a second late. */
+	/* The time of a CPU whose tick is stopped may be accounted a second late. */
 	uint64_t most = (uint64_t)(passed + ticks_per_second);
 
 	FOR_EACH(change, delta->changes, STATES)
 		if (*change > most)
 			*change = MISSING;
-	/* Steal is the hypervisor's word, and only rounding is allowed for. */
+	/*
+	 * Steal time comes from the hypervisor and is never late, so only rounding is allowed for.
+	 */
 	if (delta->changes[STEAL] > (uint64_t)(1.1 * passed) + 2)
 		delta->changes[STEAL] = MISSING;
 }
 
-/* Older kernels book the time of a busy CPU without a tick only when its thread leaves. */
+/* Older kernels account the time of a busy tickless CPU only when its thread leaves. */
 static void drop_if_unaccounted(struct counter_delta *delta, double ticks_per_second)
 {
 	uint64_t accounted = 0;
@@ -87,7 +89,7 @@ static void drop_if_unaccounted(struct counter_delta *delta, double ticks_per_se
 		counter_delta_discard(delta, STATES);
 }
 
-/* The kernel's sum holds each CPU's faults too, where the other CPUs' time can mask them. */
+/* The kernel's total includes each CPU's errors, and the other CPUs' time can mask them there. */
 struct node_faults {
 	bool is_missing[STATES]; /* some CPU has no change */
 	bool has_gone_back;
@@ -159,14 +161,15 @@ static void send_cpu(struct collector *collector, const struct collector_tick *t
 static int collect(struct collector *collector, const struct collector_tick *tick,
 		   struct error *err)
 {
-	char *rest = reading_table(collector, "/proc/stat", err), *sum = NULL, *line, key[32];
+	char *rest, *sum = NULL, *line, key[32];
 	uint64_t cpu, members = 0;
 	struct node_faults faults = { 0 };
 	int64_t count = 0;
 	struct collector_metric metric;
 
-	if (!rest)
-		return -EIO;
+	int rc = reading_table(collector, "/proc/stat", &rest, err);
+	if (rc < 0)
+		return rc;
 	while ((line = reading_line(&rest)) && str_after(line, "cpu")) {
 		const char *word = reading_word(&line), *number = word + strlen("cpu");
 
@@ -178,7 +181,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 			count++;
 		}
 	}
-	/* The sum jumps when a CPU comes or goes, so each set of CPUs has a past of its own. */
+	/* The total jumps when a CPU comes or goes, so each set of CPUs has its own cache entry. */
 	STR_FORMAT(key, "%jx", (uintmax_t)members);
 	if (sum)
 		send_cpu(collector, tick, key, -1, sum, &faults);

@@ -7,7 +7,7 @@
 #include "agent/metric/decode.h"
 #include "base/duration.h"
 
-/* As seconds, this is in 2008. A smaller time is from no clock, and is passed on as it is. */
+/* In seconds, this is in 2008. A smaller timestamp is from no clock, and is passed on unchanged. */
 #define LEAST_CLOCK_READING 1200000000
 
 struct customcmd {

@@ -22,7 +22,9 @@ static bool is_wanted(const struct diskstat *self, const char *device, const cha
 	       !strstr(mount, "boot");
 }
 
-/* Returns the percentage that is used, or -1. It is 0 under 1 GB, as such a disk is often an image.
+/*
+ * Returns the percentage that is used, or -1. A disk under 1 GB counts as 0, because it is often a
+ * read-only image that is always full.
  */
 static int64_t send_mount(struct collector *collector, const struct collector_tick *tick,
 			  const char *device, const char *mount)

@@ -81,7 +81,9 @@ static bool send_port(struct ibstat *self, const struct collector_tick *tick, co
 	message_set_tag(&base.message, "device", device);
 	message_set_tag(&base.message, "lid", buf_str(&lid));
 	message_set_tag(&base.message, "port", strrchr(path, '/') + 1);
-	for (size_t i = 0; i < (self->has_sums ? ARRAY_SIZE(series) : ARRAY_SIZE(files)); i++) {
+
+	size_t count = self->has_sums ? ARRAY_SIZE(series) : ARRAY_SIZE(files);
+	for (size_t i = 0; i < count; i++) {
 		struct reading_forms forms = self->forms;
 
 		forms.has_totals |= i >= ARRAY_SIZE(files);

@@ -14,7 +14,7 @@ enum {
 	DISCARD_MS = 14,
 	FLUSH_MS = 16,
 	COLUMNS,
-	/* The device's numbers are noted behind its counters. */
+	/* The device's numbers are cached after its counters, to detect a replaced device. */
 	MAJOR = COLUMNS,
 	MINOR,
 	CACHED_VALUES
@@ -56,7 +56,7 @@ static bool follow_device(struct counter_delta *delta, const uint64_t *values)
 		if (!counter_delta_unwrap(delta, i, values[i], MOST_MS_PER_SECOND))
 			times_reset++;
 	}
-	/* One time alone may run backwards on a device that is otherwise sound. */
+	/* A single time may go back on a device that is otherwise fine. Two mean a reset. */
 	return times_reset < 2;
 }
 
@@ -64,13 +64,14 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		   struct error *err)
 {
 	const struct iostat *self = (void *)collector;
-	char *rest = reading_table(collector, "/proc/diskstats", err);
+	char *rest;
 	uint64_t values[CACHED_VALUES];
 	struct collector_metric base;
 	struct counter_delta delta;
 
-	if (!rest)
-		return -EIO;
+	int rc = reading_table(collector, "/proc/diskstats", &rest, err);
+	if (rc < 0)
+		return rc;
 	for (char *line; (line = reading_line(&rest));) {
 		if (reading_numbers(&line, values + MAJOR, 2) < 2)
 			continue;

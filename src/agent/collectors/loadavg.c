@@ -7,11 +7,12 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 {
 	static const char *const names[] = { "load_one", "load_five", "load_fifteen", "proc_run",
 					     "proc_total" };
-	char *at = reading_table(collector, "/proc/loadavg", err), *end;
+	char *at, *end;
 	struct collector_metric base;
 
-	if (!at)
-		return -EIO;
+	int rc = reading_table(collector, "/proc/loadavg", &at, err);
+	if (rc < 0)
+		return rc;
 	metric_start(&base, collector, tick, "", LEVEL_NODE, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++, at = end + (*end == '/')) {
 		double value = strtod(at, &end);

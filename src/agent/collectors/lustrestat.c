@@ -45,7 +45,7 @@ static const struct {
 	CALLS(close),	CALLS(setattr),	 CALLS(getattr), CALLS(statfs), CALLS(inode_permission)
 };
 
-/* Newer releases tell the seconds since the counters were cleared, which shows every reset. */
+/* Newer releases print the seconds since the counters were cleared, which reveals every reset. */
 #define ELAPSED ARRAY_SIZE(rows)
 
 struct device {

@@ -81,7 +81,9 @@ static void send_table(const struct collector_metric *base, const struct collect
 		while (i < ARRAY_SIZE(rows) &&
 		       (*key != *rows[i].key || !str_equal(key, rows[i].key)))
 			i++;
-		/* Early releases exclude by the kernel's key. */
+		/*
+		 * Early releases of cc-metric-collector take the kernel's key in exclude_metrics.
+		 */
 		if (line && i < ARRAY_SIZE(rows) && reading_numbers(&line, &values[i], 1) &&
 		    rows[i].name && !collector_excludes(base->collector, key))
 			metric_put(base, tick, rows[i].name, *line ? "kB" : NULL,
@@ -119,10 +121,13 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	if (!self->has_node)
 		return 0;
 
-	char *text = reading_table(collector, "/proc/meminfo", err);
+	char *text;
+	int rc = reading_table(collector, "/proc/meminfo", &text, err);
+	if (rc < 0)
+		return rc;
 	metric_start(&base, collector, tick, "", LEVEL_NODE, 0);
 	send_table(&base, tick, text);
-	return text ? 0 : -EIO;
+	return 0;
 }
 
 const struct collector_type memstat_collector = {

@@ -8,7 +8,7 @@ struct netstat {
 	const struct config_node *devices, *aliases;
 };
 
-/* The columns of a line that are read. Only those with a series are judged. */
+/* The columns of a line. Only the named ones are sent, and checked for a reset. */
 enum {
 	BYTES_IN,
 	PACKETS_IN,
@@ -33,13 +33,16 @@ static int configure(struct collector *collector, const struct config_node *node
 {
 	const struct netstat *self = (void *)collector;
 	const struct config_node *names;
-	int rc = 0;
 
 	if (!texts_count(self->devices))
 		node_warn(node, "include_devices is empty, so nothing is sent");
-	NODE_FOR_EACH(alias, self->aliases)
-		rc = rc ?: option_texts(alias, &names, err);
-	return rc;
+	NODE_FOR_EACH(alias, self->aliases) {
+		int rc = option_texts(alias, &names, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 /* The name under which an interface is listed, or NULL. */
@@ -88,12 +91,13 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		   struct error *err)
 {
 	struct netstat *self = (void *)collector;
-	char *rest = reading_table(collector, "/proc/net/dev", err);
+	char *rest;
 	AUTO_FREE struct interface *interfaces = NULL;
 	size_t count = 0;
 
-	if (!rest)
-		return -EIO;
+	int rc = reading_table(collector, "/proc/net/dev", &rest, err);
+	if (rc < 0)
+		return rc;
 	for (char *line; (line = reading_line(&rest));) {
 		char *colon = strrchr(line, ':');
 

@@ -22,7 +22,7 @@ static const struct reading_series series[] = {
 	SERIES("pageread", "4K_pages/s"), SERIES("pagewrite", "4K_pages/s")
 };
 
-/* The seconds since mounting are noted behind the counters, as they show a new mount. */
+/* The seconds since mounting are cached after the counters, as they reveal a new mount. */
 #define AGE ARRAY_SIZE(series)
 
 struct nfs_mount {
@@ -124,7 +124,7 @@ static void send_mount(struct nfsiostat *self, const struct collector_tick *tick
 	struct collector_metric base;
 	struct counter_delta delta;
 
-	/* A mount that takes over another's name must not inherit its past. */
+	/* A mount that takes over another's name must not inherit its previous values. */
 	buf_printf(&key, "%zu %s %s", mount->depth, mount->server, mount->path);
 	if (key.failed)
 		return;
@@ -141,7 +141,7 @@ static void send_mount(struct nfsiostat *self, const struct collector_tick *tick
 				     &delta, i);
 }
 
-/* Of an export's mounts, the first has the plain series, and others with own counters get a tag. */
+/* The first mount of an export has the plain series. Others with their own counters get a tag. */
 static void send_unless_repeated(struct nfsiostat *self, const struct collector_tick *tick,
 				 struct nfs_mounts *mounts, const struct nfs_mount *mount)
 {
@@ -167,11 +167,12 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		   struct error *err)
 {
 	struct nfsiostat *self = (void *)collector;
-	char *text = reading_table(collector, "/proc/self/mountstats", err);
+	char *text;
 	__attribute__((cleanup(nfs_mounts_free))) struct nfs_mounts mounts = { 0 };
 
-	if (!text)
-		return -EIO;
+	int rc = reading_table(collector, "/proc/self/mountstats", &text, err);
+	if (rc < 0)
+		return rc;
 	if (parse_table(self, text, &mounts) < 0)
 		return error_no_memory(err);
 	FOR_EACH(mount, mounts.items, mounts.count)

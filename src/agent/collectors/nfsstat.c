@@ -76,17 +76,18 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		   struct error *err)
 {
 	bool is_3 = str_equal(collector->type->name, "nfs3stat");
-	char *rest = reading_table(collector, "/proc/net/rpc/nfs", err);
+	char *rest;
+	int rc = reading_table(collector, "/proc/net/rpc/nfs", &rest, err);
 
-	if (!rest)
-		return error_wrap(err, -EIO, "the NFS client is not loaded");
+	if (rc < 0)
+		return error_wrap(err, rc, "the NFS client is not loaded");
 	for (char *line; (line = reading_line(&rest));)
 		if (str_equal(reading_word(&line) ?: "", is_3 ? "proc3" : "proc4"))
 			send_calls(collector, tick, is_3, line);
 	return 0;
 }
 
-/* nfsstat itself is not run. */
+/* The key for nfsstat's path is accepted and ignored, as nfsstat is not run. */
 static const struct option_row options[] = { { "nfsstat" }, { 0 } };
 
 const struct collector_type nfs3stat_collector = {

@@ -11,16 +11,20 @@ struct rapl {
 	struct energy_zones zones;
 };
 
-static int configure(struct collector *collector,
-		     __attribute__((unused)) const struct config_node *node, struct error *err)
+static int configure(struct collector *collector, UNUSED const struct config_node *node,
+		     struct error *err)
 {
 	struct rapl *self = (void *)collector;
 	const struct collector_settings *settings = collector->settings;
-	int rc = machine_read(&self->machine, settings->root, settings->quiet, err)
-			 ?: zones_find(&self->zones, &self->machine, err);
 	size_t kept = 0;
+	int rc = machine_read(&self->machine, settings->root, settings->quiet, err);
 
-	if (rc == 0 && !self->zones.count)
+	if (rc < 0)
+		return rc;
+	rc = zones_find(&self->zones, &self->machine, err);
+	if (rc < 0)
+		return rc;
+	if (!self->zones.count)
 		notices_tell_once(&collector->notices, ENERGY_MISSING);
 	FOR_EACH(zone, self->zones.zones, self->zones.count)
 		if (!texts_have(self->excluded_ids, zone->id) &&
@@ -28,7 +32,7 @@ static int configure(struct collector *collector,
 				zone->sub_name[0] ? zone->sub_name : zone->name))
 			self->zones.zones[kept++] = *zone;
 	self->zones.count = kept;
-	return rc;
+	return 0;
 }
 
 static void describe(const struct collector *collector, struct buf *out)
@@ -101,7 +105,7 @@ static bool may_read(struct rapl *self, const struct energy_zone *zone,
 }
 
 static int collect(struct collector *collector, const struct collector_tick *tick,
-		   __attribute__((unused)) struct error *err)
+		   UNUSED struct error *err)
 {
 	struct rapl *self = (void *)collector;
 	double watts;

@@ -14,22 +14,39 @@ struct rdt_collector {
 	struct rdt *rdt;
 };
 
-static int read_plan(struct rdt_collector *self, struct error *err)
+static int read_core_groups(struct rdt_collector *self, struct error *err)
 {
 	struct host host;
 	int rc = host_read(self->collector.settings->root, &host, err);
 
-	for (size_t i = 0; rc == 0 && i < texts_count(self->cores); i++)
-		if ((rc = rdt_plan_add_cores(&self->plan, &host, texts_at(self->cores, i)->text,
-					     err)) < 0)
-			return node_wrap(texts_at(self->cores, i), err, rc);
-	if (rc == 0 && (texts_count(self->cores) || !texts_count(self->processes)))
-		rc = rdt_plan_default_cores(&self->plan, &host, err);
-	for (size_t i = 0; rc == 0 && i < texts_count(self->processes); i++)
-		if ((rc = rdt_plan_add_processes(&self->plan, texts_at(self->processes, i)->text,
-						 err)) < 0)
-			return node_wrap(texts_at(self->processes, i), err, rc);
-	return rc;
+	if (rc < 0)
+		return rc;
+	if (!texts_count(self->cores) && texts_count(self->processes))
+		return 0;
+	for (size_t i = 0; i < texts_count(self->cores); i++) {
+		const struct config_node *group = texts_at(self->cores, i);
+
+		rc = rdt_plan_add_cores(&self->plan, &host, group->text, err);
+		if (rc < 0)
+			return node_wrap(group, err, rc);
+	}
+	return rdt_plan_default_cores(&self->plan, &host, err);
+}
+
+static int read_plan(struct rdt_collector *self, struct error *err)
+{
+	int rc = read_core_groups(self, err);
+
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < texts_count(self->processes); i++) {
+		const struct config_node *group = texts_at(self->processes, i);
+
+		rc = rdt_plan_add_processes(&self->plan, group->text, err);
+		if (rc < 0)
+			return node_wrap(group, err, rc);
+	}
+	return 0;
 }
 
 static int configure(struct collector *collector, const struct config_node *node, struct error *err)
@@ -71,8 +88,8 @@ static void describe(const struct collector *collector, struct buf *out)
 			   spec->kind == RDT_CORES ? cpuset_label(&spec->cpus).text : "processes");
 }
 
-/* Only root can look this up, and it is remembered. */
-static void find_tick(struct collector *collector, __attribute__((unused)) bool is_paused)
+/* Looks up the tick's tracepoint while we are still root. The id stays cached. */
+static void find_tick(struct collector *collector, UNUSED bool is_paused)
 {
 	struct group_tick_source tick;
 	struct error unused;

@@ -1,3 +1,4 @@
+/* Reads and splits kernel tables, sends the forms of a counter, and limits IPIs to quiet CPUs. */
 #include "agent/collectors/reading.h"
 
 #include <fcntl.h>
@@ -8,35 +9,42 @@
 
 #define TABLE_LIMIT (64U << 20)
 
-char *reading_table(struct collector *collector, const char *path, struct error *err)
+static int read_from_start(int fd, struct buf *text)
+{
+	buf_clear(text);
+	for (;;) {
+		char *end = text->length < TABLE_LIMIT ? buf_reserve(text, 2048) : NULL;
+
+		if (!end)
+			return -ENOMEM;
+
+		ssize_t size =
+			pread(fd, end, text->capacity - text->length - 1, (off_t)text->length);
+		if (size < 0)
+			return -errno;
+		buf_end_at(text, end + size);
+		if (size == 0)
+			return 0;
+	}
+}
+
+int reading_table(struct collector *collector, const char *path, char **out, struct error *err)
 {
 	const char *root = collector->settings->root;
-	struct buf *text = &collector->table;
-	ssize_t size = 1;
 
 	if (collector->table_fd < 0)
 		collector->table_fd = kfile_open(root, O_RDONLY, "%s", path);
-	buf_clear(text);
 
-	int rc = MIN(collector->table_fd, 0);
-	while (rc == 0 && size > 0) {
-		char *end = text->length < TABLE_LIMIT ? buf_reserve(text, 2048) : NULL;
-
-		size = end ? pread(collector->table_fd, end, text->capacity - text->length - 1,
-				   (off_t)text->length)
-			   : -1;
-		if (size < 0)
-			rc = end ? -errno : -ENOMEM;
-		else
-			buf_end_at(text, end + size);
-	}
+	int fd = collector->table_fd;
+	int rc = fd < 0 ? fd : read_from_start(fd, &collector->table);
 	collector->read_ns = clock_ns(CLOCK_MONOTONIC);
 	/* Under another root, a file may be replaced. */
 	if (rc < 0 || *root)
 		close_fd(&collector->table_fd);
 	if (rc < 0)
-		(void)error_system(err, -rc, "cannot read %s%s", root, path);
-	return rc < 0 ? NULL : text->data;
+		return error_system(err, -rc, "cannot read %s%s", root, path);
+	*out = collector->table.data;
+	return 0;
 }
 
 char *reading_line(char **rest)

@@ -7,12 +7,15 @@
 
 #define NODE_FOLDER "/sys/devices/system/node/node"
 
-/* Reads the collector's one table, which stays open. NULL after a failure. */
-char *reading_table(struct collector *collector, const char *path, struct error *err);
+/*
+ * Reads the collector's one kernel table, whose file stays open. `*out` is its text, which the
+ * caller may modify, and which is valid until the next call.
+ */
+int reading_table(struct collector *collector, const char *path, char **out, struct error *err);
 /* Cuts off the next line, or blank-separated word. NULL at the end. */
 char *reading_line(char **rest);
 char *reading_word(char **rest);
-/* Reads as many numbers as are there, and makes the others MISSING. Returns how many were. */
+/* Reads up to `count` numbers, and sets the rest to MISSING. Returns how many it has read. */
 size_t reading_numbers(char **rest, uint64_t *out, size_t count);
 
 /* Which of a counter's forms are sent. */
@@ -27,25 +30,25 @@ struct reading_forms {
 #define TOTALS_ROW(owner) FORM_ROW(owner, "send_abs_values", has_totals)
 #define RATES_ROW(owner) FORM_ROW(owner, "send_derived_values", has_rates)
 
-/* A form without a name is never sent. */
+/* The metric names and units of a counter's forms. A form without a name is never sent. */
 struct reading_series {
 	const char *name, *unit, *rate_name, *rate_unit, *change_name;
 	bool is_unsigned;
 };
 
-/* Sends counter `index` of a step, with the tags of `base`. */
+/* Sends the forms of counter `index` in `delta`, with the tags of `base`. */
 void reading_send(const struct collector_metric *base, const struct collector_tick *tick,
 		  const struct reading_series *series, const struct reading_forms *forms,
 		  uint64_t total, const struct counter_delta *delta, size_t index);
 
-/* For a value whose reading interrupts its CPU. Start from `{ 0 }`. */
+/* Decides when a quiet CPU may be read, if that read sends it an IPI. Start from `{ 0 }`. */
 struct reading_ipi_policy {
 	struct host host;
 	uint64_t last_ns;
-	bool may_interrupt; /* in this round, a quiet CPU too */
+	bool may_interrupt; /* a quiet CPU may be interrupted in this round */
 };
 
-/* Call it once a round. */
+/* Call this once in each round, before reading_ipi_policy_allow. */
 int reading_ipi_policy_update(struct reading_ipi_policy *ipi_policy,
 			      const struct collector *collector, struct error *err);
 bool reading_ipi_policy_allow(const struct reading_ipi_policy *ipi_policy,

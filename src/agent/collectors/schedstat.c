@@ -12,14 +12,14 @@
 /* /proc/stat moves in steps of 10 ms, and a sum of its columns is off by several. */
 #define ROUNDING_NS (30.0 * NS_PER_MS)
 
-/* Of a CPU's line in /proc/schedstat. */
+/* The columns of a CPU's line in /proc/schedstat. */
 enum {
 	RUN_COLUMN = 6,
 	WAIT_COLUMN,
 	COLUMNS
 };
 
-/* What is noted of a CPU, in nanoseconds. The last two are from /proc/stat. */
+/* The cached values of a CPU, in nanoseconds. The last two are from /proc/stat. */
 enum {
 	RUN,
 	WAIT,
@@ -29,9 +29,9 @@ enum {
 };
 
 /*
- * The scheduler books a thread's run only when the thread leaves the CPU, and its wait only when
- * that ends. A loop that keeps its CPU so shows nothing for days, and then all at once. /proc/stat
- * is coarser but up to date, and sets the bounds. Returns NAN if the load is not known.
+ * The scheduler accounts a thread's run time only when the thread leaves the CPU, and its wait only
+ * when that ends. So a loop that keeps its CPU shows nothing for days, and then everything at once.
+ * /proc/stat is coarser but up to date, and sets the bounds. Returns NAN if the load is not known.
  */
 static double load_of(const struct counter_delta *delta)
 {
@@ -70,15 +70,16 @@ static bool is_stat_covered(const char *root)
 static int collect(struct collector *collector, const struct collector_tick *tick,
 		   struct error *err)
 {
-	char *rest = reading_table(collector, "/proc/schedstat", err);
+	char *rest;
 	AUTO_CPUTIMES struct cputimes times = { 0 };
 	uint64_t columns[COLUMNS];
 	struct collector_metric metric;
 	struct counter_delta delta;
 	int64_t cpu;
 
-	if (!rest)
-		return -EIO;
+	int rc = reading_table(collector, "/proc/schedstat", &rest, err);
+	if (rc < 0)
+		return rc;
 	if (!is_stat_covered(collector->settings->root))
 		cputimes_read(collector->settings->root, &times);
 	for (char *line; (line = reading_line(&rest));) {

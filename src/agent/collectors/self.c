@@ -1,4 +1,4 @@
-/* The agent itself: its time and memory, and what has become of each part's messages. */
+/* The agent's own CPU time and memory, and the message counts of each of its components. */
 
 #include <sys/resource.h>
 #include <unistd.h>

@@ -30,11 +30,14 @@ static int configure(struct collector *collector, UNUSED const struct config_nod
 		     struct error *err)
 {
 	const struct config_node *tags;
-	int rc = 0;
 
-	NODE_FOR_EACH(override, ((struct tempstat *)collector)->overrides)
-		rc = rc ?: option_pairs(override, &tags, err);
-	return rc;
+	NODE_FOR_EACH(override, ((struct tempstat *)collector)->overrides) {
+		int rc = option_pairs(override, &tags, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 static int64_t number_after(const char *text, const char *prefix)
@@ -45,7 +48,7 @@ static int64_t number_after(const char *text, const char *prefix)
 	return rest && parse_i64(rest, 0, INT32_MAX, &number) ? number : -1;
 }
 
-/* coretemp asks the core itself; and for the package, its first CPU. */
+/* coretemp reads a core's sensor on that core, and a package's sensor on its first CPU. */
 static bool may_read(struct tempstat *self, const struct hwmon_sensor *sensor)
 {
 	const struct host *host = &self->ipi_policy.host;
@@ -57,7 +60,9 @@ static bool may_read(struct tempstat *self, const struct hwmon_sensor *sensor)
 	if (kfile_read(host->root, &label, "%s/temp1_label", sensor->folder) == 0)
 		package = MAX(number_after(buf_str(&label), "Package id "),
 			      number_after(buf_str(&label), OLD_PACKAGE_LABEL));
-	CPUSET_FOR_EACH(cpu, core < 0 ? &host->online : &host->quiet) {
+
+	const struct cpuset *candidates = core < 0 ? &host->online : &host->quiet;
+	CPUSET_FOR_EACH(cpu, candidates) {
 		if (package >= 0 &&
 		    kfile_number(host->root, &id, CPU_TOPOLOGY "physical_package_id", cpu) == 0 &&
 		    id != package)
@@ -134,7 +139,10 @@ static bool would_collide(const struct source *one, const struct source *other)
 	return first.tags.count == second.tags.count;
 }
 
-/* Sensors that cannot be read just now count too, so that the others' tags stay the same. */
+/*
+ * Adds the tags that keep a sensor's series apart from the others. Sensors that cannot be read just
+ * now count too, so that the tags stay the same.
+ */
 static void disambiguate(const char *root, struct source *source, const struct source *sources,
 			 size_t count)
 {

@@ -1,4 +1,4 @@
-/* Counts for a window at each tick, through a real perf. */
+/* The perf_cmd collector: counts for a window at each tick, through the perf program. */
 #include <string.h>
 
 #include "agent/collectors/perf/cmd_events.h"
@@ -60,11 +60,14 @@ static int resolve(struct perf_cmd *self, struct error *err)
 	perf_events_free(&self->events);
 
 	int rc = machine_read(&self->machine, settings->root, settings->quiet, err);
-	self->events.machine = &self->machine;
-	FOR_EACH(entry, self->entries, self->outputs.count_of_counts)
-		rc = rc ?: perf_events_add(&self->events, entry->event, err);
 	if (rc < 0)
 		return rc;
+	self->events.machine = &self->machine;
+	FOR_EACH(entry, self->entries, self->outputs.count_of_counts) {
+		rc = perf_events_add(&self->events, entry->event, err);
+		if (rc < 0)
+			return rc;
+	}
 	self->request = (struct perf_request){ .command = self->command ?: "perf",
 					       .cpus = cpuset_minus(&host->online, &host->quiet),
 					       .has_all_cpus = cpuset_is_empty(&host->quiet),
@@ -100,11 +103,14 @@ static int configure(struct collector *collector, const struct config_node *node
 	self->outputs.collector = collector;
 	self->outputs.longest_ns = collector->settings->duration_ns / 4 * 5 + WINDOW_SLACK_NS;
 
-	int rc = outputs_add_expressions(&self->outputs, self->expressions, node, err)
-			 ?: resolve(self, err);
-	if (rc == 0)
-		bind_outputs(self);
-	return rc;
+	int rc = outputs_add_expressions(&self->outputs, self->expressions, node, err);
+	if (rc < 0)
+		return rc;
+	rc = resolve(self, err);
+	if (rc < 0)
+		return rc;
+	bind_outputs(self);
+	return 0;
 }
 
 static void describe(const struct collector *collector, struct buf *out)
@@ -112,7 +118,7 @@ static void describe(const struct collector *collector, struct buf *out)
 	outputs_describe(&((const struct perf_cmd *)collector)->outputs, out);
 }
 
-/* With one event, or with all that have no problem. */
+/* Starts perf with the event `only`, or with all usable events if that is NULL. */
 static int launch(struct perf_cmd *self, const struct perf_item *only, bool is_verbose,
 		  const struct collector_tick *tick, struct error *err)
 {
@@ -130,7 +136,7 @@ static int launch(struct perf_cmd *self, const struct perf_item *only, bool is_v
 	request.is_verbose = is_verbose;
 
 	int rc = perf_process_start(&self->perf, &request, tick->waiter, err);
-	if (rc == -ECHILD && !request.lacks_json && strstr(err->text, "unknown switch `j'")) {
+	if (rc == -ECHILD && !request.lacks_json && perf_process_has_refused_json(&self->perf)) {
 		self->request.lacks_json = request.lacks_json = true;
 		rc = perf_process_start(&self->perf, &request, tick->waiter, err);
 	}
@@ -162,28 +168,56 @@ static int try_events_singly(struct perf_cmd *self, const struct collector_tick 
 	return any_is_good ? 0 : error_set(err, ECHILD, "%s", first.text);
 }
 
+/* perf knows more event names than we do. With -vv, it prints the PMUs that it opens for them. */
+static int learn_events(struct perf_cmd *self, const struct collector_tick *tick, struct error *err)
+{
+	FOR_EACH(item, self->events.items, self->events.count) {
+		if (!item->is_perf_only)
+			continue;
+
+		int rc = launch(self, item, true, tick, err);
+		perf_process_stop(&self->perf, true);
+		/* An event that perf refuses is dealt with when all are started together. */
+		if (rc == -ECHILD)
+			continue;
+		if (rc < 0)
+			return rc;
+		rc = perf_events_learn(&self->events, item, buf_str(&self->perf.messages), err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int launch_accepted_events(struct perf_cmd *self, const struct collector_tick *tick,
+				  struct error *err)
+{
+	int rc = launch(self, NULL, false, tick, err);
+
+	if (rc != -ECHILD)
+		return rc;
+	rc = try_events_singly(self, tick, err);
+	if (rc < 0)
+		return rc;
+	return launch(self, NULL, false, tick, err);
+}
+
 static int start(struct perf_cmd *self, const struct collector_tick *tick, struct error *err)
 {
 	int rc = resolve(self, err);
 
-	if (rc == 0 && cpuset_is_empty(&self->request.cpus))
+	if (rc < 0)
+		return rc;
+	if (cpuset_is_empty(&self->request.cpus))
 		return error_set(err, ENODEV, "every CPU is quiet, so perf is not run");
-	/* perf knows more names than we do, and tells what it has opened for them. */
-	FOR_EACH(item, self->events.items, self->events.count) {
-		if (rc < 0 || !item->is_perf_only)
-			continue;
-		rc = launch(self, item, true, tick, err);
-		perf_process_stop(&self->perf, true);
-		if (rc == 0)
-			rc = perf_events_learn(&self->events, item, buf_str(&self->perf.messages),
-					       err);
-		rc = rc == -ECHILD ? 0 : rc;
-	}
-	if (rc == 0 && (rc = launch(self, NULL, false, tick, err)) == -ECHILD)
-		rc = try_events_singly(self, tick, err) ?: launch(self, NULL, false, tick, err);
-	if (rc == 0)
-		bind_outputs(self);
-	return rc;
+	rc = learn_events(self, tick, err);
+	if (rc < 0)
+		return rc;
+	rc = launch_accepted_events(self, tick, err);
+	if (rc < 0)
+		return rc;
+	bind_outputs(self);
+	return 0;
 }
 
 static void release(struct collector *collector)
@@ -197,8 +231,9 @@ static int measure(struct perf_cmd *self, const struct collector_tick *tick, str
 	int rc = perf_process_count(&self->perf, self->request.window_ns, tick->next_ns,
 				    tick->waiter, &window, err);
 
-	if (rc == 0)
-		rc = perf_events_read(&self->events, self->perf.rows.data, &window, err);
+	if (rc < 0)
+		return rc;
+	rc = perf_events_read(&self->events, self->perf.rows.data, &window, err);
 	if (rc < 0)
 		return rc;
 	/* A CPU that was offline for a moment has lost its counters, and only a new perf revives

@@ -1,3 +1,4 @@
+/* Spells events for perf's command line, and matches perf's rows to them. */
 #include "agent/collectors/perf/cmd_events.h"
 
 #include <string.h>
@@ -122,7 +123,10 @@ static bool is_uncore(const struct event *event)
 	return event->part_count && event->parts->pmu && event->parts->pmu->is_uncore;
 }
 
-/* Where a row must come from is absent until it has. Other counters have no event yet. */
+/*
+ * Makes a counter for each event and CPU. Those for which perf must print a row start out absent,
+ * and the others have no event yet.
+ */
 static int lay_out(struct perf_events *events)
 {
 	const struct machine *machine = events->machine;
@@ -189,7 +193,7 @@ static void add_row(struct perf_counter *counter, const struct perf_row *row, ui
 	count->running_ns = is_first || !adds_up ? running_ns : MIN(count->running_ns, running_ns);
 }
 
-/* Hotplug switches a CPU's counters off for good. They then stay at no time at all. */
+/* Hotplug disables a CPU's counters for good, and their running time then stays at 0. */
 static void find_dead(struct perf_events *events, struct perf_counter *counter,
 		      const struct perf_row *row, uint64_t window_ns)
 {
@@ -201,7 +205,7 @@ static void find_dead(struct perf_events *events, struct perf_counter *counter,
 	}
 }
 
-/* Where the rows of a foreign event belong is not known, but there must be one. */
+/* The CPUs of an event that only perf knows are unknown, but it must have at least one row. */
 static void expect_some_row(struct perf_events *events, const struct perf_item *item)
 {
 	struct perf_counter *counters = &events->counters[item->first_counter];

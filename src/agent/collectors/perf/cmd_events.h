@@ -11,7 +11,7 @@ struct perf_item {
 	char label[256];      /* what its rows are named; empty if perf chooses */
 	struct events parsed; /* by us, to know its PMUs */
 	struct event *event;
-	bool is_perf_only;    /* a name that only perf may know */
+	bool is_perf_only;    /* our own parser does not know the name */
 	struct error problem; /* why it is left out; empty if it is not */
 	size_t first_counter; /* it has one for each CPU number */
 };
@@ -28,7 +28,7 @@ struct perf_events {
 /* An event that is there already is not added again. `typed` must last. */
 int perf_events_add(struct perf_events *events, const char *typed, struct error *err);
 struct perf_item *perf_events_find(const struct perf_events *events, const char *typed);
-/* Takes the PMUs of a foreign event from what `perf stat -vv` has said of it. */
+/* Takes the PMUs of an event that only perf knows from the messages of `perf stat -vv`. */
 int perf_events_learn(struct perf_events *events, struct perf_item *item, const char *messages,
 		      struct error *err);
 /* Makes the counters from the first interval of `rows`, which is changed. */

@@ -1,3 +1,4 @@
+/* Parses one line of the output of perf stat. */
 #include "agent/collectors/perf/cmd_output.h"
 
 #include <ctype.h>
@@ -52,7 +53,7 @@ static enum perf_line parse_json(char *line, struct perf_row *row)
 	bool in_text = false;
 	int64_t cpu;
 
-	/* A locale's decimal comma; the one between members has a blank after it. */
+	/* Replace a locale's decimal commas. The comma between two members has a blank after it. */
 	for (char *at = line + 1; *at; at++) {
 		in_text ^= *at == '"';
 		if (!in_text && *at == ',' && isdigit((unsigned char)at[-1]) &&

@@ -23,7 +23,7 @@ enum perf_line {
 /* `line` is changed. */
 enum perf_line perf_row_parse(char *line, struct perf_row *out);
 /*
- * Whether perf printed the event that was `typed` under this name, which may have the PMU of a kind
- * of core, or one instance of a family, in it.
+ * Whether the row belongs to the event that the user `typed`. perf may print it with the PMU of one
+ * kind of core, or of one instance of an uncore PMU.
  */
 bool perf_row_is_of(const struct perf_row *row, const char *typed);

@@ -1,8 +1,10 @@
 /*
- * perf prints counts only on its own timer, not when told to disable them, and moves onto every CPU
- * to do so. It reads a command to the end of its line, though, and does nothing else meanwhile. So
- * we always leave the next command unfinished, except after a window: then its timer, long overdue,
- * fires once.
+ * Drives a long-lived perf stat through its control pipe.
+ *
+ * perf prints counts only on its own timer, not when it is told to disable them, and it moves onto
+ * every CPU to read them. But it reads a command to the end of its line, and does nothing else
+ * meanwhile. So we always leave the next command unfinished, except after a window. Then perf's
+ * timer, which is long overdue, fires once.
  */
 #include "agent/collectors/perf/cmd_process.h"
 
@@ -37,7 +39,7 @@ static void close_streams(struct perf_process *perf)
 	perf->pid = 0;
 }
 
-/* It may be waiting for a CPU that never yields, and cannot even die there. */
+/* perf may be waiting for a CPU that never yields, and cannot even die there. */
 static void pull_to_our_cpus(pid_t pid)
 {
 	struct cpuset ours;
@@ -58,6 +60,11 @@ void perf_process_stop(struct perf_process *perf, bool kills)
 		child_await(pid, GRACE_NS);
 	pull_to_our_cpus(pid);
 	child_stop(pid, NULL);
+}
+
+bool perf_process_has_refused_json(const struct perf_process *perf)
+{
+	return strstr(buf_str(&perf->messages), "unknown switch `j'");
 }
 
 void perf_process_free(struct perf_process *perf)
@@ -121,7 +128,7 @@ static int stop_with_error(struct perf_process *perf, int rc, struct error *err)
 	return error_set(err, ECHILD, "perf %.40s%.400s", how.text, buf_str(&complaint));
 }
 
-/* Until the buffer has that many bytes; with none, until the deadline. */
+/* Reads from perf until `text` has that many bytes, or until the deadline if `text` is NULL. */
 static int await(struct perf_process *perf, const struct buf *text, size_t bytes,
 		 uint64_t deadline_ns, const struct waiter *waiter, struct error *err)
 {
@@ -159,7 +166,7 @@ static int spawn(struct perf_process *perf, const char *const *words, struct err
 	perf->control_fd = -1;
 	FOR_EACH(stream, perf->streams, STREAMS)
 		*stream = (struct pollfd){ -1, POLLIN };
-	for (size_t fd = 1; rc == 0 && fd < request.fd_count; fd++) {
+	for (size_t fd = 1; fd < request.fd_count; fd++) {
 		bool we_write = ours[fd] == &perf->control_fd;
 
 		if (pipe2(ends, O_CLOEXEC) < 0) {
@@ -220,9 +227,10 @@ int perf_process_start(struct perf_process *perf, const struct perf_request *req
 	buf_clear(&perf->messages);
 	perf->patience_ns = PATIENCE_NS + cpuset_count(&request->cpus) * PATIENCE_PER_CPU_NS;
 
-	int rc = spawn(perf, words, err)
-			 ?: send_command(perf, "ping\n", START_PATIENCE_NS + perf->patience_ns,
-					 waiter, err);
+	int rc = spawn(perf, words, err);
+	if (rc < 0)
+		return rc;
+	rc = send_command(perf, "ping\n", START_PATIENCE_NS + perf->patience_ns, waiter, err);
 	if (rc < 0)
 		return rc;
 	/* perf has made its end of the pipe non-blocking; we share that flag. */
@@ -239,16 +247,21 @@ int perf_process_count(struct perf_process *perf, uint64_t window_ns, uint64_t l
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t end_ns = MAX(MIN(start_ns + window_ns, latest_ns), start_ns + window_ns / 20 * 19);
 
-	if (rc < 0 || (rc = await(perf, NULL, 0, end_ns, waiter, err)) < 0)
+	if (rc < 0)
+		return rc;
+	rc = await(perf, NULL, 0, end_ns, waiter, err);
+	if (rc < 0)
 		return rc;
 	buf_clear(&perf->rows);
 	window->least_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
-	if ((rc = send_command(perf, "\n", perf->patience_ns, waiter, err)) < 0)
+	rc = send_command(perf, "\n", perf->patience_ns, waiter, err);
+	if (rc < 0)
 		return rc;
 	end_ns = clock_ns(CLOCK_MONOTONIC);
 	window->ns = end_ns - start_ns;
-	/* No line marks the end of the counts, but perf answers only when it has printed them all.
-	 */
-	return await(perf, &perf->rows, 1, end_ns + perf->patience_ns, waiter, err)
-		       ?: send_command(perf, "ping\nenable", perf->patience_ns, waiter, err);
+	rc = await(perf, &perf->rows, 1, end_ns + perf->patience_ns, waiter, err);
+	if (rc < 0)
+		return rc;
+	/* No line ends the counts, but perf answers only when it has printed them all. */
+	return send_command(perf, "ping\nenable", perf->patience_ns, waiter, err);
 }

@@ -35,10 +35,14 @@ struct perf_process {
  */
 int perf_process_start(struct perf_process *perf, const struct perf_request *request,
 		       const struct waiter *waiter, struct error *err);
-/* Counts for `window_ns`, or a little less if `latest_ns` comes first. The lines are left in
- * `rows`. */
+/*
+ * Counts for `window_ns`, or a little less if `latest_ns` comes first. perf's lines are left in
+ * `rows`.
+ */
 int perf_process_count(struct perf_process *perf, uint64_t window_ns, uint64_t latest_ns,
 		       const struct waiter *waiter, struct perf_window *window, struct error *err);
 /* A perf that is asked to stop visits each of its CPUs once more; one that is killed does not. */
 void perf_process_stop(struct perf_process *perf, bool kills);
+/* After a start that failed with -ECHILD: whether this perf is too old for JSON output. */
+bool perf_process_has_refused_json(const struct perf_process *perf);
 void perf_process_free(struct perf_process *perf);

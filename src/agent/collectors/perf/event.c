@@ -1,4 +1,4 @@
-/* Counts all the time, through our own perf layer. */
+/* The perf_event collector: counts continuously, through perf_event_open. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -14,7 +14,7 @@ enum choice {
 	YES
 };
 
-/* What is said of an event, beside its output. */
+/* The keys of one event's entry, apart from those of its output. */
 struct entry {
 	const char *event, *pmu;
 	uint64_t config[3];
@@ -65,10 +65,24 @@ static const struct option_row entry_options[] = {
 	{ 0 },
 };
 
+/* Returns the first key that describes an event by its raw code, or NULL. */
+static const struct config_node *find_raw_key(const struct config_node *node)
+{
+	static const char *const keys[] = { "config", "config1", "config2", "unit" };
+
+	FOR_EACH(key, keys, ARRAY_SIZE(keys)) {
+		const struct config_node *found = node_find(node, *key);
+
+		if (found)
+			return found;
+	}
+	return NULL;
+}
+
 static int check_entry(const struct config_node *node, const struct entry *entry, struct error *err)
 {
 	const struct config_node *config = node_find(node, "config");
-	const struct config_node *raw = config ?: node_find(node, "config1") ?: node_find(node, "config2") ?: node_find(node, "unit");
+	const struct config_node *raw = find_raw_key(node);
 
 	if (entry->event && raw)
 		return node_fail(raw, err, "cannot go with event%s",
@@ -108,7 +122,7 @@ static bool is_on_core(const struct event_part *part)
 	return part->pmu ? part->pmu->is_core : part->attr.type == PERF_TYPE_RAW;
 }
 
-/* A raw event leaves out the kernel and the hypervisor unless told, where the PMU can. */
+/* By default, a raw event of a core PMU excludes the kernel and the hypervisor. */
 static void adjust(const struct entry *entry, struct event_part *part)
 {
 	bool by_default = !entry->event && is_on_core(part);
@@ -252,8 +266,11 @@ static int configure(struct collector *collector, const struct config_node *node
 			outputs_reject(&self->outputs, err);
 	}
 	self->outputs.collector = collector;
-	return outputs_add_expressions(&self->outputs, self->expressions, node, err)
-		       ?: resolve(self, err);
+
+	int rc = outputs_add_expressions(&self->outputs, self->expressions, node, err);
+	if (rc < 0)
+		return rc;
+	return resolve(self, err);
 }
 
 static void describe(const struct collector *collector, struct buf *out)
@@ -272,7 +289,9 @@ static void open_counters(struct collector *collector, bool is_paused)
 	struct group_tick_source tick;
 	struct error why;
 
-	/* Only root can look this up, and it is remembered. */
+	/*
+	 * Even when paused, look up the tick's tracepoint while we are root. The id stays cached.
+	 */
 	if (is_paused)
 		tick_source_find(collector->settings->root, &tick, &why);
 	else if (counting_open(&self->counting, &self->request, &why) < 0)
@@ -281,7 +300,9 @@ static void open_counters(struct collector *collector, bool is_paused)
 
 static void advise(struct perf_event *self, const struct perf_counter *counters, size_t count)
 {
-	FOR_EACH(counter, counters, self->request.quiet_max_age_ns ? 0 : count)
+	if (self->request.quiet_max_age_ns)
+		return;
+	FOR_EACH(counter, counters, count)
 		if (counter->count.is_spared) {
 			notices_tell_once(&self->collector.notices,
 					  "quiet CPUs are not interrupted for a value; "
@@ -308,15 +329,21 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 			advise(self, counters, count);
 		}
 
-		/* One that has only been away is reopened by itself. A new one changes the
-		 * topology. */
+		/*
+		 * A CPU that comes back is reopened by counting_read. A CPU that was never online
+		 * before changes the topology, so everything is resolved again.
+		 */
 		struct cpuset added =
 			cpuset_minus(&self->machine.host.online, &self->machine.topology.cpus);
 		if (cpuset_is_empty(&added))
 			return 0;
 		release(collector);
 	}
-	return resolve(self, err) ?: counting_open(&self->counting, &self->request, err);
+
+	int rc = resolve(self, err);
+	if (rc < 0)
+		return rc;
+	return counting_open(&self->counting, &self->request, err);
 }
 
 static void close_collector(struct collector *collector)

@@ -1,5 +1,4 @@
-/* Reading the outputs, and choosing their levels. agent/collectors/perf/outputs_send.c works them
- * out. */
+/* Reads the outputs' options, and chooses their levels. outputs_send.c computes their values. */
 #include "agent/collectors/perf/outputs.h"
 
 #include "base/log.h"
@@ -101,8 +100,7 @@ struct perf_output *outputs_add_count(struct outputs *outputs, const struct conf
 
 /* The subject is a number for each output, with `time` in the expression's own place. */
 static struct value get_number(struct expr_run *run, const struct expr_binding *self,
-			       __attribute__((unused)) const struct value *arguments,
-			       __attribute__((unused)) size_t count)
+			       UNUSED const struct value *arguments, UNUSED size_t count)
 {
 	return FLOAT(((const double *)run->subject)[self->number]);
 }
@@ -119,7 +117,9 @@ static bool bind_name(void *context, const char *name, bool is_call, struct expr
 	size_t self = binder->outputs->count - 1;
 
 	*out = (struct expr_binding){ get_number, .number = self };
-	for (size_t i = 0; !is_call && i < self; i++) {
+	if (is_call)
+		return false;
+	for (size_t i = 0; i < self; i++) {
 		if (!str_equal(items[i].name, name))
 			continue;
 		/* One event may be listed for several levels, under one name. */
@@ -129,9 +129,11 @@ static bool bind_name(void *context, const char *name, bool is_call, struct expr
 			binder->repeated = items[i].name;
 	}
 	if (out->number == self)
-		return !is_call && str_equal(name, "time");
+		return str_equal(name, "time");
 	items[self].needs[out->number] = true;
-	for (size_t i = 0; items[out->number].needs && i < out->number; i++)
+	if (!items[out->number].needs)
+		return true;
+	for (size_t i = 0; i < out->number; i++)
 		items[self].needs[i] |= items[out->number].needs[i];
 	return true;
 }

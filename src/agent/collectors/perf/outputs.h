@@ -1,4 +1,7 @@
-/* What perf_event and perf_cmd make of counts: metrics and expressions, by level. */
+/*
+ * The outputs of perf_event and perf_cmd. An output is one configured metric: either the count of
+ * an event, or an expression over earlier outputs. Each is sent at one or more topology levels.
+ */
 #pragma once
 
 #include "agent/collectors/collector.h"
@@ -19,9 +22,9 @@ struct perf_output {
 	const struct event *event; /* set by the collector; NULL while it is not counted */
 
 	struct expr *expr; /* NULL for a count */
-	bool *needs;	   /* for each earlier output, whether the expression rests on it */
+	bool *needs;	   /* for each earlier output, whether the expression depends on it */
 
-	/* For each level that is sent: the one at which it is worked out, before aggregating. */
+	/* For each level that is sent, the level at which it is computed before aggregating. */
 	enum topology_level computed_at[LEVELS];
 	struct series series[LEVELS];
 	bool is_fresh[LEVELS];
@@ -38,21 +41,21 @@ struct outputs {
 };
 
 /*
- * Reads the keys that all counts have into a new output, and the `own` ones. One that is wrong is
- * named in the log and left out: then this returns NULL.
+ * Adds a count, and reads its common keys and the collector's `own` keys. A wrong entry is logged
+ * and skipped, and then this returns NULL.
  */
 struct perf_output *outputs_add_count(struct outputs *outputs, const struct config_node *node,
 				      bool is_published, struct option_table own);
-/* Leaves out the last output after all. */
+/* Removes the output that was added last, and logs why. */
 void outputs_reject(struct outputs *outputs, const struct error *why);
-/* After the counts. Fails if all of those were wrong. */
+/* Adds the expressions, after all counts. Fails if every count was rejected. */
 int outputs_add_expressions(struct outputs *outputs, const struct config_node *list,
 			    const struct config_node *collector_node, struct error *err);
 
-/* Once each count has its event, or has none: chooses the levels. */
+/* Chooses the levels. Call it when each count's `event` is set, or is known to be NULL. */
 void outputs_plan(struct outputs *outputs, const struct topology *topology);
 void outputs_describe(const struct outputs *outputs, struct buf *out);
-/* Sends what has a value, and tells why the rest has none. */
+/* Sends the outputs that have a value, and reports why the others have none. */
 void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
 		  const struct collector_tick *tick);
 void outputs_free(struct outputs *outputs);

@@ -1,4 +1,4 @@
-/* Works out the outputs of one interval. */
+/* Computes and sends the outputs of one interval. */
 #include <math.h>
 
 #include "agent/collectors/perf/outputs.h"
@@ -42,7 +42,7 @@ static bool is_uneven(const struct series_value *value)
 	return (double)value->interval_ns > UNEVEN * (double)value->shortest_ns;
 }
 
-/* Takes over all but the value. */
+/* Merges everything but the value of `part` into `whole`. */
 static void merge(struct series_value *whole, const struct series_value *part)
 {
 	whole->absent = whole->absent ?: part->absent;
@@ -73,7 +73,7 @@ static struct series_value evaluate(const struct round *round, const struct perf
 	if (result.absent)
 		return result;
 
-	/* Each count is brought to one length of time at its own rate, if theirs differ much. */
+	/* If the counts cover different times, each is scaled to one time at its own rate. */
 	double time_ns = ((double)result.interval_ns + (double)result.shortest_ns) / 2;
 	for (size_t i = 0; i < counts; i++)
 		if (output->needs[i]) {
@@ -109,13 +109,16 @@ static struct series_value fold(const struct round *round, struct perf_output *o
 {
 	const struct topology *topology = round->outputs->topology;
 	enum topology_level fine = output->computed_at[level];
-	AUTO_FREE double *values = malloc(topology->levels[fine].count * sizeof(*values));
+	AUTO_FREE double *values =
+		memory_resize(NULL, topology->levels[fine].count, sizeof(*values));
 	struct series_value result = NOTHING_MERGED;
 	size_t count = 0;
 	int last = -1;
 
+	if (!values)
+		return result;
 	/* Objects are in the order of their lowest CPUs, so each is met first in that order. */
-	for (int cpu = 0; values && cpu < topology->cpu_limit; cpu++) {
+	for (int cpu = 0; cpu < topology->cpu_limit; cpu++) {
 		int unit = topology_object_of(topology, fine, cpu);
 
 		if (unit <= last || topology_object_of(topology, level, cpu) != object)
@@ -190,6 +193,14 @@ static void send_object(const struct round *round, struct perf_output *output,
 	}
 }
 
+static bool is_listed(const char *const *reasons, size_t count, const char *reason)
+{
+	FOR_EACH(listed, reasons, count)
+		if (str_equal(*listed, reason))
+			return true;
+	return false;
+}
+
 static void report_reasons(const struct round *round, const struct perf_output *output)
 {
 	const char *reported[8];
@@ -199,10 +210,7 @@ static void report_reasons(const struct round *round, const struct perf_output *
 		const char *reason = counter->event == output->event ? counter->count.absent : NULL;
 		struct cpuset cpus = { 0 };
 
-		for (size_t i = 0; reason && i < count; i++)
-			if (str_equal(reported[i], reason))
-				reason = NULL;
-		if (!reason || count == ARRAY_SIZE(reported))
+		if (!reason || count == ARRAY_SIZE(reported) || is_listed(reported, count, reason))
 			continue;
 		reported[count++] = reason;
 		FOR_EACH(other, round->counters, round->count)
@@ -217,7 +225,7 @@ static void report_reasons(const struct round *round, const struct perf_output *
 void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
 		  const struct collector_tick *tick)
 {
-	AUTO_FREE double *numbers = calloc(outputs->count + 1, sizeof(*numbers));
+	AUTO_FREE double *numbers = memory_resize(NULL, outputs->count + 1, sizeof(*numbers));
 	struct round round = { outputs, counters, count, tick, numbers };
 
 	FOR_EACH(output, outputs->items, outputs->count_of_counts) {
@@ -225,10 +233,14 @@ void outputs_send(struct outputs *outputs, const struct perf_counter *counters, 
 			*is_fresh = false;
 		report_reasons(&round, output);
 	}
-	FOR_EACH(output, outputs->items, numbers ? outputs->count : 0)
-		for (enum topology_level level = 0; level < LEVELS; level++)
-			for (size_t object = 0; output->computed_at[level] != LEVELS &&
-						object < outputs->topology->levels[level].count;
+	if (!numbers)
+		return;
+	FOR_EACH(output, outputs->items, outputs->count)
+		for (enum topology_level level = 0; level < LEVELS; level++) {
+			if (output->computed_at[level] == LEVELS)
+				continue;
+			for (size_t object = 0; object < outputs->topology->levels[level].count;
 			     object++)
 				send_object(&round, output, level, (int)object);
+		}
 }
