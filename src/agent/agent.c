@@ -200,7 +200,8 @@ static int main_loop(struct agent *agent, struct error *err)
 			continue;
 		checked_ns = now_ns;
 		check_health(agent);
-		/* Without trimming, heap that a burst or a backlog has freed would stay resident.
+		/*
+		 * Without trimming, heap that a burst or a backlog has freed would stay resident.
 		 */
 		if (now_ns - trimmed_ns >= TRIM_NS) {
 			trimmed_ns = now_ns;

@@ -1,5 +1,7 @@
-/* Reads the main configuration file, in either of cc-metric-collector's layouts, and the files that
- * it names for the four sections. */
+/*
+ * Reads the main configuration file, in either of cc-metric-collector's layouts, and the files that
+ * it names for the four sections.
+ */
 #pragma once
 
 #include "agent/collectors/collector.h"

@@ -13,7 +13,8 @@ struct service_manager {
 	uint64_t watchdog_ns, pinged_ns; /* the first is 0 without a watchdog */
 };
 
-/* Removes the manager's variables from the environment. Call it before any thread or child starts.
+/*
+ * Removes the manager's variables from the environment. Call it before any thread or child starts.
  */
 struct service_manager service_find(void);
 /* `state` is like "READY=1". This never blocks. */

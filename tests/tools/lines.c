@@ -1,9 +1,10 @@
 /*
  * The line protocol's reader and writer alone.
  *
- *   lines decode PRECISION_NS DEFAULT_NS   prints each point of its input; status 1 if a line is
- * bad lines encode PRECISION_NS WORD...      prints the line of one point; status 1 if there is
- * none
+ *   lines decode PRECISION_NS DEFAULT_NS   prints each point of its input
+ *   lines encode PRECISION_NS WORD...      prints the line of one point
+ *
+ * The status is 1 if a line is bad, or if the point cannot be written.
  *
  * A point is its time and name, then "t KEY VALUE" for a tag, and for a field its type (f, i, u, b
  * or s), key and value. Printed texts are an x and their bytes in hexadecimal.

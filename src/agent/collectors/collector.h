@@ -1,5 +1,7 @@
-/* The interface of a collector, and the helpers with which it emits metrics. To add a collector,
- * write a file that defines a `struct collector_type`, and list it in agent/collectors/table.c. */
+/*
+ * The interface of a collector, and the helpers with which it emits metrics. To add a collector,
+ * write a file that defines a `struct collector_type`, and list it in agent/collectors/table.c.
+ */
 #pragma once
 
 #include "agent/collectors/counter_cache.h"

@@ -1,3 +1,5 @@
+/* A recursive-descent JSON parser that also accepts comments and trailing commas. */
+
 #include "agent/config/document.h"
 
 #include <fcntl.h>
@@ -11,7 +13,7 @@
 #define VALUE_LIMIT 100000
 #define WORD_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-._"
 
-/* No message quotes the text, which may be a password. */
+/* No error message quotes the file's text, which may hold a password. */
 struct reader {
 	const char *name, *at;
 	unsigned line;
@@ -28,13 +30,16 @@ static int fail(struct reader *reader, const char *cause)
 static int expected(struct reader *reader, const char *what)
 {
 	unsigned char byte = *reader->at;
+	const char *hint = "";
 	char cause[160];
 
-	STR_FORMAT(cause, "%s was expected here%s", what,
-		   !byte	  ? ", but the file ends"
-		   : byte == '\'' ? "; JSON takes only double quotes"
-		   : byte >= 0x80 ? "; this may be a typographic quote"
-				  : "");
+	if (!byte)
+		hint = ", but the file ends";
+	else if (byte == '\'')
+		hint = "; JSON takes only double quotes";
+	else if (byte >= 0x80)
+		hint = "; this may be a typographic quote";
+	STR_FORMAT(cause, "%s was expected here%s", what, hint);
 	return fail(reader, cause);
 }
 
@@ -51,12 +56,16 @@ static int skip_blanks(struct reader *reader)
 	for (;;) {
 		const char *at = reader->at, *end = at + strspn(at, " \t\r\n");
 
-		if (*at == '#' || str_after(at, "//"))
+		if (*at == '#' || str_after(at, "//")) {
 			end = at + strcspn(at, "\r\n");
-		else if (str_after(at, "/*") && !(end = strstr(at + 2, "*/")))
-			return fail(reader, "this comment has no end");
-		else if (str_after(at, "/*") || str_after(at, "\xc2\xa0"))
+		} else if (str_after(at, "/*")) {
+			end = strstr(at + 2, "*/");
+			if (!end)
+				return fail(reader, "this comment has no end");
 			end += 2;
+		} else if (str_after(at, "\xc2\xa0")) {
+			end += 2;
+		}
 		if (end == at)
 			return 0;
 		advance(reader, end);
@@ -95,7 +104,8 @@ static int read_word(struct reader *reader, struct config_node *node)
 	size_t length = strspn(reader->at, WORD_LETTERS);
 	char *end;
 
-	if (!(node->text = strndup(reader->at, length)))
+	node->text = strndup(reader->at, length);
+	if (!node->text)
 		return error_no_memory(reader->err);
 	strtod(node->text, &end);
 	if (strcasecmp(node->text, "true") == 0 || strcasecmp(node->text, "false") == 0) {
@@ -114,8 +124,9 @@ static int by_key(const void *a, const void *b)
 {
 	const struct config_node *left = *(struct config_node *const *)a,
 				 *right = *(struct config_node *const *)b;
+	int order = strcmp(left->key, right->key);
 
-	return strcmp(left->key, right->key) ?: COMPARE(left->index, right->index);
+	return order ? order : COMPARE(left->index, right->index);
 }
 
 /* The last of a repeated key counts, as in cc-metric-collector. */
@@ -148,25 +159,17 @@ static int drop_repeats(struct reader *reader, struct config_node *object)
 	return 0;
 }
 
-static int start_item(struct reader *reader, struct config_node *parent, struct config_node **out)
+/* Reads a member's key and colon, and the blanks after each. */
+static int read_key(struct reader *reader, struct config_node *member)
 {
-	if (++reader->values > VALUE_LIMIT)
-		return fail(reader, "the file has more than 100000 values");
+	if (*reader->at != '"')
+		return expected(reader, "a key in double quotes");
 
-	AUTO_FREE struct config_node *node = calloc(1, sizeof(*node));
-	struct config_node **slot = node ? ARRAY_PUSH(parent->items, parent->count) : NULL;
-	if (!slot)
-		return error_no_memory(reader->err);
-	*node = (struct config_node){ .parent = parent,
-				      .index = parent->count - 1,
-				      .line = reader->line };
-	*out = *slot = MOVE(node);
-	if (parent->kind == NODE_LIST)
-		return 0;
-
-	int rc = *reader->at == '"' ? read_string(reader, &(*out)->key)
-				    : expected(reader, "a key in double quotes");
-	if (rc < 0 || (rc = skip_blanks(reader)) < 0)
+	int rc = read_string(reader, &member->key);
+	if (rc < 0)
+		return rc;
+	rc = skip_blanks(reader);
+	if (rc < 0)
 		return rc;
 	if (*reader->at != ':')
 		return expected(reader, "a colon");
@@ -174,7 +177,53 @@ static int start_item(struct reader *reader, struct config_node *parent, struct 
 	return skip_blanks(reader);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the depth has a limit */
+/* Reads the comma after an item, if there is one, and the blanks around it. */
+static int read_separator(struct reader *reader, char close)
+{
+	int rc = skip_blanks(reader);
+
+	if (rc < 0 || *reader->at == close)
+		return rc;
+	if (*reader->at != ',')
+		return expected(reader, close == ']' ? "a comma or ]" : "a comma or }");
+	reader->at++;
+
+	unsigned line = reader->line;
+	rc = skip_blanks(reader);
+	if (*reader->at == close)
+		log_at(SAY_WARNING, "%s:%u: a trailing comma, which other programs refuse",
+		       reader->name, line);
+	return rc;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): the depth has a limit */
+static int read_value(struct reader *reader, struct config_node *node, int depth);
+
+/* Appends the next item of a list, or the next member of an object, to `parent`. */
+static int read_item(struct reader *reader, struct config_node *parent, int depth)
+{
+	if (++reader->values > VALUE_LIMIT)
+		return fail(reader, "the file has more than 100000 values");
+
+	struct config_node *item = malloc(sizeof(*item));
+	struct config_node **slot = item ? ARRAY_PUSH(parent->items, parent->count) : NULL;
+	if (!slot) {
+		free(item);
+		return error_no_memory(reader->err);
+	}
+	*item = (struct config_node){ .parent = parent,
+				      .index = parent->count - 1,
+				      .line = reader->line };
+	*slot = item;
+	if (parent->kind == NODE_OBJECT) {
+		int rc = read_key(reader, item);
+
+		if (rc < 0)
+			return rc;
+	}
+	return read_value(reader, item, depth);
+}
+
 static int read_value(struct reader *reader, struct config_node *node, int depth)
 {
 	if (*reader->at == '"') {
@@ -189,32 +238,42 @@ static int read_value(struct reader *reader, struct config_node *node, int depth
 
 	char close = node->kind == NODE_LIST ? ']' : '}';
 	int rc = skip_blanks(reader);
-	while (rc == 0 && *reader->at != close) {
-		struct config_node *item = NULL;
-
-		if ((rc = start_item(reader, node, &item)) < 0 ||
-		    (rc = read_value(reader, item, depth + 1)) < 0 ||
-		    (rc = skip_blanks(reader)) < 0)
-			return rc;
-		if (*reader->at == close)
-			break;
-		if (*reader->at != ',')
-			return expected(reader, close == ']' ? "a comma or ]" : "a comma or }");
-		reader->at++;
-
-		unsigned line = reader->line;
-		rc = skip_blanks(reader);
-		if (*reader->at == close)
-			log_at(SAY_WARNING, "%s:%u: a trailing comma, which other programs refuse",
-			       reader->name, line);
-	}
 	if (rc < 0)
 		return rc;
+	while (*reader->at != close) {
+		rc = read_item(reader, node, depth + 1);
+		if (rc < 0)
+			return rc;
+		rc = read_separator(reader, close);
+		if (rc < 0)
+			return rc;
+	}
 	reader->at++;
 	return node->kind == NODE_OBJECT ? drop_repeats(reader, node) : 0;
 }
+/* NOLINTEND(misc-no-recursion) */
 
-/* `out` stays empty if the text is not in the encoding. */
+static int read_root(struct reader *reader, struct config_node *root)
+{
+	int rc = skip_blanks(reader);
+
+	if (rc < 0)
+		return rc;
+	if (!*reader->at)
+		return fail(reader, "the file is empty; write {} for no entries");
+	root->line = reader->line;
+	rc = read_value(reader, root, 0);
+	if (rc < 0)
+		return rc;
+	rc = skip_blanks(reader);
+	if (rc < 0)
+		return rc;
+	if (*reader->at)
+		return fail(reader, "there is more after the end; a brace may be missing or extra");
+	return 0;
+}
+
+/* Converts `text` to UTF-8. `out` stays empty if the text is not in the encoding. */
 static void recode(const char *encoding, const char *text, size_t length, struct buf *out)
 {
 	iconv_t converter = iconv_open("UTF-8", encoding);
@@ -241,27 +300,23 @@ int document_parse(const char *name, const char *text, size_t length, struct con
 		recode("UTF-16BE", text, length, &utf8);
 	if (!utf8.length)
 		buf_add(&utf8, text, length);
-	if (!root || utf8.failed || !(root->file = strdup(name)))
+	if (root)
+		root->file = strdup(name);
+	if (!root || !root->file || utf8.failed)
 		return error_no_memory(err);
 
 	struct reader reader = { name, str_after(utf8.data, "\xef\xbb\xbf") ?: utf8.data, 1,
 				 .err = err };
 	if (strlen(utf8.data) != utf8.length)
 		return fail(&reader, "this is not a text file");
-	if (!(reader.strings = json_tokener_new()))
+	reader.strings = json_tokener_new();
+	if (!reader.strings)
 		return error_no_memory(err);
 
-	int rc = skip_blanks(&reader);
-	root->line = reader.line;
-	if (rc == 0)
-		rc = *reader.at ? read_value(&reader, root, 0)
-				: fail(&reader, "the file is empty; write {} for no entries");
+	int rc = read_root(&reader, root);
 	json_tokener_free(reader.strings);
-	if (rc < 0 || (rc = skip_blanks(&reader)) < 0)
+	if (rc < 0)
 		return rc;
-	if (*reader.at)
-		return fail(&reader,
-			    "there is more after the end; a brace may be missing or extra");
 	*out = MOVE(root);
 	return 0;
 }

@@ -1,6 +1,6 @@
 /*
- * A JSON file as people save it, as a tree in which every value knows where it was written.
- * json-c keeps no line numbers and hides repeated keys, so it decodes only the strings.
+ * Parses a JSON file into a tree in which every value knows its line. json-c keeps no line numbers
+ * and hides repeated keys, so it is used only to decode strings.
  */
 #pragma once
 

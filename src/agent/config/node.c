@@ -1,3 +1,5 @@
+/* Searches the tree of a configuration, and describes where a node was written. */
+
 #include "agent/config/node.h"
 
 #include <string.h>
@@ -49,7 +51,7 @@ struct config_node_place node_place(const struct config_node *node)
 			buf_printf(&keys, "[%zu]", at->index);
 	}
 
-	/* Of what is too long, the end says most. */
+	/* A path that is too long loses its start, as its end is more specific. */
 	const char *tail = buf_str(&keys) + (keys.length > 100 ? keys.length - 100 : 0);
 	size_t cut = strlen(file) > 130 ? strlen(file) - 130 : 0;
 	STR_FORMAT(place.text, "%s%s:%u%s%s", cut ? "..." : "", file + cut, node->line,

@@ -1,4 +1,4 @@
-/* Looking at the values of a configuration, and saying what is wrong with one. */
+/* A configuration is a tree of nodes. This finds nodes, and reports errors with file and line. */
 #pragma once
 
 #include "base/buf.h"
@@ -22,15 +22,15 @@ struct config_node {
 	struct config_node **items;
 	size_t count;
 	struct config_node *parent;
-	size_t index; /* among its items */
-	char *file;   /* of the root alone */
+	size_t index; /* among its parent's items */
+	char *file;   /* set only in the root */
 	unsigned line;
 };
 
 void node_free(struct config_node *root);
 DEFINE_AUTO(struct config_node *, node_free)
 
-/* Over the items of a list or the members of an object. `node` may be NULL. */
+/* Iterates over the items of a list or the members of an object. `whole` may be NULL. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define NODE_FOR_EACH(item, whole)                                            \
 	for (const struct config_node *item = node_next((whole), NULL); item; \

@@ -1,5 +1,6 @@
 /* The readers that option tables name: each checks one kind of value and stores it. */
 
+#include <assert.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,7 +20,9 @@ int option_name(const struct config_node *node, void *place, struct error *err)
 {
 	int rc = option_text(node, place, err);
 
-	return rc == 0 && !node->text[0] ? node_fail(node, err, "must not be empty") : rc;
+	if (rc < 0)
+		return rc;
+	return node->text[0] ? 0 : node_fail(node, err, "must not be empty");
 }
 
 /* A short scalar without the blanks around it. */
@@ -60,8 +63,10 @@ int option_opposite(const struct config_node *node, void *place, struct error *e
 {
 	int rc = option_switch(node, place, err);
 
-	*(bool *)place ^= true;
-	return rc;
+	if (rc < 0)
+		return rc;
+	*(bool *)place = !*(bool *)place;
+	return 0;
 }
 
 int option_count(const struct config_node *node, void *place, struct error *err)
@@ -81,12 +86,12 @@ int option_bytes(const struct config_node *node, void *place, struct error *err)
 {
 	static const char *const units[] = { "k kb kib", "m mb mib", "g gb gib" };
 	const char *at = node->text ?: "";
-	uint64_t *bytes = place;
+	uint64_t count;
 
-	if (scan_u64(&at, bytes) && *bytes < 1 << 20)
+	if (scan_u64(&at, &count) && count < 1 << 20)
 		for (size_t i = 0; i < ARRAY_SIZE(units); i++)
 			if (spelling_matches(units[i], at + strspn(at, " "))) {
-				*bytes <<= 10 * (i + 1);
+				*(uint64_t *)place = count << 10 * (i + 1);
 				return 0;
 			}
 	return option_count(node, place, err);
@@ -99,7 +104,7 @@ int option_port(const struct config_node *node, void *place, struct error *err)
 	if (node->text && !node->text[0])
 		return 0;
 
-	/* Some programs write 8080 as 8080.0, and the text goes on to those that take no point. */
+	/* Some programs write 8080 as 8080.0, which the libraries that get this text reject. */
 	char *point = node->text ? strchr(node->text, '.') : NULL;
 	if (point && !point[1 + strspn(point + 1, "0")])
 		*point = '\0';
@@ -114,10 +119,13 @@ int option_file(const struct config_node *node, void *place, struct error *err)
 		return 0;
 
 	int rc = option_text_node(node, place, err);
-	AUTO_FREE char *path = rc == 0 ? node_path(node) : NULL;
+	if (rc < 0)
+		return rc;
+
+	AUTO_FREE char *path = node_path(node);
 	if (path && access(path, R_OK) < 0)
 		node_warn(node, "cannot read %.200s: %s", path, strerror(errno));
-	return rc;
+	return 0;
 }
 
 int option_hex(const struct config_node *node, void *place, struct error *err)
@@ -147,24 +155,27 @@ int option_duration(const struct config_node *node, void *place, struct error *e
 	struct word word;
 	int rc = read_word(node, &word, err);
 
-	if (rc == 0 && (rc = duration_parse(word.text, NS_PER_S, place, err)) < 0)
-		return node_wrap(node, err, rc);
-	return rc;
+	if (rc < 0)
+		return rc;
+	rc = duration_parse(word.text, NS_PER_S, place, err);
+	return rc < 0 ? node_wrap(node, err, rc) : 0;
 }
 
 int option_cpus(const struct config_node *node, void *place, struct error *err)
 {
-	struct cpuset all = { 0 }, some;
+	struct cpuset cpus = { 0 }, listed;
 	int rc = option_texts(node, &node, err);
 
-	for (size_t i = 0; rc == 0 && i < texts_count(node); i++) {
-		if ((rc = cpuset_parse(texts_at(node, i)->text, &some, err)) < 0)
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < texts_count(node); i++) {
+		rc = cpuset_parse(texts_at(node, i)->text, &listed, err);
+		if (rc < 0)
 			return node_wrap(node, err, rc);
-		all = cpuset_union(&all, &some);
+		cpus = cpuset_union(&cpus, &listed);
 	}
-	if (rc == 0)
-		*(struct cpuset *)place = all;
-	return rc;
+	*(struct cpuset *)place = cpus;
+	return 0;
 }
 
 int option_level(const struct config_node *node, void *place, struct error *err)
@@ -172,13 +183,13 @@ int option_level(const struct config_node *node, void *place, struct error *err)
 	struct word word;
 	int rc = read_word(node, &word, err);
 
-	if (rc == 0 && (rc = level_parse(word.text, place, err)) < 0)
-		return node_wrap(node, err, rc);
-	return rc;
+	if (rc < 0)
+		return rc;
+	rc = level_parse(word.text, place, err);
+	return rc < 0 ? node_wrap(node, err, rc) : 0;
 }
 
-int option_node(const struct config_node *node, void *place,
-		__attribute__((unused)) struct error *err)
+int option_node(const struct config_node *node, void *place, UNUSED struct error *err)
 {
 	*(const struct config_node **)place = node;
 	return 0;
@@ -187,18 +198,23 @@ int option_node(const struct config_node *node, void *place,
 int option_text_node(const struct config_node *node, void *place, struct error *err)
 {
 	const char *text;
+	int rc = option_text(node, &text, err);
 
-	return option_text(node, &text, err) ?: option_node(node, place, err);
+	return rc < 0 ? rc : option_node(node, place, err);
 }
 
 int option_object(const struct config_node *node, void *place, struct error *err)
 {
-	return node_expect(node, NODE_OBJECT, err) ?: option_node(node, place, err);
+	int rc = node_expect(node, NODE_OBJECT, err);
+
+	return rc < 0 ? rc : option_node(node, place, err);
 }
 
 int option_list(const struct config_node *node, void *place, struct error *err)
 {
-	return node_expect(node, NODE_LIST, err) ?: option_node(node, place, err);
+	int rc = node_expect(node, NODE_LIST, err);
+
+	return rc < 0 ? rc : option_node(node, place, err);
 }
 
 static int read_all_texts(const struct config_node *node, void *place, struct error *err)
@@ -220,16 +236,21 @@ int option_texts(const struct config_node *node, void *place, struct error *err)
 
 int option_pairs(const struct config_node *node, void *place, struct error *err)
 {
-	return node_expect(node, NODE_OBJECT, err) ?: read_all_texts(node, place, err);
+	int rc = node_expect(node, NODE_OBJECT, err);
+
+	return rc < 0 ? rc : read_all_texts(node, place, err);
 }
 
 size_t texts_count(const struct config_node *texts)
 {
-	return !texts ? 0 : texts->kind == NODE_LIST ? texts->count : 1;
+	if (!texts)
+		return 0;
+	return texts->kind == NODE_LIST ? texts->count : 1;
 }
 
 const struct config_node *texts_at(const struct config_node *texts, size_t index)
 {
+	assert(index < texts_count(texts));
 	return texts->kind == NODE_LIST ? texts->items[index] : texts;
 }
 

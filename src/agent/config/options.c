@@ -1,3 +1,5 @@
+/* Matches an object's keys against option tables, and a type's name against a table of types. */
+
 #include "agent/config/options.h"
 
 #include <string.h>
@@ -47,9 +49,12 @@ int options_read_all(const struct config_node *object, const struct option_table
 	NODE_FOR_EACH(member, object)
 		check_known(member, tables, count);
 	FOR_EACH(table, tables, count)
-		for (const struct option_row *row = table->rows; rc == 0 && row && row->keys; row++)
+		for (const struct option_row *row = table->rows; row && row->keys; row++) {
 			rc = read_row(object, row, table->base, err);
-	return rc;
+			if (rc < 0)
+				return rc;
+		}
+	return 0;
 }
 
 int options_read(const struct config_node *object, const struct option_row *rows, void *base,

@@ -4,7 +4,7 @@
 #include "agent/config/node.h"
 #include "agent/config/spelling.h"
 
-/* Stores what `node` says at `place`. Texts and nodes stay the document's. */
+/* Stores the node's value at `place`. Stored texts and nodes still belong to the document. */
 typedef int option_reader(const struct config_node *node, void *place, struct error *err);
 
 struct option_row {
@@ -61,8 +61,7 @@ option_reader option_level;    /* enum topology_level */
 option_reader option_port;     /* const char *, from 1 to 65535; an empty text changes nothing */
 option_reader option_bytes;    /* uint64_t; a number, perhaps with K, M or G for powers of 1024 */
 /* These store the const struct config_node *. */
-option_reader option_file; /* a path, with a warning if it cannot be read; an empty text changes
-			      nothing */
+option_reader option_file; /* a path, which should be readable; an empty text changes nothing */
 option_reader option_node;
 option_reader option_text_node;
 option_reader option_object;
@@ -74,5 +73,5 @@ option_reader option_pairs; /* an object of texts */
 size_t texts_count(const struct config_node *texts);
 const struct config_node *texts_at(const struct config_node *texts, size_t index);
 bool texts_have(const struct config_node *texts, const char *text);
-/* Warns of each text that is none of `names`. */
+/* Warns of each text that is not among `names`. */
 void texts_check(const struct config_node *texts, const char *const *names, size_t count);

@@ -1,3 +1,5 @@
+/* Shrinks the limit after a failure, and tries a larger one from time to time. */
+
 #include "agent/delivery/batch_limit.h"
 
 #define LEAST_BYTES_AFTER_TIMEOUT 1024

@@ -21,8 +21,8 @@ static inline bool batch_limit_is_shrunk(const struct batch_limit *limit)
 
 /* `fitting_bytes` is what the server would take, or 0 if that is unknown. */
 void batch_limit_after_too_large(struct batch_limit *limit, size_t bytes, size_t fitting_bytes);
-/* False if that batch is too small for its size to be the cause. */
+/* Returns false if that batch is too small for its size to be the cause. */
 bool batch_limit_after_timeout(struct batch_limit *limit, size_t bytes, uint64_t took_ns);
-/* `was_cut` says that more lines would have gone with it under a higher limit. */
+/* `was_cut` means that the batch would have had more lines under a higher limit. */
 void batch_limit_after_success(struct batch_limit *limit, size_t bytes, bool was_cut,
 			       uint64_t took_ns);

@@ -1,3 +1,5 @@
+/* Cuts delivered lines off a chunk, and records the offset in its id. */
+
 #include "agent/delivery/chunk.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Lines that are queued, spooled and sent together. */
+/* A chunk is lines that are queued and spooled together. It is sent as one or more batches. */
 #pragma once
 
 #include "base/buf.h"
@@ -6,9 +6,9 @@
 struct chunk {
 	struct buf lines;
 	uint64_t count;
-	/* Like that of no other, on any machine. Once its start is cut off, "+OFFSET" follows. */
+	/* Unique across machines. Once the chunk's start is cut off, "+OFFSET" follows. */
 	char id[56];
-	int64_t row; /* in the spool; 0 if it is not there */
+	int64_t row; /* in the spool; 0 if it is not spooled, -1 if its spool was damaged */
 	size_t stored_bytes;
 
 	struct chunk *next;
@@ -20,7 +20,7 @@ struct chunk {
 
 /* How many bytes have been cut off its start. */
 size_t chunk_offset(const struct chunk *chunk);
-/* Cuts off what has been sent. The parcels of the rest keep their ids. */
+/* Cuts off what has been sent. The batchs of the rest keep their ids. */
 void chunk_trim(struct chunk *chunk);
 /* Cuts off at most so many lines, and returns how many that was. */
 uint64_t chunk_skip_lines(struct chunk *chunk, uint64_t most);

@@ -1,3 +1,5 @@
+/* Compresses and decompresses with zlib. */
+
 #include "agent/delivery/gzip.h"
 
 #include <errno.h>
@@ -40,8 +42,9 @@ int gzip_unpack(const char *bytes, size_t length, size_t limit, struct buf *out)
 			code = inflateReset(&stream);
 	}
 	inflateEnd(&stream);
-	return out->failed || code == Z_MEM_ERROR ? -ENOMEM
-	       : out->length > limit		  ? -EFBIG
-	       : code == Z_STREAM_END		  ? 0
-						  : -EILSEQ;
+	if (out->failed || code == Z_MEM_ERROR)
+		return -ENOMEM;
+	if (out->length > limit)
+		return -EFBIG;
+	return code == Z_STREAM_END ? 0 : -EILSEQ;
 }

@@ -5,5 +5,5 @@
 
 /* These append to `out`. */
 int gzip_pack(const char *bytes, size_t length, struct buf *out);
-/* -EFBIG past `limit` bytes, and -EILSEQ if it is damaged or cut short. */
+/* Fails with -EFBIG beyond `limit` bytes, and with -EILSEQ for damaged or truncated input. */
 int gzip_unpack(const char *bytes, size_t length, size_t limit, struct buf *out);

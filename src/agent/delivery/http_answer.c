@@ -1,11 +1,13 @@
+/* Maps HTTP statuses, and InfluxDB's error texts, to the codes that a queue acts on. */
+
 #include "agent/delivery/http_answer.h"
 
 #include <errno.h>
 #include <string.h>
 
 /*
- * InfluxDB says these with a status that depends on its release, and no later attempt can help. A
- * gateway may be unable to parse other things than a quoted line, such as a token.
+ * InfluxDB reports these errors with a status that depends on its release, and no later attempt can
+ * help. A gateway may be unable to parse other things than a quoted line, such as a token.
  */
 static bool is_final(long status, const char *body)
 {
@@ -47,7 +49,7 @@ int http_answer_judge(long status, const char *body, uint64_t *refused_count)
 	case 403:
 	case 404:
 		return -EACCES;
-	case 407: /* the store has not seen them */
+	case 407: /* a proxy refused, so the store has not seen the lines */
 	case 429:
 		return -EAGAIN;
 	case 408:

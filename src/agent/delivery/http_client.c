@@ -1,3 +1,5 @@
+/* An HTTP client on libcurl that can be cancelled, follows redirects safely and hides secrets. */
+
 #include "agent/delivery/http_client.h"
 
 #include <ctype.h>
@@ -64,7 +66,7 @@ static size_t keep_answer(char *bytes, size_t size, size_t count, void *context)
 	return size * count;
 }
 
-/* libcurl tells the new address only after a whole exchange, and a server may hang up early. */
+/* libcurl reports the new address only after a whole exchange, and a server may hang up early. */
 static size_t keep_location(char *bytes, size_t size, size_t count, void *context)
 {
 	struct http_client *client = context;
@@ -83,7 +85,7 @@ static size_t keep_location(char *bytes, size_t size, size_t count, void *contex
 	return length;
 }
 
-/* The kernel would go on sending a body that we have given up, in the way of the next attempt. */
+/* The kernel would go on sending an abandoned body, and so delay the next attempt. */
 static int close_socket(UNUSED void *context, curl_socket_t fd)
 {
 	int unsent = 0;
@@ -137,7 +139,7 @@ static bool set_up(struct http_client *client)
 	SET(SSL_VERIFYHOST, client->trust->skips_check ? 0L : 2L);
 	SET(NOSIGNAL, 1L);
 #if LIBCURL_VERSION_NUM >= 0x075700
-	/* Where libcurl still looks a name up, as for SOCKS, it must not outwait its timeout. */
+	/* Where libcurl still looks a name up, as for SOCKS, it must not exceed the timeout. */
 	SET(QUICK_EXIT, 1L);
 #endif
 	SET(TIMEOUT_MS, (long)MAX(client->timeout_ns / NS_PER_MS, 1));
@@ -173,7 +175,7 @@ static bool needs_lookup(const char *host)
 }
 
 /*
- * Makes an entry for libcurl's table of addresses. Its own look-up would keep us until the name
+ * Makes an entry for libcurl's table of addresses. libcurl's own look-up would block until the name
  * service answers, whatever the timeout.
  */
 static int find_addresses(const struct http_client *client, const struct http_url *url,
@@ -235,7 +237,7 @@ static int read_status(struct http_client *client, CURLcode code, long *status, 
 	/* A server that finds the body too large may hang up on the rest. */
 	if (code == CURLE_OK || *status == 413)
 		return 0;
-	/* The status stands, even if the answer's text is cut off. */
+	/* The status is valid, even if the answer's text is cut off. */
 	if (*status >= 200 && sent_bytes)
 		return 0;
 	if (tunnel_status >= 300)
@@ -264,9 +266,12 @@ static int request(struct http_client *client, struct hop *hop, const struct que
 
 	CURLcode code = perform(client, batch->is_cancelled);
 	SET(RESOLVE, NULL);
-	/* It may not have begun, and libcurl would then report the status of the request before. */
+	/*
+	 * The request may not have begun, and libcurl would then report the status of the request
+	 * before.
+	 */
 	if (code == CURLE_ABORTED_BY_CALLBACK)
-		return error_set(err, EAGAIN, "the request was called off");
+		return error_set(err, EAGAIN, "the request was cancelled");
 	return read_status(client, code, &hop->status, err);
 }
 
@@ -280,7 +285,7 @@ static bool may_have_credentials(const struct http_url *from, const struct http_
 	return str_equal(to->scheme, "https");
 }
 
-/* It is malloc'd. NULL if the answer names no new address. */
+/* Returns the redirect's URL, which the caller frees; or NULL if the answer names none. */
 static char *find_location(const struct http_client *client, const struct hop *hop,
 			   struct http_url *out)
 {
@@ -362,8 +367,8 @@ static int judge_answer(struct http_client *client, const struct hop *hop,
 	return rc;
 }
 
-static int conclude(struct http_client *client, const struct hop *hop, int rc,
-		    struct queue_batch *batch, struct error *err)
+static int explain_outcome(struct http_client *client, const struct hop *hop, int rc,
+			   struct queue_batch *batch, struct error *err)
 {
 	AUTO_BUF struct buf words = { 0 };
 
@@ -399,7 +404,7 @@ int http_client_post(struct http_client *client, struct queue_batch *batch, stru
 			break;
 		rc = request(client, &hop, batch, err);
 	}
-	rc = conclude(client, &hop, rc, batch, err);
+	rc = explain_outcome(client, &hop, rc, batch, err);
 	free(hop.moved_url);
 	return rc;
 }

@@ -1,15 +1,18 @@
-/* Posts parcels to one URL, and tells the queue what to make of the answer. */
+/* Posts batchs to one URL, and turns each answer into a code for the queue. */
 #pragma once
 
 #include "agent/delivery/http_proxy.h"
 #include "agent/delivery/queue.h"
 #include "agent/delivery/trust.h"
 
-/* Start with the first part. Nothing is connected until the first post. */
+/*
+ * Set the first group of members, and leave the rest zero. Nothing is connected until the first
+ * post.
+ */
 struct http_client {
 	const char *url;
 	const char *username, *password; /* for Basic; NULL or empty for none */
-	const char *authorization;	 /* a whole header's value, in their place */
+	const char *authorization;	 /* the header's whole value, used without a username */
 	uint64_t timeout_ns, idle_ns;
 	bool uses_gzip;
 	const struct trust *trust;
@@ -26,5 +29,5 @@ struct http_client {
 int http_client_prepare(struct http_client *client, struct error *err);
 int http_client_post(struct http_client *client, struct queue_batch *batch, struct error *err);
 void http_client_close(struct http_client *client);
-/* For a value in a URL's query. */
+/* Appends `text`, percent-encoded for a URL's query. */
 void http_add_escaped(struct buf *out, const char *text);

@@ -1,3 +1,5 @@
+/* Chooses a proxy from the sink's key, or else from the environment as libcurl would. */
+
 #include "agent/delivery/http_proxy.h"
 
 #include <arpa/inet.h>
@@ -117,7 +119,7 @@ static bool is_exempt(const char *host)
 	return false;
 }
 
-/* A machine's own name often stands for 127.0.1.1. Other names may be known to the proxy alone. */
+/* A machine's own name often resolves to 127.0.1.1. Other names may be known to the proxy alone. */
 static bool is_local(struct http_proxy *proxy, const char *host, const atomic_bool *is_cancelled)
 {
 	const struct lookup_request request = { host, 60 * NS_PER_S,

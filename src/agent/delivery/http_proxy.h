@@ -1,4 +1,4 @@
-/* Which proxy a request goes through. We choose it, and not libcurl, so that we can name it. */
+/* Which proxy a request goes through. The agent chooses it, so that errors can name it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,7 +7,7 @@
 #include "agent/delivery/http_url.h"
 #include "base/buf.h"
 
-/* Start with the first part. */
+/* Set the first group of members, and leave the rest zero. */
 struct http_proxy {
 	const char *key; /* a URL; empty to forbid any proxy; NULL to follow the environment */
 	struct lookup_cache *names;
@@ -15,9 +15,9 @@ struct http_proxy {
 	/* Of the last choice: */
 	struct buf url; /* empty for none */
 	struct http_url parts;
-	char label[340]; /* like " through the proxy http://host:3128 (from http_proxy)", or empty
-			  */
-	char known_host[256]; /* the last one whose addresses were looked at */
+	/* Like " through the proxy http://host:3128 (from http_proxy)", or empty. */
+	char label[340];
+	char known_host[256]; /* the last host that was looked up */
 	bool is_known_host_local;
 	uint64_t known_until_ns;
 };

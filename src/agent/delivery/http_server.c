@@ -1,3 +1,5 @@
+/* Drives libmicrohttpd from one thread, and enforces the limits on connections, time and memory. */
+
 #include "agent/delivery/http_server.h"
 
 #include <fcntl.h>
@@ -26,10 +28,9 @@
 static struct LIBRARY_TABLE(FUNCTIONS) lib;
 
 #define CONNECTION_BYTES (48U << 10) /* headers must fit in it */
-#define SPARE_CONNECTIONS 32	     /* for newcomers, while older ones are being closed */
-#define BODIES 4		     /* of the largest size may be in memory */
-/* A body that grows by less than this in a second has stalled. One no larger is never turned away.
- */
+#define SPARE_CONNECTIONS 32	     /* for new clients, while evicted ones are being closed */
+#define BODIES 4		     /* this many bodies of the largest size may be in memory */
+/* A body that grows by less than this in a second has stalled. A smaller one is never refused. */
 #define PROGRESS_BYTES (32U << 10)
 #define SWEEP_NS (100 * NS_PER_MS)
 #define DRAIN_NS NS_PER_S
@@ -50,7 +51,7 @@ struct http_server {
 	struct waiter waiter;
 	atomic_bool is_stopping;
 	struct client *clients;
-	size_t count, held_bytes; /* without the expelled */
+	size_t count, held_bytes; /* without evicted clients */
 	struct buf spare;
 };
 
@@ -149,7 +150,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 	}
 	if (server->count >= listener->max_connections)
 		evict(server, server->clients);
-	if (!(client = *place = calloc(1, sizeof(*client))))
+	client = *place = calloc(1, sizeof(*client));
+	if (!client)
 		return;
 	client->fd = lib.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 			     ->connect_fd;
@@ -238,8 +240,7 @@ static void make_room(struct http_server *server, const struct client *client, s
 		evict(server, other);
 }
 
-/* The bodies that are nearest their end go on. So it is the stalled that go, and then the newest.
- */
+/* Frees memory by evicting stalled clients, and then by refusing the newest large bodies. */
 static void limit_bodies(struct http_server *server)
 {
 	size_t limit = BODIES * server->service.max_body_bytes;
@@ -253,18 +254,22 @@ static void limit_bodies(struct http_server *server)
 	if (server->held_bytes > limit && client->held_bytes &&
 	    now_ns - client->progress_ns > NS_PER_S)
 		evict(server, client);
-	for (client = server->clients ? server->clients->prev : NULL;
-	     client && server->held_bytes > limit;
-	     client = client == server->clients ? NULL : client->prev)
+	if (!server->clients)
+		return;
+	/* The first client's `prev` is the last one. */
+	for (client = server->clients->prev; server->held_bytes > limit; client = client->prev) {
 		if (!client->request.status && client->held_bytes > PROGRESS_BYTES) {
 			http_request_refuse(&client->request, 503,
 					    "too many large bodies are under way");
 			count_refusal(server);
 			drop_body(server, client);
 		}
+		if (client == server->clients)
+			break;
+	}
 }
 
-/* No answer can be given in mid-body, so some more of one that is refused is read and dropped. */
+/* No answer can be given in mid-body, so a refused body is read and dropped, up to a limit. */
 static bool take_body(struct http_server *server, struct client *client, const char *bytes,
 		      size_t size)
 {
@@ -356,7 +361,7 @@ static enum MHD_Result on_data(void *context, UNUSED struct MHD_Connection *conn
 	return answer(server, client);
 }
 
-/* Returns whether a request is under way. */
+/* Evicts the clients whose deadline has passed. Returns whether a request is under way. */
 static bool sweep(struct http_server *server, uint64_t now_ns)
 {
 	struct client *client, *next;
@@ -402,10 +407,12 @@ static void *serve(void *context)
 	}
 }
 
+DEFINE_AUTO(struct http_server *, http_server_free)
+
 int http_server_new(const struct http_service *service, struct http_server **out, struct error *err)
 {
 	const struct listener *listener = service->listener;
-	struct http_server *server = *out = calloc(1, sizeof(*server));
+	AUTO(http_server_free) struct http_server *server = calloc(1, sizeof(*server));
 
 	if (!server)
 		return error_no_memory(err);
@@ -435,6 +442,7 @@ int http_server_new(const struct http_service *service, struct http_server **out
 		return error_set(err, EINVAL, "cannot serve %s%s", listener->target,
 				 listener->cert_file ? "; are cert_file and key_file a pair in PEM?"
 						     : "");
+	*out = MOVE(server);
 	return 0;
 }
 
@@ -447,12 +455,12 @@ void http_server_free(struct http_server *server)
 {
 	if (!server)
 		return;
-	/* The thread closes the socket as it winds up, and the library would name it again. */
+	/* A running thread closes the socket as it drains, and it must not be closed twice. */
 	bool has_socket = !server->thread.is_running;
 	server->is_stopping = true;
 	waiter_wake(&server->waiter);
 	thread_join(&server->thread, UINT64_MAX);
-	/* Stopping would shut down the socket, which its twin may still use. */
+	/* Stopping would shut down the socket, which the next configuration may share. */
 	if (server->daemon) {
 		if (has_socket)
 			close_fd(&(int){ lib.MHD_quiesce_daemon(server->daemon) });

@@ -1,7 +1,6 @@
 /*
- * An HTTP server on one thread, in bounded memory. When connections run out, the client that has
- * held one longest goes, and when memory does, one that has stalled; so slow ones cannot shut the
- * others out.
+ * An HTTP server on one thread, in bounded memory. Slow clients cannot lock the others out: when
+ * connections run out, the longest-held one is closed, and when memory runs out, stalled ones are.
  */
 #pragma once
 
@@ -18,11 +17,11 @@ struct http_request {
 
 struct http_service {
 	struct listener *listener;
-	const char *method; /* the only one */
+	const char *method; /* the only one that is served */
 	uint64_t max_body_bytes;
-	/* For a whole request that has the right path, method and credentials. */
+	/* Called for each complete request that has the right path, method and credentials. */
 	void (*serve)(void *context, struct http_request *request);
-	void (*count_refusal)(void *context); /* of any other; may be NULL */
+	void (*count_refusal)(void *context); /* called for any other request; may be NULL */
 	void *context;
 };
 
@@ -30,14 +29,14 @@ struct http_server;
 
 /* Loads libmicrohttpd. For the main thread. */
 int http_server_prepare(struct error *err);
-/* The listener is open. Nobody is served until the start. */
+/* The listener must be open. No request is served before http_server_start. */
 int http_server_new(const struct http_service *service, struct http_server **out,
 		    struct error *err);
 int http_server_start(struct http_server *server, struct error *err);
 /* Gives requests that are under way a moment to end. Accepts NULL. */
 void http_server_free(struct http_server *server);
 
-/* NULL if it is not there. */
+/* These return NULL if the request has no such header or query argument. */
 const char *http_request_header(const struct http_request *request, const char *name);
 const char *http_request_argument(const struct http_request *request, const char *name);
 /* Answers {"error": "..."}. */

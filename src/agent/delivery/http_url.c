@@ -1,3 +1,5 @@
+/* Loads libcurl, and wraps its URL parser. */
+
 #include "agent/delivery/http_url.h"
 
 #include <string.h>

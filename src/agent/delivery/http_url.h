@@ -30,7 +30,7 @@ struct http_url {
 	char shown[256]; /* without credentials, query and fragment, which may be secret */
 };
 
-/* False if it is no URL, or memory ran out. */
+/* Returns false if it is no URL, or memory ran out. */
 bool http_url_parse(const char *text, struct http_url *out);
 bool http_url_is_http(const struct http_url *url);
 /* Where `reference`, which may be relative, leads from `base`. It is malloc'd. */

@@ -1,3 +1,5 @@
+/* Reads a server's options, and opens its socket and TLS files. */
+
 #include "agent/delivery/listener.h"
 
 #include <arpa/inet.h>
@@ -81,9 +83,9 @@ static int listen_at(const struct addrinfo *address)
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (address->ai_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
-	return bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0
-		       ? -errno
-		       : MOVE_FD(fd);
+	if (bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
+		return -errno;
+	return MOVE_FD(fd);
 }
 
 static int listen_on(const char *ip, const char *port)
@@ -125,7 +127,7 @@ static int bind_socket(struct listener *listener, struct error *err)
 	return 0;
 }
 
-/* After a reload we may be root no more. */
+/* At a reload the agent may no longer be root, so it falls back on the copy in `before`. */
 static int read_pem(const struct config_node *name, const struct buf *before, struct buf *out,
 		    struct error *err)
 {
@@ -133,22 +135,32 @@ static int read_pem(const struct config_node *name, const struct buf *before, st
 	AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
 	int rc = fd < 0 ? -errno : buf_read_fd(out, fd, 1 << 20);
 
-	if (rc != -EACCES || !before || !before->length)
-		return rc < 0 ? error_system(err, -rc, "cannot read %.200s", name->text) : 0;
-	buf_puts(out, before->data);
-	return 0;
+	if (rc == -EACCES && before && before->length) {
+		buf_puts(out, before->data);
+		return 0;
+	}
+	return rc < 0 ? error_system(err, -rc, "cannot read %.200s", name->text) : 0;
 }
 
 int listener_open(struct listener *listener, const struct listener *predecessor, struct error *err)
 {
-	int rc = !listener->cert_file ? 0 : read_pem(listener->cert_file, predecessor ? &predecessor->cert : NULL, &listener->cert, err)
-						    ?: read_pem(listener->key_file, predecessor ? &predecessor->key : NULL, &listener->key, err);
+	if (listener->cert_file) {
+		int rc = read_pem(listener->cert_file, predecessor ? &predecessor->cert : NULL,
+				  &listener->cert, err);
 
-	if (rc < 0 || !predecessor)
-		return rc ?: bind_socket(listener, err);
+		if (rc < 0)
+			return rc;
+		rc = read_pem(listener->key_file, predecessor ? &predecessor->key : NULL,
+			      &listener->key, err);
+		if (rc < 0)
+			return rc;
+	}
+	if (!predecessor)
+		return bind_socket(listener, err);
 	listener->fd = fcntl(predecessor->fd, F_DUPFD_CLOEXEC, 0);
-	return listener->fd < 0 ? error_system(err, errno, "cannot listen on %s", listener->target)
-				: 0;
+	if (listener->fd < 0)
+		return error_system(err, errno, "cannot listen on %s", listener->target);
+	return 0;
 }
 
 void listener_close(struct listener *listener)
@@ -158,7 +170,7 @@ void listener_close(struct listener *listener)
 	buf_free(&listener->key);
 }
 
-/* Its time depends on nothing but the length of what the client sent. */
+/* The time that this takes depends only on the length of what the client sent. */
 static bool equals_secret(const char *given, const char *secret)
 {
 	size_t length = strlen(given), secret_length = strlen(secret);

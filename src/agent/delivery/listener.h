@@ -18,15 +18,15 @@ struct listener {
 
 extern const struct option_row listener_options[];
 
-/* After the options are read. */
+/* Checks the options that were read, and fills in the defaults. */
 int listener_configure(struct listener *listener, const struct config_node *node,
 		       struct error *err);
 bool listener_is_local(const struct listener *listener);
-/* A path that ends in a slash stands for all below it. */
+/* A configured path that ends in a slash also serves every path below it. */
 bool listener_serves(const struct listener *listener, const char *path);
-/* At a reload, `twin` is the running one that has the same socket, or NULL. */
+/* At a reload, `predecessor` is the running listener with the same socket, or NULL. */
 int listener_open(struct listener *listener, const struct listener *predecessor, struct error *err);
 bool listener_shares_socket(const struct listener *listener, const struct listener *other);
 void listener_close(struct listener *listener);
-/* Whether these are its credentials, which it must have. It compares in constant time. */
+/* Checks credentials in constant time. The listener must have a username and a password. */
 bool listener_accepts(const struct listener *listener, const char *name, const char *password);

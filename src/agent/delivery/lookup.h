@@ -31,9 +31,9 @@ struct lookup_request {
 	const atomic_bool *is_cancelled; /* may be NULL */
 };
 
-/* While the name service is slow or down, this gives its last answer. Fails with -EAGAIN. */ int
-lookup_host(struct lookup_cache *cache, const struct lookup_request *request,
-	    struct lookup_addresses *out, struct error *err);
+/* While the name service is slow or down, this gives its last answer. Fails with -EAGAIN. */
+int lookup_host(struct lookup_cache *cache, const struct lookup_request *request,
+		struct lookup_addresses *out, struct error *err);
 /* Whether `host` is an IP address, and so needs no look-up. */
 bool host_is_address(const char *host);
 /* Whether `host` is localhost, a name below that, or an address that means this machine. */

@@ -1,3 +1,7 @@
+/*
+ * Connects to NATS: it tries each server and address in turn, with credentials, TLS and deadlines.
+ */
+
 #include "agent/delivery/nats_link.h"
 
 #include <ctype.h>
@@ -24,11 +28,11 @@ const struct option_row nats_link_options[] = {
 	{ 0 },
 };
 
-/* One try to connect. */
+/* One attempt to connect. */
 struct attempt {
 	struct nats_address address;
 	const char *ip;
-	size_t origin; /* its credentials are that configured server's */
+	size_t origin; /* the configured server whose credentials are used */
 	bool keeps_escapes;
 	const atomic_bool *is_cancelled;
 };
@@ -61,7 +65,8 @@ int nats_link_configure(struct nats_link *link, const struct config_node *node, 
 		return node_wrap(node, err, rc);
 	if (strpbrk(link->subject, " \t\r\n"))
 		return node_fail(node, err, "a subject cannot hold a blank");
-	if ((rc = read_servers(link, err)) < 0)
+	rc = read_servers(link, err);
+	if (rc < 0)
 		return node_wrap(node, err, rc);
 	/* The library does not act on the scheme. */
 	link->needs_tls = link->servers.has_tls_scheme || link->trust->ca_file;
@@ -73,7 +78,7 @@ int nats_link_configure(struct nats_link *link, const struct config_node *node, 
 	return servers.failed ? error_no_memory(err) : 0;
 }
 
-/* Without one, the library prints. We ask for the last error instead. */
+/* Without an error handler, the library prints. nats_link_flush reads the last error instead. */
 static void ignore(UNUSED natsConnection *connection, UNUSED natsSubscription *subscription,
 		   UNUSED natsStatus status, UNUSED void *context)
 {
@@ -113,7 +118,7 @@ static natsStatus set_address_credentials(const char *credentials, bool keeps_es
 	return nats.natsOptions_SetUserInfo(options, user, password);
 }
 
-/* Those in an address win over the keys user and password. */
+/* Credentials in an address take precedence over the keys user and password. */
 static natsStatus set_credentials(const struct nats_link *link, const struct attempt *attempt,
 				  natsOptions *options)
 {
@@ -138,7 +143,7 @@ static natsStatus set_credentials(const struct nats_link *link, const struct att
 	return NATS_OK;
 }
 
-/* A cluster announces IP addresses, while its certificates hold the name that we know it by. */
+/* A cluster announces IP addresses, while its certificates hold the configured name. */
 static const char *certified_name(const struct nats_link *link, const struct attempt *attempt)
 {
 	const char *configured = link->servers.configured[attempt->origin].address.host;

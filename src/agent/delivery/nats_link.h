@@ -1,5 +1,4 @@
-/* A connection to NATS, for a sink or a receiver. It does not mend itself: its owner connects anew.
- */
+/* A connection to NATS, for a sink or a receiver. It never reconnects by itself. */
 #pragma once
 
 #include <nats/nats.h>
@@ -43,7 +42,7 @@ struct nats_link {
 
 	struct nats_servers servers;
 	bool needs_tls;		     /* by the configuration */
-	bool server_needs_tls;	     /* a server has asked for it */
+	bool server_needs_tls;	     /* a server has demanded TLS */
 	struct nats_address address; /* of the server that it is connected to */
 	size_t origin;		     /* the configured server that is, or has announced, that one */
 	char target[320];
@@ -53,20 +52,19 @@ struct nats_link {
 
 extern const struct option_row nats_link_options[];
 
-/* After the options are read; it loads libnats. For the main thread. */
+/* Checks the options that were read, and loads libnats. For the main thread. */
 int nats_link_configure(struct nats_link *link, const struct config_node *node, struct error *err);
-/* Unless it is connected, it tries each server in turn, each with a deadline. Fails with -EAGAIN.
- */
+/* If the link is down, tries each server in turn, with a deadline. Fails with -EAGAIN. */
 int nats_link_connect(struct nats_link *link, const atomic_bool *is_cancelled, struct error *err);
 /*
- * Until watchdog_stop, the connection is closed as soon as it is called off, which ends any wait
+ * Until watchdog_stop, setting `*is_cancelled` closes the connection, which ends any wait
  * for the server. Fails with -EAGAIN.
  */
 int nats_link_watch(struct nats_link *link, const atomic_bool *is_cancelled,
 		    struct watchdog *watchdog, struct error *err);
-/* Words a failure, and returns -EAGAIN. */
+/* Describes a failure in `err`, and returns -EAGAIN. */
 int nats_link_explain(const struct nats_link *link, natsStatus status, struct error *err);
-/* What the server has objected to since the connection was made, after all that was sent. */
+/* Waits until the server has read all that was sent, and returns any error that it reported. */
 natsStatus nats_link_flush(const struct nats_link *link, int64_t timeout_ms);
 void nats_link_disconnect(struct nats_link *link);
 void nats_link_free(struct nats_link *link);

@@ -1,3 +1,5 @@
+/* Parses NATS addresses, and keeps the list of a cluster's servers. */
+
 #include "agent/delivery/nats_servers.h"
 
 #include <string.h>

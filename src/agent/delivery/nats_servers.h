@@ -18,7 +18,7 @@ struct nats_server {
 	char *credentials; /* "user:password" or a token, as the address has them; NULL for none */
 };
 
-/* Start with zeroes. */
+/* It starts zeroed. */
 struct nats_servers {
 	struct nats_server *configured;
 	size_t configured_count;

@@ -1,3 +1,7 @@
+/* A queue's public side: adding lines, counting them, and starting and stopping its threads. */
+
+#include <assert.h>
+
 #include "agent/delivery/queue_state.h"
 #include "agent/metric/decode.h"
 #include "base/duration.h"
@@ -6,7 +10,7 @@
 #define SPOOLED_DELAY_NS (400 * NS_PER_MS)
 #define OPENING_TIMEOUT_NS (100 * NS_PER_MS)
 #define CANCEL_TIMEOUT_NS (300 * NS_PER_MS)
-/* Beyond the deadline of the stop, which all sinks share; and for each of them at least. */
+/* Spoolers get this long beyond the stop's shared deadline, and each gets at least the second. */
 #define SPOOLER_TIMEOUT_NS (10 * NS_PER_S)
 #define LEAST_SPOOLER_TIMEOUT_NS NS_PER_S
 
@@ -20,6 +24,8 @@ static void log_notice(void *context, const char *text, bool has_cleared)
 
 int queue_new(const struct queue_request *request, struct queue **out, struct error *err)
 {
+	assert(request->send && request->batch_bytes && request->pause_factor);
+
 	struct queue *queue = calloc(1, sizeof(*queue));
 
 	if (!queue)
@@ -65,6 +71,7 @@ static void link_last(struct queue *queue, struct chunk *chunk)
 
 void queue_unlink_first(struct queue *queue)
 {
+	assert(queue->first && queue->bytes >= queue->first->lines.length);
 	queue->bytes -= queue->first->lines.length;
 	queue->first = queue->first->next;
 	queue->last = queue->first ? queue->last : NULL;
@@ -77,7 +84,10 @@ void queue_discard(struct queue *queue, struct chunk *chunk)
 	free(chunk);
 }
 
-/* With the lock held. A sender that hangs keeps its chunk, so the caller gets a copy, or NULL. */
+/*
+ * The caller holds the lock. A sender that hangs keeps its chunk, so the caller gets a copy, or
+ * NULL.
+ */
 static struct chunk *take_first(struct queue *stopped)
 {
 	struct chunk *chunk = stopped->first;
@@ -107,21 +117,30 @@ void queue_inherit(struct queue *queue, struct queue *stopped)
 	const struct metric_line_format *old = &stopped->request.format,
 					*new = &queue->request.format;
 
-	/* A spooler that hangs may be reading the chunks, and will write them if it ever can. */
+	assert(stopped->stop_ns && !queue->sender.is_running);
+	/* A spooler that hangs may be reading the chunks, and will write them if it recovers. */
 	if (stopped->spooler.is_running)
 		return;
 	pthread_mutex_lock(&stopped->lock);
-	queue_keep_sample(&queue->newest_line, stopped->newest_line.data,
-			  old->precision_ns == new->precision_ns ? stopped->newest_line.length : 0);
-	/* A slow store stays slow, and a parcel that was under way must be cut alike to keep its
-	 * id. */
+	if (old->precision_ns == new->precision_ns)
+		queue_keep_sample(&queue->newest_line, stopped->newest_line.data,
+				  stopped->newest_line.length);
+	/*
+	 * A slow store stays slow, and a batch that was under way must be cut the same way to keep
+	 * its id.
+	 */
 	if (stopped->has_sender_ended && queue->request.batch_bytes == stopped->request.batch_bytes)
 		queue->limit = stopped->limit;
 	while (stopped->first) {
+		uint64_t count = stopped->first->count - stopped->first->sent_count;
 		struct chunk *chunk = take_first(stopped);
 
 		if (!chunk) {
-			memory_note_shortage();
+			queue->flow.in += count;
+			queue->flow.dropped += count;
+			queue->has_lost = true;
+			notices_tell(&queue->notices,
+				     "lines are dropped, as the agent is out of memory");
 			continue;
 		}
 		if (old->precision_ns != new->precision_ns ||
@@ -134,7 +153,7 @@ void queue_inherit(struct queue *queue, struct queue *stopped)
 	pthread_mutex_unlock(&stopped->lock);
 }
 
-/* A sound spool opens at once, and its lines are then counted from the first sample on. */
+/* An intact spool opens at once, and its lines are then counted from the first sample on. */
 static void await_spool_briefly(struct queue *queue)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + OPENING_TIMEOUT_NS;
@@ -193,7 +212,7 @@ static struct chunk *open_chunk(struct queue *queue, size_t bytes)
 	return chunk;
 }
 
-/* How many bytes of whole lines fit in `room`. */
+/* Returns how many bytes of whole lines fit in `room`. If not all fit, it lowers `*count`. */
 static size_t fit(const struct buf *lines, uint64_t room, uint64_t *count)
 {
 	const char *at = lines->data, *end = at + lines->length;
@@ -201,9 +220,14 @@ static size_t fit(const struct buf *lines, uint64_t room, uint64_t *count)
 	if (lines->length <= room)
 		return lines->length;
 	*count = 0;
-	for (const char *next; (size_t)((next = line_skip(at, end)) - lines->data) <= room;
-	     at = next)
+	for (;;) {
+		const char *next = line_skip(at, end);
+
+		if ((size_t)(next - lines->data) > room)
+			break;
+		at = next;
 		++*count;
+	}
 	return at - lines->data;
 }
 
@@ -215,11 +239,8 @@ uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count,
 	pthread_mutex_lock(&queue->lock);
 
 	uint64_t tickets = queue->tickets;
-	size_t length =
-		fit(lines,
-		    is_admitted ? UINT64_MAX
-				: request->max_bytes - MIN(request->max_bytes, queue->bytes),
-		    &taken);
+	uint64_t room = request->max_bytes - MIN(request->max_bytes, queue->bytes);
+	size_t length = fit(lines, is_admitted ? UINT64_MAX : room, &taken);
 	bool has_fitted = taken == count;
 	struct chunk *chunk = length ? open_chunk(queue, length) : NULL;
 	if (chunk)
@@ -263,17 +284,21 @@ void queue_report_drop(struct queue *queue, const char *fault, const char *name)
 	pthread_mutex_unlock(&queue->lock);
 }
 
+static bool has_settled(const struct queue *queue, uint64_t ticket)
+{
+	return !queue->first || queue->first->ticket > ticket;
+}
+
 bool queue_settle(struct queue *queue, uint64_t ticket, uint64_t deadline_ns)
 {
-	bool is_settled;
-
 	pthread_mutex_lock(&queue->lock);
 	queue->urgent_ticket = MAX(queue->urgent_ticket, ticket);
 	pthread_cond_signal(&queue->wakes_sender);
 	pthread_cond_signal(&queue->wakes_spooler);
-	while (!(is_settled = !queue->first || queue->first->ticket > ticket) &&
-	       clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+	while (!has_settled(queue, ticket) && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
 		queue_wait(queue, &queue->has_settled, deadline_ns);
+
+	bool is_settled = has_settled(queue, ticket);
 	pthread_mutex_unlock(&queue->lock);
 	return is_settled;
 }
@@ -332,7 +357,7 @@ void queue_begin_stop(struct queue *queue, uint64_t deadline_ns, const struct qu
 	pthread_cond_signal(&queue->wakes_sender);
 }
 
-/* With the lock held. They are freed now, as a queue that hangs may never be. */
+/* The caller holds the lock. The lines are freed here, as a queue that hangs may never be. */
 static void drop_unsent(struct queue *queue)
 {
 	uint64_t left = count_in_memory(queue);
@@ -344,7 +369,8 @@ static void drop_unsent(struct queue *queue)
 			"the disk of its spool hangs, so %ju lines are lost unless it recovers",
 			(uintmax_t)left);
 	else if (left)
-		notices_tell(&queue->notices, "it takes nothing, so %ju lines are lost",
+		notices_tell(&queue->notices,
+			     "it was stopped before it could deliver, so %ju lines are lost",
 			     (uintmax_t)left);
 	if (queue->spooler.is_running)
 		return;
@@ -359,6 +385,7 @@ static void drop_unsent(struct queue *queue)
 
 bool queue_stop(struct queue *queue)
 {
+	assert(queue->stop_ns);
 	thread_join(&queue->sender, queue->stop_ns);
 	queue->is_cancelled = true;
 
@@ -394,8 +421,12 @@ void queue_free(struct queue *queue)
 		return;
 	if (queue->current && queue->current != queue->first)
 		queue_discard(queue, queue->current);
-	for (struct chunk *chunk; (chunk = queue->first); queue_discard(queue, chunk))
+	while (queue->first) {
+		struct chunk *chunk = queue->first;
+
 		queue_unlink_first(queue);
+		queue_discard(queue, chunk);
+	}
 	spool_close(queue->spool);
 	buf_free(&queue->spare);
 	buf_free(&queue->newest_line);

@@ -1,9 +1,10 @@
 /*
  * A status like 500 may mean that the server is down, or that it will never take some line. Only
- * its answer to another line tells which. So after several such failures we send a probe: a copy of
+ * its answer to another line shows which. So after several such failures we send a probe: a copy of
  * one line. If the server takes probes and still fails the batch, the batch is halved until the
- * lines at fault are found. If it fails a probe too, it is down, and nothing is given up. Nor is
- * anything until it has taken a later line, as a store can be unable to take any new data.
+ * lines at fault are found. If it fails a probe too, it is down, and nothing is dropped. Nothing is
+ * dropped either until the server has accepted a later line, as a store may be unable to accept any
+ * new data.
  */
 
 #include "agent/delivery/queue_state.h"
@@ -13,11 +14,13 @@
 #define FAILURES_BEFORE_PROBES 5
 /* A server that fails at random passes a probe and fails the line at most once in four times. */
 #define FIRST_PROOFS 8
-/* Once a server has shown that it fails single lines, it is believed sooner for a while. */
+/* Once a server has shown that it fails single lines, fewer proofs are needed for a while. */
 #define LATER_PROOFS 3
 #define MOST_PROBES_IN_A_ROW 3
 #define TRUST_NS (600 * NS_PER_S)
-/* The pieces that are given up double after so many, which bounds the requests for one chunk. */
+/*
+ * After this many pieces are dropped, their size doubles, which bounds the requests for one chunk.
+ */
 #define PIECES_OF_ONE_SIZE 16
 #define SAMPLE_LIMIT_BYTES 4096
 
@@ -49,7 +52,7 @@ static bool is_taken(struct queue *queue, const char *line, size_t length)
 	return true;
 }
 
-/* Any but the first that waits, as that is in every parcel that has failed. */
+/* Probes with a random unsent line, but not the first, which was in every failed batch. */
 static bool takes_line_of_chunk(struct queue *queue, const struct chunk *chunk)
 {
 	const char *line = chunk->lines.data + chunk->sent_bytes,
@@ -58,7 +61,7 @@ static bool takes_line_of_chunk(struct queue *queue, const struct chunk *chunk)
 
 	if (left < 2)
 		return false;
-	for (uint64_t skips = 1 + random_u64() % (left - 1); skips && line < end; skips--)
+	for (uint64_t skips = 1 + random_u64() % (left - 1); skips; skips--)
 		line = line_skip(line, end);
 	return line < end && is_taken(queue, line, line_skip(line, end) - line);
 }
@@ -71,7 +74,7 @@ static bool takes_newest_line(struct queue *queue)
 	queue_keep_sample(&line, queue->newest_line.data, queue->newest_line.length);
 	pthread_mutex_unlock(&queue->lock);
 
-	/* It proves nothing new if it was the last to be delivered. */
+	/* The newest line proves nothing if it was the last to be delivered. */
 	const struct buf *taken = &queue->taken_line;
 	if (!queue->is_taken_line_ahead && str_equal(buf_str(&line), buf_str(taken)))
 		return false;
@@ -93,7 +96,7 @@ static bool takes_probe(struct queue *queue, const struct chunk *chunk)
 	return takes_line_of_chunk(queue, chunk) || takes_newest_line(queue);
 }
 
-/* Their number varies, or a balancer that takes its servers in turns could fool us every time. */
+/* The number of probes varies, or a round-robin load balancer could mislead every round. */
 static bool takes_probes(struct queue *queue, const struct chunk *chunk)
 {
 	for (unsigned i = 0; i <= queue->bisection.proofs % MOST_PROBES_IN_A_ROW; i++)

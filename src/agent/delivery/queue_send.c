@@ -1,4 +1,4 @@
-/* A queue's sending thread: parcels, attempts, and the pauses between them. */
+/* A queue's sending thread: batchs, attempts, and the pauses between them. */
 
 #include <string.h>
 
@@ -9,9 +9,9 @@
 
 #define RETRY_AFTER_LIMIT_NS (600 * NS_PER_S)
 #define STOPPING_PAUSE_NS (200 * NS_PER_MS)
-/* A limit that comes and goes is not told of each time. */
+/* A batch limit that keeps shrinking and growing is logged at most this often. */
 #define SILENCE_NS (600 * NS_PER_S)
-/* For a sink that keeps ids: how often a parcel may time out before it is cut. */
+/* For a sink that keeps ids: how often a batch may time out before it is cut. */
 #define TIMEOUTS_IF_LARGE 3
 #define TIMEOUTS_IF_SMALL 10
 #define SMALL_BYTES (32U << 10)
@@ -24,7 +24,7 @@ struct attempt {
 	struct error why;
 };
 
-/* With the lock held. A failing sink that has a spool need not try to the last. */
+/* The caller holds the lock. A failing sink with a spool need not retry until the deadline. */
 static bool must_end(const struct queue *queue)
 {
 	return queue->stop_ns &&
@@ -32,7 +32,7 @@ static bool must_end(const struct queue *queue)
 		(queue->is_failing && queue->request.spool_folder));
 }
 
-/* False if the queue has stopped. */
+/* Returns false if the queue has stopped. */
 static bool await_work(struct queue *queue)
 {
 	bool has_work = false;
@@ -62,8 +62,11 @@ static struct chunk *take_chunk(struct queue *queue)
 
 	struct chunk *chunk = queue_unspool(queue);
 	pthread_mutex_lock(&queue->lock);
-	if (!chunk && !queue->spooled_count && (chunk = queue->current = queue->first))
-		chunk->is_sealed = true;
+	if (!chunk && !queue->spooled_count) {
+		chunk = queue->current = queue->first;
+		if (chunk)
+			chunk->is_sealed = true;
+	}
 	pthread_mutex_unlock(&queue->lock);
 	pthread_mutex_unlock(&queue->disk_lock);
 	return chunk;
@@ -82,7 +85,7 @@ static void finish_chunk(struct queue *queue, struct chunk *chunk)
 	pthread_mutex_unlock(&queue->disk_lock);
 }
 
-/* At least one line. */
+/* Takes as many of the chunk's unsent lines as the limits allow, but at least one. */
 static void pack(const struct queue *queue, const struct chunk *chunk, struct attempt *attempt)
 {
 	const char *start = chunk->lines.data + chunk->sent_bytes,
@@ -143,8 +146,8 @@ static void log_limit_change(struct queue *queue)
 }
 
 /*
- * A parcel that timed out may have been stored, and its pieces would have new ids. So where ids
- * count, it is first repeated as it is, which the server would know.
+ * A batch that timed out may have been stored, and its pieces would have new ids. So if the server
+ * deduplicates by id, the batch is first repeated unchanged.
  */
 static enum queue_verdict judge_timeout(struct queue *queue, const struct attempt *attempt)
 {
@@ -192,14 +195,15 @@ static enum queue_verdict judge(struct queue *queue, const struct chunk *chunk,
 			return VERDICT_WAIT;
 		verdict = queue_judge_failure(queue, chunk, attempt->count);
 		if (verdict == VERDICT_GIVE_UP)
-			error_prefix(&attempt->why, "the server takes others, but never these");
+			error_prefix(&attempt->why,
+				     "the server accepts other lines, but never these");
 		return verdict;
 	default:
 		return VERDICT_GIVE_UP;
 	}
 }
 
-/* With the lock held. False if the queue has stopped meanwhile. */
+/* The caller holds the lock. Returns false if the queue has stopped meanwhile. */
 static bool pause_for(struct queue *queue, uint64_t ns)
 {
 	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
@@ -215,7 +219,7 @@ static bool pause_for(struct queue *queue, uint64_t ns)
 	return false;
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static void count_batch(struct queue *queue, int rc, uint64_t count, uint64_t refused,
 			const struct error *why)
 {
@@ -229,7 +233,10 @@ static void count_batch(struct queue *queue, int rc, uint64_t count, uint64_t re
 	notices_end_round(&queue->notices);
 }
 
-/* With the lock held. Only an heir writes to the same place, and so can finish half a line. */
+/*
+ * The caller holds the lock. Only a successor writes to the same place, and so can finish half a
+ * line.
+ */
 static void count_part(struct queue *queue, struct chunk *chunk, const struct queue_batch *batch)
 {
 	const char *at = batch->lines, *end = at + batch->length;
@@ -243,7 +250,7 @@ static void count_part(struct queue *queue, struct chunk *chunk, const struct qu
 	chunk->sent_bytes += (queue->has_successor ? taken_end : at) - batch->lines;
 }
 
-/* The parcel was delivered or is given up. False if the queue has stopped. */
+/* The batch was delivered or dropped. Returns false if the queue has stopped. */
 static bool move_on(struct queue *queue, struct chunk *chunk, const struct attempt *attempt)
 {
 	pthread_mutex_lock(&queue->lock);
@@ -261,7 +268,7 @@ static bool move_on(struct queue *queue, struct chunk *chunk, const struct attem
 	return goes_on;
 }
 
-/* False if the queue has stopped. */
+/* Returns false if the queue has stopped. */
 static bool await_retry(struct queue *queue, const struct attempt *attempt, uint64_t pause_ns)
 {
 	pthread_mutex_lock(&queue->lock);
@@ -285,7 +292,7 @@ static uint64_t next_pause_ns(const struct queue_request *request, uint64_t paus
 	return request->longest_pause_ns;
 }
 
-/* False if the queue has stopped first. */
+/* Returns false if the queue has stopped first. */
 static bool send_chunk(struct queue *queue, struct chunk *chunk)
 {
 	const struct queue_request *request = &queue->request;

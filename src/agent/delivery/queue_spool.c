@@ -1,4 +1,4 @@
-/* A queue's spooling thread. It has its own, as the sender may be waiting for a server. */
+/* The thread that moves a queue's lines to disk while the sender may be waiting for a server. */
 
 #include "agent/delivery/queue_state.h"
 #include "agent/delivery/spool_salvage.h"
@@ -6,7 +6,7 @@
 #include "base/duration.h"
 #include "base/log.h"
 
-/* The rest of a second is for the disk. */
+/* A line is on disk within a second. The rest of that second is for the write. */
 #define SPOOL_AFTER_NS (750 * NS_PER_MS)
 #define RETRY_NS NS_PER_S
 
@@ -19,7 +19,7 @@ static void report_spool_fault(struct queue *queue, const char *consequence,
 	pthread_mutex_unlock(&queue->lock);
 }
 
-/* After an attempt to open one, which holds `count` lines in the place of those so far. */
+/* Records an attempt to open a spool, whose `count` lines replace those counted so far. */
 static void note_spool(struct queue *queue, int rc, uint64_t count, const struct error *why)
 {
 	count = rc < 0 ? 0 : count;
@@ -41,7 +41,7 @@ static void renew(struct queue *queue, struct error *damage)
 	struct spool_salvage salvage = { 0 };
 	struct error why;
 
-	/* First, as the agent may not live to say how it went. */
+	/* This is logged first, as the agent may be killed during the copy. */
 	log_at(SAY_WARNING, "sink %s: copying the sound batches of a damaged spool in %s",
 	       request->name, request->spool_folder);
 
@@ -55,7 +55,7 @@ static void renew(struct queue *queue, struct error *damage)
 	report_spool_fault(queue, "spooled lines are lost", damage);
 	pthread_mutex_lock(&queue->lock);
 	queue->has_lost = true;
-	/* At a start, those that are left have not been counted as taken in. */
+	/* At a start, the lines that were left behind have not been counted as input yet. */
 	if (!queue->spooled_count) {
 		queue->flow.in += salvage.left;
 		queue->flow.dropped += salvage.left;
@@ -98,7 +98,7 @@ void queue_forget_spooled(struct queue *queue, const struct chunk *chunk)
 	pthread_cond_signal(&queue->wakes_spooler);
 }
 
-/* With the lock held. The spool that it came from was damaged, so it is in memory alone. */
+/* The caller holds the lock. The chunk's spool was damaged, so it exists only in memory. */
 static void requeue_current(struct queue *queue)
 {
 	struct chunk *chunk = queue->current;
@@ -133,7 +133,7 @@ void queue_trim_current(struct queue *queue)
 	pthread_mutex_unlock(&queue->disk_lock);
 }
 
-/* Moves every chunk to the disk. False if some had to stay. */
+/* Moves every chunk to the disk. Returns false if some had to stay. */
 static bool spool_chunks(struct queue *queue)
 {
 	size_t count = 0, written = 0;
@@ -177,7 +177,7 @@ struct chunk *queue_unspool(struct queue *queue)
 	int64_t precision_ns = 0;
 	struct error why;
 
-	/* Only the holder of the disk's lock changes that count. */
+	/* Only the holder of `disk_lock` changes this count. */
 	if (!queue->spooled_count)
 		return NULL;
 
@@ -196,9 +196,11 @@ struct chunk *queue_unspool(struct queue *queue)
 	}
 	pthread_mutex_lock(&queue->lock);
 
-	uint64_t count = rc == -ENOENT		    ? queue->spooled_count
-			 : rc == 0 || rc == -EILSEQ ? MIN(chunk->count, queue->spooled_count)
-						    : 0;
+	uint64_t count = 0;
+	if (rc == -ENOENT)
+		count = queue->spooled_count;
+	else if (rc == 0 || rc == -EILSEQ)
+		count = MIN(chunk->count, queue->spooled_count);
 	queue->spooled_count -= count;
 	if (rc == 0) {
 		queue->flow.in += chunk->count - count;
@@ -214,7 +216,7 @@ struct chunk *queue_unspool(struct queue *queue)
 	return chunk;
 }
 
-/* With the lock held: when the first chunk must go to disk. */
+/* The caller holds the lock. Returns when the first chunk must go to disk. */
 static uint64_t due_ns(const struct queue *queue)
 {
 	const struct chunk *first = queue->first;
@@ -231,7 +233,7 @@ static uint64_t due_ns(const struct queue *queue)
 	return first->born_ns + SPOOL_AFTER_NS;
 }
 
-/* The next configuration's queue may want it. */
+/* Closes the spool, so that the next configuration's queue can open it. */
 static void leave_spool(struct queue *queue)
 {
 	spool_close(MOVE(queue->spool));
@@ -249,6 +251,23 @@ static void leave_spool(struct queue *queue)
 	pthread_mutex_unlock(&queue->lock);
 }
 
+/* Sleeps until chunks are due, but at least until `retry_ns`. Returns true if the queue stops. */
+static bool await_spooling(struct queue *queue, uint64_t retry_ns)
+{
+	pthread_mutex_lock(&queue->lock);
+	while (!queue->is_spooler_done) {
+		uint64_t next_ns = MAX(due_ns(queue), retry_ns);
+
+		if (clock_ns(CLOCK_MONOTONIC) >= next_ns)
+			break;
+		queue_wait(queue, &queue->wakes_spooler, next_ns);
+	}
+
+	bool is_done = queue->is_spooler_done;
+	pthread_mutex_unlock(&queue->lock);
+	return is_done;
+}
+
 void *queue_spool_all(void *context)
 {
 	struct queue *queue = context;
@@ -263,19 +282,13 @@ void *queue_spool_all(void *context)
 	pthread_cond_broadcast(&queue->has_settled);
 	pthread_cond_signal(&queue->wakes_sender);
 	for (bool is_done = false; !is_done;) {
-		uint64_t next_ns;
-
-		pthread_mutex_lock(&queue->lock);
-		while (!(is_done = queue->is_spooler_done) &&
-		       clock_ns(CLOCK_MONOTONIC) < (next_ns = MAX(due_ns(queue), retry_ns)))
-			queue_wait(queue, &queue->wakes_spooler, next_ns);
-		pthread_mutex_unlock(&queue->lock);
+		is_done = await_spooling(queue, retry_ns);
 		if (is_done && queue->has_sender_ended)
 			queue_trim_current(queue);
 		pthread_mutex_lock(&queue->disk_lock);
 		pthread_mutex_lock(&queue->lock);
 
-		/* The last chance does not wait for its turn to open the spool. */
+		/* This is the last chance to open the spool, so the retry delay does not apply. */
 		if (is_done)
 			queue->reopen_ns = 0;
 

@@ -1,3 +1,7 @@
+/*
+ * The spool's SQLite table: writing, reading and deleting rows, even on a disk that is nearly full.
+ */
+
 #include "agent/delivery/spool.h"
 
 #include <fcntl.h>
@@ -49,7 +53,9 @@ static int explain(const struct spool *spool, int code, struct error *err)
 
 	error_format(err, "%.300s%s: %s", spool->path, is_damaged ? " is damaged" : "",
 		     code == SQLITE_BUSY ? "another agent is using it" : lib.sqlite3_errstr(code));
-	return is_damaged ? -EBADMSG : code == SQLITE_NOMEM ? -ENOMEM : -EIO;
+	if (is_damaged)
+		return -EBADMSG;
+	return code == SQLITE_NOMEM ? -ENOMEM : -EIO;
 }
 
 static int execute(const struct spool *spool, const char *statements)
@@ -63,15 +69,20 @@ static void finalize(sqlite3_stmt *statement)
 }
 DEFINE_AUTO(sqlite3_stmt *, finalize)
 
+/* Reads `count` integers from the first row. Returns an SQLite code, as `execute` does. */
 static int query_numbers(const struct spool *spool, const char *query, int64_t *out, int count)
 {
 	AUTO(finalize) sqlite3_stmt *statement = NULL;
-	int code = lib.sqlite3_prepare_v2(spool->db, query, -1, &statement, NULL)
-			   ?: lib.sqlite3_step(statement);
+	int code = lib.sqlite3_prepare_v2(spool->db, query, -1, &statement, NULL);
 
-	for (int i = 0; code == SQLITE_ROW && i < count; i++)
+	if (code != SQLITE_OK)
+		return code;
+	code = lib.sqlite3_step(statement);
+	if (code != SQLITE_ROW)
+		return code;
+	for (int i = 0; i < count; i++)
 		out[i] = lib.sqlite3_column_int64(statement, i);
-	return code == SQLITE_ROW ? SQLITE_OK : code;
+	return SQLITE_OK;
 }
 
 /*
@@ -81,7 +92,8 @@ static int query_numbers(const struct spool *spool, const char *query, int64_t *
 static const char settings[] =
 	"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
 	"PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -256;";
-/* A deletion shrinks the file. This is a write, which a full disk refuses, and the file keeps it.
+/*
+ * Makes deletions shrink the file. It is set only once, as it is a write that a full disk refuses.
  */
 static const char first_settings[] = "PRAGMA auto_vacuum = FULL";
 /* clang-format off */
@@ -98,7 +110,7 @@ static int query_oldest_crc(const struct spool *spool, int64_t *out)
 	return query_numbers(spool, "SELECT crc32 FROM chunks ORDER BY row LIMIT 1", out, 1);
 }
 
-/* A mark holds only while the row that was the oldest then still is. */
+/* A mark is valid only while the oldest row is the one that it was written for. */
 static void load_mark(struct spool *spool)
 {
 	struct spool_mark mark;
@@ -147,32 +159,53 @@ static int count_rows(struct spool *spool, uint64_t *count)
 	return code;
 }
 
+/* What tells a spool from another database, or from an empty file. */
+struct identity {
+	int64_t application_id, version, table_count;
+};
+
+static int connect_database(struct spool *spool, struct identity *out)
+{
+	int code = lib.sqlite3_open_v2(spool->path, &spool->db, SQLITE_OPEN_READWRITE, NULL);
+
+	if (code == SQLITE_OK)
+		code = execute(spool, "PRAGMA locking_mode = EXCLUSIVE");
+	if (code == SQLITE_OK)
+		code = query_numbers(spool, "PRAGMA application_id", &out->application_id, 1);
+	if (code == SQLITE_OK)
+		code = query_numbers(spool, "PRAGMA user_version", &out->version, 1);
+	if (code == SQLITE_OK)
+		code = query_numbers(spool, "SELECT count(*) FROM sqlite_master", &out->table_count,
+				     1);
+	return code;
+}
+
 static int open_database(struct spool *spool, uint64_t *count, struct error *err)
 {
 	AUTO_CLOSE int fd = open(spool->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	int64_t owner = 0, version = 0, tables = 0;
+	struct identity found = { 0 };
 
 	if (fd < 0)
 		return error_system(err, errno, "cannot open %.300s", spool->path);
-	/* To close it later would give up SQLite's lock. */
+	/* Closing this descriptor later would release SQLite's lock on the file. */
 	close_fd(&fd);
 
-	int code = lib.sqlite3_open_v2(spool->path, &spool->db, SQLITE_OPEN_READWRITE, NULL) ?: execute(spool, "PRAGMA locking_mode = EXCLUSIVE")
-		?: query_numbers(spool, "PRAGMA application_id", &owner, 1) ?: query_numbers(spool, "PRAGMA user_version", &version, 1)
-		?: query_numbers(spool, "SELECT count(*) FROM sqlite_master", &tables, 1);
-	if (code == SQLITE_OK && tables && (owner != APPLICATION_ID || version < 1))
-		code = SQLITE_NOTADB;
-	if (code == SQLITE_OK && version > SPOOL_VERSION)
+	int code = connect_database(spool, &found);
+	if (code != SQLITE_OK)
+		return explain(spool, code, err);
+	if (found.table_count && (found.application_id != APPLICATION_ID || found.version < 1))
+		return explain(spool, SQLITE_NOTADB, err);
+	if (found.version > SPOOL_VERSION)
 		return error_set(err, ENOTSUP,
 				 "%.300s has format version %jd, which is newer than this "
 				 "quietcore reads; it is left as it is",
-				 spool->path, (intmax_t)version);
-	if (code == SQLITE_OK && !tables)
+				 spool->path, (intmax_t)found.version);
+	if (!found.table_count)
 		code = execute(spool, first_settings);
 	if (code == SQLITE_OK)
 		code = execute(spool, settings);
 	if (code == SQLITE_OK)
-		code = execute(spool, tables ? "BEGIN IMMEDIATE; COMMIT" : layout);
+		code = execute(spool, found.table_count ? "BEGIN IMMEDIATE; COMMIT" : layout);
 	if (code == SQLITE_OK)
 		code = count_rows(spool, count);
 	return code == SQLITE_OK ? 0 : explain(spool, code, err);
@@ -188,11 +221,15 @@ int spool_open(struct spool **out, const char *folder, const char *name, uint64_
 	spool_find_path(folder, name, spool->path);
 	spool->max_bytes = max_bytes;
 
-	int rc = open_database(spool, count, err);
-	if (rc < 0)
-		spool_close(MOVE(spool));
+	uint64_t line_count = 0;
+	int rc = open_database(spool, &line_count, err);
+	if (rc < 0) {
+		spool_close(spool);
+		return rc;
+	}
+	*count = line_count;
 	*out = spool;
-	return rc;
+	return 0;
 }
 
 static int64_t checksum(const char *lines, size_t length)
@@ -204,16 +241,28 @@ static int insert(const struct spool *spool, const struct chunk *chunk, int64_t 
 		  int64_t precision_ns)
 {
 	AUTO(finalize) sqlite3_stmt *statement = NULL;
-	int code = lib.sqlite3_prepare_v2(spool->db, "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", -1, &statement, NULL)
-		?: lib.sqlite3_bind_int64(statement, 1, row) ?: lib.sqlite3_bind_text(statement, 2, chunk->id, -1, SQLITE_STATIC)
-		?: lib.sqlite3_bind_int64(statement, 3, precision_ns) ?: lib.sqlite3_bind_int64(statement, 4, (int64_t)chunk->count)
-		?: lib.sqlite3_bind_int64(statement, 5, checksum(buf_str(&chunk->lines), chunk->lines.length))
-		?: lib.sqlite3_bind_blob64(statement, 6, buf_str(&chunk->lines), chunk->lines.length, SQLITE_STATIC) ?: lib.sqlite3_step(statement);
+	const char *lines = buf_str(&chunk->lines);
+	int code = lib.sqlite3_prepare_v2(spool->db, "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
+					  -1, &statement, NULL);
 
+	if (code != SQLITE_OK)
+		return code;
+	/* Binding a number allocates nothing, and so cannot fail. */
+	lib.sqlite3_bind_int64(statement, 1, row);
+	lib.sqlite3_bind_int64(statement, 3, precision_ns);
+	lib.sqlite3_bind_int64(statement, 4, (int64_t)chunk->count);
+	lib.sqlite3_bind_int64(statement, 5, checksum(lines, chunk->lines.length));
+	code = lib.sqlite3_bind_text(statement, 2, chunk->id, -1, SQLITE_STATIC);
+	if (code != SQLITE_OK)
+		return code;
+	code = lib.sqlite3_bind_blob64(statement, 6, lines, chunk->lines.length, SQLITE_STATIC);
+	if (code != SQLITE_OK)
+		return code;
+	code = lib.sqlite3_step(statement);
 	return code == SQLITE_DONE ? SQLITE_OK : code;
 }
 
-/* Moves the log into the file, and gives its room back. */
+/* Moves the write-ahead log into the file, and frees the log's space. */
 static bool empty_log(const struct spool *spool)
 {
 	return execute(spool, "PRAGMA wal_checkpoint(TRUNCATE)") == SQLITE_OK;
@@ -249,7 +298,8 @@ static bool has_room(const struct spool *spool, uint64_t bytes, bool spares_rese
 
 /*
  * One transaction, of at least one chunk. For a while, its rows are both in the log and in the
- * file. The link of the last of the `count` chunks may be changing, and is never read.
+ * file. Another thread may be changing `next` of the last of the `count` chunks, so that link is
+ * never read.
  */
 static int write_some(struct spool *spool, struct chunk **next, size_t count, int64_t precision_ns,
 		      size_t *written, struct error *err)
@@ -297,7 +347,8 @@ static int write_some(struct spool *spool, struct chunk **next, size_t count, in
 int spool_write(struct spool *spool, struct chunk *first, size_t count, int64_t precision_ns,
 		size_t *written, struct error *err)
 {
-	for (*written = 0; first && *written < count;) {
+	*written = 0;
+	while (first && *written < count) {
 		int rc = write_some(spool, &first, count - *written, precision_ns, written, err);
 
 		if (rc < 0)
@@ -323,17 +374,36 @@ static int take_row(sqlite3_stmt *statement, struct chunk *out)
 	return -ENOMEM;
 }
 
+/* Steps to the next row and adds it, if it is intact, has the same precision, and fits. */
+static bool join_next_row(sqlite3_stmt *statement, size_t most_bytes, int64_t precision_ns,
+			  struct chunk *out)
+{
+	if (!most_bytes || lib.sqlite3_step(statement) != SQLITE_ROW)
+		return false;
+	if (lib.sqlite3_column_int64(statement, 2) != precision_ns ||
+	    out->lines.length + lib.sqlite3_column_bytes(statement, 5) > most_bytes)
+		return false;
+	return take_row(statement, out) == 0;
+}
+
 int spool_read(struct spool *spool, size_t most_bytes, struct chunk *out, int64_t *precision_ns,
 	       struct error *err)
 {
 	AUTO(finalize) sqlite3_stmt *statement = NULL;
-	int code = lib.sqlite3_prepare_v2(spool->db, "SELECT row, id, precision_ns, count, crc32, lines FROM chunks WHERE row > ? ORDER BY row", -1, &statement, NULL)
-		?: lib.sqlite3_bind_int64(statement, 1, spool->read_row) ?: lib.sqlite3_step(statement);
+	int code = lib.sqlite3_prepare_v2(
+		spool->db,
+		"SELECT row, id, precision_ns, count, crc32, lines FROM chunks "
+		"WHERE row > ? ORDER BY row",
+		-1, &statement, NULL);
 
+	if (code == SQLITE_OK) {
+		lib.sqlite3_bind_int64(statement, 1, spool->read_row);
+		code = lib.sqlite3_step(statement);
+	}
+	if (code == SQLITE_DONE)
+		return -ENOENT;
 	if (code != SQLITE_ROW)
-		return code == SQLITE_DONE		      ? -ENOENT
-		       : explain(spool, code, err) == -ENOMEM ? -ENOMEM
-							      : -EBADMSG;
+		return explain(spool, code, err) == -ENOMEM ? -ENOMEM : -EBADMSG;
 
 	const char *id = lib.sqlite3_column_blob(statement, 1);
 	STR_FORMAT(out->id, "%.*s", lib.sqlite3_column_bytes(statement, 1), id ?: "");
@@ -347,10 +417,7 @@ int spool_read(struct spool *spool, size_t most_bytes, struct chunk *out, int64_
 			MAX(lib.sqlite3_column_int64(statement, 0), spool->read_row + 1);
 		out->count += MAX(lib.sqlite3_column_int64(statement, 3), 0);
 		out->stored_bytes += lib.sqlite3_column_bytes(statement, 5);
-	} while (rc == 0 && most_bytes && lib.sqlite3_step(statement) == SQLITE_ROW &&
-		 lib.sqlite3_column_int64(statement, 2) == *precision_ns &&
-		 out->lines.length + lib.sqlite3_column_bytes(statement, 5) <= most_bytes &&
-		 take_row(statement, out) == 0);
+	} while (rc == 0 && join_next_row(statement, most_bytes, *precision_ns, out));
 	spool->lines_to_skip -= chunk_skip_lines(out, spool->lines_to_skip);
 	return rc < 0 ? error_set(err, EILSEQ, "a part of %.300s is damaged", spool->path) : 0;
 }
@@ -363,7 +430,7 @@ static int delete_up_to(const struct spool *spool, int64_t row)
 	return execute(spool, statement);
 }
 
-/* Removing a file takes no room, unlike any change to it. False if it came to that. */
+/* Deletes all rows. On a full disk it removes the file instead, and then returns false. */
 static bool clear(struct spool *spool)
 {
 	char log[PATH_MAX + 8];
@@ -395,7 +462,7 @@ bool spool_forget(struct spool *spool, const struct chunk *chunk)
 	if (spool->read_row >= spool->last_row)
 		return clear(spool);
 
-	/* The reserve is lent for one chunk, as that gives as much back at once. */
+	/* Deleting one chunk may use the reserve, as it frees as much at once. */
 	bool is_behind = spool->undeleted_bytes > chunk->stored_bytes;
 	if (has_room(spool, TRANSACTION_BYTES + row_bytes(spool->undeleted_bytes), is_behind) &&
 	    delete_up_to(spool, spool->read_row) == SQLITE_OK)

@@ -1,3 +1,5 @@
+/* Paths, free space and the mark file of a spool. */
+
 #include "agent/delivery/spool_disk.h"
 
 #include <ctype.h>
@@ -23,9 +25,10 @@ const char *spool_folder_warning(const char *folder)
 		*slash = '\0';
 	if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC)
 		return "is on tmpfs, so the spool takes memory and ends with a reboot";
-	return system.f_type == NFS_SUPER_MAGIC ? "is on NFS, which may be down together with the "
-						  "store, and whose locks SQLite cannot trust"
-						: NULL;
+	if (system.f_type == NFS_SUPER_MAGIC)
+		return "is on NFS, which may be down together with the store, and whose locks "
+		       "SQLite cannot trust";
+	return NULL;
 }
 
 void spool_find_path(const char *folder, const char *name, char path[PATH_MAX])

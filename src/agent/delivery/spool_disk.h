@@ -1,4 +1,4 @@
-/* What a spool needs to live on a disk that is full, or nearly so. */
+/* A spool's place in the file system: its path, the free space, and its mark file. */
 #pragma once
 
 #include <limits.h>
@@ -11,7 +11,7 @@ const char *spool_folder_warning(const char *folder);
 void spool_find_path(const char *folder, const char *name, char path[PATH_MAX]);
 
 struct spool_room {
-	uint64_t free_bytes;	/* UINT64_MAX if the file system does not tell */
+	uint64_t free_bytes;	/* UINT64_MAX if the file system does not report it */
 	uint64_t reserve_bytes; /* how much of that is left to other programs */
 };
 

@@ -1,5 +1,4 @@
-/* In the place of spool.c, in a build without SQLite. No spool opens, so the rest is never reached.
- */
+/* Replaces spool.c in a build without SQLite. No spool opens, so the rest is never reached. */
 #include "agent/delivery/spool.h"
 #include "base/library.h"
 

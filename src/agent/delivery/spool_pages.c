@@ -1,3 +1,7 @@
+/*
+ * A minimal reader of SQLite's file format: table leaves, overflow chains and the write-ahead log.
+ */
+
 #include "agent/delivery/spool_pages.h"
 
 #include <fcntl.h>
@@ -165,7 +169,7 @@ static bool parse_columns(struct record *record)
 
 		record->starts[column] = values.at;
 		record->lengths[column] = type < 12 ? number_bytes[type] : (type - 12) / 2;
-		/* The types 8 and 9 stand for 0 and 1. */
+		/* The types 8 and 9 encode 0 and 1. */
 		if (type == 9)
 			record->numbers[column] = 1;
 		else if (type < 12)
@@ -180,7 +184,7 @@ static bool parse_columns(struct record *record)
 	       precision_name(record->numbers[COLUMN_PRECISION]);
 }
 
-/* False if no row of a spool starts there. */
+/* Returns false if no row of a spool starts there. */
 static bool parse_cell(const uint8_t page[PAGE_BYTES], size_t offset, struct record *record)
 {
 	struct cursor cursor = { page, PAGE_BYTES, offset };

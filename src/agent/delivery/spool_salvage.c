@@ -1,3 +1,5 @@
+/* Sets a damaged spool aside, and copies its intact rows into a new one. */
+
 #include "agent/delivery/spool_salvage.h"
 
 #include <stdio.h>
@@ -14,8 +16,7 @@ struct group {
 	int64_t precision_ns;
 };
 
-/* Empties the group, and counts its lines. Once some have found no room, the rest are only counted.
- */
+/* Writes and empties the group. Once a chunk has not fitted, later ones are only counted. */
 static void write_group(struct group *group, struct spool *fresh, struct spool_salvage *counts)
 {
 	size_t written = 0;
@@ -37,7 +38,7 @@ static void write_group(struct group *group, struct spool *fresh, struct spool_s
 	*group = (struct group){ 0 };
 }
 
-/* Takes the row's lines. False if memory ran out. */
+/* Takes the row's lines. Returns false if memory ran out. */
 static bool add_to_group(struct group *group, struct chunk *row, int64_t precision_ns)
 {
 	struct chunk *chunk = malloc(sizeof(*chunk));
@@ -74,8 +75,7 @@ static struct spool_salvage copy_rows(const char *path, struct spool_mark sent,
 	while (spool_pages_next(pages, &row, &precision_ns)) {
 		if (row.row <= sent.row)
 			continue;
-		/* After a row that is lost, we cannot tell which of the mark's lines were its own.
-		 */
+		/* After a lost row, it is unknown how many of the mark's lines were in it. */
 		if (sent.row && row.row != sent.row + 1)
 			sent.lines = 0;
 		sent.row = row.row;

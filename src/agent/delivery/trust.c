@@ -1,3 +1,5 @@
+/* The TLS options of clients, and where distributions keep their CA certificates. */
+
 #include "agent/delivery/trust.h"
 
 #include <string.h>

@@ -8,8 +8,8 @@ struct trust {
 	const struct config_node *ca_file; /* NULL for the system's authorities */
 };
 
-/* The authorities' file, malloc'd; NULL where the library's own choice is to stand. */
+/* The path of the CA file, which the caller frees; or NULL to use the library's default. */
 char *trust_file(const struct trust *trust);
 
-/* tls_verify and ca_file */
+/* The keys tls_verify and ca_file. */
 extern const struct option_row trust_options[];

@@ -1,3 +1,5 @@
+/* A thread that interrupts another one with a signal. */
+
 #include "agent/delivery/watchdog.h"
 
 #include <signal.h>
@@ -5,7 +7,7 @@
 #include "base/duration.h"
 
 #define POLL_NS (50 * NS_PER_MS)
-/* It is ignored by default, and nothing else in the agent uses it. */
+/* This signal is ignored by default, and nothing else in the agent uses it. */
 #define INTERRUPTION SIGURG
 
 static void do_nothing(UNUSED int number)
@@ -38,7 +40,7 @@ int watchdog_start(struct watchdog *watchdog, struct error *err)
 {
 	sigset_t signals;
 
-	/* Without SA_RESTART. */
+	/* SA_RESTART is left out, so that the interrupted call returns. */
 	sigaction(INTERRUPTION, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
 	sigemptyset(&signals);
 	sigaddset(&signals, INTERRUPTION);

@@ -1,6 +1,6 @@
 /*
  * Ends a wait of the calling thread inside a library that sets no limit on it. From the deadline
- * on, or once the wait is called off, a signal makes each blocking system call fail with EINTR.
+ * on, or once the wait is cancelled, a signal makes each blocking system call fail with EINTR.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #include "base/thread.h"
 
-/* Start with the first part. */
+/* Set the first group of members, and leave the rest zero. */
 struct watchdog {
 	uint64_t deadline_ns; /* on the monotonic clock */
 	const atomic_bool *is_cancelled;

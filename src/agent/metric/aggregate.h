@@ -13,5 +13,5 @@ enum metric_aggregation {
 
 /* sum, min, max, avg or mean, and median, in any letter case. */
 bool aggregation_parse(const char *name, enum metric_aggregation *out);
-/* There is at least one number. They may be reordered. */
+/* `count` must be at least 1. The numbers may be reordered. */
 double aggregate(enum metric_aggregation how, double *numbers, size_t count);

@@ -1,3 +1,5 @@
+/* The line protocol's parser. It is most of a relay's work, so it neither copies nor allocates. */
+
 #include "agent/metric/decode.h"
 
 #include <math.h>
@@ -7,7 +9,7 @@
 #include "base/duration.h"
 #include "base/text.h"
 
-/* A line is first read without a change, so that the next can be found if it is bad. */
+/* A line is first scanned without modifying it, so that the next line can be found if it is bad. */
 struct reader {
 	char *at;
 	const char *end;
@@ -15,7 +17,7 @@ struct reader {
 	size_t token_count;
 	struct token {
 		char *start, *end;
-		const char *escaped; /* what a backslash may stand before; NULL if it has none */
+		const char *escaped; /* the characters that a backslash escapes; NULL if none is */
 		bool has_high_bytes;
 	} tokens[1 + 2 * (PAIR_LIMIT + FIELD_LIMIT)];
 	size_t tag_count, field_count;
@@ -24,7 +26,7 @@ struct reader {
 	struct place {
 		char *at;
 		uint64_t newlines;
-	} sure; /* up to here it is one line, even if it turns out bad */
+	} sure; /* the line extends at least to here, even if it turns out bad */
 };
 
 static bool fail(struct reader *reader, const char *fault)
@@ -33,8 +35,10 @@ static bool fail(struct reader *reader, const char *fault)
 	return false;
 }
 
-/* Up to one of `stops` without a backslash before it, or a control character; but a tag's value may
- * hold most. */
+/*
+ * Skips to an unescaped character of `stops`, or to a control character. A tag's value may hold any
+ * control character but newline, return, tab and form feed.
+ */
 static char *skip_odd_name(char *at, struct token *token, const char *stops, bool is_value)
 {
 	for (;; at++)
@@ -93,7 +97,7 @@ static inline bool is_digit(char letter)
 	return letter >= '0' && letter <= '9';
 }
 
-/* Returns how many. `*value` is right only if there are at most 19 in all. */
+/* Returns the number of digits. `*value` is right only if it has at most 19 digits in all. */
 static inline size_t read_digits(char **at, uint64_t *value)
 {
 	char *start = *at, *next = start;
@@ -133,7 +137,7 @@ static double divide(uint64_t digits, size_t places)
 	if (digits < 1ULL << 53)
 		return (double)digits / (double)ten;
 
-	/* A quotient of over 60 bits, whose last says whether anything was left. */
+	/* A quotient of over 60 bits, whose last bit is set if there is a remainder. */
 	int shift = 62 + __builtin_clzll(digits) - __builtin_clzll(ten);
 	if (shift < 0)
 		return (double)digits;
@@ -190,7 +194,9 @@ static bool read_value(struct reader *reader, struct message_field *field)
 	}
 	if ((unsigned char)*reader->at <= ' ' || *reader->at == ',')
 		return fail(reader, "a field has no value");
-	FOR_EACH(word, words, *reader->at > '9' ? ARRAY_SIZE(words) : 0)
+	if (*reader->at <= '9')
+		return read_number(reader, field);
+	FOR_EACH(word, words, ARRAY_SIZE(words))
 		if (str_after(reader->at, *word)) {
 			*field = (struct message_field){ .type = FIELD_BOOL,
 							 .truth = (**word | ' ') == 't' };
@@ -217,6 +223,18 @@ static bool take_blanks(struct reader *reader)
 	return reader->at > start;
 }
 
+/* The coarsest unit in which the time still fits in 64 bits of nanoseconds. */
+static inline int64_t infer_precision(const struct metric_decoder *decoder, uint64_t size)
+{
+	if (size < decoder->ns_below)
+		return 1;
+	if (size <= INT64_MAX / NS_PER_S)
+		return NS_PER_S;
+	if (size <= INT64_MAX / NS_PER_MS)
+		return NS_PER_MS;
+	return size <= INT64_MAX / NS_PER_US ? NS_PER_US : 1;
+}
+
 static bool read_time(struct reader *reader, const struct metric_decoder *decoder, int64_t *out)
 {
 	int64_t unit_ns = decoder->precision_ns;
@@ -227,13 +245,8 @@ static bool read_time(struct reader *reader, const struct metric_decoder *decode
 		return fail(reader, "the time is not a whole number");
 	if (!read_whole(&reader->at, &size) || !to_signed(size, is_negative, out))
 		return fail(reader, "the time is out of range");
-	if (!unit_ns && size < decoder->ns_below)
-		unit_ns = 1;
 	if (!unit_ns)
-		unit_ns = size <= INT64_MAX / NS_PER_S	  ? NS_PER_S
-			  : size <= INT64_MAX / NS_PER_MS ? NS_PER_MS
-			  : size <= INT64_MAX / NS_PER_US ? NS_PER_US
-							  : 1;
+		unit_ns = infer_precision(decoder, size);
 	return !__builtin_mul_overflow(*out, unit_ns, out) ||
 	       fail(reader, "the time is out of range for its precision");
 }
@@ -252,9 +265,11 @@ static bool read_line(struct reader *reader, const struct metric_decoder *decode
 	for (; take(reader, ','); reader->tag_count++) {
 		if (reader->tag_count == PAIR_LIMIT)
 			return fail(reader, "it has more than 256 tags");
-		if (!read_name(reader, ", =", false, "a tag has no key") ||
-		    !(take(reader, '=') || fail(reader, "a tag has no value")) ||
-		    !read_name(reader, ", =", true, "a tag has no value"))
+		if (!read_name(reader, ", =", false, "a tag has no key"))
+			return false;
+		if (!take(reader, '='))
+			return fail(reader, "a tag has no value");
+		if (!read_name(reader, ", =", true, "a tag has no value"))
 			return false;
 	}
 	if (!take_blanks(reader))
@@ -264,9 +279,11 @@ static bool read_line(struct reader *reader, const struct metric_decoder *decode
 	do {
 		if (reader->field_count == FIELD_LIMIT)
 			return fail(reader, "it has more than 256 fields");
-		if (!read_name(reader, ", =", false, "a field has no key") ||
-		    !(take(reader, '=') || fail(reader, "a field has no value")) ||
-		    !read_value(reader, &reader->fields[reader->field_count++]))
+		if (!read_name(reader, ", =", false, "a field has no key"))
+			return false;
+		if (!take(reader, '='))
+			return fail(reader, "a field has no value");
+		if (!read_value(reader, &reader->fields[reader->field_count++]))
 			return false;
 	} while (take(reader, ','));
 
@@ -327,7 +344,7 @@ static char *after_newline(char *at, char *end)
 	return newline ? newline + 1 : end;
 }
 
-/* At any line's start, as files may have been joined. */
+/* A byte-order mark may start any line, as files may have been concatenated. */
 static inline void skip_byte_order_mark(struct reader *reader)
 {
 	if (reader->at[0] == '\xef' && reader->at[1] == '\xbb' && reader->at[2] == '\xbf')

@@ -1,3 +1,5 @@
+/* The line protocol's writer, with a fast path for short names that need no escaping. */
+
 #include "agent/metric/encode.h"
 
 #include <math.h>

@@ -10,9 +10,9 @@ struct metric_line_format {
 };
 
 /*
- * Appends one line, or nothing: then it returns why. A tag without a value is left out. In names,
- * keys and tags, control characters and stray bytes become \xNN and a last backslash is dropped,
- * as the protocol has no way to write them.
+ * Appends one line and returns NULL, or appends nothing and returns the reason. A tag without a
+ * value is left out. In names, keys and tags, control characters and stray bytes become \xNN and a
+ * last backslash is dropped, as the protocol has no way to write them.
  */
 const char *line_encode(struct buf *out, const struct message *message,
 			const struct metric_line_format *format);

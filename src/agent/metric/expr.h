@@ -23,7 +23,7 @@ struct value expr_fail(struct expr_run *run, const char *fault);
 /* Memory that lasts for the run. NULL, with the fault set, if there is none left. */
 void *expr_allocate(struct expr_run *run, size_t size);
 
-/* What a name stands for: a variable, or a function. */
+/* What a name refers to: a variable, or a function. */
 struct expr_binding {
 	struct value (*get)(struct expr_run *run, const struct expr_binding *self,
 			    const struct value *arguments, size_t count);

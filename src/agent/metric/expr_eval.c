@@ -163,7 +163,7 @@ static struct value match(struct expr_run *run, const struct pattern *pattern, s
 /* NOLINTBEGIN(misc-no-recursion): the height of a tree has a limit */
 static struct value evaluate(struct expr_run *run, const struct expr *expr);
 
-/* Most conditions are a name against a text. */
+/* A fast path: most conditions compare a name with a text. */
 static bool equal_text(struct expr_run *run, const struct expr *name, struct value text)
 {
 	struct value value = name->binding.get(run, &name->binding, NULL, 0);
@@ -205,9 +205,11 @@ static struct value build_list(struct expr_run *run, const struct expr *expr)
 {
 	struct value *items = expr_allocate(run, expr->count * sizeof(*items));
 
-	for (size_t i = 0; items && i < expr->count; i++)
+	if (!items)
+		return NIL;
+	for (size_t i = 0; i < expr->count; i++)
 		items[i] = evaluate(run, expr->operands[i]);
-	return items ? (struct value){ TYPE_LIST, .items = items, .count = expr->count } : NIL;
+	return (struct value){ TYPE_LIST, .items = items, .count = expr->count };
 }
 
 static struct value evaluate(struct expr_run *run, const struct expr *expr)

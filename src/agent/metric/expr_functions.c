@@ -26,7 +26,7 @@ static struct value length_of(struct expr_run *run, struct value value)
 }
 
 static struct value call_unary(struct expr_run *run, const struct expr_binding *self,
-			       const struct value *arguments, __attribute__((unused)) size_t count)
+			       const struct value *arguments, UNUSED size_t count)
 {
 	struct value number = value_as_number(arguments[0]);
 
@@ -92,9 +92,8 @@ static struct value call_aggregate(struct expr_run *run, const struct expr_bindi
 				: expr_fail(run, "the result is not a finite number");
 }
 
-static struct value call_in(struct expr_run *run,
-			    __attribute__((unused)) const struct expr_binding *self,
-			    const struct value *arguments, __attribute__((unused)) size_t count)
+static struct value call_in(struct expr_run *run, UNUSED const struct expr_binding *self,
+			    const struct value *arguments, UNUSED size_t count)
 {
 	return expr_apply(run, OP_IN, arguments[0], arguments[1]);
 }

@@ -1,4 +1,4 @@
-/* From text to a tree, by precedence climbing. */
+/* Parses an expression into a tree, by precedence climbing. */
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -14,7 +14,7 @@
 #define NOT_PRECEDENCE 50
 #define SIGN_PRECEDENCE 90
 
-/* A longer symbol comes before one that it starts with. */
+/* A symbol comes before any shorter one that it starts with. */
 static const struct infix {
 	const char *symbol;
 	int precedence;
@@ -50,15 +50,15 @@ struct parser {
 	const char *text, *at;
 	const struct expr_names *names;
 	int depth;
-	bool has_failed;
+	int error; /* the first failure, which expr_compile returns */
 	struct error *err;
 };
 
 static struct expr *fail_at(struct parser *parser, const char *place, const char *cause)
 {
-	if (!parser->has_failed)
+	if (!parser->error)
 		error_format(parser->err, "column %td: %.400s", place - parser->text + 1, cause);
-	parser->has_failed = true;
+	parser->error = -EINVAL;
 	return NULL;
 }
 
@@ -265,11 +265,15 @@ static struct expr *finish_name(struct parser *parser, const char *place, const 
 {
 	AUTO(expr_free) struct expr *expr = start(parser, OP_NAME);
 
-	if (!expr || !(expr->owned = strdup(name)))
+	if (expr)
+		expr->owned = strdup(name);
+	if (!expr || !expr->owned)
 		return fail(parser, "out of memory");
 	expr->binding = *binding;
 	expr->binding.name = expr->owned;
-	if (is_call && take(parser, "(") && !(expr = parse_items(parser, expr, ")")))
+	if (is_call && take(parser, "("))
+		expr = parse_items(parser, expr, ")");
+	if (!expr)
 		return NULL;
 	if (expr->count < binding->least || expr->count > MIN(binding->most, EXPR_ARGUMENT_LIMIT))
 		return fail_at(parser, place, "this function takes another number of arguments");
@@ -367,14 +371,16 @@ static const struct infix *take_infix(struct parser *parser, int precedence, boo
 
 static struct expr *parse(struct parser *parser, int precedence)
 {
-	const struct infix *infix;
-	bool is_negated;
-
 	if (++parser->depth > NESTING_LIMIT)
 		return fail(parser, "this is nested more than 100 deep");
 
 	struct expr *left = parse_operand(parser);
-	while (left && (infix = take_infix(parser, precedence, &is_negated))) {
+	while (left) {
+		bool is_negated;
+		const struct infix *infix = take_infix(parser, precedence, &is_negated);
+
+		if (!infix)
+			break;
 		const char *place = parser->at + strspn(parser->at, " ");
 		struct expr *right =
 			parse(parser, infix->precedence + (infix->operation != OP_POWER));
@@ -419,8 +425,8 @@ int expr_compile(const char *text, const struct expr_names *names, struct expr *
 	if (expr && peek(&parser))
 		fail(&parser,
 		     *parser.at == '=' ? "write == to compare" : "an operator was expected");
-	if (parser.has_failed)
-		return -EINVAL;
+	if (parser.error)
+		return parser.error;
 	*out = MOVE(expr);
 	return 0;
 }

@@ -1,3 +1,5 @@
+/* Keeps a message's tags, meta keys and fields in sorted arrays. */
+
 #include "agent/metric/message.h"
 
 #include <string.h>
@@ -31,15 +33,21 @@ void message_copy(struct message *to, const struct message *from)
 	memcpy(to->fields, from->fields, from->field_count * sizeof(from->fields[0]));
 }
 
-/* The place for `key` in a sorted array whose elements start with theirs; NULL if it is full. */
+/*
+ * Finds or makes the slot for `key` in a sorted array, or returns NULL if the array is full. Each
+ * element starts with a pointer to its key.
+ */
 static void *make_room(void *array, size_t *count, size_t limit, size_t size, const char *key)
 {
 	char *end = (char *)array + *count * size, *at = end;
 
-	/* From the end, as keys mostly come in order. */
+	/* The search starts at the end, as keys mostly arrive in order. */
 	for (; at != array; at -= size) {
 		const char *other = *(const char **)(at - size);
-		int order = (unsigned char)*other - (unsigned char)*key ?: strcmp(other, key);
+		int order = (unsigned char)*other - (unsigned char)*key;
+
+		if (order == 0)
+			order = strcmp(other, key);
 
 		if (order == 0)
 			return at - size;

@@ -1,6 +1,6 @@
 /*
- * What flows through the agent. A message owns none of its texts: they last until the call that
- * passes it on has returned, so making one allocates nothing.
+ * A message is a metric or an event on its way through the agent. It owns none of its texts, which
+ * are valid only until `emit` returns, so making a message allocates nothing.
  */
 #pragma once
 
@@ -42,7 +42,7 @@ struct message_field {
 #define VALUE_INT(x) ((struct message_field){ "value", FIELD_INT, .integer = (x) })
 #define VALUE_UINT(x) ((struct message_field){ "value", FIELD_UINT, .natural = (x) })
 
-/* By the field that it has. */
+/* A message's type follows from which field it has. */
 enum message_type {
 	MESSAGE_METRIC,
 	MESSAGE_EVENT,
@@ -62,7 +62,7 @@ struct message {
 	size_t field_count;
 	struct message_field fields[FIELD_LIMIT]; /* sorted by key */
 	size_t kept_bytes;
-	char kept[2048]; /* texts that were made on its way */
+	char kept[2048]; /* storage for message_keep */
 };
 
 /* A message is large and mostly unused, so it is neither zeroed nor assigned. */
@@ -88,12 +88,13 @@ struct message_emitter {
 	void (*emit)(struct message_emitter *emitter, struct message *message);
 	void (*flush)(struct message_emitter *emitter); /* a batch is complete */
 	/*
-	 * For a receiver, before a batch of about that size. True if one sink has room for it, or
-	 * with `needs_all` every sink. Those that have room then take all of it.
+	 * For a receiver, before a batch of about that size. Returns true if one sink has room for
+	 * the batch, or with `needs_all` if every sink has. The sinks with room then accept all of
+	 * it.
 	 */
 	bool (*admit)(struct message_emitter *emitter, size_t bytes, bool needs_all);
 	/* Waits up to `ns` for all that was flushed to be delivered or spooled. */
 	bool (*settle)(struct message_emitter *emitter, uint64_t ns);
-	/* Counts what never became a message. */
+	/* Counts input that never became a message, such as bad lines. */
 	void (*reject)(struct message_emitter *emitter, uint64_t count);
 };

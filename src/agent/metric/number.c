@@ -1,3 +1,5 @@
+/* Formats numbers without printf, which would be most of the cost of encoding a line. */
+
 #include "agent/metric/number.h"
 
 #include <float.h>
@@ -13,7 +15,7 @@ struct decimal {
 
 /*
  * Steele and White's method: digits are taken from the fraction, `rest` over 2^shift, until they
- * tell the value from its neighbours.
+ * distinguish the value from its neighbours.
  */
 #define DEFINE_TAKE_DIGITS(name, type)                                                         \
 	static void name(type rest, int shift, bool is_power_of_two, struct decimal *out)      \

@@ -1,3 +1,5 @@
+/* Wraps PCRE2. */
+
 #include "agent/metric/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -34,7 +36,9 @@ int pattern_compile(const char *text, struct pattern **out, struct error *err)
 	int code;
 
 	pthread_once(&once, make_key);
-	if (!pattern || !(pattern->limits = pcre2_match_context_create(NULL))) {
+	if (pattern)
+		pattern->limits = pcre2_match_context_create(NULL);
+	if (!pattern || !pattern->limits) {
 		pattern_free(pattern);
 		return error_no_memory(err);
 	}
@@ -65,10 +69,14 @@ int pattern_match(const struct pattern *pattern, const char *text)
 {
 	pcre2_match_data *results = pthread_getspecific(results_key);
 
-	if (!results && (results = pcre2_match_data_create(1, NULL)))
+	if (!results) {
+		results = pcre2_match_data_create(1, NULL);
 		pthread_setspecific(results_key, results);
+	}
 
 	int rc = pcre2_match(pattern->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, results,
 			     pattern->limits);
-	return rc >= 0 ? 1 : rc == PCRE2_ERROR_NOMATCH ? 0 : -E2BIG;
+	if (rc >= 0)
+		return 1;
+	return rc == PCRE2_ERROR_NOMATCH ? 0 : -E2BIG;
 }

@@ -1,5 +1,4 @@
-/* The letters that line protocol writes as they are. Finding their end is most of a relay's work.
- */
+/* Scans for the characters that line protocol writes unescaped. This is a relay's hottest code. */
 #pragma once
 
 #include <string.h>
@@ -43,7 +42,7 @@ static inline size_t plain_count(const char *text)
 #endif
 }
 
-/* Whether a step from a string's start may be read, whatever its length: it stays in one page. */
+/* Whether PLAIN_STEP bytes may be read from a string of any length, as they are in one page. */
 static inline bool plain_may_step(const char *text)
 {
 #if defined(__SSE2__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \

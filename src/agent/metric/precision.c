@@ -1,3 +1,5 @@
+/* The spellings of each precision. */
+
 #include "agent/metric/precision.h"
 
 #include <strings.h>
@@ -14,7 +16,9 @@ static const struct {
 
 int64_t precision_parse(const char *text)
 {
-	FOR_EACH(precision, precisions, *text ? ARRAY_SIZE(precisions) : 0)
+	if (!*text)
+		return 0;
+	FOR_EACH(precision, precisions, ARRAY_SIZE(precisions))
 		if (!strcasecmp(text, precision->name) || str_has_word(precision->others, text))
 			return precision->ns;
 	return 0;
@@ -33,8 +37,11 @@ int option_precision(const struct config_node *node, void *place, struct error *
 {
 	if (node->text && !node->text[0])
 		return 0;
-	*(int64_t *)place = precision_parse(node->text ?: "");
-	return *(int64_t *)place ? 0 : node_fail(node, err, "must be s, ms, us or ns");
+	int64_t precision_ns = precision_parse(node->text ?: "");
+	if (!precision_ns)
+		return node_fail(node, err, "must be s, ms, us or ns");
+	*(int64_t *)place = precision_ns;
+	return 0;
 }
 
 const char *precision_name(int64_t precision_ns)

@@ -1,3 +1,5 @@
+/* The list of the running components' counters, which the collector `self` reads. */
+
 #include "agent/metric/stats.h"
 
 #include <pthread.h>
@@ -45,12 +47,15 @@ void stats_set_busy(struct stats *stats, uint64_t ns)
 
 struct stats *stats_read(size_t *count)
 {
-	struct stats *copies = NULL, *copy;
+	struct stats *copies = NULL;
 
 	*count = 0;
 	pthread_mutex_lock(&lock);
-	for (struct stats *stats = first; stats && (copy = ARRAY_PUSH(copies, *count));
-	     stats = stats->next) {
+	for (struct stats *stats = first; stats; stats = stats->next) {
+		struct stats *copy = ARRAY_PUSH(copies, *count);
+
+		if (!copy)
+			break;
 		*copy = *stats;
 		if (stats->add_queue)
 			stats->add_queue(stats, &copy->flow);

@@ -1,9 +1,11 @@
+/* Parses units, and converts values between their prefixes. */
+
 #include "agent/metric/units.h"
 
 #include <math.h>
 #include <string.h>
 
-/* The last two are only targets. */
+/* A value can be converted to the last two, but they are not recognised in a unit. */
 static const struct unit_prefix prefixes[] = {
 	{ "", 1000, 0 },   { "K", 1000, 1 },  { "M", 1000, 2 },	 { "G", 1000, 3 },
 	{ "T", 1000, 4 },  { "P", 1000, 5 },  { "E", 1000, 6 },	 { "Z", 1000, 7 },
@@ -94,7 +96,9 @@ bool prefix_convert_whole(uint64_t *value, const struct unit_prefix *from,
 
 static const struct measure *find_measure(const char *text, size_t length)
 {
-	FOR_EACH(measure, measures, length ? ARRAY_SIZE(measures) : 0)
+	if (!length)
+		return NULL;
+	FOR_EACH(measure, measures, ARRAY_SIZE(measures))
 		for (size_t i = 0; i < ARRAY_SIZE(measure->spellings) && measure->spellings[i];
 		     i++) {
 			const char *word = measure->spellings[i];
@@ -111,7 +115,9 @@ bool unit_parse(const char *text, struct unit *out)
 	const char *slash = strchrnul(text, '/');
 
 	out->per = *slash ? find_measure(slash + 1, strlen(slash + 1)) : NULL;
-	FOR_EACH(prefix, prefixes, *slash && !out->per ? 0 : ARRAY_SIZE(prefixes) - 2) {
+	if (*slash && !out->per)
+		return false;
+	FOR_EACH(prefix, prefixes, ARRAY_SIZE(prefixes) - 2) {
 		if (!starts_with_prefix(text, prefix))
 			continue;
 

@@ -15,16 +15,16 @@ struct unit {
 	const struct measure *measure, *per; /* the second may be NULL */
 };
 
-/* As a target: "G", "Ki", "m", "u", "n", or "" for none. NULL if there is no such. */
+/* Parses a prefix to convert to, like "G", "Ki", "u", or "" for none. NULL if it is unknown. */
 const struct unit_prefix *prefix_parse(const char *text);
 /* The same quantity under another prefix. */
 double prefix_convert(double value, const struct unit_prefix *from, const struct unit_prefix *to);
-/* Exact, but for dropping the fraction. False if the result is over `limit`. */
+/* Exact, but for dropping the fraction. Returns false if the result is over `limit`. */
 bool prefix_convert_whole(uint64_t *value, const struct unit_prefix *from,
 			  const struct unit_prefix *to, uint64_t limit);
 
-/* False for a unit that we do not know. */
+/* Returns false for an unknown unit. */
 bool unit_parse(const char *text, struct unit *out);
-/* Percent and degrees take none. */
+/* Percent and degrees take no prefix. */
 bool unit_takes_prefix(const struct unit *unit);
 void unit_format(const struct unit *unit, char out[UNIT_SIZE]);

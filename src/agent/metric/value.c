@@ -1,3 +1,5 @@
+/* Converts and compares the values of the expression language. */
+
 #include "agent/metric/value.h"
 
 #include <math.h>
@@ -46,10 +48,18 @@ bool value_equal(struct value a, struct value b)
 
 	if (value_compare(a, b, &order))
 		return order == 0;
-	if (a.type != b.type || (a.type == TYPE_LIST && a.count != b.count))
+	if (a.type != b.type)
 		return false;
-	for (size_t i = 0; a.type == TYPE_LIST && i < a.count; i++)
+	if (a.type == TYPE_BOOL)
+		return a.truth == b.truth;
+	if (a.type == TYPE_MAP)
+		return a.map == b.map;
+	if (a.type != TYPE_LIST)
+		return true;
+	if (a.count != b.count)
+		return false;
+	for (size_t i = 0; i < a.count; i++)
 		if (!value_equal(a.items[i], b.items[i]))
 			return false;
-	return a.type == TYPE_BOOL ? a.truth == b.truth : a.type != TYPE_MAP || a.map == b.map;
+	return true;
 }

@@ -46,6 +46,6 @@ static inline struct value value_of_text(const char *text)
 struct value value_as_number(struct value value);
 /* Of an int or a float. */
 double value_real(struct value number);
-/* False if the two have no order. */
+/* Returns false if the two have no order. */
 bool value_compare(struct value a, struct value b, int *order);
 bool value_equal(struct value a, struct value b);

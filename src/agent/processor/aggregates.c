@@ -1,3 +1,5 @@
+/* Collects the values that match each aggregate's condition, and evaluates its function on them. */
+
 #include "agent/processor/aggregates.h"
 
 #include <string.h>
@@ -6,7 +8,7 @@
 
 #define COPY "<copy>"
 
-/* What a name in a function stands for. */
+/* The values that a name in a function refers to. */
 struct list {
 	char *name; /* "values", "metrics", or that of a metric */
 	struct value *items;
@@ -20,7 +22,7 @@ struct copy {
 };
 
 struct aggregate {
-	const struct aggregates *all;
+	const struct aggregates *owner;
 	const char *name;
 	const struct config_node *when, *function, *tags, *meta;
 	struct condition condition;
@@ -29,7 +31,8 @@ struct aggregate {
 	size_t list_count;
 	struct copy *copies;
 	size_t copy_count;
-	bool has_match, has_failed, has_warned;
+	bool has_match, has_warned;
+	bool is_incomplete; /* memory ran out in this interval */
 };
 
 struct aggregates {
@@ -50,7 +53,7 @@ static bool bind_time(void *context, const char *name, UNUSED bool is_call,
 {
 	const struct aggregate *aggregate = context;
 
-	*out = (struct expr_binding){ get_time, .data = &aggregate->all->times_ns[*name == 'e'] };
+	*out = (struct expr_binding){ get_time, .data = &aggregate->owner->times_ns[*name == 'e'] };
 	return str_has_word("starttime endtime", name);
 }
 
@@ -69,7 +72,7 @@ static bool bind_function(void *context, const char *name, bool is_call, struct 
 	struct aggregate *aggregate = context;
 	size_t index = 0;
 
-	if (scope_bind(aggregate->all->scope, name, is_call, out) ||
+	if (scope_bind(aggregate->owner->scope, name, is_call, out) ||
 	    (!is_call && bind_time(context, name, false, out)))
 		return true;
 	if (is_call || name[strcspn(name, ".-:")])
@@ -98,11 +101,14 @@ static int read_aggregate(struct aggregate *aggregate, const struct config_node 
 		{ "meta", option_pairs, offsetof(struct aggregate, meta) },
 		{ 0 },
 	};
-	struct condition_names names = { .scope = aggregate->all->scope,
+	struct condition_names names = { .scope = aggregate->owner->scope,
 					 .more = &(struct expr_names){ bind_time, aggregate } };
-	int rc = options_read(node, rows, aggregate, err)
-			 ?: condition_compile(&aggregate->condition, aggregate->when,
-					      aggregate->when->text, &names, err);
+	int rc = options_read(node, rows, aggregate, err);
+
+	if (rc < 0)
+		return rc;
+	rc = condition_compile(&aggregate->condition, aggregate->when, aggregate->when->text,
+			       &names, err);
 
 	if (rc < 0)
 		return rc;
@@ -121,22 +127,28 @@ static int read_aggregate(struct aggregate *aggregate, const struct config_node 
 	return 0;
 }
 
+DEFINE_AUTO(struct aggregates *, aggregates_free)
+
 int aggregates_new(const struct config_node *list, struct scope *scope, struct aggregates **out,
 		   struct error *err)
 {
-	struct aggregates *all = *out = calloc(1, sizeof(*all) + list->count * sizeof(*all->items));
-	int rc = 0;
+	size_t size = sizeof(struct aggregates) + list->count * sizeof(struct aggregate);
+	AUTO(aggregates_free) struct aggregates *aggregates = calloc(1, size);
 
-	if (!all)
+	if (!aggregates)
 		return error_no_memory(err);
-	all->scope = scope;
+	aggregates->scope = scope;
 	NODE_FOR_EACH(node, list) {
-		all->items[all->count].all = all;
-		rc = rc ?: read_aggregate(&all->items[all->count++], node, err);
+		struct aggregate *aggregate = &aggregates->items[aggregates->count++];
+
+		aggregate->owner = aggregates;
+
+		int rc = read_aggregate(aggregate, node, err);
 		if (rc < 0)
-			break;
+			return rc;
 	}
-	return rc;
+	*out = MOVE(aggregates);
+	return 0;
 }
 
 void aggregates_begin(struct aggregates *aggregates, int64_t start_ns, int64_t end_ns)
@@ -153,7 +165,7 @@ void aggregates_begin(struct aggregates *aggregates, int64_t start_ns, int64_t e
 		}
 		FOR_EACH(copy, aggregate->copies, aggregate->copy_count)
 			free(MOVE(copy->text));
-		aggregate->has_match = aggregate->has_failed = false;
+		aggregate->has_match = aggregate->is_incomplete = false;
 	}
 }
 
@@ -170,7 +182,7 @@ static void take(struct aggregate *aggregate, const struct message *message, str
 		struct value *item = ARRAY_PUSH(list->items, list->count);
 		if (item)
 			*item = has_names ? value_of_text(strdup(message->name)) : value;
-		aggregate->has_failed |= !item;
+		aggregate->is_incomplete |= !item;
 	}
 	FOR_EACH(copy, aggregate->copies, aggregate->copy_count) {
 		const char *text =
@@ -180,7 +192,8 @@ static void take(struct aggregate *aggregate, const struct message *message, str
 		    (copy->text && str_equal(copy->text, text)))
 			continue;
 		free(copy->text);
-		aggregate->has_failed |= !(copy->text = strdup(text));
+		copy->text = strdup(text);
+		aggregate->is_incomplete |= !copy->text;
 	}
 }
 
@@ -189,8 +202,9 @@ void aggregates_take(struct aggregates *aggregates, const struct message *messag
 {
 	struct value value = field_value(message_field(message, "value"));
 
-	FOR_EACH(aggregate, aggregates->items,
-		 value.type == TYPE_INT || value.type == TYPE_FLOAT ? aggregates->count : 0)
+	if (value.type != TYPE_INT && value.type != TYPE_FLOAT)
+		return;
+	FOR_EACH(aggregate, aggregates->items, aggregates->count)
 		if (condition_holds(&aggregate->condition, message, failure_count))
 			take(aggregate, message, value);
 }
@@ -205,7 +219,7 @@ void aggregates_send(struct aggregates *aggregates, struct message_emitter *out,
 		if (!aggregate->has_match)
 			continue;
 
-		const char *fault = aggregate->has_failed
+		const char *fault = aggregate->is_incomplete
 					    ? "out of memory"
 					    : expr_value(aggregate->expr, aggregate, &value);
 		if (fault) {
@@ -221,9 +235,10 @@ void aggregates_send(struct aggregates *aggregates, struct message_emitter *out,
 			const char *text =
 				str_equal(copy->node->text, COPY) ? copy->text : copy->node->text;
 
-			if (text)
-				(copy->is_meta ? message_set_meta
-					       : message_set_tag)(&message, copy->node->key, text);
+			if (text && copy->is_meta)
+				message_set_meta(&message, copy->node->key, text);
+			else if (text)
+				message_set_tag(&message, copy->node->key, text);
 		}
 		message_set_field(&message, value.type == TYPE_INT ? VALUE_INT(value.integer)
 								   : VALUE_FLOAT(value.real));

@@ -1,3 +1,5 @@
+/* The table of stages, and what each does to a message. This runs for every message. */
+
 #include <string.h>
 
 #include "agent/metric/encode.h"
@@ -30,8 +32,10 @@ static void put(struct message *message, enum rule_place place, const char *key,
 	if (place == IN_FIELDS)
 		message_set_field(message,
 				  (struct message_field){ key, FIELD_STRING, .text = text });
+	else if (place == IN_TAGS)
+		message_set_tag(message, key, text);
 	else
-		(place == IN_TAGS ? message_set_tag : message_set_meta)(message, key, text);
+		message_set_meta(message, key, text);
 }
 
 static void take_out(struct message *message, enum rule_place place, const char *key)
@@ -42,7 +46,17 @@ static void take_out(struct message *message, enum rule_place place, const char 
 		pairs_remove(place == IN_TAGS ? &message->tags : &message->meta, key);
 }
 
-/* A rule without a key moves all the meta. */
+/* Returns NULL if the message has no such key in that place. */
+static const char *get_text(struct message *message, enum rule_place place, const char *key)
+{
+	if (place != IN_FIELDS)
+		return pairs_get(place == IN_TAGS ? &message->tags : &message->meta, key);
+
+	const struct message_field *field = message_field(message, key);
+	return field ? field_text(message, field) : NULL;
+}
+
+/* A rule without a key moves all the meta keys. */
 static void move(struct message *message, const struct rule_stage *stage, const struct rule *rule)
 {
 	if (!rule->key) {
@@ -52,14 +66,7 @@ static void move(struct message *message, const struct rule_stage *stage, const 
 		return;
 	}
 
-	const struct message_field *field =
-		stage->from == IN_FIELDS ? message_field(message, rule->key) : NULL;
-	const char *text =
-		field ? field_text(message, field)
-		: stage->from == IN_FIELDS
-			? NULL
-			: pairs_get(stage->from == IN_TAGS ? &message->tags : &message->meta,
-				    rule->key);
+	const char *text = get_text(message, stage->from, rule->key);
 	if (text) {
 		take_out(message, stage->from, rule->key);
 		put(message, stage->to, rule->value, text);
@@ -89,7 +96,7 @@ static bool scale(struct message_field *value, const struct unit_prefix *from,
 	return true;
 }
 
-/* Without a prefix, it is only normalised. False if the value does not fit under the new one. */
+/* Without a prefix, the unit is only normalised. Returns false if the scaled value overflows. */
 static bool change_unit(struct message *message, const struct unit_prefix *prefix)
 {
 	struct message_field *value = (struct message_field *)message_field(message, "value");
@@ -114,12 +121,16 @@ static const struct rule *find_named(const struct rules *rules, const char *name
 {
 	for (size_t low = 0, high = rules->count; low < high;) {
 		const struct rule *middle = &rules->items[(low + high) / 2];
-		int order = (unsigned char)*name - (unsigned char)*middle->name
-				    ?: strcmp(name, middle->name);
+		int order = (unsigned char)*name - (unsigned char)*middle->name;
 
-		if (!order)
+		if (order == 0)
+			order = strcmp(name, middle->name);
+		if (order == 0)
 			return middle;
-		*(order < 0 ? &high : &low) = middle - rules->items + (order > 0);
+		if (order < 0)
+			high = middle - rules->items;
+		else
+			low = middle - rules->items + 1;
 	}
 	return NULL;
 }
@@ -155,7 +166,9 @@ static inline bool apply(struct processor *processor, struct message *message, b
 {
 	bool is_kept = true;
 
-	FOR_EACH(step, processor ? processor->order : NULL, processor->order_count) {
+	if (!processor)
+		return true;
+	FOR_EACH(step, processor->order, processor->order_count) {
 		const struct rule_stage *stage = *step;
 		const struct rules *rules = &processor->rules[stage - stages];
 

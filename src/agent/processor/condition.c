@@ -1,3 +1,5 @@
+/* Binds the names in a condition to the parts of a message. */
+
 #include "agent/processor/condition.h"
 
 #include <string.h>
@@ -34,14 +36,19 @@ struct value field_value(const struct message_field *field)
 	}
 }
 
-/* Upstream writes type-id as typeid, so both find it. */
+/* cc-metric-collector's conditions write type-id as typeid, so both spellings find the tag. */
 static struct value look_up_pair(const void *pairs, const char *key)
 {
-	const char *text = pairs_get(pairs, key),
-		   *rest = text ? NULL : str_after(key + (*key == 's'), "typeid");
+	const char *text = pairs_get(pairs, key);
 
-	return value_of_text(rest && !*rest ? pairs_get(pairs, *key == 's' ? "stype-id" : "type-id")
-					    : text);
+	if (text)
+		return value_of_text(text);
+
+	bool is_subtype = *key == 's';
+	const char *rest = str_after(key + is_subtype, "typeid");
+	if (!rest || *rest)
+		return NIL;
+	return value_of_text(pairs_get(pairs, is_subtype ? "stype-id" : "type-id"));
 }
 
 static struct value look_up_field(const void *message, const char *key)
@@ -114,13 +121,19 @@ static bool bind_method(const char *name, struct expr_binding *out)
 		{ call_get, 1, 1, META, .name = "GetMeta" },
 		{ call_get, 1, 1, FIELDS, .name = "GetField" },
 	};
-	const char *method = str_after(name, "msg.") ?: str_after(name, "message.") ?: str_after(name, "metric.");
+	static const char *const objects[] = { "msg.", "message.", "metric." };
 
-	FOR_EACH(known, methods, method ? ARRAY_SIZE(methods) : 0)
-		if (str_equal(known->name, method)) {
-			*out = *known;
-			return true;
-		}
+	FOR_EACH(object, objects, ARRAY_SIZE(objects)) {
+		const char *method = str_after(name, *object);
+
+		if (!method)
+			continue;
+		FOR_EACH(known, methods, ARRAY_SIZE(methods))
+			if (str_equal(known->name, method)) {
+				*out = *known;
+				return true;
+			}
+	}
 	return false;
 }
 
@@ -162,7 +175,7 @@ struct binding_context {
 	const struct config_node *node;
 };
 
-/* A bare word is a tag that may be missing, so a slip in one of these would go unnoticed. */
+/* A bare word is a tag that may be missing, so a typo in `name` or `value` would go unnoticed. */
 static void warn_of_typo(const struct config_node *node, const char *word)
 {
 	FOR_EACH(meant, ((const char *const[]){ "name", "value" }), 2) {

@@ -1,4 +1,4 @@
-/* A rule's condition on a message, in today's syntax or the legacy one. */
+/* A rule's condition on a message, in either of cc-metric-collector's syntaxes. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 #include "agent/processor/scope.h"
 
 struct condition {
-	const struct config_node *node; /* for messages */
+	const struct config_node *node; /* for warnings */
 	struct expr *expr;		/* NULL if it always holds */
 	atomic_bool has_warned;
 };
@@ -23,7 +23,7 @@ struct condition_names {
 /* `text` is the node's value, or its key. */
 int condition_compile(struct condition *out, const struct config_node *node, const char *text,
 		      const struct condition_names *names, struct error *err);
-/* One that cannot be evaluated is false, and adds to `*failed`. */
+/* A condition that cannot be evaluated is false, and adds to `*failure_count`. */
 bool condition_test(struct condition *condition, const struct message *message,
 		    uint64_t *failure_count);
 

@@ -20,22 +20,38 @@ static struct value look_up(const void *object, const char *key)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): a document's depth has a limit */
-int constant_read(struct scope_constant *out, const struct config_node *node)
+static struct value scalar_value(const struct config_node *node)
 {
-	out->key = node->key;
-	out->value = node->kind == NODE_NULL   ? NIL
-		     : node->kind == NODE_BOOL ? BOOL(node->text[0] == 't')
-					       : value_of_text(node->text);
-	if (node->kind == NODE_NUMBER)
-		out->value = value_as_number(out->value);
+	switch (node->kind) {
+	case NODE_BOOL:
+		return BOOL(node->text[0] == 't');
+	case NODE_NUMBER:
+		return value_as_number(value_of_text(node->text));
+	case NODE_STRING:
+		return value_of_text(node->text);
+	default:
+		return NIL;
+	}
+}
+
+int constant_read(struct scope_constant *out, const struct config_node *node, struct error *err)
+{
+	*out = (struct scope_constant){ node->key, scalar_value(node) };
 	if (node->kind != NODE_LIST && node->kind != NODE_OBJECT)
 		return 0;
 	out->members = calloc(node->count + 1, sizeof(*out->members));
 	out->items = calloc(node->count + 1, sizeof(*out->items));
+	if (!out->members || !out->items) {
+		constant_free(out);
+		return error_no_memory(err);
+	}
 	NODE_FOR_EACH(item, node) {
-		if (!out->members || !out->items ||
-		    constant_read(&out->members[out->count++], item) < 0)
-			return -ENOMEM;
+		int rc = constant_read(&out->members[out->count++], item, err);
+
+		if (rc < 0) {
+			constant_free(out);
+			return rc;
+		}
 		out->items[item->index] = out->members[item->index].value;
 	}
 	out->value = node->kind == NODE_LIST
@@ -50,6 +66,7 @@ void constant_free(struct scope_constant *constant)
 		constant_free(member);
 	free(constant->members);
 	free(constant->items);
+	*constant = (struct scope_constant){ 0 };
 }
 /* NOLINTEND(misc-no-recursion) */
 

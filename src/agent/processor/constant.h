@@ -4,7 +4,7 @@
 #include "agent/config/node.h"
 #include "agent/metric/expr.h"
 
-/* A value of the configuration, as one of the language. */
+/* A value of the configuration, as a value of the expression language. */
 struct scope_constant {
 	const char *key;
 	struct value value;
@@ -13,7 +13,7 @@ struct scope_constant {
 	size_t count;
 };
 
-/* `out` starts zeroed, must stay where it is, and must be freed after a failure too. */
-int constant_read(struct scope_constant *out, const struct config_node *node);
+/* `out` starts zeroed, and must not move afterwards. A failure leaves it zeroed. */
+int constant_read(struct scope_constant *out, const struct config_node *node, struct error *err);
 bool constant_bind(const struct scope_constant *object, const char *name, struct expr_binding *out);
 void constant_free(struct scope_constant *constant);

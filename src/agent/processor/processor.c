@@ -1,4 +1,4 @@
-/* From a configuration to rules. */
+/* Compiles the rules of a configuration into a processor. */
 
 #include <string.h>
 
@@ -43,9 +43,9 @@ static int add_rule(struct reading *reading, struct rule rule, const struct conf
 	*added = rule;
 	added->order = rules->count;
 	added->condition.node = node;
-	return condition
-		       ? condition_compile(&added->condition, node, condition, &reading->names, err)
-		       : 0;
+	if (!condition)
+		return 0;
+	return condition_compile(&added->condition, node, condition, &reading->names, err);
 }
 
 static int read_text(struct reading *reading, const struct config_node *node, struct error *err)
@@ -108,34 +108,63 @@ static int read_pair(struct reading *reading, const struct config_node *node, st
 	return add_rule(reading, rule, node, is_named ? NULL : node->key, err);
 }
 
+typedef int item_reader(struct reading *reading, const struct config_node *node, struct error *err);
+
+/* Checks the form of `node` with `check`, and makes a rule of each of its items. */
+static int read_items(struct reading *reading, const struct config_node *node, option_reader *check,
+		      item_reader *read_item, struct error *err)
+{
+	int rc = check(node, &node, err);
+
+	if (rc < 0)
+		return rc;
+	/* A single text counts as a list of one. */
+	if (node->text)
+		return read_item(reading, node, err);
+	NODE_FOR_EACH(item, node) {
+		rc = read_item(reading, item, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int read_normalize(struct reading *reading, const struct config_node *node,
+			  struct error *err)
+{
+	bool is_on = false;
+	int rc = option_switch(node, &is_on, err);
+
+	if (rc < 0 || !is_on)
+		return rc;
+	return add_rule(reading, (struct rule){ 0 }, node, NULL, err);
+}
+
 static int read_stage(struct reading *reading, const struct rule_stage *stage,
 		      const struct config_node *node, struct error *err)
 {
-	bool is_on = false;
-	int rc = 0;
-
 	reading->stage = stage;
 	if (!node || (!node->text && !node->count))
 		return 0;
-	reading->sources[stage - stages] = reading->sources[stage - stages] ?: node;
-	if (stage->action == NORMALIZE) {
-		rc = option_switch(node, &is_on, err);
-		return is_on ? add_rule(reading, (struct rule){ 0 }, node, NULL, err) : rc;
+	if (!reading->sources[stage - stages])
+		reading->sources[stage - stages] = node;
+	switch (stage->action) {
+	case DROP_NAMED:
+	case DROP_TYPED:
+	case DROP_IF:
+		return read_items(reading, node, option_texts, read_text, err);
+	case ADD:
+	case DELETE:
+	case MOVE_KEY:
+		return read_items(reading, node, option_list, read_change, err);
+	case NORMALIZE:
+		return read_normalize(reading, node, err);
+	default:
+		return read_items(reading, node, option_pairs, read_pair, err);
 	}
-	if (stage->action <= DROP_IF) {
-		rc = option_texts(node, &node, err);
-		for (size_t i = 0; rc == 0 && i < texts_count(node); i++)
-			rc = read_text(reading, texts_at(node, i), err);
-		return rc;
-	}
-
-	bool is_list = stage->action <= MOVE_KEY;
-	rc = (is_list ? option_list : option_pairs)(node, &node, err);
-	NODE_FOR_EACH(item, node)
-		rc = rc ?: (is_list ? read_change : read_pair)(reading, item, err);
-	return rc;
 }
 
+/* The keys of process_messages. */
 struct given {
 	const struct config_node *stages[STAGES], *order, *constants;
 };
@@ -165,41 +194,54 @@ static int add_step(struct processor *processor, const struct rule_stage *stage,
 	return 0;
 }
 
+static int fail_for_stage(const struct config_node *name, struct error *err)
+{
+	struct option_spelling spelling = { name->text };
+
+	FOR_EACH(known, stages, STAGES)
+		spelling_offer(&spelling, known->name);
+	return node_fail(name, err, "there is no such stage%s", spelling.hint);
+}
+
 static int read_order(const struct reading *reading, const struct config_node *order,
 		      struct error *err)
 {
 	bool runs[STAGES] = { 0 };
-	int rc = 0;
+	int rc;
 
-	for (size_t i = 0; rc == 0 && i < (texts_count(order) ?: STAGES); i++) {
+	for (size_t i = 0; i < (texts_count(order) ?: STAGES); i++) {
 		const struct rule_stage *stage =
 			texts_count(order) ? find_stage(texts_at(order, i)->text) : &stages[i];
 
-		if (!stage) {
-			struct option_spelling spelling = { texts_at(order, i)->text };
-
-			FOR_EACH(known, stages, STAGES)
-				spelling_offer(&spelling, known->name);
-			return node_fail(texts_at(order, i), err, "there is no such stage%s",
-					 spelling.hint);
-		}
+		if (!stage)
+			return fail_for_stage(texts_at(order, i), err);
 		runs[stage - stages] = true;
 		rc = add_step(reading->processor, stage, err);
+		if (rc < 0)
+			return rc;
 	}
-	for (size_t i = 0; rc == 0 && i < STAGES; i++)
-		if (!runs[i] && reading->sources[i])
+	for (size_t i = 0; i < STAGES; i++) {
+		if (runs[i])
+			continue;
+		if (reading->sources[i]) {
 			node_warn(reading->sources[i], "never runs, as stage_order lacks %s",
 				  stages[i].name);
-		else if (!runs[i]) /* meta_as_tags alone */
-			rc = add_step(reading->processor, &stages[i], err);
-	return rc;
+			continue;
+		}
+		/* Rules that come only from a sink's meta_as_tags run in any case. */
+		rc = add_step(reading->processor, &stages[i], err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 static int compare_named(const void *left, const void *right)
 {
 	const struct rule *a = left, *b = right;
+	int order = strcmp(a->name, b->name);
 
-	return strcmp(a->name, b->name) ?: COMPARE(a->order, b->order);
+	return order ? order : COMPARE(a->order, b->order);
 }
 
 /* Of two rules for one name, the first counts; but within one object the last, as in JSON. */
@@ -219,6 +261,54 @@ static void sort_named(struct rules *rules)
 	rules->count = kept;
 }
 
+/* Within a stage, the rules of process_messages come before those of the router's older keys. */
+static int read_stages(struct reading *reading, const struct given *given,
+		       const struct config_node *legacy, struct error *err)
+{
+	for (size_t i = 0; i < STAGES; i++) {
+		int rc = read_stage(reading, &stages[i], given->stages[i], err);
+
+		if (rc < 0)
+			return rc;
+	}
+	reading->is_legacy = true;
+	for (size_t i = 0; i < ARRAY_SIZE(legacy_stages); i++) {
+		const struct config_node *node =
+			node_find(legacy, processor_legacy_options[i].keys);
+		int rc = read_stage(reading, find_stage(legacy_stages[i]), node, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int add_meta_to_tag(struct reading *reading, const char *key, const char *tag,
+			   struct error *err)
+{
+	reading->stage = find_stage("move_meta_to_tags");
+	return add_rule(reading, (struct rule){ .key = key, .value = tag }, NULL, NULL, err);
+}
+
+static int add_meta_as_tags(struct reading *reading, const struct processor_request *request,
+			    struct error *err)
+{
+	if (request->group_tag) {
+		int rc = add_meta_to_tag(reading, "group", request->group_tag, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	for (size_t i = 0; i < texts_count(request->meta_as_tags); i++) {
+		const char *key = texts_at(request->meta_as_tags, i)->text;
+		int rc = add_meta_to_tag(reading, key, key, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	return request->has_all_meta_as_tags ? add_meta_to_tag(reading, NULL, NULL, err) : 0;
+}
+
 DEFINE_AUTO(struct processor *, processor_free)
 
 int processor_new(const struct processor_request *request, struct processor **out,
@@ -232,46 +322,36 @@ int processor_new(const struct processor_request *request, struct processor **ou
 
 	struct reading reading = { processor, { &processor->constants, request->scope } };
 	int rc = read_given(request->rules, &given, err);
-	if (rc == 0 && given.constants && constant_read(&processor->constants, given.constants) < 0)
-		return error_no_memory(err);
-	for (size_t i = 0; i < STAGES; i++)
-		rc = rc ?: read_stage(&reading, &stages[i], given.stages[i], err);
-	reading.is_legacy = true;
-	for (size_t i = 0; i < ARRAY_SIZE(legacy_stages); i++)
-		rc = rc
-			     ?: read_stage(&reading, find_stage(legacy_stages[i]),
-					   node_find(request->legacy,
-						     processor_legacy_options[i].keys),
-					   err);
-	reading.stage = find_stage("move_meta_to_tags");
-	if (request->group_tag)
-		rc = rc
-			     ?: add_rule(&reading,
-					 (struct rule){ .key = "group",
-							.value = request->group_tag },
-					 NULL, NULL, err);
-	for (size_t i = 0; i < texts_count(request->meta_as_tags); i++) {
-		const char *key = texts_at(request->meta_as_tags, i)->text;
-
-		rc = rc
-			     ?: add_rule(&reading, (struct rule){ .key = key, .value = key }, NULL,
-					 NULL, err);
+	if (rc < 0)
+		return rc;
+	if (given.constants) {
+		rc = constant_read(&processor->constants, given.constants, err);
+		if (rc < 0)
+			return rc;
 	}
-	if (request->has_all_meta_as_tags)
-		rc = rc ?: add_rule(&reading, (struct rule){ 0 }, NULL, NULL, err);
+	rc = read_stages(&reading, &given, request->legacy, err);
+	if (rc < 0)
+		return rc;
+	rc = add_meta_as_tags(&reading, request, err);
+	if (rc < 0)
+		return rc;
 	FOR_EACH(stage, stages, STAGES)
 		if (stage->action == DROP_NAMED || stage->action == RENAME_NAMED)
 			sort_named(&processor->rules[stage - stages]);
-	rc = rc ?: read_order(&reading, given.order, err);
-	*out = rc == 0 && processor->order_count ? MOVE(processor) : NULL;
-	return rc;
+	rc = read_order(&reading, given.order, err);
+	if (rc < 0)
+		return rc;
+	*out = processor->order_count ? MOVE(processor) : NULL;
+	return 0;
 }
 
 size_t processor_rule_count(const struct processor *processor)
 {
 	size_t count = 0;
 
-	FOR_EACH(rules, processor ? processor->rules : NULL, STAGES)
+	if (!processor)
+		return 0;
+	FOR_EACH(rules, processor->rules, STAGES)
 		count += rules->count;
 	return count;
 }

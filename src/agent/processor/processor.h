@@ -1,5 +1,7 @@
-/* The rule stages that the router, each receiver and each sink may have. docs/processor.md has
- * them. */
+/*
+ * A processor applies the rules of process_messages, which drop, rename and retag messages. The
+ * router, each receiver and each sink may have one. docs/processor.md describes the stages.
+ */
 #pragma once
 
 #include "agent/processor/condition.h"
@@ -7,9 +9,8 @@
 struct processor;
 
 struct processor_request {
-	const struct config_node *rules; /* the value of process_messages; may be NULL */
-	const struct config_node
-		*legacy; /* the router's object, with its older keys; may be NULL */
+	const struct config_node *rules;  /* the value of process_messages; may be NULL */
+	const struct config_node *legacy; /* the router's object, for its older keys; may be NULL */
 	const struct config_node *meta_as_tags; /* texts; may be NULL */
 	bool has_all_meta_as_tags;
 	const char *group_tag; /* unless NULL, the meta key group goes to this tag first */
@@ -22,7 +23,7 @@ extern const struct option_row processor_legacy_options[];
 /* `*out` is NULL if there is no rule. */
 int processor_new(const struct processor_request *request, struct processor **out,
 		  struct error *err);
-/* False if the message is dropped. Any thread may call it. Accepts NULL. */
+/* Returns false if the message is dropped. Any thread may call it. Accepts NULL. */
 bool processor_apply(struct processor *processor, struct message *message, uint64_t *failure_count);
 /* The same, but a dropped message passes the later stages too. */
 bool processor_apply_all(struct processor *processor, struct message *message,

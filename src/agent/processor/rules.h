@@ -1,4 +1,4 @@
-/* A processor's rules, as the file that reads them and the one that applies them share them. */
+/* A processor's compiled rules, shared by processor.c, which reads them, and apply.c. */
 #pragma once
 
 #include "agent/metric/units.h"
@@ -27,7 +27,7 @@ enum rule_action {
 
 struct rule {
 	struct condition condition;
-	const char *name; /* it holds only for a message of this name, unless NULL */
+	const char *name; /* unless NULL, the rule applies only to messages of this name */
 	const char *key, *value;
 	const struct unit_prefix *prefix;
 	size_t order; /* in its stage */
@@ -43,9 +43,10 @@ extern const struct rule_stage stages[STAGES];
 struct processor {
 	struct scope_constant constants;
 	struct rules {
-		struct rule *items; /* sorted by name, in the stages that go by that */
+		struct rule *items; /* sorted by name, in the stages that match by name */
 		size_t count;
 	} rules[STAGES];
-	const struct rule_stage **order; /* of those that have rules */
+	const struct rule_stage *
+		*order; /* the stages that have rules, in the order in which they run */
 	size_t order_count;
 };

@@ -1,3 +1,5 @@
+/* cc-metric-collector's topology variables and functions, such as numSockets and getCpuCore. */
+
 #include "agent/processor/scope.h"
 
 #include <string.h>
@@ -8,7 +10,7 @@ static struct value get_hostname(UNUSED struct expr_run *run, const struct expr_
 	return value_of_text(((const struct scope *)self->data)->hostname);
 }
 
-/* LEVELS stands for the threads of a core. */
+/* The number LEVELS asks for the threads per core. */
 static struct value get_count(UNUSED struct expr_run *run, const struct expr_binding *self,
 			      UNUSED const struct value *arguments, UNUSED size_t count)
 {
@@ -26,7 +28,7 @@ static int64_t id_of(struct value value)
 	return value.type == TYPE_INT && value.integer <= INT32_MAX ? MAX(value.integer, -1) : -1;
 }
 
-/* -1 for a CPU that is not there, as upstream has it. */
+/* A CPU that does not exist gives -1, as in cc-metric-collector. */
 static struct value get_owner(UNUSED struct expr_run *run, const struct expr_binding *self,
 			      const struct value *arguments, UNUSED size_t count)
 {
@@ -48,10 +50,11 @@ static struct value get_cpus(struct expr_run *run, const struct expr_binding *se
 	if (level == LEVELS) {
 		const char *name = arguments->type == TYPE_TEXT ? arguments->text : "";
 
-		if (level_parse(str_equal(name, "numa")	 ? "memoryDomain"
-				: str_equal(name, "cpu") ? "hwthread"
-							 : name,
-				&level, &ignored) < 0)
+		if (str_equal(name, "numa"))
+			name = "memoryDomain";
+		else if (str_equal(name, "cpu"))
+			name = "hwthread";
+		if (level_parse(name, &level, &ignored) < 0)
 			return expr_fail(run, "getCpuListOfType needs a type such as socket");
 		arguments++, count--;
 	}
@@ -78,8 +81,10 @@ static bool read_topology(struct scope *scope)
 		struct value *next = scope->cpus[level] =
 			calloc(topology->cpu_limit + 1, sizeof(*next));
 
-		if (!next || !(scope->lists[level] =
-				       calloc(topology->levels[level].count + 1, sizeof(*next))))
+		if (!next)
+			return false;
+		scope->lists[level] = calloc(topology->levels[level].count + 1, sizeof(*next));
+		if (!scope->lists[level])
 			return false;
 		for (size_t object = 0; object < topology->levels[level].count; object++) {
 			struct cpuset cpus = topology_cpus_of(topology, level, (int)object);

@@ -1,11 +1,11 @@
-/* The names that rules may use beside a message's: the machine's, and a processor's constants. */
+/* The names with which rules ask about the machine: its host name and its topology. */
 #pragma once
 
 #include "agent/config/options.h"
 #include "agent/metric/expr.h"
 #include "host/topology.h"
 
-/* Start with the first two. It must stay where it is. */
+/* Set the first two members, and leave the rest zero. It must not move once a name is bound. */
 struct scope {
 	const struct host *host;
 	const char *hostname;

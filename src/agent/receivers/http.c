@@ -41,7 +41,8 @@ static int configure(struct receiver *receiver, struct error *err)
 		node_warn(receiver->node,
 			  "listens beyond loopback without a password, so anyone who can reach it "
 			  "can write metrics; set address, or username and password");
-	return (rc = http_server_prepare(err)) < 0 ? node_wrap(receiver->node, err, rc) : 0;
+	rc = http_server_prepare(err);
+	return rc < 0 ? node_wrap(receiver->node, err, rc) : 0;
 }
 
 static const char *target(const struct receiver *receiver)
@@ -74,9 +75,10 @@ static void unpack(const struct http_receiver *self, struct http_request *reques
 		http_request_refuse(request, 413,
 				    "the body inflates to more than max_body_bytes, %ju",
 				    (uintmax_t)self->max_body_bytes);
+	else if (rc == -ENOMEM)
+		http_request_refuse(request, 503, "out of memory");
 	else if (rc < 0)
-		http_request_refuse(request, rc == -ENOMEM ? 503 : 400,
-				    rc == -ENOMEM ? "out of memory" : "the body is not whole gzip");
+		http_request_refuse(request, 400, "the body is not whole gzip");
 }
 
 static void serve(void *context, struct http_request *request)
@@ -99,7 +101,7 @@ static void serve(void *context, struct http_request *request)
 		count_refusal(receiver);
 		return;
 	}
-	if (!receiver_take(receiver, request->body.data, request->body.length, &defaults, &why))
+	if (receiver_take(receiver, request->body.data, request->body.length, &defaults, &why) < 0)
 		http_request_refuse(request, 400, "%s; the good lines were taken", why.text);
 	receiver->out->flush(receiver->out);
 }
@@ -117,8 +119,10 @@ static int open_receiver(struct receiver *receiver, struct receiver *const *runn
 		    listener_shares_socket(&self->listener,
 					   &((struct http_receiver *)*other)->listener))
 			predecessor = &((struct http_receiver *)*other)->listener;
-	return listener_open(&self->listener, predecessor, err)
-		       ?: http_server_new(&service, &self->server, err);
+	int rc = listener_open(&self->listener, predecessor, err);
+	if (rc < 0)
+		return rc;
+	return http_server_new(&service, &self->server, err);
 }
 
 static int start(struct receiver *receiver, struct error *err)

@@ -1,5 +1,4 @@
-/* Takes line protocol from a NATS subject, or as one of the relays that share a JetStream consumer.
- */
+/* Takes line protocol from a NATS subject, or from a JetStream consumer that relays share. */
 
 #include <stdatomic.h>
 #include <string.h>
@@ -14,8 +13,7 @@
 #define FETCH_COUNT 16
 #define FETCH_MS 500
 #define LAST_FLUSH_MS 500
-/* What a relay has not acknowledged by then goes to another, unless it says that it is still at it.
- */
+/* A message that is neither acknowledged nor extended in this time goes to another relay. */
 #define ACK_WAIT_NS (10 * NS_PER_S)
 #define EXTEND_ACK_NS (2 * NS_PER_S)
 /* A consumer that was deleted, or has lost its leader, may just fall silent. */
@@ -61,7 +59,7 @@ static const char *target(const struct receiver *receiver)
 	return ((const struct nats_receiver *)receiver)->link.target;
 }
 
-/* The message's bytes are our own, and end with a NUL. */
+/* libnats gives each message its own bytes, which may be modified and end with a NUL. */
 static void take(struct nats_receiver *self, natsMsg *message)
 {
 	struct error why;
@@ -77,7 +75,7 @@ static natsStatus follow(struct nats_receiver *self, natsSubscription *subscript
 	int64_t counted = 0, dropped;
 	natsStatus status = NATS_OK;
 
-	/* What the library already holds is taken before we stop. */
+	/* What the library already holds is taken before the receiver stops. */
 	for (uint64_t end_ns = UINT64_MAX; clock_ns(CLOCK_MONOTONIC) < end_ns;) {
 		natsMsg *message = NULL;
 
@@ -125,20 +123,22 @@ static void relay(struct nats_receiver *self, const natsMsgList *list)
 
 	FOR_EACH(message, list->Msgs, list->Count)
 		bytes += nats.natsMsg_GetDataLength(*message);
-	for (; !out->admit(out, bytes, true); extend_ack_deadline(list, &due_ns)) {
+	while (!out->admit(out, bytes, true)) {
 		if (self->is_stopping)
 			return;
 		sleep_ns(20 * NS_PER_MS);
+		extend_ack_deadline(list, &due_ns);
 	}
 	FOR_EACH(message, list->Msgs, list->Count)
 		take(self, *message);
 	out->flush(out);
-	for (bool was_stopping = false;
-	     !out->settle(out, was_stopping ? NS_PER_S : POLL_MS * NS_PER_MS);
-	     extend_ack_deadline(list, &due_ns)) {
+	/* After a stop is requested, the sinks get one more second. */
+	bool was_stopping = false;
+	while (!out->settle(out, was_stopping ? NS_PER_S : POLL_MS * NS_PER_MS)) {
 		if (was_stopping)
 			return;
 		was_stopping = self->is_stopping;
+		extend_ack_deadline(list, &due_ns);
 	}
 	FOR_EACH(message, list->Msgs, list->Count)
 		nats.natsMsg_Ack(*message, NULL);
@@ -165,28 +165,39 @@ static natsStatus pull(struct nats_receiver *self, natsSubscription *subscriptio
 	return nats_link_flush(&self->link, self->is_stopping ? LAST_FLUSH_MS : NATS_TIMEOUT_MS);
 }
 
+static natsStatus subscribe_plainly(struct nats_receiver *self, natsSubscription **out)
+{
+	const struct nats_link *link = &self->link;
+	natsStatus status;
+
+	if (self->group)
+		status = nats.natsConnection_QueueSubscribeSync(out, link->connection,
+								link->subject, self->group);
+	else
+		status = nats.natsConnection_SubscribeSync(out, link->connection, link->subject);
+	if (status != NATS_OK)
+		return status;
+	return nats_link_flush(link, NATS_TIMEOUT_MS);
+}
+
 static natsStatus subscribe(struct nats_receiver *self, natsSubscription **out)
 {
 	const struct nats_link *link = &self->link;
+	const char *durable = self->group ?: "quietcore";
 	jsSubOptions options;
 
 	if (!link->uses_jetstream)
-		return (self->group ? nats.natsConnection_QueueSubscribeSync(
-					      out, link->connection, link->subject, self->group)
-				    : nats.natsConnection_SubscribeSync(out, link->connection,
-									link->subject))
-			       ?: nats_link_flush(link, NATS_TIMEOUT_MS);
-
-	const char *durable = self->group ?: "quietcore";
+		return subscribe_plainly(self, out);
 	nats.jsSubOptions_Init(&options);
 	options.Config.AckWait = ACK_WAIT_NS;
 
 	natsStatus status = nats.js_PullSubscribe(out, link->jetstream, link->subject, durable,
 						  NULL, &options, NULL);
-	/* The consumer may be the admin's, with another wait. */
-	return status == NATS_ERR ? nats.js_PullSubscribe(out, link->jetstream, link->subject,
-							  durable, NULL, NULL, NULL)
-				  : status;
+	if (status != NATS_ERR)
+		return status;
+	/* An administrator may have made the consumer, with another AckWait. */
+	return nats.js_PullSubscribe(out, link->jetstream, link->subject, durable, NULL, NULL,
+				     NULL);
 }
 
 static int listen_once(struct nats_receiver *self, struct error *err)
@@ -206,7 +217,8 @@ static int listen_once(struct nats_receiver *self, struct error *err)
 	bool has_conflict =
 		status == NATS_ERR && strstr(nats.nats_GetLastError(NULL) ?: "", "consumer");
 	if (status == NATS_OK)
-		status = (self->link.uses_jetstream ? pull : follow)(self, subscription);
+		status = self->link.uses_jetstream ? pull(self, subscription)
+						   : follow(self, subscription);
 	else if (self->link.uses_jetstream && status == NATS_ERR)
 		status = NATS_NO_RESPONDERS;
 
@@ -241,8 +253,12 @@ static void *listen_for_ever(void *context)
 			continue;
 		notices_tell(&self->receiver.notices, "%s; it keeps trying", why.text);
 		stats_add(&self->receiver.stats, &(struct stats_flow){ .failed = 1 });
-		for (uint64_t step = 2 + random_u64() % 9; step && !self->is_stopping; step--)
+		/* The pause is random, so that relays do not reconnect together. */
+		for (uint64_t step = 2 + random_u64() % 9; step; step--) {
+			if (self->is_stopping)
+				break;
 			sleep_ns(RECONNECT_NS / 10);
+		}
 	}
 	return NULL;
 }
@@ -264,7 +280,7 @@ static int start(struct receiver *receiver, struct error *err)
 			    receiver, err);
 }
 
-/* The flag calls off a look-up, a connect and a subscription. The other waits are short. */
+/* The flag cancels a look-up, a connect and a subscription. The other waits are short. */
 static void stop(struct receiver *receiver)
 {
 	struct nats_receiver *self = (void *)receiver;

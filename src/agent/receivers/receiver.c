@@ -1,3 +1,5 @@
+/* The table of receiver types, the options that all share, and the decoding of what arrives. */
+
 #include "agent/receivers/receiver.h"
 
 #include "base/duration.h"
@@ -52,15 +54,19 @@ int receiver_new(const struct config_node *node, struct context *context, struct
 
 	struct option_table tables[4] = { { common_options, receiver } };
 	type->list_options(receiver, tables + 1);
-	if ((rc = options_read_all(node, tables, ARRAY_SIZE(tables), err)) < 0)
+	rc = options_read_all(node, tables, ARRAY_SIZE(tables), err);
+	if (rc < 0)
 		return rc;
 	receiver->max_line_bytes = receiver->max_line_bytes ?: LINE_LIMIT;
-	rc = type->configure(receiver, err)
-		     ?: processor_new(&receiver->rules, &receiver->processor, err);
-	if (rc < 0)
+	rc = type->configure(receiver, err);
+	if (rc == 0)
+		rc = processor_new(&receiver->rules, &receiver->processor, err);
+	if (rc < 0) {
 		receiver_free(MOVE(receiver));
+		return rc;
+	}
 	*out = MOVE(receiver);
-	return rc;
+	return 0;
 }
 
 void receiver_free(struct receiver *receiver)
@@ -74,8 +80,8 @@ void receiver_free(struct receiver *receiver)
 	free(receiver);
 }
 
-bool receiver_take(struct receiver *receiver, char *text, size_t length,
-		   const struct receiver_line_defaults *defaults, struct error *why)
+int receiver_take(struct receiver *receiver, char *text, size_t length,
+		  const struct receiver_line_defaults *defaults, struct error *err)
 {
 	struct metric_decoder decoder = { text, text ? text + length : NULL,
 					  defaults->precision_ns ?: receiver->precision_ns,
@@ -93,10 +99,10 @@ bool receiver_take(struct receiver *receiver, char *text, size_t length,
 		out->emit(out, &message);
 	}
 	if (!decoder.bad_count)
-		return true;
-	decoder_explain(&decoder, why->text, sizeof(why->text));
+		return 0;
+	decoder_explain(&decoder, err->text, sizeof(err->text));
 	notices_tell_once(&receiver->notices, "bad lines are skipped and counted, such as\t%s",
-			  why->text);
+			  err->text);
 	out->reject(out, decoder.bad_count);
-	return false;
+	return -EINVAL;
 }

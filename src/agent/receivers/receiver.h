@@ -1,4 +1,7 @@
-/* What a receiver is. Adding one takes a file, and a row in agent/receivers/receiver.c. */
+/*
+ * The interface of a receiver, which takes line protocol from the network. To add one, write a file
+ * that defines a `struct receiver_type`, and list it in agent/receivers/receiver.c.
+ */
 #pragma once
 
 #include "agent/metric/decode.h"
@@ -17,7 +20,7 @@ struct receiver {
 	int64_t precision_ns; /* 0 to infer it */
 	uint64_t max_line_bytes;
 	char source[128];
-	struct message_emitter *out; /* from the start on */
+	struct message_emitter *out; /* set before `start` */
 	struct notices notices;
 };
 
@@ -26,35 +29,35 @@ struct receiver_type {
 	size_t size;
 	/* Fills in up to three tables. */
 	void (*list_options)(struct receiver *receiver, struct option_table *tables);
-	/* After the options are read; it starts nothing. */
+	/* Checks the options that were read, and starts nothing. */
 	int (*configure)(struct receiver *receiver, struct error *err);
 	/* Where it listens, with no secret in it. */
 	const char *(*target)(const struct receiver *receiver);
-	/* Takes what needs root. At a reload, `running` are the receivers before. May be NULL. */
+	/* Opens what needs root. At a reload, `running` are the old receivers. May be NULL. */
 	int (*open)(struct receiver *receiver, struct receiver *const *running, size_t count,
 		    struct error *err);
 	int (*start)(struct receiver *receiver, struct error *err);
-	/* It takes nothing more when this returns. Also without a start. */
+	/* Nothing is emitted once this returns. It is also called without `start`, and twice. */
 	void (*stop)(struct receiver *receiver);
-	/* Once `configure` has been called, also after a failure. */
+	/* Frees what `configure` and `open` have acquired, however far they came. */
 	void (*close)(struct receiver *receiver);
 };
 
-/* Opens nothing. -ENOENT for a type that we lack. */
+/* Reads the options, and opens nothing. options_find_type has the codes for an unknown type. */
 int receiver_new(const struct config_node *node, struct context *context, struct receiver **out,
 		 struct error *err);
 void receiver_free(struct receiver *receiver);
 DEFINE_AUTO(struct receiver *, receiver_free)
 
-/* What a request says of all its lines. */
+/* The defaults that a request sets for all its lines. */
 struct receiver_line_defaults {
 	int64_t precision_ns; /* 0 for the receiver's */
 	const char *cluster;  /* for lines without that tag; NULL or empty for none */
 };
 
 /*
- * Passes on the good lines of `text`, which is changed and has a NUL after it. Returns false if
- * there were bad ones, with the first in `why`.
+ * Emits the good lines of `text`, which is modified and must have a NUL after it. If there were bad
+ * lines too, it fails with -EINVAL and describes the first.
  */
-bool receiver_take(struct receiver *receiver, char *text, size_t length,
-		   const struct receiver_line_defaults *defaults, struct error *why);
+int receiver_take(struct receiver *receiver, char *text, size_t length,
+		  const struct receiver_line_defaults *defaults, struct error *err);

@@ -1,3 +1,5 @@
+/* A hash table of metric families, each with a hash table of its series. */
+
 #include "agent/sinks/exposition.h"
 
 #include "agent/metric/number.h"
@@ -12,7 +14,7 @@ struct sample {
 struct series {
 	UT_hash_handle hh;
 	struct sample sample;
-	char *original_name; /* the name in its messages, unless the text has that faithfully */
+	char *original_name; /* the name in its messages, unless `text` has it verbatim */
 	char text[];	     /* its name and labels; and after them its key, if that differs */
 };
 
@@ -37,9 +39,11 @@ static struct family *find_family(struct exposition *exposition, const struct se
 	struct family *family;
 
 	HASH_FIND(hh, exposition->families, name->text.data, length, family);
-	if (family || exposition->count >= exposition->max_series ||
-	    !(family = calloc(1, sizeof(*family) + length + 1)))
+	if (family || exposition->count >= exposition->max_series)
 		return family;
+	family = calloc(1, sizeof(*family) + length + 1);
+	if (!family)
+		return NULL;
 	family->type = name->type;
 	memcpy(family->name, name->text.data, length);
 	HASH_ADD_KEYPTR(hh, exposition->families, family->name, length, family);
@@ -56,8 +60,13 @@ static struct series *add_series(struct family *family, const struct series_name
 	AUTO_FREE struct series *series = calloc(1, sizeof(*series) + key_offset + size);
 	AUTO_FREE char *original_name = NULL;
 
-	if (!series || (!series_name_is_verbatim(metric) && !(original_name = strdup(metric))))
+	if (!series)
 		return NULL;
+	if (!series_name_is_verbatim(metric)) {
+		original_name = strdup(metric);
+		if (!original_name)
+			return NULL;
+	}
 	memcpy(series->text, name->text.data, size);
 	memcpy(series->text + key_offset, name->key.data, size);
 	HASH_ADD_KEYPTR(hh, family->series, series->text + key_offset, name->key.length, series);
@@ -67,7 +76,7 @@ static struct series *add_series(struct family *family, const struct series_name
 	return MOVE(series);
 }
 
-/* It is added for that metric if it is not there. NULL if there is no room. */
+/* Adds the series for that metric if it is new. Returns NULL if there is no room. */
 static struct series *find_series(struct exposition *exposition, const struct series_name *name,
 				  const char *metric)
 {
@@ -84,7 +93,7 @@ static struct series *find_series(struct exposition *exposition, const struct se
 	return series;
 }
 
-/* The metric that has held the series goes on in one of its own. */
+/* Moves the metric that has held this series into a series with a distinct name. */
 static void vacate(struct exposition *exposition, struct series *series)
 {
 	struct series_name *name = &exposition->name;
@@ -99,8 +108,7 @@ static void vacate(struct exposition *exposition, struct series *series)
 	series->sample = (struct sample){ 0 };
 }
 
-/* Of metrics that would share a series, the one that is spelt like it keeps it, or else the first.
- */
+/* If two metrics map to one series, the one with the verbatim name gets it, or else the first. */
 static struct series *claim_series(struct exposition *exposition, const char *metric)
 {
 	struct series *series = find_series(exposition, &exposition->name, metric);
@@ -119,8 +127,9 @@ static struct series *claim_series(struct exposition *exposition, const char *me
 }
 
 /*
- * A replayed line must not replace a later one. But a held time that lies ahead of ours comes from
- * a wrong clock, or one that has been set back, and so it gives way to a line of the present.
+ * A replayed line must not replace a later one. But a held time that lies ahead of the agent's
+ * clock comes from a wrong clock, or one that has been set back, and so it gives way to a line of
+ * the present.
  */
 static bool is_outdated(const struct sample *held, int64_t time_ns, struct exposition_time now,
 			uint64_t life_ns)

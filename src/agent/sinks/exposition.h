@@ -3,10 +3,10 @@
 
 #include "agent/sinks/series_name.h"
 
-/* Start with the first part. */
+/* Set the first group of members, and leave the rest zero. */
 struct exposition {
-	const char *hostname_tag, *hostname; /* ours need no label */
-	uint64_t own_life_ns, other_life_ns; /* of a series that is not renewed */
+	const char *hostname_tag, *hostname; /* the agent's own host gets no label */
+	uint64_t own_life_ns, other_life_ns; /* until a series that gets no update expires */
 	uint64_t max_series;
 
 	struct family *families;
@@ -19,7 +19,7 @@ struct exposition_time {
 	int64_t unix_ns;
 };
 
-/* False if it has no room for another series. The message must have a numeric value. */
+/* Returns false if it has no room for another series. The message must have a numeric value. */
 bool exposition_take(struct exposition *exposition, const struct message *message,
 		     struct exposition_time now);
 /* Removes the series that are stale by then. */

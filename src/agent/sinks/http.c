@@ -29,8 +29,10 @@ static int prepare(struct http_sink *self, struct error *err)
 	client->names = self->sink.context->names;
 	client->idle_ns = client->idle_ns ?: 120 * NS_PER_S;
 
-	int rc = self->url.failed || self->authorization.failed ? error_no_memory(err)
-								: http_client_prepare(client, err);
+	if (self->url.failed || self->authorization.failed)
+		return error_no_memory(err);
+
+	int rc = http_client_prepare(client, err);
 	return rc < 0 ? node_wrap(self->sink.node, err, rc) : 0;
 }
 

@@ -1,4 +1,4 @@
-/* Publishes to a NATS subject; with JetStream, until the stream has stored it, and only once. */
+/* The sink nats: it publishes to a subject. With JetStream, each batch is stored exactly once. */
 
 #include <string.h>
 
@@ -41,7 +41,7 @@ static const char *target(const struct sink *sink)
 	return ((const struct nats_sink *)sink)->link.target;
 }
 
-/* Its twin's configured servers may all be down by now. */
+/* The configured servers may all be down by now, so the announced ones are inherited. */
 static int open_sink(struct sink *sink, const struct sink *predecessor, UNUSED struct error *err)
 {
 	if (predecessor)
@@ -50,7 +50,7 @@ static int open_sink(struct sink *sink, const struct sink *predecessor, UNUSED s
 	return 0;
 }
 
-/* The server says so at once only if nobody at all listens on the subject. */
+/* The server reports a missing stream by itself only if nobody at all listens on the subject. */
 static bool lacks_stream(const struct nats_link *link)
 {
 	AUTO_BUF struct buf question = { 0 };
@@ -110,7 +110,8 @@ static int publish(void *sink, struct queue_batch *batch, struct error *err)
 				 "%s: a line is longer than the server's max_payload",
 				 link->target);
 	}
-	if ((rc = nats_link_watch(link, batch->is_cancelled, &watchdog, err)) < 0)
+	rc = nats_link_watch(link, batch->is_cancelled, &watchdog, err);
+	if (rc < 0)
 		return rc;
 
 	natsStatus status = transfer(link, batch, &code);

@@ -1,3 +1,7 @@
+/*
+ * Remembers the first series under the key that cc-metric-store would use, and reports collisions.
+ */
+
 #include "agent/sinks/overwrites.h"
 
 #include <pthread.h>
@@ -10,7 +14,7 @@
 #define MESSAGE_LIMIT 20000
 #define WARNING_LIMIT 40
 
-/* The tags that the store reads, or what has been warned of. */
+/* A series, keyed by the tags that the store reads; or a kind of warning that was given. */
 struct slot {
 	UT_hash_handle hh;
 	char text[]; /* the key, and then the other tags */
@@ -50,8 +54,11 @@ static struct slot *find_or_add(struct overwrites *overwrites, const char *text,
 	struct slot *slot;
 
 	HASH_FIND(hh, overwrites->slots, text, key_length, slot);
-	if (slot || !(slot = calloc(1, sizeof(*slot) + strlen(text) + 1)))
+	if (slot)
 		return slot;
+	slot = calloc(1, sizeof(*slot) + strlen(text) + 1);
+	if (!slot)
+		return NULL;
 	memcpy(slot->text, text, strlen(text) + 1);
 	HASH_ADD_KEYPTR(hh, overwrites->slots, slot->text, key_length, slot);
 	if (!HASH_WAS_ADDED(slot))
@@ -59,7 +66,7 @@ static struct slot *find_or_add(struct overwrites *overwrites, const char *text,
 	return NULL;
 }
 
-/* Below a node, it reads no stype. It takes host and hostname for one key, and the later wins. */
+/* The store ignores stype for the type node. It treats host and hostname as one key. */
 static bool is_read(const struct message *message, const char *key)
 {
 	if (str_equal(key, "host"))
@@ -85,8 +92,8 @@ static const char *source_of(const struct message *message)
 }
 
 /*
- * With the lock held. A collector gets one warning. Scripts and receivers bring the lines of many
- * programs, so they get one for each set of ignored tags.
+ * The caller holds the lock. A collector gets one warning. Scripts and receivers bring the lines of
+ * many programs, so they get one for each set of ignored tags.
  */
 static bool is_first_of_its_kind(struct overwrites *overwrites, const struct message *message)
 {

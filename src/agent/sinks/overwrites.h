@@ -1,6 +1,6 @@
 /*
  * Warns where two series would share one slot in cc-metric-store, which reads only some tags. It
- * looks at a run's first messages alone, and then costs nothing.
+ * checks only the first messages after a start, and then costs nothing.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 struct overwrites;
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 struct overwrites *overwrites_new(const char *sink);
 /* From any thread. */
 void overwrites_check(struct overwrites *overwrites, const struct message *message);

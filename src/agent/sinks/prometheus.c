@@ -36,6 +36,8 @@ static int configure(struct sink *sink, struct error *err)
 	struct exposition *exposition = &self->exposition;
 	int rc = listener_configure(&self->listener, sink->node, err);
 
+	if (rc < 0)
+		return rc;
 	self->listener.names = sink->context->names;
 	self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	sink->rules.group_tag = self->has_namespaces ? GROUP_TAG : NULL;
@@ -44,7 +46,8 @@ static int configure(struct sink *sink, struct error *err)
 	exposition->own_life_ns = self->life_ns ?: LIFE_INTERVALS * sink->context->interval_ns;
 	exposition->other_life_ns = self->life_ns ?: MAX(exposition->own_life_ns, OTHER_LIFE_NS);
 	exposition->max_series = exposition->max_series ?: 200000;
-	return rc == 0 && (rc = http_server_prepare(err)) < 0 ? node_wrap(sink->node, err, rc) : rc;
+	rc = http_server_prepare(err);
+	return rc < 0 ? node_wrap(sink->node, err, rc) : 0;
 }
 
 static const char *target(const struct sink *sink)
@@ -72,14 +75,13 @@ static void serve(void *sink, struct http_request *request)
 static int open_sink(struct sink *sink, const struct sink *predecessor, struct error *err)
 {
 	struct prometheus_sink *self = (void *)sink;
+	const struct prometheus_sink *old = (const void *)predecessor;
+	const struct http_service service = { &self->listener, "GET", 0, serve, .context = self };
+	int rc = listener_open(&self->listener, old ? &old->listener : NULL, err);
 
-	return listener_open(&self->listener,
-			     predecessor ? &((const struct prometheus_sink *)predecessor)->listener
-					 : NULL,
-			     err)
-		       ?: http_server_new(&(struct http_service){ &self->listener, "GET", 0, serve,
-								  .context = self },
-					  &self->server, err);
+	if (rc < 0)
+		return rc;
+	return http_server_new(&service, &self->server, err);
 }
 
 static int start(struct sink *sink, struct error *err)
@@ -95,7 +97,7 @@ static void stop(struct sink *sink)
 	listener_close(&self->listener);
 }
 
-/* A parcel is taken whole, so that a scrape sees no half of a histogram. */
+/* A batch is taken whole, so that a scrape sees no half of a histogram. */
 static int take(void *sink, struct queue_batch *batch, struct error *err)
 {
 	struct prometheus_sink *self = sink;

@@ -1,9 +1,11 @@
+/* Turns a message's name and tags into a valid Prometheus name and labels. */
+
 #include "agent/sinks/series_name.h"
 
 #include <ctype.h>
 #include <string.h>
 
-/* Our own metrics that are no gauges. Line protocol cannot say so, and they may come by a relay. */
+/* The agent's metrics that are not gauges. They go by name, as line protocol has no types. */
 static const char counters[] =
 	"noise_time noise_runtime noise_spikes noise_lost_events agent_cpu_time agent_failures "
 	"agent_messages_in agent_messages_out agent_messages_dropped";
@@ -14,9 +16,10 @@ static void add_word(struct buf *out, const char *text, bool is_lower, bool star
 	if (starts_name && isdigit((unsigned char)*text))
 		buf_puts(out, "_");
 	for (; *text; text++) {
-		char letter = (char)(!isalnum((unsigned char)*text) || *text & 0x80 ? '_'
-				     : is_lower					    ? tolower(*text)
-										    : *text);
+		char letter = (char)(is_lower ? tolower((unsigned char)*text) : *text);
+
+		if (!isalnum((unsigned char)letter) || letter & 0x80)
+			letter = '_';
 
 		buf_add(out, &letter, 1);
 	}
@@ -31,8 +34,11 @@ static void add_label(struct buf *line, size_t first, const char *key, const cha
 	add_word(&word, key, false, true);
 	STR_FORMAT(name, ",%s=\"", buf_str(&word));
 	buf_puts(line, ",");
-	for (size_t length; (length = strlen(name)) < sizeof(name) - 5 &&
-			    (str_after(name, ",__") || strstr(buf_str(line) + first, name));) {
+	while (str_after(name, ",__") || strstr(buf_str(line) + first, name)) {
+		size_t length = strlen(name);
+
+		if (length >= sizeof(name) - 5)
+			break;
 		memmove(name + 5, name + 1, length);
 		memcpy(name + 1, (char[]){ 't', 'a', 'g', '_' }, 4);
 	}
@@ -41,7 +47,8 @@ static void add_label(struct buf *line, size_t first, const char *key, const cha
 		size_t plain = strcspn(value, "\\\"\n");
 
 		buf_add(line, value, plain);
-		if (!*(value += plain))
+		value += plain;
+		if (!*value)
 			break;
 		buf_add(line, (char[]){ '\\', *value == '\n' ? 'n' : *value }, 2);
 	}
@@ -87,7 +94,7 @@ static int compare_labels(const void *one, const void *other)
 	return strcmp(((const struct label *)one)->start, ((const struct label *)other)->start);
 }
 
-/* Past the quote that closes its value. */
+/* Returns the position after the quote that closes the label's value. */
 static const char *label_end(const char *label)
 {
 	const char *at = label + strcspn(label, "\"") + 1;

@@ -1,3 +1,5 @@
+/* The table of sink types, the options that all share, and the way from a message to the queue. */
+
 #include "agent/sinks/sink.h"
 
 #include <sys/stat.h>
@@ -52,7 +54,7 @@ static const struct option_row remote_options[] = {
 	{ "retry_interval", option_duration, AT(request.first_pause_ns) },
 	{ "max_retry_interval", option_duration, AT(request.longest_pause_ns) },
 	{ "retry_exponential_base", option_count, AT(request.pause_factor) },
-	/* No count of attempts makes us give a line up. */
+	/* These are accepted and ignored: no number of failed attempts drops a line. */
 	{ "max_retries" },
 	{ "max_retry_time" },
 	{ "max_retry_attempts" },
@@ -84,6 +86,18 @@ static int complete_request(struct sink *sink, struct error *err)
 	if (warning)
 		node_warn(folder, "%.200s %s", request->spool_folder, warning);
 	return rc < 0 ? node_wrap(folder, err, rc) : 0;
+}
+
+static int configure(struct sink *sink, struct error *err)
+{
+	int rc = sink->type->configure(sink, err);
+
+	if (rc < 0)
+		return rc;
+	rc = complete_request(sink, err);
+	if (rc < 0)
+		return rc;
+	return processor_new(&sink->rules, &sink->processor, err);
 }
 
 static void add_queue(struct stats *stats, struct stats_flow *sum)
@@ -124,13 +138,16 @@ int sink_new(const struct config_node *node, struct context *context, struct sin
 					       { type->options, sink },
 					       type->more_options ? type->more_options(sink)
 								  : (struct option_table){ 0 } };
-	if ((rc = options_read_all(node, tables, ARRAY_SIZE(tables), err)) < 0)
-		return rc;
-	rc = type->configure(sink, err) ?: complete_request(sink, err) ?: processor_new(&sink->rules, &sink->processor, err);
+	rc = options_read_all(node, tables, ARRAY_SIZE(tables), err);
 	if (rc < 0)
+		return rc;
+	rc = configure(sink, err);
+	if (rc < 0) {
 		sink_free(MOVE(sink));
+		return rc;
+	}
 	*out = MOVE(sink);
-	return rc;
+	return 0;
 }
 
 void sink_expect_metric_store(struct sink *sink)
@@ -152,12 +169,14 @@ bool sink_has_same_target(const struct sink *sink, const struct sink *other)
 {
 	const struct sink_type *type = sink->type;
 
-	return type == other->type &&
-	       (type->has_same_target ? type->has_same_target(sink, other)
-				      : str_equal(type->target(sink), type->target(other)));
+	if (type != other->type)
+		return false;
+	if (type->has_same_target)
+		return type->has_same_target(sink, other);
+	return str_equal(type->target(sink), type->target(other));
 }
 
-/* A failure shows when the spool is opened, and stops nothing. */
+/* A failure is only logged: the sink still works from memory. */
 static void make_spool_folder(const struct sink *sink)
 {
 	const struct user *user = sink->context->user;
@@ -166,27 +185,33 @@ static void make_spool_folder(const struct sink *sink)
 
 	if (!folder || access(folder, F_OK) == 0)
 		return;
-	if (outfile_make_folder(folder, 0700, &why) < 0 ||
-	    (user->name && chown(folder, user->uid, user->gid) < 0 &&
-	     error_system(&why, errno, "cannot hand over %s", folder)))
+	int rc = outfile_make_folder(folder, 0700, &why);
+	if (rc == 0 && user->name && chown(folder, user->uid, user->gid) < 0)
+		rc = error_system(&why, errno, "cannot change the owner of %s", folder);
+	if (rc < 0)
 		log_at(SAY_ERROR, "sink %s: %s", sink->node->key, why.text);
 }
 
 int sink_open(struct sink *sink, const struct sink *predecessor, struct error *err)
 {
-	int rc = (sink->type->open ? sink->type->open(sink, predecessor, err) : 0)
-			 ?: queue_new(&sink->request, &sink->queue, err);
+	int rc = sink->type->open ? sink->type->open(sink, predecessor, err) : 0;
 
+	if (rc == 0)
+		rc = queue_new(&sink->request, &sink->queue, err);
+	if (rc < 0)
+		return node_wrap(sink->node, err, rc);
 	make_spool_folder(sink);
-	return rc < 0 ? node_wrap(sink->node, err, rc) : 0;
+	return 0;
 }
 
 int sink_start(struct sink *sink, struct error *err)
 {
 	int rc = queue_start(sink->queue, err);
 
+	if (rc < 0)
+		return rc;
 	stats_register(&sink->stats);
-	return rc == 0 && sink->type->start ? sink->type->start(sink, err) : rc;
+	return sink->type->start ? sink->type->start(sink, err) : 0;
 }
 
 void sink_describe(const struct sink *sink, struct buf *out)

@@ -1,4 +1,4 @@
-/* Lines on standard output or error, or at the end of a file. */
+/* The sink stdout: it writes lines to standard output or error, or appends them to a file. */
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -35,17 +35,16 @@ static int open_sink(struct sink *sink, const struct sink *predecessor, struct e
 {
 	struct stdout_sink *self = (void *)sink;
 	const char *path = target(sink);
-	int stream = !strcasecmp(path, "stdout")   ? STDOUT_FILENO
-		     : !strcasecmp(path, "stderr") ? STDERR_FILENO
-						   : -1;
 	struct stat file;
 
-	/* Without O_NONBLOCK, a named pipe would wait for its reader. */
-	self->fd = stream >= 0
-			   ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
-			   : open(path,
-				  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
-				  0600);
+	if (strcasecmp(path, "stdout") == 0)
+		self->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+	else if (strcasecmp(path, "stderr") == 0)
+		self->fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	else /* Without O_NONBLOCK, a named pipe would wait for its reader. */
+		self->fd = open(path,
+				O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK,
+				0600);
 	if (self->fd < 0 && errno == EACCES && predecessor)
 		self->fd = fcntl(((const struct stdout_sink *)predecessor)->fd, F_DUPFD_CLOEXEC, 0);
 	if (self->fd < 0)
@@ -54,7 +53,7 @@ static int open_sink(struct sink *sink, const struct sink *predecessor, struct e
 	return 0;
 }
 
-/* False if it is called off first. A pipe that is ready takes one piece without a wait. */
+/* Returns false if it is cancelled first. A pipe that is ready takes one piece without a wait. */
 static bool await_reader(int fd, const atomic_bool *is_cancelled)
 {
 	while (!*is_cancelled)

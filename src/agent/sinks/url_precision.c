@@ -1,3 +1,5 @@
+/* Knows how each release of InfluxDB spells the parameter precision. */
+
 #include "agent/sinks/url_precision.h"
 
 #include <string.h>

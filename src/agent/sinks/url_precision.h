@@ -3,6 +3,5 @@
 
 #include "agent/sinks/sink.h"
 
-/* Writes the URL to post to. It may change the sink's precision, and warns of what it must guess.
- */
+/* Appends the URL to post to. It may change the sink's precision, and warns of a conflict. */
 void url_precision_settle(struct sink *sink, const char *url, struct buf *out);

@@ -122,7 +122,7 @@ def test_a_blocked_sink_holds_up_neither_another_nor_the_end(tmp_path):
         agent.says("sink stuck: lines are dropped")
         agent.more("cs", 20)
     os.close(reader)
-    assert "sink stuck: it takes nothing" in agent.log()
+    assert "sink stuck: it was stopped before it could deliver" in agent.log()
 
 
 def test_a_full_pipe_on_both_streams_holds_up_neither_a_pause_nor_the_end(tmp_path):

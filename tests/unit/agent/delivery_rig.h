@@ -112,7 +112,7 @@ static uint64_t number_of(const char *line)
 	return number;
 }
 
-/* False if it is called off first. */
+/* Returns false if it is cancelled first. */
 static bool take_time(const struct queue_batch *batch, uint64_t ns)
 {
 	for (uint64_t end_ns = simulated_ns + ns; simulated_ns < end_ns && !*batch->is_cancelled;)

@@ -23,8 +23,11 @@ static int read_text(const char *text, size_t length, struct values *out, struct
 {
 	AUTO(node_free) struct config_node *root = NULL;
 
-	return document_parse("f.json", text, length, &root, err)
-		       ?: options_read(root, options, out, err);
+	int rc = document_parse("f.json", text, length, &root, err);
+
+	if (rc < 0)
+		return rc;
+	return options_read(root, options, out, err);
 }
 
 static void assert_reads(const char *text, size_t length)

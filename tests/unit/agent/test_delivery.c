@@ -79,7 +79,7 @@ TEST(a_lasting_limit_costs_few_refusals)
 	assert_all_delivered_once();
 }
 
-TEST(a_parcel_keeps_its_id_over_timeouts_a_reload_and_a_restart)
+TEST(a_batch_keeps_its_id_over_timeouts_a_reload_and_a_restart)
 {
 	char id[sizeof(rig.last_id)];
 
@@ -337,7 +337,8 @@ static struct mood any_mood(void)
 	return mood;
 }
 
-/* Returns how many lines it rightly cost: those that had no room in memory, or on disk at a stop.
+/*
+ * Returns how many lines it rightly cost: those that had no room in memory, or on disk at a stop.
  */
 static uint64_t take_any_step(bool *is_disk_full)
 {
@@ -438,7 +439,7 @@ int main(void)
 		RUN_FRESH(a_backlog_drains_over_a_slow_link_with_few_timeouts),
 		RUN_FRESH(batches_grow_again_after_each_cause),
 		RUN_FRESH(a_lasting_limit_costs_few_refusals),
-		RUN_FRESH(a_parcel_keeps_its_id_over_timeouts_a_reload_and_a_restart),
+		RUN_FRESH(a_batch_keeps_its_id_over_timeouts_a_reload_and_a_restart),
 		RUN_FRESH(a_store_that_fails_everything_for_a_day_costs_no_line),
 		RUN_FRESH(a_store_that_fails_at_random_costs_no_line),
 		RUN_FRESH(a_store_that_takes_only_what_it_has_costs_no_line),
