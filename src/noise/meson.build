@@ -1,4 +1,3 @@
 subdir('attribution')
 subdir('engines')
 subdir('stream')
-subdir('trace')

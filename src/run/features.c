@@ -4,12 +4,12 @@
 
 #include "base/kfile.h"
 #include "noise/engines/table.h"
-#include "noise/trace/tracepoints.h"
 #include "perf/energy.h"
 #include "perf/event.h"
 #include "perf/group.h"
 #include "perf/smi.h"
 #include "rdt/resctrl.h"
+#include "trace/tracepoints.h"
 
 static int try_event(uint32_t type, uint64_t config, struct error *err)
 {
@@ -51,7 +51,7 @@ static int try_tracing(const struct host *host, struct error *err)
 	int rc = tracefs_open(host->root, &tracefs, err);
 
 	if (rc == 0)
-		rc = tracepoints_load(&tracefs, TRACEPOINTS_ENTRIES, &points, err);
+		rc = tracepoints_load(&tracefs, TRACE_WANT_ENTRIES, &points, err);
 	tracepoints_free(&points);
 	return rc < 0 ? rc : try_counting(host, err);
 }

@@ -11,12 +11,12 @@
 /* A measuring thread that gets less of its CPU than this has seen nothing of it. */
 #define STARVED_SHARE 0.01
 
-static bool is_starved(const struct noise_cpu *cpu, const struct run *m)
+static bool is_starved(const struct noise_cpu *cpu, const struct run *run)
 {
-	uint64_t duration_ns = m->result->noise.duration_ns;
-	double duty = m->setup.options.loop.period_ns
-			      ? (double)m->setup.options.loop.runtime_ns /
-					(double)m->setup.options.loop.period_ns
+	uint64_t duration_ns = run->result->noise.duration_ns;
+	double duty = run->setup.options.loop.period_ns
+			      ? (double)run->setup.options.loop.runtime_ns /
+					(double)run->setup.options.loop.period_ns
 			      : 1;
 	/* The tracer counts no runtime while its thread waits to begin a period. */
 	double wanted_ns = noise_method_of(cpu->engine)->skips_between_periods && !cpu->lost_gaps
@@ -31,7 +31,7 @@ static bool is_starved(const struct noise_cpu *cpu, const struct run *m)
 }
 
 /* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
-static void drop_if_unseen(struct noise_cpu *cpu, const struct run *m, bool was_stopped)
+static void drop_if_unseen(struct noise_cpu *cpu, const struct run *run, bool was_stopped)
 {
 	bool skips_waits = noise_method_of(cpu->engine)->skips_between_periods;
 	const struct cause *top = cpu->causes.count ? cpu->causes.causes : NULL;
@@ -42,10 +42,10 @@ static void drop_if_unseen(struct noise_cpu *cpu, const struct run *m, bool was_
 	STR_COPY(empty.passive.occupied, cpu->passive.occupied);
 	STR_COPY(empty.not_measured, cpu->not_measured);
 	if (noise_cpu_measured(cpu) && !cpu->runtime_ns &&
-	    (cpu->caveat[0] || !skips_waits || m->result->noise.duration_ns < 100 * NS_PER_MS))
+	    (cpu->caveat[0] || !skips_waits || run->result->noise.duration_ns < 100 * NS_PER_MS))
 		STR_COPY(empty.not_measured,
 			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
-	else if (noise_cpu_measured(cpu) && !noise_cpu_is_passive(cpu) && is_starved(cpu, m) &&
+	else if (noise_cpu_measured(cpu) && !noise_cpu_is_passive(cpu) && is_starved(cpu, run) &&
 		 !was_stopped)
 		STR_FORMAT(empty.not_measured,
 			   "the %s was starved: %s%s%s left it under 1%% of the CPU; give it a "
@@ -61,36 +61,36 @@ static void drop_if_unseen(struct noise_cpu *cpu, const struct run *m, bool was_
 /* A process is followed on every CPU, and the result is of those that it used. */
 static void drop_unused(struct noise_result *noise)
 {
-	struct cpuset homes = { 0 };
+	struct cpuset used = { 0 };
 	size_t kept = 0;
 
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		if (cpu->passive.busy_ns || cpu->caveat[0])
-			cpuset_add(&homes, cpu->cpu);
+			cpuset_add(&used, cpu->cpu);
 	FOR_EACH(thread, noise->workload.threads,
-		 cpuset_is_empty(&homes) ? noise->workload.thread_count : 0)
+		 cpuset_is_empty(&used) ? noise->workload.thread_count : 0)
 		if (noise_result_cpu(noise, thread->cpu))
-			cpuset_add(&homes, thread->cpu);
-	if (cpuset_is_empty(&homes))
+			cpuset_add(&used, thread->cpu);
+	if (cpuset_is_empty(&used))
 		return;
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpuset_has(&homes, cpu->cpu))
+		if (cpuset_has(&used, cpu->cpu))
 			noise->cpus[kept++] = *cpu;
 		else
 			noise_cpu_free(cpu);
 	noise->cpu_count = kept;
 }
 
-static int add_notes(const struct run *m, bool functions_unnamed)
+static int add_notes(const struct run *run, bool functions_unnamed)
 {
-	struct result *result = m->result;
-	struct cpuset shared = cpuset_common(&m->setup.housekeeping, &m->active.queues.cpus);
+	struct result *result = run->result;
+	struct cpuset shared = cpuset_common(&run->setup.housekeeping, &run->active.queues.cpus);
 	int rc = 0;
 
 	if (!cpuset_is_empty(&shared))
 		rc = result_add_note(result, "quietcore's own reader shared %s with the loop.",
 				     cpuset_label(&shared).text);
-	if (rc == 0 && m->passive.is_open)
+	if (rc == 0 && run->passive.is_open)
 		rc = result_add_note(
 			result,
 			"Passive watching cannot see firmware or a hypervisor, nor the "
@@ -101,13 +101,13 @@ static int add_notes(const struct run *m, bool functions_unnamed)
 		rc = result_add_note(result, "Kernel functions are not named: /proc/kallsyms "
 					     "shows addresses only with CAP_SYSLOG, and with "
 					     "kernel.kptr_restrict below 2.");
-	if (rc == 0 && m->tasks.in_pid_namespace && (m->active.is_open || m->passive.is_open) &&
-	    !result->noise.not_traced[0])
+	if (rc == 0 && run->tasks.in_pid_namespace &&
+	    (run->active.is_open || run->passive.is_open) && !result->noise.not_traced[0])
 		rc = result_add_note(result, "This ran in a PID namespace. Threads outside it "
 					     "have no number here, and show the host's.");
 	for (enum contention_source source = 0;
-	     rc == 0 && m->contention && source < CONTENTION_SOURCES; source++) {
-		const char *why = contention_missing(m->contention, source);
+	     rc == 0 && run->contention && source < CONTENTION_SOURCES; source++) {
+		const char *why = contention_missing(run->contention, source);
 
 		if (why)
 			rc = result_add_missing(result, contention_source_names[source], why);
@@ -115,44 +115,45 @@ static int add_notes(const struct run *m, bool functions_unnamed)
 	return rc;
 }
 
-static int diagnose(struct run *m)
+static int diagnose(struct run *run)
 {
 	enum cpu_choice choice = CPU_CHOICE_PICKED;
 
-	if (cpuset_is_empty(&m->request->cpus.measured))
-		choice = m->has_default_cpus ? CPU_CHOICE_DEFAULT_MANY : CPU_CHOICE_DEFAULT;
-	if (m->request->reads_contention && !m->has_default_cpus)
-		return audit_rank(m->result, &m->host, &m->tasks, choice);
-	return diagnose_run(m->result, &m->host, &m->tasks, choice);
+	if (cpuset_is_empty(&run->request->cpus.measured))
+		choice = run->has_default_cpus ? CPU_CHOICE_DEFAULT_MANY : CPU_CHOICE_DEFAULT;
+	if (run->request->reads_contention && !run->has_default_cpus)
+		return audit_rank(run->result, &run->host, &run->tasks, choice);
+	return diagnose_run(run->result, &run->host, &run->tasks, choice);
 }
 
-static int complete_result(struct run *m, struct gap_log *gap_log)
+static int complete_result(struct run *run, struct gap_log *gap_log)
 {
-	bool was_stopped = run_was_stopped(m);
-	struct result *result = m->result;
+	bool was_stopped = run_was_stopped(run);
+	struct result *result = run->result;
 	struct noise_result *noise = &result->noise;
 	bool unnamed;
 
-	result->host = m->host.identity;
+	result->host = run->host.identity;
 	STR_COPY(result->version, QUIETCORE_VERSION);
 	if (gap_log && gap_log_move(gap_log, noise) < 0)
 		return -ENOMEM;
-	if (noise->workload.pid && cpuset_is_empty(&m->request->cpus.measured)) {
+	if (noise->workload.pid && cpuset_is_empty(&run->request->cpus.measured)) {
 		drop_unused(noise);
-		m->has_default_cpus = noise->cpu_count > 1;
+		run->has_default_cpus = noise->cpu_count > 1;
 	}
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
-		drop_if_unseen(cpu, m, was_stopped);
+		drop_if_unseen(cpu, run, was_stopped);
 		if (!noise_cpu_measured(cpu) && result_mark_not_measured(cpu) < 0)
 			return -ENOMEM;
 	}
 	noise_result_name_engine(noise);
-	process_tree_find_parents(noise, &m->tasks);
-	if (kernel_functions_name(noise, m->host.root, &unnamed) < 0 || add_notes(m, unnamed) < 0)
+	process_tree_find_parents(noise, &run->tasks);
+	if (kernel_functions_name(noise, run->host.root, &unnamed) < 0 ||
+	    add_notes(run, unnamed) < 0)
 		return -ENOMEM;
-	if (m->setup.options.depth != NOISE_CAUSES)
+	if (run->setup.options.depth != NOISE_CAUSES)
 		return 0;
-	return diagnose(m);
+	return diagnose(run);
 }
 
 int run_finish(struct run *run, struct gap_log *gap_log, struct error *err)

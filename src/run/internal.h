@@ -9,7 +9,7 @@
 
 /* One engine and its CPUs. */
 struct run_engine {
-	const struct noise_engine *engine;
+	const struct noise_engine *ops;
 	void *state;
 	bool is_open;
 	struct cpu_queues queues;
@@ -28,7 +28,7 @@ struct run {
 		struct {
 			struct run_engine active, passive; /* the first to start sets the window */
 		};
-		struct run_engine parts[2];
+		struct run_engine engines[2];
 	};
 	struct starvation_check starvation_check;
 	struct contention *contention;
@@ -40,6 +40,6 @@ struct run {
 };
 
 /* Chooses the CPUs, the engines and our own place, and opens the passive engine. */
-int run_set_up(struct run *m, struct error *err);
+int run_set_up(struct run *run, struct error *err);
 /* Whether the observer has ended the run, as it has seen what it wanted. */
-bool run_was_stopped(const struct run *m);
+bool run_was_stopped(const struct run *run);

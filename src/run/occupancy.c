@@ -126,7 +126,7 @@ static void find_pinned_thread(struct search *search, pid_t id, const struct tas
  * Without a tick, a real-time loop overruns its limit by far, and is then held back for longer than
  * our look. Its CPU seems idle, but the thread stays runnable.
  */
-static void spot_held_back(struct search *search, pid_t id, const struct task *task)
+static void detect_throttled_thread(struct search *search, pid_t id, const struct task *task)
 {
 	struct task again;
 
@@ -151,7 +151,7 @@ static void name_load(struct search *search, pid_t id, const struct task *task)
 		return;
 	if (task->is_realtime && !task->is_kernel &&
 	    cpuset_has(&occupancy->host->nohz_full, task->cpu) && !load_of(occupancy, task->cpu))
-		spot_held_back(search, id, task);
+		detect_throttled_thread(search, id, task);
 
 	struct cpu_load *load = load_of(occupancy, task->cpu);
 	if (!load)
@@ -262,44 +262,45 @@ int occupancy_sample(const struct host *host, const struct task_view *tasks, uin
 }
 
 /* What a pinned thread has to say for its CPU, from nothing to most. */
-enum claim {
-	CLAIM_NONE,
-	CLAIM_RAN,
-	CLAIM_REALTIME_ASLEEP,
-	CLAIM_PROCESS_AT_WORK,
-	CLAIM_AT_WORK,
-	CLAIM_REALTIME,
-	CLAIM_BUSY,
+enum evidence {
+	EVIDENCE_NONE,
+	EVIDENCE_RAN,
+	EVIDENCE_REALTIME_ASLEEP,
+	EVIDENCE_PROCESS_AT_WORK,
+	EVIDENCE_AT_WORK,
+	EVIDENCE_REALTIME,
+	EVIDENCE_BUSY,
 };
 
-static enum claim claim_of(const struct occupancy_thread *thread, int cpu, bool is_probe_realtime)
+static enum evidence evidence_of(const struct occupancy_thread *thread, int cpu,
+				 bool is_probe_realtime)
 {
 	bool ran_here = thread->has_run && thread->cpu == cpu;
 
 	if (ran_here && thread->percent > BUSY_PERCENT)
-		return CLAIM_BUSY;
+		return EVIDENCE_BUSY;
 	if (ran_here && thread->is_realtime)
-		return CLAIM_REALTIME;
+		return EVIDENCE_REALTIME;
 	if (ran_here && (thread->wakeups >= PINNED_WAKEUPS || thread->percent >= PINNED_PERCENT))
-		return CLAIM_AT_WORK;
+		return EVIDENCE_AT_WORK;
 	if (ran_here && (thread->process_wakeups >= PINNED_WAKEUPS ||
 			 thread->process_percent >= PINNED_PERCENT))
-		return CLAIM_PROCESS_AT_WORK;
+		return EVIDENCE_PROCESS_AT_WORK;
 	if (thread->is_realtime)
-		return CLAIM_REALTIME_ASLEEP;
-	return ran_here && is_probe_realtime ? CLAIM_RAN : CLAIM_NONE;
+		return EVIDENCE_REALTIME_ASLEEP;
+	return ran_here && is_probe_realtime ? EVIDENCE_RAN : EVIDENCE_NONE;
 }
 
-static void describe_claim(struct occupancy_reason *occupant, const struct occupancy_thread *thread,
-			   enum claim claim)
+static void describe_evidence(struct occupancy_reason *occupant,
+			      const struct occupancy_thread *thread, enum evidence evidence)
 {
 	char what[80];
 
-	if (claim == CLAIM_RAN)
+	if (evidence == EVIDENCE_RAN)
 		STR_COPY(what, "ran, which a real-time probe would prevent");
 	else if (thread->is_realtime)
 		STR_COPY(what, "is real-time");
-	else if (claim == CLAIM_PROCESS_AT_WORK)
+	else if (evidence == EVIDENCE_PROCESS_AT_WORK)
 		STR_FORMAT(what, "its process woke %ju times and used %.0f%% of it",
 			   (uintmax_t)thread->process_wakeups, thread->process_percent);
 	else if (thread->percent >= PINNED_PERCENT)
@@ -308,7 +309,7 @@ static void describe_claim(struct occupancy_reason *occupant, const struct occup
 		STR_FORMAT(what, "woke %ju times during a short look", (uintmax_t)thread->wakeups);
 	STR_FORMAT(occupant->reason, "thread \"%s\", %d, is pinned there and %s", thread->name,
 		   thread->id, what);
-	if (claim != CLAIM_REALTIME_ASLEEP)
+	if (evidence != EVIDENCE_REALTIME_ASLEEP)
 		occupant->pinned_id = thread->id;
 }
 
@@ -329,24 +330,24 @@ static struct occupancy_reason judge_cpu(const struct occupancy *occupancy, int 
 {
 	const struct cpu_load *load = load_of(occupancy, cpu);
 	const struct occupancy_thread *best = NULL;
-	enum claim best_claim = CLAIM_NONE;
+	enum evidence best_evidence = EVIDENCE_NONE;
 	struct occupancy_reason occupant = { cpu };
 
 	FOR_EACH(thread, occupancy->pinned_threads, occupancy->pinned_count) {
-		enum claim claim = claim_of(thread, cpu, is_probe_realtime);
-		bool is_better = claim > best_claim ||
-				 (best && claim == best_claim && thread->percent > best->percent);
+		enum evidence evidence = evidence_of(thread, cpu, is_probe_realtime);
+		bool is_better = evidence > best_evidence || (best && evidence == best_evidence &&
+							      thread->percent > best->percent);
 
 		if (is_better &&
 		    pinning_holds(occupancy->host, &thread->affinity, thread->cpu, cpu, probed)) {
 			best = thread;
-			best_claim = claim;
+			best_evidence = evidence;
 		}
 	}
-	if (load && best_claim < CLAIM_PROCESS_AT_WORK)
+	if (load && best_evidence < EVIDENCE_PROCESS_AT_WORK)
 		describe_load(&occupant, load);
 	else if (best)
-		describe_claim(&occupant, best, best_claim);
+		describe_evidence(&occupant, best, best_evidence);
 	return occupant;
 }
 

@@ -16,56 +16,56 @@
  */
 #define WOKEN_POLL_NS (500 * NS_PER_MS)
 /* How long after the end an engine may take to account for all time up to it. */
-#define WIND_UP_LIMIT_NS NS_PER_S
+#define DRAIN_LIMIT_NS NS_PER_S
 
-#define FOR_EACH_OPEN_ENGINE(part, m)                      \
-	FOR_EACH(part, (m)->parts, ARRAY_SIZE((m)->parts)) \
-		if ((part)->is_open)
-#define FOR_EACH_CPU_QUEUE(queue, m)          \
-	FOR_EACH_OPEN_ENGINE(queue##_part, m) \
-		FOR_EACH(queue, queue##_part->queues.queues, queue##_part->queues.count)
+#define FOR_EACH_OPEN_ENGINE(engine, run)                            \
+	FOR_EACH(engine, (run)->engines, ARRAY_SIZE((run)->engines)) \
+		if ((engine)->is_open)
+#define FOR_EACH_CPU_QUEUE(queue, run)            \
+	FOR_EACH_OPEN_ENGINE(queue##_engine, run) \
+		FOR_EACH(queue, queue##_engine->queues.queues, queue##_engine->queues.count)
 
-static int poll_engines(struct run *m, struct error *err)
+static int poll_engines(struct run *run, struct error *err)
 {
-	FOR_EACH_OPEN_ENGINE(part, m) {
-		int rc = part->engine->poll(part->state, &m->window, err);
+	FOR_EACH_OPEN_ENGINE(engine, run) {
+		int rc = engine->ops->poll(engine->state, &run->window, err);
 
 		if (rc < 0)
 			return rc;
-		cpu_queues_flush(&part->queues, m->window.end_ns);
-		if (part->queues.failed)
+		cpu_queues_flush(&engine->queues, run->window.end_ns);
+		if (engine->queues.failed)
 			return error_no_memory(err);
 	}
 	return 0;
 }
 
-bool run_was_stopped(const struct run *m)
+bool run_was_stopped(const struct run *run)
 {
-	FOR_EACH_CPU_QUEUE(queue, m)
+	FOR_EACH_CPU_QUEUE(queue, run)
 		if (attribution_has_stopped(queue->attribution))
 			return true;
 	return false;
 }
 
-static int wake_fd(const struct run *m)
+static int wake_fd(const struct run *run)
 {
-	const struct run_engine *part = &m->passive;
+	const struct run_engine *engine = &run->passive;
 
-	return part->is_open && !m->active.is_open ? part->engine->wake_fd(part->state) : -1;
+	return engine->is_open && !run->active.is_open ? engine->ops->wake_fd(engine->state) : -1;
 }
 
-static uint64_t poll_interval_ns(const struct run *m, bool is_woken)
+static uint64_t poll_interval_ns(const struct run *run, bool is_woken)
 {
-	const struct cpu_queues *queues = &m->active.queues;
+	const struct cpu_queues *queues = &run->active.queues;
 
 	/* The naps start short, as the caller is waiting for the first sums. */
 	if (is_woken)
-		return MIN(MAX(run_elapsed_ns(m), POLL_NS), WOKEN_POLL_NS);
-	if (m->passive.is_open || !cpuset_overlaps(&m->setup.housekeeping, &queues->cpus) ||
-	    !m->poll_ns ||
-	    queues->busiest > SHARED_EVENT_LIMIT / 10 * (m->poll_ns == POLL_NS ? 1 : 10))
+		return MIN(MAX(run_elapsed_ns(run), POLL_NS), WOKEN_POLL_NS);
+	if (run->passive.is_open || !cpuset_overlaps(&run->setup.housekeeping, &queues->cpus) ||
+	    !run->poll_ns ||
+	    queues->busiest > SHARED_EVENT_LIMIT / 10 * (run->poll_ns == POLL_NS ? 1 : 10))
 		return POLL_NS;
-	return m->request->hooks.is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
+	return run->request->hooks.is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
 }
 
 /* True if the run should end. */
@@ -79,34 +79,34 @@ static bool wait(const struct run_request *request, uint64_t ns, int fd)
 }
 
 /* Polls until `end_ns`, or until something ends the run sooner. */
-static int poll_until(struct run *m, uint64_t end_ns, struct error *err)
+static int poll_until(struct run *run, uint64_t end_ns, struct error *err)
 {
-	const struct run_request *request = m->request;
-	struct noise_result *noise = &m->result->noise;
+	const struct run_request *request = run->request;
+	struct noise_result *noise = &run->result->noise;
 	void *context = request->hooks.observer.context;
 
 	for (uint64_t now_ns; (now_ns = clock_ns(NOISE_CLOCK)) < end_ns;) {
-		int fd = wake_fd(m);
+		int fd = wake_fd(run);
 
-		m->poll_ns = poll_interval_ns(m, fd >= 0);
+		run->poll_ns = poll_interval_ns(run, fd >= 0);
 
-		uint64_t ns = MIN(m->poll_ns, end_ns - now_ns);
+		uint64_t ns = MIN(run->poll_ns, end_ns - now_ns);
 		if (wait(request, ns, fd)) {
 			noise->was_interrupted = true;
 			return 0;
 		}
 
-		int rc = poll_engines(m, err);
+		int rc = poll_engines(run, err);
 		if (rc < 0)
 			return rc;
-		contention_keep_up(m->contention);
-		starvation_check_poll(&m->starvation_check, noise);
+		contention_keep_up(run->contention);
+		starvation_check_poll(&run->starvation_check, noise);
 
-		struct run_progress progress = { run_elapsed_ns(m),
-						 m->window.start_ns == NOISE_NEVER, noise, m };
+		struct run_progress progress = { run_elapsed_ns(run),
+						 run->window.start_ns == NOISE_NEVER, noise, run };
 		if ((request->hooks.on_progress &&
 		     request->hooks.on_progress(context, &progress)) ||
-		    run_was_stopped(m) || noise->abort_reason[0] || noise->workload.has_ended)
+		    run_was_stopped(run) || noise->abort_reason[0] || noise->workload.has_ended)
 			break;
 	}
 	return 0;
@@ -123,216 +123,220 @@ static void stamp_start(struct result *result, uint64_t start_ns)
 		result->utc_offset_s = (int)local.tm_gmtoff;
 }
 
-static int open_window(struct run *m, struct error *err)
+static int open_window(struct run *run, struct error *err)
 {
 	bool counts_interrupts =
-		m->setup.options.depth == NOISE_CAUSES && m->result->noise.not_traced[0];
-	int rc = trace_snapshot_start(m->trace_snapshot, m->setup.warms_up, err);
+		run->setup.options.depth == NOISE_CAUSES && run->result->noise.not_traced[0];
+	int rc = trace_snapshot_start(run->trace_snapshot, run->setup.warms_up, err);
 
-	contention_begin(m->contention);
-	FOR_EACH_OPEN_ENGINE(part, m)
-		if (rc == 0 && proc_counters_begin(&part->counters, &m->host, &part->queues,
+	contention_begin(run->contention);
+	FOR_EACH_OPEN_ENGINE(engine, run)
+		if (rc == 0 && proc_counters_begin(&engine->counters, &run->host, &engine->queues,
 						   counts_interrupts) < 0)
 			rc = error_no_memory(err);
-	FOR_EACH_OPEN_ENGINE(part, m)
+	FOR_EACH_OPEN_ENGINE(engine, run)
 		rc = rc
-			     ?: part->engine->start(part->state, m->request->duration_ns,
-						    &m->window, err);
+			     ?: engine->ops->start(engine->state, run->request->duration_ns,
+						   &run->window, err);
 	if (rc < 0)
 		return rc;
-	stamp_start(m->result, m->window.start_ns);
-	FOR_EACH_CPU_QUEUE(queue, m)
-		cpu_queues_mark(&queue_part->queues, queue, NOISE_RUN_START, m->window.start_ns);
-	if (m->request->hooks.on_start)
-		m->request->hooks.on_start(m->request->hooks.observer.context);
+	stamp_start(run->result, run->window.start_ns);
+	FOR_EACH_CPU_QUEUE(queue, run)
+		cpu_queues_mark(&queue_engine->queues, queue, TRACE_RUN_START,
+				run->window.start_ns);
+	if (run->request->hooks.on_start)
+		run->request->hooks.on_start(run->request->hooks.observer.context);
 	return 0;
 }
 
-static bool is_wound_up(const struct run *m)
+static bool is_drained(const struct run *run)
 {
-	FOR_EACH_CPU_QUEUE(queue, m)
-		if (queue->watermark_ns < m->window.end_ns &&
+	FOR_EACH_CPU_QUEUE(queue, run)
+		if (queue->watermark_ns < run->window.end_ns &&
 		    !attribution_has_stopped(queue->attribution))
 			return false;
 	return true;
 }
 
-static int close_window(struct run *m, struct error *err)
+static int close_window(struct run *run, struct error *err)
 {
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 	int rc = 0;
 
-	m->window.end_ns = MIN(m->window.end_ns, MAX(now_ns, m->window.start_ns));
-	FOR_EACH_OPEN_ENGINE(part, m)
-		if (rc == 0 && part->engine->end)
-			rc = part->engine->end(part->state, &m->window, err);
-	m->result->noise.duration_ns = m->window.end_ns - m->window.start_ns;
+	run->window.end_ns = MIN(run->window.end_ns, MAX(now_ns, run->window.start_ns));
+	FOR_EACH_OPEN_ENGINE(engine, run)
+		if (rc == 0 && engine->ops->end)
+			rc = engine->ops->end(engine->state, &run->window, err);
+	run->result->noise.duration_ns = run->window.end_ns - run->window.start_ns;
 	if (rc == 0)
-		rc = poll_engines(m, err);
-	while (rc == 0 && !is_wound_up(m) && clock_ns(NOISE_CLOCK) < now_ns + WIND_UP_LIMIT_NS) {
+		rc = poll_engines(run, err);
+	while (rc == 0 && !is_drained(run) && clock_ns(NOISE_CLOCK) < now_ns + DRAIN_LIMIT_NS) {
 		sleep_ns(NS_PER_MS);
-		rc = poll_engines(m, err);
+		rc = poll_engines(run, err);
 	}
-	FOR_EACH_OPEN_ENGINE(part, m)
-		if (rc == 0 && proc_counters_end(&part->counters) < 0)
+	FOR_EACH_OPEN_ENGINE(engine, run)
+		if (rc == 0 && proc_counters_end(&engine->counters) < 0)
 			rc = error_no_memory(err);
-	if (rc == 0 && m->contention)
-		contention_read(m->contention, &m->result->noise);
+	if (rc == 0 && run->contention)
+		contention_read(run->contention, &run->result->noise);
 	return rc;
 }
 
-static int measure_window(struct run *m, struct error *err)
+static int measure_window(struct run *run, struct error *err)
 {
-	int rc = trace_snapshot_attach(m->trace_snapshot, err);
+	int rc = trace_snapshot_attach(run->trace_snapshot, err);
 
-	if (rc == 0 && m->passive.is_open)
-		rc = m->passive.engine->unpark(m->passive.state, err);
-	if (rc == 0 && m->active.is_open)
-		rc = m->active.engine->unpark(m->active.state, err);
+	if (rc == 0 && run->passive.is_open)
+		rc = run->passive.ops->unpark(run->passive.state, err);
+	if (rc == 0 && run->active.is_open)
+		rc = run->active.ops->unpark(run->active.state, err);
 	/* Only now, as KVM passes over a vCPU that sleeps. */
-	if (!m->request->cpus.keeps_affinity)
+	if (!run->request->cpus.keeps_affinity)
 		tlb_forget_old_cpus();
-	if (rc == 0 && m->request->warm_up_ns)
-		rc = poll_until(m, clock_ns(NOISE_CLOCK) + m->request->warm_up_ns, err);
+	if (rc == 0 && run->request->warm_up_ns)
+		rc = poll_until(run, clock_ns(NOISE_CLOCK) + run->request->warm_up_ns, err);
 	if (rc == 0)
-		rc = open_window(m, err);
+		rc = open_window(run, err);
 	if (rc == 0)
-		rc = poll_until(m, m->window.end_ns, err);
-	return rc == 0 ? close_window(m, err) : rc;
+		rc = poll_until(run, run->window.end_ns, err);
+	return rc == 0 ? close_window(run, err) : rc;
 }
 
-static int open_active(struct run *m, struct error *err)
+static int open_active(struct run *run, struct error *err)
 {
-	const struct trace_snapshot_request *trace_snapshot = m->request->trace_snapshot;
-	struct run_engine *part = &m->active;
+	const struct trace_snapshot_request *trace_snapshot = run->request->trace_snapshot;
+	struct run_engine *engine = &run->active;
 	int rc = 0;
 
-	if (trace_snapshot || noise_engine_has(part->engine, NOISE_TRAIT_KERNEL_TRACER))
-		rc = cleanup_process_start(&m->cleanup, &m->tracefs, &m->tasks, err);
+	if (trace_snapshot || noise_engine_has(engine->ops, NOISE_TRAIT_KERNEL_TRACER))
+		rc = cleanup_process_start(&run->cleanup, &run->tracefs, &run->tasks, err);
 	if (rc == 0 && trace_snapshot)
-		rc = trace_snapshot_open(&m->trace_snapshot, trace_snapshot, &m->setup,
-					 part->engine, &part->queues.cpus, err);
+		rc = trace_snapshot_open(
+			&run->trace_snapshot, trace_snapshot,
+			&(struct trace_snapshot_setup){
+				run->setup.tracefs, &run->tasks, &engine->queues.cpus,
+				noise_engine_has(engine->ops, NOISE_TRAIT_KERNEL_TRACER) },
+			err);
 	if (rc == 0)
-		rc = part->engine->open(&part->state, &m->setup, &part->queues, &m->result->noise,
-					err);
-	part->is_open = rc == 0;
+		rc = engine->ops->open(&engine->state, &run->setup, &engine->queues,
+				       &run->result->noise, err);
+	engine->is_open = rc == 0;
 	return rc < 0 ? rc
-		      : starvation_check_start(&m->starvation_check, &m->setup, &part->queues, err);
+		      : starvation_check_start(&run->starvation_check, &run->setup, &engine->queues,
+					       err);
 }
 
-static int open_contention(struct run *m, struct error *err)
+static int open_contention(struct run *run, struct error *err)
 {
-	struct contention_request request = { m->host.root, m->passive.queues.cpus,
-					      m->active.queues.cpus };
+	struct contention_request request = { run->host.root, run->passive.queues.cpus,
+					      run->active.queues.cpus };
 
-	return contention_open(&m->contention, &request, err);
+	return contention_open(&run->contention, &request, err);
 }
 
-static int run_engines(struct run *m, struct error *err)
+static int run_engines(struct run *run, struct error *err)
 {
-	int rc = m->active.queues.count ? open_active(m, err) : 0;
+	int rc = run->active.queues.count ? open_active(run, err) : 0;
 	struct error later;
 
-	if (rc == 0 && m->request->reads_contention)
-		rc = open_contention(m, err);
+	if (rc == 0 && run->request->reads_contention)
+		rc = open_contention(run, err);
 	if (rc == 0)
-		rc = measure_window(m, err);
-	FOR_EACH_OPEN_ENGINE(part, m) {
-		int stopped = part->engine->stop(part->state, rc < 0 ? &later : err);
+		rc = measure_window(run, err);
+	FOR_EACH_OPEN_ENGINE(engine, run) {
+		int stopped = engine->ops->stop(engine->state, rc < 0 ? &later : err);
 
 		rc = rc ?: stopped;
 	}
-	FOR_EACH_CPU_QUEUE(queue, m)
+	FOR_EACH_CPU_QUEUE(queue, run)
 		if (rc == 0 && attribution_finish(queue->attribution,
-						  MIN(queue->watermark_ns, m->window.end_ns)) < 0)
+						  MIN(queue->watermark_ns, run->window.end_ns)) < 0)
 			rc = error_no_memory(err);
 	return rc;
 }
 
-int run_measure(const struct run_request *request, struct run **measurement, struct result *result,
+int run_measure(const struct run_request *request, struct run **out, struct result *result,
 		struct error *err)
 {
-	struct run *m = *measurement = calloc(1, sizeof(*m));
+	struct run *run = *out = calloc(1, sizeof(*run));
 
-	if (!m)
+	if (!run)
 		return error_no_memory(err);
-	m->request = request;
-	m->result = result;
-	m->active.engine = noise_engine_with(NOISE_TRAIT_OWN_LOOP);
-	m->passive.engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
-	m->window = (struct noise_window){ NOISE_NEVER, NOISE_NEVER };
-	m->tracefs = TRACEFS_CLOSED;
+	run->request = request;
+	run->result = result;
+	run->active.ops = noise_engine_with(NOISE_TRAIT_OWN_LOOP);
+	run->passive.ops = noise_engine_with(NOISE_TRAIT_PASSIVE);
+	run->window = (struct noise_window){ NOISE_NEVER, NOISE_NEVER };
+	run->tracefs = TRACEFS_CLOSED;
 	stamp_start(result, clock_ns(NOISE_CLOCK));
 
-	int rc = run_set_up(m, err);
+	int rc = run_set_up(run, err);
 	output_follow_caller();
-	if (rc == 0 && (m->active.queues.count || m->passive.is_open))
-		rc = run_engines(m, err);
+	if (rc == 0 && (run->active.queues.count || run->passive.is_open))
+		rc = run_engines(run, err);
 	return rc;
 }
 
-struct trace_snapshot *run_trace_snapshot(const struct run *measurement)
+struct trace_snapshot *run_trace_snapshot(const struct run *run)
 {
-	return measurement->trace_snapshot;
+	return run->trace_snapshot;
 }
 
-uint64_t run_elapsed_ns(const struct run *measurement)
+uint64_t run_elapsed_ns(const struct run *run)
 {
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
-	return now_ns - MIN(now_ns, measurement->window.start_ns);
+	return now_ns - MIN(now_ns, run->window.start_ns);
 }
 
-struct attribution_snapshot run_snapshot(const struct run *measurement, int cpu)
+struct attribution_snapshot run_snapshot(const struct run *run, int cpu)
 {
-	FOR_EACH_OPEN_ENGINE(part, measurement) {
-		const struct cpu_queue *queue = cpu_queues_find(&part->queues, cpu);
+	FOR_EACH_OPEN_ENGINE(engine, run) {
+		const struct cpu_queue *queue = cpu_queues_find(&engine->queues, cpu);
 
 		if (queue)
-			return attribution_snapshot(
-				queue->attribution,
-				MIN(queue->watermark_ns, measurement->window.end_ns));
+			return attribution_snapshot(queue->attribution,
+						    MIN(queue->watermark_ns, run->window.end_ns));
 	}
 	return (struct attribution_snapshot){ 0 };
 }
 
 /* It leaves everything in a state in which it can be called again. */
-static void close_sources(struct run *m)
+static void close_sources(struct run *run)
 {
-	contention_close(MOVE(m->contention));
-	FOR_EACH(part, m->parts, ARRAY_SIZE(m->parts)) {
-		part->engine->close(MOVE(part->state));
-		part->is_open = false;
+	contention_close(MOVE(run->contention));
+	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines)) {
+		engine->ops->close(MOVE(engine->state));
+		engine->is_open = false;
 	}
 }
 
-void run_stop_tracing(struct run *measurement)
+void run_stop_tracing(struct run *run)
 {
 	/* The trace's instance may have the tracer on, so it goes before the tracer's settings. */
-	trace_snapshot_detach(measurement->trace_snapshot);
-	close_sources(measurement);
+	trace_snapshot_detach(run->trace_snapshot);
+	close_sources(run);
 }
 
-void run_close(struct run *measurement)
+void run_close(struct run *run)
 {
-	if (!measurement)
+	if (!run)
 		return;
-	trace_snapshot_close(measurement->trace_snapshot);
-	close_sources(measurement);
-	FOR_EACH(part, measurement->parts, ARRAY_SIZE(measurement->parts)) {
-		proc_counters_free(&part->counters);
-		cpu_queues_free(&part->queues);
+	trace_snapshot_close(run->trace_snapshot);
+	close_sources(run);
+	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines)) {
+		proc_counters_free(&engine->counters);
+		cpu_queues_free(&engine->queues);
 	}
 
 	AUTO_BUF struct buf left = { 0 };
-	if (!measurement->cleanup.pid ||
-	    tracefs_cleanup(&measurement->tracefs, &measurement->tasks, &left))
-		cleanup_process_stop(&measurement->cleanup);
+	if (!run->cleanup.pid || tracefs_cleanup(&run->tracefs, &run->tasks, &left))
+		cleanup_process_stop(&run->cleanup);
 	else
 		log_line("another program has our tracefs instances open (%s); qc-cleanup stays "
 			 "until it can remove them",
 			 buf_str(&left));
-	tracefs_close(&measurement->tracefs);
+	tracefs_close(&run->tracefs);
 
-	free(measurement);
+	free(run);
 }

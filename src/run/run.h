@@ -2,9 +2,9 @@
 #pragma once
 
 #include "noise/engines/table.h"
-#include "noise/trace/snapshot.h"
 #include "result/run.h"
 #include "run/observers/gap_log.h"
+#include "trace/snapshot.h"
 
 struct run;
 

@@ -9,64 +9,64 @@
 #include "run/occupancy.h"
 #include "trace/clock_source.h"
 
-#define LOOK_NS (200 * NS_PER_MS)
+#define OCCUPANCY_CHECK_NS (200 * NS_PER_MS)
 /* Enough to find a CPU that the reader would never get. */
-#define FORCED_LOOK_NS (60 * NS_PER_MS)
+#define SHORT_OCCUPANCY_CHECK_NS (60 * NS_PER_MS)
 #define NAMED_OCCUPANTS 8
 
 /* A reader that shares a CPU with a real-time loop must outrank it, or it would never run. */
-static int outrank_measurers(struct run *m, struct error *err)
+static int outrank_measurers(struct run *run, struct error *err)
 {
-	struct priority *priority = &m->setup.options.loop.priority;
+	struct priority *priority = &run->setup.options.loop.priority;
 
 	if (!priority_is_realtime(priority) ||
-	    !cpuset_overlaps(&m->setup.housekeeping, &m->active.queues.cpus))
+	    !cpuset_overlaps(&run->setup.housekeeping, &run->active.queues.cpus))
 		return 0;
-	if (m->request->hooks.may_block)
+	if (run->request->hooks.may_block)
 		return error_set(err, EINVAL,
 				 "-P: a real-time loop on every CPU would starve what has to be "
 				 "done in mid-run (continue, or a hist trigger after a warm-up); "
 				 "leave a CPU out of -c");
 	/* At that priority, the reader must keep off a workload's CPUs just as a probe does. */
-	m->setup.housekeeping = cpuset_minus(&m->setup.housekeeping, &m->passive.queues.cpus);
-	if (m->passive.queues.count)
-		cpuset_set_affinity(0, &m->setup.housekeeping);
+	run->setup.housekeeping = cpuset_minus(&run->setup.housekeeping, &run->passive.queues.cpus);
+	if (run->passive.queues.count)
+		cpuset_set_affinity(0, &run->setup.housekeeping);
 	if (priority->level == 99) {
 		priority->level--;
-		if (result_add_note(m->result, "The priority was 98, not 99: quietcore shared a "
-					       "measured CPU and had to outrank the loop.") < 0)
+		if (result_add_note(run->result, "The priority was 98, not 99: quietcore shared a "
+						 "measured CPU and had to outrank the loop.") < 0)
 			return error_no_memory(err);
 	}
 	return priority_apply(
 		&(struct priority){ .policy = SCHED_FIFO, .level = priority->level + 1 }, 0, err);
 }
 
-static int choose_engine(struct run *m, struct error *err)
+static int choose_engine(struct run *run, struct error *err)
 {
-	const struct noise_engine *wanted = m->request->engine;
+	const struct noise_engine *wanted = run->request->engine;
 	AUTO_BUF struct buf left = { 0 };
 
-	if (m->request->tracefs) {
-		m->setup.tracefs = m->request->tracefs;
-	} else if (tracefs_open(m->host.root, &m->tracefs, &m->no_tracefs) == 0) {
-		m->setup.tracefs = &m->tracefs;
-		tracefs_cleanup(&m->tracefs, &m->tasks, &left);
-	} else if (m->request->trace_snapshot) {
-		return error_set(err, EACCES, "-t: %.400s", m->no_tracefs.text);
+	if (run->request->tracefs) {
+		run->setup.tracefs = run->request->tracefs;
+	} else if (tracefs_open(run->host.root, &run->tracefs, &run->no_tracefs) == 0) {
+		run->setup.tracefs = &run->tracefs;
+		tracefs_cleanup(&run->tracefs, &run->tasks, &left);
+	} else if (run->request->trace_snapshot) {
+		return error_set(err, EACCES, "-t: %.400s", run->no_tracefs.text);
 	}
-	if (!wanted || run_is_passive(m->request))
+	if (!wanted || run_is_passive(run->request))
 		return 0;
 
-	struct error why = m->no_tracefs;
+	struct error why = run->no_tracefs;
 	if (!wanted->check ||
-	    (m->setup.tracefs && wanted->check(m->setup.tracefs, &m->tasks, &why) == 0)) {
-		m->active.engine = wanted;
+	    (run->setup.tracefs && wanted->check(run->setup.tracefs, &run->tasks, &why) == 0)) {
+		run->active.ops = wanted;
 		return 0;
 	}
-	if (!m->request->may_use_default_engine)
+	if (!run->request->may_use_default_engine)
 		return error_set(err, ENOTSUP, "the %s engine cannot run: %.400s", wanted->name,
 				 why.text);
-	if (result_add_note(m->result, "The %s stood in for the %s: %s.", m->active.engine->name,
+	if (result_add_note(run->result, "The %s stood in for the %s: %s.", run->active.ops->name,
 			    wanted->name, why.text) < 0)
 		return error_no_memory(err);
 	return 0;
@@ -89,42 +89,43 @@ static void place_thread(void *context, pid_t pid, pid_t id, const struct task *
 	cpuset_add(&limits->workload_used, task->cpu);
 }
 
-static int add_cpus(struct run *m, const struct cpuset *cpus, const struct occupancy *occupancy)
+static int add_cpus(struct run *run, const struct cpuset *cpus, const struct occupancy *occupancy)
 {
-	struct noise_result *noise = &m->result->noise;
-	bool is_passive = run_is_passive(m->request);
-	bool looks = !is_passive && !m->request->options.loop.is_forced;
+	struct noise_result *noise = &run->result->noise;
+	bool is_passive = run_is_passive(run->request);
+	bool checks_occupancy = !is_passive && !run->request->options.loop.is_forced;
 
 	CPUSET_FOR_EACH(number, cpus) {
 		struct noise_cpu *cpu = ARRAY_PUSH(noise->cpus, noise->cpu_count);
-		bool is_watched = is_passive || (looks && cpuset_has(&occupancy->occupied, number));
+		bool is_watched = is_passive ||
+				  (checks_occupancy && cpuset_has(&occupancy->occupied, number));
 
 		if (!cpu)
 			return -ENOMEM;
 		cpu->cpu = number;
-		STR_COPY(cpu->engine, (is_watched ? &m->passive : &m->active)->engine->name);
-		if (looks && is_watched)
+		STR_COPY(cpu->engine, (is_watched ? &run->passive : &run->active)->ops->name);
+		if (checks_occupancy && is_watched)
 			STR_COPY(cpu->passive.occupied,
 				 occupancy_occupant(occupancy, number)->reason);
-		else if (looks)
+		else if (checks_occupancy)
 			occupancy_explain(occupancy, number, cpu->not_measured,
 					  sizeof(cpu->not_measured));
 	}
-	FOR_EACH(part, m->parts, ARRAY_SIZE(m->parts))
-		if (cpu_queues_init(&part->queues, noise, part->engine->name,
-				    &m->request->hooks.observer) < 0)
+	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines))
+		if (cpu_queues_init(&engine->queues, noise, engine->ops->name,
+				    &run->request->hooks.observer) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
-static int note_occupants(struct run *m)
+static int note_occupants(struct run *run)
 {
-	const struct cpu_queues *queues = &m->passive.queues;
+	const struct cpu_queues *queues = &run->passive.queues;
 	struct cpuset rest = queues->cpus;
 
 	FOR_EACH(queue, queues->queues, MIN(queues->count, NAMED_OCCUPANTS)) {
 		cpuset_remove(&rest, queue->cpu);
-		if (result_add_note(m->result,
+		if (result_add_note(run->result,
 				    "Other work occupied CPU %d: %s. So that work was watched "
 				    "passively; --force probes there too.",
 				    queue->cpu, queue->result->passive.occupied) < 0)
@@ -132,63 +133,65 @@ static int note_occupants(struct run *m)
 	}
 	if (cpuset_is_empty(&rest))
 		return 0;
-	return result_add_note(m->result, "Other work occupied %s as well; --json has each reason.",
+	return result_add_note(run->result,
+			       "Other work occupied %s as well; --json has each reason.",
 			       cpuset_label(&rest).text);
 }
 
 /* The pinned thread that decided against a probe is the one that the user cares about. */
-static void prefer_pinned_threads(struct run *m, const struct occupancy *occupancy)
+static void prefer_pinned_threads(struct run *run, const struct occupancy *occupancy)
 {
-	FOR_EACH(queue, m->passive.queues.queues, m->passive.queues.count) {
+	FOR_EACH(queue, run->passive.queues.queues, run->passive.queues.count) {
 		pid_t id = occupancy_occupant(occupancy, queue->cpu)->pinned_id;
 
-		if (m->tasks.has_host_ids)
+		if (run->tasks.has_host_ids)
 			queue->preferred.host_tid = id;
-		else if (m->tasks.has_our_ids)
+		else if (run->tasks.has_our_ids)
 			queue->preferred.tid = id;
 	}
 }
 
 /* An occupied CPU that cannot be watched is left alone. */
-static int open_passive(struct run *m, const struct occupancy *occupancy, struct error *err)
+static int open_passive(struct run *run, const struct occupancy *occupancy, struct error *err)
 {
-	struct run_engine *part = &m->passive;
-	bool was_asked_for = run_is_passive(m->request);
+	struct run_engine *engine = &run->passive;
+	bool was_asked_for = run_is_passive(run->request);
 
 	if (!was_asked_for)
-		prefer_pinned_threads(m, occupancy);
+		prefer_pinned_threads(run, occupancy);
 
-	int rc = part->engine->open(&part->state, &m->setup, &part->queues, &m->result->noise, err);
-	part->is_open = rc == 0;
+	int rc = engine->ops->open(&engine->state, &run->setup, &engine->queues,
+				   &run->result->noise, err);
+	engine->is_open = rc == 0;
 	if (was_asked_for)
 		return rc < 0 ? error_wrap(err, rc, "watching passively needs tracing") : 0;
-	if (part->is_open)
-		return note_occupants(m) < 0 ? error_no_memory(err) : 0;
-	FOR_EACH(queue, part->queues.queues, part->queues.count) {
+	if (engine->is_open)
+		return note_occupants(run) < 0 ? error_no_memory(err) : 0;
+	FOR_EACH(queue, engine->queues.queues, engine->queues.count) {
 		struct noise_cpu *cpu = queue->result;
 
 		occupancy_explain(occupancy, cpu->cpu, cpu->not_measured,
 				  sizeof(cpu->not_measured));
-		STR_COPY(cpu->engine, m->active.engine->name);
+		STR_COPY(cpu->engine, run->active.ops->name);
 	}
-	rc = result_add_note(m->result, "%s could not be watched passively either: %s.",
-			     cpuset_label(&part->queues.cpus).text, err->text);
+	rc = result_add_note(run->result, "%s could not be watched passively either: %s.",
+			     cpuset_label(&engine->queues.cpus).text, err->text);
 	return rc < 0 ? error_no_memory(err) : 0;
 }
 
 /* A loop that reads a slow clock would report its own reads as gaps, and a coarse clock its steps.
  */
-static int heed_clock_source(struct run *m)
+static int check_clock_source(struct run *run)
 {
-	struct clock_source source = clock_source_read(&m->host);
-	bool is_in_loop = noise_engine_has(m->active.engine, NOISE_TRAIT_OWN_LOOP) &&
-			  m->active.queues.count && !trace_clock_counter_is_trusted(&m->host);
+	struct clock_source source = clock_source_read(&run->host);
+	bool is_in_loop = noise_engine_has(run->active.ops, NOISE_TRAIT_OWN_LOOP) &&
+			  run->active.queues.count && !trace_clock_counter_is_trusted(&run->host);
 	uint64_t least_ns = clock_source_least_threshold_ns(&source);
 
-	if ((is_in_loop || source.moves_with_tick) && least_ns > m->setup.options.threshold_ns) {
-		m->setup.options.threshold_ns = least_ns;
+	if ((is_in_loop || source.moves_with_tick) && least_ns > run->setup.options.threshold_ns) {
+		run->setup.options.threshold_ns = least_ns;
 		return result_add_note(
-			m->result,
+			run->result,
 			"The clock source%s%s is slow: two reads are %s apart. So "
 			"the threshold was raised to %s, and shorter gaps went unseen.",
 			source.name[0] ? " " : "", source.name, duration_label(source.step_ns).text,
@@ -196,51 +199,51 @@ static int heed_clock_source(struct run *m)
 	}
 	if (!source.needs_system_call)
 		return 0;
-	return result_add_note(m->result,
+	return result_add_note(run->result,
 			       "The clock source %s is slow: two reads are %s apart. Each traced "
 			       "event reads it, and so does every program that asks for the time.",
 			       source.name, duration_label(source.step_ns).text);
 }
 
-static void describe_setup(const struct run *m)
+static void describe_setup(const struct run *run)
 {
-	const struct noise_setup *setup = &m->setup;
-	struct noise_result *noise = &m->result->noise;
+	const struct noise_setup *setup = &run->setup;
+	struct noise_result *noise = &run->result->noise;
 	AUTO_BUF struct buf priority = { 0 };
 
 	noise_result_name_engine(noise);
 	noise->workload.pid = setup->options.passive.pid;
 	noise->threshold_ns = setup->options.threshold_ns;
-	if (noise_setup_priority(setup) && m->active.queues.count)
+	if (noise_setup_priority(setup) && run->active.queues.count)
 		priority_format(noise_setup_priority(setup), &priority);
 	STR_COPY(noise->loop.priority, buf_str(&priority));
 }
 
 /* A probe inherits what chrt or nice gave us, and that must be handled and reported like -P. */
-static void choose_priority(struct run *m)
+static void choose_priority(struct run *run)
 {
-	struct noise_loop_options *loop = &m->setup.options.loop;
+	struct noise_loop_options *loop = &run->setup.options.loop;
 
-	if (!loop->has_priority && !run_is_passive(m->request) &&
-	    noise_engine_has(m->active.engine, NOISE_TRAIT_OWN_LOOP))
+	if (!loop->has_priority && !run_is_passive(run->request) &&
+	    noise_engine_has(run->active.ops, NOISE_TRAIT_OWN_LOOP))
 		loop->has_priority = priority_is_inherited(&loop->priority);
 }
 
 /* Looks at the CPUs, and chooses those to measure and those to run on. */
-static int make_plan(struct run *m, struct occupancy *occupancy, struct cpu_selection *plan,
-		     struct error *err)
+static int select_cpus(struct run *run, struct occupancy *occupancy,
+		       struct cpu_selection *selection, struct error *err)
 {
-	const struct run_request *request = m->request;
+	const struct run_request *request = run->request;
 	bool may_probe = !request->options.loop.is_forced && !run_is_passive(request);
-	bool is_realtime = noise_setup_priority(&m->setup) &&
-			   priority_outranks_ordinary(noise_setup_priority(&m->setup));
+	bool is_realtime = noise_setup_priority(&run->setup) &&
+			   priority_outranks_ordinary(noise_setup_priority(&run->setup));
 	struct cpuset likely =
-		cpuset_is_empty(&request->cpus.measured) ? m->host.quiet : request->cpus.measured;
+		cpuset_is_empty(&request->cpus.measured) ? run->host.quiet : request->cpus.measured;
 	struct cpu_select_limits limits = { 0 };
 
 	if (request->cpus.keeps_affinity) {
-		*plan = (struct cpu_selection){ request->cpus.measured,
-						request->cpus.housekeeping };
+		*selection = (struct cpu_selection){ request->cpus.measured,
+						     request->cpus.housekeeping };
 		if (!may_probe)
 			return 0;
 	}
@@ -248,8 +251,9 @@ static int make_plan(struct run *m, struct occupancy *occupancy, struct cpu_sele
 	int rc = request->cpus.keeps_affinity ? 0 : cpu_select_read_limits(&limits, err);
 	if (rc < 0)
 		return rc;
-	if (occupancy_sample(&m->host, &m->tasks, may_probe ? LOOK_NS : FORCED_LOOK_NS, occupancy) <
-		    0 ||
+	if (occupancy_sample(&run->host, &run->tasks,
+			     may_probe ? OCCUPANCY_CHECK_NS : SHORT_OCCUPANCY_CHECK_NS,
+			     occupancy) < 0 ||
 	    occupancy_judge(occupancy, &likely, is_realtime) < 0)
 		return error_no_memory(err);
 	if (request->cpus.keeps_affinity)
@@ -257,52 +261,52 @@ static int make_plan(struct run *m, struct occupancy *occupancy, struct cpu_sele
 	limits.occupied = occupancy->occupied;
 	limits.rt_busy = occupancy->rt_busy;
 	if (request->options.passive.pid)
-		task_for_family(&m->tasks, request->options.passive.pid, place_thread,
-				&(struct workload){ &m->tasks, &limits });
-	rc = cpu_select(request, &m->host, &limits, plan, err);
+		task_for_family(&run->tasks, request->options.passive.pid, place_thread,
+				&(struct workload){ &run->tasks, &limits });
+	rc = cpu_select(request, &run->host, &limits, selection, err);
 	if (rc < 0)
 		return rc;
-	if (occupancy_judge(occupancy, &plan->cpus, is_realtime) < 0)
+	if (occupancy_judge(occupancy, &selection->cpus, is_realtime) < 0)
 		return error_no_memory(err);
-	rc = cpuset_set_affinity(0, &plan->housekeeping);
+	rc = cpuset_set_affinity(0, &selection->housekeeping);
 	if (rc < 0)
 		return error_system(err, -rc, "cannot move to %s",
-				    cpuset_label(&plan->housekeeping).text);
+				    cpuset_label(&selection->housekeeping).text);
 	return 0;
 }
 
-int run_set_up(struct run *m, struct error *err)
+int run_set_up(struct run *run, struct error *err)
 {
-	const struct run_request *request = m->request;
+	const struct run_request *request = run->request;
 	AUTO_OCCUPANCY struct occupancy occupancy = { 0 };
-	struct cpu_selection plan;
-	int rc = host_read(request->root, &m->host, err);
+	struct cpu_selection selection;
+	int rc = host_read(request->root, &run->host, err);
 
 	if (rc < 0)
 		return rc;
-	host_choose_quiet(&m->host, request->cpus.quiet);
-	m->tasks = task_view_read(request->root);
-	m->setup = (struct noise_setup){
-		.host = &m->host,
-		.tasks = &m->tasks,
+	host_choose_quiet(&run->host, request->cpus.quiet);
+	run->tasks = task_view_read(request->root);
+	run->setup = (struct noise_setup){
+		.host = &run->host,
+		.tasks = &run->tasks,
 		.options = request->options,
 		.warms_up = request->warm_up_ns > 0,
 		.wakes_reader = request->hooks.wait_for_rings && run_is_passive(request),
-		.no_tracefs = m->no_tracefs.text,
+		.no_tracefs = run->no_tracefs.text,
 	};
-	rc = choose_engine(m, err);
+	rc = choose_engine(run, err);
 	if (rc < 0)
 		return rc;
-	choose_priority(m);
-	rc = make_plan(m, &occupancy, &plan, err);
+	choose_priority(run);
+	rc = select_cpus(run, &occupancy, &selection, err);
 	if (rc < 0)
 		return rc;
-	m->has_default_cpus = plan.has_default_cpus;
-	m->setup.housekeeping = plan.housekeeping;
-	if (add_cpus(m, &plan.cpus, &occupancy) < 0 || heed_clock_source(m) < 0)
+	run->has_default_cpus = selection.has_default_cpus;
+	run->setup.housekeeping = selection.housekeeping;
+	if (add_cpus(run, &selection.cpus, &occupancy) < 0 || check_clock_source(run) < 0)
 		return error_no_memory(err);
-	m->setup.is_mixed = m->active.queues.count && m->passive.queues.count;
-	rc = outrank_measurers(m, err);
-	describe_setup(m);
-	return rc == 0 && m->passive.queues.count ? open_passive(m, &occupancy, err) : rc;
+	run->setup.is_mixed = run->active.queues.count && run->passive.queues.count;
+	rc = outrank_measurers(run, err);
+	describe_setup(run);
+	return rc == 0 && run->passive.queues.count ? open_passive(run, &occupancy, err) : rc;
 }

@@ -16,31 +16,30 @@ static bool sees_all_threads(const struct task_view *tasks)
 	return task_read_name(tasks, KTHREADD, name, &is_kernel) && is_kernel;
 }
 
-int starvation_check_start(struct starvation_check *starvation_check,
-			   const struct noise_setup *setup, const struct cpu_queues *queues,
-			   struct error *err)
+int starvation_check_start(struct starvation_check *check, const struct noise_setup *setup,
+			   const struct cpu_queues *queues, struct error *err)
 {
-	if (!noise_setup_must_give_way(setup) || !queues->count || queues->queues->kept_waiting)
+	if (!noise_setup_must_give_way(setup) || !queues->count || queues->queues->delayed)
 		return 0;
 	if (!sees_all_threads(setup->tasks))
 		return error_set(
 			err, EPERM,
 			"a real-time probe could freeze a program unnoticed, as there is no "
 			"tracing and /proc does not show all threads; --force probes anyway");
-	*starvation_check = (struct starvation_check){ setup, &queues->cpus };
+	*check = (struct starvation_check){ setup, &queues->cpus };
 	return 0;
 }
 
 struct round {
-	const struct starvation_check *starvation_check;
+	const struct starvation_check *check;
 	struct noise_result *result;
 };
 
 static void check_thread(void *context, pid_t id, const struct task *seen)
 {
 	const struct round *round = context;
-	const struct noise_setup *setup = round->starvation_check->setup;
-	const struct cpuset *probed = round->starvation_check->probed;
+	const struct noise_setup *setup = round->check->setup;
+	const struct cpuset *probed = round->check->probed;
 	struct task task, later;
 
 	if (seen->state != 'R' || seen->is_kernel || !cpuset_has(probed, seen->cpu) ||
@@ -65,16 +64,14 @@ static void check_thread(void *context, pid_t id, const struct task *seen)
 		   task.name, id, task.cpu);
 }
 
-void starvation_check_poll(struct starvation_check *starvation_check, struct noise_result *result)
+void starvation_check_poll(struct starvation_check *check, struct noise_result *result)
 {
-	if (!starvation_check->setup)
+	if (!check->setup)
 		return;
 
 	uint64_t start_ns = clock_ns(NOISE_CLOCK);
-	if (start_ns < starvation_check->due_ns)
+	if (start_ns < check->due_ns)
 		return;
-	task_for_each(starvation_check->setup->tasks, check_thread,
-		      &(struct round){ starvation_check, result });
-	starvation_check->due_ns =
-		start_ns + MAX(ROUND_NS, BUSY_ONE_IN * (clock_ns(NOISE_CLOCK) - start_ns));
+	task_for_each(check->setup->tasks, check_thread, &(struct round){ check, result });
+	check->due_ns = start_ns + MAX(ROUND_NS, BUSY_ONE_IN * (clock_ns(NOISE_CLOCK) - start_ns));
 }

@@ -14,8 +14,7 @@ struct starvation_check {
 };
 
 /* Call it once the engine is open. Fails if a patrol is needed, and /proc hides threads from it. */
-int starvation_check_start(struct starvation_check *starvation_check,
-			   const struct noise_setup *setup, const struct cpu_queues *queues,
-			   struct error *err);
+int starvation_check_start(struct starvation_check *check, const struct noise_setup *setup,
+			   const struct cpu_queues *queues, struct error *err);
 /* Ends the run, by writing the result's `spoilt`, if it finds a thread that is being starved. */
-void starvation_check_poll(struct starvation_check *starvation_check, struct noise_result *result);
+void starvation_check_poll(struct starvation_check *check, struct noise_result *result);

@@ -20,14 +20,14 @@ bool trace_clock_counter_is_trusted(const struct host *host)
 		(host->has_steady_tsc && str_has_word(buf_str(&available), "tsc")));
 }
 
-struct trace_clock_anchor trace_clock_sample(const struct trace_clock *base)
+struct trace_clock_anchor trace_clock_sample(const struct trace_clock *clock)
 {
 	struct trace_clock_anchor best = { .ns = clock_ns(NOISE_CLOCK) };
 	uint64_t best_width = UINT64_MAX;
 
 	best.ticks = best.ns;
 	/* The narrowest of a few tries has had no interrupt in it. */
-	for (int i = 0; base->uses_counter && i < 8; i++) {
+	for (int i = 0; clock->uses_counter && i < 8; i++) {
 		uint64_t before = counter_read(), ns = clock_ns(NOISE_CLOCK),
 			 after = counter_read();
 
@@ -44,51 +44,51 @@ static double rate_between(struct trace_clock_anchor from, struct trace_clock_an
 	return (double)(to.ns - from.ns) / (double)(to.ticks - from.ticks);
 }
 
-void trace_clock_init(struct trace_clock *base, bool use_counter)
+void trace_clock_init(struct trace_clock *clock, bool use_counter)
 {
-	*base = (struct trace_clock){ .uses_counter = use_counter, .ns_per_tick = 1 };
-	base->latest = base->rate_from = trace_clock_sample(base);
+	*clock = (struct trace_clock){ .uses_counter = use_counter, .ns_per_tick = 1 };
+	clock->latest = clock->rate_from = trace_clock_sample(clock);
 	if (!use_counter)
 		return;
 	sleep_ns(10 * NS_PER_MS);
-	base->latest = trace_clock_sample(base);
-	base->ns_per_tick = rate_between(base->rate_from, base->latest);
+	clock->latest = trace_clock_sample(clock);
+	clock->ns_per_tick = rate_between(clock->rate_from, clock->latest);
 }
 
-void trace_clock_update(struct trace_clock *base, struct trace_clock_anchor anchor)
+void trace_clock_update(struct trace_clock *clock, struct trace_clock_anchor anchor)
 {
-	uint64_t baseline_ns = anchor.ns - base->rate_from.ns;
-	double rate = rate_between(base->rate_from, anchor);
+	uint64_t baseline_ns = anchor.ns - clock->rate_from.ns;
+	double rate = rate_between(clock->rate_from, anchor);
 	/* After a suspend one clock has jumped, which says nothing of the rate. */
-	bool jumped = !(fabs(rate / base->ns_per_tick - 1) < 0.001);
+	bool jumped = !(fabs(rate / clock->ns_per_tick - 1) < 0.001);
 
-	base->latest = anchor;
+	clock->latest = anchor;
 	if (baseline_ns < 200 * NS_PER_MS)
 		return;
 	if (!jumped)
-		base->ns_per_tick = rate;
+		clock->ns_per_tick = rate;
 	if (jumped || baseline_ns > 10 * NS_PER_S)
-		base->rate_from = anchor;
+		clock->rate_from = anchor;
 }
 
-uint64_t trace_clock_ns(const struct trace_clock *base, uint64_t ticks)
+uint64_t trace_clock_ns(const struct trace_clock *clock, uint64_t ticks)
 {
-	int64_t ns = (int64_t)base->latest.ns +
-		     llround((double)(int64_t)(ticks - base->latest.ticks) * base->ns_per_tick);
+	int64_t ns = (int64_t)clock->latest.ns +
+		     llround((double)(int64_t)(ticks - clock->latest.ticks) * clock->ns_per_tick);
 
 	return MAX(ns, 0);
 }
 
-uint64_t trace_clock_ticks(const struct trace_clock *base, uint64_t ns)
+uint64_t trace_clock_ticks(const struct trace_clock *clock, uint64_t ns)
 {
-	double ticks = (double)(int64_t)(ns - base->latest.ns) / base->ns_per_tick;
+	double ticks = (double)(int64_t)(ns - clock->latest.ns) / clock->ns_per_tick;
 
-	return base->latest.ticks + llround(fmin(ticks, 0x1p62));
+	return clock->latest.ticks + llround(fmin(ticks, 0x1p62));
 }
 
-uint64_t trace_clock_span(const struct trace_clock *base, uint64_t ns)
+uint64_t trace_clock_span(const struct trace_clock *clock, uint64_t ns)
 {
-	return (uint64_t)fmin(ceil((double)ns / base->ns_per_tick), 0x1p62);
+	return (uint64_t)fmin(ceil((double)ns / clock->ns_per_tick), 0x1p62);
 }
 
 int64_t trace_clock_namespace_offset_ns(void)

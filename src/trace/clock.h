@@ -47,14 +47,14 @@ struct trace_clock {
 /* Whether the kernel, too, trusts the cycle counter to be steady and the same on all CPUs. */
 bool trace_clock_counter_is_trusted(const struct host *host);
 /* Takes 10 ms to measure the counter's rate. */
-void trace_clock_init(struct trace_clock *base, bool use_counter);
-struct trace_clock_anchor trace_clock_sample(const struct trace_clock *base);
-void trace_clock_update(struct trace_clock *base, struct trace_clock_anchor anchor);
+void trace_clock_init(struct trace_clock *clock, bool use_counter);
+struct trace_clock_anchor trace_clock_sample(const struct trace_clock *clock);
+void trace_clock_update(struct trace_clock *clock, struct trace_clock_anchor anchor);
 
-uint64_t trace_clock_ns(const struct trace_clock *base, uint64_t ticks);
-uint64_t trace_clock_ticks(const struct trace_clock *base, uint64_t ns);
+uint64_t trace_clock_ns(const struct trace_clock *clock, uint64_t ticks);
+uint64_t trace_clock_ticks(const struct trace_clock *clock, uint64_t ns);
 /* A length of time in ticks, rounded up. */
-uint64_t trace_clock_span(const struct trace_clock *base, uint64_t ns);
+uint64_t trace_clock_span(const struct trace_clock *clock, uint64_t ns);
 
 /* What to add to a trace event's time to get our NOISE_CLOCK; not 0 in a time namespace. */
 int64_t trace_clock_namespace_offset_ns(void);

@@ -5,7 +5,7 @@
 #include "base/kfile.h"
 
 #define STEPS 63
-#define PATIENCE_NS (30 * NS_PER_MS)
+#define TIME_LIMIT_NS (30 * NS_PER_MS)
 /* The time of a read varies, and the loop does a little more after each gap. */
 #define THRESHOLD_IN_STEPS 4
 
@@ -20,7 +20,7 @@ static uint64_t measure_step_ns(void)
 	uint64_t steps_ns[STEPS], start_ns = clock_ns(NOISE_CLOCK), last_ns = start_ns;
 	size_t count = 0;
 
-	while (count < STEPS && (count < 5 || last_ns - start_ns < PATIENCE_NS)) {
+	while (count < STEPS && (count < 5 || last_ns - start_ns < TIME_LIMIT_NS)) {
 		uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
 		if (now_ns != last_ns)

@@ -16,12 +16,12 @@ struct tracefs_buffer_visitor {
 int tracefs_buffer_open(struct tracefs_buffer **out, const struct tracefs_instance *instance,
 			int cpu, struct error *err);
 /* Accepts NULL. */
-void tracefs_buffer_close(struct tracefs_buffer *ring);
+void tracefs_buffer_close(struct tracefs_buffer *buffer);
 
 /* False if the ring is empty. A writer can outrun us, so a loop needs another end as well. */
-bool tracefs_buffer_read_page(struct tracefs_buffer *ring,
+bool tracefs_buffer_read_page(struct tracefs_buffer *buffer,
 			      const struct tracefs_buffer_visitor *visitor);
 /* The time of the latest record that has been read. */
-uint64_t tracefs_buffer_read_up_to_ns(const struct tracefs_buffer *ring);
+uint64_t tracefs_buffer_read_up_to_ns(const struct tracefs_buffer *buffer);
 /* What the instance's clock shows now, to a microsecond; 0 if it cannot be read. */
-uint64_t tracefs_buffer_now_ns(const struct tracefs_buffer *ring);
+uint64_t tracefs_buffer_now_ns(const struct tracefs_buffer *buffer);

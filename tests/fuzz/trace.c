@@ -5,8 +5,8 @@
  */
 #include "fuzz.h"
 #include "noise/engines/passive/sched_tracker.h"
-#include "noise/trace/decode.h"
-#include "noise/trace/tracepoints.c" /* NOLINT(bugprone-suspicious-include): for its table */
+#include "trace/decode.h"
+#include "trace/tracepoints.c" /* NOLINT(bugprone-suspicious-include): for its table */
 
 #define WATCHED 'w'
 #define START_NS 1000000
@@ -32,18 +32,18 @@ static const struct tracepoints *made_up_points(void)
 	return &all;
 }
 
-static void divert(void *tracker, struct cpu_queue *queue, const struct noise_event *event)
+static void divert(void *tracker, struct cpu_queue *queue, const struct trace_event *event)
 {
 	sched_tracker_feed(tracker, queue, event);
 }
 
 static void feed(struct cpu_queues *queues, const uint8_t *at, const uint8_t *end)
 {
-	static struct decoder decoder;
+	static struct trace_decoder decoder;
 	const struct task_view tasks = { FUZZ_ROOT };
 	uint64_t now_ns = START_NS;
 
-	decoder_init(&decoder, made_up_points(), &tasks, queues);
+	trace_decoder_init(&decoder, made_up_points(), &tasks, queues);
 	for (; end - at >= 3 && end - at - 3 >= at[2] && now_ns < END_NS / 2; at += 3 + at[2]) {
 		struct trace_sample sample = { at[0] % 3, now_ns += at[1] * 1000ULL,
 					       .data = { at + 3, at[2] } };
@@ -51,11 +51,11 @@ static void feed(struct cpu_queues *queues, const uint8_t *at, const uint8_t *en
 
 		sample.pid = sample.tid = at[2] > 3 ? at[6] : 0;
 		if (at[2]) {
-			decode_sample(&decoder, &sample);
+			trace_decode(&decoder, &sample);
 		} else if (queue && !queues->divert) {
-			cpu_queues_mark(queues, queue, NOISE_GAP_BEGIN,
+			cpu_queues_mark(queues, queue, TRACE_GAP_BEGIN,
 					now_ns - at[1] * 1000ULL + 1);
-			cpu_queues_mark(queues, queue, NOISE_GAP_END, now_ns += 1000);
+			cpu_queues_mark(queues, queue, TRACE_GAP_END, now_ns += 1000);
 		}
 	}
 }
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	REQUIRE(cpu_queues_init(&queues, &result, engine, NULL) == 0);
 	FOR_EACH(queue, queues.queues, queues.count)
-		cpu_queues_mark(&queues, queue, NOISE_RUN_START, START_NS);
+		cpu_queues_mark(&queues, queue, TRACE_RUN_START, START_NS);
 	if (data[0] % 2) {
 		queues.divert_context = tracker = sched_tracker_new(&queues, &result, 1000);
 		queues.divert = divert;
@@ -88,7 +88,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	FOR_EACH(queue, queues.queues, tracker ? 0 : queues.count) {
 		queue->measurer = (struct task_ids){ WATCHED, WATCHED, WATCHED };
 		queue->watermark_ns = END_NS;
-		cpu_queues_mark(&queues, queue, NOISE_MEASURE_ON, START_NS);
+		cpu_queues_mark(&queues, queue, TRACE_MEASURE_ON, START_NS);
 	}
 	feed(&queues, data + 1, data + size);
 	if (tracker)

@@ -22,7 +22,7 @@ struct noise_observer {
 	bool (*on_period)(void *context, int cpu, const struct noise_period *period);
 	void *context;
 	/* Its times are on the clock of the events, not from the start. */
-	void (*on_event)(void *context, int cpu, const struct noise_event *event);
+	void (*on_event)(void *context, int cpu, const struct trace_event *event);
 };
 
 struct attribution;
@@ -35,7 +35,7 @@ DEFINE_AUTO(struct attribution *, attribution_free)
 /* Gaps get their `unix_ns` by adding this to the events' times, from now on. */
 void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns);
 /* An event that is older than the one before is taken to be as old as that one. */
-void attribution_feed(struct attribution *attribution, const struct noise_event *event);
+void attribution_feed(struct attribution *attribution, const struct trace_event *event);
 /* Whether the observer has ended measuring. */
 bool attribution_has_stopped(const struct attribution *attribution);
 /* What the result does not hold yet, if nothing more happens up to `until_ns`. */

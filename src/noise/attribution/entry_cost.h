@@ -20,4 +20,4 @@ struct entry_cost {
 };
 
 /* How much of an untraced stretch is the edge's: all up to the bound, else the usual cost. */
-uint64_t entry_cost_estimate(struct entry_cost *edge, uint64_t stretch_ns);
+uint64_t entry_cost_estimate(struct entry_cost *cost, uint64_t stretch_ns);

@@ -68,15 +68,16 @@ bool tracefs_cleanup(const struct tracefs *tracefs, const struct task_view *task
 	return count + clear_matching(tracefs, tasks, true, left) == 0;
 }
 
-__attribute__((noreturn)) static void
-watch(int pipe_fd, pid_t parent, const struct tracefs *tracefs, const struct task_view *tasks)
+__attribute__((noreturn)) static void run_cleanup_process(int pipe_fd, pid_t parent,
+							  const struct tracefs *tracefs,
+							  const struct task_view *tasks)
 {
 	struct buf left = { 0 };
-	sigset_t all;
+	sigset_t signals;
 	char byte;
 
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, NULL);
+	sigfillset(&signals);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
 	/* Out of reach of a kill that is aimed at our process group, or at our name. */
 	setsid();
 	prctl(PR_SET_NAME, "qc-cleanup");
@@ -104,7 +105,7 @@ int cleanup_process_start(struct cleanup_process *cleanup, const struct tracefs 
 	AUTO_CLOSE int writing = ends[1];
 	pid_t pid = fork();
 	if (pid == 0)
-		watch(reading, parent, tracefs, tasks);
+		run_cleanup_process(reading, parent, tracefs, tasks);
 	if (pid < 0)
 		return error_system(err, errno, "cannot start the clean-up process");
 	*cleanup = (struct cleanup_process){ pid, MOVE_FD(writing) };

@@ -70,7 +70,7 @@ static bool resize(struct cpu_queue *queue, size_t capacity)
 }
 
 static void append(struct cpu_queues *queues, struct cpu_queue *queue,
-		   const struct noise_event *event)
+		   const struct trace_event *event)
 {
 	if (queue->count == queue->capacity && !resize(queue, MAX(queue->capacity * 2, 256)))
 		queues->failed = true;
@@ -83,21 +83,21 @@ static void set_dropping(struct cpu_queues *queues, struct cpu_queue *queue, boo
 {
 	if (dropping != queue->is_dropping)
 		append(queues, queue,
-		       &(struct noise_event){ .type = dropping ? NOISE_LOST_BEGIN : NOISE_LOST_END,
+		       &(struct trace_event){ .type = dropping ? TRACE_LOST_BEGIN : TRACE_LOST_END,
 					      .time_ns = time_ns });
 	queue->is_dropping = dropping;
 }
 
 void cpu_queues_push(struct cpu_queues *queues, struct cpu_queue *queue,
-		     const struct noise_event *event)
+		     const struct trace_event *event)
 {
-	bool is_loss = event->type == NOISE_LOST_BEGIN || event->type == NOISE_LOST_END;
+	bool is_loss = event->type == TRACE_LOST_BEGIN || event->type == TRACE_LOST_END;
 
-	if (event->type >= NOISE_ENTER && !is_loss) {
+	if (event->type >= TRACE_ENTER && !is_loss) {
 		bool full = queue->count >= WAITING_LIMIT;
 
 		/* The tracer tells of a thread when it ends, so the loss may reach far back. */
-		if (event->type < NOISE_WAKING)
+		if (event->type < TRACE_WAKING)
 			set_dropping(queues, queue, full, full ? 0 : event->time_ns);
 		if (full) {
 			queue->result->lost_events++;
@@ -108,7 +108,7 @@ void cpu_queues_push(struct cpu_queues *queues, struct cpu_queue *queue,
 }
 
 void cpu_queues_offer(struct cpu_queues *queues, struct cpu_queue *queue,
-		      const struct noise_event *event)
+		      const struct trace_event *event)
 {
 	if (queues->divert)
 		queues->divert(queues->divert_context, queue, event);
@@ -116,10 +116,10 @@ void cpu_queues_offer(struct cpu_queues *queues, struct cpu_queue *queue,
 		cpu_queues_push(queues, queue, event);
 }
 
-void cpu_queues_mark(struct cpu_queues *queues, struct cpu_queue *queue, enum noise_event_type type,
+void cpu_queues_mark(struct cpu_queues *queues, struct cpu_queue *queue, enum trace_event_type type,
 		     uint64_t time_ns)
 {
-	cpu_queues_push(queues, queue, &(struct noise_event){ .type = type, .time_ns = time_ns });
+	cpu_queues_push(queues, queue, &(struct trace_event){ .type = type, .time_ns = time_ns });
 }
 
 void cpu_queues_go_untraced(struct cpu_queues *queues, struct noise_result *result,
@@ -127,7 +127,7 @@ void cpu_queues_go_untraced(struct cpu_queues *queues, struct noise_result *resu
 {
 	STR_COPY(result->not_traced, reason);
 	FOR_EACH(queue, queues->queues, queues->count) {
-		cpu_queues_mark(queues, queue, NOISE_LOST_BEGIN, 0);
+		cpu_queues_mark(queues, queue, TRACE_LOST_BEGIN, 0);
 		if (noise_cpu_set_absent(queue->result, "lost_events", "nothing was traced") < 0)
 			queues->failed = true;
 	}
@@ -147,21 +147,21 @@ static void flush(struct cpu_queue *queue, uint64_t until_ns)
 	size_t ready = 0, kept = 0;
 
 	for (size_t i = 0; i < queue->count; i++) {
-		const struct noise_event *event = &queue->events[i];
+		const struct trace_event *event = &queue->events[i];
 
 		/* Within one nanosecond, what another CPU did comes before its effect here. */
 		if (event->time_ns <= until_ns)
 			queue->keys[ready++] = (struct cpu_queue_key){
 				.time_ns = event->time_ns,
-				.rank = event->type < NOISE_WAKING || event->is_local,
+				.rank = event->type < TRACE_WAKING || event->is_local,
 				.index = i,
 			};
 	}
 	ARRAY_SORT(queue->keys, ready, compare_keys);
 	FOR_EACH(key, queue->keys, ready) {
 		attribution_feed(queue->attribution, &queue->events[key->index]);
-		if (queue->kept_waiting)
-			delayed_threads_feed(queue->kept_waiting, &queue->events[key->index]);
+		if (queue->delayed)
+			delayed_threads_feed(queue->delayed, &queue->events[key->index]);
 	}
 
 	queue->flushed_ns = until_ns;

@@ -18,9 +18,9 @@ struct cpu_queue {
 	/* Passive: the main user, for as long as it is active. Either number may be 0. */
 	struct task_ids preferred;
 	/* Gets the events too, unless it is NULL. It is the engine's to free. */
-	struct delayed_threads *kept_waiting;
+	struct delayed_threads *delayed;
 
-	struct noise_event *events;
+	struct trace_event *events;
 	struct cpu_queue_key *keys;
 	size_t count, capacity;
 	bool is_dropping;
@@ -36,7 +36,7 @@ struct cpu_queues {
 	size_t busiest; /* the most events that one lane had at the last flush */
 	bool failed;	/* memory ran out */
 	/* Unless NULL, the kernel's events go here first. Its lane may be NULL. */
-	void (*divert)(void *context, struct cpu_queue *queue, const struct noise_event *event);
+	void (*divert)(void *context, struct cpu_queue *queue, const struct trace_event *event);
 	void *divert_context;
 };
 
@@ -52,12 +52,12 @@ static inline struct cpu_queue *cpu_queues_find(const struct cpu_queues *queues,
 
 /* A lane that has too many waiting drops the kernel's events, and counts them as lost. */
 void cpu_queues_push(struct cpu_queues *queues, struct cpu_queue *queue,
-		     const struct noise_event *event);
+		     const struct trace_event *event);
 /* For an event from the kernel. */
 void cpu_queues_offer(struct cpu_queues *queues, struct cpu_queue *queue,
-		      const struct noise_event *event);
+		      const struct trace_event *event);
 /* For the events that have only a type and a time. */
-void cpu_queues_mark(struct cpu_queues *queues, struct cpu_queue *queue, enum noise_event_type type,
+void cpu_queues_mark(struct cpu_queues *queues, struct cpu_queue *queue, enum trace_event_type type,
 		     uint64_t time_ns);
 /* Marks every cause as unknown, for that reason. */
 void cpu_queues_go_untraced(struct cpu_queues *queues, struct noise_result *result,

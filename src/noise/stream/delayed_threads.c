@@ -9,7 +9,7 @@
 #define WAITER_LIMIT 32
 #define RESULT_LIMIT 64
 /* A thread may be pinned later on. */
-#define DISMISSAL_NS (200 * NS_PER_MS)
+#define EXEMPTION_NS (200 * NS_PER_MS)
 /* A thread that /proc does not show would have been moved by now, if it could be. */
 #define STUCK_NS (20 * NS_PER_MS)
 
@@ -33,42 +33,43 @@ struct delayed_threads {
 	struct noise_delayed_thread waiters[WAITER_LIMIT];
 	size_t waiter_count;
 	/* Threads that /proc has shown to be neither pinned nor real-time. */
-	struct dismissal {
+	struct exemption {
 		pid_t host_tid;
 		uint64_t until_ns;
-	} dismissals[64];
+	} exemptions[64];
 };
 
 struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
 					    const struct cpuset *probed, int cpu)
 {
-	struct delayed_threads *all = calloc(1, sizeof(*all));
+	struct delayed_threads *delayed = calloc(1, sizeof(*delayed));
 
-	if (!all)
+	if (!delayed)
 		return NULL;
-	all->setup = setup;
-	all->probed = probed;
-	all->cpu = cpu;
-	all->probe_rank =
+	delayed->setup = setup;
+	delayed->probed = probed;
+	delayed->cpu = cpu;
+	delayed->probe_rank =
 		priority_kernel_rank(noise_setup_priority(setup) ?: &(struct priority){ 0 });
-	return all;
+	return delayed;
 }
 
-void delayed_threads_free(struct delayed_threads *all)
+void delayed_threads_free(struct delayed_threads *delayed)
 {
-	free(all);
+	free(delayed);
 }
 
 /* A clock that moves only while the probe has the CPU. */
-static uint64_t probe_time_ns(const struct delayed_threads *all)
+static uint64_t probe_time_ns(const struct delayed_threads *delayed)
 {
-	return all->probe_ran_ns + (all->probe_since_ns ? all->now_ns - all->probe_since_ns : 0);
+	return delayed->probe_ran_ns +
+	       (delayed->probe_since_ns ? delayed->now_ns - delayed->probe_since_ns : 0);
 }
 
-static void set_probe_running(struct delayed_threads *all, bool is_running)
+static void set_probe_running(struct delayed_threads *delayed, bool is_running)
 {
-	all->probe_ran_ns = probe_time_ns(all);
-	all->probe_since_ns = is_running ? all->now_ns : 0;
+	delayed->probe_ran_ns = probe_time_ns(delayed);
+	delayed->probe_since_ns = is_running ? delayed->now_ns : 0;
 }
 
 static bool is_realtime(int rank)
@@ -77,17 +78,17 @@ static bool is_realtime(int rank)
 }
 
 /* False if the thread is not one to be named. */
-static bool describe(const struct delayed_threads *all, const struct wait *wait, uint64_t waited_ns,
-		     struct noise_delayed_thread *out)
+static bool describe(const struct delayed_threads *delayed, const struct wait *wait,
+		     uint64_t waited_ns, struct noise_delayed_thread *out)
 {
-	const struct task_view *tasks = all->setup->tasks;
-	const struct host *host = all->setup->host;
+	const struct task_view *tasks = delayed->setup->tasks;
+	const struct host *host = delayed->setup->host;
 	struct task task;
 
 	*out = (struct noise_delayed_thread){
 		.ids = { .host_tid = wait->host_tid,
 			 .tid = tasks->in_pid_namespace ? wait->tid : wait->host_tid },
-		.cpu = all->cpu,
+		.cpu = delayed->cpu,
 		.is_realtime = is_realtime(wait->rank),
 	};
 	STR_COPY(out->name, wait->name);
@@ -97,19 +98,19 @@ static bool describe(const struct delayed_threads *all, const struct wait *wait,
 		STR_COPY(out->name, task.name);
 		out->ids.pid = tasks->has_our_ids ? task.process : 0;
 		out->is_kernel = task.is_kernel;
-		if (is_realtime(all->probe_rank))
-			out->is_pinned = pinning_holds_beside_realtime(host, &task.affinity,
-								       all->cpu, all->probed);
+		if (is_realtime(delayed->probe_rank))
+			out->is_pinned = pinning_holds_beside_realtime(
+				host, &task.affinity, delayed->cpu, delayed->probed);
 		else
-			out->is_pinned = pinning_holds(host, &task.affinity, all->cpu, all->cpu,
-						       all->probed);
+			out->is_pinned = pinning_holds(host, &task.affinity, delayed->cpu,
+						       delayed->cpu, delayed->probed);
 	} else {
 		/* The kernel's per-CPU and interrupt threads all have a slash in their names. */
 		out->is_kernel = strchr(wait->name, '/');
-		out->is_pinned = waited_ns >= STUCK_NS && is_realtime(all->probe_rank);
+		out->is_pinned = waited_ns >= STUCK_NS && is_realtime(delayed->probe_rank);
 	}
 	/* The kernel's workers share a CPU with an ordinary probe as they would with a program. */
-	if (out->is_kernel && !is_realtime(all->probe_rank))
+	if (out->is_kernel && !is_realtime(delayed->probe_rank))
 		return false;
 	return out->is_pinned || out->is_realtime;
 }
@@ -124,47 +125,47 @@ static int compare_waiters(const void *left, const void *right)
 }
 
 /* Finds the thread's sums, or starts them. NULL if it is not one to be named. */
-static struct noise_delayed_thread *waiter_of(struct delayed_threads *all, const struct wait *wait,
-					      uint64_t waited_ns)
+static struct noise_delayed_thread *waiter_of(struct delayed_threads *delayed,
+					      const struct wait *wait, uint64_t waited_ns)
 {
-	struct dismissal *dismissal =
-		&all->dismissals[(unsigned)wait->host_tid % ARRAY_SIZE(all->dismissals)];
+	struct exemption *exemption =
+		&delayed->exemptions[(unsigned)wait->host_tid % ARRAY_SIZE(delayed->exemptions)];
 	struct noise_delayed_thread waiter;
 
-	FOR_EACH(known, all->waiters, all->waiter_count)
+	FOR_EACH(known, delayed->waiters, delayed->waiter_count)
 		if (known->ids.host_tid == wait->host_tid)
 			return known;
-	if (dismissal->host_tid == wait->host_tid && all->now_ns < dismissal->until_ns)
+	if (exemption->host_tid == wait->host_tid && delayed->now_ns < exemption->until_ns)
 		return NULL;
-	if (!describe(all, wait, waited_ns, &waiter)) {
+	if (!describe(delayed, wait, waited_ns, &waiter)) {
 		/* A thread that /proc does not show is judged by the length of each wait. */
 		if (waiter.ids.tid)
-			*dismissal =
-				(struct dismissal){ wait->host_tid, all->now_ns + DISMISSAL_NS };
+			*exemption = (struct exemption){ wait->host_tid,
+							 delayed->now_ns + EXEMPTION_NS };
 		return NULL;
 	}
 	/* A newcomer takes the place of the one that has waited least. */
-	if (all->waiter_count == WAITER_LIMIT) {
-		ARRAY_SORT(all->waiters, all->waiter_count, compare_waiters);
-		all->waiter_count--;
+	if (delayed->waiter_count == WAITER_LIMIT) {
+		ARRAY_SORT(delayed->waiters, delayed->waiter_count, compare_waiters);
+		delayed->waiter_count--;
 	}
-	all->waiters[all->waiter_count] = waiter;
-	return &all->waiters[all->waiter_count++];
+	delayed->waiters[delayed->waiter_count] = waiter;
+	return &delayed->waiters[delayed->waiter_count++];
 }
 
-static uint64_t length_of(const struct delayed_threads *all, const struct wait *wait)
+static uint64_t length_of(const struct delayed_threads *delayed, const struct wait *wait)
 {
 	/* A thread that outranks the probe waits for the kernel, or for its own limit. */
-	if (is_realtime(wait->rank) && wait->rank < all->probe_rank)
+	if (is_realtime(wait->rank) && wait->rank < delayed->probe_rank)
 		return 0;
-	return probe_time_ns(all) - wait->since_ns;
+	return probe_time_ns(delayed) - wait->since_ns;
 }
 
-static void count_wait(struct delayed_threads *all, struct wait *wait)
+static void count_wait(struct delayed_threads *delayed, struct wait *wait)
 {
-	uint64_t ns = length_of(all, wait);
+	uint64_t ns = length_of(delayed, wait);
 	struct noise_delayed_thread *waiter =
-		ns >= DELAYED_THREADS_LEAST_NS ? waiter_of(all, wait, ns) : NULL;
+		ns >= DELAYED_THREADS_LEAST_NS ? waiter_of(delayed, wait, ns) : NULL;
 
 	if (!waiter)
 		return;
@@ -176,61 +177,61 @@ static void count_wait(struct delayed_threads *all, struct wait *wait)
 	wait->counted_ns = ns;
 }
 
-static void end_wait(struct delayed_threads *all, pid_t host_tid, bool counts)
+static void end_wait(struct delayed_threads *delayed, pid_t host_tid, bool counts)
 {
-	FOR_EACH(wait, all->waits, all->wait_count)
+	FOR_EACH(wait, delayed->waits, delayed->wait_count)
 		if (wait->host_tid == host_tid) {
 			if (counts)
-				count_wait(all, wait);
-			*wait = all->waits[--all->wait_count];
+				count_wait(delayed, wait);
+			*wait = delayed->waits[--delayed->wait_count];
 			return;
 		}
 }
 
-static void begin_wait(struct delayed_threads *all, const struct task_ids *ids, const char *name,
-		       int rank)
+static void begin_wait(struct delayed_threads *delayed, const struct task_ids *ids,
+		       const char *name, int rank)
 {
 	/* It cannot have been waiting, if it arrives only now. */
-	end_wait(all, ids->host_tid, false);
-	if (!ids->host_tid || all->wait_count == WAIT_LIMIT)
+	end_wait(delayed, ids->host_tid, false);
+	if (!ids->host_tid || delayed->wait_count == WAIT_LIMIT)
 		return;
 
-	struct wait *wait = &all->waits[all->wait_count++];
-	*wait = (struct wait){ ids->host_tid, ids->tid, rank, .since_ns = probe_time_ns(all) };
+	struct wait *wait = &delayed->waits[delayed->wait_count++];
+	*wait = (struct wait){ ids->host_tid, ids->tid, rank, .since_ns = probe_time_ns(delayed) };
 	STR_COPY(wait->name, name);
 }
 
-static void on_switch(struct delayed_threads *all, const struct noise_event *event)
+static void on_switch(struct delayed_threads *delayed, const struct trace_event *event)
 {
-	set_probe_running(all, event->is_to_measuring);
-	end_wait(all, event->task.ids.host_tid, false);
-	end_wait(all, event->cause.task.host_tid, !event->is_to_measuring);
+	set_probe_running(delayed, event->is_to_measuring);
+	end_wait(delayed, event->task.ids.host_tid, false);
+	end_wait(delayed, event->cause.task.host_tid, !event->is_to_measuring);
 	if (event->state == TASK_PREEMPTED && !event->task.is_measuring)
-		begin_wait(all, &event->task.ids, event->task.name, event->rank);
+		begin_wait(delayed, &event->task.ids, event->task.name, event->rank);
 }
 
-void delayed_threads_feed(struct delayed_threads *all, const struct noise_event *event)
+void delayed_threads_feed(struct delayed_threads *delayed, const struct trace_event *event)
 {
-	all->now_ns = MAX(all->now_ns, event->time_ns);
+	delayed->now_ns = MAX(delayed->now_ns, event->time_ns);
 	switch (event->type) {
-	case NOISE_SWITCH:
-		on_switch(all, event);
+	case TRACE_SWITCH:
+		on_switch(delayed, event);
 		break;
-	case NOISE_ENTER:
+	case TRACE_ENTER:
 		/* A thread can be woken before it has left the CPU. */
-		end_wait(all, event->task.ids.host_tid, false);
-		set_probe_running(all, event->task.is_measuring);
+		end_wait(delayed, event->task.ids.host_tid, false);
+		set_probe_running(delayed, event->task.is_measuring);
 		break;
-	case NOISE_WAKEUP:
-	case NOISE_MIGRATE:
-		begin_wait(all, &event->cause.task, event->arrival_name, event->rank);
+	case TRACE_WAKEUP:
+	case TRACE_MIGRATE:
+		begin_wait(delayed, &event->cause.task, event->arrival_name, event->rank);
 		break;
-	case NOISE_DEPART:
-		end_wait(all, event->cause.task.host_tid, true);
+	case TRACE_DEPART:
+		end_wait(delayed, event->cause.task.host_tid, true);
 		break;
-	case NOISE_LOST_BEGIN:
-		set_probe_running(all, false);
-		all->wait_count = 0;
+	case TRACE_LOST_BEGIN:
+		set_probe_running(delayed, false);
+		delayed->wait_count = 0;
 		break;
 	default:
 		break;
@@ -238,37 +239,38 @@ void delayed_threads_feed(struct delayed_threads *all, const struct noise_event 
 }
 
 /* From Linux 6.12, a thread that has just fallen asleep can still be moved between run queues. */
-static bool is_asleep(const struct delayed_threads *all, const struct wait *wait)
+static bool is_asleep(const struct delayed_threads *delayed, const struct wait *wait)
 {
-	const struct task_view *tasks = all->setup->tasks;
+	const struct task_view *tasks = delayed->setup->tasks;
 	struct task_ids ids = { .host_tid = wait->host_tid, .tid = wait->tid };
 	struct task task;
 
 	return task_read(tasks, task_view_id(tasks, &ids), &task) && task.state != 'R';
 }
 
-void delayed_threads_advance(struct delayed_threads *all, uint64_t now_ns)
+void delayed_threads_advance(struct delayed_threads *delayed, uint64_t now_ns)
 {
-	all->now_ns = MAX(all->now_ns, now_ns);
-	FOR_EACH(wait, all->waits, all->wait_count) {
-		if (length_of(all, wait) < DELAYED_THREADS_LEAST_NS)
+	delayed->now_ns = MAX(delayed->now_ns, now_ns);
+	FOR_EACH(wait, delayed->waits, delayed->wait_count) {
+		if (length_of(delayed, wait) < DELAYED_THREADS_LEAST_NS)
 			continue;
-		if (wait->counted_ns || !is_asleep(all, wait))
-			count_wait(all, wait);
+		if (wait->counted_ns || !is_asleep(delayed, wait))
+			count_wait(delayed, wait);
 	}
 }
 
-const struct noise_delayed_thread *delayed_threads_user_thread(const struct delayed_threads *all)
+const struct noise_delayed_thread *
+delayed_threads_user_thread(const struct delayed_threads *delayed)
 {
-	FOR_EACH(waiter, all->waiters, all->waiter_count)
+	FOR_EACH(waiter, delayed->waiters, delayed->waiter_count)
 		if (!waiter->is_kernel)
 			return waiter;
 	return NULL;
 }
 
-int delayed_threads_report(const struct delayed_threads *all, struct noise_result *result)
+int delayed_threads_report(const struct delayed_threads *delayed, struct noise_result *result)
 {
-	FOR_EACH(waiter, all->waiters, all->waiter_count) {
+	FOR_EACH(waiter, delayed->waiters, delayed->waiter_count) {
 		struct noise_delayed_thread *slot =
 			ARRAY_PUSH(result->loop.delayed, result->loop.delayed_count);
 

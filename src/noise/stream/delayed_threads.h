@@ -14,12 +14,13 @@ struct delayed_threads;
 /* `probed` are the CPUs that have a probe; it may change. NULL if memory ran out. */
 struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
 					    const struct cpuset *probed, int cpu);
-void delayed_threads_free(struct delayed_threads *all);
+void delayed_threads_free(struct delayed_threads *delayed);
 
-void delayed_threads_feed(struct delayed_threads *all, const struct noise_event *event);
+void delayed_threads_feed(struct delayed_threads *delayed, const struct trace_event *event);
 /* Counts the waits that go on, as far as `now_ns`. Every event up to then has been fed. */
-void delayed_threads_advance(struct delayed_threads *all, uint64_t now_ns);
+void delayed_threads_advance(struct delayed_threads *delayed, uint64_t now_ns);
 /* A user's thread among them, or NULL. */
-const struct noise_delayed_thread *delayed_threads_user_thread(const struct delayed_threads *all);
+const struct noise_delayed_thread *
+delayed_threads_user_thread(const struct delayed_threads *delayed);
 /* Adds them to the result, which keeps those that waited longest. */
-int delayed_threads_report(const struct delayed_threads *all, struct noise_result *result);
+int delayed_threads_report(const struct delayed_threads *delayed, struct noise_result *result);

@@ -4,29 +4,30 @@
 
 static uint64_t clamp(const struct gap_writer *writer, uint64_t at_ns)
 {
-	return MIN(MAX(at_ns, writer->said_ns), writer->window.end_ns);
+	return MIN(MAX(at_ns, writer->written_ns), writer->window.end_ns);
 }
 
-static void say(struct gap_writer *writer, enum noise_event_type type, uint64_t at_ns)
+static void write_mark(struct gap_writer *writer, enum trace_event_type type, uint64_t at_ns)
 {
-	writer->said_ns = clamp(writer, at_ns);
-	cpu_queues_mark(writer->queues, writer->queue, type, writer->said_ns);
+	writer->written_ns = clamp(writer, at_ns);
+	cpu_queues_mark(writer->queues, writer->queue, type, writer->written_ns);
 }
 
 /* Whether measuring counts at `at_ns`. Tells the lane when it first does. */
 static bool counts_at(struct gap_writer *writer, uint64_t at_ns)
 {
-	if (writer->is_on && !writer->said_on && at_ns > writer->window.start_ns) {
-		say(writer, NOISE_MEASURE_ON, MAX(writer->on_since_ns, writer->window.start_ns));
-		writer->said_on = true;
+	if (writer->is_on && !writer->wrote_on && at_ns > writer->window.start_ns) {
+		write_mark(writer, TRACE_MEASURE_ON,
+			   MAX(writer->on_since_ns, writer->window.start_ns));
+		writer->wrote_on = true;
 	}
-	return writer->said_on;
+	return writer->wrote_on;
 }
 
 static void close_gap(struct gap_writer *writer, uint64_t at_ns)
 {
 	if (writer->gap_is_open)
-		say(writer, NOISE_GAP_END, at_ns);
+		write_mark(writer, TRACE_GAP_END, at_ns);
 	writer->gap_is_open = false;
 }
 
@@ -40,11 +41,11 @@ static void open_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_
 	if (clamp(writer, end_ns) < from_ns + writer->threshold_ns)
 		return;
 	cpu_queues_push(writer->queues, writer->queue,
-			&(struct noise_event){ .type = NOISE_GAP_BEGIN,
+			&(struct trace_event){ .type = TRACE_GAP_BEGIN,
 					       .time_ns = from_ns,
 					       .is_cut = writer->is_exact ||
 							 from_ns - start_ns > NS_PER_US });
-	writer->said_ns = from_ns;
+	writer->written_ns = from_ns;
 	writer->gap_is_open = true;
 }
 
@@ -59,8 +60,8 @@ void gap_writer_off(struct gap_writer *writer, uint64_t at_ns)
 {
 	close_gap(writer, at_ns);
 	if (counts_at(writer, at_ns))
-		say(writer, NOISE_MEASURE_OFF, at_ns);
-	writer->is_on = writer->said_on = false;
+		write_mark(writer, TRACE_MEASURE_OFF, at_ns);
+	writer->is_on = writer->wrote_on = false;
 }
 
 void gap_writer_period_end(struct gap_writer *writer, uint64_t at_ns, uint64_t runtime_ns)
@@ -68,10 +69,10 @@ void gap_writer_period_end(struct gap_writer *writer, uint64_t at_ns, uint64_t r
 	close_gap(writer, at_ns);
 	if (!counts_at(writer, at_ns))
 		return;
-	writer->said_ns = clamp(writer, at_ns);
+	writer->written_ns = clamp(writer, at_ns);
 	cpu_queues_push(writer->queues, writer->queue,
-			&(struct noise_event){ .type = NOISE_PERIOD_END,
-					       .time_ns = writer->said_ns,
+			&(struct trace_event){ .type = TRACE_PERIOD_END,
+					       .time_ns = writer->written_ns,
 					       .runtime_ns = runtime_ns });
 }
 
@@ -84,13 +85,13 @@ void gap_writer_note_break(struct gap_writer *writer, const char *what, uint64_t
 void gap_writer_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_ns)
 {
 	/* The CPU was lost while this gap was being recorded, so the open gap has it already. */
-	if (writer->gap_is_open && end_ns < writer->said_ns)
+	if (writer->gap_is_open && end_ns < writer->written_ns)
 		return;
 	/* Clock readings are converted one by one, so a gap may seem to overlap the one before. */
-	if (!writer->gap_is_open && start_ns < writer->said_ns &&
-	    writer->said_ns - start_ns < NS_PER_US) {
-		end_ns += writer->said_ns - start_ns;
-		start_ns = writer->said_ns;
+	if (!writer->gap_is_open && start_ns < writer->written_ns &&
+	    writer->written_ns - start_ns < NS_PER_US) {
+		end_ns += writer->written_ns - start_ns;
+		start_ns = writer->written_ns;
 	}
 	open_gap(writer, start_ns, end_ns);
 	close_gap(writer, end_ns);
@@ -99,8 +100,8 @@ void gap_writer_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_n
 void gap_writer_progress(struct gap_writer *writer, uint64_t at_ns)
 {
 	counts_at(writer, at_ns);
-	writer->said_ns = clamp(writer, at_ns);
-	writer->queue->watermark_ns = writer->said_ns;
+	writer->written_ns = clamp(writer, at_ns);
+	writer->queue->watermark_ns = writer->written_ns;
 }
 
 void gap_writer_silence(struct gap_writer *writer, uint64_t since_ns, uint64_t until_ns)

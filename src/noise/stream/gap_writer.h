@@ -14,10 +14,10 @@ struct gap_writer {
 
 	bool is_exact; /* its gaps come from the events, and so prove nothing about them */
 	bool is_on;    /* the engine is measuring, perhaps before the window */
-	bool said_on;  /* and the lane has been told */
+	bool wrote_on; /* and the lane has been told */
 	bool gap_is_open;
 	uint64_t on_since_ns;
-	uint64_t said_ns; /* nothing older may be said any more */
+	uint64_t written_ns; /* nothing older may be said any more */
 };
 
 void gap_writer_on(struct gap_writer *writer, uint64_t at_ns);

@@ -1,94 +1,20 @@
-/* The stream that every engine produces for a CPU, and that attribution consumes in time order. */
+/* Forwards to trace/event.h, for the files that still use its former names. */
 #pragma once
 
-#include "trace/cause_id.h"
+#include "trace/event.h"
 
-enum noise_event_type {
-	/* From the engine. */
-	NOISE_RUN_START,  /* the origin of the result's times */
-	NOISE_MEASURE_ON, /* runtime is the time from ON to OFF */
-	NOISE_MEASURE_OFF,
-	NOISE_PERIOD_END,
-	NOISE_GAP_BEGIN,
-	NOISE_GAP_END,
-	/* Passive: `task` runs, and in that role from now on. An idle CPU's time is `cause.kind`.
-	 */
-	NOISE_ROLE,
-	/* Passive: `cause` has waited for `runtime_ns`, through several gaps or on several CPUs. */
-	NOISE_WAIT,
-
-	/* From the kernel, on this CPU. `task` is the thread that was running. */
-	NOISE_ENTER,	/* `cause` is an interrupt, softirq or NMI */
-	NOISE_EXIT,	/* of the innermost one of `cause.kind` */
-	NOISE_SWITCH,	/* from `task` to the thread `cause` */
-	NOISE_FUNCTION, /* what runs now starts on `function`, until the next one */
-	NOISE_LOST_BEGIN,
-	NOISE_LOST_END,
-
-	/* From the kernel, on any CPU, and aimed at this one. `cause.name` says who did it. */
-	NOISE_WAKING, /* of `cause.task`, which may yet go to another CPU */
-	NOISE_WAKEUP, /* of `cause.task`, which is now queued here */
-	NOISE_IPI_SENT,
-
-	/* For noise/engines/passive/sched_tracker.h and noise/stream/delayed_threads.h alone. */
-	NOISE_FORK,	/* `task` has made `cause.task` */
-	NOISE_MIGRATE,	/* of `cause.task`, to this CPU */
-	NOISE_DEPART,	/* of `cause.task`, from this CPU; not for the passive engine */
-	NOISE_RUNNABLE, /* /proc showed `cause.task` running or waiting here */
-	NOISE_FAULT,	/* a page fault of the running thread */
-	NOISE_MINOR_FAULT_END,
-	NOISE_MAJOR_FAULT_END,
-};
-
-/* An IPI is matched with the latest one sent on the same channel. */
-enum trace_ipi_channel {
-	IPI_NO_CHANNEL,
-	IPI_RESCHEDULE,
-	IPI_CALL,
-	IPI_WORK,
-	IPI_CHANNELS,
-};
-
-/* How a thread left the CPU. */
-enum trace_task_state {
-	TASK_PREEMPTED,
-	TASK_BLOCKED,
-	TASK_IDLE, /* a kernel thread that has run out of work */
-	TASK_ENDED,
-};
-
-/* Whose time a function may be. */
-enum trace_function_scope {
-	FUNCTION_OF_ANY,
-	FUNCTION_OF_INTERRUPT, /* hard or soft */
-	FUNCTION_OF_IPI,
-};
-
-struct noise_task {
-	struct task_ids ids; /* a host_tid of 0 is the idle thread */
-	bool is_measuring;   /* the thread whose lost time is measured on this CPU */
-	bool is_quietcore, is_workload;
-	char name[TASK_NAME_SIZE];
-};
-
-struct noise_event {
-	uint64_t time_ns;
-	enum noise_event_type type;
-	union {
-		bool is_cut;			 /* GAP_BEGIN: no clock read marks it */
-		enum trace_ipi_channel channel;	 /* ENTER, IPI_SENT */
-		enum trace_task_state state;	 /* SWITCH */
-		enum trace_function_scope scope; /* FUNCTION */
-	};
-	bool has_no_exit;     /* ENTER: its end is not traced */
-	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: done on this very CPU */
-	bool in_interrupt;    /* the same: done by an interrupt, not by `task` */
-	bool is_to_measuring; /* SWITCH: `cause` is the measuring thread */
-	/* WAKEUP and MIGRATE: of `cause.task`. SWITCH: of `task`. See priority_kernel_rank. */
-	int rank;
-	char arrival_name[TASK_NAME_SIZE]; /* WAKEUP, MIGRATE: of `cause.task` */
-	uint64_t function;		   /* FUNCTION, and ENTER of an NMI: a kernel address */
-	uint64_t runtime_ns; /* PERIOD_END: its length, if MEASURE_ON was only a guess; else 0 */
-	struct noise_task task;
-	struct cause_id cause;
-};
+#define noise_event trace_event
+#define noise_task trace_task
+#define NOISE_RUN_START TRACE_RUN_START
+#define NOISE_MEASURE_ON TRACE_MEASURE_ON
+#define NOISE_ENTER TRACE_ENTER
+#define NOISE_EXIT TRACE_EXIT
+#define NOISE_SWITCH TRACE_SWITCH
+#define NOISE_WAKEUP TRACE_WAKEUP
+#define NOISE_LOST_BEGIN TRACE_LOST_BEGIN
+#define NOISE_WAIT TRACE_WAIT
+#define NOISE_MEASURE_OFF TRACE_MEASURE_OFF
+#define NOISE_GAP_BEGIN TRACE_GAP_BEGIN
+#define NOISE_GAP_END TRACE_GAP_END
+#define NOISE_LOST_END TRACE_LOST_END
+#define NOISE_PERIOD_END TRACE_PERIOD_END

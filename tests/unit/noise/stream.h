@@ -24,15 +24,15 @@ static inline struct cause_id thread(pid_t tid)
 	return id;
 }
 
-static inline struct noise_event event_of(enum noise_event_type type, uint64_t time_ns,
+static inline struct trace_event event_of(enum trace_event_type type, uint64_t time_ns,
 					  pid_t running, struct cause_id cause)
 {
-	struct noise_event event = {
+	struct trace_event event = {
 		.type = type,
 		.time_ns = time_ns,
 		.cause = cause,
 		.task = { .ids = { running, running, running }, .is_measuring = running == PROBE },
-		.is_to_measuring = type == NOISE_SWITCH && cause.task.host_tid == PROBE,
+		.is_to_measuring = type == TRACE_SWITCH && cause.task.host_tid == PROBE,
 	};
 
 	STR_COPY(event.task.name, thread(running).name);

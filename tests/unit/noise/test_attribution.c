@@ -14,7 +14,7 @@ static pid_t running;
 
 #define STEP(after_ns, event_type, cause, ...)                                                     \
 	do {                                                                                       \
-		struct noise_event e = event_of(event_type, now_ns += (after_ns), running, cause); \
+		struct trace_event e = event_of(event_type, now_ns += (after_ns), running, cause); \
 		__VA_ARGS__;                                                                       \
 		attribution_feed(attribution, &e);                                                 \
 	} while (0)
@@ -22,36 +22,36 @@ static pid_t running;
 
 static void enter(uint64_t after_ns, struct cause_id cause)
 {
-	STEP(after_ns, NOISE_ENTER, cause,
+	STEP(after_ns, TRACE_ENTER, cause,
 	     e.channel = cause.kind == CAUSE_IPI ? IPI_CALL : IPI_NO_CHANNEL);
 }
 
 static void leave(uint64_t after_ns, struct cause_id cause)
 {
-	STEP(after_ns, NOISE_EXIT, cause, (void)0);
+	STEP(after_ns, TRACE_EXIT, cause, (void)0);
 }
 
 static void switch_to(uint64_t after_ns, pid_t tid, enum trace_task_state state)
 {
-	STEP(after_ns, NOISE_SWITCH, thread(tid), e.state = state);
+	STEP(after_ns, TRACE_SWITCH, thread(tid), e.state = state);
 	running = tid;
 }
 
 static void tick(uint64_t lead_ns, uint64_t inside_ns, uint64_t trail_ns)
 {
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
 	enter(lead_ns, TICK);
 	leave(inside_ns, TICK);
-	MARK(trail_ns, NOISE_GAP_END);
+	MARK(trail_ns, TRACE_GAP_END);
 }
 
 static void visit(pid_t tid, uint64_t ns, enum trace_task_state state, const char *name)
 {
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
 	switch_to(500, tid, TASK_PREEMPTED);
-	STEP(ns, NOISE_SWITCH, thread(PROBE), e.state = state, STR_COPY(e.task.name, name));
+	STEP(ns, TRACE_SWITCH, thread(PROBE), e.state = state, STR_COPY(e.task.name, name));
 	running = PROBE;
-	MARK(500, NOISE_GAP_END);
+	MARK(500, TRACE_GAP_END);
 }
 
 static bool keep_period(void *context, int number, const struct noise_period *ended)
@@ -67,8 +67,8 @@ static int start(void **state)
 	(void)state;
 	attribution = attribution_new(&cpu, &(struct noise_observer){ .on_period = keep_period });
 	running = PROBE;
-	MARK(NS_PER_S, NOISE_RUN_START);
-	MARK(0, NOISE_MEASURE_ON);
+	MARK(NS_PER_S, TRACE_RUN_START);
+	MARK(0, TRACE_MEASURE_ON);
 	return 0;
 }
 
@@ -130,14 +130,14 @@ TEST(the_bound_is_learnt_from_a_quick_machine)
 
 TEST(a_preempted_softirq_goes_on_with_its_thread)
 {
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
 	switch_to(0, 1, TASK_PREEMPTED);
 	enter(100, NET_RX);
 	switch_to(2000, 2, TASK_PREEMPTED);
 	switch_to(30000, 1, TASK_BLOCKED);
 	leave(4000, NET_RX);
 	switch_to(500, PROBE, TASK_BLOCKED);
-	MARK(0, NOISE_GAP_END);
+	MARK(0, TRACE_GAP_END);
 	finish();
 	assert_cause("NET_RX", 1, 6000);
 	assert_cause("t1", 1, 600);
@@ -147,10 +147,10 @@ TEST(a_preempted_softirq_goes_on_with_its_thread)
 TEST(idling_is_throttling_only_while_runnable)
 {
 	visit(IDLE, 50000, TASK_PREEMPTED, "swapper");
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
 	switch_to(0, IDLE, TASK_BLOCKED);
 	switch_to(70000, PROBE, TASK_PREEMPTED);
-	MARK(0, NOISE_GAP_END);
+	MARK(0, TRACE_GAP_END);
 	finish();
 	assert_cause("throttle", 1, 51000);
 	assert_cause("unknown", 1, 70000);
@@ -161,16 +161,16 @@ TEST(the_waker_is_the_thread_not_the_ipi_that_it_sent)
 	struct cause_id by_waker = thread(7);
 
 	STR_COPY(by_waker.name, "waker");
-	STEP(NS_PER_MS, NOISE_WAKING, by_waker, (void)0);
-	STEP(100, NOISE_IPI_SENT, by_waker, e.channel = IPI_CALL);
-	MARK(100, NOISE_GAP_BEGIN);
+	STEP(NS_PER_MS, TRACE_WAKING, by_waker, (void)0);
+	STEP(100, TRACE_IPI_SENT, by_waker, e.channel = IPI_CALL);
+	MARK(100, TRACE_GAP_BEGIN);
 	enter(500, CALL);
-	STEP(100, NOISE_FUNCTION, CALL, e.function = 0xabc, e.scope = FUNCTION_OF_IPI);
-	STEP(100, NOISE_WAKEUP, thread(7), e.is_local = true);
+	STEP(100, TRACE_FUNCTION, CALL, e.function = 0xabc, e.scope = FUNCTION_OF_IPI);
+	STEP(100, TRACE_WAKEUP, thread(7), e.is_local = true);
 	leave(100, CALL);
 	switch_to(100, 7, TASK_PREEMPTED);
 	switch_to(9000, PROBE, TASK_BLOCKED);
-	MARK(100, NOISE_GAP_END);
+	MARK(100, TRACE_GAP_END);
 	finish();
 
 	const struct cause *ipi = find_cause(&cpu, "call_function_single");
@@ -208,11 +208,11 @@ TEST(short_lived_threads_are_summed_and_the_table_is_capped)
 
 TEST(a_long_chain_still_adds_up)
 {
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
 	for (int i = 1; i <= 60; i++)
 		switch_to(i == 51 ? 1000000 : 1000 + i, i, TASK_PREEMPTED);
 	switch_to(1000, PROBE, TASK_BLOCKED);
-	MARK(0, NOISE_GAP_END);
+	MARK(0, TRACE_GAP_END);
 	finish();
 	assert_int_equal(cpu.worst[0].chain_count, NOISE_CHAIN_LIMIT);
 
@@ -227,8 +227,8 @@ TEST(a_period_counts_entries_that_made_no_gap)
 	enter(NS_PER_MS, TICK);
 	leave(100, TICK);
 	tick(500, 1000, 500);
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
-	MARK(3000, NOISE_GAP_END);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
+	MARK(3000, TRACE_GAP_END);
 	visit(7, 1000, TASK_BLOCKED, "t7");
 	finish();
 	assert_true(period.has_counts);
@@ -245,16 +245,16 @@ TEST(any_stream_at_all_adds_up)
 	uint64_t seed = 4;
 
 	for (int i = 0; i < 200000; i++) {
-		enum noise_event_type type =
-			random_between(&seed, NOISE_MEASURE_ON, NOISE_IPI_SENT);
+		enum trace_event_type type =
+			random_between(&seed, TRACE_MEASURE_ON, TRACE_IPI_SENT);
 		bool is_thread =
-			type == NOISE_SWITCH || type == NOISE_WAKING || type == NOISE_WAKEUP;
+			type == TRACE_SWITCH || type == TRACE_WAKING || type == TRACE_WAKEUP;
 		struct cause_id cause = is_thread ? thread((pid_t)random_between(&seed, 0, 4) * 50)
 						  : causes[random_between(&seed, 0, 3)];
 
 		running = (pid_t)random_between(&seed, 0, 4) * 50;
 		STEP(random_between(&seed, 1, 1ULL << random_between(&seed, 1, 18)), type, cause,
-		     e.state = random_between(&seed, 0, 3) * (type != NOISE_GAP_BEGIN),
+		     e.state = random_between(&seed, 0, 3) * (type != TRACE_GAP_BEGIN),
 		     e.has_no_exit = i % 9 == 0, e.is_local = i % 2, e.function = i % 5);
 	}
 	finish();
@@ -264,14 +264,14 @@ TEST(any_stream_at_all_adds_up)
 /* A run of a thread of process 7. */
 static void visit_from_pool(pid_t tid, const char *name, bool is_workload)
 {
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
-	STEP(0, NOISE_SWITCH, thread(tid), STR_COPY(e.cause.name, name),
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
+	STEP(0, TRACE_SWITCH, thread(tid), STR_COPY(e.cause.name, name),
 	     e.cause.is_workload = is_workload);
 	running = tid;
-	STEP(2000, NOISE_SWITCH, thread(PROBE), e.state = TASK_BLOCKED, e.task.ids.pid = 7,
+	STEP(2000, TRACE_SWITCH, thread(PROBE), e.state = TASK_BLOCKED, e.task.ids.pid = 7,
 	     e.task.is_workload = is_workload, STR_COPY(e.task.name, name));
 	running = PROBE;
-	MARK(0, NOISE_GAP_END);
+	MARK(0, TRACE_GAP_END);
 }
 
 TEST(a_pool_is_one_cause_with_each_thread_counted_once)
@@ -313,13 +313,13 @@ TEST(the_handlers_of_one_nmi_count_once)
 {
 	const struct cause_id nmi = named(CAUSE_NMI, "nmi");
 
-	MARK(NS_PER_MS, NOISE_GAP_BEGIN);
+	MARK(NS_PER_MS, TRACE_GAP_BEGIN);
 	/* Two NMIs, the second straight after the first, with three handlers each. */
 	for (uint64_t handler = 0; handler < 6; handler++) {
-		STEP(0, NOISE_ENTER, nmi, e.function = 0x100 + handler % 3);
+		STEP(0, TRACE_ENTER, nmi, e.function = 0x100 + handler % 3);
 		leave(1000, nmi);
 	}
-	MARK(0, NOISE_GAP_END);
+	MARK(0, TRACE_GAP_END);
 	finish();
 	assert_int_equal(period.nmis, 2);
 	assert_int_equal(find_cause(&cpu, "nmi")->count, 2);

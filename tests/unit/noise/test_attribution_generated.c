@@ -22,7 +22,7 @@ struct player {
 	pid_t running;
 	bool losing, blind, knows_irq_edge;
 	int spans_to_change; /* until a loss begins or ends */
-	struct noise_event *events;
+	struct trace_event *events;
 	size_t count, sent;
 	struct book *books;
 	size_t book_count;
@@ -45,16 +45,16 @@ static struct book *book(struct player *p, const char *name)
 	return added;
 }
 
-static struct noise_event *emit(struct player *p, enum noise_event_type type, struct cause_id cause)
+static struct trace_event *emit(struct player *p, enum trace_event_type type, struct cause_id cause)
 {
-	static struct noise_event lost;
-	bool is_kernels = type >= NOISE_ENTER && type <= NOISE_FUNCTION;
-	struct noise_event *event =
+	static struct trace_event lost;
+	bool is_kernels = type >= TRACE_ENTER && type <= TRACE_FUNCTION;
+	struct trace_event *event =
 		is_kernels && p->losing ? &lost : ARRAY_PUSH(p->events, p->count);
 
 	assert_non_null(event);
 	*event = event_of(type, p->now_ns, p->running, cause);
-	if (!p->losing && (type == NOISE_SWITCH || type == NOISE_GAP_BEGIN))
+	if (!p->losing && (type == TRACE_SWITCH || type == TRACE_GAP_BEGIN))
 		p->blind = false;
 	return event;
 }
@@ -73,7 +73,7 @@ static void work(struct player *p, const char *name)
 		return;
 	p->losing = !p->losing;
 	p->blind = true;
-	emit(p, p->losing ? NOISE_LOST_BEGIN : NOISE_LOST_END, thread(0));
+	emit(p, p->losing ? TRACE_LOST_BEGIN : TRACE_LOST_END, thread(0));
 	p->spans_to_change = (int)pick(p, 1, p->losing ? 12 : 300);
 	spend(p, name, pick(p, 1, 50000));
 }
@@ -102,9 +102,9 @@ static void run_body(struct player *p, const char *name, enum topology_level low
 		enum topology_level level = pick(p, lowest, LEVEL_NMI);
 		struct cause_id inner = any_at(p, level);
 
-		emit(p, NOISE_ENTER, inner);
+		emit(p, TRACE_ENTER, inner);
 		run_body(p, inner.name, level + 1);
-		emit(p, NOISE_EXIT, inner);
+		emit(p, TRACE_EXIT, inner);
 		work(p, name);
 	}
 }
@@ -119,8 +119,8 @@ static void play_threads(struct player *p)
 
 		/* Another CPU records this, in the very nanosecond of the switch. */
 		STR_FORMAT(waking.name, "waker of %d", current.task.host_tid);
-		emit(p, NOISE_WAKEUP, waking);
-		emit(p, NOISE_SWITCH, current)->state =
+		emit(p, TRACE_WAKEUP, waking);
+		emit(p, TRACE_SWITCH, current)->state =
 			p->running == PROBE ? TASK_PREEMPTED : TASK_BLOCKED;
 		p->running = current.task.host_tid;
 		book(p, current.name)->wakeups += !p->blind;
@@ -131,7 +131,7 @@ static void play_threads(struct player *p)
 	}
 
 	bool was_blind = p->blind;
-	emit(p, NOISE_SWITCH, thread(PROBE))->state = TASK_BLOCKED;
+	emit(p, TRACE_SWITCH, thread(PROBE))->state = TASK_BLOCKED;
 	p->running = PROBE;
 	spend(p, was_blind && p->losing ? "unknown" : current.name, EDGE_NS);
 }
@@ -142,21 +142,21 @@ static void play_gap(struct player *p)
 	uint64_t shape = pick(p, 0, 9);
 
 	p->now_ns += pick(p, 2000, NS_PER_MS);
-	emit(p, NOISE_GAP_BEGIN, irq);
+	emit(p, TRACE_GAP_BEGIN, irq);
 	if (shape == 0 || (shape == 1 && p->knows_irq_edge))
 		spend(p, "unexplained", pick(p, 100000, 900000));
 	if (shape > 0 && shape < 8) {
 		spend(p, irq.name, EDGE_NS);
 		p->knows_irq_edge |= !p->blind;
-		emit(p, NOISE_ENTER, irq);
+		emit(p, TRACE_ENTER, irq);
 		run_body(p, irq.name, LEVEL_NMI);
-		emit(p, NOISE_EXIT, irq);
+		emit(p, TRACE_EXIT, irq);
 		if (shape < 5)
 			spend(p, irq.name, EDGE_NS);
 	}
 	if (shape >= 5)
 		play_threads(p);
-	emit(p, NOISE_GAP_END, irq);
+	emit(p, TRACE_GAP_END, irq);
 }
 
 /* Hands over some more events, source by source in any order, as rings would be read. */
@@ -169,7 +169,7 @@ static void deliver(struct player *p, struct cpu_queues *queues, struct cpu_queu
 	for (uint64_t turn = 0; turn < 3; turn++)
 		FOR_EACH(event, p->events + p->sent, end - p->sent) {
 			uint64_t source =
-				(event->type >= NOISE_ENTER) + (event->type >= NOISE_WAKING);
+				(event->type >= TRACE_ENTER) + (event->type >= TRACE_WAKING);
 
 			if (source == (first_source + turn) % 3)
 				cpu_queues_push(queues, queue, event);
@@ -205,8 +205,8 @@ static void play_seed(uint64_t seed)
 
 		cpu->cpu = cpu_numbers[i];
 		*p = (struct player){ &seed, NS_PER_S, PROBE, .spans_to_change = i ? 50 : INT_MAX };
-		emit(p, NOISE_RUN_START, thread(0));
-		emit(p, NOISE_MEASURE_ON, thread(0));
+		emit(p, TRACE_RUN_START, thread(0));
+		emit(p, TRACE_MEASURE_ON, thread(0));
 		for (int gap = 0; gap < GAPS; gap++)
 			play_gap(p);
 	}

@@ -12,7 +12,7 @@
 static struct probe_shared shared;
 static struct noise_result result;
 static struct cpu_queues queues;
-static struct trace_clock base;
+static struct trace_clock trace_clock;
 static struct probe_reader reader;
 static uint64_t gaps;
 
@@ -21,16 +21,16 @@ static int start(void **state)
 	(void)state;
 	memset(&shared, 0, sizeof(shared));
 	gaps = 0;
-	base = (struct trace_clock){ .ns_per_tick = 1 };
+	trace_clock = (struct trace_clock){ .ns_per_tick = 1 };
 	assert_non_null(ARRAY_PUSH(result.cpus, result.cpu_count));
 	assert_int_equal(cpu_queues_init(&queues, &result, "", NULL), 0);
 	reader = (struct probe_reader){
 		.writer = { &queues, queues.queues, NS_PER_US, { START, END } },
-		.base = &base,
+		.trace_clock = &trace_clock,
 		.shared = &shared,
 	};
 	gap_writer_on(&reader.writer, 0);
-	cpu_queues_mark(&queues, queues.queues, NOISE_RUN_START, START);
+	cpu_queues_mark(&queues, queues.queues, TRACE_RUN_START, START);
 	return 0;
 }
 
@@ -60,9 +60,9 @@ static void record_gap(uint64_t from_ns, uint64_t to_ns)
 
 static void read_at(uint64_t ns)
 {
-	base.latest = (struct trace_clock_anchor){ ns, ns };
+	trace_clock.latest = (struct trace_clock_anchor){ ns, ns };
 
-	struct probe_view view = probe_reader_look(&reader);
+	struct probe_view view = probe_reader_peek(&reader);
 	probe_reader_read(&reader, &view);
 	cpu_queues_flush(&queues, END);
 }
@@ -93,7 +93,7 @@ TEST(a_long_gap_is_exact_and_its_events_do_not_pile_up)
 {
 	runs_to(START + 1234);
 	for (uint64_t now = START + NS_PER_MS; now < START + 5 * NS_PER_S; now += NS_PER_MS) {
-		struct noise_event event = event_of(NOISE_EXIT, now, 7, named(CAUSE_IRQ, "x"));
+		struct trace_event event = event_of(TRACE_EXIT, now, 7, named(CAUSE_IRQ, "x"));
 
 		cpu_queues_push(&queues, queues.queues, &event);
 		read_at(now);

@@ -27,31 +27,31 @@ static void begin_with(bool follows_process)
 	rig.tracker = sched_tracker_new(&rig.queues, &rig.result, 1000);
 	if (follows_process) {
 		sched_tracker_add_process(rig.tracker, WORK);
-		sched_tracker_add_thread(rig.tracker, &(struct noise_task){ { WORK, WORK, WORK } },
+		sched_tracker_add_thread(rig.tracker, &(struct trace_task){ { WORK, WORK, WORK } },
 					 0);
-		sched_tracker_add_thread(rig.tracker, &(struct noise_task){ { TWIN, WORK, TWIN } },
+		sched_tracker_add_thread(rig.tracker, &(struct trace_task){ { TWIN, WORK, TWIN } },
 					 0);
 	}
 	sched_tracker_set_window(rig.tracker, &(struct noise_window){ START, END });
 	FOR_EACH(queue, rig.queues.queues, 2)
-		cpu_queues_mark(&rig.queues, queue, NOISE_RUN_START, START);
+		cpu_queues_mark(&rig.queues, queue, TRACE_RUN_START, START);
 }
 
 #define begin() begin_with(true)
 
-static void feed(int cpu, uint64_t us, enum noise_event_type type, struct cause_id cause,
+static void feed(int cpu, uint64_t us, enum trace_event_type type, struct cause_id cause,
 		 enum trace_task_state state)
 {
-	struct noise_event event = event_of(type, START + us * 1000, rig.running[cpu], cause);
+	struct trace_event event = event_of(type, START + us * 1000, rig.running[cpu], cause);
 
 	event.state = state;
 	sched_tracker_feed(rig.tracker, &rig.queues.queues[cpu], &event);
-	if (type == NOISE_SWITCH)
+	if (type == TRACE_SWITCH)
 		rig.running[cpu] = cause.task.host_tid;
 }
 
-#define SWITCH(cpu, us, to, state) feed(cpu, us, NOISE_SWITCH, thread(to), state)
-#define WAKE(cpu, us, whom) feed(cpu, us, NOISE_WAKEUP, thread(whom), 0)
+#define SWITCH(cpu, us, to, state) feed(cpu, us, TRACE_SWITCH, thread(to), state)
+#define WAKE(cpu, us, whom) feed(cpu, us, TRACE_WAKEUP, thread(whom), 0)
 
 static const struct noise_cpu *finish(void)
 {
@@ -101,7 +101,7 @@ static void two_waiters_count_once_and_a_move_takes_the_wait_along(void **state)
 	SWITCH(1, 10, OTHER + 1, TASK_PREEMPTED);
 	WAKE(0, 100, WORK);
 	WAKE(0, 200, TWIN);
-	feed(1, 300, NOISE_MIGRATE, thread(TWIN), 0);
+	feed(1, 300, TRACE_MIGRATE, thread(TWIN), 0);
 	SWITCH(0, 600, WORK, TASK_PREEMPTED);
 	SWITCH(1, 1000, TWIN, TASK_PREEMPTED);
 
@@ -126,10 +126,10 @@ static void time_with_lost_events_is_not_measured(void **state)
 	(void)state;
 	begin();
 	SWITCH(0, 10, WORK, TASK_PREEMPTED);
-	feed(0, 1000, NOISE_LOST_BEGIN, thread(0), 0);
-	feed(0, 6000, NOISE_LOST_END, thread(0), 0);
-	feed(0, 7000, NOISE_RUNNABLE, thread(WORK), 0);
-	feed(0, 51000, NOISE_FUNCTION, thread(0), 0);
+	feed(0, 1000, TRACE_LOST_BEGIN, thread(0), 0);
+	feed(0, 6000, TRACE_LOST_END, thread(0), 0);
+	feed(0, 7000, TRACE_RUNNABLE, thread(WORK), 0);
+	feed(0, 51000, TRACE_FUNCTION, thread(0), 0);
 
 	const struct noise_cpu *cpu = finish();
 	assert_int_equal(cpu->runtime_ns, END - START - 50000000);
@@ -162,14 +162,14 @@ static void a_slow_wake_up_is_a_gap_if_it_breaks_the_limit(void **state)
 
 static void a_thread_that_was_found_outside_after_a_loss_may_pass_through(void **state)
 {
-	struct noise_event away = event_of(NOISE_MIGRATE, START + 900000, OTHER, thread(WORK));
+	struct trace_event away = event_of(TRACE_MIGRATE, START + 900000, OTHER, thread(WORK));
 
 	(void)state;
 	begin();
 	SWITCH(0, 10, WORK, TASK_PREEMPTED);
-	feed(0, 500, NOISE_LOST_BEGIN, thread(0), 0);
-	feed(0, 600, NOISE_LOST_END, thread(0), 0);
-	sched_tracker_add_thread(rig.tracker, &(struct noise_task){ { WORK, WORK, WORK } }, 7);
+	feed(0, 500, TRACE_LOST_BEGIN, thread(0), 0);
+	feed(0, 600, TRACE_LOST_END, thread(0), 0);
+	sched_tracker_add_thread(rig.tracker, &(struct trace_task){ { WORK, WORK, WORK } }, 7);
 	sched_tracker_feed(rig.tracker, NULL, &away);
 	assert_contains(finish()->caveat, "events were lost");
 }

@@ -12,9 +12,9 @@
 #include "noise/engines/osnoise/settings.h"
 #include "noise/engines/osnoise/threads.h"
 #include "noise/stream/gap_writer.h"
-#include "noise/trace/decode.h"
 #include "perf/event.h"
 #include "trace/clock.h"
+#include "trace/decode.h"
 #include "trace/tracefs_buffer.h"
 
 #define RESCAN_NS (50 * NS_PER_MS)
@@ -38,7 +38,7 @@ struct tracer {
 	struct tracefs_instance samples, causes;
 	struct trace_format sample_format, period_format;
 	struct tracepoints points;
-	struct decoder decoder;
+	struct trace_decoder decoder;
 	struct tracer_cpu *cpus; /* one for each lane */
 	struct cause_ring {
 		struct tracefs_buffer *ring;
@@ -98,7 +98,7 @@ static int open_causes(struct tracer *tracer, struct error *err)
 	const struct noise_setup *setup = tracer->setup;
 	bool with_details = setup->options.depth == NOISE_CAUSES;
 	int rc = tracepoints_load(setup->tracefs,
-				  TRACEPOINTS_NOISE | (with_details ? TRACEPOINTS_DETAILS : 0),
+				  TRACE_WANT_TRACER | (with_details ? TRACE_WANT_DETAILS : 0),
 				  &tracer->points, err);
 
 	if (rc == 0)
@@ -114,7 +114,7 @@ static int open_causes(struct tracer *tracer, struct error *err)
 		rc = slot ? tracefs_buffer_open(&slot->ring, &tracer->causes, cpu, err)
 			  : error_no_memory(err);
 	}
-	decoder_init(&tracer->decoder, &tracer->points, setup->tasks, tracer->queues);
+	trace_decoder_init(&tracer->decoder, &tracer->points, setup->tasks, tracer->queues);
 	return rc < 0 ? rc : tracefs_instance_write(&tracer->causes, "1", err, "tracing_on");
 }
 
@@ -270,7 +270,7 @@ static void lose_samples(void *context, int number, uint64_t time_ns, uint64_t c
 	struct tracer *tracer = context;
 	struct tracer_cpu *cpu = cpu_of(tracer, cpu_queues_find(tracer->queues, number));
 
-	gap_writer_off(&cpu->writer, cpu->writer.said_ns);
+	gap_writer_off(&cpu->writer, cpu->writer.written_ns);
 	cpu->due_ns = time_ns + tracer->offset_ns;
 	if (cpu->due_ns > cpu->writer.window.start_ns)
 		cpu->writer.queue->result->lost_gaps += count;
@@ -280,12 +280,12 @@ static void take_cause(void *context, int cpu, uint64_t time_ns, struct trace_da
 {
 	struct tracer *tracer = context;
 
-	decode_sample(&tracer->decoder, &(struct trace_sample){
-						.cpu = cpu,
-						.time_ns = time_ns + tracer->offset_ns,
-						.clock_offset_ns = tracer->offset_ns,
-						.data = data,
-					});
+	trace_decode(&tracer->decoder, &(struct trace_sample){
+					       .cpu = cpu,
+					       .time_ns = time_ns + tracer->offset_ns,
+					       .clock_offset_ns = tracer->offset_ns,
+					       .data = data,
+				       });
 }
 
 /* A lost event may have told of something that began as early as all that is still waiting. */
@@ -297,8 +297,8 @@ static void lose_causes(void *context, int cpu, uint64_t time_ns, uint64_t count
 	if (!queue)
 		return;
 	queue->result->lost_events += count;
-	cpu_queues_mark(tracer->queues, queue, NOISE_LOST_BEGIN, 0);
-	cpu_queues_mark(tracer->queues, queue, NOISE_LOST_END, time_ns + tracer->offset_ns);
+	cpu_queues_mark(tracer->queues, queue, TRACE_LOST_BEGIN, 0);
+	cpu_queues_mark(tracer->queues, queue, TRACE_LOST_END, time_ns + tracer->offset_ns);
 }
 
 /* Each CPU gets its share of the budget, and at least a page. The rest waits for the next poll. */
@@ -429,9 +429,9 @@ static int tracer_end(void *state, struct noise_window *window, struct error *er
 	read_last_samples(tracer);
 	read_causes(tracer, window->end_ns);
 	FOR_EACH(cpu, tracer->cpus, tracer->queues->count)
-		window->end_ns = MAX(window->end_ns, cpu->writer.said_ns);
+		window->end_ns = MAX(window->end_ns, cpu->writer.written_ns);
 	FOR_EACH(cpu, tracer->cpus, tracer->queues->count) {
-		gap_writer_off(&cpu->writer, cpu->writer.said_ns);
+		gap_writer_off(&cpu->writer, cpu->writer.written_ns);
 		gap_writer_progress(&cpu->writer, window->end_ns);
 	}
 	return rc;

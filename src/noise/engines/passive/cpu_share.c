@@ -7,16 +7,16 @@
 
 void cpu_share_add(struct cpu_share *share, pid_t host_tid, uint64_t ns, uint64_t now_ns)
 {
-	struct cpu_share_entry *place = share->users;
+	struct cpu_share_entry *place = share->threads;
 	uint64_t steps = (now_ns - share->faded_ns) / FADE_STEP_NS;
 
 	share->faded_ns += steps * FADE_STEP_NS;
-	FOR_EACH(user, share->users, ARRAY_SIZE(share->users)) {
+	FOR_EACH(entry, share->threads, ARRAY_SIZE(share->threads)) {
 		for (uint64_t step = 0; step < MIN(steps, 10 * FADE_STEPS); step++)
-			user->ns -= user->ns / FADE_STEPS;
+			entry->ns -= entry->ns / FADE_STEPS;
 		if (place->host_tid != host_tid &&
-		    (user->host_tid == host_tid || user->ns < place->ns))
-			place = user;
+		    (entry->host_tid == host_tid || entry->ns < place->ns))
+			place = entry;
 	}
 	*place = (struct cpu_share_entry){ host_tid,
 					   ns + (place->host_tid == host_tid ? place->ns : 0) };
@@ -24,8 +24,8 @@ void cpu_share_add(struct cpu_share *share, pid_t host_tid, uint64_t ns, uint64_
 
 uint64_t cpu_share_of(const struct cpu_share *share, pid_t host_tid)
 {
-	FOR_EACH(user, share->users, ARRAY_SIZE(share->users))
-		if (user->host_tid == host_tid)
-			return user->ns;
+	FOR_EACH(entry, share->threads, ARRAY_SIZE(share->threads))
+		if (entry->host_tid == host_tid)
+			return entry->ns;
 	return 0;
 }

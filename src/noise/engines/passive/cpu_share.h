@@ -9,7 +9,7 @@ struct cpu_share {
 	struct cpu_share_entry {
 		pid_t host_tid;
 		uint64_t ns;
-	} users[16];
+	} threads[16];
 	uint64_t faded_ns;
 };
 

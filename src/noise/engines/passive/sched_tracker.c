@@ -19,7 +19,7 @@ struct sched_tracker_cpu {
 	struct gap_writer writer;
 	bool is_known; /* `task` is what runs */
 	bool is_losing;
-	struct noise_task task;
+	struct trace_task task;
 	unsigned interrupts; /* a bit for each kind that is running */
 	struct thread_table_entry *running, *waiters;
 	struct wait_span wait_span;
@@ -27,7 +27,7 @@ struct sched_tracker_cpu {
 	struct wait_span
 		unmatched_wait_since; /* of `task`, if it is not known yet whether it is watched */
 
-	struct thread_table_entry *main_user;
+	struct thread_table_entry *busiest;
 	struct cpu_share share;
 	uint64_t credited_ns;
 	pid_t challenger;
@@ -37,7 +37,7 @@ struct sched_tracker_cpu {
 struct sched_tracker {
 	struct cpu_queues *queues;
 	struct sched_tracker_cpu *cpus; /* one for each lane */
-	struct thread_table set;
+	struct thread_table threads;
 	pid_t *processes;
 	size_t process_count;
 	bool follows_processes, has_quota, is_in_pid_namespace;
@@ -53,9 +53,9 @@ struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_
 	if (!tracker || !(tracker->cpus = calloc(queues->count + 1, sizeof(*tracker->cpus))))
 		return NULL;
 	tracker->queues = queues;
-	tracker->set.result = result;
-	tracker->set.threshold_ns = threshold_ns;
-	tracker->set.waking_limit_ns = WAIT_SPAN_WAKING_LIMIT_NS;
+	tracker->threads.result = result;
+	tracker->threads.threshold_ns = threshold_ns;
+	tracker->threads.waking_limit_ns = WAIT_SPAN_WAKING_LIMIT_NS;
 	for (size_t i = 0; i < queues->count; i++)
 		tracker->cpus[i].writer =
 			(struct gap_writer){ queues, &queues->queues[i], threshold_ns,
@@ -66,14 +66,14 @@ struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_
 
 void sched_tracker_set_window(struct sched_tracker *tracker, const struct noise_window *window)
 {
-	tracker->set.window = *window;
+	tracker->threads.window = *window;
 	FOR_EACH(cpu, tracker->cpus, tracker->queues->count)
 		cpu->writer.window = *window;
 }
 
 void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns)
 {
-	tracker->set.waking_limit_ns = MIN(limit_ns ?: UINT64_MAX, WAIT_SPAN_WAKING_LIMIT_NS);
+	tracker->threads.waking_limit_ns = MIN(limit_ns ?: UINT64_MAX, WAIT_SPAN_WAKING_LIMIT_NS);
 }
 
 void sched_tracker_expect_pid_namespace(struct sched_tracker *tracker)
@@ -96,28 +96,28 @@ void sched_tracker_add_process(struct sched_tracker *tracker, pid_t pid)
 		*place = pid;
 }
 
-static struct thread_table_entry *add_thread(struct sched_tracker *tracker,
-					     const struct noise_task *task)
+static struct thread_table_entry *tracker_add_entry(struct sched_tracker *tracker,
+						    const struct trace_task *task)
 {
-	struct thread_table_entry *thread = thread_table_find(&tracker->set, task->ids.host_tid)
-						    ?: thread_table_add(&tracker->set, task);
+	struct thread_table_entry *thread = thread_table_find(&tracker->threads, task->ids.host_tid)
+						    ?: thread_table_add(&tracker->threads, task);
 
 	tracker->queues->failed |= !thread;
 	return thread;
 }
 
-void sched_tracker_add_thread(struct sched_tracker *tracker, const struct noise_task *task, int cpu)
+void sched_tracker_add_thread(struct sched_tracker *tracker, const struct trace_task *task, int cpu)
 {
-	struct thread_table_entry *thread = add_thread(tracker, task);
+	struct thread_table_entry *thread = tracker_add_entry(tracker, task);
 
 	if (thread && !thread->was_seen)
 		thread->sums.cpu = cpu;
 }
 
-static struct thread_table_entry *watched_on(const struct sched_tracker *tracker,
-					     const struct sched_tracker_cpu *cpu, pid_t host_tid)
+static struct thread_table_entry *find_watched(const struct sched_tracker *tracker,
+					       const struct sched_tracker_cpu *cpu, pid_t host_tid)
 {
-	struct thread_table_entry *thread = thread_table_find(&tracker->set, host_tid);
+	struct thread_table_entry *thread = thread_table_find(&tracker->threads, host_tid);
 
 	return thread && (!thread->home || thread->home == cpu) ? thread : NULL;
 }
@@ -125,37 +125,37 @@ static struct thread_table_entry *watched_on(const struct sched_tracker *tracker
 /* The running thread, if it is watched. Its process shows only while it runs. */
 static struct thread_table_entry *recognise(struct sched_tracker *tracker,
 					    const struct sched_tracker_cpu *cpu,
-					    const struct noise_task *task)
+					    const struct trace_task *task)
 {
-	struct thread_table_entry *thread = watched_on(tracker, cpu, task->ids.host_tid);
+	struct thread_table_entry *thread = find_watched(tracker, cpu, task->ids.host_tid);
 
 	FOR_EACH(pid, tracker->processes, thread || !task->ids.pid ? 0 : tracker->process_count)
 		if (*pid == task->ids.pid)
-			return add_thread(tracker, task);
+			return tracker_add_entry(tracker, task);
 	return thread;
 }
 
-static void describe(const struct sched_tracker_cpu *cpu, struct noise_task *task)
+static void watched_cpu_label_task(const struct sched_tracker_cpu *cpu, struct trace_task *task)
 {
 	task->is_measuring = cpu->running && !cpu->waiters;
-	task->is_workload = cpu->running || (cpu->main_user && task->ids.pid &&
-					     cpu->main_user->sums.ids.pid == task->ids.pid);
+	task->is_workload = cpu->running || (cpu->busiest && task->ids.pid &&
+					     cpu->busiest->sums.ids.pid == task->ids.pid);
 }
 
 /* Tells attribution who runs and in what role, and whose time it is if the CPU idles. */
-static void tell_role(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
+static void watched_cpu_write_role(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
 {
 	bool is_waking =
 		cpu->wait_span.is_waking && wait_span_lasts(&cpu->wait_span) && !tracker->has_quota;
-	struct noise_event event = { tracker->now_ns, NOISE_ROLE, .task = cpu->task,
+	struct trace_event event = { tracker->now_ns, TRACE_ROLE, .task = cpu->task,
 				     .cause.kind = is_waking ? CAUSE_UNEXPLAINED : CAUSE_THROTTLE };
 
-	describe(cpu, &event.task);
+	watched_cpu_label_task(cpu, &event.task);
 	if (cpu->is_known)
 		cpu_queues_push(tracker->queues, cpu->writer.queue, &event);
 }
 
-static void end_waking(struct sched_tracker_cpu *cpu)
+static void watched_cpu_end_waking(struct sched_tracker_cpu *cpu)
 {
 	cpu->wait_span.is_waking &= !wait_span_lasts(&cpu->wait_span);
 	for (struct thread_table_entry *thread = cpu->waiters; thread; thread = thread->next_waiter)
@@ -163,9 +163,10 @@ static void end_waking(struct sched_tracker_cpu *cpu)
 }
 
 /* Comes before every change to the CPU. */
-static void count_time(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
+static void watched_cpu_count_time(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
 {
-	uint64_t ns = window_overlap(&tracker->set.window, cpu->counted_ns, tracker->now_ns);
+	uint64_t ns =
+		noise_window_overlap(&tracker->threads.window, cpu->counted_ns, tracker->now_ns);
 
 	if (cpu->running)
 		cpu->running->sums.run_ns += ns;
@@ -176,38 +177,38 @@ static void count_time(struct sched_tracker *tracker, struct sched_tracker_cpu *
 	else if (cpu->interrupts &&
 		 (cpu->waking_interrupt_ns += tracker->now_ns - cpu->counted_ns) >=
 			 WAKING_INTERRUPT_LIMIT_NS)
-		end_waking(cpu);
+		watched_cpu_end_waking(cpu);
 	cpu->counted_ns = tracker->now_ns;
 }
 
-static void set_stalled(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-			bool is_stalled, enum wait_span_start start)
+static void set_waiting(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+			bool is_waiting, enum wait_span_start start)
 {
-	struct wait_span done = wait_span_set(&cpu->wait_span, is_stalled, start, tracker->now_ns);
+	struct wait_span done = wait_span_set(&cpu->wait_span, is_waiting, start, tracker->now_ns);
 
-	if (wait_span_counts(&done, 0, tracker->set.waking_limit_ns))
+	if (wait_span_counts(&done, 0, tracker->threads.waking_limit_ns))
 		gap_writer_gap(&cpu->writer, done.since_ns, done.until_ns);
 }
 
 /* Comes after every change to the CPU. */
-static void update(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		   enum wait_span_start start)
+static void watched_cpu_update(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+			       enum wait_span_start start)
 {
-	set_stalled(tracker, cpu,
+	set_waiting(tracker, cpu,
 		    (cpu->waiters && cpu->is_known) || (cpu->running && cpu->interrupts), start);
 	if (cpu->running)
-		thread_table_set_waiting(&tracker->set, cpu->running, cpu->interrupts, start,
+		thread_table_set_waiting(&tracker->threads, cpu->running, cpu->interrupts, start,
 					 tracker->now_ns);
 }
 
 /* Takes the thread off its CPU's books, and leaves its own stall as it is. */
-static void unlink_thread(struct sched_tracker *tracker, struct thread_table_entry *thread)
+static void watched_cpu_unlink(struct sched_tracker *tracker, struct thread_table_entry *thread)
 {
 	struct sched_tracker_cpu *cpu = MOVE(thread->on);
 
 	if (!cpu)
 		return;
-	count_time(tracker, cpu);
+	watched_cpu_count_time(tracker, cpu);
 	if (cpu->running == thread)
 		cpu->running = NULL;
 	else
@@ -218,61 +219,62 @@ static void withdraw(struct sched_tracker *tracker, struct thread_table_entry *t
 {
 	struct sched_tracker_cpu *cpu = thread->on;
 
-	unlink_thread(tracker, thread);
+	watched_cpu_unlink(tracker, thread);
 	if (cpu) {
-		update(tracker, cpu, WAIT_SPAN_FRESH);
-		tell_role(tracker, cpu);
+		watched_cpu_update(tracker, cpu, WAIT_SPAN_FRESH);
+		watched_cpu_write_role(tracker, cpu);
 	}
 }
 
 /* It sleeps, or is out of sight. */
-static void lose_thread(struct sched_tracker *tracker, struct thread_table_entry *thread)
+static void watched_cpu_drop(struct sched_tracker *tracker, struct thread_table_entry *thread)
 {
 	withdraw(tracker, thread);
-	thread_table_set_waiting(&tracker->set, thread, false, WAIT_SPAN_FRESH, tracker->now_ns);
+	thread_table_set_waiting(&tracker->threads, thread, false, WAIT_SPAN_FRESH,
+				 tracker->now_ns);
 	thread->woken_ns = 0;
 }
 
-static void retire(struct sched_tracker *tracker, struct thread_table_entry *thread)
+static void watched_cpu_retire(struct sched_tracker *tracker, struct thread_table_entry *thread)
 {
-	lose_thread(tracker, thread);
+	watched_cpu_drop(tracker, thread);
 	if (thread->home)
-		thread->home->main_user = NULL;
+		thread->home->busiest = NULL;
 	/* Its number may now go to another process. */
 	FOR_EACH(pid, tracker->processes, tracker->process_count)
 		if (*pid == thread->sums.ids.tid)
 			*pid = 0;
-	tracker->queues->failed |= !thread_table_retire(&tracker->set, thread, tracker->now_ns);
+	tracker->queues->failed |= !thread_table_retire(&tracker->threads, thread, tracker->now_ns);
 }
 
-static void link_waiter(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-			struct thread_table_entry *thread, enum wait_span_start start)
+static void watched_cpu_link_waiter(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+				    struct thread_table_entry *thread, enum wait_span_start start)
 {
 	thread->on = cpu;
 	DL_PREPEND2(cpu->waiters, thread, previous_waiter, next_waiter);
-	thread_table_set_waiting(&tracker->set, thread, cpu->is_known, start, tracker->now_ns);
+	thread_table_set_waiting(&tracker->threads, thread, cpu->is_known, start, tracker->now_ns);
 }
 
-static void enqueue(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		    struct thread_table_entry *thread)
+static void watched_cpu_enqueue(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+				struct thread_table_entry *thread)
 {
 	enum wait_span_start start = cpu->task.ids.host_tid ? WAIT_SPAN_FRESH : WAIT_SPAN_WAKING;
 
 	withdraw(tracker, thread);
-	count_time(tracker, cpu);
-	link_waiter(tracker, cpu, thread, start);
-	update(tracker, cpu, start);
+	watched_cpu_count_time(tracker, cpu);
+	watched_cpu_link_waiter(tracker, cpu, thread, start);
+	watched_cpu_update(tracker, cpu, start);
 	if (!cpu->task.ids.host_tid || cpu->running)
-		tell_role(tracker, cpu);
+		watched_cpu_write_role(tracker, cpu);
 }
 
-static void tell_wait(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		      const struct thread_table_entry *thread)
+static void write_wait(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+		       const struct thread_table_entry *thread)
 {
-	struct noise_event event = { tracker->now_ns, NOISE_WAIT, .cause.task = thread->sums.ids,
-				     .runtime_ns = window_overlap(&tracker->set.window,
-								  thread->wait_span.since_ns,
-								  tracker->now_ns) };
+	struct trace_event event = { tracker->now_ns, TRACE_WAIT, .cause.task = thread->sums.ids,
+				     .runtime_ns = noise_window_overlap(&tracker->threads.window,
+									thread->wait_span.since_ns,
+									tracker->now_ns) };
 
 	if (wait_span_lasts(&thread->wait_span) &&
 	    thread->wait_span.since_ns < cpu->wait_span.since_ns) {
@@ -281,18 +283,18 @@ static void tell_wait(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 	}
 }
 
-static void set_running(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-			struct thread_table_entry *thread)
+static void watched_cpu_set_running(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+				    struct thread_table_entry *thread)
 {
-	tell_wait(tracker, cpu, thread);
+	write_wait(tracker, cpu, thread);
 	if (thread->on == cpu)
-		unlink_thread(tracker, thread);
+		watched_cpu_unlink(tracker, thread);
 	else
 		withdraw(tracker, thread);
 	thread->on = cpu;
 	thread->was_seen = true;
 	cpu->running = thread;
-	thread_table_arrive(&tracker->set, thread, cpu->writer.queue->cpu, tracker->now_ns);
+	thread_table_arrive(&tracker->threads, thread, cpu->writer.queue->cpu, tracker->now_ns);
 }
 
 static bool is_preferred(const struct sched_tracker_cpu *cpu, const struct task_ids *ids)
@@ -307,14 +309,14 @@ static bool is_preferred(const struct sched_tracker_cpu *cpu, const struct task_
 static bool wins_over(const struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
 		      pid_t host_tid)
 {
-	uint64_t own_ns = cpu_share_of(&cpu->share, cpu->main_user->sums.ids.host_tid);
+	uint64_t own_ns = cpu_share_of(&cpu->share, cpu->busiest->sums.ids.host_tid);
 	bool leads = cpu_share_of(&cpu->share, host_tid) > own_ns / 4 * 5;
-	bool is_early = tracker->now_ns < tracker->set.window.start_ns;
+	bool is_early = tracker->now_ns < tracker->threads.window.start_ns;
 	bool is_due = own_ns < ACTIVE_NS || is_early;
 
 	if (is_preferred(cpu, &cpu->task.ids))
 		return true;
-	if (is_preferred(cpu, &cpu->main_user->sums.ids) && (is_early || own_ns >= ACTIVE_NS))
+	if (is_preferred(cpu, &cpu->busiest->sums.ids) && (is_early || own_ns >= ACTIVE_NS))
 		return false;
 	if (leads && cpu->challenger != host_tid)
 		cpu->takeover_ns = tracker->now_ns + (is_due ? 0 : CHALLENGE_NS);
@@ -324,65 +326,65 @@ static bool wins_over(const struct sched_tracker *tracker, struct sched_tracker_
 }
 
 /* A main user that is being kept waiting stays one, or a long gap would end itself. */
-static void choose_main_user(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
+static void busiest_thread_choose(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
 {
 	pid_t host_tid = cpu->task.ids.host_tid;
 	uint64_t ns = tracker->now_ns - cpu->credited_ns;
-	struct thread_table_entry *old = cpu->main_user;
+	struct thread_table_entry *old = cpu->busiest;
 
 	cpu->credited_ns = tracker->now_ns;
 	if (tracker->follows_processes || !cpu->is_known || !host_tid || cpu->task.is_quietcore)
 		return;
 	cpu_share_add(&cpu->share, host_tid, ns, tracker->now_ns);
-	if (cpu->running || (cpu->waiters && tracker->now_ns > tracker->set.window.start_ns) ||
+	if (cpu->running || (cpu->waiters && tracker->now_ns > tracker->threads.window.start_ns) ||
 	    (old && !wins_over(tracker, cpu, host_tid)))
 		return;
 	cpu->challenger = 0;
 	cpu->writer.queue->result->passive.thread_changes +=
 		cpu->writer.queue->result->passive.busy_ns > 0;
 	if (old)
-		retire(tracker, old);
+		watched_cpu_retire(tracker, old);
 
-	struct thread_table_entry *thread = add_thread(tracker, &cpu->task);
+	struct thread_table_entry *thread = tracker_add_entry(tracker, &cpu->task);
 	if (!thread)
 		return;
 	if (thread->home)
-		thread->home->main_user = NULL;
+		thread->home->busiest = NULL;
 	thread->home = cpu;
-	cpu->main_user = thread;
-	set_running(tracker, cpu, thread);
-	update(tracker, cpu, WAIT_SPAN_FRESH);
-	tell_role(tracker, cpu);
+	cpu->busiest = thread;
+	watched_cpu_set_running(tracker, cpu, thread);
+	watched_cpu_update(tracker, cpu, WAIT_SPAN_FRESH);
+	watched_cpu_write_role(tracker, cpu);
 }
 
 /* Every event of a CPU shows who runs there. */
 static void learn_task(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		       const struct noise_task *task)
+		       const struct trace_task *task)
 {
 	bool was_known = cpu->is_known,
-	     is_news = !was_known || cpu->task.ids.host_tid != task->ids.host_tid;
+	     is_other_task = !was_known || cpu->task.ids.host_tid != task->ids.host_tid;
 	/* A thread that execs takes its process's number. */
-	bool has_execed = is_news && cpu->running && tracker->follows_processes && task->ids.pid &&
-			  cpu->running->sums.ids.pid == task->ids.pid;
+	bool has_execed = is_other_task && cpu->running && tracker->follows_processes &&
+			  task->ids.pid && cpu->running->sums.ids.pid == task->ids.pid;
 
-	count_time(tracker, cpu);
-	if (is_news && cpu->running)
-		lose_thread(tracker, cpu->running);
-	if (is_news)
+	watched_cpu_count_time(tracker, cpu);
+	if (is_other_task && cpu->running)
+		watched_cpu_drop(tracker, cpu->running);
+	if (is_other_task)
 		cpu->credited_ns = tracker->now_ns;
 	cpu->task = *task;
 	cpu->is_known = true;
 
 	struct thread_table_entry *thread = cpu->running ? NULL
-					    : has_execed ? add_thread(tracker, task)
+					    : has_execed ? tracker_add_entry(tracker, task)
 							 : recognise(tracker, cpu, task);
-	if (thread && !is_news && !thread->was_seen)
-		thread_table_add_wait(&tracker->set, thread, &cpu->unmatched_wait_since);
-	if (is_news || thread)
+	if (thread && !is_other_task && !thread->was_seen)
+		thread_table_add_wait(&tracker->threads, thread, &cpu->unmatched_wait_since);
+	if (is_other_task || thread)
 		cpu->unmatched_wait_since = (struct wait_span){ 0 };
 	if (thread) {
-		set_running(tracker, cpu, thread);
-		update(tracker, cpu, WAIT_SPAN_FRESH);
+		watched_cpu_set_running(tracker, cpu, thread);
+		watched_cpu_update(tracker, cpu, WAIT_SPAN_FRESH);
 	}
 	/* Only now is it known that those who were runnable are waiting. */
 	if (!was_known) {
@@ -392,48 +394,49 @@ static void learn_task(struct sched_tracker *tracker, struct sched_tracker_cpu *
 		gap_writer_on(&cpu->writer, tracker->now_ns);
 		for (struct thread_table_entry *waiter = cpu->waiters; waiter;
 		     waiter = waiter->next_waiter)
-			thread_table_set_waiting(&tracker->set, waiter, true, start,
+			thread_table_set_waiting(&tracker->threads, waiter, true, start,
 						 tracker->now_ns);
-		update(tracker, cpu, start);
+		watched_cpu_update(tracker, cpu, start);
 	}
 	if (cpu->running)
 		thread_table_learn(cpu->running, task);
-	if (is_news || thread)
-		tell_role(tracker, cpu);
+	if (is_other_task || thread)
+		watched_cpu_write_role(tracker, cpu);
 }
 
 static void on_interrupt(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-			 const struct noise_event *event)
+			 const struct trace_event *event)
 {
 	enum cause_kind kind = event->cause.kind;
 
 	/* Whatever cannot be under it has lost its exit. */
-	if (event->type == NOISE_EXIT)
+	if (event->type == TRACE_EXIT)
 		cpu->interrupts &= ~BIT(kind);
 	else if (kind == CAUSE_SOFTIRQ)
 		cpu->interrupts = BIT(kind);
 	else if (!event->has_no_exit)
 		cpu->interrupts = BIT(kind) | (cpu->interrupts &
 					       (kind == CAUSE_NMI ? ~0U : BIT(CAUSE_SOFTIRQ)));
-	update(tracker, cpu, kind == CAUSE_SOFTIRQ ? WAIT_SPAN_SEQUEL : WAIT_SPAN_FRESH);
+	watched_cpu_update(tracker, cpu,
+			   kind == CAUSE_SOFTIRQ ? WAIT_SPAN_FOLLOW_UP : WAIT_SPAN_FRESH);
 }
 
 static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		      struct noise_event *event)
+		      struct trace_event *event)
 {
 	struct thread_table_entry *old = cpu->running,
-				  *next = watched_on(tracker, cpu, event->cause.task.host_tid);
+				  *next = find_watched(tracker, cpu, event->cause.task.host_tid);
 	bool was_idle = !cpu->task.ids.host_tid;
 
 	if (old)
-		unlink_thread(tracker, old);
+		watched_cpu_unlink(tracker, old);
 	if (old && event->state == TASK_PREEMPTED)
-		link_waiter(tracker, cpu, old, WAIT_SPAN_SEQUEL);
+		watched_cpu_link_waiter(tracker, cpu, old, WAIT_SPAN_FOLLOW_UP);
 	else if (old)
-		thread_table_set_waiting(&tracker->set, old, false, WAIT_SPAN_FRESH,
+		thread_table_set_waiting(&tracker->threads, old, false, WAIT_SPAN_FRESH,
 					 tracker->now_ns);
 	cpu->interrupts = 0;
-	cpu->task = (struct noise_task){ .ids = event->cause.task };
+	cpu->task = (struct trace_task){ .ids = event->cause.task };
 	STR_COPY(cpu->task.name, event->cause.name);
 	cpu->unmatched_wait_since = (struct wait_span){ 0 };
 	if (!next && tracker->is_in_pid_namespace)
@@ -446,65 +449,66 @@ static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 			event->cause.task = next->sums.ids;
 		/* Threads that take turns would otherwise make one endless gap. */
 		if (next->on == cpu)
-			set_stalled(tracker, cpu, false, WAIT_SPAN_FRESH);
-		set_running(tracker, cpu, next);
+			set_waiting(tracker, cpu, false, WAIT_SPAN_FRESH);
+		watched_cpu_set_running(tracker, cpu, next);
 	}
 	if (was_idle && cpu->waiters)
-		end_waking(cpu);
-	describe(cpu, &cpu->task);
+		watched_cpu_end_waking(cpu);
+	watched_cpu_label_task(cpu, &cpu->task);
 	event->is_to_measuring = cpu->task.is_measuring;
 	event->cause.is_workload = cpu->task.is_workload;
 	cpu_queues_push(tracker->queues, cpu->writer.queue, event);
-	update(tracker, cpu, next ? WAIT_SPAN_FRESH : WAIT_SPAN_SEQUEL);
+	watched_cpu_update(tracker, cpu, next ? WAIT_SPAN_FRESH : WAIT_SPAN_FOLLOW_UP);
 	if (!cpu->task.ids.host_tid && cpu->waiters)
-		tell_role(tracker, cpu);
+		watched_cpu_write_role(tracker, cpu);
 	if (old && event->state == TASK_ENDED) {
 		old->sums.has_ended = true;
-		retire(tracker, old);
+		watched_cpu_retire(tracker, old);
 	}
 }
 
 static void on_local(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		     const struct noise_event *original)
+		     const struct trace_event *original)
 {
-	struct noise_event event = *original;
+	struct trace_event event = *original;
 
 	learn_task(tracker, cpu, &event.task);
-	if (event.type == NOISE_ROLE)
+	if (event.type == TRACE_ROLE)
 		return;
-	if (event.type == NOISE_SWITCH)
-		choose_main_user(tracker, cpu);
-	describe(cpu, &event.task);
+	if (event.type == TRACE_SWITCH)
+		busiest_thread_choose(tracker, cpu);
+	watched_cpu_label_task(cpu, &event.task);
 	event.time_ns = tracker->now_ns;
-	if (event.type == NOISE_SWITCH) {
+	if (event.type == TRACE_SWITCH) {
 		on_switch(tracker, cpu, &event);
 		return;
 	}
 	cpu_queues_push(tracker->queues, cpu->writer.queue, &event);
-	if (event.type != NOISE_FUNCTION)
+	if (event.type != TRACE_FUNCTION)
 		on_interrupt(tracker, cpu, &event);
 }
 
 /* What became of its threads cannot be known, so nothing is measured until an event shows who runs.
  */
 static void on_loss(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		    const struct noise_event *event)
+		    const struct trace_event *event)
 {
-	count_time(tracker, cpu);
+	watched_cpu_count_time(tracker, cpu);
 	cpu->is_known = false;
-	cpu->is_losing = event->type == NOISE_LOST_BEGIN;
+	cpu->is_losing = event->type == TRACE_LOST_BEGIN;
 	cpu->interrupts = 0;
 	for (struct thread_table_entry *thread; (thread = cpu->running ?: cpu->waiters);) {
-		lose_thread(tracker, thread);
+		watched_cpu_drop(tracker, thread);
 		thread->was_seen = false;
 	}
 	if (cpu->wait_span.since_ns &&
-	    wait_span_counts(&cpu->wait_span, 0, tracker->set.waking_limit_ns))
+	    wait_span_counts(&cpu->wait_span, 0, tracker->threads.waking_limit_ns))
 		gap_writer_gap(&cpu->writer, cpu->wait_span.since_ns, cpu->wait_span.until_ns);
 	cpu->wait_span = (struct wait_span){ 0 };
 	cpu_queues_mark(tracker->queues, cpu->writer.queue, event->type, tracker->now_ns);
 	gap_writer_off(&cpu->writer, tracker->now_ns);
-	if (tracker->now_ns > tracker->set.window.start_ns && !cpu->writer.queue->result->caveat[0])
+	if (tracker->now_ns > tracker->threads.window.start_ns &&
+	    !cpu->writer.queue->result->caveat[0])
 		gap_writer_note_break(&cpu->writer, "trace events were lost", tracker->now_ns);
 }
 
@@ -516,16 +520,16 @@ static void note_departure(struct sched_tracker *tracker, const struct thread_ta
 
 	if (!cpu && last && thread->sums.run_ns)
 		cpu = &tracker->cpus[last - tracker->queues->queues];
-	if (cpu && tracker->now_ns > tracker->set.window.start_ns)
+	if (cpu && tracker->now_ns > tracker->threads.window.start_ns)
 		gap_writer_note_break(&cpu->writer, "a watched thread left for a CPU outside -c",
 				      tracker->now_ns);
 }
 
 static void on_arrival(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
-		       const struct noise_event *event)
+		       const struct trace_event *event)
 {
 	struct thread_table_entry *thread =
-		thread_table_find(&tracker->set, event->cause.task.host_tid);
+		thread_table_find(&tracker->threads, event->cause.task.host_tid);
 	bool counts = thread && cpu && !cpu->is_losing && (!thread->home || thread->home == cpu);
 
 	if (!thread && tracker->is_in_pid_namespace) {
@@ -533,61 +537,62 @@ static void on_arrival(struct sched_tracker *tracker, struct sched_tracker_cpu *
 		uint64_t since_ns =
 			unmatched_waits_take(&tracker->unmatched, event->cause.task.host_tid);
 
-		if (event->type == NOISE_WAKEUP || !since_ns)
+		if (event->type == TRACE_WAKEUP || !since_ns)
 			since_ns = tracker->now_ns;
 		if (cpu &&
 		    !unmatched_waits_add(&tracker->unmatched, event->cause.task.host_tid, since_ns))
 			tracker->queues->failed = true;
 	}
-	if (!thread || (event->type == NOISE_RUNNABLE && thread->was_seen))
+	if (!thread || (event->type == TRACE_RUNNABLE && thread->was_seen))
 		return;
 	thread->was_seen = true;
-	if (event->type == NOISE_MIGRATE && !cpu && !thread->home)
+	if (event->type == TRACE_MIGRATE && !cpu && !thread->home)
 		note_departure(tracker, thread);
 	/* A thread can be woken before it has left, and is moved while it sleeps too. */
-	if (event->type == NOISE_MIGRATE ? !thread->on : cpu && thread->on == cpu)
+	if (event->type == TRACE_MIGRATE ? !thread->on : cpu && thread->on == cpu)
 		return;
 	if (!counts) {
-		lose_thread(tracker, thread);
+		watched_cpu_drop(tracker, thread);
 		return;
 	}
-	if (event->type == NOISE_WAKEUP)
+	if (event->type == TRACE_WAKEUP)
 		thread->woken_ns = tracker->now_ns;
-	enqueue(tracker, cpu, thread);
+	watched_cpu_enqueue(tracker, cpu, thread);
 }
 
 void sched_tracker_feed(struct sched_tracker *tracker, struct cpu_queue *queue,
-			const struct noise_event *event)
+			const struct trace_event *event)
 {
 	struct sched_tracker_cpu *cpu =
 		queue ? &tracker->cpus[queue - tracker->queues->queues] : NULL;
 
 	tracker->now_ns = MAX(tracker->now_ns, event->time_ns);
 	switch (event->type) {
-	case NOISE_FORK:
+	case TRACE_FORK:
 		if (tracker->follows_processes && recognise(tracker, NULL, &event->task))
-			add_thread(tracker, &(struct noise_task){ .ids = event->cause.task });
+			tracker_add_entry(tracker,
+					  &(struct trace_task){ .ids = event->cause.task });
 		break;
-	case NOISE_WAKEUP:
+	case TRACE_WAKEUP:
 		cpu_queues_push(tracker->queues, queue, event);
 		on_arrival(tracker, cpu, event);
 		break;
-	case NOISE_MIGRATE:
-	case NOISE_RUNNABLE:
+	case TRACE_MIGRATE:
+	case TRACE_RUNNABLE:
 		on_arrival(tracker, cpu, event);
 		break;
-	case NOISE_WAKING:
-	case NOISE_IPI_SENT:
+	case TRACE_WAKING:
+	case TRACE_IPI_SENT:
 		cpu_queues_push(tracker->queues, queue, event);
 		break;
-	case NOISE_FAULT:
-	case NOISE_MINOR_FAULT_END:
-	case NOISE_MAJOR_FAULT_END:
+	case TRACE_FAULT:
+	case TRACE_MINOR_FAULT_END:
+	case TRACE_MAJOR_FAULT_END:
 		if (cpu && cpu->running)
-			thread_table_note_fault(&tracker->set, cpu->running, event);
+			thread_table_note_fault(&tracker->threads, cpu->running, event);
 		break;
-	case NOISE_LOST_BEGIN:
-	case NOISE_LOST_END:
+	case TRACE_LOST_BEGIN:
+	case TRACE_LOST_END:
 		/* Another CPU's loss may hide a wake-up or a move on any of ours. */
 		FOR_EACH(each, cpu ?: tracker->cpus, cpu ? 1 : tracker->queues->count)
 			on_loss(tracker, each, event);
@@ -604,10 +609,10 @@ void sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns)
 	FOR_EACH(cpu, tracker->cpus, tracker->queues->count) {
 		const struct wait_span *wait_span = &cpu->wait_span;
 
-		count_time(tracker, cpu);
-		choose_main_user(tracker, cpu);
-		update(tracker, cpu, WAIT_SPAN_FRESH);
-		if (wait_span_counts(wait_span, tracker->now_ns, tracker->set.waking_limit_ns))
+		watched_cpu_count_time(tracker, cpu);
+		busiest_thread_choose(tracker, cpu);
+		watched_cpu_update(tracker, cpu, WAIT_SPAN_FRESH);
+		if (wait_span_counts(wait_span, tracker->now_ns, tracker->threads.waking_limit_ns))
 			gap_writer_silence(&cpu->writer, wait_span->since_ns,
 					   wait_span->until_ns ?: tracker->now_ns);
 		else
@@ -618,24 +623,24 @@ void sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns)
 void sched_tracker_visit(struct sched_tracker *tracker,
 			 bool (*visit)(void *context, const struct noise_thread *), void *context)
 {
-	FOR_EACH(bucket, tracker->set.buckets, ARRAY_SIZE(tracker->set.buckets))
+	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
 		for (struct thread_table_entry *thread = *bucket, *next; thread; thread = next) {
 			next = thread->next;
 			if (visit(context, &thread->sums) || thread->on)
 				continue;
 			thread->sums.has_ended = true;
-			retire(tracker, thread);
+			watched_cpu_retire(tracker, thread);
 		}
 }
 
 size_t sched_tracker_thread_count(const struct sched_tracker *tracker)
 {
-	return tracker->set.count;
+	return tracker->threads.count;
 }
 
 bool sched_tracker_knows_thread(const struct sched_tracker *tracker, pid_t tid)
 {
-	FOR_EACH(bucket, tracker->set.buckets, ARRAY_SIZE(tracker->set.buckets))
+	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
 		for (const struct thread_table_entry *thread = *bucket; thread;
 		     thread = thread->next)
 			if (thread->sums.ids.tid == tid)
@@ -645,11 +650,11 @@ bool sched_tracker_knows_thread(const struct sched_tracker *tracker, pid_t tid)
 
 void sched_tracker_finish(struct sched_tracker *tracker)
 {
-	struct noise_result *result = tracker->set.result;
+	struct noise_result *result = tracker->threads.result;
 
-	FOR_EACH(bucket, tracker->set.buckets, ARRAY_SIZE(tracker->set.buckets))
+	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
 		while (*bucket)
-			retire(tracker, *bucket);
+			watched_cpu_retire(tracker, *bucket);
 	FOR_EACH(thread, result->workload.threads, result->workload.thread_count)
 		thread->is_unwatched = !thread->run_ns && !thread->noise_ns && thread->cpu >= 0 &&
 				       !cpu_queues_find(tracker->queues, thread->cpu);
@@ -660,7 +665,7 @@ void sched_tracker_free(struct sched_tracker *tracker)
 {
 	if (!tracker)
 		return;
-	FOR_EACH(bucket, tracker->set.buckets, ARRAY_SIZE(tracker->set.buckets))
+	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
 		for (struct thread_table_entry *thread = *bucket, *next; thread; thread = next) {
 			next = thread->next;
 			free(thread);

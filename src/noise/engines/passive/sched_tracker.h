@@ -19,7 +19,7 @@ void sched_tracker_free(struct sched_tracker *tracker);
 /* `pid` is of our PID namespace. Its threads are taken up as they are seen, and its children. */
 void sched_tracker_add_process(struct sched_tracker *tracker, pid_t pid);
 /* Makes a thread known before it has run. */
-void sched_tracker_add_thread(struct sched_tracker *tracker, const struct noise_task *task,
+void sched_tracker_add_thread(struct sched_tracker *tracker, const struct trace_task *task,
 			      int cpu);
 /* The process's threads show their numbers on the host only as they run: it is in a PID namespace.
  */
@@ -30,7 +30,7 @@ void sched_tracker_set_window(struct sched_tracker *tracker, const struct noise_
 
 /* `lane` is NULL for an event of a CPU that is not watched. */
 void sched_tracker_feed(struct sched_tracker *tracker, struct cpu_queue *queue,
-			const struct noise_event *event);
+			const struct trace_event *event);
 /* Every event up to then has been fed. */
 void sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns);
 

@@ -1,27 +1,27 @@
 #include "noise/engines/passive/thread_table.h"
 
-uint64_t window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns)
+uint64_t noise_window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns)
 {
 	from_ns = MAX(from_ns, window->start_ns);
 	to_ns = MIN(to_ns, window->end_ns);
 	return to_ns - MIN(from_ns, to_ns);
 }
 
-static size_t bucket_of(const struct thread_table *set, pid_t host_tid)
+static size_t bucket_of(const struct thread_table *table, pid_t host_tid)
 {
-	return (unsigned)host_tid % ARRAY_SIZE(set->buckets);
+	return (unsigned)host_tid % ARRAY_SIZE(table->buckets);
 }
 
-struct thread_table_entry *thread_table_find(const struct thread_table *set, pid_t host_tid)
+struct thread_table_entry *thread_table_find(const struct thread_table *table, pid_t host_tid)
 {
-	struct thread_table_entry *thread = set->buckets[bucket_of(set, host_tid)];
+	struct thread_table_entry *thread = table->buckets[bucket_of(table, host_tid)];
 
 	while (thread && thread->sums.ids.host_tid != host_tid)
 		thread = thread->next;
 	return thread;
 }
 
-void thread_table_learn(struct thread_table_entry *thread, const struct noise_task *task)
+void thread_table_learn(struct thread_table_entry *thread, const struct trace_task *task)
 {
 	thread->sums.ids.pid = task->ids.pid ?: thread->sums.ids.pid;
 	thread->sums.ids.tid = task->ids.tid ?: thread->sums.ids.tid;
@@ -29,84 +29,86 @@ void thread_table_learn(struct thread_table_entry *thread, const struct noise_ta
 		STR_COPY(thread->sums.name, task->name);
 }
 
-struct thread_table_entry *thread_table_add(struct thread_table *set, const struct noise_task *task)
+struct thread_table_entry *thread_table_add(struct thread_table *table,
+					    const struct trace_task *task)
 {
-	struct thread_table_entry **bucket = &set->buckets[bucket_of(set, task->ids.host_tid)];
+	struct thread_table_entry **bucket = &table->buckets[bucket_of(table, task->ids.host_tid)];
 	struct thread_table_entry *thread = calloc(1, sizeof(*thread));
 
 	if (!thread)
 		return NULL;
 	*thread = (struct thread_table_entry){ .sums = { task->ids, .cpu = -1 }, .next = *bucket };
 	thread_table_learn(thread, task);
-	set->count++;
+	table->count++;
 	return *bucket = thread;
 }
 
-void thread_table_add_wait(const struct thread_table *set, struct thread_table_entry *thread,
+void thread_table_add_wait(const struct thread_table *table, struct thread_table_entry *thread,
 			   const struct wait_span *wait_span)
 {
 	struct noise_thread *sums = &thread->sums;
-	uint64_t ns = window_overlap(&set->window, wait_span->since_ns, wait_span->until_ns);
+	uint64_t ns =
+		noise_window_overlap(&table->window, wait_span->since_ns, wait_span->until_ns);
 
-	if (!wait_span_counts(wait_span, 0, set->waking_limit_ns) || ns < set->threshold_ns)
+	if (!wait_span_counts(wait_span, 0, table->waking_limit_ns) || ns < table->threshold_ns)
 		return;
 	sums->count++;
 	sums->noise_ns += ns;
 	sums->max_ns = MAX(sums->max_ns, ns);
 }
 
-void thread_table_set_waiting(const struct thread_table *set, struct thread_table_entry *thread,
-			      bool is_stalled, enum wait_span_start start, uint64_t now_ns)
+void thread_table_set_waiting(const struct thread_table *table, struct thread_table_entry *thread,
+			      bool is_waiting, enum wait_span_start start, uint64_t now_ns)
 {
-	struct wait_span done = wait_span_set(&thread->wait_span, is_stalled, start, now_ns);
+	struct wait_span done = wait_span_set(&thread->wait_span, is_waiting, start, now_ns);
 
 	if (done.since_ns)
-		thread_table_add_wait(set, thread, &done);
-	if (is_stalled && thread->fault_since_ns)
+		thread_table_add_wait(table, thread, &done);
+	if (is_waiting && thread->fault_since_ns)
 		thread->fault_so_far_ns +=
-			window_overlap(&set->window, thread->fault_since_ns, now_ns);
+			noise_window_overlap(&table->window, thread->fault_since_ns, now_ns);
 	if (thread->in_fault)
-		thread->fault_since_ns = is_stalled ? 0 : thread->fault_since_ns ?: now_ns;
+		thread->fault_since_ns = is_waiting ? 0 : thread->fault_since_ns ?: now_ns;
 }
 
-static bool is_inside(const struct thread_table *set, uint64_t now_ns)
+static bool is_inside(const struct thread_table *table, uint64_t now_ns)
 {
-	return now_ns > set->window.start_ns && now_ns <= set->window.end_ns;
+	return now_ns > table->window.start_ns && now_ns <= table->window.end_ns;
 }
 
-void thread_table_arrive(const struct thread_table *set, struct thread_table_entry *thread, int cpu,
-			 uint64_t now_ns)
+void thread_table_arrive(const struct thread_table *table, struct thread_table_entry *thread,
+			 int cpu, uint64_t now_ns)
 {
 	struct noise_thread *sums = &thread->sums;
 
-	if (is_inside(set, now_ns) && thread->woken_ns) {
-		uint64_t ns = window_overlap(&set->window, thread->woken_ns, now_ns);
+	if (is_inside(table, now_ns) && thread->woken_ns) {
+		uint64_t ns = noise_window_overlap(&table->window, thread->woken_ns, now_ns);
 
 		sums->wakeups++;
 		sums->wakeup_ns += ns;
 		sums->wakeup_max_ns = MAX(sums->wakeup_max_ns, ns);
 	}
-	sums->migrations += is_inside(set, now_ns) && sums->cpu >= 0 && sums->cpu != cpu;
+	sums->migrations += is_inside(table, now_ns) && sums->cpu >= 0 && sums->cpu != cpu;
 	sums->cpu = cpu;
 	thread->woken_ns = 0;
 }
 
-void thread_table_note_fault(const struct thread_table *set, struct thread_table_entry *thread,
-			     const struct noise_event *event)
+void thread_table_note_fault(const struct thread_table *table, struct thread_table_entry *thread,
+			     const struct trace_event *event)
 {
 	struct noise_thread *sums = &thread->sums;
 
 	/* The kernel also counts the pages that it faults in ahead of use, and those have no entry.
 	 */
-	if (event->type != NOISE_FAULT && thread->in_fault && is_inside(set, event->time_ns)) {
-		++*(event->type == NOISE_MAJOR_FAULT_END ? &sums->major_faults
+	if (event->type != TRACE_FAULT && thread->in_fault && is_inside(table, event->time_ns)) {
+		++*(event->type == TRACE_MAJOR_FAULT_END ? &sums->major_faults
 							 : &sums->minor_faults);
 		sums->fault_ns +=
 			thread->fault_so_far_ns +
-			window_overlap(&set->window, thread->fault_since_ns ?: NOISE_NEVER,
-				       event->time_ns);
+			noise_window_overlap(&table->window, thread->fault_since_ns ?: NOISE_NEVER,
+					     event->time_ns);
 	}
-	thread->in_fault = event->type == NOISE_FAULT;
+	thread->in_fault = event->type == TRACE_FAULT;
 	thread->fault_since_ns = thread->in_fault ? event->time_ns : 0;
 	thread->fault_so_far_ns = 0;
 }
@@ -154,21 +156,22 @@ static bool keep(struct noise_result *result, struct noise_thread *sums)
 	return true;
 }
 
-bool thread_table_retire(struct thread_table *set, struct thread_table_entry *thread,
+bool thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
 			 uint64_t now_ns)
 {
-	struct thread_table_entry **link = &set->buckets[bucket_of(set, thread->sums.ids.host_tid)];
+	struct thread_table_entry **link =
+		&table->buckets[bucket_of(table, thread->sums.ids.host_tid)];
 	const struct noise_thread *sums = &thread->sums;
 
-	thread_table_set_waiting(set, thread, false, WAIT_SPAN_FRESH, now_ns);
-	thread_table_add_wait(set, thread, &thread->wait_span);
+	thread_table_set_waiting(table, thread, false, WAIT_SPAN_FRESH, now_ns);
+	thread_table_add_wait(table, thread, &thread->wait_span);
 
 	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
-	bool is_kept = !matters || keep(set->result, &thread->sums);
+	bool is_kept = !matters || keep(table->result, &thread->sums);
 	while (*link != thread)
 		link = &(*link)->next;
 	*link = thread->next;
-	set->count--;
+	table->count--;
 	free(thread);
 	return is_kept;
 }

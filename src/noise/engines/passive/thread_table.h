@@ -27,26 +27,26 @@ struct thread_table {
 	uint64_t threshold_ns, waking_limit_ns;
 };
 
-struct thread_table_entry *thread_table_find(const struct thread_table *set, pid_t host_tid);
+struct thread_table_entry *thread_table_find(const struct thread_table *table, pid_t host_tid);
 /* NULL if memory ran out. */
-struct thread_table_entry *thread_table_add(struct thread_table *set,
-					    const struct noise_task *task);
+struct thread_table_entry *thread_table_add(struct thread_table *table,
+					    const struct trace_task *task);
 /* Takes what `task` knows of its numbers and name. */
-void thread_table_learn(struct thread_table_entry *thread, const struct noise_task *task);
+void thread_table_learn(struct thread_table_entry *thread, const struct trace_task *task);
 /* Frees it. Its sums go to the result, which keeps the threads that suffered most. */
-bool thread_table_retire(struct thread_table *set, struct thread_table_entry *thread,
+bool thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
 			 uint64_t now_ns);
 
-void thread_table_set_waiting(const struct thread_table *set, struct thread_table_entry *thread,
-			      bool is_stalled, enum wait_span_start start, uint64_t now_ns);
+void thread_table_set_waiting(const struct thread_table *table, struct thread_table_entry *thread,
+			      bool is_waiting, enum wait_span_start start, uint64_t now_ns);
 /* Counts a wait that ended before the thread was known. */
-void thread_table_add_wait(const struct thread_table *set, struct thread_table_entry *thread,
+void thread_table_add_wait(const struct thread_table *table, struct thread_table_entry *thread,
 			   const struct wait_span *wait_span);
 /* It has got its CPU. */
-void thread_table_arrive(const struct thread_table *set, struct thread_table_entry *thread, int cpu,
-			 uint64_t now_ns);
-void thread_table_note_fault(const struct thread_table *set, struct thread_table_entry *thread,
-			     const struct noise_event *event);
+void thread_table_arrive(const struct thread_table *table, struct thread_table_entry *thread,
+			 int cpu, uint64_t now_ns);
+void thread_table_note_fault(const struct thread_table *table, struct thread_table_entry *thread,
+			     const struct trace_event *event);
 
 /* How much of that time lies in the window. */
-uint64_t window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns);
+uint64_t noise_window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns);

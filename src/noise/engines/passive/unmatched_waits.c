@@ -9,7 +9,7 @@ struct unmatched_wait {
 };
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it loses track of uthash's links */
-bool unmatched_waits_add(struct unmatched_waits *all, pid_t host_tid, uint64_t since_ns)
+bool unmatched_waits_add(struct unmatched_waits *waits, pid_t host_tid, uint64_t since_ns)
 {
 	struct unmatched_wait *unmatched_wait = calloc(1, sizeof(*unmatched_wait));
 
@@ -17,30 +17,30 @@ bool unmatched_waits_add(struct unmatched_waits *all, pid_t host_tid, uint64_t s
 		return false;
 	unmatched_wait->host_tid = host_tid;
 	unmatched_wait->since_ns = since_ns;
-	HASH_ADD_INT(all->by_tid, host_tid, unmatched_wait);
+	HASH_ADD_INT(waits->by_tid, host_tid, unmatched_wait);
 	if (HASH_WAS_ADDED(unmatched_wait))
 		return true;
 	free(unmatched_wait);
 	return false;
 }
 
-uint64_t unmatched_waits_take(struct unmatched_waits *all, pid_t host_tid)
+uint64_t unmatched_waits_take(struct unmatched_waits *waits, pid_t host_tid)
 {
 	struct unmatched_wait *unmatched_wait;
 
-	HASH_FIND_INT(all->by_tid, &host_tid, unmatched_wait);
+	HASH_FIND_INT(waits->by_tid, &host_tid, unmatched_wait);
 	if (!unmatched_wait)
 		return 0;
 
 	uint64_t since_ns = unmatched_wait->since_ns;
-	HASH_DEL(all->by_tid, unmatched_wait);
+	HASH_DEL(waits->by_tid, unmatched_wait);
 	free(unmatched_wait);
 	return since_ns;
 }
 
-void unmatched_waits_free(struct unmatched_waits *all)
+void unmatched_waits_free(struct unmatched_waits *waits)
 {
-	while (all->by_tid)
-		unmatched_waits_take(all, all->by_tid->host_tid);
+	while (waits->by_tid)
+		unmatched_waits_take(waits, waits->by_tid->host_tid);
 }
 /* NOLINTEND(clang-analyzer-unix.Malloc) */

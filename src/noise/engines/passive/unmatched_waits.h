@@ -13,7 +13,7 @@ struct unmatched_waits {
 };
 
 /* The thread must not be there. False if memory ran out. */
-bool unmatched_waits_add(struct unmatched_waits *all, pid_t host_tid, uint64_t since_ns);
+bool unmatched_waits_add(struct unmatched_waits *waits, pid_t host_tid, uint64_t since_ns);
 /* Removes the thread, and returns its time; 0 if it was not there. */
-uint64_t unmatched_waits_take(struct unmatched_waits *all, pid_t host_tid);
-void unmatched_waits_free(struct unmatched_waits *all);
+uint64_t unmatched_waits_take(struct unmatched_waits *waits, pid_t host_tid);
+void unmatched_waits_free(struct unmatched_waits *waits);

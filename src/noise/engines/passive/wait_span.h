@@ -34,25 +34,25 @@ static inline bool wait_span_counts(const struct wait_span *wait_span, uint64_t 
 /* What may follow the change. */
 enum wait_span_start {
 	WAIT_SPAN_FRESH,
-	WAIT_SPAN_SEQUEL, /* of an interrupt that has just ended */
+	WAIT_SPAN_FOLLOW_UP, /* of an interrupt that has just ended */
 	WAIT_SPAN_WAKING,
 };
 
 /* Notes whether the CPU is withheld from now on. Returns an earlier stall that is now complete. */
-static inline struct wait_span wait_span_set(struct wait_span *wait_span, bool is_stalled,
+static inline struct wait_span wait_span_set(struct wait_span *wait_span, bool is_waiting,
 					     enum wait_span_start start, uint64_t now_ns)
 {
 	struct wait_span done = { 0 };
 
 	if (wait_span->until_ns &&
 	    (now_ns - wait_span->until_ns > WAIT_SPAN_JOIN_NS ||
-	     (is_stalled && (start != WAIT_SPAN_SEQUEL || wait_span->is_waking)))) {
+	     (is_waiting && (start != WAIT_SPAN_FOLLOW_UP || wait_span->is_waking)))) {
 		done = *wait_span;
 		*wait_span = (struct wait_span){ 0 };
 	}
-	if (is_stalled && !wait_span->since_ns)
+	if (is_waiting && !wait_span->since_ns)
 		*wait_span = (struct wait_span){ now_ns, .is_waking = start == WAIT_SPAN_WAKING };
-	if (is_stalled)
+	if (is_waiting)
 		wait_span->until_ns = 0;
 	else if (wait_span_lasts(wait_span))
 		wait_span->until_ns = now_ns;

@@ -8,8 +8,8 @@
 #include "noise/engines/probe/process.h"
 #include "noise/engines/probe/reader.h"
 #include "noise/stream/delayed_threads.h"
-#include "noise/trace/perf_buffers.h"
 #include "trace/clock_source.h"
+#include "trace/perf_source.h"
 
 /* A probe that has not had its CPU by then starts the run in a gap. */
 #define FIRST_READ_WAIT_NS (100 * NS_PER_MS)
@@ -30,10 +30,10 @@ struct probes {
 	const struct noise_setup *setup;
 	struct noise_result *result;
 	struct cpu_queues *queues;
-	struct trace_clock base;
+	struct trace_clock trace_clock;
 	struct probe_settings settings;
-	struct trace *trace; /* NULL if there is no tracing */
-	struct probe *probes;
+	struct perf_source *trace; /* NULL if there is no tracing */
+	struct probe *list;
 	size_t count;
 	struct cpuset probed; /* less those whose probe has given way */
 	uint64_t hotplug_check_ns;
@@ -41,10 +41,11 @@ struct probes {
 	uint64_t throttled_ns; /* at the start */
 };
 
-static int launch(struct probes *all, struct probe *probe, struct error *err)
+static int launch(struct probes *probes, struct probe *probe, struct error *err)
 {
 	struct cpu_queue *queue = probe->reader.writer.queue;
-	int rc = probe_process_start(&probe->process, all->setup, queue->cpu, &all->settings, err);
+	int rc = probe_process_start(&probe->process, probes->setup, queue->cpu, &probes->settings,
+				     err);
 
 	if (rc < 0)
 		return rc;
@@ -53,117 +54,117 @@ static int launch(struct probes *all, struct probe *probe, struct error *err)
 	queue->measurer = (struct task_ids){
 		.pid = probe->process.pid,
 		.tid = probe->process.pid,
-		.host_tid = all->setup->tasks->in_pid_namespace ? 0 : probe->process.pid,
+		.host_tid = probes->setup->tasks->in_pid_namespace ? 0 : probe->process.pid,
 	};
 	return 0;
 }
 
-static void set_window(const struct probes *all, struct probe *probe,
+static void set_window(const struct probes *probes, struct probe *probe,
 		       const struct noise_window *window)
 {
 	/* The reader ends the run. The loop's own end is later, whatever the rate's error. */
 	if (window->end_ns != NOISE_NEVER)
 		probe->process.shared->control.stop = trace_clock_ticks(
-			&all->base,
+			&probes->trace_clock,
 			window->end_ns + (window->end_ns - window->start_ns) / 100 + NS_PER_S / 10);
-	probe->process.shared->control.start =
-		trace_clock_ticks(&all->base, MAX(window->start_ns, all->base.latest.ns));
+	probe->process.shared->control.start = trace_clock_ticks(
+		&probes->trace_clock, MAX(window->start_ns, probes->trace_clock.latest.ns));
 }
 
 static int probes_unpark(void *state, struct error *err)
 {
-	struct probes *all = state;
+	struct probes *probes = state;
 
 	(void)err;
-	FOR_EACH(probe, all->probes, all->count)
+	FOR_EACH(probe, probes->list, probes->count)
 		if (probe->process.pid) {
 			probe_process_release(&probe->process);
 			gap_writer_on(&probe->reader.writer, 0);
 		}
 
 	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + FIRST_READ_WAIT_NS;
-	FOR_EACH(probe, all->probes, all->count)
+	FOR_EACH(probe, probes->list, probes->count)
 		while (probe->process.pid && !probe->process.shared->status.alive_at &&
 		       clock_ns(NOISE_CLOCK) < deadline_ns)
 			sleep_ns(NS_PER_MS);
 	return 0;
 }
 
-static int open_trace(struct probes *all, struct error *err)
+static int open_trace(struct probes *probes, struct error *err)
 {
-	const struct noise_setup *setup = all->setup;
+	const struct noise_setup *setup = probes->setup;
 	bool follows_threads = setup->options.depth == NOISE_CAUSES;
 	struct error why = { "causes were not asked for" };
 
 	if (setup->options.depth == NOISE_GAPS ||
-	    trace_open(&all->trace, setup, all->queues, follows_threads ? TRACEPOINTS_THREADS : 0,
-		       all->result, &why) < 0) {
-		cpu_queues_go_untraced(all->queues, all->result, why.text);
+	    perf_source_open(&probes->trace, setup, probes->queues,
+			     follows_threads ? TRACE_WANT_THREADS : 0, probes->result, &why) < 0) {
+		cpu_queues_go_untraced(probes->queues, probes->result, why.text);
 		return 0;
 	}
 	if (!follows_threads)
 		return 0;
-	FOR_EACH(queue, all->queues->queues, all->queues->count) {
-		queue->kept_waiting = delayed_threads_new(setup, &all->probed, queue->cpu);
-		if (!queue->kept_waiting)
+	FOR_EACH(queue, probes->queues->queues, probes->queues->count) {
+		queue->delayed = delayed_threads_new(setup, &probes->probed, queue->cpu);
+		if (!queue->delayed)
 			return error_no_memory(err);
 	}
 	return 0;
 }
 
-static const char *clock_name(const struct probes *all)
+static const char *clock_name(const struct probes *probes)
 {
-	if (all->base.uses_counter)
+	if (probes->trace_clock.uses_counter)
 		return COUNTER_NAME;
-	return clock_source_read(all->setup->host).needs_system_call ? "syscall" : "vdso";
+	return clock_source_read(probes->setup->host).needs_system_call ? "syscall" : "vdso";
 }
 
 static int probes_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		       struct noise_result *result, struct error *err)
 {
-	struct probes *all = *state = calloc(1, sizeof(*all));
+	struct probes *probes = *state = calloc(1, sizeof(*probes));
 
-	if (!all)
+	if (!probes)
 		return error_no_memory(err);
-	*all = (struct probes){
+	*probes = (struct probes){
 		.setup = setup, .result = result, .queues = queues, .probed = queues->cpus
 	};
-	all->probes = calloc(queues->count, sizeof(*all->probes));
-	if (!all->probes)
+	probes->list = calloc(queues->count, sizeof(*probes->list));
+	if (!probes->list)
 		return error_no_memory(err);
-	trace_clock_init(&all->base, trace_clock_counter_is_trusted(setup->host));
-	STR_COPY(result->clock, clock_name(all));
-	all->settings = (struct probe_settings){
-		.uses_counter = all->base.uses_counter,
-		.threshold = trace_clock_span(&all->base, setup->options.threshold_ns),
-		.checkpoint = trace_clock_span(&all->base, NS_PER_MS),
-		.runtime = trace_clock_span(&all->base, setup->options.loop.runtime_ns),
+	trace_clock_init(&probes->trace_clock, trace_clock_counter_is_trusted(setup->host));
+	STR_COPY(result->clock, clock_name(probes));
+	probes->settings = (struct probe_settings){
+		.uses_counter = probes->trace_clock.uses_counter,
+		.threshold = trace_clock_span(&probes->trace_clock, setup->options.threshold_ns),
+		.checkpoint = trace_clock_span(&probes->trace_clock, NS_PER_MS),
+		.runtime = trace_clock_span(&probes->trace_clock, setup->options.loop.runtime_ns),
 		.sleep_ns = setup->options.loop.period_ns - setup->options.loop.runtime_ns,
 	};
 	FOR_EACH(queue, queues->queues, queues->count) {
-		struct probe *probe = &all->probes[all->count++];
+		struct probe *probe = &probes->list[probes->count++];
 
 		probe->generation = host_cpu_generation(setup->host, queue->cpu);
-		probe->reader.base = &all->base;
+		probe->reader.trace_clock = &probes->trace_clock;
 		probe->reader.writer = (struct gap_writer){
 			.queues = queues,
 			.queue = queue,
 			.threshold_ns = setup->options.threshold_ns,
 		};
 
-		int rc = launch(all, probe, err);
+		int rc = launch(probes, probe, err);
 		if (rc == -EXDEV)
 			STR_COPY(queue->result->not_measured, err->text);
 		else if (rc < 0)
 			return rc;
 	}
-	return open_trace(all, err);
+	return open_trace(probes, err);
 }
 
-static pid_t any_probe(const struct probes *all)
+static pid_t any_probe(const struct probes *probes)
 {
-	FOR_EACH(probe, all->probes, all->count)
-		if (probe->process.pid && all->setup->tasks->has_our_ids)
+	FOR_EACH(probe, probes->list, probes->count)
+		if (probe->process.pid && probes->setup->tasks->has_our_ids)
 			return probe->process.pid;
 	return 0;
 }
@@ -171,44 +172,44 @@ static pid_t any_probe(const struct probes *all)
 static int probes_start(void *state, uint64_t duration_ns, struct noise_window *window,
 			struct error *err)
 {
-	struct probes *all = state;
+	struct probes *probes = state;
 
 	(void)err;
-	if (all->trace)
-		trace_release_reserve(all->trace);
-	trace_clock_update(&all->base, trace_clock_sample(&all->base));
+	if (probes->trace)
+		perf_source_start(probes->trace);
+	trace_clock_update(&probes->trace_clock, trace_clock_sample(&probes->trace_clock));
 	window->start_ns = clock_ns(NOISE_CLOCK) + SETTLE_NS;
 	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
-	FOR_EACH(probe, all->probes, all->count)
+	FOR_EACH(probe, probes->list, probes->count)
 		if (probe->process.pid)
-			set_window(all, probe, window);
-	all->has_quota = cgroup_throttled_ns(all->setup->host->root, any_probe(all),
-					     &all->throttled_ns) == 0;
+			set_window(probes, probe, window);
+	probes->has_quota = cgroup_throttled_ns(probes->setup->host->root, any_probe(probes),
+						&probes->throttled_ns) == 0;
 	return 0;
 }
 
-static void retire(struct probes *all, struct probe *probe)
+static void retire(struct probes *probes, struct probe *probe)
 {
 	if (!probe->process.pid)
 		return;
 	probe->reads += probe->process.shared->status.reads;
 	probe->quiet += probe->process.shared->status.quiet;
-	probe_process_kill(&probe->process, all->setup);
+	probe_process_kill(&probe->process, probes->setup);
 }
 
 /* Drops what the probe has recorded since the last reading, as that may be another CPU's. */
-static void lose(struct probes *all, struct probe *probe, const char *what)
+static void abandon(struct probes *probes, struct probe *probe, const char *what)
 {
 	struct gap_writer *writer = &probe->reader.writer;
 
-	gap_writer_note_break(writer, what, writer->said_ns);
-	gap_writer_off(writer, writer->said_ns);
-	retire(all, probe);
+	gap_writer_note_break(writer, what, writer->written_ns);
+	gap_writer_off(writer, writer->written_ns);
+	retire(probes, probe);
 	probe_process_reap(&probe->process, clock_ns(NOISE_CLOCK) + 100 * NS_PER_MS);
 }
 
 /* Whether the probe is still there, on its CPU. Notes a pause, as by Ctrl-Z. */
-static bool check(struct probes *all, struct probe *probe)
+static bool check_probe(struct probes *probes, struct probe *probe)
 {
 	struct probe_reader *reader = &probe->reader;
 	int cpu = reader->writer.queue->cpu;
@@ -217,19 +218,19 @@ static bool check(struct probes *all, struct probe *probe)
 
 	waitid(P_PID, probe->process.pid, &info, WEXITED | WNOHANG | WNOWAIT);
 	if (info.si_pid) {
-		lose(all, probe, "its probe was killed");
+		abandon(probes, probe, "its probe was killed");
 		return false;
 	}
 	cpuset_get_affinity(probe->process.pid, &actual);
 	if (!cpuset_equal(&actual, &expected)) {
-		lose(all, probe, "it went offline, or its probe was moved away,");
-		probe->retry_ns = all->base.latest.ns + OFFLINE_RETRY_NS;
+		abandon(probes, probe, "it went offline, or its probe was moved away,");
+		probe->retry_ns = probes->trace_clock.latest.ns + OFFLINE_RETRY_NS;
 		return false;
 	}
 	waitid(P_PID, probe->process.pid, &info, WSTOPPED | WCONTINUED | WNOHANG);
 	if (info.si_pid) {
 		if (reader->paused_to_ns != NOISE_NEVER)
-			reader->paused_from_ns = reader->writer.said_ns;
+			reader->paused_from_ns = reader->writer.written_ns;
 		reader->paused_to_ns =
 			info.si_code == CLD_CONTINUED ? clock_ns(NOISE_CLOCK) : NOISE_NEVER;
 		STR_COPY(reader->writer.queue->result->caveat,
@@ -239,121 +240,120 @@ static bool check(struct probes *all, struct probe *probe)
 }
 
 /* A thread that the look could not see must not be frozen for the rest of the run. */
-static void give_way(struct probes *all, struct probe *probe)
+static void yield_if_needed(struct probes *probes, struct probe *probe)
 {
-	const struct noise_setup *setup = all->setup;
+	const struct noise_setup *setup = probes->setup;
 	const struct cpu_queue *queue = probe->reader.writer.queue;
 	char what[160];
 
-	if (!queue->kept_waiting)
+	if (!queue->delayed)
 		return;
-	delayed_threads_advance(queue->kept_waiting, queue->flushed_ns);
+	delayed_threads_advance(queue->delayed, queue->flushed_ns);
 	if (!noise_setup_must_give_way(setup))
 		return;
 
-	const struct noise_delayed_thread *waiter =
-		delayed_threads_user_thread(queue->kept_waiting);
+	const struct noise_delayed_thread *waiter = delayed_threads_user_thread(queue->delayed);
 	if (!waiter)
 		return;
 	STR_FORMAT(what, "its real-time probe gave way to thread \"%s\", %d,", waiter->name,
 		   waiter->ids.tid ?: waiter->ids.host_tid);
-	lose(all, probe, what);
+	abandon(probes, probe, what);
 	probe->retry_ns = 0;
-	cpuset_remove(&all->probed, queue->cpu);
+	cpuset_remove(&probes->probed, queue->cpu);
 }
 
-static void try_to_return(struct probes *all, struct probe *probe,
-			  const struct noise_window *window)
+static void try_to_restart(struct probes *probes, struct probe *probe,
+			   const struct noise_window *window)
 {
 	struct gap_writer *writer = &probe->reader.writer;
 	struct error ignored;
 
-	if (!probe->retry_ns || all->base.latest.ns < probe->retry_ns)
+	if (!probe->retry_ns || probes->trace_clock.latest.ns < probe->retry_ns)
 		return;
-	probe->retry_ns = all->base.latest.ns + OFFLINE_RETRY_NS;
-	if (!host_is_online_now(all->setup->host, writer->queue->cpu) ||
-	    launch(all, probe, &ignored) < 0)
+	probe->retry_ns = probes->trace_clock.latest.ns + OFFLINE_RETRY_NS;
+	if (!host_is_online_now(probes->setup->host, writer->queue->cpu) ||
+	    launch(probes, probe, &ignored) < 0)
 		return;
-	if (all->trace)
-		trace_follow_hotplug(all->trace);
-	set_window(all, probe, window);
+	if (probes->trace)
+		perf_source_follow_hotplug(probes->trace);
+	set_window(probes, probe, window);
 	probe_process_release(&probe->process);
 	gap_writer_progress(writer, clock_ns(NOISE_CLOCK));
 }
 
 static int probes_poll(void *state, const struct noise_window *window, struct error *err)
 {
-	struct probes *all = state;
+	struct probes *probes = state;
 
 	(void)err;
-	trace_clock_update(&all->base, trace_clock_sample(&all->base));
-	FOR_EACH(probe, all->probes, all->count) {
+	trace_clock_update(&probes->trace_clock, trace_clock_sample(&probes->trace_clock));
+	FOR_EACH(probe, probes->list, probes->count) {
 		struct probe_reader *reader = &probe->reader;
-		bool is_over = all->base.latest.ns > window->end_ns;
+		bool is_over = probes->trace_clock.latest.ns > window->end_ns;
 
 		reader->writer.window = *window;
 		if (probe->process.pid && !is_over)
-			give_way(all, probe);
+			yield_if_needed(probes, probe);
 		if (probe->process.pid) {
 			/* In this order: what was recorded before a good check is good. */
-			struct probe_view view = probe_reader_look(reader);
+			struct probe_view view = probe_reader_peek(reader);
 
-			if (check(all, probe))
+			if (check_probe(probes, probe))
 				probe_reader_read(reader, &view);
 			if (is_over && reader->paused_to_ns == NOISE_NEVER)
-				lose(all, probe, "its probe was suspended");
+				abandon(probes, probe, "its probe was suspended");
 		} else {
-			gap_writer_progress(&reader->writer, all->base.latest.ns);
+			gap_writer_progress(&reader->writer, probes->trace_clock.latest.ns);
 			if (!is_over && window->start_ns != NOISE_NEVER)
-				try_to_return(all, probe, window);
+				try_to_restart(probes, probe, window);
 		}
 	}
 	/* After the probes: the kernel has by now written every event up to their horizons. */
-	if (!all->trace)
+	if (!probes->trace)
 		return 0;
-	trace_drain(all->trace);
-	if (all->base.latest.ns >= all->hotplug_check_ns) {
-		all->hotplug_check_ns = all->base.latest.ns + HOTPLUG_CHECK_NS;
-		trace_follow_hotplug(all->trace);
+	perf_source_drain(probes->trace);
+	if (probes->trace_clock.latest.ns >= probes->hotplug_check_ns) {
+		probes->hotplug_check_ns = probes->trace_clock.latest.ns + HOTPLUG_CHECK_NS;
+		perf_source_follow_hotplug(probes->trace);
 	}
 	return 0;
 }
 
-static void end_all(struct probes *all)
+static void end_all(struct probes *probes)
 {
-	FOR_EACH(probe, all->probes, all->count)
-		retire(all, probe);
+	FOR_EACH(probe, probes->list, probes->count)
+		retire(probes, probe);
 
 	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + NS_PER_S;
-	FOR_EACH(probe, all->probes, all->count)
+	FOR_EACH(probe, probes->list, probes->count)
 		probe_process_reap(&probe->process, deadline_ns);
 }
 
 static int probes_stop(void *state, struct error *err)
 {
-	struct probes *all = state;
+	struct probes *probes = state;
 	uint64_t throttled_ns;
 
-	if (all->has_quota &&
-	    cgroup_throttled_ns(all->setup->host->root, any_probe(all), &throttled_ns) == 0)
-		all->result->throttled_ns =
-			MAX(all->result->throttled_ns,
-			    throttled_ns - MIN(throttled_ns, all->throttled_ns));
-	end_all(all);
-	if (all->trace)
-		trace_stop(all->trace);
-	FOR_EACH(probe, all->probes, all->count) {
+	if (probes->has_quota &&
+	    cgroup_throttled_ns(probes->setup->host->root, any_probe(probes), &throttled_ns) == 0)
+		probes->result->throttled_ns =
+			MAX(probes->result->throttled_ns,
+			    throttled_ns - MIN(throttled_ns, probes->throttled_ns));
+	end_all(probes);
+	if (probes->trace)
+		perf_source_stop(probes->trace);
+	FOR_EACH(probe, probes->list, probes->count) {
 		const struct cpu_queue *queue = probe->reader.writer.queue;
 		struct noise_cpu *cpu = queue->result;
-		double quiet_ns = (double)probe->quiet * all->base.ns_per_tick;
+		double quiet_ns = (double)probe->quiet * probes->trace_clock.ns_per_tick;
 
 		/* A cpuset may have put the probe back before we saw that it had been moved. */
 		if (!cpu->caveat[0] &&
-		    host_cpu_generation(all->setup->host, cpu->cpu) != probe->generation)
+		    host_cpu_generation(probes->setup->host, cpu->cpu) != probe->generation)
 			STR_COPY(cpu->caveat, "it went offline for a while");
-		if (queue->kept_waiting) {
-			delayed_threads_advance(queue->kept_waiting, queue->flushed_ns);
-			if (delayed_threads_report(queue->kept_waiting, all->result) < 0)
+		if (queue->delayed) {
+			delayed_threads_advance(queue->delayed, queue->flushed_ns);
+			if (delayed_threads_report(queue->delayed, probes->result) < 0)
 				return error_no_memory(err);
 		}
 		if (probe->reads)
@@ -366,16 +366,16 @@ static int probes_stop(void *state, struct error *err)
 
 static void probes_close(void *state)
 {
-	struct probes *all = state;
+	struct probes *probes = state;
 
-	if (!all)
+	if (!probes)
 		return;
-	end_all(all);
-	trace_close(all->trace);
-	FOR_EACH(queue, all->queues->queues, all->queues->count)
-		delayed_threads_free(MOVE(queue->kept_waiting));
-	free(all->probes);
-	free(all);
+	end_all(probes);
+	perf_source_close(probes->trace);
+	FOR_EACH(queue, probes->queues->queues, probes->queues->count)
+		delayed_threads_free(MOVE(queue->delayed));
+	free(probes->list);
+	free(probes);
 }
 
 const struct noise_engine probe_engine = {

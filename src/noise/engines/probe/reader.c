@@ -6,13 +6,13 @@ struct record {
 	uint64_t start, end, gaps_before, type;
 };
 
-struct probe_view probe_reader_look(const struct probe_reader *reader)
+struct probe_view probe_reader_peek(const struct probe_reader *reader)
 {
 	struct probe_view view = { .alive_at = reader->shared->status.alive_at };
-	uint64_t now_ns = reader->base->latest.ns;
+	uint64_t now_ns = reader->trace_clock->latest.ns;
 
 	if (!view.alive_at ||
-	    trace_clock_ns(reader->base, view.alive_at) + PROBE_SILENCE_NS < now_ns) {
+	    trace_clock_ns(reader->trace_clock, view.alive_at) + PROBE_SILENCE_NS < now_ns) {
 		view.alive_at = reader->shared->last_read;
 		view.is_silent = true;
 	}
@@ -33,7 +33,7 @@ static bool copy_record(struct probe_shared *shared, uint64_t index, struct reco
 
 static uint64_t to_ns(const struct probe_reader *reader, uint64_t ticks)
 {
-	return ticks ? trace_clock_ns(reader->base, ticks) : 0;
+	return ticks ? trace_clock_ns(reader->trace_clock, ticks) : 0;
 }
 
 static void take_gap(struct probe_reader *reader, uint64_t start_ns, uint64_t end_ns)
@@ -56,7 +56,7 @@ static void take_record(struct probe_reader *reader, const struct record *record
 	uint64_t start_ns = to_ns(reader, record->start), end_ns = to_ns(reader, record->end);
 	struct gap_writer *writer = &reader->writer;
 
-	if (end_ns > writer->window.start_ns && writer->said_ns < writer->window.end_ns)
+	if (end_ns > writer->window.start_ns && writer->written_ns < writer->window.end_ns)
 		writer->queue->result->lost_gaps += record->gaps_before - reader->gaps;
 	reader->gaps = record->gaps_before + (record->type == PROBE_GAP);
 	switch (record->type) {
@@ -92,15 +92,16 @@ void probe_reader_read(struct probe_reader *reader, const struct probe_view *vie
 			continue;
 		}
 		/* What was overwritten was not measured. Go on well clear of the writer. */
-		gap_writer_off(writer, writer->said_ns);
+		gap_writer_off(writer, writer->written_ns);
 		reader->tail = reader->shared->status.head - PROBE_RING_SLOTS * 3 / 4;
 	}
 	if (lapped)
 		return;
 	/* A probe that was suspended stays silent for a moment after it is told to go on. */
 	if (view->is_silent && alive_ns >= reader->paused_to_ns)
-		gap_writer_silence(writer, alive_ns,
-				   MAX(alive_ns, reader->base->latest.ns - PROBE_SILENCE_NS / 2));
+		gap_writer_silence(
+			writer, alive_ns,
+			MAX(alive_ns, reader->trace_clock->latest.ns - PROBE_SILENCE_NS / 2));
 	else
 		gap_writer_progress(writer, alive_ns);
 }

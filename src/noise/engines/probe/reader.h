@@ -16,7 +16,7 @@ struct probe_view {
 
 struct probe_reader {
 	struct gap_writer writer;
-	const struct trace_clock *base;
+	const struct trace_clock *trace_clock;
 	struct probe_shared *shared;
 	uint64_t tail, gaps;
 	/* The process was stopped in this stretch. A long gap in it is that, and is not noise. */
@@ -24,5 +24,5 @@ struct probe_reader {
 };
 
 /* Both take the present from the time base's latest anchor. */
-struct probe_view probe_reader_look(const struct probe_reader *reader);
+struct probe_view probe_reader_peek(const struct probe_reader *reader);
 void probe_reader_read(struct probe_reader *reader, const struct probe_view *view);

@@ -1,7 +1,7 @@
 /* The kernel tracepoints that explain gaps: which of them this kernel has, and their layouts. */
 #pragma once
 
-#include "noise/trace/event.h"
+#include "trace/event.h"
 #include "trace/format.h"
 #include "trace/tracefs_instance.h"
 
@@ -29,12 +29,12 @@ enum tracepoint_role {
 };
 
 enum tracepoint_set {
-	TRACEPOINTS_ENTRIES = 1, /* switches, and the entries of interrupts */
-	TRACEPOINTS_EXITS = 2,
-	TRACEPOINTS_DETAILS = 4,  /* functions, wakers and senders */
-	TRACEPOINTS_NOISE = 8,	  /* from the osnoise tracer, what the first two tell */
-	TRACEPOINTS_THREADS = 16, /* their births and moves */
-	TRACEPOINTS_FAULTS = 32,  /* not tracepoints, but perf's own events */
+	TRACE_WANT_ENTRIES = 1, /* switches, and the entries of interrupts */
+	TRACE_WANT_EXITS = 2,
+	TRACE_WANT_DETAILS = 4,	 /* functions, wakers and senders */
+	TRACE_WANT_TRACER = 8,	 /* from the osnoise tracer, what the first two tell */
+	TRACE_WANT_THREADS = 16, /* their births and moves */
+	TRACE_WANT_FAULTS = 32,	 /* not tracepoints, but perf's own events */
 };
 
 struct tracepoint_row {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "noise/stream/cpu_queue.h"
-#include "noise/trace/tracepoints.h"
+#include "trace/tracepoints.h"
 
 struct trace_sample {
 	int cpu;
@@ -12,13 +12,13 @@ struct trace_sample {
 	struct trace_data data;
 };
 
-struct decoder {
+struct trace_decoder {
 	const struct tracepoints *points;
 	const struct task_view *tasks;
 	struct cpu_queues *queues;
 	pid_t our_pid;
 	/* Most events carry only a number for the running thread. */
-	struct decoder_name {
+	struct trace_decoder_name {
 		pid_t host_tid, pid;
 		uint64_t read_ns;
 		bool is_kernel; /* for sure */
@@ -26,7 +26,7 @@ struct decoder {
 	} names[256];
 };
 
-void decoder_init(struct decoder *decoder, const struct tracepoints *points,
-		  const struct task_view *tasks, struct cpu_queues *queues);
+void trace_decoder_init(struct trace_decoder *decoder, const struct tracepoints *points,
+			const struct task_view *tasks, struct cpu_queues *queues);
 /* A record of a tracepoint that is not among `points` is passed over. */
-void decode_sample(struct decoder *decoder, const struct trace_sample *sample);
+void trace_decode(struct trace_decoder *decoder, const struct trace_sample *sample);

@@ -1,4 +1,4 @@
-#include "noise/trace/decode.h"
+#include "trace/decode.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -15,11 +15,11 @@
 #define NAME_LIFETIME_NS (200 * NS_PER_MS)
 
 struct record {
-	struct decoder *decoder;
+	struct trace_decoder *decoder;
 	const struct trace_sample *sample;
 	const struct tracepoint *point;
 	struct cpu_queue *queue; /* of the CPU that wrote it; NULL if that one is not measured */
-	struct noise_event event;
+	struct trace_event event;
 };
 
 static uint64_t number(const struct record *record, int field)
@@ -31,17 +31,18 @@ static uint64_t number(const struct record *record, int field)
 	trace_data_text((record)->sample->data, &(record)->point->format.fields[field], (array), \
 			sizeof(array))
 
-static struct decoder_name *known_name(struct decoder *decoder, pid_t host_tid)
+static struct trace_decoder_name *known_name(struct trace_decoder *decoder, pid_t host_tid)
 {
 	return &decoder->names[(unsigned)host_tid % ARRAY_SIZE(decoder->names)];
 }
 
-static const char *name_of(struct decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
+static const char *name_of(struct trace_decoder *decoder, const struct task_ids *ids,
+			   uint64_t now_ns)
 {
-	struct decoder_name *known = known_name(decoder, ids->host_tid);
+	struct trace_decoder_name *known = known_name(decoder, ids->host_tid);
 
 	if (known->host_tid != ids->host_tid)
-		*known = (struct decoder_name){ .host_tid = ids->host_tid };
+		*known = (struct trace_decoder_name){ .host_tid = ids->host_tid };
 	if (!known->read_ns || now_ns > known->read_ns + NAME_LIFETIME_NS) {
 		task_read_name(decoder->tasks, task_view_id(decoder->tasks, ids), known->name,
 			       &known->is_kernel);
@@ -51,9 +52,9 @@ static const char *name_of(struct decoder *decoder, const struct task_ids *ids, 
 }
 
 /* tracefs does not record a thread's process. 0 if the thread was gone before we looked. */
-static pid_t process_of(struct decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
+static pid_t process_of(struct trace_decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
 {
-	struct decoder_name *known = known_name(decoder, ids->host_tid);
+	struct trace_decoder_name *known = known_name(decoder, ids->host_tid);
 
 	name_of(decoder, ids, now_ns);
 	if (!known->pid)
@@ -61,7 +62,7 @@ static pid_t process_of(struct decoder *decoder, const struct task_ids *ids, uin
 	return known->pid;
 }
 
-static bool is_ours(const struct decoder *decoder, pid_t pid, pid_t host_tid)
+static bool is_ours(const struct trace_decoder *decoder, pid_t pid, pid_t host_tid)
 {
 	if (pid == decoder->our_pid)
 		return true;
@@ -75,7 +76,7 @@ static bool is_ours(const struct decoder *decoder, pid_t pid, pid_t host_tid)
 static void identify_task(struct record *record)
 {
 	const struct trace_sample *sample = record->sample;
-	struct noise_task *task = &record->event.task;
+	struct trace_task *task = &record->event.task;
 	struct task_ids *measurer = record->queue ? &record->queue->measurer : NULL;
 
 	task->ids = (struct task_ids){
@@ -92,9 +93,9 @@ static void identify_task(struct record *record)
 }
 
 /* For an event of the CPU that wrote it. */
-static void push_here(struct record *record, enum noise_event_type type)
+static void emit_local(struct record *record, enum trace_event_type type)
 {
-	struct noise_task *task = &record->event.task;
+	struct trace_task *task = &record->event.task;
 
 	if (!record->queue)
 		return;
@@ -110,11 +111,11 @@ static void push_here(struct record *record, enum noise_event_type type)
 }
 
 /* For an event that is aimed at `cpu`. */
-static void push_to(struct record *record, enum noise_event_type type, int64_t cpu)
+static void emit_remote(struct record *record, enum trace_event_type type, int64_t cpu)
 {
 	const struct trace_sample *sample = record->sample;
 	struct cpu_queue *target = cpu_queues_find(record->decoder->queues, cpu);
-	struct noise_event *event = &record->event;
+	struct trace_event *event = &record->event;
 	bool in_interrupt =
 		trace_data_number(sample->data, &record->point->format.flags) & FLAG_IN_INTERRUPT;
 
@@ -132,7 +133,7 @@ static void push_to(struct record *record, enum noise_event_type type, int64_t c
 				   in_interrupt ? "an interrupt on" : "idle", sample->cpu);
 		else if (*name)
 			STR_FORMAT(event->cause.name, "%s%s",
-				   type == NOISE_IPI_SENT &&
+				   type == TRACE_IPI_SENT &&
 						   known_name(record->decoder, ids->host_tid)
 							   ->is_kernel
 					   ? KERNEL_SENDER_PREFIX
@@ -144,23 +145,23 @@ static void push_to(struct record *record, enum noise_event_type type, int64_t c
 	}
 	event->type = type;
 	event->is_local = cpu == sample->cpu;
-	if (type == NOISE_IPI_SENT && event->is_local && event->channel == IPI_CALL)
+	if (type == TRACE_IPI_SENT && event->is_local && event->channel == IPI_CALL)
 		event->channel = IPI_WORK; /* the only call that a CPU makes to itself by IPI */
 	cpu_queues_offer(record->decoder->queues, target, event);
 }
 
 static void remember_name(struct record *record, pid_t host_tid, const char *name)
 {
-	struct decoder_name *known = known_name(record->decoder, host_tid);
+	struct trace_decoder_name *known = known_name(record->decoder, host_tid);
 
 	if (known->host_tid != host_tid)
-		*known = (struct decoder_name){ .host_tid = host_tid };
+		*known = (struct trace_decoder_name){ .host_tid = host_tid };
 	STR_COPY(known->name, name);
 }
 
 static void decode_switch(struct record *record)
 {
-	struct noise_event *event = &record->event;
+	struct trace_event *event = &record->event;
 	uint64_t state = number(record, 1);
 	pid_t next = (pid_t)number(record, 3);
 
@@ -177,7 +178,7 @@ static void decode_switch(struct record *record)
 		event->cause.task.tid = next;
 	event->rank = (int)number(record, 4);
 	event->is_to_measuring = record->queue && next && record->queue->measurer.host_tid == next;
-	push_here(record, NOISE_SWITCH);
+	emit_local(record, TRACE_SWITCH);
 }
 
 static void name_softirq(uint64_t vector, struct cause_id *out)
@@ -223,28 +224,28 @@ static void decode_device(struct record *record)
 	TEXT(record, 1, cause->name);
 	/* On Arm this wraps ipi_entry, which knows more. */
 	if (!str_equal(cause->name, "IPI") || !record->decoder->points->string_count)
-		push_here(record, NOISE_ENTER);
+		emit_local(record, TRACE_ENTER);
 }
 
 static void decode_nmi(struct record *record)
 {
-	struct noise_event *event = &record->event;
+	struct trace_event *event = &record->event;
 
 	event->cause = cause_id_of_kind(CAUSE_NMI);
 	event->function = number(record, 0);
 	event->time_ns -= MIN(number(record, 1), event->time_ns);
-	push_here(record, NOISE_ENTER);
+	emit_local(record, TRACE_ENTER);
 	event->time_ns = record->sample->time_ns;
-	push_here(record, NOISE_EXIT);
+	emit_local(record, TRACE_EXIT);
 }
 
 /* The event's `cause` began at the record's start time, and has just ended. */
-static void push_span(struct record *record)
+static void emit_span(struct record *record)
 {
 	record->event.time_ns = number(record, 0) + record->sample->clock_offset_ns;
-	push_here(record, NOISE_ENTER);
+	emit_local(record, TRACE_ENTER);
 	record->event.time_ns = record->sample->time_ns;
-	push_here(record, NOISE_EXIT);
+	emit_local(record, TRACE_EXIT);
 }
 
 static void decode_irq_noise(struct record *record)
@@ -258,35 +259,35 @@ static void decode_irq_noise(struct record *record)
 	cause->is_device = !vector && cause->kind == CAUSE_IRQ;
 	cause->irq = cause->is_device ? (int)number(record, 1) : 0;
 	record->event.channel = vector ? vector->channel : IPI_NO_CHANNEL;
-	push_span(record);
+	emit_span(record);
 }
 
 /* It tells of one thread alone, so each is taken to come from the measuring thread and go back. */
 static void decode_thread_noise(struct record *record)
 {
-	struct noise_event *event = &record->event;
-	struct noise_task visitor = event->task;
+	struct trace_event *event = &record->event;
+	struct trace_task thread = event->task;
 
 	if (!record->queue)
 		return;
-	TEXT(record, 2, visitor.name);
-	if (visitor.ids.host_tid)
-		visitor.ids.pid = process_of(record->decoder, &visitor.ids, event->time_ns);
+	TEXT(record, 2, thread.name);
+	if (thread.ids.host_tid)
+		thread.ids.pid = process_of(record->decoder, &thread.ids, event->time_ns);
 
-	struct noise_task measurer = { .ids = record->queue->measurer, .is_measuring = true };
+	struct trace_task measurer = { .ids = record->queue->measurer, .is_measuring = true };
 	event->time_ns = number(record, 0) + record->sample->clock_offset_ns;
 	event->task = measurer;
-	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = visitor.ids };
-	STR_COPY(event->cause.name, visitor.name);
+	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = thread.ids };
+	STR_COPY(event->cause.name, thread.name);
 	event->state = TASK_PREEMPTED;
-	push_here(record, NOISE_SWITCH);
+	emit_local(record, TRACE_SWITCH);
 
 	event->time_ns = record->sample->time_ns;
-	event->task = visitor;
+	event->task = thread;
 	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = measurer.ids };
 	event->state = TASK_IDLE;
 	event->is_to_measuring = true;
-	push_here(record, NOISE_SWITCH);
+	emit_local(record, TRACE_SWITCH);
 }
 
 static void decode_ipi_sent(struct record *record)
@@ -298,7 +299,7 @@ static void decode_ipi_sent(struct record *record)
 	else
 		record->event.channel = number(record, 1) ? IPI_CALL : IPI_RESCHEDULE;
 	if (point->row->role == ROLE_IPI_TO_CPU) {
-		push_to(record, NOISE_IPI_SENT, (int64_t)number(record, 0));
+		emit_remote(record, TRACE_IPI_SENT, (int64_t)number(record, 0));
 		return;
 	}
 
@@ -307,7 +308,7 @@ static void decode_ipi_sent(struct record *record)
 	memcpy(targets.words, mask.bytes, MIN(mask.size, sizeof(targets.words)));
 	cpuset_remove(&targets, record->sample->cpu);
 	CPUSET_FOR_EACH(cpu, &targets)
-		push_to(record, NOISE_IPI_SENT, cpu);
+		emit_remote(record, TRACE_IPI_SENT, cpu);
 }
 
 static void decode_arrival(struct record *record)
@@ -323,17 +324,17 @@ static void decode_migration(struct record *record)
 	struct cpu_queue *origin = cpu_queues_find(queues, (int64_t)number(record, 4));
 
 	decode_arrival(record);
-	record->event.type = NOISE_DEPART;
+	record->event.type = TRACE_DEPART;
 	if (origin && !queues->divert)
 		cpu_queues_push(queues, origin, &record->event);
-	record->event.type = NOISE_MIGRATE;
+	record->event.type = TRACE_MIGRATE;
 	cpu_queues_offer(queues, cpu_queues_find(queues, (int64_t)number(record, 0)),
 			 &record->event);
 }
 
 static void decode_fork(struct record *record)
 {
-	record->event.type = NOISE_FORK;
+	record->event.type = TRACE_FORK;
 	record->event.cause.task.host_tid = (pid_t)number(record, 1);
 	fork_table_add(record->decoder->queues->fork_table, record->event.cause.task.host_tid,
 		       &record->event.task.ids);
@@ -343,7 +344,7 @@ static void decode_fork(struct record *record)
 static void decode_record(struct record *record)
 {
 	const struct tracepoint_row *row = record->point->row;
-	struct noise_event *event = &record->event;
+	struct trace_event *event = &record->event;
 
 	event->cause.kind = row->kind;
 	switch (row->role) {
@@ -352,11 +353,11 @@ static void decode_record(struct record *record)
 		break;
 	case ROLE_WAKING:
 		event->cause.task.host_tid = (pid_t)number(record, 1);
-		push_to(record, NOISE_WAKING, (int64_t)number(record, 0));
+		emit_remote(record, TRACE_WAKING, (int64_t)number(record, 0));
 		break;
 	case ROLE_WAKEUP:
 		decode_arrival(record);
-		push_to(record, NOISE_WAKEUP, (int64_t)number(record, 0));
+		emit_remote(record, TRACE_WAKEUP, (int64_t)number(record, 0));
 		break;
 	case ROLE_MIGRATE:
 		decode_migration(record);
@@ -368,22 +369,22 @@ static void decode_record(struct record *record)
 		STR_COPY(event->cause.name, record->point->label);
 		event->channel = row->channel;
 		event->has_no_exit = row->has_no_exit;
-		push_here(record, NOISE_ENTER);
+		emit_local(record, TRACE_ENTER);
 		break;
 	case ROLE_DEVICE:
 		decode_device(record);
 		break;
 	case ROLE_SOFTIRQ:
 		name_softirq(number(record, 0), &event->cause);
-		push_here(record, NOISE_ENTER);
+		emit_local(record, TRACE_ENTER);
 		break;
 	case ROLE_NAMED_IPI:
 		event->cause.kind = CAUSE_IPI;
 		name_ipi(record, 0, true);
-		push_here(record, NOISE_ENTER);
+		emit_local(record, TRACE_ENTER);
 		break;
 	case ROLE_EXIT:
-		push_here(record, NOISE_EXIT);
+		emit_local(record, TRACE_EXIT);
 		break;
 	case ROLE_NMI:
 		decode_nmi(record);
@@ -391,7 +392,7 @@ static void decode_record(struct record *record)
 	case ROLE_FUNCTION:
 		event->scope = row->scope;
 		event->function = row->fields[0] ? number(record, 0) : FUNCTION_TLB_FLUSH;
-		push_here(record, NOISE_FUNCTION);
+		emit_local(record, TRACE_FUNCTION);
 		break;
 	case ROLE_IPI_TO_CPU:
 	case ROLE_IPI_TO_MASK:
@@ -399,14 +400,14 @@ static void decode_record(struct record *record)
 		break;
 	case ROLE_NMI_NOISE:
 		event->cause = cause_id_of_kind(CAUSE_NMI);
-		push_span(record);
+		emit_span(record);
 		break;
 	case ROLE_IRQ_NOISE:
 		decode_irq_noise(record);
 		break;
 	case ROLE_SOFTIRQ_NOISE:
 		name_softirq(number(record, 1), &event->cause);
-		push_span(record);
+		emit_span(record);
 		break;
 	case ROLE_THREAD_NOISE:
 		decode_thread_noise(record);
@@ -414,13 +415,13 @@ static void decode_record(struct record *record)
 	}
 }
 
-void decoder_init(struct decoder *decoder, const struct tracepoints *points,
-		  const struct task_view *tasks, struct cpu_queues *queues)
+void trace_decoder_init(struct trace_decoder *decoder, const struct tracepoints *points,
+			const struct task_view *tasks, struct cpu_queues *queues)
 {
-	*decoder = (struct decoder){ points, tasks, queues, getpid() };
+	*decoder = (struct trace_decoder){ points, tasks, queues, getpid() };
 }
 
-void decode_sample(struct decoder *decoder, const struct trace_sample *sample)
+void trace_decode(struct trace_decoder *decoder, const struct trace_sample *sample)
 {
 	int id = trace_data_id(sample->data);
 

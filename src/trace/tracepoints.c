@@ -1,4 +1,4 @@
-#include "noise/trace/tracepoints.h"
+#include "trace/tracepoints.h"
 
 #include <string.h>
 
@@ -86,12 +86,12 @@ static enum tracepoint_set set_of(const struct tracepoint_row *row)
 	enum tracepoint_role role = row->role;
 
 	if (row->is_for_threads)
-		return TRACEPOINTS_THREADS;
+		return TRACE_WANT_THREADS;
 	if (role >= ROLE_NMI_NOISE)
-		return TRACEPOINTS_NOISE;
+		return TRACE_WANT_TRACER;
 	if (role == ROLE_WAKING || role == ROLE_WAKEUP || role >= ROLE_FUNCTION)
-		return TRACEPOINTS_DETAILS;
-	return role == ROLE_EXIT ? TRACEPOINTS_EXITS : TRACEPOINTS_ENTRIES;
+		return TRACE_WANT_DETAILS;
+	return role == ROLE_EXIT ? TRACE_WANT_EXITS : TRACE_WANT_ENTRIES;
 }
 
 const struct tracepoint_row *tracepoints_vector(const char *name)
@@ -151,7 +151,7 @@ int tracepoints_enable(const struct tracepoints *points, const struct tracefs_in
 
 		if (row->filter)
 			buf_puts(&filter, row->filter);
-		else if (set_of(row) != TRACEPOINTS_NOISE)
+		else if (set_of(row) != TRACE_WANT_TRACER)
 			tracepoint_filter(point,
 					  tracepoint_is_remote(point) ? row->fields[0] : "CPU",
 					  cpus, &filter);

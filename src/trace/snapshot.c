@@ -1,4 +1,4 @@
-#include "noise/trace/snapshot.h"
+#include "trace/snapshot.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "base/duration.h"
 #include "base/kfile.h"
 #include "base/outfile.h"
-#include "noise/trace/tracepoints.h"
+#include "trace/tracepoints.h"
 
 #define HISTOGRAM_FILE "events/%s/%s/hist"
 
@@ -46,16 +46,16 @@ bool trace_snapshot_step_is_histogram(const struct trace_snapshot_step *step)
 	return step->type == TRACE_SNAPSHOT_TRIGGER && str_after(step->text, "hist:");
 }
 
-static int check_events(const struct trace_snapshot *trace_snapshot, const struct tracefs *tracefs,
+static int check_events(const struct trace_snapshot *snapshot, const struct tracefs *tracefs,
 			struct error *err)
 {
-	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count) {
 		struct trace_snapshot_event event;
 
 		if (step->type != TRACE_SNAPSHOT_EVENT)
 			continue;
 		trace_snapshot_parse_event(step->text, &event);
-		if (str_equal(event.system, "osnoise") && !trace_snapshot->follows_tracer)
+		if (str_equal(event.system, "osnoise") && !snapshot->follows_tracer)
 			return error_set(err, EINVAL,
 					 "-e %s: only the tracer engine makes those events, and "
 					 "this run uses the probe",
@@ -67,80 +67,79 @@ static int check_events(const struct trace_snapshot *trace_snapshot, const struc
 	return 0;
 }
 
-struct hogs {
+struct realtime_search {
 	pid_t seen[64];
 	size_t count;
-	bool is_second_look;
+	bool is_second_pass;
 	struct task found;
 	pid_t found_id;
 };
 
-static void spot_hog(void *context, pid_t id, const struct task *task)
+static void find_realtime_thread(void *context, pid_t id, const struct task *task)
 {
-	struct hogs *hogs = context;
+	struct realtime_search *search = context;
 
 	if (task->state != 'R' || !task->is_realtime || id == getpid())
 		return;
-	if (!hogs->is_second_look && hogs->count < ARRAY_SIZE(hogs->seen))
-		hogs->seen[hogs->count++] = id;
-	FOR_EACH(seen, hogs->seen, hogs->is_second_look ? hogs->count : 0)
+	if (!search->is_second_pass && search->count < ARRAY_SIZE(search->seen))
+		search->seen[search->count++] = id;
+	FOR_EACH(seen, search->seen, search->is_second_pass ? search->count : 0)
 		if (*seen == id && !task->is_kernel) {
-			hogs->found = *task;
-			hogs->found_id = id;
+			search->found = *task;
+			search->found_id = id;
 		}
 }
 
 /* The kernel resizes a ring through a worker on each CPU, and waits for them all, unkillably. */
 static int check_resize(const struct task_view *tasks, struct error *err)
 {
-	struct hogs hogs = { 0 };
+	struct realtime_search search = { 0 };
 
-	task_for_each(tasks, spot_hog, &hogs);
-	if (hogs.count) {
+	task_for_each(tasks, find_realtime_thread, &search);
+	if (search.count) {
 		sleep_ns(100 * NS_PER_MS);
-		hogs.is_second_look = true;
-		task_for_each(tasks, spot_hog, &hogs);
+		search.is_second_pass = true;
+		task_for_each(tasks, find_realtime_thread, &search);
 	}
-	if (hogs.found_id)
+	if (search.found_id)
 		return error_set(err, EBUSY,
 				 "--trace-buffer-size: resizing the trace waits for every CPU, and "
 				 "the real-time thread "
 				 "\"%s\" (%d) may never yield CPU %d; leave the flag out",
-				 hogs.found.name, hogs.found_id, hogs.found.cpu);
+				 search.found.name, search.found_id, search.found.cpu);
 	return 0;
 }
 
-static int enable_own_events(const struct trace_snapshot *trace_snapshot,
-			     const struct tracefs *tracefs, const struct cpuset *cpus,
-			     struct error *err)
+static int enable_own_events(const struct trace_snapshot *snapshot, const struct tracefs *tracefs,
+			     const struct cpuset *cpus, struct error *err)
 {
 	struct tracepoints points;
 
-	if (trace_snapshot->follows_tracer)
-		return tracefs_instance_write(&trace_snapshot->instance, "1", err,
+	if (snapshot->follows_tracer)
+		return tracefs_instance_write(&snapshot->instance, "1", err,
 					      "events/osnoise/enable");
 
-	int rc = tracepoints_load(tracefs, TRACEPOINTS_ENTRIES | TRACEPOINTS_EXITS, &points, err);
+	int rc = tracepoints_load(tracefs, TRACE_WANT_ENTRIES | TRACE_WANT_EXITS, &points, err);
 	if (rc == 0)
-		rc = tracepoints_enable(&points, &trace_snapshot->instance, cpus, err);
+		rc = tracepoints_enable(&points, &snapshot->instance, cpus, err);
 	tracepoints_free(&points);
 	return rc;
 }
 
-static int take_steps(const struct trace_snapshot *trace_snapshot, struct error *err)
+static int take_steps(const struct trace_snapshot *snapshot, struct error *err)
 {
 	static const char *const flags[] = { "-e", "--filter", "--trigger" };
 	static const char *const files[] = { "enable", "filter", "trigger" };
-	const struct tracefs_instance *instance = &trace_snapshot->instance;
+	const struct tracefs_instance *instance = &snapshot->instance;
 	struct trace_snapshot_event event = { "", "" };
 
 	/* One of our own events that the user names too is wanted from every CPU. */
-	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count)
+	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count)
 		if (step->type == TRACE_SNAPSHOT_EVENT &&
 		    trace_snapshot_parse_event(step->text, &event))
 			tracefs_instance_write(instance, "0", err, "events/%s/%s/filter",
 					       event.system, event.name);
-	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count) {
 		bool is_event = step->type == TRACE_SNAPSHOT_EVENT &&
 				trace_snapshot_parse_event(step->text, &event);
 		int rc = tracefs_instance_write(instance, is_event ? "1" : step->text, err,
@@ -153,58 +152,69 @@ static int take_steps(const struct trace_snapshot *trace_snapshot, struct error 
 	return 0;
 }
 
-int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot_request *request,
-			const struct noise_setup *setup, const struct noise_engine *engine,
-			const struct cpuset *cpus, struct error *err)
+static int resize(const struct trace_snapshot *snapshot, struct error *err)
 {
-	AUTO(trace_snapshot_close)
-	struct trace_snapshot *trace_snapshot = calloc(1, sizeof(*trace_snapshot));
-
-	if (!trace_snapshot)
-		return error_no_memory(err);
-	trace_snapshot->request = request;
-	trace_snapshot->follows_tracer = noise_engine_has(engine, NOISE_TRAIT_KERNEL_TRACER);
-
-	int rc = check_events(trace_snapshot, setup->tracefs, err);
-	if (rc == 0 && request->buffer_kb)
-		rc = check_resize(setup->tasks, err);
-	if (rc == 0)
-		rc = tracefs_instance_create(&trace_snapshot->instance, setup->tracefs, "trace",
-					     err);
-
 	char size[32];
-	STR_FORMAT(size, "%ju", (uintmax_t)request->buffer_kb);
-	if (rc == 0 && request->buffer_kb &&
-	    (rc = tracefs_instance_write(&trace_snapshot->instance, size, err, "buffer_size_kb")) <
-		    0)
-		error_prefix(err, "--trace-buffer-size");
-	if (rc == 0)
-		rc = enable_own_events(trace_snapshot, setup->tracefs, cpus, err);
-	if (rc == 0)
-		rc = take_steps(trace_snapshot, err);
-	if (rc == 0)
-		*out = MOVE(trace_snapshot);
-	return rc;
+
+	if (!snapshot->request->buffer_kb)
+		return 0;
+	STR_FORMAT(size, "%ju", (uintmax_t)snapshot->request->buffer_kb);
+
+	int rc = tracefs_instance_write(&snapshot->instance, size, err, "buffer_size_kb");
+	return rc < 0 ? error_wrap(err, rc, "--trace-buffer-size") : 0;
 }
 
-int trace_snapshot_attach(struct trace_snapshot *trace_snapshot, struct error *err)
+int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot_request *request,
+			const struct trace_snapshot_setup *setup, struct error *err)
+{
+	AUTO(trace_snapshot_close) struct trace_snapshot *snapshot = calloc(1, sizeof(*snapshot));
+
+	if (!snapshot)
+		return error_no_memory(err);
+	snapshot->request = request;
+	snapshot->follows_tracer = setup->follows_tracer;
+
+	int rc = check_events(snapshot, setup->tracefs, err);
+	if (rc < 0)
+		return rc;
+	if (request->buffer_kb) {
+		rc = check_resize(setup->tasks, err);
+		if (rc < 0)
+			return rc;
+	}
+	rc = tracefs_instance_create(&snapshot->instance, setup->tracefs, "trace", err);
+	if (rc < 0)
+		return rc;
+	rc = resize(snapshot, err);
+	if (rc < 0)
+		return rc;
+	rc = enable_own_events(snapshot, setup->tracefs, setup->cpus, err);
+	if (rc < 0)
+		return rc;
+	rc = take_steps(snapshot, err);
+	if (rc < 0)
+		return rc;
+	*out = MOVE(snapshot);
+	return 0;
+}
+
+int trace_snapshot_attach(struct trace_snapshot *snapshot, struct error *err)
 {
 	/* That adds the period records. */
-	if (trace_snapshot && trace_snapshot->follows_tracer)
-		return tracefs_instance_write(&trace_snapshot->instance, "osnoise", err,
+	if (snapshot && snapshot->follows_tracer)
+		return tracefs_instance_write(&snapshot->instance, "osnoise", err,
 					      "current_tracer");
 	return 0;
 }
 
-int trace_snapshot_start(struct trace_snapshot *trace_snapshot, bool after_warm_up,
-			 struct error *err)
+int trace_snapshot_start(struct trace_snapshot *snapshot, bool after_warm_up, struct error *err)
 {
 	struct trace_snapshot_event event = { "", "" };
 
-	if (!trace_snapshot)
+	if (!snapshot)
 		return 0;
 	/* A histogram counts even while recording is off, as in the warm-up. */
-	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count) {
 		AUTO_BUF struct buf clear = { 0 };
 		struct error ignored;
 
@@ -217,16 +227,16 @@ int trace_snapshot_start(struct trace_snapshot *trace_snapshot, bool after_warm_
 		condition = condition ? condition : strchr(step->text, '\0');
 		buf_printf(&clear, "%.*s:clear%s", (int)(condition - step->text), step->text,
 			   condition);
-		tracefs_instance_write(&trace_snapshot->instance, buf_str(&clear), &ignored,
+		tracefs_instance_write(&snapshot->instance, buf_str(&clear), &ignored,
 				       "events/%s/%s/trigger", event.system, event.name);
 	}
-	return tracefs_instance_write(&trace_snapshot->instance, "1", err, "tracing_on");
+	return tracefs_instance_write(&snapshot->instance, "1", err, "tracing_on");
 }
 
-static void keep_file(struct trace_snapshot *trace_snapshot, const char *name)
+static void keep_file(struct trace_snapshot *snapshot, const char *name)
 {
-	struct kept_file *kept = ARRAY_PUSH(trace_snapshot->kept, trace_snapshot->kept_count);
-	AUTO_CLOSE int fd = kfile_open(trace_snapshot->instance.dir, O_RDONLY, "/%s", name);
+	struct kept_file *kept = ARRAY_PUSH(snapshot->kept, snapshot->kept_count);
+	AUTO_CLOSE int fd = kfile_open(snapshot->instance.dir, O_RDONLY, "/%s", name);
 
 	if (!kept)
 		return;
@@ -234,66 +244,65 @@ static void keep_file(struct trace_snapshot *trace_snapshot, const char *name)
 	kept->failure = fd < 0 ? fd : buf_read_fd(&kept->text, fd, SIZE_MAX);
 }
 
-void trace_snapshot_detach(struct trace_snapshot *trace_snapshot)
+void trace_snapshot_detach(struct trace_snapshot *snapshot)
 {
 	struct trace_snapshot_event event = { "", "" };
-	char name[sizeof(trace_snapshot->kept->name)];
+	char name[sizeof(snapshot->kept->name)];
 
-	if (!trace_snapshot || !trace_snapshot->instance.exists)
+	if (!snapshot || !snapshot->instance.exists)
 		return;
-	keep_file(trace_snapshot, "trace");
-	FOR_EACH(step, trace_snapshot->request->steps, trace_snapshot->request->step_count) {
+	keep_file(snapshot, "trace");
+	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count) {
 		if (step->type == TRACE_SNAPSHOT_EVENT)
 			trace_snapshot_parse_event(step->text, &event);
 		if (!trace_snapshot_step_is_histogram(step))
 			continue;
 		STR_FORMAT(name, HISTOGRAM_FILE, event.system, event.name);
-		keep_file(trace_snapshot, name);
+		keep_file(snapshot, name);
 	}
-	tracefs_instance_destroy(&trace_snapshot->instance);
+	tracefs_instance_destroy(&snapshot->instance);
 }
 
-void trace_snapshot_close(struct trace_snapshot *trace_snapshot)
+void trace_snapshot_close(struct trace_snapshot *snapshot)
 {
-	if (!trace_snapshot)
+	if (!snapshot)
 		return;
-	tracefs_instance_destroy(&trace_snapshot->instance);
-	FOR_EACH(kept, trace_snapshot->kept, trace_snapshot->kept_count)
+	tracefs_instance_destroy(&snapshot->instance);
+	FOR_EACH(kept, snapshot->kept, snapshot->kept_count)
 		buf_free(&kept->text);
-	free(trace_snapshot->kept);
-	free(trace_snapshot);
+	free(snapshot->kept);
+	free(snapshot);
 }
 
-void trace_snapshot_freeze(struct trace_snapshot *trace_snapshot, const char *note)
+void trace_snapshot_freeze(struct trace_snapshot *snapshot, const char *note)
 {
 	struct error ignored;
 
 	if (note)
-		tracefs_instance_write(&trace_snapshot->instance, note, &ignored, "trace_marker");
-	tracefs_instance_write(&trace_snapshot->instance, "0", &ignored, "tracing_on");
+		tracefs_instance_write(&snapshot->instance, note, &ignored, "trace_marker");
+	tracefs_instance_write(&snapshot->instance, "0", &ignored, "tracing_on");
 }
 
-void trace_snapshot_resume(struct trace_snapshot *trace_snapshot)
+void trace_snapshot_resume(struct trace_snapshot *snapshot)
 {
 	struct error ignored;
 
-	tracefs_instance_write(&trace_snapshot->instance, "1", &ignored, "tracing_on");
+	tracefs_instance_write(&snapshot->instance, "1", &ignored, "tracing_on");
 }
 
-static int save(const struct trace_snapshot *trace_snapshot, const char *name, const char *path,
+static int save(const struct trace_snapshot *snapshot, const char *name, const char *path,
 		struct error *err)
 {
 	int rc = -ENOMEM; /* the only reason for a file not to have been kept */
 
-	if (trace_snapshot->instance.exists) {
-		AUTO_CLOSE int source =
-			kfile_open(trace_snapshot->instance.dir, O_RDONLY, "/%s", name);
+	if (snapshot->instance.exists) {
+		AUTO_CLOSE int source = kfile_open(snapshot->instance.dir, O_RDONLY, "/%s", name);
 
 		if (source >= 0)
 			return outfile_copy(path, source, err);
 		rc = source;
 	}
-	FOR_EACH(kept, trace_snapshot->kept, trace_snapshot->kept_count) {
+	FOR_EACH(kept, snapshot->kept, snapshot->kept_count) {
 		if (!str_equal(kept->name, name))
 			continue;
 		if (!kept->failure)
@@ -303,18 +312,17 @@ static int save(const struct trace_snapshot *trace_snapshot, const char *name, c
 	return error_system(err, -rc, "cannot read the trace for %s", path);
 }
 
-int trace_snapshot_save(const struct trace_snapshot *trace_snapshot, const char *path,
-			struct error *err)
+int trace_snapshot_save(const struct trace_snapshot *snapshot, const char *path, struct error *err)
 {
-	return save(trace_snapshot, "trace", path, err);
+	return save(snapshot, "trace", path, err);
 }
 
-int trace_snapshot_save_histogram(const struct trace_snapshot *trace_snapshot,
+int trace_snapshot_save_histogram(const struct trace_snapshot *snapshot,
 				  const struct trace_snapshot_event *event, const char *path,
 				  struct error *err)
 {
-	char name[sizeof(trace_snapshot->kept->name)];
+	char name[sizeof(snapshot->kept->name)];
 
 	STR_FORMAT(name, HISTOGRAM_FILE, event->system, event->name);
-	return save(trace_snapshot, name, path, err);
+	return save(snapshot, name, path, err);
 }

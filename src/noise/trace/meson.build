@@ -1,6 +1,0 @@
-core_sources += files(
-  'decode.c',
-  'perf_buffers.c',
-  'snapshot.c',
-  'tracepoints.c',
-)
