@@ -308,6 +308,7 @@ static void close_sources(struct run *run)
 	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines)) {
 		engine->ops->close(MOVE(engine->state));
 		engine->is_open = false;
+		proc_counters_free(&engine->counters);
 	}
 }
 
@@ -324,10 +325,8 @@ void run_close(struct run *run)
 		return;
 	trace_snapshot_close(run->trace_snapshot);
 	close_sources(run);
-	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines)) {
-		proc_counters_free(&engine->counters);
+	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines))
 		cpu_queues_free(&engine->queues);
-	}
 
 	AUTO_BUF struct buf left = { 0 };
 	if (!run->cleanup.pid || tracefs_cleanup(&run->tracefs, &run->tasks, &left))
