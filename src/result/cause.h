@@ -12,6 +12,7 @@ enum cause_relation {
 	RELATION_WOKEN_BY,
 	RELATION_SENT_BY,
 	RELATIONS,
+	RELATION_UNRECOGNISED = RELATIONS, /* only in a file from a later release */
 };
 extern const char *const relation_names[RELATIONS + 1]; /* ends with NULL */
 
@@ -25,6 +26,7 @@ struct cause_detail {
 	 */
 	char sender[CAUSE_NAME_SIZE];
 	uint64_t sender_count, sender_lead;
+	const char *unrecognised_relation; /* the file's word for it, which the result owns */
 };
 
 /* The thread that started a short-lived one, and lives on. All zero if there is none. */

@@ -84,7 +84,8 @@ static void drop_unused(struct noise_result *noise)
 static int add_notes(const struct run *run, bool functions_unnamed)
 {
 	struct result *result = run->result;
-	struct cpuset shared = cpuset_common(&run->setup.housekeeping, &run->active.queues.cpus);
+	struct cpuset shared =
+		cpuset_common(&run->setup.housekeeping, &run->active.queues.targets.cpus);
 	int rc = 0;
 
 	if (!cpuset_is_empty(&shared))

@@ -23,7 +23,7 @@ int proc_counters_begin(struct proc_counters *counters, const struct host *host,
 			rc = -ENOMEM;
 	}
 	if (wants_interrupts)
-		interrupts_read(host->root, &queues->cpus, &counters->interrupts);
+		interrupts_read(host->root, &queues->targets.cpus, &counters->interrupts);
 	counters->begun_ns = clock_ns(CLOCK_MONOTONIC);
 	cputimes_read(host->root, &counters->times);
 	return rc;
@@ -95,7 +95,7 @@ int proc_counters_end(struct proc_counters *counters)
 	int rc = end_steal(counters);
 
 	if (counters->wants_interrupts)
-		interrupts_read(counters->host->root, &queues->cpus, &after);
+		interrupts_read(counters->host->root, &queues->targets.cpus, &after);
 	for (size_t i = 0; rc == 0 && i < queues->count; i++) {
 		struct noise_cpu *cpu = queues->queues[i].result;
 		int fd = counters->smi_fds[i];

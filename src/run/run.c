@@ -32,8 +32,7 @@ static int poll_engines(struct run *run, struct error *err)
 
 		if (rc < 0)
 			return rc;
-		cpu_queues_flush(&engine->queues, run->window.end_ns);
-		if (engine->queues.failed)
+		if (cpu_queues_flush(&engine->queues, run->window.end_ns) < 0)
 			return error_no_memory(err);
 	}
 	return 0;
@@ -61,9 +60,9 @@ static uint64_t poll_interval_ns(const struct run *run, bool is_woken)
 	/* The naps start short, as the caller is waiting for the first sums. */
 	if (is_woken)
 		return MIN(MAX(run_elapsed_ns(run), POLL_NS), WOKEN_POLL_NS);
-	if (run->passive.is_open || !cpuset_overlaps(&run->setup.housekeeping, &queues->cpus) ||
-	    !run->poll_ns ||
-	    queues->busiest > SHARED_EVENT_LIMIT / 10 * (run->poll_ns == POLL_NS ? 1 : 10))
+	if (run->passive.is_open ||
+	    !cpuset_overlaps(&run->setup.housekeeping, &queues->targets.cpus) || !run->poll_ns ||
+	    queues->peak_count > SHARED_EVENT_LIMIT / 10 * (run->poll_ns == POLL_NS ? 1 : 10))
 		return POLL_NS;
 	return run->request->hooks.is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
 }
@@ -214,7 +213,7 @@ static int open_active(struct run *run, struct error *err)
 		rc = trace_snapshot_open(
 			&run->trace_snapshot, trace_snapshot,
 			&(struct trace_snapshot_setup){
-				run->setup.tracefs, &run->tasks, &engine->queues.cpus,
+				run->setup.tracefs, &run->tasks, &engine->queues.targets.cpus,
 				noise_engine_has(engine->ops, NOISE_TRAIT_KERNEL_TRACER) },
 			err);
 	if (rc == 0)
@@ -228,8 +227,8 @@ static int open_active(struct run *run, struct error *err)
 
 static int open_contention(struct run *run, struct error *err)
 {
-	struct contention_request request = { run->host.root, run->passive.queues.cpus,
-					      run->active.queues.cpus };
+	struct contention_request request = { run->host.root, run->passive.queues.targets.cpus,
+					      run->active.queues.targets.cpus };
 
 	return contention_open(&run->contention, &request, err);
 }

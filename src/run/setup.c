@@ -20,7 +20,7 @@ static int outrank_measurers(struct run *run, struct error *err)
 	struct priority *priority = &run->setup.options.loop.priority;
 
 	if (!priority_is_realtime(priority) ||
-	    !cpuset_overlaps(&run->setup.housekeeping, &run->active.queues.cpus))
+	    !cpuset_overlaps(&run->setup.housekeeping, &run->active.queues.targets.cpus))
 		return 0;
 	if (run->request->hooks.may_block)
 		return error_set(err, EINVAL,
@@ -28,7 +28,8 @@ static int outrank_measurers(struct run *run, struct error *err)
 				 "done in mid-run (continue, or a hist trigger after a warm-up); "
 				 "leave a CPU out of -c");
 	/* At that priority, the reader must keep off a workload's CPUs just as a probe does. */
-	run->setup.housekeeping = cpuset_minus(&run->setup.housekeeping, &run->passive.queues.cpus);
+	run->setup.housekeeping =
+		cpuset_minus(&run->setup.housekeeping, &run->passive.queues.targets.cpus);
 	if (run->passive.queues.count)
 		cpuset_set_affinity(0, &run->setup.housekeeping);
 	if (priority->level == 99) {
@@ -121,7 +122,7 @@ static int add_cpus(struct run *run, const struct cpuset *cpus, const struct occ
 static int note_occupants(struct run *run)
 {
 	const struct cpu_queues *queues = &run->passive.queues;
-	struct cpuset rest = queues->cpus;
+	struct cpuset rest = queues->targets.cpus;
 
 	FOR_EACH(queue, queues->queues, MIN(queues->count, NAMED_OCCUPANTS)) {
 		cpuset_remove(&rest, queue->cpu);
@@ -175,7 +176,7 @@ static int open_passive(struct run *run, const struct occupancy *occupancy, stru
 		STR_COPY(cpu->engine, run->active.ops->name);
 	}
 	rc = result_add_note(run->result, "%s could not be watched passively either: %s.",
-			     cpuset_label(&engine->queues.cpus).text, err->text);
+			     cpuset_label(&engine->queues.targets.cpus).text, err->text);
 	return rc < 0 ? error_no_memory(err) : 0;
 }
 

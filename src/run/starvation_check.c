@@ -26,7 +26,7 @@ int starvation_check_start(struct starvation_check *check, const struct noise_se
 			err, EPERM,
 			"a real-time probe could freeze a program unnoticed, as there is no "
 			"tracing and /proc does not show all threads; --force probes anyway");
-	*check = (struct starvation_check){ setup, &queues->cpus };
+	*check = (struct starvation_check){ setup, &queues->targets.cpus };
 	return 0;
 }
 

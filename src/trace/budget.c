@@ -1,3 +1,5 @@
+/* Sizes the perf rings, and decides what to trace, within the process's limits. */
+
 #include "trace/budget.h"
 
 #include <sys/resource.h>
@@ -42,7 +44,7 @@ size_t trace_budget_watermark(const struct trace_demand *demand, bool is_measure
 	return is_measured ? MEASURED_RING_BYTES : OTHER_RING_BYTES;
 }
 
-/* Each ring has a page of control data too. */
+/* Each ring also has a page of control data. */
 static uint64_t locked_bytes(const struct trace_demand *demand, const struct trace_budget *budget)
 {
 	size_t others = budget->remote == REMOTE_NONE ? 0 : demand->other_cpus;
@@ -53,7 +55,7 @@ static uint64_t locked_bytes(const struct trace_demand *demand, const struct tra
 
 /*
  * The kernel grants each user perf_event_mlock_kb for every online CPU, and each process its own
- * limit on top. What the user's other programs hold of that shows only when a ring is refused.
+ * limit on top. How much of that the user's other programs hold shows only when a ring is refused.
  */
 static uint64_t lockable_bytes(const struct trace_demand *demand)
 {

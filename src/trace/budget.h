@@ -6,10 +6,13 @@
 
 #include "base/error.h"
 
-/* What is traced on a CPU that is not measured, from most to least. */
+/*
+ * What is traced on a CPU that is not measured. The values are a scale: each level traces less than
+ * the one before it, and the budget steps down until the limits are met.
+ */
 enum trace_remote_level {
 	REMOTE_ALL,
-	REMOTE_ARRIVALS, /* wake-ups, moves and births, without the names of some who caused them */
+	REMOTE_ARRIVALS, /* wake-ups, migrations and forks, but not every waker or sender */
 	REMOTE_NONE,
 	REMOTE_LEVELS,
 };
@@ -17,9 +20,9 @@ enum trace_remote_level {
 struct trace_demand {
 	size_t measured_cpus, other_cpus;
 	size_t descriptors[REMOTE_LEVELS]; /* of all CPUs together */
-	enum trace_remote_level least;	   /* that will do */
+	enum trace_remote_level least;	   /* the last level that is acceptable */
 	bool wakes_reader;		   /* which takes rings of twice the size */
-	bool is_shared;			   /* another trace of ours needs about as much */
+	bool is_shared;			   /* a second source of ours needs about as much */
 };
 
 struct trace_budget {
@@ -28,21 +31,21 @@ struct trace_budget {
 	size_t other_ring_limit;
 };
 
-/* Descriptors that the trace holds at first and then gives back, for reading /proc in mid-run. */
+/* Descriptors that the source holds during set-up and then frees, for reading /proc in mid-run. */
 #define TRACE_RESERVE 8
 
-/* Fails with the number of open files that it would take. */
+/* If even the least tracing needs too many open files, the error says how many. */
 int trace_budget_plan(const struct trace_demand *demand, struct trace_budget *out,
 		      struct error *err);
 size_t trace_budget_ring_bytes(const struct trace_budget *budget, bool is_measured);
 /*
- * The kernel interrupts a CPU each time that its ring has taken this much more, and then wakes
- * whoever waits for the ring. That is half of the ring, but on a quiet CPU never less than it takes
- * without `wakes_reader`. 0 is the kernel's word for half, and the kernel cuts the rest to the
- * ring's size.
+ * Returns a ring's wakeup_watermark. Each time a ring has taken that many bytes, the kernel
+ * interrupts its CPU to wake the reader. With `wakes_reader` it is 0, which means half of the ring.
+ * An isolated CPU keeps the large value, so that it is interrupted no more often. The kernel limits
+ * the value to the ring's size.
  */
 size_t trace_budget_watermark(const struct trace_demand *demand, bool is_measured, bool is_quiet);
-/* For when the kernel has refused the rings with `rc`. Fails if they cannot get any smaller. */
+/* Halves the rings after the kernel refused them with `rc`. Fails if they cannot shrink. */
 int trace_budget_shrink(const struct trace_demand *demand, struct trace_budget *budget, int rc,
 			struct error *err);
 /* Writes what the limits have cost, and how to lift them; "" if nothing. */

@@ -1,9 +1,10 @@
+/* Measures the cycle counter's rate against NOISE_CLOCK, and converts times with it. */
+
 #include "trace/clock.h"
 
 #include <math.h>
 
 #include "base/kfile.h"
-#include "trace/clock_source.h"
 
 bool trace_clock_counter_is_trusted(const struct host *host)
 {
@@ -26,8 +27,10 @@ struct trace_clock_anchor trace_clock_sample(const struct trace_clock *clock)
 	uint64_t best_width = UINT64_MAX;
 
 	best.ticks = best.ns;
-	/* The narrowest of a few tries has had no interrupt in it. */
-	for (int i = 0; clock->uses_counter && i < 8; i++) {
+	if (!clock->uses_counter)
+		return best;
+	/* The narrowest of a few tries is the one without an interrupt in it. */
+	for (int i = 0; i < 8; i++) {
 		uint64_t before = counter_read(), ns = clock_ns(NOISE_CLOCK),
 			 after = counter_read();
 
@@ -59,7 +62,7 @@ void trace_clock_update(struct trace_clock *clock, struct trace_clock_anchor anc
 {
 	uint64_t baseline_ns = anchor.ns - clock->rate_from.ns;
 	double rate = rate_between(clock->rate_from, anchor);
-	/* After a suspend one clock has jumped, which says nothing of the rate. */
+	/* After a suspend one of the clocks has jumped, and that is no change of the rate. */
 	bool jumped = !(fabs(rate / clock->ns_per_tick - 1) < 0.001);
 
 	clock->latest = anchor;

@@ -1,6 +1,6 @@
 /*
- * The clock that the probe reads, and its place on NOISE_CLOCK, which trace events carry. The two
- * are tied together afresh at every reading of the rings, so they cannot drift apart.
+ * Converts between the cycle counter, which the probe reads, and NOISE_CLOCK, which trace events
+ * carry. The reader takes a new anchor between the two at every poll, so they cannot drift apart.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 #include "host/host.h"
 
 #define NOISE_CLOCK CLOCK_MONOTONIC_RAW
+#define CLOCK_SOURCE_FOLDER "/sys/devices/system/clocksource/clocksource0"
 
 #if defined(__x86_64__)
 #define COUNTER_NAME "tsc"
@@ -48,9 +49,11 @@ struct trace_clock {
 bool trace_clock_counter_is_trusted(const struct host *host);
 /* Takes 10 ms to measure the counter's rate. */
 void trace_clock_init(struct trace_clock *clock, bool use_counter);
+/* Reads both clocks. Pass the anchor to trace_clock_update. */
 struct trace_clock_anchor trace_clock_sample(const struct trace_clock *clock);
 void trace_clock_update(struct trace_clock *clock, struct trace_clock_anchor anchor);
 
+/* These two convert a point in time. */
 uint64_t trace_clock_ns(const struct trace_clock *clock, uint64_t ticks);
 uint64_t trace_clock_ticks(const struct trace_clock *clock, uint64_t ns);
 /* A length of time in ticks, rounded up. */

@@ -1,3 +1,5 @@
+/* Finds the kernel's clock source, and measures how fine and how fast it is. */
+
 #include "trace/clock_source.h"
 
 #include <string.h>
@@ -14,7 +16,7 @@ static int compare_steps(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* The median, as we may be interrupted. */
+/* Returns the median step, because an interrupt may lengthen some of them. */
 static uint64_t measure_step_ns(void)
 {
 	uint64_t steps_ns[STEPS], start_ns = clock_ns(NOISE_CLOCK), last_ns = start_ns;

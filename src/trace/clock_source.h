@@ -3,8 +3,6 @@
 
 #include "trace/clock.h"
 
-#define CLOCK_SOURCE_FOLDER "/sys/devices/system/clocksource/clocksource0"
-
 struct clock_source {
 	char name[40];		/* "" if it is not known */
 	bool needs_system_call; /* the vDSO cannot read it */
@@ -14,5 +12,5 @@ struct clock_source {
 
 /* Takes microseconds, or some tens of milliseconds if the clock moves only with the tick. */
 struct clock_source clock_source_read(const struct host *host);
-/* The least threshold at which a loop on this clock does not take its own reads for gaps. */
+/* The lowest threshold at which a loop on this clock does not mistake its own reads for gaps. */
 uint64_t clock_source_least_threshold_ns(const struct clock_source *source);

@@ -1,3 +1,8 @@
+/*
+ * There is a function for each role of a tracepoint. trace/tracepoints.h lists the fields of each
+ * role, which are read here by their position.
+ */
+
 #include "trace/decode.h"
 
 #include <string.h>
@@ -11,14 +16,14 @@
 #define STATE_IDLE 0x80
 #define STATE_ANY_SLEEP 0xff
 
-/* A thread may rename itself, or exec. */
+/* A cached name expires, because a thread may rename itself or exec. */
 #define NAME_LIFETIME_NS (200 * NS_PER_MS)
 
 struct record {
 	struct trace_decoder *decoder;
 	const struct trace_sample *sample;
 	const struct tracepoint *point;
-	struct cpu_queue *queue; /* of the CPU that wrote it; NULL if that one is not measured */
+	struct trace_target *target; /* the CPU that wrote the record; NULL if it is no target */
 	struct trace_event event;
 };
 
@@ -51,7 +56,7 @@ static const char *name_of(struct trace_decoder *decoder, const struct task_ids 
 	return known->name;
 }
 
-/* tracefs does not record a thread's process. 0 if the thread was gone before we looked. */
+/* tracefs does not record a thread's process. Returns 0 if the thread has already exited. */
 static pid_t process_of(struct trace_decoder *decoder, const struct task_ids *ids, uint64_t now_ns)
 {
 	struct trace_decoder_name *known = known_name(decoder, ids->host_tid);
@@ -66,9 +71,9 @@ static bool is_ours(const struct trace_decoder *decoder, pid_t pid, pid_t host_t
 {
 	if (pid == decoder->our_pid)
 		return true;
-	FOR_EACH(queue, decoder->queues->queues, decoder->queues->count)
-		if ((pid && queue->measurer.pid == pid) ||
-		    (host_tid && queue->measurer.host_tid == host_tid))
+	FOR_EACH(target, decoder->targets->list, decoder->targets->count)
+		if ((pid && target->measurer.pid == pid) ||
+		    (host_tid && target->measurer.host_tid == host_tid))
 			return true;
 	return false;
 }
@@ -77,7 +82,7 @@ static void identify_task(struct record *record)
 {
 	const struct trace_sample *sample = record->sample;
 	struct trace_task *task = &record->event.task;
-	struct task_ids *measurer = record->queue ? &record->queue->measurer : NULL;
+	struct task_ids *measurer = record->target ? &record->target->measurer : NULL;
 
 	task->ids = (struct task_ids){
 		.host_tid = (pid_t)trace_data_number(sample->data, &record->point->format.pid),
@@ -92,62 +97,74 @@ static void identify_task(struct record *record)
 		measurer && task->ids.host_tid && measurer->host_tid == task->ids.host_tid;
 }
 
-/* For an event of the CPU that wrote it. */
+static void emit(struct record *record, enum trace_event_type type, int cpu)
+{
+	const struct trace_sink *sink = &record->decoder->sink;
+
+	record->event.type = type;
+	record->event.cpu = cpu;
+	sink->on_event(sink->context, &record->event);
+}
+
+/* Emits an event that concerns the CPU that wrote the record. */
 static void emit_local(struct record *record, enum trace_event_type type)
 {
 	struct trace_task *task = &record->event.task;
 
-	if (!record->queue)
+	if (!record->target)
 		return;
 	if (!task->is_measuring && task->ids.host_tid) {
 		task->is_quietcore = is_ours(record->decoder, task->ids.pid, task->ids.host_tid);
-		/* A switch has the name that the thread had then; this one may be newer. */
+		/* A switch brings the name that the thread had then. /proc may show a newer one. */
 		if (!task->name[0])
 			STR_COPY(task->name,
 				 name_of(record->decoder, &task->ids, record->sample->time_ns));
 	}
-	record->event.type = type;
-	cpu_queues_offer(record->decoder->queues, record->queue, &record->event);
+	emit(record, type, record->target->cpu);
 }
 
-/* For an event that is aimed at `cpu`. */
+/* Writes who woke a thread or sent an IPI as the name of the event's cause. */
+static void name_origin(struct record *record, enum trace_event_type type)
+{
+	const struct trace_sample *sample = record->sample;
+	struct trace_event *event = &record->event;
+	const struct task_ids *ids = &event->task.ids;
+
+	if (event->in_interrupt || !ids->host_tid) {
+		STR_FORMAT(event->cause.name, "%s CPU %d",
+			   event->in_interrupt ? "an interrupt on" : "idle", sample->cpu);
+		return;
+	}
+
+	const char *name = name_of(record->decoder, ids, sample->time_ns);
+	bool is_kernel_sender =
+		type == TRACE_IPI_SENT && known_name(record->decoder, ids->host_tid)->is_kernel;
+	if (*name)
+		STR_FORMAT(event->cause.name, "%s%s", is_kernel_sender ? KERNEL_SENDER_PREFIX : "",
+			   name);
+	else if (ids->tid)
+		STR_FORMAT(event->cause.name, "thread %d", ids->tid);
+	else
+		STR_FORMAT(event->cause.name, "host thread %d", ids->host_tid);
+}
+
+/* Emits an event that is aimed at `cpu`, if that CPU is a target. */
 static void emit_remote(struct record *record, enum trace_event_type type, int64_t cpu)
 {
 	const struct trace_sample *sample = record->sample;
-	struct cpu_queue *target = cpu_queues_find(record->decoder->queues, cpu);
+	const struct trace_target *target = trace_targets_find(record->decoder->targets, cpu);
 	struct trace_event *event = &record->event;
-	bool in_interrupt =
-		trace_data_number(sample->data, &record->point->format.flags) & FLAG_IN_INTERRUPT;
 
 	if (!target)
 		return;
-	event->in_interrupt = in_interrupt;
-	if (!event->cause.name[0]) {
-		const struct task_ids *ids = &event->task.ids;
-
-		const char *name =
-			in_interrupt ? "" : name_of(record->decoder, ids, sample->time_ns);
-
-		if (in_interrupt || !ids->host_tid)
-			STR_FORMAT(event->cause.name, "%s CPU %d",
-				   in_interrupt ? "an interrupt on" : "idle", sample->cpu);
-		else if (*name)
-			STR_FORMAT(event->cause.name, "%s%s",
-				   type == TRACE_IPI_SENT &&
-						   known_name(record->decoder, ids->host_tid)
-							   ->is_kernel
-					   ? KERNEL_SENDER_PREFIX
-					   : "",
-				   name);
-		else
-			STR_FORMAT(event->cause.name, "%s %d", ids->tid ? "thread" : "host thread",
-				   ids->tid ? ids->tid : ids->host_tid);
-	}
-	event->type = type;
+	event->in_interrupt =
+		trace_data_number(sample->data, &record->point->format.flags) & FLAG_IN_INTERRUPT;
+	if (!event->cause.name[0])
+		name_origin(record, type);
 	event->is_local = cpu == sample->cpu;
 	if (type == TRACE_IPI_SENT && event->is_local && event->channel == IPI_CALL)
 		event->channel = IPI_WORK; /* the only call that a CPU makes to itself by IPI */
-	cpu_queues_offer(record->decoder->queues, target, event);
+	emit(record, type, target->cpu);
 }
 
 static void remember_name(struct record *record, pid_t host_tid, const char *name)
@@ -159,25 +176,32 @@ static void remember_name(struct record *record, pid_t host_tid, const char *nam
 	STR_COPY(known->name, name);
 }
 
+static enum trace_task_state task_state_of(uint64_t prev_state)
+{
+	if (prev_state & STATE_ENDED)
+		return TASK_ENDED;
+	if (prev_state & STATE_IDLE)
+		return TASK_IDLE;
+	return prev_state & STATE_ANY_SLEEP ? TASK_BLOCKED : TASK_PREEMPTED;
+}
+
 static void decode_switch(struct record *record)
 {
 	struct trace_event *event = &record->event;
-	uint64_t state = number(record, 1);
+
 	pid_t next = (pid_t)number(record, 3);
 
 	TEXT(record, 0, event->task.name);
 	TEXT(record, 2, event->cause.name);
 	remember_name(record, next, event->cause.name);
-	event->state = state & STATE_ENDED	 ? TASK_ENDED
-		       : state & STATE_IDLE	 ? TASK_IDLE
-		       : state & STATE_ANY_SLEEP ? TASK_BLOCKED
-						 : TASK_PREEMPTED;
+	event->state = task_state_of(number(record, 1));
 	event->cause.kind = CAUSE_THREAD;
 	event->cause.task.host_tid = next;
 	if (!record->decoder->tasks->in_pid_namespace)
 		event->cause.task.tid = next;
 	event->rank = (int)number(record, 4);
-	event->is_to_measuring = record->queue && next && record->queue->measurer.host_tid == next;
+	event->is_to_measuring =
+		record->target && next && record->target->measurer.host_tid == next;
 	emit_local(record, TRACE_SWITCH);
 }
 
@@ -222,7 +246,7 @@ static void decode_device(struct record *record)
 	*cause = (struct cause_id){ .kind = CAUSE_IRQ, .is_device = true };
 	cause->irq = (int)number(record, 0);
 	TEXT(record, 1, cause->name);
-	/* On Arm this wraps ipi_entry, which knows more. */
+	/* On Arm, the handler named "IPI" surrounds ipi_entry, which also has the IPI's reason. */
 	if (!str_equal(cause->name, "IPI") || !record->decoder->points->string_count)
 		emit_local(record, TRACE_ENTER);
 }
@@ -239,7 +263,7 @@ static void decode_nmi(struct record *record)
 	emit_local(record, TRACE_EXIT);
 }
 
-/* The event's `cause` began at the record's start time, and has just ended. */
+/* Emits the entry and the exit of a handler that began at the record's start time. */
 static void emit_span(struct record *record)
 {
 	record->event.time_ns = number(record, 0) + record->sample->clock_offset_ns;
@@ -255,26 +279,32 @@ static void decode_irq_noise(struct record *record)
 	TEXT(record, 2, cause->name);
 
 	const struct tracepoint_row *vector = tracepoints_vector(cause->name);
-	cause->kind = vector ? vector->kind : str_equal(cause->name, "IPI") ? CAUSE_IPI : CAUSE_IRQ;
+	if (vector)
+		cause->kind = vector->kind;
+	else
+		cause->kind = str_equal(cause->name, "IPI") ? CAUSE_IPI : CAUSE_IRQ;
 	cause->is_device = !vector && cause->kind == CAUSE_IRQ;
 	cause->irq = cause->is_device ? (int)number(record, 1) : 0;
 	record->event.channel = vector ? vector->channel : IPI_NO_CHANNEL;
 	emit_span(record);
 }
 
-/* It tells of one thread alone, so each is taken to come from the measuring thread and go back. */
+/*
+ * The record describes one run of one thread. It becomes a switch from the measuring thread to that
+ * thread, and a switch back.
+ */
 static void decode_thread_noise(struct record *record)
 {
 	struct trace_event *event = &record->event;
 	struct trace_task thread = event->task;
 
-	if (!record->queue)
+	if (!record->target)
 		return;
 	TEXT(record, 2, thread.name);
 	if (thread.ids.host_tid)
 		thread.ids.pid = process_of(record->decoder, &thread.ids, event->time_ns);
 
-	struct trace_task measurer = { .ids = record->queue->measurer, .is_measuring = true };
+	struct trace_task measurer = { .ids = record->target->measurer, .is_measuring = true };
 	event->time_ns = number(record, 0) + record->sample->clock_offset_ns;
 	event->task = measurer;
 	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = thread.ids };
@@ -320,25 +350,20 @@ static void decode_arrival(struct record *record)
 
 static void decode_migration(struct record *record)
 {
-	struct cpu_queues *queues = record->decoder->queues;
-	struct cpu_queue *origin = cpu_queues_find(queues, (int64_t)number(record, 4));
+	const struct trace_targets *targets = record->decoder->targets;
+	const struct trace_target *from = trace_targets_find(targets, (int64_t)number(record, 4));
+	const struct trace_target *to = trace_targets_find(targets, (int64_t)number(record, 0));
 
 	decode_arrival(record);
-	record->event.type = TRACE_DEPART;
-	if (origin && !queues->divert)
-		cpu_queues_push(queues, origin, &record->event);
-	record->event.type = TRACE_MIGRATE;
-	cpu_queues_offer(queues, cpu_queues_find(queues, (int64_t)number(record, 0)),
-			 &record->event);
+	if (from)
+		emit(record, TRACE_DEPART, from->cpu);
+	emit(record, TRACE_MIGRATE, to ? to->cpu : TRACE_NO_CPU);
 }
 
 static void decode_fork(struct record *record)
 {
-	record->event.type = TRACE_FORK;
 	record->event.cause.task.host_tid = (pid_t)number(record, 1);
-	fork_table_add(record->decoder->queues->fork_table, record->event.cause.task.host_tid,
-		       &record->event.task.ids);
-	cpu_queues_offer(record->decoder->queues, NULL, &record->event);
+	emit(record, TRACE_FORK, TRACE_NO_CPU);
 }
 
 static void decode_record(struct record *record)
@@ -416,9 +441,10 @@ static void decode_record(struct record *record)
 }
 
 void trace_decoder_init(struct trace_decoder *decoder, const struct tracepoints *points,
-			const struct task_view *tasks, struct cpu_queues *queues)
+			const struct trace_request *request)
 {
-	*decoder = (struct trace_decoder){ points, tasks, queues, getpid() };
+	*decoder = (struct trace_decoder){ points, request->tasks, request->targets, request->sink,
+					   getpid() };
 }
 
 void trace_decode(struct trace_decoder *decoder, const struct trace_sample *sample)
@@ -433,7 +459,7 @@ void trace_decode(struct trace_decoder *decoder, const struct trace_sample *samp
 			.decoder = decoder,
 			.sample = sample,
 			.point = point,
-			.queue = cpu_queues_find(decoder->queues, sample->cpu),
+			.target = trace_targets_find(decoder->targets, sample->cpu),
 			.event.time_ns = sample->time_ns,
 		};
 		identify_task(&record);

@@ -1,9 +1,9 @@
-/* Turns a kernel trace record into events, in the lanes of the CPUs that it concerns. */
+/* Turns the records of kernel tracepoints into events, for the sources that read such records. */
 #pragma once
 
-#include "noise/stream/cpu_queue.h"
 #include "trace/tracepoints.h"
 
+/* One record, with what its buffer knows about it. */
 struct trace_sample {
 	int cpu;
 	uint64_t time_ns;
@@ -15,18 +15,20 @@ struct trace_sample {
 struct trace_decoder {
 	const struct tracepoints *points;
 	const struct task_view *tasks;
-	struct cpu_queues *queues;
+	const struct trace_targets *targets;
+	struct trace_sink sink;
 	pid_t our_pid;
-	/* Most events carry only a number for the running thread. */
+	/* A cache of thread names, as most records carry only the running thread's number. */
 	struct trace_decoder_name {
 		pid_t host_tid, pid;
 		uint64_t read_ns;
-		bool is_kernel; /* for sure */
+		bool is_kernel; /* false if that is not known */
 		char name[TASK_NAME_SIZE];
 	} names[256];
 };
 
+/* The decoder takes the tasks, the targets and the sink from the request. */
 void trace_decoder_init(struct trace_decoder *decoder, const struct tracepoints *points,
-			const struct task_view *tasks, struct cpu_queues *queues);
-/* A record of a tracepoint that is not among `points` is passed over. */
+			const struct trace_request *request);
+/* Hands the record's events to the sink. A tracepoint that is not among `points` is ignored. */
 void trace_decode(struct trace_decoder *decoder, const struct trace_sample *sample);

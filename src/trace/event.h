@@ -1,46 +1,80 @@
-/* The stream that every engine produces for a CPU, and that attribution consumes in time order. */
+/*
+ * The event stream. A source (trace/source.h) reports what the kernel did, and whoever measures a
+ * CPU adds marks of its own to the same stream, such as the start and end of a gap. Times are on
+ * NOISE_CLOCK.
+ */
 #pragma once
+
+#include <assert.h>
 
 #include "trace/cause_id.h"
 
+/* The order of the types means nothing. Each needs a row in trace_event_traits (event.c). */
 enum trace_event_type {
-	/* From the engine. */
 	TRACE_RUN_START,  /* the origin of the result's times */
-	TRACE_MEASURE_ON, /* runtime is the time from ON to OFF */
+	TRACE_MEASURE_ON, /* the runtime is the time from ON to OFF */
 	TRACE_MEASURE_OFF,
 	TRACE_PERIOD_END,
 	TRACE_GAP_BEGIN,
 	TRACE_GAP_END,
-	/* Passive: `task` runs, and in that role from now on. An idle CPU's time is `cause.kind`.
+	/*
+	 * Passive mode: `task` is running, and its flags say how to treat it from here on. If the
+	 * CPU idles, that time is charged to `cause.kind`.
 	 */
 	TRACE_ROLE,
-	/* Passive: `cause` has waited for `runtime_ns`, through several gaps or on several CPUs. */
+	/* Passive mode: `cause` has waited `runtime_ns`, over several gaps or on several CPUs. */
 	TRACE_WAIT,
+	TRACE_RUNNABLE, /* passive mode: /proc showed `cause.task` running or waiting here */
 
-	/* From the kernel, on this CPU. `task` is the thread that was running. */
-	TRACE_ENTER,	/* `cause` is an interrupt, softirq or NMI */
-	TRACE_EXIT,	/* of the innermost one of `cause.kind` */
-	TRACE_SWITCH,	/* from `task` to the thread `cause` */
-	TRACE_FUNCTION, /* what runs now starts on `function`, until the next one */
+	/* Events of this CPU are missing from BEGIN to END. */
 	TRACE_LOST_BEGIN,
 	TRACE_LOST_END,
 
-	/* From the kernel, on any CPU, and aimed at this one. `cause.name` says who did it. */
-	TRACE_WAKING, /* of `cause.task`, which may yet go to another CPU */
+	/* `task` is the thread that was running on this CPU. */
+	TRACE_ENTER,	/* `cause` is an interrupt, softirq or NMI */
+	TRACE_EXIT,	/* of the innermost handler of `cause.kind` */
+	TRACE_SWITCH,	/* from `task` to the thread `cause` */
+	TRACE_FUNCTION, /* the running handler or thread is in `function`, until the next one */
+
+	/* The running thread takes a page fault. These carry only a time and a CPU. */
+	TRACE_FAULT,
+	TRACE_MINOR_FAULT_END,
+	TRACE_MAJOR_FAULT_END,
+
+	/* Done by any CPU, and aimed at this one. `cause.name` is the waker or the sender. */
+	TRACE_WAKING, /* of `cause.task`, which may still go to another CPU */
 	TRACE_WAKEUP, /* of `cause.task`, which is now queued here */
 	TRACE_IPI_SENT,
 
-	/* For noise/engines/passive/sched_tracker.h and noise/stream/delayed_threads.h alone. */
-	TRACE_FORK,	/* `task` has made `cause.task` */
-	TRACE_MIGRATE,	/* of `cause.task`, to this CPU */
-	TRACE_DEPART,	/* of `cause.task`, from this CPU; not for the passive engine */
-	TRACE_RUNNABLE, /* /proc showed `cause.task` running or waiting here */
-	TRACE_FAULT,	/* a page fault of the running thread */
-	TRACE_MINOR_FAULT_END,
-	TRACE_MAJOR_FAULT_END,
+	TRACE_MIGRATE, /* `cause.task` moves to this CPU */
+	TRACE_DEPART,  /* `cause.task` moves away from this CPU */
+	TRACE_FORK,    /* `task` has created `cause.task`; it concerns no CPU */
+
+	TRACE_EVENT_TYPES,
 };
 
-/* An IPI is matched with the latest one sent on the same channel. */
+enum trace_event_origin {
+	TRACE_ORIGIN_MISSING, /* the type has no row in the table, which is a bug */
+	TRACE_ORIGIN_MARK,    /* added by quietcore */
+	TRACE_ORIGIN_LOCAL,   /* recorded by the kernel on the CPU that it concerns */
+	TRACE_ORIGIN_REMOTE,  /* recorded by the kernel on whichever CPU acted */
+};
+
+struct trace_event_traits {
+	enum trace_event_origin origin;
+	bool may_be_dropped; /* by a full queue, which counts it as lost */
+	bool shows_task;     /* `task` is the thread that runs on the event's CPU */
+};
+
+extern const struct trace_event_traits trace_event_traits[TRACE_EVENT_TYPES];
+
+static inline const struct trace_event_traits *trace_event_traits_of(enum trace_event_type type)
+{
+	assert(type < TRACE_EVENT_TYPES && trace_event_traits[type].origin != TRACE_ORIGIN_MISSING);
+	return &trace_event_traits[type];
+}
+
+/* An IPI is matched with the latest one that was sent on the same channel. */
 enum trace_ipi_channel {
 	IPI_NO_CHANNEL,
 	IPI_RESCHEDULE,
@@ -57,7 +91,7 @@ enum trace_task_state {
 	TASK_ENDED,
 };
 
-/* Whose time a function may be. */
+/* The contexts in which a traced function can run. */
 enum trace_function_scope {
 	FUNCTION_OF_ANY,
 	FUNCTION_OF_INTERRUPT, /* hard or soft */
@@ -71,24 +105,38 @@ struct trace_task {
 	char name[TASK_NAME_SIZE];
 };
 
+#define TRACE_NO_CPU (-1)
+
 struct trace_event {
 	uint64_t time_ns;
 	enum trace_event_type type;
+	/* The CPU that it concerns, or TRACE_NO_CPU. A mark for one CPU's queue leaves it unset. */
+	int cpu;
 	union {
-		bool is_cut;			 /* GAP_BEGIN: no clock read marks it */
+		bool is_cut;			 /* GAP_BEGIN: no clock read marks the start */
 		enum trace_ipi_channel channel;	 /* ENTER, IPI_SENT */
 		enum trace_task_state state;	 /* SWITCH */
 		enum trace_function_scope scope; /* FUNCTION */
 	};
-	bool has_no_exit;     /* ENTER: its end is not traced */
-	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: done on this very CPU */
-	bool in_interrupt;    /* the same: done by an interrupt, not by `task` */
+	bool has_no_exit;     /* ENTER: the handler's end is not traced */
+	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: the CPU did this to itself */
+	bool in_interrupt;    /* the same three: an interrupt did it, not `task` */
 	bool is_to_measuring; /* SWITCH: `cause` is the measuring thread */
 	/* WAKEUP and MIGRATE: of `cause.task`. SWITCH: of `task`. See priority_kernel_rank. */
 	int rank;
-	char arrival_name[TASK_NAME_SIZE]; /* WAKEUP, MIGRATE: of `cause.task` */
-	uint64_t function;		   /* FUNCTION, and ENTER of an NMI: a kernel address */
-	uint64_t runtime_ns; /* PERIOD_END: its length, if MEASURE_ON was only a guess; else 0 */
+	char arrival_name[TASK_NAME_SIZE]; /* WAKEUP, MIGRATE: the name of `cause.task` */
+	union {
+		uint64_t function; /* FUNCTION, and ENTER of an NMI: a kernel address */
+		/* WAIT; and PERIOD_END: the period's length if MEASURE_ON was a guess, else 0. */
+		uint64_t runtime_ns;
+	};
 	struct trace_task task;
 	struct cause_id cause;
 };
+
+/* Whether another CPU caused it. At equal times, such an event comes before its effects. */
+static inline bool trace_event_is_from_other_cpu(const struct trace_event *event)
+{
+	return trace_event_traits_of(event->type)->origin == TRACE_ORIGIN_REMOTE &&
+	       !event->is_local;
+}

@@ -1,3 +1,5 @@
+/* Reads format files with libtraceevent, and reads the fields of a record without it. */
+
 #include "trace/format.h"
 
 #include <event-parse.h>
@@ -29,8 +31,10 @@ int trace_format_read(const struct tracefs *tracefs, const char *system, const c
 	struct tep_event *parsed = NULL;
 	int rc = kfile_read(tracefs->dir, &text, "/events/%s/%s/format", system, event);
 
-	if (rc < 0 || !tep)
-		return rc < 0 ? rc : -ENOMEM;
+	if (rc < 0)
+		return rc;
+	if (!tep)
+		return -ENOMEM;
 	/* Only the fields matter, and newer kernels print in ways that the library cannot parse. */
 	char *print = strstr(buf_str(&text), "\nprint fmt:");
 	if (!print)
@@ -41,12 +45,15 @@ int trace_format_read(const struct tracefs *tracefs, const char *system, const c
 	if (tep_parse_format(tep, &parsed, text.data, text.length, system) != 0 || !parsed)
 		return -EBADMSG;
 
-	*out = (struct trace_format){ .id = parsed->id };
-	bool complete = find_field(parsed, "common_flags", &out->flags) &&
-			find_field(parsed, "common_pid", &out->pid);
-	for (size_t i = 0; complete && i < TRACE_FORMAT_FIELDS && names[i]; i++)
-		complete = find_field(parsed, names[i], &out->fields[i]);
-	return complete ? 0 : -ENOENT;
+	struct trace_format format = { .id = parsed->id };
+	if (!find_field(parsed, "common_flags", &format.flags) ||
+	    !find_field(parsed, "common_pid", &format.pid))
+		return -ENOENT;
+	for (size_t i = 0; i < TRACE_FORMAT_FIELDS && names[i]; i++)
+		if (!find_field(parsed, names[i], &format.fields[i]))
+			return -ENOENT;
+	*out = format;
+	return 0;
 }
 
 static struct trace_data slice(struct trace_data data, size_t offset, size_t size)

@@ -1,4 +1,8 @@
-#include "trace/perf_source.h"
+/*
+ * The source that records tracepoints in per-CPU perf rings. Unlike a tracefs instance, these need
+ * no work on a CPU that may never yield, cannot clash with another run, and end with the process
+ * however it dies.
+ */
 
 #include <fcntl.h>
 #include <string.h>
@@ -11,73 +15,64 @@
 #include "trace/budget.h"
 #include "trace/clock.h"
 #include "trace/decode.h"
+#include "trace/perf_record.h"
 
-#define FAULT_EVENTS 3
+/* perf counts a page fault when it begins, and the fault's kind when it ends. */
+static const struct fault_event {
+	uint64_t config;
+	enum trace_event_type type;
+} fault_events[] = {
+	{ PERF_COUNT_SW_PAGE_FAULTS, TRACE_FAULT },
+	{ PERF_COUNT_SW_PAGE_FAULTS_MIN, TRACE_MINOR_FAULT_END },
+	{ PERF_COUNT_SW_PAGE_FAULTS_MAJ, TRACE_MAJOR_FAULT_END },
+};
+#define FAULT_EVENTS ARRAY_SIZE(fault_events)
 
 struct perf_cpu {
 	struct perf_source *source;
 	int cpu;
-	struct cpu_queue *queue; /* NULL if this CPU is traced only for what it does to others */
-	int *fds;		 /* the first owns the ring */
+	bool is_target;	      /* if not, the CPU is traced only for what it does to the targets */
+	uint64_t sample_type; /* the layout of every record in its ring */
+	int *fds;	      /* the first owns the ring */
 	size_t fd_count;
 	struct perf_ring ring;
 	uint64_t fault_ids[FAULT_EVENTS];
 	uint64_t generation; /* see host_cpu_generation */
 	uint64_t last_ns;    /* of the last record */
-	bool owes_count;     /* the ring was full, and the kernel has not yet said what it lost */
+	bool was_full;	     /* the ring has been full, so records may have been lost */
+	bool has_loss_count; /* the kernel has reported a number of lost records */
 };
 
 struct perf_source {
-	unsigned sets;
+	struct trace_source base;
+	struct trace_request request;
 	struct tracepoints points;
 	struct trace_decoder decoder;
 	int64_t clock_offset_ns;
-	const struct host *host;
 	struct trace_demand demand;
 	struct trace_budget budget;
 	int epoll_fd; /* of all rings; -1 unless they wake the reader */
 	int reserve[TRACE_RESERVE];
-	struct perf_cpu *cpus; /* all that are present, as one that is offline may come */
+	struct perf_cpu *cpus; /* all that are present, as an offline CPU may come online */
 	size_t cpu_count;
 };
 
-/* The layouts that `sample_type` and `sample_id_all` ask for. */
-struct sample_record {
-	struct perf_event_header header;
-	int32_t pid, tid;
-	uint64_t time;
-	uint32_t size;
-	unsigned char data[];
-};
-
-/* Shorter than any with a tracepoint's data. */
-struct fault_record {
-	struct perf_event_header header;
-	int32_t pid, tid;
-	uint64_t time, id;
-};
-
-struct lost_record {
-	struct perf_event_header header;
-	uint64_t id, lost;
-	int32_t pid, tid;
-	uint64_t time;
-};
+extern const struct trace_source_ops perf_source_ops;
 
 static size_t watermark_of(const struct perf_cpu *cpu)
 {
-	return trace_budget_watermark(&cpu->source->demand, cpu->queue,
-				      cpuset_has(&cpu->source->host->quiet, cpu->cpu));
+	return trace_budget_watermark(&cpu->source->demand, cpu->is_target,
+				      cpuset_has(&cpu->source->request.host->quiet, cpu->cpu));
 }
 
-/* Returns its descriptor, or a negated errno. */
-static int open_event(struct perf_cpu *cpu, uint32_t type, uint64_t config, uint64_t last_field)
+/* Opens a disabled event, and adds it to the CPU's. Returns its descriptor, or a negated errno. */
+static int open_event(struct perf_cpu *cpu, uint32_t type, uint64_t config)
 {
 	struct perf_event_attr attr = {
 		.type = type,
 		.config = config,
 		.sample_period = 1,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | last_field,
+		.sample_type = cpu->sample_type,
 		.sample_id_all = true,
 		.disabled = true,
 		.use_clockid = true,
@@ -90,15 +85,20 @@ static int open_event(struct perf_cpu *cpu, uint32_t type, uint64_t config, uint
 		return fd;
 
 	int *slot = ARRAY_PUSH(cpu->fds, cpu->fd_count);
-	return slot ? (*slot = MOVE_FD(fd)) : -ENOMEM;
+	if (!slot)
+		return -ENOMEM;
+	*slot = MOVE_FD(fd);
+	return *slot;
 }
 
 /* The CPUs at which the tracepoint's records on `cpu` may be aimed. */
 static struct cpuset targets_of(const struct perf_cpu *cpu, const struct tracepoint *point)
 {
-	struct cpuset targets = cpu->source->decoder.queues->cpus;
+	struct cpuset targets = cpu->source->request.targets->cpus;
 
-	/* A CPU's own waking is followed by its wakeup, which tells the same. */
+	/*
+	 * When a CPU wakes a thread for itself, the sched_wakeup that follows has the same facts.
+	 */
 	if (point->row->role == ROLE_WAKING)
 		cpuset_remove(&targets, cpu->cpu);
 	return targets;
@@ -108,15 +108,23 @@ static bool wants_point(const struct perf_cpu *cpu, const struct tracepoint *poi
 			enum trace_remote_level remote)
 {
 	if (!tracepoint_is_remote(point))
-		return cpu->queue;
-	if (cpu->queue)
-		return point->row->role != ROLE_WAKING || cpu->source->decoder.queues->count > 1;
+		return cpu->is_target;
+	if (cpu->is_target)
+		return point->row->role != ROLE_WAKING || cpu->source->request.targets->count > 1;
 	return remote == REMOTE_ALL || (remote == REMOTE_ARRIVALS && !tracepoint_only_names(point));
 }
 
 static bool wants_faults(const struct perf_cpu *cpu)
 {
-	return cpu->queue && cpu->source->sets & TRACE_WANT_FAULTS;
+	return cpu->is_target && cpu->source->request.wants & TRACE_WANT_FAULTS;
+}
+
+/* A tracepoint's raw data says which one it is. Only page faults need the event's id for that. */
+static uint64_t sample_type_of(const struct perf_cpu *cpu)
+{
+	uint64_t sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW;
+
+	return wants_faults(cpu) ? sample_type | PERF_SAMPLE_IDENTIFIER : sample_type;
 }
 
 static int open_point(struct perf_cpu *cpu, const struct tracepoint *point)
@@ -125,7 +133,7 @@ static int open_point(struct perf_cpu *cpu, const struct tracepoint *point)
 	struct cpuset targets = targets_of(cpu, point);
 	AUTO_BUF struct buf filter = { 0 }, origins = { 0 };
 
-	int fd = open_event(cpu, PERF_TYPE_TRACEPOINT, point->format.id, PERF_SAMPLE_RAW);
+	int fd = open_event(cpu, PERF_TYPE_TRACEPOINT, point->format.id);
 	if (fd < 0)
 		return fd;
 	if (tracepoint_is_remote(point) && row->role != ROLE_FORK)
@@ -134,24 +142,23 @@ static int open_point(struct perf_cpu *cpu, const struct tracepoint *point)
 		tracepoint_filter(point, row->fields[4], &targets, &origins);
 		buf_printf(&filter, " || %s", buf_str(&origins));
 	}
-	/* Kernels before 6.6 cannot filter a mask. */
+	/* This filter only saves work, so it may fail: kernels before 6.6 cannot filter a mask. */
 	if (filter.length)
 		ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.data);
-	return row->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, row->filter) < 0 ? -errno : 0;
+	if (row->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, row->filter) < 0)
+		return -errno;
+	return 0;
 }
 
-/* perf counts a page fault as it begins, and its kind as it ends. */
 static int open_faults(struct perf_cpu *cpu)
 {
-	static const uint64_t configs[FAULT_EVENTS] = { PERF_COUNT_SW_PAGE_FAULTS,
-							PERF_COUNT_SW_PAGE_FAULTS_MIN,
-							PERF_COUNT_SW_PAGE_FAULTS_MAJ };
-
 	for (size_t i = 0; i < FAULT_EVENTS; i++) {
-		int fd = open_event(cpu, PERF_TYPE_SOFTWARE, configs[i], PERF_SAMPLE_ID);
+		int fd = open_event(cpu, PERF_TYPE_SOFTWARE, fault_events[i].config);
 
-		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_ID, &cpu->fault_ids[i]) < 0)
-			return fd < 0 ? fd : -errno;
+		if (fd < 0)
+			return fd;
+		if (ioctl(fd, PERF_EVENT_IOC_ID, &cpu->fault_ids[i]) < 0)
+			return -errno;
 	}
 	return 0;
 }
@@ -170,9 +177,10 @@ static int open_events(struct perf_cpu *cpu)
 	const struct perf_source *source = cpu->source;
 
 	FOR_EACH(point, source->points.points, source->points.count) {
-		int rc =
-			wants_point(cpu, point, source->budget.remote) ? open_point(cpu, point) : 0;
+		if (!wants_point(cpu, point, source->budget.remote))
+			continue;
 
+		int rc = open_point(cpu, point);
 		if (rc < 0)
 			return rc;
 	}
@@ -184,7 +192,7 @@ static int map_ring(struct perf_cpu *cpu)
 	if (!cpu->fd_count)
 		return 0;
 	return perf_ring_map(&cpu->ring, cpu->fds[0],
-			     trace_budget_ring_bytes(&cpu->source->budget, cpu->queue));
+			     trace_budget_ring_bytes(&cpu->source->budget, cpu->is_target));
 }
 
 /* Points all of the CPU's events at its ring, and starts them. */
@@ -204,19 +212,19 @@ static int start_events(struct perf_cpu *cpu)
 	return 0;
 }
 
-static struct trace_demand demand_of(const struct perf_source *source,
-				     const struct noise_setup *setup)
+static struct trace_demand demand_of(const struct perf_source *source)
 {
-	const struct cpu_queues *queues = source->decoder.queues;
-	/* The passive engine opens first. */
-	struct trace_demand demand = { .least = queues->divert ? REMOTE_ARRIVALS : REMOTE_NONE,
-				       .wakes_reader = setup->wakes_reader,
-				       .is_shared = setup->is_mixed && queues->divert };
+	const struct trace_request *request = &source->request;
+	struct trace_demand demand = {
+		.least = request->needs_all_wakeups ? REMOTE_ARRIVALS : REMOTE_NONE,
+		.wakes_reader = request->wakes_reader,
+		.is_shared = request->shares_limits,
+	};
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
-		if (!cpuset_has(&setup->host->online, cpu->cpu))
+		if (!cpuset_has(&request->host->online, cpu->cpu))
 			continue;
-		if (cpu->queue)
+		if (cpu->is_target)
 			demand.measured_cpus++;
 		else
 			demand.other_cpus++;
@@ -245,15 +253,15 @@ static int map_all_rings(struct perf_source *source)
 
 static int open_all_cpus(struct perf_source *source, struct error *err)
 {
-	struct cpuset online = host_online_now(source->host);
+	struct cpuset online = host_online_now(source->request.host);
 	int rc;
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
-		if (!cpu->queue && !cpuset_has(&online, cpu->cpu))
+		if (!cpu->is_target && !cpuset_has(&online, cpu->cpu))
 			continue;
 		rc = open_events(cpu);
 		/* The /sys under another root may list a CPU that this kernel cannot have. */
-		if (rc == -EINVAL && !cpu->queue && !cpu->fd_count)
+		if (rc == -EINVAL && !cpu->is_target && !cpu->fd_count)
 			continue;
 		if (rc == -ENODEV)
 			return error_set(err, ENODEV, "CPU %d went offline as tracing began",
@@ -274,53 +282,73 @@ static int open_all_cpus(struct perf_source *source, struct error *err)
 	return 0;
 }
 
-static struct perf_source *source_new(const struct host *host, struct cpu_queues *queues)
+static struct perf_source *source_new(const struct trace_request *request)
 {
+	const struct host *host = request->host;
 	struct cpuset cpus = cpuset_union(&host->present, &host->online);
 	AUTO_FREE struct perf_source *source = calloc(1, sizeof(*source));
 
-	if (!source || !(source->cpus = calloc(cpuset_count(&cpus), sizeof(*source->cpus))))
+	if (!source)
 		return NULL;
-	source->host = host;
+	source->cpus = calloc(cpuset_count(&cpus), sizeof(*source->cpus));
+	if (!source->cpus)
+		return NULL;
+	source->base.ops = &perf_source_ops;
+	source->request = *request;
 	source->epoll_fd = -1;
 	FOR_EACH(fd, source->reserve, TRACE_RESERVE)
 		*fd = -1;
-	CPUSET_FOR_EACH(number, &cpus)
-		source->cpus[source->cpu_count++] = (struct perf_cpu){
-			.source = source,
-			.cpu = number,
-			.queue = cpu_queues_find(queues, number),
-			.generation = host_cpu_generation(host, number),
-		};
+	CPUSET_FOR_EACH(number, &cpus) {
+		struct perf_cpu *cpu = &source->cpus[source->cpu_count++];
+
+		cpu->source = source;
+		cpu->cpu = number;
+		cpu->is_target = cpuset_has(&request->targets->cpus, number);
+		cpu->sample_type = sample_type_of(cpu);
+		cpu->generation = host_cpu_generation(host, number);
+	}
 	return MOVE(source);
 }
 
-DEFINE_AUTO(struct perf_source *, perf_source_close)
-
-int perf_source_open(struct perf_source **out, const struct noise_setup *setup,
-		     struct cpu_queues *queues, unsigned more, struct noise_result *result,
-		     struct error *err)
+static void release_reserve(struct perf_source *source)
 {
-	if (!setup->tracefs)
-		return error_set(err, EACCES, "%s", setup->no_tracefs);
+	FOR_EACH(fd, source->reserve, TRACE_RESERVE)
+		close_fd(fd);
+}
 
-	AUTO(perf_source_close) struct perf_source *source = source_new(setup->host, queues);
+static void source_free(struct perf_source *source)
+{
+	FOR_EACH(cpu, source->cpus, source->cpu_count)
+		close_cpu(cpu);
+	release_reserve(source);
+	close_fd(&source->epoll_fd);
+	free(source->cpus);
+	tracepoints_free(&source->points);
+	free(source);
+}
+
+DEFINE_AUTO(struct perf_source *, source_free)
+
+static int perf_source_open(const struct trace_request *request, struct trace_source **out,
+			    struct error *err)
+{
+	if (!request->tracefs)
+		return error_set(err, EACCES, "%s", request->no_tracefs);
+
+	AUTO(source_free) struct perf_source *source = source_new(request);
 	if (!source)
 		return error_no_memory(err);
-	source->sets =
-		TRACE_WANT_ENTRIES | more |
-		(setup->options.depth == NOISE_CAUSES ? TRACE_WANT_EXITS | TRACE_WANT_DETAILS : 0);
 
-	int rc = tracepoints_load(setup->tracefs, source->sets, &source->points, err);
+	int rc = tracepoints_load(request->tracefs, request->wants, &source->points, err);
 	if (rc < 0)
 		return rc;
-	trace_decoder_init(&source->decoder, &source->points, setup->tasks, queues);
+	trace_decoder_init(&source->decoder, &source->points, request);
 	source->clock_offset_ns = trace_clock_namespace_offset_ns();
 
-	/* Without it, the reader keeps to its short naps. */
-	if (setup->wakes_reader)
+	/* If this fails there is no wake_fd, and the reader polls. */
+	if (request->wakes_reader)
 		source->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	source->demand = demand_of(source, setup);
+	source->demand = demand_of(source);
 	rc = trace_budget_plan(&source->demand, &source->budget, err);
 	if (rc < 0)
 		return rc;
@@ -329,21 +357,20 @@ int perf_source_open(struct perf_source **out, const struct noise_setup *setup,
 	rc = open_all_cpus(source, err);
 	if (rc < 0)
 		return rc;
-	if (!result->trace_limit[0])
-		trace_budget_explain(&source->demand, &source->budget, result->trace_limit,
-				     sizeof(result->trace_limit));
-	*out = MOVE(source);
+	trace_budget_explain(&source->demand, &source->budget, source->base.limit_note,
+			     sizeof(source->base.limit_note));
+	*out = &MOVE(source)->base;
 	return 0;
 }
 
-void perf_source_start(struct perf_source *source)
+static void perf_source_start(struct trace_source *base)
 {
-	FOR_EACH(fd, source->reserve, TRACE_RESERVE)
-		close_fd(fd);
+	release_reserve((struct perf_source *)base);
 }
 
-int perf_source_wake_fd(struct perf_source *source)
+static int perf_source_wake_fd(struct trace_source *base)
 {
+	struct perf_source *source = (struct perf_source *)base;
 	/* A ring that is no larger than its watermark would wake us only when it is too late. */
 	FOR_EACH(cpu, source->cpus, source->cpu_count)
 		if (cpu->ring.page && cpu->ring.size <= watermark_of(cpu))
@@ -351,51 +378,77 @@ int perf_source_wake_fd(struct perf_source *source)
 	return source->epoll_fd;
 }
 
-static void mark_loss(struct perf_cpu *cpu, uint64_t until_ns)
+static void emit(const struct perf_cpu *cpu, enum trace_event_type type, uint64_t time_ns)
 {
-	struct cpu_queues *queues = cpu->source->decoder.queues;
+	const struct trace_sink *sink = &cpu->source->request.sink;
 
-	cpu_queues_offer(queues, cpu->queue,
-			 &(struct trace_event){ cpu->last_ns, TRACE_LOST_BEGIN });
-	cpu->last_ns = MAX(cpu->last_ns, until_ns);
-	cpu_queues_offer(queues, cpu->queue, &(struct trace_event){ cpu->last_ns, TRACE_LOST_END });
+	sink->on_event(sink->context, &(struct trace_event){ time_ns, type, cpu->cpu });
 }
 
-static void take_fault(struct perf_cpu *cpu, const struct fault_record *fault)
+static void count_loss(const struct perf_cpu *cpu, uint64_t count)
 {
+	const struct trace_sink *sink = &cpu->source->request.sink;
+
+	sink->on_loss(sink->context, cpu->cpu, count);
+}
+
+/* Marks the time from the CPU's last record to `until_ns` as lost. */
+static void mark_loss(struct perf_cpu *cpu, uint64_t until_ns)
+{
+	emit(cpu, TRACE_LOST_BEGIN, cpu->last_ns);
+	cpu->last_ns = MAX(cpu->last_ns, until_ns);
+	emit(cpu, TRACE_LOST_END, cpu->last_ns);
+}
+
+/* NULL if the sample comes from a tracepoint. */
+static const struct fault_event *fault_of(const struct perf_cpu *cpu,
+					  const struct perf_record *record)
+{
+	if (!wants_faults(cpu))
+		return NULL;
 	for (size_t i = 0; i < FAULT_EVENTS; i++)
-		if (fault->id == cpu->fault_ids[i])
-			cpu_queues_offer(
-				cpu->source->decoder.queues, cpu->queue,
-				&(struct trace_event){ fault->time + cpu->source->clock_offset_ns,
-						       TRACE_FAULT + i });
+		if (record->id == cpu->fault_ids[i])
+			return &fault_events[i];
+	return NULL;
+}
+
+static void take_sample(struct perf_cpu *cpu, const struct perf_record *record)
+{
+	const struct fault_event *fault = fault_of(cpu, record);
+	struct trace_sample sample = {
+		.cpu = cpu->cpu,
+		.time_ns = record->time_ns + cpu->source->clock_offset_ns,
+		.pid = record->pid,
+		.tid = record->tid,
+		.data = record->raw,
+	};
+
+	if (fault) {
+		emit(cpu, fault->type, sample.time_ns);
+		return;
+	}
+	cpu->last_ns = MAX(cpu->last_ns, sample.time_ns);
+	trace_decode(&cpu->source->decoder, &sample);
+}
+
+static void take_loss(struct perf_cpu *cpu, const struct perf_record *record)
+{
+	cpu->has_loss_count = true;
+	count_loss(cpu, record->lost);
+	mark_loss(cpu, record->time_ns + cpu->source->clock_offset_ns);
 }
 
 static void take_record(void *context, const struct perf_event_header *header)
 {
 	struct perf_cpu *cpu = context;
-	const struct sample_record *sample = (const void *)header;
-	const struct lost_record *lost = (const void *)header;
+	struct perf_record record;
 
-	if (header->type == PERF_RECORD_SAMPLE && header->size == sizeof(struct fault_record)) {
-		take_fault(cpu, (const void *)header);
-	} else if (header->type == PERF_RECORD_SAMPLE &&
-		   offsetof(struct sample_record, data) + sample->size <= header->size) {
-		uint64_t time_ns = sample->time + cpu->source->clock_offset_ns;
-
-		cpu->last_ns = MAX(cpu->last_ns, time_ns);
-		trace_decode(&cpu->source->decoder, &(struct trace_sample){
-							    .cpu = cpu->cpu,
-							    .time_ns = time_ns,
-							    .pid = sample->pid,
-							    .tid = sample->tid,
-							    .data = { sample->data, sample->size },
-						    });
+	if (header->type == PERF_RECORD_SAMPLE) {
+		if (perf_record_parse_sample(header, cpu->sample_type, &record))
+			take_sample(cpu, &record);
 	} else if (header->type == PERF_RECORD_LOST) {
-		if (cpu->queue)
-			cpu->queue->result->lost_events += lost->lost;
-		cpu->owes_count = false;
-		mark_loss(cpu, lost->time + cpu->source->clock_offset_ns);
+		if (perf_record_parse_lost(header, cpu->sample_type, &record))
+			take_loss(cpu, &record);
 	}
 }
 
@@ -403,15 +456,18 @@ static void drain_cpu(struct perf_cpu *cpu)
 {
 	if (cpu->ring.page && perf_ring_drain(&cpu->ring, take_record, cpu)) {
 		mark_loss(cpu, clock_ns(NOISE_CLOCK));
-		cpu->owes_count = cpu->queue;
+		cpu->was_full = true;
 	}
 }
 
-void perf_source_drain(struct perf_source *source)
+/* It needs no limit, as it reads each ring only up to where the kernel was when it began. */
+static void perf_source_drain(struct trace_source *base,
+			      UNUSED const struct trace_drain_limit *limit)
 {
+	struct perf_source *source = (struct perf_source *)base;
 	struct epoll_event seen[64];
 
-	/* First, so that a ring that fills from now on wakes us again. */
+	/* Clear the wake-ups first, so that a ring that fills from here on wakes us again. */
 	if (source->epoll_fd >= 0)
 		while (epoll_wait(source->epoll_fd, seen, ARRAY_SIZE(seen), 0) == ARRAY_SIZE(seen))
 			continue;
@@ -436,23 +492,24 @@ static int reopen_cpu(struct perf_cpu *cpu)
 {
 	struct perf_cpu old = *cpu;
 
-	/* The new events first, so that no tracepoint is switched off and on again. */
+	/* Open the new events first, so that no tracepoint is switched off and on again. */
 	cpu->fds = NULL;
 	cpu->fd_count = 0;
 	cpu->ring = (struct perf_ring){ 0 };
 
 	int rc = open_cpu(cpu);
 	close_cpu(&old);
-	/* Our limits may have had no room for both. */
+	/* The limits on files and locked memory may have had no room for both sets. */
 	return rc < 0 ? open_cpu(cpu) : 0;
 }
 
-struct cpuset perf_source_follow_hotplug(struct perf_source *source)
+static struct cpuset perf_source_follow_hotplug(struct trace_source *base)
 {
+	struct perf_source *source = (struct perf_source *)base;
 	struct cpuset changed = { 0 };
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
-		uint64_t generation = host_cpu_generation(source->host, cpu->cpu);
+		uint64_t generation = host_cpu_generation(source->request.host, cpu->cpu);
 
 		if (generation == cpu->generation)
 			continue;
@@ -462,34 +519,40 @@ struct cpuset perf_source_follow_hotplug(struct perf_source *source)
 
 		bool is_traced = generation && reopen_cpu(cpu) == 0;
 		mark_loss(cpu, clock_ns(NOISE_CLOCK));
-		/* Another CPU that stays offline does nothing that could be missed. */
-		if (!is_traced && (cpu->queue || generation))
-			cpu_queues_offer(source->decoder.queues, cpu->queue,
-					 &(struct trace_event){ cpu->last_ns, TRACE_LOST_BEGIN });
+		/* A CPU that is no target and stays offline does nothing that could be missed. */
+		if (!is_traced && (cpu->is_target || generation))
+			emit(cpu, TRACE_LOST_BEGIN, cpu->last_ns);
 	}
 	return changed;
 }
 
-void perf_source_stop(struct perf_source *source)
+static void perf_source_stop(struct trace_source *base)
 {
-	perf_source_drain(source);
+	struct perf_source *source = (struct perf_source *)base;
+
+	perf_source_drain(base, NULL);
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
 		FOR_EACH(fd, cpu->fds, cpu->fd_count)
 			ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-		if (cpu->owes_count && !cpu->queue->result->lost_events)
-			cpu->queue->result->lost_events = 1;
+		/* The kernel reports a loss only with its next record, which may not have come. */
+		if (cpu->was_full && !cpu->has_loss_count)
+			count_loss(cpu, 1);
 	}
 }
 
-void perf_source_close(struct perf_source *source)
+static void perf_source_close(struct trace_source *base)
 {
-	if (!source)
-		return;
-	FOR_EACH(cpu, source->cpus, source->cpu_count)
-		close_cpu(cpu);
-	perf_source_start(source);
-	close_fd(&source->epoll_fd);
-	free(source->cpus);
-	tracepoints_free(&source->points);
-	free(source);
+	source_free((struct perf_source *)base);
 }
+
+const struct trace_source_ops perf_source_ops = {
+	.supplies = TRACE_WANT_ENTRIES | TRACE_WANT_EXITS | TRACE_WANT_DETAILS |
+		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS,
+	.open = perf_source_open,
+	.start = perf_source_start,
+	.wake_fd = perf_source_wake_fd,
+	.drain = perf_source_drain,
+	.follow_hotplug = perf_source_follow_hotplug,
+	.stop = perf_source_stop,
+	.close = perf_source_close,
+};

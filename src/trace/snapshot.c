@@ -1,3 +1,5 @@
+/* A tracefs instance with the user's events, filters and triggers. */
+
 #include "trace/snapshot.h"
 
 #include <fcntl.h>
@@ -11,11 +13,11 @@
 
 #define HISTOGRAM_FILE "events/%s/%s/hist"
 
-/* A file of the instance, read before that was removed. */
+/* A file of the instance, which was read into memory before the instance was removed. */
 struct kept_file {
 	char name[sizeof(struct trace_snapshot_event) + 32];
 	struct buf text;
-	int failure;
+	int error; /* from reading it */
 };
 
 struct trace_snapshot {
@@ -75,15 +77,19 @@ struct realtime_search {
 	pid_t found_id;
 };
 
+/* A user's real-time thread that is runnable in both passes may never yield its CPU. */
 static void find_realtime_thread(void *context, pid_t id, const struct task *task)
 {
 	struct realtime_search *search = context;
 
 	if (task->state != 'R' || !task->is_realtime || id == getpid())
 		return;
-	if (!search->is_second_pass && search->count < ARRAY_SIZE(search->seen))
-		search->seen[search->count++] = id;
-	FOR_EACH(seen, search->seen, search->is_second_pass ? search->count : 0)
+	if (!search->is_second_pass) {
+		if (search->count < ARRAY_SIZE(search->seen))
+			search->seen[search->count++] = id;
+		return;
+	}
+	FOR_EACH(seen, search->seen, search->count)
 		if (*seen == id && !task->is_kernel) {
 			search->found = *task;
 			search->found_id = id;
@@ -120,20 +126,28 @@ static int enable_own_events(const struct trace_snapshot *snapshot, const struct
 					      "events/osnoise/enable");
 
 	int rc = tracepoints_load(tracefs, TRACE_WANT_ENTRIES | TRACE_WANT_EXITS, &points, err);
-	if (rc == 0)
-		rc = tracepoints_enable(&points, &snapshot->instance, cpus, err);
+	if (rc < 0)
+		return rc;
+	rc = tracepoints_enable(&points, &snapshot->instance, cpus, err);
 	tracepoints_free(&points);
 	return rc;
 }
 
 static int take_steps(const struct trace_snapshot *snapshot, struct error *err)
 {
-	static const char *const flags[] = { "-e", "--filter", "--trigger" };
-	static const char *const files[] = { "enable", "filter", "trigger" };
+	static const struct {
+		const char *flag, *file;
+	} types[] = {
+		[TRACE_SNAPSHOT_EVENT] = { "-e", "enable" },
+		[TRACE_SNAPSHOT_FILTER] = { "--filter", "filter" },
+		[TRACE_SNAPSHOT_TRIGGER] = { "--trigger", "trigger" },
+	};
 	const struct tracefs_instance *instance = &snapshot->instance;
 	struct trace_snapshot_event event = { "", "" };
 
-	/* One of our own events that the user names too is wanted from every CPU. */
+	/*
+	 * If the user names one of our own events, it is wanted from every CPU: clear our filter.
+	 */
 	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count)
 		if (step->type == TRACE_SNAPSHOT_EVENT &&
 		    trace_snapshot_parse_event(step->text, &event))
@@ -144,10 +158,10 @@ static int take_steps(const struct trace_snapshot *snapshot, struct error *err)
 				trace_snapshot_parse_event(step->text, &event);
 		int rc = tracefs_instance_write(instance, is_event ? "1" : step->text, err,
 						"events/%s/%s/%s", event.system, event.name,
-						files[step->type]);
+						types[step->type].file);
 
 		if (rc < 0)
-			return error_wrap(err, rc, "%s", flags[step->type]);
+			return error_wrap(err, rc, "%s", types[step->type].flag);
 	}
 	return 0;
 }
@@ -200,7 +214,7 @@ int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot
 
 int trace_snapshot_attach(struct trace_snapshot *snapshot, struct error *err)
 {
-	/* That adds the period records. */
+	/* With the tracer on, the instance also gets a record for each period. */
 	if (snapshot && snapshot->follows_tracer)
 		return tracefs_instance_write(&snapshot->instance, "osnoise", err,
 					      "current_tracer");
@@ -224,7 +238,8 @@ int trace_snapshot_start(struct trace_snapshot *snapshot, bool after_warm_up, st
 			continue;
 
 		const char *condition = strstr(step->text, " if ");
-		condition = condition ? condition : strchr(step->text, '\0');
+		if (!condition)
+			condition = strchr(step->text, '\0');
 		buf_printf(&clear, "%.*s:clear%s", (int)(condition - step->text), step->text,
 			   condition);
 		tracefs_instance_write(&snapshot->instance, buf_str(&clear), &ignored,
@@ -241,7 +256,7 @@ static void keep_file(struct trace_snapshot *snapshot, const char *name)
 	if (!kept)
 		return;
 	STR_COPY(kept->name, name);
-	kept->failure = fd < 0 ? fd : buf_read_fd(&kept->text, fd, SIZE_MAX);
+	kept->error = fd < 0 ? fd : buf_read_fd(&kept->text, fd, SIZE_MAX);
 }
 
 void trace_snapshot_detach(struct trace_snapshot *snapshot)
@@ -305,9 +320,9 @@ static int save(const struct trace_snapshot *snapshot, const char *name, const c
 	FOR_EACH(kept, snapshot->kept, snapshot->kept_count) {
 		if (!str_equal(kept->name, name))
 			continue;
-		if (!kept->failure)
+		if (!kept->error)
 			return outfile_save(path, &kept->text, err);
-		rc = kept->failure;
+		rc = kept->error;
 	}
 	return error_system(err, -rc, "cannot read the trace for %s", path);
 }

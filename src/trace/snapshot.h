@@ -1,10 +1,13 @@
-/* A trace for people to read: the latest events of every CPU, kept in a ring until it is saved. */
+/*
+ * A kernel trace for people to read, as `osnoise -t` saves it. The latest events of every CPU stay
+ * in a tracefs ring until they are saved.
+ */
 #pragma once
 
 #include "host/tasks.h"
 #include "host/tracefs.h"
 
-/* Of the event before it, for a filter or a trigger. */
+/* A filter or a trigger applies to the event in the step before it. */
 enum trace_snapshot_step_type {
 	TRACE_SNAPSHOT_EVENT,
 	TRACE_SNAPSHOT_FILTER,
@@ -40,10 +43,13 @@ struct trace_snapshot_setup {
 
 struct trace_snapshot;
 
-/* Sets it up, with the events that show what disturbs `cpus` under that engine. */
+/* Creates the instance, with recording switched off. `request` must outlive the snapshot. */
 int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot_request *request,
 			const struct trace_snapshot_setup *setup, struct error *err);
-/* These four accept NULL. Attach it to an engine that is open, and close it before that one. */
+/*
+ * These four accept NULL. Attach the snapshot once the tracer is set up, and detach or close it
+ * before the tracer's settings are restored.
+ */
 int trace_snapshot_attach(struct trace_snapshot *snapshot, struct error *err);
 int trace_snapshot_start(struct trace_snapshot *snapshot, bool after_warm_up, struct error *err);
 /* Removes the instance, and keeps in memory what there is to save. */

@@ -1,3 +1,5 @@
+/* Reads trace_pipe_raw a page at a time, and splits each page into records with kbuffer. */
+
 #include "trace/tracefs_buffer.h"
 
 #include <fcntl.h>
@@ -74,7 +76,7 @@ uint64_t tracefs_buffer_now_ns(const struct tracefs_buffer *buffer)
 	return seconds * NS_PER_S + microseconds * NS_PER_US;
 }
 
-/* A page says that records are missing, but how many only if it has room; the statistics know. */
+/* A page has the number of missing records only if it has room. The statistics always do. */
 static uint64_t count_loss(struct tracefs_buffer *buffer)
 {
 	AUTO_BUF struct buf text = { 0 };

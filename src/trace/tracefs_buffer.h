@@ -18,7 +18,10 @@ int tracefs_buffer_open(struct tracefs_buffer **out, const struct tracefs_instan
 /* Accepts NULL. */
 void tracefs_buffer_close(struct tracefs_buffer *buffer);
 
-/* False if the ring is empty. A writer can outrun us, so a loop needs another end as well. */
+/*
+ * False if the buffer is empty. The kernel may write faster than we read, so a loop over this needs
+ * a second condition to end it.
+ */
 bool tracefs_buffer_read_page(struct tracefs_buffer *buffer,
 			      const struct tracefs_buffer_visitor *visitor);
 /* The time of the latest record that has been read. */

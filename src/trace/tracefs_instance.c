@@ -1,3 +1,5 @@
+/* Creates, locks, configures and removes tracefs instances. */
+
 #include "trace/tracefs_instance.h"
 
 #include <fcntl.h>
@@ -16,12 +18,28 @@ int tracefs_instances_lock(const struct tracefs *tracefs)
 	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_RDONLY | O_DIRECTORY, "/instances");
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LOCK_WAIT_NS;
 
-	while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0) {
+	if (fd < 0)
+		return fd;
+	while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK || clock_ns(CLOCK_MONOTONIC) > deadline_ns)
 			return -errno;
 		sleep_ns(5 * NS_PER_MS);
 	}
 	return MOVE_FD(fd);
+}
+
+static int prepare(struct tracefs_instance *instance, struct error *err)
+{
+	instance->lock_fd = kfile_open(instance->dir, O_RDONLY | O_DIRECTORY, "/");
+	if (instance->lock_fd < 0 || flock(instance->lock_fd, LOCK_EX | LOCK_NB) < 0)
+		return error_system(err, errno, "cannot lock our tracefs instance");
+
+	/* A new instance copies the top level's options. A full ring must keep the newest events.
+	 */
+	int rc = tracefs_instance_write(instance, "1", err, "options/overwrite");
+	if (rc < 0)
+		return rc;
+	return tracefs_instance_write(instance, "0", err, "tracing_on");
 }
 
 int tracefs_instance_create(struct tracefs_instance *instance, const struct tracefs *tracefs,
@@ -39,14 +57,11 @@ int tracefs_instance_create(struct tracefs_instance *instance, const struct trac
 	instance->exists = mkdir(instance->dir, 0770) == 0;
 	if (!instance->exists)
 		return error_system(err, errno, "cannot make a tracefs instance");
-	instance->lock_fd = kfile_open(instance->dir, O_RDONLY | O_DIRECTORY, "/");
-	if (instance->lock_fd < 0 || flock(instance->lock_fd, LOCK_EX | LOCK_NB) < 0)
-		return error_system(err, errno, "cannot lock our tracefs instance");
 
-	/* A new instance copies the top level's options, and this one changes what a full ring
-	 * does. */
-	int rc = tracefs_instance_write(instance, "1", err, "options/overwrite");
-	return rc < 0 ? rc : tracefs_instance_write(instance, "0", err, "tracing_on");
+	int rc = prepare(instance, err);
+	if (rc < 0)
+		tracefs_instance_destroy(instance);
+	return rc;
 }
 
 void tracefs_instance_destroy(struct tracefs_instance *instance)
@@ -83,7 +98,9 @@ int tracefs_instance_write(const struct tracefs_instance *instance, const char *
 	va_start(args, file);
 	buf_vprintf(&path, file, args);
 	va_end(args);
-	/* Appending, because truncating a trigger file would remove the triggers before it. */
+	/*
+	 * The file is appended to, because truncating a trigger file removes the earlier triggers.
+	 */
 	AUTO_CLOSE int fd =
 		path.failed ? -ENOMEM
 			    : kfile_open(instance->dir, O_WRONLY | O_APPEND, "/%s", path.data);

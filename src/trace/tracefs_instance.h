@@ -1,7 +1,7 @@
 /*
- * tracefs instances of our own. Unlike perf events they outlive the process, so each is locked by
- * its owner, and whoever finds one unlocked may remove it (see leftovers.h). libtracefs is not used
- * for them, as EL9's cannot be pointed at a mount of our own.
+ * tracefs instances of our own. Unlike perf events they outlive the process. So each owner holds a
+ * lock on its instance, and any quietcore may remove an instance that is not locked. libtracefs is
+ * not used, as EL9's version cannot be pointed at a mount of our own.
  */
 #pragma once
 
@@ -20,10 +20,13 @@ struct tracefs_instance {
 /* Held while instances are made or reclaimed. Returns a descriptor, or a negated errno. */
 int tracefs_instances_lock(const struct tracefs *tracefs);
 
-/* It starts with recording switched off. `role` ends its name. */
+/* The instance starts with recording switched off. `role` is the last part of its name. */
 int tracefs_instance_create(struct tracefs_instance *instance, const struct tracefs *tracefs,
 			    const char *role, struct error *err);
-/* Both accept a zeroed one. One that someone holds open stays, abandoned, for tracefs_cleanup. */
+/*
+ * Both accept a zeroed instance. Abandoning unlocks the instance and leaves it for a later
+ * clean-up. Destroying does the same if another program has the instance open.
+ */
 void tracefs_instance_destroy(struct tracefs_instance *instance);
 void tracefs_instance_abandon(struct tracefs_instance *instance);
 

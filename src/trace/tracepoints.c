@@ -1,3 +1,8 @@
+/*
+ * The table of tracepoints. A new tracepoint takes a row here; one with a new role also takes a row
+ * in `roles` and a case in trace/decode.c.
+ */
+
 #include "trace/tracepoints.h"
 
 #include <string.h>
@@ -81,17 +86,40 @@ static const struct tracepoint_row rows[] = {
 	  .is_required = true },
 };
 
-static enum tracepoint_set set_of(const struct tracepoint_row *row)
-{
-	enum tracepoint_role role = row->role;
+static const struct role_traits {
+	enum trace_want want;
+	bool is_remote;	 /* see tracepoint_is_remote */
+	bool only_names; /* see tracepoint_only_names */
+} roles[] = {
+	[ROLE_SWITCH] = { TRACE_WANT_ENTRIES },
+	[ROLE_VECTOR] = { TRACE_WANT_ENTRIES },
+	[ROLE_DEVICE] = { TRACE_WANT_ENTRIES },
+	[ROLE_SOFTIRQ] = { TRACE_WANT_ENTRIES },
+	[ROLE_NAMED_IPI] = { TRACE_WANT_ENTRIES },
+	[ROLE_NMI] = { TRACE_WANT_ENTRIES },
+	[ROLE_EXIT] = { TRACE_WANT_EXITS },
+	[ROLE_FUNCTION] = { TRACE_WANT_DETAILS },
+	[ROLE_WAKING] = { TRACE_WANT_DETAILS, .is_remote = true, .only_names = true },
+	[ROLE_WAKEUP] = { TRACE_WANT_DETAILS, .is_remote = true },
+	[ROLE_IPI_TO_CPU] = { TRACE_WANT_DETAILS, .is_remote = true, .only_names = true },
+	[ROLE_IPI_TO_MASK] = { TRACE_WANT_DETAILS, .is_remote = true, .only_names = true },
+	[ROLE_MIGRATE] = { TRACE_WANT_THREADS, .is_remote = true },
+	[ROLE_FORK] = { TRACE_WANT_THREADS, .is_remote = true },
+	[ROLE_NMI_NOISE] = { TRACE_WANT_TRACER },
+	[ROLE_IRQ_NOISE] = { TRACE_WANT_TRACER },
+	[ROLE_SOFTIRQ_NOISE] = { TRACE_WANT_TRACER },
+	[ROLE_THREAD_NOISE] = { TRACE_WANT_TRACER },
+};
 
-	if (row->is_for_threads)
-		return TRACE_WANT_THREADS;
-	if (role >= ROLE_NMI_NOISE)
-		return TRACE_WANT_TRACER;
-	if (role == ROLE_WAKING || role == ROLE_WAKEUP || role >= ROLE_FUNCTION)
-		return TRACE_WANT_DETAILS;
-	return role == ROLE_EXIT ? TRACE_WANT_EXITS : TRACE_WANT_ENTRIES;
+static const struct role_traits *traits_of(const struct tracepoint_row *row)
+{
+	assert(row->role < ARRAY_SIZE(roles) && roles[row->role].want && "every role has a row");
+	return &roles[row->role];
+}
+
+static enum trace_want want_of(const struct tracepoint_row *row)
+{
+	return row->is_for_threads ? TRACE_WANT_THREADS : traits_of(row)->want;
 }
 
 const struct tracepoint_row *tracepoints_vector(const char *name)
@@ -107,17 +135,12 @@ const struct tracepoint_row *tracepoints_vector(const char *name)
 
 bool tracepoint_is_remote(const struct tracepoint *point)
 {
-	enum tracepoint_role role = point->row->role;
-
-	return role == ROLE_WAKING || role == ROLE_WAKEUP || role == ROLE_IPI_TO_CPU ||
-	       role == ROLE_IPI_TO_MASK || role == ROLE_MIGRATE || role == ROLE_FORK;
+	return traits_of(point->row)->is_remote;
 }
 
 bool tracepoint_only_names(const struct tracepoint *point)
 {
-	enum tracepoint_role role = point->row->role;
-
-	return role == ROLE_WAKING || role == ROLE_IPI_TO_CPU || role == ROLE_IPI_TO_MASK;
+	return traits_of(point->row)->only_names;
 }
 
 void tracepoint_filter(const struct tracepoint *point, const char *field, const struct cpuset *cpus,
@@ -151,7 +174,7 @@ int tracepoints_enable(const struct tracepoints *points, const struct tracefs_in
 
 		if (row->filter)
 			buf_puts(&filter, row->filter);
-		else if (set_of(row) != TRACE_WANT_TRACER)
+		else if (want_of(row) != TRACE_WANT_TRACER)
 			tracepoint_filter(point,
 					  tracepoint_is_remote(point) ? row->fields[0] : "CPU",
 					  cpus, &filter);
@@ -191,7 +214,7 @@ static int load_row(const struct tracefs *tracefs, const struct tracepoint_row *
 	return 0;
 }
 
-/* Lines are: 0xADDRESS : "TEXT" */
+/* Each line of printk_formats is: 0xADDRESS : "TEXT" */
 static void load_strings(const struct tracefs *tracefs, struct tracepoints *out)
 {
 	AUTO_BUF struct buf text = { 0 };
@@ -199,26 +222,25 @@ static void load_strings(const struct tracefs *tracefs, struct tracepoints *out)
 	kfile_read(tracefs->dir, &text, "/printk_formats");
 	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
 		const char *quote = strchr(line, '"');
-		struct trace_string *string =
-			quote ? ARRAY_PUSH(out->strings, out->string_count) : NULL;
+		if (!quote)
+			continue;
 
-		if (string) {
-			string->address = strtoull(line, NULL, 16);
-			STR_FORMAT(string->text, "%.*s", (int)strcspn(quote + 1, "\""), quote + 1);
-		}
+		struct trace_string *string = ARRAY_PUSH(out->strings, out->string_count);
+		if (!string)
+			return;
+		string->address = strtoull(line, NULL, 16);
+		STR_FORMAT(string->text, "%.*s", (int)strcspn(quote + 1, "\""), quote + 1);
 	}
 }
 
-int tracepoints_load(const struct tracefs *tracefs, unsigned sets, struct tracepoints *out,
+static int load_rows(const struct tracefs *tracefs, unsigned wants, struct tracepoints *points,
 		     struct error *err)
 {
-	*out = (struct tracepoints){ 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		const struct tracepoint_row *row = &rows[i];
-		bool is_wanted =
-			sets & set_of(row) && !(row->unless && has_point(out, row->unless));
-		int rc = is_wanted ? load_row(tracefs, row, out) : 0;
+	FOR_EACH(row, rows, ARRAY_SIZE(rows)) {
+		if (!(wants & want_of(row)) || (row->unless && has_point(points, row->unless)))
+			continue;
 
+		int rc = load_row(tracefs, row, points);
 		if (rc == -EACCES || rc == -EPERM)
 			return error_set(err, EACCES,
 					 "tracing needs root (run this with sudo), and a kernel "
@@ -227,8 +249,22 @@ int tracepoints_load(const struct tracefs *tracefs, unsigned sets, struct tracep
 			return error_system(err, -rc, "cannot read the format of tracepoint %s:%s",
 					    row->system, row->name);
 	}
-	if (has_point(out, "ipi_entry") || has_point(out, "ipi_raise"))
-		load_strings(tracefs, out);
+	return 0;
+}
+
+int tracepoints_load(const struct tracefs *tracefs, unsigned wants, struct tracepoints *out,
+		     struct error *err)
+{
+	struct tracepoints points = { 0 };
+	int rc = load_rows(tracefs, wants, &points, err);
+
+	if (rc < 0) {
+		tracepoints_free(&points);
+		return rc;
+	}
+	if (has_point(&points, "ipi_entry") || has_point(&points, "ipi_raise"))
+		load_strings(tracefs, &points);
+	*out = points;
 	return 0;
 }
 

@@ -1,11 +1,11 @@
 /* The kernel tracepoints that explain gaps: which of them this kernel has, and their layouts. */
 #pragma once
 
-#include "trace/event.h"
 #include "trace/format.h"
+#include "trace/source.h"
 #include "trace/tracefs_instance.h"
 
-/* What a tracepoint tells. Its row names the fields, in this order. */
+/* What a tracepoint records. Its row names the fields, in the order of these comments. */
 enum tracepoint_role {
 	ROLE_SWITCH,	/* prev_comm, prev_state, next_comm, next_pid, prev_prio */
 	ROLE_WAKING,	/* target_cpu, pid */
@@ -21,20 +21,11 @@ enum tracepoint_role {
 	ROLE_FUNCTION,	  /* function; none for the TLB flush */
 	ROLE_IPI_TO_CPU,  /* cpu, callback */
 	ROLE_IPI_TO_MASK, /* mask, callback or reason */
-	/* The osnoise tracer's, each written when its source has ended. */
+	/* The osnoise tracer writes each of these when the handler or thread has ended. */
 	ROLE_NMI_NOISE,	    /* start */
 	ROLE_IRQ_NOISE,	    /* start, vector, desc */
 	ROLE_SOFTIRQ_NOISE, /* start, vector */
 	ROLE_THREAD_NOISE,  /* start, pid, comm */
-};
-
-enum tracepoint_set {
-	TRACE_WANT_ENTRIES = 1, /* switches, and the entries of interrupts */
-	TRACE_WANT_EXITS = 2,
-	TRACE_WANT_DETAILS = 4,	 /* functions, wakers and senders */
-	TRACE_WANT_TRACER = 8,	 /* from the osnoise tracer, what the first two tell */
-	TRACE_WANT_THREADS = 16, /* their births and moves */
-	TRACE_WANT_FAULTS = 32,	 /* not tracepoints, but perf's own events */
 };
 
 struct tracepoint_row {
@@ -45,9 +36,9 @@ struct tracepoint_row {
 	enum trace_ipi_channel channel;
 	enum trace_function_scope scope;
 	bool has_no_exit, is_required;
-	bool is_for_threads;
+	bool is_for_threads; /* it is in TRACE_WANT_THREADS, whatever its role */
 	const char *filter;
-	const char *unless; /* a tracepoint earlier in the table that tells the same and more */
+	const char *unless; /* an earlier tracepoint that makes this one redundant */
 };
 
 struct tracepoint {
@@ -62,23 +53,26 @@ struct tracepoints {
 	struct trace_string {
 		uint64_t address;
 		char text[CAUSE_NAME_SIZE];
-	} * strings; /* that events point to */
+	} * strings; /* the kernel's constant strings, to which records point */
 	size_t string_count;
 };
 
-/* Parses the format files. Fails if what attribution cannot do without is missing. */
-int tracepoints_load(const struct tracefs *tracefs, unsigned sets, struct tracepoints *out,
+/*
+ * Reads the layouts of the tracepoints that `wants` (of enum trace_want) calls for. Those that this
+ * kernel lacks are left out, unless they are required.
+ */
+int tracepoints_load(const struct tracefs *tracefs, unsigned wants, struct tracepoints *out,
 		     struct error *err);
 void tracepoints_free(struct tracepoints *points);
 
-/* Whether it is recorded on the CPU that acts, not on the one that is disturbed. */
+/* Whether the CPU that acts writes the record, and not the CPU that is disturbed. */
 bool tracepoint_is_remote(const struct tracepoint *point);
 /* Whether the names of wakers and senders are all that is lost without it. */
 bool tracepoint_only_names(const struct tracepoint *point);
 /* Appends a filter that keeps the records whose `field` is one of `cpus`, and perhaps more. */
 void tracepoint_filter(const struct tracepoint *point, const char *field, const struct cpuset *cpus,
 		       struct buf *filter);
-/* Switches them on in an instance, for what concerns `cpus`. */
+/* Enables the tracepoints in an instance, with filters for the records that concern `cpus`. */
 int tracepoints_enable(const struct tracepoints *points, const struct tracefs_instance *instance,
 		       const struct cpuset *cpus, struct error *err);
 

@@ -1,3 +1,5 @@
+/* Measures the offset from NOISE_CLOCK to the wall clock. */
+
 #include "trace/wall_clock.h"
 
 #define TRIES 3

@@ -5,6 +5,7 @@
  */
 #include "fuzz.h"
 #include "noise/engines/passive/sched_tracker.h"
+#include "noise/stream/tracing.h"
 #include "trace/decode.h"
 #include "trace/tracepoints.c" /* NOLINT(bugprone-suspicious-include): for its table */
 
@@ -32,18 +33,24 @@ static const struct tracepoints *made_up_points(void)
 	return &all;
 }
 
-static void divert(void *tracker, struct cpu_queue *queue, const struct trace_event *event)
+static void feed_tracker(void *tracker, const struct trace_event *event)
 {
-	sched_tracker_feed(tracker, queue, event);
+	sched_tracker_feed(tracker, event);
 }
 
-static void feed(struct cpu_queues *queues, const uint8_t *at, const uint8_t *end)
+static void feed(struct cpu_queues *queues, struct sched_tracker *tracker, const uint8_t *at,
+		 const uint8_t *end)
 {
 	static struct trace_decoder decoder;
 	const struct task_view tasks = { FUZZ_ROOT };
 	uint64_t now_ns = START_NS;
+	struct trace_request request = { .tasks = &tasks,
+					 .targets = &queues->targets,
+					 .sink = tracing_sink(queues) };
 
-	trace_decoder_init(&decoder, made_up_points(), &tasks, queues);
+	if (tracker)
+		request.sink = (struct trace_sink){ feed_tracker, .context = tracker };
+	trace_decoder_init(&decoder, made_up_points(), &request);
 	for (; end - at >= 3 && end - at - 3 >= at[2] && now_ns < END_NS / 2; at += 3 + at[2]) {
 		struct trace_sample sample = { at[0] % 3, now_ns += at[1] * 1000ULL,
 					       .data = { at + 3, at[2] } };
@@ -52,7 +59,7 @@ static void feed(struct cpu_queues *queues, const uint8_t *at, const uint8_t *en
 		sample.pid = sample.tid = at[2] > 3 ? at[6] : 0;
 		if (at[2]) {
 			trace_decode(&decoder, &sample);
-		} else if (queue && !queues->divert) {
+		} else if (queue && !tracker) {
 			cpu_queues_mark(queues, queue, TRACE_GAP_BEGIN,
 					now_ns - at[1] * 1000ULL + 1);
 			cpu_queues_mark(queues, queue, TRACE_GAP_END, now_ns += 1000);
@@ -79,18 +86,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	FOR_EACH(queue, queues.queues, queues.count)
 		cpu_queues_mark(&queues, queue, TRACE_RUN_START, START_NS);
 	if (data[0] % 2) {
-		queues.divert_context = tracker = sched_tracker_new(&queues, &result, 1000);
-		queues.divert = divert;
+		tracker = sched_tracker_new(&queues, &result, 1000);
+
 		if (data[0] & 2)
 			sched_tracker_add_process(tracker, WATCHED);
 		sched_tracker_set_window(tracker, &(struct noise_window){ START_NS, END_NS });
+	} else {
+		FOR_EACH(queue, queues.queues, queues.count) {
+			*queue->measurer = (struct task_ids){ WATCHED, WATCHED, WATCHED };
+			queue->watermark_ns = END_NS;
+			cpu_queues_mark(&queues, queue, TRACE_MEASURE_ON, START_NS);
+		}
 	}
-	FOR_EACH(queue, queues.queues, tracker ? 0 : queues.count) {
-		queue->measurer = (struct task_ids){ WATCHED, WATCHED, WATCHED };
-		queue->watermark_ns = END_NS;
-		cpu_queues_mark(&queues, queue, TRACE_MEASURE_ON, START_NS);
-	}
-	feed(&queues, data + 1, data + size);
+	feed(&queues, tracker, data + 1, data + size);
 	if (tracker)
 		sched_tracker_advance(tracker, END_NS + START_NS);
 	cpu_queues_flush(&queues, END_NS);

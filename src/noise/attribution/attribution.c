@@ -490,7 +490,7 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 	if (attribution->observer.on_event)
 		attribution->observer.on_event(attribution->observer.context, attribution->out->cpu,
 					       event);
-	if (event->type >= TRACE_ENTER && event->type <= TRACE_FUNCTION)
+	if (trace_event_traits_of(event->type)->shows_task)
 		learn_task(attribution, &event->task, event->time_ns);
 	advance(attribution, event->time_ns);
 	switch (event->type) {

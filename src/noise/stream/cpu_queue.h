@@ -1,66 +1,71 @@
 /*
- * A lane for each measured CPU: events from any source wait in it until they can be attributed in
- * time order.
+ * A queue for each CPU that an engine measures. The engine's marks and the kernel's events wait in
+ * it until they can be attributed in time order.
  */
 #pragma once
 
 #include "noise/attribution/attribution.h"
+#include "trace/reorder_queue.h"
+#include "trace/targets.h"
 
 struct cpu_queue {
 	int cpu;
 	struct noise_cpu *result;
 	struct attribution *attribution;
-	/* Set by the engine: no more of its events will be older than this. */
+	/* The engine sets this, and so promises to add no older event. */
 	uint64_t watermark_ns;
-	uint64_t flushed_ns; /* its events up to then have been attributed */
-	/* The measuring thread, in our PID namespace and on the host; 0 where not known. */
-	struct task_ids measurer;
-	/* Passive: the main user, for as long as it is active. Either number may be 0. */
+	uint64_t flushed_ns;	   /* the events up to this time have been attributed */
+	struct task_ids *measurer; /* the measuring thread, as in struct trace_target */
+	/* Passive mode: the thread to watch while it is active. Either of its numbers may be 0. */
 	struct task_ids preferred;
-	/* Gets the events too, unless it is NULL. It is the engine's to free. */
+	/* It gets the events too, unless it is NULL. The engine owns it. */
 	struct delayed_threads *delayed;
 
-	struct trace_event *events;
-	struct cpu_queue_key *keys;
-	size_t count, capacity;
+	struct reorder_queue waiting;
 	bool is_dropping;
 };
 
 struct cpu_queues {
-	struct cpu_queue *queues;
+	struct cpu_queue *queues; /* in the order of `targets.list` */
 	size_t count;
-	struct cpuset cpus;
-	struct cpu_queue **by_cpu;
-	int cpu_limit;
+	struct trace_targets targets;
 	struct fork_table *fork_table;
-	size_t busiest; /* the most events that one lane had at the last flush */
-	bool failed;	/* memory ran out */
-	/* Unless NULL, the kernel's events go here first. Its lane may be NULL. */
-	void (*divert)(void *context, struct cpu_queue *queue, const struct trace_event *event);
-	void *divert_context;
+	size_t peak_count; /* the most events that one queue held at the last flush */
+	int error;	   /* private: the first, for cpu_queues_flush to return */
 };
 
-/* Makes a lane for each CPU of `result` that the engine of that name is to measure. */
-int cpu_queues_init(struct cpu_queues *queues, struct noise_result *result, const char *engine,
+/* Makes a queue for each CPU of `result` that the named engine is to measure. 0 or -ENOMEM. */
+int cpu_queues_init(struct cpu_queues *out, struct noise_result *result, const char *engine,
 		    const struct noise_observer *observer);
+/* Accepts a zeroed one. */
 void cpu_queues_free(struct cpu_queues *queues);
 
+/* NULL if the CPU has no queue. */
 static inline struct cpu_queue *cpu_queues_find(const struct cpu_queues *queues, int64_t cpu)
 {
-	return cpu >= 0 && cpu < queues->cpu_limit ? queues->by_cpu[cpu] : NULL;
+	const struct trace_target *target = trace_targets_find(&queues->targets, cpu);
+
+	return target ? &queues->queues[target - queues->targets.list] : NULL;
 }
 
-/* A lane that has too many waiting drops the kernel's events, and counts them as lost. */
+/*
+ * A full queue drops the kernel's events, and counts them as lost. If memory runs out, the next
+ * flush fails.
+ */
 void cpu_queues_push(struct cpu_queues *queues, struct cpu_queue *queue,
 		     const struct trace_event *event);
-/* For an event from the kernel. */
-void cpu_queues_offer(struct cpu_queues *queues, struct cpu_queue *queue,
-		      const struct trace_event *event);
-/* For the events that have only a type and a time. */
+/* Pushes an event that has only a type and a time. */
 void cpu_queues_mark(struct cpu_queues *queues, struct cpu_queue *queue, enum trace_event_type type,
 		     uint64_t time_ns);
-/* Marks every cause as unknown, for that reason. */
-void cpu_queues_go_untraced(struct cpu_queues *queues, struct noise_result *result,
-			    const char *reason);
-/* Attributes what lies at or before each lane's horizon, and not after `end_ns`. */
-void cpu_queues_flush(struct cpu_queues *queues, uint64_t end_ns);
+/* Adds to a CPU's count of lost events. A CPU without a queue is ignored. */
+void cpu_queues_count_loss(struct cpu_queues *queues, int cpu, uint64_t count);
+/* Remembers the parent of the new thread in a TRACE_FORK. */
+void cpu_queues_note_fork(struct cpu_queues *queues, const struct trace_event *event);
+/* Makes the cause of every gap unknown, and puts the reason in the result. 0 or -ENOMEM. */
+int cpu_queues_go_untraced(struct cpu_queues *queues, struct noise_result *result,
+			   const char *reason);
+/*
+ * Attributes the events up to each queue's watermark, but none after `end_ns`. Returns -ENOMEM if
+ * any event so far could not be queued.
+ */
+int cpu_queues_flush(struct cpu_queues *queues, uint64_t end_ns);

@@ -65,7 +65,7 @@ static inline const struct priority *noise_setup_priority(const struct noise_set
 	return setup->options.loop.has_priority ? &setup->options.loop.priority : NULL;
 }
 
-/* Whether the measuring threads could freeze a program, and may not. */
+/* Whether the measuring threads could starve a program, and must yield the CPU if they do. */
 static inline bool noise_setup_must_give_way(const struct noise_setup *setup)
 {
 	const struct noise_loop_options *loop = &setup->options.loop;
@@ -79,15 +79,22 @@ struct noise_window {
 	uint64_t start_ns, end_ns;
 };
 
+/* How much of the time from `from_ns` to `to_ns` lies in the window. */
+static inline uint64_t noise_window_overlap(const struct noise_window *window, uint64_t from_ns,
+					    uint64_t to_ns)
+{
+	from_ns = MAX(from_ns, window->start_ns);
+	to_ns = MIN(to_ns, window->end_ns);
+	return to_ns - MIN(from_ns, to_ns);
+}
+
 /* What code outside noise/ may know of an engine. It asks for these, and never for a name. */
 enum noise_trait {
 	/* It runs nothing on the CPUs, and finds the gaps of a real workload. */
 	NOISE_TRAIT_PASSIVE = 1 << 0,
-	/* Its measuring threads are ours: they inherit our priority, and read a clock themselves.
-	 */
+	/* Its measuring threads are ours: they inherit our priority, and read a clock. */
 	NOISE_TRAIT_OWN_LOOP = 1 << 1,
-	/* It is a tracer of the kernel. Its settings outlive us, and it has trace events of its
-	 * own. */
+	/* It is a kernel tracer: its settings outlive us, and it has its own trace events. */
 	NOISE_TRAIT_KERNEL_TRACER = 1 << 2,
 	NOISE_TRAIT_CAN_DISABLE_IRQS = 1 << 3,
 };
@@ -99,27 +106,33 @@ struct noise_engine {
 	int (*check)(const struct tracefs *tracefs, const struct task_view *tasks,
 		     struct error *err);
 	/*
-	 * Does everything that disturbs the CPUs, and returns with the engine ready to measure.
-	 * It marks a CPU that it cannot measure in the lane's result. `*state` is for `close`
-	 * even after a failure.
+	 * Does all the set-up that disturbs the CPUs, and returns with the engine ready to measure.
+	 * It marks a CPU that it cannot measure in that CPU's result.
 	 */
 	int (*open)(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		    struct noise_result *result, struct error *err);
 	/* Lets the measuring threads run. From here to `stop` they may starve the kernel's own. */
 	int (*unpark)(void *state, struct error *err);
-	/* Sets the window, from about now. With a duration of 0 its end stays open. The passive
-	 * engine keeps one that is set. */
+	/*
+	 * Opens the window at about the present time. With a duration of 0, its end stays open. The
+	 * passive engine keeps a window that another engine has opened.
+	 */
 	int (*start)(void *state, uint64_t duration_ns, struct noise_window *window,
 		     struct error *err);
-	/* Adds what has happened, and moves each horizon; to the window's end soon after it. */
+	/*
+	 * Queues what has happened, and moves each queue's watermark. Soon after the window's end,
+	 * every watermark must have reached that end.
+	 */
 	int (*poll)(void *state, const struct noise_window *window, struct error *err);
 	/* A descriptor that becomes readable in time before an event would be lost, or -1 if the
 	 * engine must be polled every few milliseconds. May be NULL. */
 	int (*wake_fd)(void *state);
-	/* The window's end has come. An engine that cannot stop at once moves it. May be NULL. */
+	/* Ends the window. An engine that cannot stop at once moves the end. May be NULL. */
 	int (*end)(void *state, struct noise_window *window, struct error *err);
-	/* Gives the CPUs back, and adds what only the engine knows to the result. It is called once
-	 * after any `open` that succeeded. */
+	/*
+	 * Gives the CPUs back, and adds what only the engine knows to the result. It is called once
+	 * after each `open` that succeeded.
+	 */
 	int (*stop)(void *state, struct error *err);
 	/* May take a second or more. Accepts NULL. */
 	void (*close)(void *state);

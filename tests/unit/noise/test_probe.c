@@ -97,7 +97,7 @@ TEST(a_long_gap_is_exact_and_its_events_do_not_pile_up)
 
 		cpu_queues_push(&queues, queues.queues, &event);
 		read_at(now);
-		assert_true(queues.queues->count < 30);
+		assert_true(queues.queues->waiting.count < 30);
 	}
 	record_gap(START + 1234, START + 5 * NS_PER_S);
 	runs_to(END);

@@ -45,7 +45,8 @@ static void feed(int cpu, uint64_t us, enum trace_event_type type, struct cause_
 	struct trace_event event = event_of(type, START + us * 1000, rig.running[cpu], cause);
 
 	event.state = state;
-	sched_tracker_feed(rig.tracker, &rig.queues.queues[cpu], &event);
+	event.cpu = cpu;
+	sched_tracker_feed(rig.tracker, &event);
 	if (type == TRACE_SWITCH)
 		rig.running[cpu] = cause.task.host_tid;
 }
@@ -136,7 +137,7 @@ static void time_with_lost_events_is_not_measured(void **state)
 	assert_true(cpu->caveat[0] && !cpu->count && !rig.result.workload.longest_wait_ns);
 }
 
-static void a_main_user_that_mostly_sleeps_outlasts_an_intruder(void **state)
+static void a_watched_thread_that_mostly_sleeps_is_not_replaced_by_its_disturber(void **state)
 {
 	(void)state;
 	begin_with(false);
@@ -170,7 +171,8 @@ static void a_thread_that_was_found_outside_after_a_loss_may_pass_through(void *
 	feed(0, 500, TRACE_LOST_BEGIN, thread(0), 0);
 	feed(0, 600, TRACE_LOST_END, thread(0), 0);
 	sched_tracker_add_thread(rig.tracker, &(struct trace_task){ { WORK, WORK, WORK } }, 7);
-	sched_tracker_feed(rig.tracker, NULL, &away);
+	away.cpu = TRACE_NO_CPU;
+	sched_tracker_feed(rig.tracker, &away);
 	assert_contains(finish()->caveat, "events were lost");
 }
 
@@ -220,8 +222,9 @@ int main(void)
 					  clear),
 		cmocka_unit_test_teardown(an_idle_cpu_with_a_preempted_thread_is_throttling, clear),
 		cmocka_unit_test_teardown(time_with_lost_events_is_not_measured, clear),
-		cmocka_unit_test_teardown(a_main_user_that_mostly_sleeps_outlasts_an_intruder,
-					  clear),
+		cmocka_unit_test_teardown(
+			a_watched_thread_that_mostly_sleeps_is_not_replaced_by_its_disturber,
+			clear),
 		cmocka_unit_test_teardown(a_slow_wake_up_is_a_gap_if_it_breaks_the_limit, clear),
 		cmocka_unit_test_teardown(
 			a_thread_that_was_found_outside_after_a_loss_may_pass_through, clear),

@@ -1,5 +1,6 @@
 core_sources += files(
   'engine.c',
+  'samples.c',
   'settings.c',
   'threads.c',
 )

@@ -31,9 +31,9 @@ static void adopt(void *context, pid_t id, const struct task *task)
 	const struct noise_setup *setup = adoption->setup;
 	struct cpu_queue *queue = cpu_queues_find(adoption->queues, cpu_of(task));
 
-	if (!queue || queue->measurer.pid || adoption->rc < 0)
+	if (!queue || queue->measurer->pid || adoption->rc < 0)
 		return;
-	queue->measurer = (struct task_ids){ id, id, id };
+	*queue->measurer = (struct task_ids){ id, id, id };
 
 	int rc = setup->options.loop.cgroup
 			 ? cgroup_join(setup->host->root, setup->options.loop.cgroup, id)

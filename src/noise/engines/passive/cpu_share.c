@@ -1,3 +1,5 @@
+/* Each thread's CPU time loses an eighth every 125 ms, so that old work fades. */
+
 #include "noise/engines/passive/cpu_share.h"
 
 #include "base/duration.h"

@@ -4,111 +4,94 @@
 
 #include "host/quotas.h"
 #include "noise/engines/passive/sched_tracker.h"
-#include "noise/stream/gap_writer.h"
+#include "noise/stream/tracing.h"
 #include "trace/clock.h"
-#include "trace/perf_source.h"
 
-/* An event is stamped before it is written, and its CPU may be held up in between. */
+/* Events wait this long, as the kernel stamps an event before it writes the record. */
 #define LATENESS_NS (10 * NS_PER_MS)
-/* To see who a CPU's main user is. */
+/* How long the CPUs are observed before the start, to find each one's busiest thread. */
 #define SELECTION_NS (100 * NS_PER_MS)
+/* How often /proc and the cgroups are read, for what no event shows. */
 #define UPKEEP_NS (500 * NS_PER_MS)
-
-struct queued {
-	struct cpu_queue *queue;
-	struct trace_event event;
-};
-
-struct queue_key {
-	uint64_t time_ns;
-	size_t index;
-};
+/* The per-CPU queues are bounded, so they are flushed after this many events. */
+#define FLUSH_EVERY 16384
 
 struct passive {
 	const struct noise_setup *setup;
 	struct noise_result *result;
 	struct cpu_queues *queues;
-	struct perf_source *trace;
+	struct trace_source *source;
 	struct sched_tracker *tracker;
-	struct queued *pending; /* of all CPUs */
-	struct queue_key *keys;
-	size_t count, capacity;
-	uint64_t ready_ns; /* from when every tracepoint has been on */
-	uint64_t start_ns; /* of the window; NOISE_NEVER until it is known */
+	struct reorder_queue waiting; /* the events of all CPUs */
+	int error;		      /* from the sink, for the next poll to return */
+	uint64_t ready_ns;	      /* from when every tracepoint has been on */
+	uint64_t start_ns;	      /* of the window; NOISE_NEVER until it is known */
 	uint64_t upkeep_ns;
 	bool has_lost, has_started;
 	struct quotas quotas;
 };
 
-static bool resize(struct passive *passive, size_t capacity)
+static void queue_event(struct passive *passive, const struct trace_event *event)
 {
-	void *pending = reallocarray(passive->pending, capacity, sizeof(*passive->pending));
-	if (!pending)
-		return false;
-	passive->pending = pending;
-	passive->capacity = MIN(passive->capacity, capacity);
+	int rc = reorder_queue_push(&passive->waiting, event);
 
-	void *keys = reallocarray(passive->keys, capacity, sizeof(*passive->keys));
-	if (!keys)
-		return false;
-	passive->keys = keys;
-	passive->capacity = capacity;
-	return true;
+	if (rc < 0)
+		passive->error = rc;
 }
 
-static void take_event(void *context, struct cpu_queue *queue, const struct trace_event *event)
+static void take_event(void *context, const struct trace_event *event)
 {
 	struct passive *passive = context;
+	bool is_handler = event->type == TRACE_ENTER || event->type == TRACE_EXIT;
 
-	if (passive->count == passive->capacity &&
-	    !resize(passive, MAX(2 * passive->capacity, 256))) {
-		passive->queues->failed = true;
+	/* The TRACE_MIGRATE that follows says all that the tracker needs. */
+	if (event->type == TRACE_DEPART)
+		return;
+	if (event->type == TRACE_FORK)
+		cpu_queues_note_fork(passive->queues, event);
+	passive->has_lost |= event->type == TRACE_LOST_END;
+	if (!is_handler || event->time_ns >= passive->ready_ns) {
+		queue_event(passive, event);
 		return;
 	}
 
-	struct queued *queued = &passive->pending[passive->count++];
-	*queued = (struct queued){ queue, *event };
-	passive->has_lost |= event->type == TRACE_LOST_END;
-	/* Its exit may not have been traced yet. It still shows who runs. */
-	if (event->time_ns < passive->ready_ns &&
-	    (event->type == TRACE_ENTER || event->type == TRACE_EXIT))
-		queued->event.type = TRACE_ROLE;
+	/* During set-up, an entry may be traced without its exit. It still shows the thread. */
+	struct trace_event role = *event;
+	role.type = TRACE_ROLE;
+	queue_event(passive, &role);
 }
 
-static int compare_keys(const void *left, const void *right)
+static void take_loss(void *context, int cpu, uint64_t count)
 {
-	const struct queue_key *a = left, *b = right;
-
-	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns)
-					: COMPARE(a->index, b->index);
+	cpu_queues_count_loss(((struct passive *)context)->queues, cpu, count);
 }
 
-static void feed_until(struct passive *passive, uint64_t until_ns)
-{
-	size_t ready = 0, kept = 0;
+struct feeding {
+	struct passive *passive;
+	uint64_t until_ns;
+	size_t count;
+};
 
-	for (size_t i = 0; i < passive->count; i++)
-		if (passive->pending[i].event.time_ns <= until_ns)
-			passive->keys[ready++] =
-				(struct queue_key){ passive->pending[i].event.time_ns, i };
-	ARRAY_SORT(passive->keys, ready, compare_keys);
-	FOR_EACH(key, passive->keys, ready) {
-		sched_tracker_feed(passive->tracker, passive->pending[key->index].queue,
-				   &passive->pending[key->index].event);
-		/* The lanes hold only so many. */
-		if ((key - passive->keys) % 16384 == 16383) {
-			sched_tracker_advance(passive->tracker, key->time_ns);
-			cpu_queues_flush(passive->queues, until_ns);
-		}
-	}
-	FOR_EACH(queued, passive->pending, passive->count)
-		if (queued->event.time_ns > until_ns)
-			passive->pending[kept++] = *queued;
-	/* A storm must not leave its memory behind. */
-	if (passive->capacity > 1024 && passive->count < passive->capacity / 8)
-		resize(passive, passive->capacity / 2);
-	passive->count = kept;
-	sched_tracker_advance(passive->tracker, until_ns);
+static void feed_event(void *context, const struct trace_event *event)
+{
+	struct feeding *feeding = context;
+	struct passive *passive = feeding->passive;
+
+	sched_tracker_feed(passive->tracker, event);
+	if (++feeding->count % FLUSH_EVERY)
+		return;
+	/* Both keep an error, and return it again at the end of the poll. */
+	sched_tracker_advance(passive->tracker, event->time_ns);
+	cpu_queues_flush(passive->queues, feeding->until_ns);
+}
+
+static int feed_until(struct passive *passive, uint64_t until_ns)
+{
+	reorder_queue_flush(&passive->waiting, until_ns, feed_event,
+			    &(struct feeding){ passive, until_ns });
+	if (passive->error)
+		return passive->error;
+	return sched_tracker_advance(passive->tracker, until_ns);
 }
 
 struct search {
@@ -118,9 +101,8 @@ struct search {
 
 static void add_runnable(struct passive *passive, pid_t host_tid, int cpu, uint64_t since_ns)
 {
-	take_event(
-		passive, cpu_queues_find(passive->queues, cpu),
-		&(struct trace_event){ since_ns, TRACE_RUNNABLE, .cause.task.host_tid = host_tid });
+	queue_event(passive, &(struct trace_event){ since_ns, TRACE_RUNNABLE, cpu,
+						    .cause.task.host_tid = host_tid });
 }
 
 /* In a PID namespace, a thread's number on the host shows only once it runs. */
@@ -155,7 +137,7 @@ static bool recheck_thread(void *context, const struct noise_thread *thread)
 	return true;
 }
 
-/* No event tells of a thread that was waiting already. */
+/* Looks in /proc for runnable threads, as no event shows a thread that is already waiting. */
 static void find_threads(struct passive *passive)
 {
 	struct search search = { passive, clock_ns(NOISE_CLOCK) };
@@ -167,6 +149,7 @@ static void find_threads(struct passive *passive)
 		sched_tracker_visit(passive->tracker, recheck_thread, passive);
 }
 
+/* False if the thread has exited. Follows the CPU quota of one that lives. */
 static bool check_thread(void *context, const struct noise_thread *thread)
 {
 	struct passive *passive = context;
@@ -181,14 +164,14 @@ static bool check_thread(void *context, const struct noise_thread *thread)
 /* A wake-up is recorded on the waker's CPU, so a measured CPU needs the events of all others. */
 static void follow_hotplug(struct passive *passive)
 {
-	struct cpuset changed = perf_source_follow_hotplug(passive->trace);
+	struct cpuset changed = trace_source_follow_hotplug(passive->source);
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
 	/* Before the start, it is enough that the events have been opened again. */
 	if (cpuset_is_empty(&changed) || now_ns < passive->start_ns)
 		return;
 
-	struct cpuset others = cpuset_minus(&changed, &passive->queues->cpus);
+	struct cpuset others = cpuset_minus(&changed, &passive->queues->targets.cpus);
 	struct duration_label when = duration_label(now_ns - passive->start_ns);
 	FOR_EACH(queue, passive->queues->queues, passive->queues->count) {
 		if (cpuset_has(&changed, queue->cpu))
@@ -222,10 +205,40 @@ static void do_upkeep(struct passive *passive)
 		!task_read(passive->setup->tasks, passive->setup->options.passive.pid, &task);
 }
 
+static void passive_close(void *state)
+{
+	struct passive *passive = state;
+
+	if (!passive)
+		return;
+	trace_source_close(passive->source);
+	sched_tracker_free(passive->tracker);
+	quotas_free(&passive->quotas);
+	reorder_queue_free(&passive->waiting);
+	free(passive);
+}
+DEFINE_AUTO(struct passive *, passive_close)
+
+static int open_source(struct passive *passive, struct error *err)
+{
+	const struct noise_setup *setup = passive->setup;
+	struct trace_request request = tracing_request(setup, passive->queues);
+
+	request.sink = (struct trace_sink){ take_event, take_loss, passive };
+	request.wants |= TRACE_WANT_THREADS;
+	if (!setup->options.passive.skips_faults)
+		request.wants |= TRACE_WANT_FAULTS;
+	request.needs_all_wakeups = true;
+	/* This engine opens before the other one. */
+	request.shares_limits = setup->is_mixed;
+	return tracing_open(&request, passive->result, &passive->source, err);
+}
+
 static int passive_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 			struct noise_result *result, struct error *err)
 {
-	struct passive *passive = *state = calloc(1, sizeof(*passive));
+	AUTO(passive_close) struct passive *passive = calloc(1, sizeof(*passive));
+	pid_t pid = setup->options.passive.pid;
 
 	if (!passive)
 		return error_no_memory(err);
@@ -235,24 +248,22 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 	if (!passive->tracker)
 		return error_no_memory(err);
 	sched_tracker_set_limit(passive->tracker, setup->options.passive.limit_ns);
-	queues->divert = take_event;
-	queues->divert_context = passive;
-	if (setup->options.passive.pid && setup->tasks->in_pid_namespace)
+	if (pid && setup->tasks->in_pid_namespace)
 		sched_tracker_expect_pid_namespace(passive->tracker);
 	FOR_EACH(queue, queues->queues, queues->count)
 		if (noise_cpu_set_absent(queue->result, "loop_ns", "no loop ran") < 0)
 			return error_no_memory(err);
 
-	int rc = perf_source_open(
-		&passive->trace, setup, queues,
-		TRACE_WANT_THREADS | (setup->options.passive.skips_faults ? 0 : TRACE_WANT_FAULTS),
-		result, err);
+	int rc = open_source(passive, err);
+	if (rc < 0)
+		return rc;
 	passive->ready_ns = clock_ns(NOISE_CLOCK);
-	if (rc == 0 && setup->options.passive.pid) {
-		sched_tracker_add_process(passive->tracker, setup->options.passive.pid);
+	if (pid) {
+		sched_tracker_add_process(passive->tracker, pid);
 		find_threads(passive);
 	}
-	return rc;
+	*state = MOVE(passive);
+	return 0;
 }
 
 static int passive_poll(void *state, const struct noise_window *window, struct error *err)
@@ -260,10 +271,10 @@ static int passive_poll(void *state, const struct noise_window *window, struct e
 	struct passive *passive = state;
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
-	(void)err;
 	sched_tracker_set_window(passive->tracker, window);
-	perf_source_drain(passive->trace);
-	feed_until(passive, now_ns - LATENESS_NS);
+	trace_source_drain(passive->source, NULL);
+	if (feed_until(passive, now_ns - LATENESS_NS) < 0)
+		return error_no_memory(err);
 	if (now_ns >= passive->upkeep_ns && passive->has_started) {
 		/* A command may join a cgroup as it starts, and be gone soon after. */
 		passive->upkeep_ns = now_ns + MIN(UPKEEP_NS, (now_ns - passive->ready_ns) / 4);
@@ -274,7 +285,7 @@ static int passive_poll(void *state, const struct noise_window *window, struct e
 
 static int passive_wake_fd(void *state)
 {
-	return perf_source_wake_fd(((struct passive *)state)->trace);
+	return trace_source_wake_fd(((struct passive *)state)->source);
 }
 
 static int passive_unpark(void *state, struct error *err)
@@ -282,11 +293,16 @@ static int passive_unpark(void *state, struct error *err)
 	struct passive *passive = state;
 	const struct noise_window none = { NOISE_NEVER, NOISE_NEVER };
 
-	while (!passive->setup->options.passive.pid &&
-	       clock_ns(NOISE_CLOCK) < passive->ready_ns + SELECTION_NS) {
+	if (passive->setup->options.passive.pid)
+		return 0;
+	while (clock_ns(NOISE_CLOCK) < passive->ready_ns + SELECTION_NS) {
 		sleep_ns(LATENESS_NS);
-		passive_poll(passive, &none, err);
-		cpu_queues_flush(passive->queues, NOISE_NEVER);
+
+		int rc = passive_poll(passive, &none, err);
+		if (rc < 0)
+			return rc;
+		if (cpu_queues_flush(passive->queues, NOISE_NEVER) < 0)
+			return error_no_memory(err);
 	}
 	return 0;
 }
@@ -298,7 +314,7 @@ static int passive_start(void *state, uint64_t duration_ns, struct noise_window 
 
 	(void)err;
 	passive->has_started = true;
-	perf_source_start(passive->trace);
+	trace_source_start(passive->source);
 	do_upkeep(passive);
 	if (window->start_ns == NOISE_NEVER) {
 		window->start_ns = clock_ns(NOISE_CLOCK);
@@ -309,8 +325,7 @@ static int passive_start(void *state, uint64_t duration_ns, struct noise_window 
 	return 0;
 }
 
-/* In a PID namespace, a thread that has never got its CPU is not known by its number on the host.
- */
+/* Inside a PID namespace, a thread that never ran cannot be matched with its events. */
 static void check_unseen(void *context, pid_t pid, pid_t id, const struct task *task)
 {
 	struct passive *passive = context;
@@ -333,25 +348,12 @@ static int passive_stop(void *state, struct error *err)
 	if (passive->setup->options.passive.pid && passive->setup->tasks->in_pid_namespace)
 		task_for_family(passive->setup->tasks, passive->setup->options.passive.pid,
 				check_unseen, passive);
-	perf_source_stop(passive->trace);
+	trace_source_stop(passive->source);
 	passive->result->throttled_ns =
 		MAX(passive->result->throttled_ns, quotas_read(&passive->quotas));
-	sched_tracker_finish(passive->tracker);
-	return passive->queues->failed ? error_no_memory(err) : 0;
-}
-
-static void passive_close(void *state)
-{
-	struct passive *passive = state;
-
-	if (!passive)
-		return;
-	perf_source_close(passive->trace);
-	sched_tracker_free(passive->tracker);
-	quotas_free(&passive->quotas);
-	free(passive->pending);
-	free(passive->keys);
-	free(passive);
+	if (sched_tracker_finish(passive->tracker) < 0 || passive->error)
+		return error_no_memory(err);
+	return 0;
 }
 
 const struct noise_engine passive_engine = {

@@ -1,7 +1,10 @@
 core_sources += files(
+  'busiest_thread.c',
   'cpu_share.c',
   'engine.c',
+  'sched_events.c',
   'sched_tracker.c',
   'thread_table.c',
   'unmatched_waits.c',
+  'watched_cpu.c',
 )

@@ -1,11 +1,6 @@
-#include "noise/engines/passive/thread_table.h"
+/* A hash table of the watched threads, and the arithmetic of their sums. */
 
-uint64_t noise_window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns)
-{
-	from_ns = MAX(from_ns, window->start_ns);
-	to_ns = MIN(to_ns, window->end_ns);
-	return to_ns - MIN(from_ns, to_ns);
-}
+#include "noise/engines/passive/thread_table.h"
 
 static size_t bucket_of(const struct thread_table *table, pid_t host_tid)
 {
@@ -67,8 +62,12 @@ void thread_table_set_waiting(const struct thread_table *table, struct thread_ta
 	if (is_waiting && thread->fault_since_ns)
 		thread->fault_so_far_ns +=
 			noise_window_overlap(&table->window, thread->fault_since_ns, now_ns);
-	if (thread->in_fault)
-		thread->fault_since_ns = is_waiting ? 0 : thread->fault_since_ns ?: now_ns;
+	if (!thread->in_fault)
+		return;
+	if (is_waiting)
+		thread->fault_since_ns = 0;
+	else if (!thread->fault_since_ns)
+		thread->fault_since_ns = now_ns;
 }
 
 static bool is_inside(const struct thread_table *table, uint64_t now_ns)
@@ -98,11 +97,12 @@ void thread_table_note_fault(const struct thread_table *table, struct thread_tab
 {
 	struct noise_thread *sums = &thread->sums;
 
-	/* The kernel also counts the pages that it faults in ahead of use, and those have no entry.
-	 */
+	/* The kernel also counts the pages that it maps ahead of use. Those have no TRACE_FAULT. */
 	if (event->type != TRACE_FAULT && thread->in_fault && is_inside(table, event->time_ns)) {
-		++*(event->type == TRACE_MAJOR_FAULT_END ? &sums->major_faults
-							 : &sums->minor_faults);
+		if (event->type == TRACE_MAJOR_FAULT_END)
+			sums->major_faults++;
+		else
+			sums->minor_faults++;
 		sums->fault_ns +=
 			thread->fault_so_far_ns +
 			noise_window_overlap(&table->window, thread->fault_since_ns ?: NOISE_NEVER,
@@ -128,7 +128,8 @@ static void add_sums(struct noise_thread *sums, const struct noise_thread *earli
 	sums->fault_ns += earlier->fault_ns;
 }
 
-static bool keep(struct noise_result *result, struct noise_thread *sums)
+/* Adds a thread's sums to the result, where they may replace the thread that lost least. */
+static int keep(struct noise_result *result, struct noise_thread *sums)
 {
 	struct noise_thread *least = result->workload.threads;
 
@@ -140,24 +141,25 @@ static bool keep(struct noise_result *result, struct noise_thread *sums)
 		if (!known->has_ended && known->ids.host_tid == sums->ids.host_tid) {
 			add_sums(sums, known);
 			*known = *sums;
-			return true;
+			return 0;
 		}
 		least = noise_thread_compare(known, least) > 0 ? known : least;
 	}
 	if (result->workload.thread_count < NOISE_THREAD_LIMIT) {
-		if (!(least = ARRAY_PUSH(result->workload.threads, result->workload.thread_count)))
-			return false;
+		least = ARRAY_PUSH(result->workload.threads, result->workload.thread_count);
+		if (!least)
+			return -ENOMEM;
 	} else {
 		result->workload.threads_left_out++;
 		if (noise_thread_compare(sums, least) >= 0)
-			return true;
+			return 0;
 	}
 	*least = *sums;
-	return true;
+	return 0;
 }
 
-bool thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
-			 uint64_t now_ns)
+int thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
+			uint64_t now_ns)
 {
 	struct thread_table_entry **link =
 		&table->buckets[bucket_of(table, thread->sums.ids.host_tid)];
@@ -167,11 +169,11 @@ bool thread_table_retire(struct thread_table *table, struct thread_table_entry *
 	thread_table_add_wait(table, thread, &thread->wait_span);
 
 	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
-	bool is_kept = !matters || keep(table->result, &thread->sums);
+	int rc = matters ? keep(table->result, &thread->sums) : 0;
 	while (*link != thread)
 		link = &(*link)->next;
 	*link = thread->next;
 	table->count--;
 	free(thread);
-	return is_kept;
+	return rc;
 }

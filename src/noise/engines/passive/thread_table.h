@@ -1,4 +1,4 @@
-/* The threads that a passive run watches, and what each has suffered within the window. */
+/* The threads that passive mode watches, and the time that each has lost within the window. */
 #pragma once
 
 #include "noise/engines/passive/wait_span.h"
@@ -10,10 +10,10 @@ struct thread_table_entry {
 	struct noise_thread sums;
 	struct sched_tracker_cpu *on; /* where it is running or waiting; NULL if neither is known */
 	struct sched_tracker_cpu *home; /* the only CPU on which it counts; NULL for any */
-	bool was_seen;			/* by an event, so that a look at /proc is out of date */
+	bool was_seen;			/* by an event, which is newer than what /proc showed */
 	struct wait_span wait_span;
 	uint64_t woken_ns;	 /* 0 once it has run */
-	uint64_t fault_since_ns; /* 0 outside a page fault, or while it is stalled in one */
+	uint64_t fault_since_ns; /* 0 outside a page fault, or while waiting within one */
 	uint64_t fault_so_far_ns;
 	bool in_fault;
 	struct thread_table_entry *next, *next_waiter, *previous_waiter;
@@ -31,22 +31,22 @@ struct thread_table_entry *thread_table_find(const struct thread_table *table, p
 /* NULL if memory ran out. */
 struct thread_table_entry *thread_table_add(struct thread_table *table,
 					    const struct trace_task *task);
-/* Takes what `task` knows of its numbers and name. */
+/* Copies the numbers and the name that `task` has. */
 void thread_table_learn(struct thread_table_entry *thread, const struct trace_task *task);
-/* Frees it. Its sums go to the result, which keeps the threads that suffered most. */
-bool thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
-			 uint64_t now_ns);
+/*
+ * Frees the entry. Its sums go to the result, which keeps the threads that lost most. Returns 0 or
+ * -ENOMEM.
+ */
+int thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
+			uint64_t now_ns);
 
 void thread_table_set_waiting(const struct thread_table *table, struct thread_table_entry *thread,
 			      bool is_waiting, enum wait_span_start start, uint64_t now_ns);
 /* Counts a wait that ended before the thread was known. */
 void thread_table_add_wait(const struct thread_table *table, struct thread_table_entry *thread,
 			   const struct wait_span *wait_span);
-/* It has got its CPU. */
+/* The thread has got a CPU. Counts the wake-up or the migration that led there. */
 void thread_table_arrive(const struct thread_table *table, struct thread_table_entry *thread,
 			 int cpu, uint64_t now_ns);
 void thread_table_note_fault(const struct thread_table *table, struct thread_table_entry *thread,
 			     const struct trace_event *event);
-
-/* How much of that time lies in the window. */
-uint64_t noise_window_overlap(const struct noise_window *window, uint64_t from_ns, uint64_t to_ns);

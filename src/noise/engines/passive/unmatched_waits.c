@@ -1,4 +1,8 @@
+/* A hash table from a thread's number on the host to the start of its wait. */
+
 #include "noise/engines/passive/unmatched_waits.h"
+
+#include <errno.h>
 
 #include "base/hash.h"
 
@@ -9,19 +13,19 @@ struct unmatched_wait {
 };
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it loses track of uthash's links */
-bool unmatched_waits_add(struct unmatched_waits *waits, pid_t host_tid, uint64_t since_ns)
+int unmatched_waits_add(struct unmatched_waits *waits, pid_t host_tid, uint64_t since_ns)
 {
 	struct unmatched_wait *unmatched_wait = calloc(1, sizeof(*unmatched_wait));
 
 	if (!unmatched_wait)
-		return false;
+		return -ENOMEM;
 	unmatched_wait->host_tid = host_tid;
 	unmatched_wait->since_ns = since_ns;
 	HASH_ADD_INT(waits->by_tid, host_tid, unmatched_wait);
 	if (HASH_WAS_ADDED(unmatched_wait))
-		return true;
+		return 0;
 	free(unmatched_wait);
-	return false;
+	return -ENOMEM;
 }
 
 uint64_t unmatched_waits_take(struct unmatched_waits *waits, pid_t host_tid)

@@ -1,6 +1,6 @@
 /*
- * Since when each runnable thread has been waiting, of those that may yet turn out to be watched.
- * Start from `{ 0 }`.
+ * The start of the wait of each runnable thread that may still turn out to be watched. Inside a PID
+ * namespace, that is known only once the thread runs. Start from `{ 0 }`.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ struct unmatched_waits {
 	struct unmatched_wait *by_tid;
 };
 
-/* The thread must not be there. False if memory ran out. */
-bool unmatched_waits_add(struct unmatched_waits *waits, pid_t host_tid, uint64_t since_ns);
+/* The thread must not be in the table. Returns 0 or -ENOMEM. */
+int unmatched_waits_add(struct unmatched_waits *waits, pid_t host_tid, uint64_t since_ns);
 /* Removes the thread, and returns its time; 0 if it was not there. */
 uint64_t unmatched_waits_take(struct unmatched_waits *waits, pid_t host_tid);
 void unmatched_waits_free(struct unmatched_waits *waits);

@@ -8,8 +8,8 @@
 #include "noise/engines/probe/process.h"
 #include "noise/engines/probe/reader.h"
 #include "noise/stream/delayed_threads.h"
+#include "noise/stream/tracing.h"
 #include "trace/clock_source.h"
-#include "trace/perf_source.h"
 
 /* A probe that has not had its CPU by then starts the run in a gap. */
 #define FIRST_READ_WAIT_NS (100 * NS_PER_MS)
@@ -21,7 +21,7 @@
 struct probe {
 	struct probe_process process;
 	struct probe_reader reader;
-	uint64_t retry_ns;     /* when to look whether its CPU is back; 0 for never */
+	uint64_t retry_ns;     /* when to check whether its CPU is back; 0 for never */
 	uint64_t generation;   /* of its CPU, at the start; see host_cpu_generation */
 	uint64_t reads, quiet; /* of its processes that have ended */
 };
@@ -32,10 +32,10 @@ struct probes {
 	struct cpu_queues *queues;
 	struct trace_clock trace_clock;
 	struct probe_settings settings;
-	struct perf_source *trace; /* NULL if there is no tracing */
+	struct trace_source *source; /* NULL if there is no tracing */
 	struct probe *list;
 	size_t count;
-	struct cpuset probed; /* less those whose probe has given way */
+	struct cpuset probed; /* without the CPUs whose probe has yielded to a program */
 	uint64_t hotplug_check_ns;
 	bool has_quota;
 	uint64_t throttled_ns; /* at the start */
@@ -51,7 +51,7 @@ static int launch(struct probes *probes, struct probe *probe, struct error *err)
 		return rc;
 	probe->reader.shared = probe->process.shared;
 	probe->reader.tail = probe->reader.gaps = 0;
-	queue->measurer = (struct task_ids){
+	*queue->measurer = (struct task_ids){
 		.pid = probe->process.pid,
 		.tid = probe->process.pid,
 		.host_tid = probes->setup->tasks->in_pid_namespace ? 0 : probe->process.pid,
@@ -62,7 +62,10 @@ static int launch(struct probes *probes, struct probe *probe, struct error *err)
 static void set_window(const struct probes *probes, struct probe *probe,
 		       const struct noise_window *window)
 {
-	/* The reader ends the run. The loop's own end is later, whatever the rate's error. */
+	/*
+	 * The reader ends the run. The loop's own end is only a fallback, so it comes later by more
+	 * than any error in the counter's rate.
+	 */
 	if (window->end_ns != NOISE_NEVER)
 		probe->process.shared->control.stop = trace_clock_ticks(
 			&probes->trace_clock,
@@ -71,11 +74,16 @@ static void set_window(const struct probes *probes, struct probe *probe,
 		&probes->trace_clock, MAX(window->start_ns, probes->trace_clock.latest.ns));
 }
 
-static int probes_unpark(void *state, struct error *err)
+static void wait_for_first_read(const struct probe_process *process, uint64_t deadline_ns)
+{
+	while (!process->shared->status.alive_at && clock_ns(NOISE_CLOCK) < deadline_ns)
+		sleep_ns(NS_PER_MS);
+}
+
+static int probes_unpark(void *state, UNUSED struct error *err)
 {
 	struct probes *probes = state;
 
-	(void)err;
 	FOR_EACH(probe, probes->list, probes->count)
 		if (probe->process.pid) {
 			probe_process_release(&probe->process);
@@ -84,24 +92,32 @@ static int probes_unpark(void *state, struct error *err)
 
 	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + FIRST_READ_WAIT_NS;
 	FOR_EACH(probe, probes->list, probes->count)
-		while (probe->process.pid && !probe->process.shared->status.alive_at &&
-		       clock_ns(NOISE_CLOCK) < deadline_ns)
-			sleep_ns(NS_PER_MS);
+		if (probe->process.pid)
+			wait_for_first_read(&probe->process, deadline_ns);
 	return 0;
 }
 
-static int open_trace(struct probes *probes, struct error *err)
+static int go_untraced(struct probes *probes, const char *reason, struct error *err)
+{
+	if (cpu_queues_go_untraced(probes->queues, probes->result, reason) < 0)
+		return error_no_memory(err);
+	return 0;
+}
+
+/* If no source can be opened, the probes still find the gaps, but not their causes. */
+static int open_source(struct probes *probes, struct error *err)
 {
 	const struct noise_setup *setup = probes->setup;
+	struct trace_request request = tracing_request(setup, probes->queues);
 	bool follows_threads = setup->options.depth == NOISE_CAUSES;
-	struct error why = { "causes were not asked for" };
+	struct error why;
 
-	if (setup->options.depth == NOISE_GAPS ||
-	    perf_source_open(&probes->trace, setup, probes->queues,
-			     follows_threads ? TRACE_WANT_THREADS : 0, probes->result, &why) < 0) {
-		cpu_queues_go_untraced(probes->queues, probes->result, why.text);
-		return 0;
-	}
+	if (setup->options.depth == NOISE_GAPS)
+		return go_untraced(probes, "causes were not asked for", err);
+	if (follows_threads)
+		request.wants |= TRACE_WANT_THREADS;
+	if (tracing_open(&request, probes->result, &probes->source, &why) < 0)
+		return go_untraced(probes, why.text, err);
 	if (!follows_threads)
 		return 0;
 	FOR_EACH(queue, probes->queues->queues, probes->queues->count) {
@@ -111,6 +127,41 @@ static int open_trace(struct probes *probes, struct error *err)
 	}
 	return 0;
 }
+
+/* Kills the probe's process, and keeps its counts. */
+static void retire(struct probes *probes, struct probe *probe)
+{
+	if (!probe->process.pid)
+		return;
+	probe->reads += probe->process.shared->status.reads;
+	probe->quiet += probe->process.shared->status.quiet;
+	probe_process_kill(&probe->process, probes->setup);
+}
+
+static void end_all(struct probes *probes)
+{
+	FOR_EACH(probe, probes->list, probes->count)
+		retire(probes, probe);
+
+	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + NS_PER_S;
+	FOR_EACH(probe, probes->list, probes->count)
+		probe_process_reap(&probe->process, deadline_ns);
+}
+
+static void probes_close(void *state)
+{
+	struct probes *probes = state;
+
+	if (!probes)
+		return;
+	end_all(probes);
+	trace_source_close(probes->source);
+	FOR_EACH(queue, probes->queues->queues, probes->queues->count)
+		delayed_threads_free(MOVE(queue->delayed));
+	free(probes->list);
+	free(probes);
+}
+DEFINE_AUTO(struct probes *, probes_close)
 
 static const char *clock_name(const struct probes *probes)
 {
@@ -122,12 +173,12 @@ static const char *clock_name(const struct probes *probes)
 static int probes_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
 		       struct noise_result *result, struct error *err)
 {
-	struct probes *probes = *state = calloc(1, sizeof(*probes));
+	AUTO(probes_close) struct probes *probes = calloc(1, sizeof(*probes));
 
 	if (!probes)
 		return error_no_memory(err);
 	*probes = (struct probes){
-		.setup = setup, .result = result, .queues = queues, .probed = queues->cpus
+		.setup = setup, .result = result, .queues = queues, .probed = queues->targets.cpus
 	};
 	probes->list = calloc(queues->count, sizeof(*probes->list));
 	if (!probes->list)
@@ -158,7 +209,12 @@ static int probes_open(void **state, const struct noise_setup *setup, struct cpu
 		else if (rc < 0)
 			return rc;
 	}
-	return open_trace(probes, err);
+
+	int rc = open_source(probes, err);
+	if (rc < 0)
+		return rc;
+	*state = MOVE(probes);
+	return 0;
 }
 
 static pid_t any_probe(const struct probes *probes)
@@ -175,8 +231,8 @@ static int probes_start(void *state, uint64_t duration_ns, struct noise_window *
 	struct probes *probes = state;
 
 	(void)err;
-	if (probes->trace)
-		perf_source_start(probes->trace);
+	if (probes->source)
+		trace_source_start(probes->source);
 	trace_clock_update(&probes->trace_clock, trace_clock_sample(&probes->trace_clock));
 	window->start_ns = clock_ns(NOISE_CLOCK) + SETTLE_NS;
 	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
@@ -188,16 +244,7 @@ static int probes_start(void *state, uint64_t duration_ns, struct noise_window *
 	return 0;
 }
 
-static void retire(struct probes *probes, struct probe *probe)
-{
-	if (!probe->process.pid)
-		return;
-	probe->reads += probe->process.shared->status.reads;
-	probe->quiet += probe->process.shared->status.quiet;
-	probe_process_kill(&probe->process, probes->setup);
-}
-
-/* Drops what the probe has recorded since the last reading, as that may be another CPU's. */
+/* Ends a probe early. Its unread records are dropped, as they may come from another CPU. */
 static void abandon(struct probes *probes, struct probe *probe, const char *what)
 {
 	struct gap_writer *writer = &probe->reader.writer;
@@ -208,7 +255,7 @@ static void abandon(struct probes *probes, struct probe *probe, const char *what
 	probe_process_reap(&probe->process, clock_ns(NOISE_CLOCK) + 100 * NS_PER_MS);
 }
 
-/* Whether the probe is still there, on its CPU. Notes a pause, as by Ctrl-Z. */
+/* Whether the probe is still alive and on its CPU. Also notes a suspension, as by Ctrl-Z. */
 static bool check_probe(struct probes *probes, struct probe *probe)
 {
 	struct probe_reader *reader = &probe->reader;
@@ -239,7 +286,7 @@ static bool check_probe(struct probes *probes, struct probe *probe)
 	return true;
 }
 
-/* A thread that the look could not see must not be frozen for the rest of the run. */
+/* The occupancy check can miss a thread. A real-time probe must not starve it for the whole run. */
 static void yield_if_needed(struct probes *probes, struct probe *probe)
 {
 	const struct noise_setup *setup = probes->setup;
@@ -274,8 +321,8 @@ static void try_to_restart(struct probes *probes, struct probe *probe,
 	if (!host_is_online_now(probes->setup->host, writer->queue->cpu) ||
 	    launch(probes, probe, &ignored) < 0)
 		return;
-	if (probes->trace)
-		perf_source_follow_hotplug(probes->trace);
+	if (probes->source)
+		trace_source_follow_hotplug(probes->source);
 	set_window(probes, probe, window);
 	probe_process_release(&probe->process);
 	gap_writer_progress(writer, clock_ns(NOISE_CLOCK));
@@ -295,7 +342,7 @@ static int probes_poll(void *state, const struct noise_window *window, struct er
 		if (probe->process.pid && !is_over)
 			yield_if_needed(probes, probe);
 		if (probe->process.pid) {
-			/* In this order: what was recorded before a good check is good. */
+			/* Peek first: only what was recorded before a good check can be trusted. */
 			struct probe_view view = probe_reader_peek(reader);
 
 			if (check_probe(probes, probe))
@@ -308,25 +355,16 @@ static int probes_poll(void *state, const struct noise_window *window, struct er
 				try_to_restart(probes, probe, window);
 		}
 	}
-	/* After the probes: the kernel has by now written every event up to their horizons. */
-	if (!probes->trace)
+	if (!probes->source)
 		return 0;
-	perf_source_drain(probes->trace);
+	/* This comes after the probes, so the kernel has written every event up to their
+	 * watermarks. */
+	trace_source_drain(probes->source, NULL);
 	if (probes->trace_clock.latest.ns >= probes->hotplug_check_ns) {
 		probes->hotplug_check_ns = probes->trace_clock.latest.ns + HOTPLUG_CHECK_NS;
-		perf_source_follow_hotplug(probes->trace);
+		trace_source_follow_hotplug(probes->source);
 	}
 	return 0;
-}
-
-static void end_all(struct probes *probes)
-{
-	FOR_EACH(probe, probes->list, probes->count)
-		retire(probes, probe);
-
-	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + NS_PER_S;
-	FOR_EACH(probe, probes->list, probes->count)
-		probe_process_reap(&probe->process, deadline_ns);
 }
 
 static int probes_stop(void *state, struct error *err)
@@ -340,8 +378,8 @@ static int probes_stop(void *state, struct error *err)
 			MAX(probes->result->throttled_ns,
 			    throttled_ns - MIN(throttled_ns, probes->throttled_ns));
 	end_all(probes);
-	if (probes->trace)
-		perf_source_stop(probes->trace);
+	if (probes->source)
+		trace_source_stop(probes->source);
 	FOR_EACH(probe, probes->list, probes->count) {
 		const struct cpu_queue *queue = probe->reader.writer.queue;
 		struct noise_cpu *cpu = queue->result;
@@ -362,20 +400,6 @@ static int probes_stop(void *state, struct error *err)
 			return error_no_memory(err);
 	}
 	return 0;
-}
-
-static void probes_close(void *state)
-{
-	struct probes *probes = state;
-
-	if (!probes)
-		return;
-	end_all(probes);
-	perf_source_close(probes->trace);
-	FOR_EACH(queue, probes->queues->queues, probes->queues->count)
-		delayed_threads_free(MOVE(queue->delayed));
-	free(probes->list);
-	free(probes);
 }
 
 const struct noise_engine probe_engine = {

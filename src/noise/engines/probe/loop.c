@@ -1,3 +1,5 @@
+/* The measuring loop. It makes no system call, except to sleep between two periods. */
+
 #include "noise/engines/probe/loop.h"
 
 #include "trace/clock.h"
@@ -44,7 +46,7 @@ ALWAYS_INLINE void publish(const struct loop *loop, uint64_t now)
 /*
  * After an interruption the caches and the TLB are cold, and touching the ring may itself take
  * longer than the threshold. That is a cost of the same interruption, not a new gap, so every line
- * is touched first and the gap ends at a second look at the clock.
+ * is touched first and the gap ends at a second read of the clock.
  */
 ALWAYS_INLINE uint64_t record_gap(struct loop *loop, uint64_t start, uint64_t end,
 				  int64_t threshold, bool uses_counter)
@@ -67,7 +69,7 @@ ALWAYS_INLINE uint64_t record_gap(struct loop *loop, uint64_t start, uint64_t en
 	return again;
 }
 
-/* Returns the time at which measuring goes on. */
+/* Ends a period if it is due, and sleeps until the next. Returns when measuring resumes. */
 ALWAYS_INLINE uint64_t keep_periods(struct loop *loop, uint64_t now, bool uses_counter)
 {
 	const struct probe_settings *settings = &loop->shared->settings;

@@ -1,9 +1,9 @@
 /*
- * The measuring loop, and the memory through which it speaks to its reader.
+ * The measuring loop, and the memory that it shares with its reader.
  *
  * Between gaps the loop reads the clock and stores to one cache line of its own. After a gap, and
- * once a millisecond, it also looks at `control` and stores to `status`. It never waits for the
- * reader: the ring overwrites, and the reader can tell when it was lapped. Times are in ticks.
+ * once a millisecond, it also loads `control` and stores to `status`. It never waits for the
+ * reader: the ring overwrites, and the reader detects when it was lapped. Times are in ticks.
  */
 #pragma once
 
@@ -50,7 +50,7 @@ struct probe_shared {
 		_Atomic uint64_t quiet; /* ticks outside gaps, in which those reads were made */
 	} status;
 
-	/* Like `alive_at`, but exact. The reader looks only when the loop has lost its CPU. */
+	/* Like `alive_at`, but exact. The reader loads it only when the loop has lost its CPU. */
 	PROBE_OWN_LINE _Atomic uint64_t last_read;
 
 	PROBE_OWN_LINE struct probe_record ring[PROBE_RING_SLOTS];

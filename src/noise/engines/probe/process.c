@@ -1,3 +1,5 @@
+/* Starts, places and ends the process of one probe. */
+
 #include "noise/engines/probe/process.h"
 
 #include <linux/futex.h>
@@ -40,7 +42,7 @@ static void wait_while(struct mapping *mapping, enum stage stage, const struct t
 	syscall(SYS_futex, &mapping->stage, FUTEX_WAIT, stage, timeout, NULL, 0);
 }
 
-/* Takes every page fault now, on the reader's CPU, by running the loop once. */
+/* Runs the loop once on the reader's CPU, so that it takes all its page faults there. */
 static void fault_in(struct probe_shared *shared)
 {
 	struct probe_settings settings = shared->settings;
@@ -75,7 +77,7 @@ __attribute__((noreturn)) static void child_main(struct mapping *mapping, int cp
 	set_stage(mapping, STAGE_READY);
 	while (mapping->stage == STAGE_READY)
 		wait_while(mapping, STAGE_READY, NULL);
-	/* Leaving the CPU once makes a trace event that carries both of this thread's numbers. */
+	/* Sleeping once makes a trace event with this thread's number in both PID namespaces. */
 	if (show_host_tid)
 		sleep_ns(100 * NS_PER_US);
 	probe_loop(&mapping->shared);
@@ -129,6 +131,21 @@ static int pin(struct probe_process *process, const struct noise_setup *setup, i
 	return rc < 0 ? error_system(err, -rc, "cannot pin a probe to CPU %d", cpu) : 0;
 }
 
+static int prepare(struct probe_process *process, const struct noise_setup *setup, int cpu,
+		   struct error *err)
+{
+	int rc = wait_until_ready(process, err);
+
+	if (rc < 0)
+		return rc;
+	rc = pin(process, setup, cpu, err);
+	if (rc < 0)
+		return rc;
+	if (!noise_setup_priority(setup))
+		return 0;
+	return priority_apply(noise_setup_priority(setup), process->pid, err);
+}
+
 int probe_process_start(struct probe_process *process, const struct noise_setup *setup, int cpu,
 			const struct probe_settings *settings, struct error *err)
 {
@@ -150,11 +167,7 @@ int probe_process_start(struct probe_process *process, const struct noise_setup 
 	process->pid = MAX(pid, 0);
 	madvise(mapping, sizeof(*mapping), MADV_DONTFORK);
 	if (rc == 0)
-		rc = wait_until_ready(process, err);
-	if (rc == 0)
-		rc = pin(process, setup, cpu, err);
-	if (rc == 0 && noise_setup_priority(setup))
-		rc = priority_apply(noise_setup_priority(setup), pid, err);
+		rc = prepare(process, setup, cpu, err);
 	if (rc < 0) {
 		probe_process_kill(process, setup);
 		probe_process_reap(process, clock_ns(NOISE_CLOCK) + NS_PER_S);

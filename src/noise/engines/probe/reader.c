@@ -1,3 +1,5 @@
+/* Converts a probe's records to nanoseconds, and copes with a probe that laps the reader. */
+
 #include "noise/engines/probe/reader.h"
 
 #define PAUSE_MIN_NS NS_PER_MS
@@ -91,13 +93,15 @@ void probe_reader_read(struct probe_reader *reader, const struct probe_view *vie
 			reader->tail++;
 			continue;
 		}
-		/* What was overwritten was not measured. Go on well clear of the writer. */
+		/*
+		 * The overwritten stretch counts as not measured. Resume well clear of the writer.
+		 */
 		gap_writer_off(writer, writer->written_ns);
 		reader->tail = reader->shared->status.head - PROBE_RING_SLOTS * 3 / 4;
 	}
 	if (lapped)
 		return;
-	/* A probe that was suspended stays silent for a moment after it is told to go on. */
+	/* A probe that was suspended stays silent for a moment after SIGCONT. */
 	if (view->is_silent && alive_ns >= reader->paused_to_ns)
 		gap_writer_silence(
 			writer, alive_ns,

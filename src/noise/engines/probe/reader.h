@@ -1,4 +1,4 @@
-/* Reads one probe's ring into its feed. */
+/* Reads one probe's ring, and passes its gaps and periods to a gap writer. */
 #pragma once
 
 #include "noise/engines/probe/loop.h"
@@ -23,6 +23,6 @@ struct probe_reader {
 	uint64_t paused_from_ns, paused_to_ns;
 };
 
-/* Both take the present from the time base's latest anchor. */
+/* Both take the present time from the clock's latest anchor. */
 struct probe_view probe_reader_peek(const struct probe_reader *reader);
 void probe_reader_read(struct probe_reader *reader, const struct probe_view *view);

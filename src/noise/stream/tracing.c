@@ -1,0 +1,54 @@
+/* Translates an engine's setup into a request to trace/, and the events back into its queues. */
+
+#include "noise/stream/tracing.h"
+
+static void take_event(void *context, const struct trace_event *event)
+{
+	struct cpu_queues *queues = context;
+	struct cpu_queue *queue = cpu_queues_find(queues, event->cpu);
+
+	if (event->type == TRACE_FORK)
+		cpu_queues_note_fork(queues, event);
+	else if (queue)
+		cpu_queues_push(queues, queue, event);
+}
+
+static void take_loss(void *queues, int cpu, uint64_t count)
+{
+	cpu_queues_count_loss(queues, cpu, count);
+}
+
+struct trace_sink tracing_sink(struct cpu_queues *queues)
+{
+	return (struct trace_sink){ take_event, take_loss, queues };
+}
+
+struct trace_request tracing_request(const struct noise_setup *setup, struct cpu_queues *queues)
+{
+	struct trace_request request = {
+		.host = setup->host,
+		.tasks = setup->tasks,
+		.tracefs = setup->tracefs,
+		.no_tracefs = setup->no_tracefs,
+		.targets = &queues->targets,
+		.sink = tracing_sink(queues),
+		.wants = TRACE_WANT_ENTRIES,
+		.wakes_reader = setup->wakes_reader,
+	};
+
+	if (setup->options.depth == NOISE_CAUSES)
+		request.wants |= TRACE_WANT_EXITS | TRACE_WANT_DETAILS;
+	return request;
+}
+
+int tracing_open(const struct trace_request *request, struct noise_result *result,
+		 struct trace_source **out, struct error *err)
+{
+	int rc = trace_source_open(request, out, err);
+
+	if (rc < 0)
+		return rc;
+	if (!result->trace_limit[0])
+		STR_COPY(result->trace_limit, (*out)->limit_note);
+	return 0;
+}

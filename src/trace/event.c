@@ -1,0 +1,34 @@
+/* The properties of each event type. */
+
+#include "trace/event.h"
+
+#define MARK .origin = TRACE_ORIGIN_MARK
+#define LOCAL .origin = TRACE_ORIGIN_LOCAL, .may_be_dropped = true
+#define REMOTE .origin = TRACE_ORIGIN_REMOTE, .may_be_dropped = true
+
+const struct trace_event_traits trace_event_traits[TRACE_EVENT_TYPES] = {
+	[TRACE_RUN_START] = { MARK },
+	[TRACE_MEASURE_ON] = { MARK },
+	[TRACE_MEASURE_OFF] = { MARK },
+	[TRACE_PERIOD_END] = { MARK },
+	[TRACE_GAP_BEGIN] = { MARK },
+	[TRACE_GAP_END] = { MARK },
+	[TRACE_ROLE] = { MARK },
+	[TRACE_WAIT] = { MARK },
+	[TRACE_RUNNABLE] = { MARK },
+	[TRACE_LOST_BEGIN] = { MARK },
+	[TRACE_LOST_END] = { MARK },
+	[TRACE_ENTER] = { LOCAL, .shows_task = true },
+	[TRACE_EXIT] = { LOCAL, .shows_task = true },
+	[TRACE_SWITCH] = { LOCAL, .shows_task = true },
+	[TRACE_FUNCTION] = { LOCAL, .shows_task = true },
+	[TRACE_FAULT] = { LOCAL },
+	[TRACE_MINOR_FAULT_END] = { LOCAL },
+	[TRACE_MAJOR_FAULT_END] = { LOCAL },
+	[TRACE_WAKING] = { REMOTE },
+	[TRACE_WAKEUP] = { REMOTE },
+	[TRACE_IPI_SENT] = { REMOTE },
+	[TRACE_MIGRATE] = { REMOTE },
+	[TRACE_DEPART] = { REMOTE },
+	[TRACE_FORK] = { REMOTE },
+};
