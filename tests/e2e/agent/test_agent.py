@@ -15,7 +15,7 @@ import pytest
 from agents import SINKS, Agent, configure, once, once_on_time, parse, running
 from harness import (CPU, OTHER, PROJECT, QUIETCORE, is_gone, needs_root, needs_two_cpus, refusal,
                      run, started, wait_for)
-from trees import machine, needs_samples, unpack, write
+from trees import machine, needs_samples, pmu, unpack, write
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.shared]
 CLOCK = {"perf_event": {"events": [{"name": "clock", "event": "cpu-clock", "cpus": OTHER}]}}
@@ -282,12 +282,32 @@ def test_the_examples_of_each_collectors_page_load(tmp_path, page):
         assert "unknown key" not in done.stderr and "error:" not in done.stderr
 
 
+def assert_example_fits(name, root):
+    done = run("agent", "--check", "--config", PROJECT / f"examples/{name}.json", "--root", root)
+    assert ("  ipc per hwthread\n  clock per hwthread\n  flops_any per hwthread\n"
+            "  mem_bw per socket\n") in done.stdout and not done.stderr
+
+
+@pytest.mark.parametrize("name, memory_pmu", [("intel-server", "uncore_imc"),
+                                              ("amd-server", "amd_umc")])
+def test_the_server_examples_fit_a_made_up_server(tmp_path, name, memory_pmu):
+    fields = {"format/event": "config:0-7", "format/umask": "config:8-15"}
+    files = pmu("cpu", type=4, **fields) | pmu("msr", type=9, **{
+        "format/event": "config:0-63", "events/tsc": "event=0", "events/aperf": "event=1",
+        "events/mperf": "event=2"})
+    zone = "sys/class/powercap/intel-rapl:0"
+    files |= {f"{zone}/name": "package-0", f"{zone}/energy_uj": 1,
+              f"{zone}/max_energy_range_uj": 10**9}
+    for number in range(2):
+        files |= pmu(f"{memory_pmu}_{number}", type=20 + number, cpumask="0,4", **fields | {
+            "events/cas_count_read": "event=4,umask=3",
+            "events/cas_count_write": "event=4,umask=12"})
+    assert_example_fits(name, write(machine(tmp_path), files))
+
+
 @needs_samples
 @pytest.mark.parametrize("name, trees", [
     ("intel-server", ["topology/intel-clx-snc-2s4n", "pmu/intel-server"]),
     ("amd-server", ["topology/amd-epyc7451-2s8n", "pmu/amd-zen4"])])
 def test_the_server_examples_fit_such_servers(tmp_path, name, trees):
-    done = run("agent", "--check", "--config", PROJECT / f"examples/{name}.json", "--root",
-               unpack(tmp_path, *trees))
-    assert ("  ipc per hwthread\n  clock per hwthread\n  flops_any per hwthread\n"
-            "  mem_bw per socket\n") in done.stdout and not done.stderr
+    assert_example_fits(name, unpack(tmp_path, *trees))

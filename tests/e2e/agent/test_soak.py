@@ -1,16 +1,21 @@
 """All collectors, sinks and receivers at once, while servers restart and the agents reload.
 
-The long one lasts for 30 minutes, and needs the optimised build to show that memory is flat.
+Both lengths of the test compare each agent's heap, descriptors and threads before and after the
+load, with the agent reloaded to an idle configuration. The long one lasts for 30 minutes, and also
+needs the optimised build, to show that resident memory stays flat under the load.
 """
 
 import contextlib
 import json
+import operator
 import os
 import re
 import signal
 import statistics
+import subprocess
 import threading
 import time
+from collections import namedtuple
 
 import pytest
 
@@ -22,6 +27,9 @@ from trees import machine, write
 
 pytestmark = needs_simulator
 BATCH = 20
+# A library may keep a little when a rare path first runs. One small block for each batch is more.
+HEAP_SLACK_BYTES = 4096
+Resources = namedtuple("Resources", "heap_bytes descriptors threads")
 PUSHERS = "http", "influxdb", "influxasync", "nats"
 # A collector of what this machine has, and one of its metrics.
 REAL = {"cpustat": "cpu_user", "memstat": "mem_used", "loadavg": "load_one", "self": "agent_memory",
@@ -90,12 +98,71 @@ def usage(agent):
     return agent.memory_kb(), len(os.listdir(f"/proc/{agent.pid}/fd"))
 
 
-def start_agents(stack, folder, ports):
+@pytest.fixture
+def heap_library(tmp_path):
+    library = tmp_path / "heap_report.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-pthread", "-o", library,
+                    PROJECT / "tests/tools/heap_report.c", "-ldl"], check=True)
+    return library
+
+
+def resources(agent):
+    heap_bytes = wait_for(lambda: (agent.folder / "heap").read_text().split(), "the heap's size")
+    return Resources(int(heap_bytes[0]), len(os.listdir(f"/proc/{agent.pid}/fd")),
+                     len(agent.threads()))
+
+
+@contextlib.contextmanager
+def idle(agents):
+    """With no component at work, whatever an agent still holds does not depend on timing."""
+    busy = {agent: (agent.folder / "config.json").read_text() for agent in agents}
+    for agent in agents:
+        configure(agent.folder, {"self": {}}, interval="1h")
+        agent.reload()
+    yield
+    for agent, text in busy.items():
+        (agent.folder / "config.json").write_text(text)
+        agent.reload()
+
+
+def settled_resources(agent):
+    """Libraries end some threads and free their memory a moment after the reload."""
+    def is_settled():
+        before = resources(agent)
+        time.sleep(0.1)
+        return resources(agent) == before and before
+    return wait_for(is_settled, "an idle agent")
+
+
+def assert_nothing_has_grown(name, agent, before):
+    limits = before._replace(heap_bytes=before.heap_bytes + HEAP_SLACK_BYTES)
+    deadline = time.monotonic() + 30
+    while any(map(operator.gt, after := resources(agent), limits)):
+        assert time.monotonic() < deadline, f"{name} grew from {before} to {after}"
+        time.sleep(0.1)
+    print(f"{name}: {before} then {after}")
+
+
+def assert_flat_under_load(name, samples):
+    fifth = len(samples) // 5
+    # Descriptors come and go with each sample; one that leaks raises the least count.
+    early, late = ((statistics.median(kb for kb, _ in part), min(count for _, count in part))
+                   for part in (samples[fifth:2 * fifth], samples[-fifth:]))
+    print(f"{name}: {early[0]} then {late[0]} kB; {early[1]} then {late[1]} descriptors")
+    assert late[0] <= 1.1 * early[0] and late[1] <= early[1], f"{name}: {samples}"
+
+
+def start_agents(stack, folder, ports, heap_library):
     """The node gets lines from a sender and two other agents, and feeds a relay through NATS."""
     def agent(name, *parts, flags=(), prefix=(), **more):
         (folder / name).mkdir()
         config = configure(folder / name, *parts, interval="1s", duration="200ms", **more)
-        return stack.enter_context(running(config, *flags, prefix=prefix))
+        os.mkfifo(folder / name / "heap")
+        # Blocks in glibc's per-thread caches would count as allocated.
+        return stack.enter_context(running(config, *flags, prefix=prefix, env=os.environ | {
+            "LD_PRELOAD": str(heap_library), "HEAP_REPORT": str(folder / name / "heap"),
+            "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+            "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0"}))
 
     def pusher(name, kind=None, **keys):
         return keys | {"type": kind or name, "flush_delay": "100ms", "max_retry_interval": "300ms",
@@ -139,7 +206,7 @@ def stored(port, selector):
 @pytest.mark.parametrize("seconds, pause", [
     pytest.param(0, 0.3, marks=[pytest.mark.shared, pytest.mark.soak]),
     pytest.param(1800, 10, marks=[pytest.mark.long, pytest.mark.timing])])
-def test_no_line_is_lost_and_nothing_grows(tmp_path, seconds, pause):
+def test_no_line_is_lost_and_nothing_grows(tmp_path, heap_library, seconds, pause):
     assert {*REAL, *MADE_UP, "rdt"} == {path.stem for path in PROJECT.glob("docs/collectors/*")}
     ports = {name: free_port() for name in ("store", "bus", "node", "page")}
     with contextlib.ExitStack() as stack:
@@ -149,11 +216,12 @@ def test_no_line_is_lost_and_nothing_grows(tmp_path, seconds, pause):
                             f"-httpListenAddr=127.0.0.1:{ports['store']}",
                             f"-storageDataPath={tmp_path}/data"))]
         assert jetstream(ports["bus"], "STREAM.CREATE.s", {"name": "s", "subjects": ["m"]})
-        agents = start_agents(stack, tmp_path, ports)
+        agents = start_agents(stack, tmp_path, ports, heap_library)
         wait_for(lambda: is_listening(ports["node"]), "the node")
-        sender, samples, end = Sender(ports["node"]), [], time.monotonic() + seconds
+        sender, samples = Sender(ports["node"]), []
         sender.start()
-        while len(samples) < 3 or time.monotonic() < end:
+
+        def run_round():
             with servers[len(samples) % 2].down():
                 time.sleep(pause)
                 for agent in agents.values() if len(samples) % 3 != 2 else []:
@@ -161,24 +229,28 @@ def test_no_line_is_lost_and_nothing_grows(tmp_path, seconds, pause):
             time.sleep(pause)
             wait_for(lambda: "cpu_user" in ask(ports["page"])[1], "a sample")
             samples.append({name: usage(agent) for name, agent in agents.items()})
+
+        # Every path runs once before the baseline, as libraries allocate on first use.
+        for _ in servers:
+            run_round()
+        for name in [*REAL.values(), *MADE_UP.values(), "llc_occupancy"]:
+            wait_for(lambda: list(stored(ports["store"], f"{name}_value{{via='nats'}}")), name)
+        with idle(agents.values()):
+            baseline = {name: settled_resources(agent) for name, agent in agents.items()}
+        end = time.monotonic() + seconds
+        while len(samples) < 5 or time.monotonic() < end:
+            run_round()
         sender.is_done.set()
         sender.join()
         for name in PUSHERS:
             wait_for(lambda: set(range(sender.count)) == {
                 value for series in stored(ports["store"], f"n_value{{via='{name}'}}")
                 for value in series["values"]}, f"each line through {name}")
-        for name in [*REAL.values(), *MADE_UP.values(), "llc_occupancy"]:
-            wait_for(lambda: list(stored(ports["store"], f"{name}_value{{via='nats'}}")), name)
+        with idle(agents.values()):
+            for name, agent in agents.items():
+                assert_nothing_has_grown(name, agent, baseline[name])
     print(f"{sender.count} lines in {len(samples)} rounds")
-    grown = []
     for name, agent in agents.items():
         assert not re.search("are lost|dropped|stays", agent.log())
-        fifth = max(len(samples) // 5, 1)
-        # Descriptors come and go with each sample; one that leaks raises the least count.
-        early, late = ((statistics.median(one[name][0] for one in part),
-                        min(one[name][1] for one in part))
-                       for part in (samples[fifth:2 * fifth], samples[-fifth:]))
-        print(f"{name}: {early[0]} then {late[0]} kB; {early[1]} then {late[1]} descriptors")
-        if late[0] > 1.1 * early[0] or late[1] > early[1]:
-            grown.append((name, [one[name] for one in samples]))
-    assert not seconds or not grown, str(grown)
+        if seconds:
+            assert_flat_under_load(name, [sample[name] for sample in samples])

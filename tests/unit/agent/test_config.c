@@ -126,9 +126,26 @@ TEST(a_fault_is_said_when_it_starts_and_when_it_has_cleared)
 	assert_string_equal(said.data, "fact;fault in 0;cleared fault;fault in 39;");
 }
 
+TEST(a_type_is_found_misspelt_or_left_out_of_the_build)
+{
+	static const struct option_type_row types[] = { { "absent", NULL, "extra" },
+							{ "present", "a type" } };
+	struct option_spelling typo = { "presnet" };
+	struct error err;
+
+	assert_int_equal(options_match_type(types, 2, &(struct option_spelling){ "Present" }, &err),
+			 1);
+	assert_int_equal(options_match_type(types, 2, &typo, &err), -ENOENT);
+	assert_contains(typo.hint, "did you mean present?");
+	assert_int_equal(options_match_type(types, 2, &(struct option_spelling){ "absent" }, &err),
+			 -ENOSYS);
+	assert_contains(err.text, "-Dextra=enabled");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RUN(a_type_is_found_misspelt_or_left_out_of_the_build),
 		RUN(files_as_people_save_them_read_the_same),
 		RUN(errors_name_file_line_key_and_cause_and_no_secret),
 		RUN(a_late_tick_runs_and_a_very_late_one_is_left_out),
