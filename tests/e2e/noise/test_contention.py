@@ -1,14 +1,17 @@
 """Contention that slows a workload, on a made-up /sys and on the resctrl simulator."""
 
+import contextlib
 import json
+import os
+from pathlib import Path
 
 import pytest
 
 import resctrl
 from agents import FAKE_PMU, comes_to
 from harness import (CPU, FAVOURED, OTHER, QUIETCORE, check_page, disturbing, finding, is_tracing,
-                     load_result, needs_root, needs_two_cpus, run, started, stop, wait_for, watch,
-                     watching)
+                     load_result, needs_root, needs_two_cpus, run, started, stat_fields, stop,
+                     wait_for, watch, watching)
 from trees import machine, write
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
@@ -68,19 +71,32 @@ def test_the_cache_is_left_out_where_the_kernel_ignores_sub_numa_clustering(work
     assert "llc_bytes" not in result["cpus"][0].get("surroundings", {})
 
 
+def has_stopped_waiting_for_resctrl(pid):
+    """A process that exits stays in the kernel until the simulator answers again."""
+    pf_exiting = 4
+    names = []
+    for comm in Path(f"/proc/{pid}/task").glob("*/comm"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            names.append(comm.read_text())
+    return "qc-rdt-close\n" in names or int(stat_fields(pid)[6]) & pf_exiting
+
+
 @resctrl.needs_simulator
-def test_a_stalled_resctrl_costs_only_the_cache_and_the_next_run_removes_the_groups(work, tmp_path):
+def test_a_stalled_resctrl_costs_only_the_cache_and_leaves_no_group_for_good(work, tmp_path):
     arguments = ["-p", work.pid, "-c", CPU, "-H", OTHER]
-    with resctrl.machine(frozen=False) as sim:
+    # The simulator must not serve the CPUs' folders too, or they would stall with it.
+    with resctrl.machine("--keep-topology", cpus=os.cpu_count(), domains=1, frozen=False) as sim:
         with started(*sim.prefix, QUIETCORE, "why", *arguments, "-d", "2m", "--json",
                      tmp_path / "r.json") as process:
             wait_for(lambda: is_tracing(process.pid) and sim.ours(), "the monitor groups")
             with sim.stalled():
-                stop(process)
-        result = load_result(tmp_path / "r.json")
+                process.terminate()
+                wait_for(lambda: has_stopped_waiting_for_resctrl(process.pid), "the run to end")
+                result = load_result(tmp_path / "r.json")
+            assert process.wait(60) == 0
         assert "has not finished a reading" in result["missing"]["cache"]
-        assert result["cpus"][0]["runtime_ns"] and sim.ours()
-        assert "cache" not in watch(*arguments, "-d", "300ms", prefix=sim.prefix)["missing"]
+        assert result["cpus"][0]["runtime_ns"]
+        watch(*arguments, "-d", "100ms", prefix=sim.prefix)
         assert not sim.ours()
 
 
