@@ -173,7 +173,7 @@ static int keep_if_longest_of_step(struct gap_stats *stats, const struct noise_g
 
 	if (gap->duration_ns <= step->max_ns)
 		return 0;
-	if (gap->chain_count > NOISE_CHAIN_LIMIT && !noise_gap_copy(&shortened, gap))
+	if (gap->chain_count > NOISE_CHAIN_LIMIT && noise_gap_duplicate(&shortened, gap) < 0)
 		return -ENOMEM;
 
 	const struct noise_link *leader = noise_gap_leader(shortened.chain ? &shortened : gap);
@@ -190,7 +190,7 @@ static int keep_if_worst(struct noise_cpu *cpu, const struct noise_gap *gap)
 
 	if (is_full && gap->duration_ns <= cpu->worst[NOISE_WORST_LIMIT - 1].duration_ns)
 		return 0;
-	if (!noise_gap_copy(&copy, gap))
+	if (noise_gap_duplicate(&copy, gap) < 0)
 		return -ENOMEM;
 	if (!is_full && !ARRAY_PUSH(cpu->worst, cpu->worst_count)) {
 		free(copy.chain);

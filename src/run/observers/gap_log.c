@@ -27,7 +27,7 @@ void gap_log_add(struct gap_log *log, int cpu, const struct noise_gap *gap)
 		return;
 
 	struct gap_log_entry *entry = ARRAY_PUSH(log->entries, log->count);
-	if (!entry || !noise_gap_copy(&entry->gap, gap)) {
+	if (!entry || noise_gap_duplicate(&entry->gap, gap) < 0) {
 		log->error = -ENOMEM;
 		return;
 	}

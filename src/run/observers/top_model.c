@@ -38,7 +38,7 @@ void top_model_take_gap(struct top_model *model, int cpu, const struct noise_gap
 	assert(live);
 
 	struct noise_gap *longest = &model->cpus[live - model->result->cpus].longest, copy;
-	if (gap->duration_ns > longest->duration_ns && noise_gap_copy(&copy, gap)) {
+	if (gap->duration_ns > longest->duration_ns && noise_gap_duplicate(&copy, gap) == 0) {
 		free(longest->chain);
 		*longest = copy;
 	}

@@ -1,3 +1,5 @@
+/* Walks sysfs from a folder's block device to the IRQs of its controllers. */
+
 #include "run/recorder/disk_irqs.h"
 
 #include <limits.h>
@@ -8,7 +10,7 @@
 #include "base/kfile.h"
 #include "host/mounts.h"
 
-/* Of devices that lie on each other, like a file system on LVM on encryption on RAID. */
+/* The limit on stacked devices, such as LVM on encryption on RAID. */
 #define DEPTH_LIMIT 8
 
 struct search {
@@ -46,8 +48,7 @@ static void add_irq(struct search *search, int irq, bool has_queues_by_cpu)
 	if (cpuset_is_empty(&effective))
 		effective = allowed;
 
-	/* A queue that serves only watched CPUs stays silent, unless the kernel writes from them.
-	 */
+	/* A queue of watched CPUs alone is idle, unless writeback runs on those CPUs. */
 	struct cpuset others = cpuset_minus(&allowed, search->watched);
 	if (has_queues_by_cpu && cpuset_is_empty(&others) &&
 	    !cpuset_overlaps(&allowed, &search->writers))
@@ -61,7 +62,7 @@ static void add_irq(struct search *search, int irq, bool has_queues_by_cpu)
 	search->found.cpus = cpuset_union(&search->found.cpus, &reached);
 }
 
-/* False if this device has no IRQ of its own. `device` is a whole path, with the root. */
+/* Returns false if the device has no IRQ of its own. The path `device` includes the root. */
 static bool add_controller(struct search *search, const char *device, bool has_queues_by_cpu)
 {
 	AUTO_KFILE_LIST struct kfile_list vectors = kfile_glob(device, "/msi_irqs/*");
@@ -105,7 +106,7 @@ static void add_device(struct search *search, const char *link, int depth, bool 
 	}
 }
 
-/* A file of btrfs has a made-up device number, so the source of its mount is asked. */
+/* btrfs gives its files an anonymous device number, so the device is taken from the mount. */
 static dev_t device_of_mount(const char *folder)
 {
 	AUTO_MOUNTS struct mounts mounts = { 0 };

@@ -1,11 +1,11 @@
-/* Which CPUs a write to a folder can interrupt. */
+/* Finds the CPUs that a write to a folder can interrupt. */
 #pragma once
 
 #include "base/cpuset.h"
 
 struct disk_irqs {
-	struct cpuset cpus; /* those of the watched CPUs that it can */
-	int irq;	    /* one of the IRQs that do it */
+	struct cpuset cpus; /* the watched CPUs that a write can interrupt */
+	int irq;	    /* one of the IRQs that reach them */
 };
 
 /*

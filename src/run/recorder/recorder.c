@@ -1,4 +1,9 @@
+/* Finds the spikes in each CPU's stream, and turns the time around each into a result. */
+
 #include "run/recorder/recorder.h"
+
+#include <assert.h>
+#include <string.h>
 
 #include "base/duration.h"
 #include "result/fields.h"
@@ -7,25 +12,27 @@
 #include "run/recorder/store.h"
 #include "trace/wall_clock.h"
 
-/* A file covers this much before and after its gap, unless the history is shorter. */
+/* A file covers this much before and after its spike, unless the ring holds less. */
 #define BEFORE_NS (100 * NS_PER_MS)
 #define AFTER_NS (10 * NS_PER_MS)
+/* A file that is saved on demand covers this much. */
 #define ON_DEMAND_NS NS_PER_S
-#define DUE_LIMIT 16
+#define PENDING_LIMIT 16
 
-/* A spike that waits for what follows it. */
+/* A spike that is not saved yet, because the time after it is still being recorded. */
 struct spike {
 	uint64_t at_ns, duration_ns;
-	uint64_t unix_ns;		 /* of its start, by the wall clock as that was then */
-	uint64_t gap_count, event_count; /* of the history by then */
+	uint64_t unix_ns;		 /* its start, as the wall clock showed it then */
+	uint64_t gap_count, event_count; /* the ring's counts when it ended */
 };
 
+/* The state of one CPU. Times count from the start of the run. */
 struct track {
-	struct recorder_ring *ring;
-	struct spike due[DUE_LIMIT]; /* oldest first */
-	size_t due_count;
-	uint64_t complete_to_ns; /* every gap up to then is in the history */
-	uint64_t from_ns;	 /* of the file that is being made */
+	int cpu;
+	struct recorder_ring *ring;	     /* NULL if the CPU is not part of the run */
+	struct spike pending[PENDING_LIMIT]; /* oldest first */
+	size_t pending_count;
+	uint64_t complete_to_ns; /* the ring has seen every gap up to this time */
 	bool is_measuring, is_in_gap;
 	char engine[16];
 };
@@ -36,24 +43,30 @@ struct recorder {
 	const char *folder, *root;
 	struct recorder_store *store;
 	struct result_recording recording;
-	struct track *tracks; /* for each CPU number */
+	struct track *tracks; /* by CPU number */
 	size_t track_count;
-	bool failed;
+	int error; /* only -ENOMEM; nothing is recorded after it */
 };
 
 int recorder_open(struct recorder **out, uint64_t above_ns, const char *folder,
 		  const struct run_request *request, const struct result *run, struct error *err)
 {
-	struct recorder *recorder = *out = calloc(1, sizeof(*recorder));
 	struct host host;
+	int rc = host_read(request->root, &host, err);
 
+	if (rc < 0)
+		return rc;
+
+	AUTO_FREE struct recorder *recorder = calloc(1, sizeof(*recorder));
 	if (!recorder)
 		return error_no_memory(err);
-
-	int rc = host_read(request->root, &host, err);
 	*recorder = (struct recorder){ run, host.identity, folder, request->root,
 				       .recording.above_ns = above_ns };
-	return rc ?: recorder_store_open(&recorder->store, folder, request, err);
+	rc = recorder_store_open(&recorder->store, folder, request, err);
+	if (rc < 0)
+		return rc;
+	*out = MOVE(recorder);
+	return 0;
 }
 
 bool recorder_warn_of_disk(const struct recorder *recorder, struct error *warning)
@@ -66,25 +79,28 @@ bool recorder_warn_of_disk(const struct recorder *recorder, struct error *warnin
 	error_format(
 		warning,
 		"--out is on a disk whose interrupts, such as IRQ %d, reach the watched %s, so "
-		"writing the files can itself cause a gap now and then; a folder on tmpfs, such "
-		"as one in /dev/shm, cannot",
+		"writing the files can itself cause a gap; to avoid that, use a folder on tmpfs, "
+		"such as one in /dev/shm",
 		irqs.irq, cpuset_label(&irqs.cpus).text);
 	return true;
 }
 
-static struct track *track_of(struct recorder *recorder, int cpu)
+/* Returns NULL if memory ran out. */
+static struct track *get_track(struct recorder *recorder, int cpu)
 {
-	while (recorder->track_count <= (size_t)cpu && !recorder->failed)
-		recorder->failed = !ARRAY_PUSH(recorder->tracks, recorder->track_count);
-	if (recorder->failed)
-		return NULL;
+	while (recorder->track_count <= (size_t)cpu)
+		if (!ARRAY_PUSH(recorder->tracks, recorder->track_count))
+			return NULL;
 
 	struct track *track = &recorder->tracks[cpu];
-	recorder->failed = !track->ring && !(track->ring = calloc(1, sizeof(*track->ring)));
-	return recorder->failed ? NULL : track;
+	if (!track->ring) {
+		track->cpu = cpu;
+		track->ring = calloc(1, sizeof(*track->ring));
+	}
+	return track->ring ? track : NULL;
 }
 
-/* In a run of days, summer time may begin, or somebody may set another time zone. */
+/* The offset can change during a long run, with daylight saving time or a new time zone. */
 static int utc_offset_at(uint64_t unix_ns)
 {
 	time_t seconds = (time_t)(unix_ns / NS_PER_S);
@@ -94,19 +110,19 @@ static int utc_offset_at(uint64_t unix_ns)
 	return localtime_r(&seconds, &local) ? (int)local.tm_gmtoff : 0;
 }
 
-/* Sets the time of day from one moment, `at_ns` into the result, whose time of day is known. */
+/* Sets the result's start on the wall clock, given that `at_ns` into it was at `unix_ns`. */
 static void date_result(struct result *result, uint64_t at_ns, uint64_t unix_ns)
 {
 	result->noise.start_unix_ns = unix_ns - at_ns;
 	result->utc_offset_s = utc_offset_at(unix_ns);
 }
 
-static struct result *start_result(struct recorder *recorder)
+/* Returns a result without CPUs, or NULL if memory ran out. */
+static struct result *start_result(const struct recorder *recorder)
 {
 	const struct noise_result *whole = &recorder->run->noise;
 	struct result *result = calloc(1, sizeof(*result));
 
-	recorder->failed |= !result;
 	if (!result)
 		return NULL;
 	result->host = recorder->host;
@@ -120,182 +136,219 @@ static struct result *start_result(struct recorder *recorder)
 	return result;
 }
 
-/* The times count from the start of the run, and the result starts at `base_ns`. */
-static void add_cpu(struct recorder *recorder, struct result *result, int number, uint64_t base_ns,
-		    uint64_t from_ns, uint64_t to_ns)
+/* Adds all that the track has from `from_ns` on, to a result that starts at `base_ns`. */
+static int add_cpu(struct result *result, const struct track *track, uint64_t base_ns,
+		   uint64_t from_ns)
 {
 	static const char *const whole_run_only[] = { "loop_ns",   "busy_ns",	"lost_events",
 						      "lost_gaps", "smi_count", "steal_ns" };
 	struct noise_cpu *cpu = ARRAY_PUSH(result->noise.cpus, result->noise.cpu_count);
+	uint64_t to_ns = track->complete_to_ns;
 
-	recorder->failed |= !cpu;
 	if (!cpu)
-		return;
-	cpu->cpu = number;
-	STR_COPY(cpu->engine, recorder->tracks[number].engine);
+		return -ENOMEM;
+	cpu->cpu = track->cpu;
+	STR_COPY(cpu->engine, track->engine);
 	if (to_ns <= from_ns) {
-		STR_COPY(cpu->not_measured, "it was not being measured just then");
-		recorder->failed |= result_mark_not_measured(cpu) < 0;
-		return;
+		STR_COPY(cpu->not_measured, "it was not being measured at that time");
+		return result_mark_not_measured(cpu);
 	}
 	result->noise.duration_ns = MAX(result->noise.duration_ns, to_ns - base_ns);
-	recorder->failed |= recorder_ring_to_result(recorder->tracks[number].ring, base_ns, from_ns,
-						    to_ns, cpu) < 0;
 	FOR_EACH(key, whole_run_only, ARRAY_SIZE(whole_run_only))
-		recorder->failed |=
-			noise_cpu_set_absent(cpu, *key, "it is kept only for the whole run") < 0;
+		if (noise_cpu_set_absent(cpu, *key, "it is kept only for the whole run") < 0)
+			return -ENOMEM;
+	return recorder_ring_to_result(track->ring, base_ns, from_ns, to_ns, cpu);
 }
 
 static void submit_result(struct recorder *recorder, struct result *result)
 {
 	noise_result_name_engine(&result->noise);
-	if (recorder->failed || !result->noise.cpu_count) {
-		result_free(result);
-		free(result);
-	} else {
-		recorder_store_add(recorder->store, result);
-	}
+	recorder_store_add(recorder->store, result);
+}
+
+static int save_spike(struct recorder *recorder, const struct track *track,
+		      const struct spike *spike)
+{
+	if (!recorder_store_wants(recorder->store, spike->duration_ns))
+		return 0;
+
+	AUTO(recorder_store_discard) struct result *result = start_result(recorder);
+	if (!result)
+		return -ENOMEM;
+
+	uint64_t from_ns =
+		recorder_ring_start(track->ring, spike->at_ns - MIN(spike->at_ns, BEFORE_NS));
+	/* A thread's wait can span many gaps, and so may have begun before the ring's oldest. */
+	uint64_t trigger_ns = MAX(from_ns, spike->at_ns);
+	result->recording.trigger_at_ns = trigger_ns - from_ns;
+	result->recording.trigger_ns = spike->duration_ns;
+	date_result(result, trigger_ns - from_ns, spike->unix_ns + (trigger_ns - spike->at_ns));
+
+	int rc = add_cpu(result, track, from_ns, from_ns);
+	if (rc < 0)
+		return rc;
+	submit_result(recorder, MOVE(result));
+	return 0;
 }
 
 static void save_oldest(struct recorder *recorder, struct track *track)
 {
-	struct spike spike = track->due[0];
-	uint64_t from_ns =
-		recorder_ring_start(track->ring, spike.at_ns - MIN(spike.at_ns, BEFORE_NS));
-	struct result *result = recorder_store_wants(recorder->store, spike.duration_ns)
-					? start_result(recorder)
-					: NULL;
-
-	track->due_count--;
-	for (size_t i = 0; i < track->due_count; i++)
-		track->due[i] = track->due[i + 1];
-	if (!result)
-		return;
-	result->recording.trigger_at_ns = spike.at_ns - MIN(spike.at_ns, from_ns);
-	result->recording.trigger_ns = spike.duration_ns;
-	/* A wait through many gaps may have begun before the history does. */
-	date_result(result, result->recording.trigger_at_ns,
-		    spike.unix_ns + (MAX(from_ns, spike.at_ns) - spike.at_ns));
-	add_cpu(recorder, result, (int)(track - recorder->tracks), from_ns, from_ns,
-		track->complete_to_ns);
-	submit_result(recorder, result);
+	if (!recorder->error)
+		recorder->error = save_spike(recorder, track, track->pending);
+	track->pending_count--;
+	memmove(track->pending, track->pending + 1, track->pending_count * sizeof(*track->pending));
 }
 
-/* What follows a spike must not push what led to it out of the history. */
-static void save_due(struct recorder *recorder, struct track *track)
+static void save_pending(struct recorder *recorder, struct track *track)
 {
-	const struct spike *spike = track->due;
-
-	while (track->due_count &&
-	       (track->due_count == DUE_LIMIT ||
-		track->complete_to_ns >= spike->at_ns + spike->duration_ns + AFTER_NS ||
-		track->ring->gap_count >= spike->gap_count + RECORDER_RING_GAPS / 4 ||
-		track->ring->event_count >= spike->event_count + RECORDER_RING_EVENTS / 4))
+	while (track->pending_count)
 		save_oldest(recorder, track);
 }
 
-/* `unix_ns` is 0 if the caller does not know it. */
-static void note_spike(struct recorder *recorder, struct track *track, uint64_t at_ns,
-		       uint64_t duration_ns, uint64_t unix_ns)
+/* A spike is saved early if what follows it could push what led to it out of the ring. */
+static bool is_oldest_due(const struct track *track)
+{
+	const struct spike *spike = track->pending;
+
+	return track->pending_count == PENDING_LIMIT ||
+	       track->complete_to_ns >= spike->at_ns + spike->duration_ns + AFTER_NS ||
+	       track->ring->gap_count >= spike->gap_count + RECORDER_RING_GAPS / 4 ||
+	       track->ring->event_count >= spike->event_count + RECORDER_RING_EVENTS / 4;
+}
+
+static void save_due(struct recorder *recorder, struct track *track)
+{
+	while (track->pending_count && is_oldest_due(track))
+		save_oldest(recorder, track);
+}
+
+/* `unix_ns` is 0 if the caller does not know it. Call save_due before the next one. */
+static void note_if_spike(struct recorder *recorder, struct track *track, uint64_t at_ns,
+			  uint64_t duration_ns, uint64_t unix_ns)
 {
 	if (duration_ns <= recorder->recording.above_ns)
 		return;
 	if (!unix_ns)
 		unix_ns = wall_clock_at(track->ring->origin_ns + at_ns);
 	recorder->recording.spikes++;
-	track->due[track->due_count++] =
+	assert(track->pending_count < PENDING_LIMIT);
+	track->pending[track->pending_count++] =
 		(struct spike){ at_ns, duration_ns, unix_ns, track->ring->gap_count,
 				track->ring->event_count };
 }
 
 void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_gap *gap)
 {
-	struct track *track = track_of(recorder, cpu);
-
-	if (!track || (recorder->failed = !recorder_ring_add_gap(track->ring, gap)))
+	if (recorder->error)
 		return;
+
+	struct track *track = get_track(recorder, cpu);
+	if (!track || recorder_ring_add_gap(track->ring, gap) < 0) {
+		recorder->error = -ENOMEM;
+		return;
+	}
 	track->complete_to_ns = gap->at_ns + gap->duration_ns;
 	track->is_in_gap = false;
-	note_spike(recorder, track, gap->at_ns, gap->duration_ns, gap->unix_ns);
+	note_if_spike(recorder, track, gap->at_ns, gap->duration_ns, gap->unix_ns);
 	save_due(recorder, track);
+}
+
+static void advance_track(struct track *track, const struct noise_event *event)
+{
+	uint64_t origin_ns = track->ring->origin_ns;
+
+	if (track->is_measuring && !track->is_in_gap && event->time_ns > origin_ns)
+		track->complete_to_ns = MAX(track->complete_to_ns, event->time_ns - origin_ns);
+	if (event->type == NOISE_GAP_BEGIN && track->is_measuring)
+		track->is_in_gap = true;
+	if (event->type == NOISE_MEASURE_ON || event->type == NOISE_MEASURE_OFF)
+		track->is_measuring = event->type == NOISE_MEASURE_ON;
 }
 
 void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_event *event)
 {
-	struct track *track = track_of(recorder, cpu);
-
-	if (!track)
+	if (recorder->error)
 		return;
+
+	struct track *track = get_track(recorder, cpu);
+	if (!track) {
+		recorder->error = -ENOMEM;
+		return;
+	}
 	if (!track->engine[0])
 		STR_COPY(track->engine, noise_result_cpu(&recorder->run->noise, cpu)->engine);
-	/* A stretch that was not measured ends what a file may cover. */
-	while (event->type == NOISE_MEASURE_ON && track->due_count)
-		save_oldest(recorder, track);
+	/* No file may span a stretch that was not measured. */
+	if (event->type == NOISE_MEASURE_ON)
+		save_pending(recorder, track);
 	recorder_ring_add_event(track->ring, event);
 	if (event->type == NOISE_WAIT)
-		note_spike(recorder, track,
-			   event->time_ns - event->runtime_ns - track->ring->origin_ns,
-			   event->runtime_ns, 0);
-	if (track->is_measuring && !track->is_in_gap && event->time_ns > track->ring->origin_ns)
-		track->complete_to_ns =
-			MAX(track->complete_to_ns, event->time_ns - track->ring->origin_ns);
-	track->is_in_gap |= event->type == NOISE_GAP_BEGIN && track->is_measuring;
-	if (event->type == NOISE_MEASURE_ON || event->type == NOISE_MEASURE_OFF)
-		track->is_measuring = event->type == NOISE_MEASURE_ON;
+		note_if_spike(recorder, track,
+			      event->time_ns - event->runtime_ns - track->ring->origin_ns,
+			      event->runtime_ns, 0);
+	advance_track(track, event);
 	save_due(recorder, track);
 }
 
-static void save_on_demand(struct recorder *recorder)
+static uint64_t on_demand_start(const struct track *track)
+{
+	return recorder_ring_start(track->ring, track->complete_to_ns -
+							MIN(track->complete_to_ns, ON_DEMAND_NS));
+}
+
+static int save_on_demand(struct recorder *recorder)
 {
 	uint64_t base_ns = UINT64_MAX, origin_ns = 0;
-	struct result *result;
 
-	FOR_EACH(track, recorder->tracks, recorder->track_count)
-		if (track->ring) {
-			track->from_ns = recorder_ring_start(
-				track->ring,
-				track->complete_to_ns - MIN(track->complete_to_ns, ON_DEMAND_NS));
-			base_ns = MIN(base_ns, track->from_ns);
-			origin_ns = MAX(origin_ns, track->ring->origin_ns);
-		}
-	if (base_ns == UINT64_MAX || !(result = start_result(recorder)))
-		return;
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
 		if (!track->ring)
 			continue;
-		add_cpu(recorder, result, (int)(track - recorder->tracks), base_ns, track->from_ns,
-			track->complete_to_ns);
-		if (track->is_in_gap && !recorder->failed)
-			STR_COPY(result->noise.cpus[result->noise.cpu_count - 1].caveat,
-				 "this ends where a gap began that was still going on");
+		base_ns = MIN(base_ns, on_demand_start(track));
+		origin_ns = MAX(origin_ns, track->ring->origin_ns);
+	}
+	if (base_ns == UINT64_MAX)
+		return 0;
+
+	AUTO(recorder_store_discard) struct result *result = start_result(recorder);
+	if (!result)
+		return -ENOMEM;
+	FOR_EACH(track, recorder->tracks, recorder->track_count) {
+		if (!track->ring)
+			continue;
+
+		int rc = add_cpu(result, track, base_ns, on_demand_start(track));
+		if (rc < 0)
+			return rc;
+		if (track->is_in_gap)
+			STR_COPY(noise_result_cpu(&result->noise, track->cpu)->caveat,
+				 "the recording stops at the start of a gap that had not ended");
 	}
 
 	uint64_t length_ns = result->noise.duration_ns;
 	date_result(result, length_ns, wall_clock_at(origin_ns + base_ns + length_ns));
-	submit_result(recorder, result);
+	submit_result(recorder, MOVE(result));
+	return 0;
 }
 
-void recorder_poll(struct recorder *recorder, const struct run *measurement, bool saves_now)
+void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_now)
 {
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
-		if (track->is_measuring && !track->is_in_gap)
-			track->complete_to_ns = MAX(
-				track->complete_to_ns,
-				run_snapshot(measurement, (int)(track - recorder->tracks)).at_ns);
-		/* The gap that goes on may never end. */
-		while (track->due_count && (track->is_in_gap || !track->is_measuring))
-			save_oldest(recorder, track);
+		/* The open gap may never end, so no spike waits for it. */
+		if (track->is_in_gap || !track->is_measuring) {
+			save_pending(recorder, track);
+			continue;
+		}
+		track->complete_to_ns =
+			MAX(track->complete_to_ns, run_snapshot(run, track->cpu).at_ns);
 		save_due(recorder, track);
 	}
-	if (saves_now)
-		save_on_demand(recorder);
+	if (saves_now && !recorder->error)
+		recorder->error = save_on_demand(recorder);
 }
 
 bool recorder_flush(struct recorder *recorder, uint64_t timeout_ns)
 {
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
-		while (track->due_count)
-			save_oldest(recorder, track);
+		save_pending(recorder, track);
 	return recorder_store_flush(recorder->store, timeout_ns);
 }
 
@@ -305,7 +358,7 @@ int recorder_finish(struct recorder *recorder, struct result_recording *out, str
 
 	*out = recorder->recording;
 	recorder_store_count(recorder->store, out);
-	return recorder->failed ? error_no_memory(err) : rc;
+	return recorder->error ? error_no_memory(err) : rc;
 }
 
 const char *recorder_longest(const struct recorder *recorder)

@@ -1,21 +1,23 @@
+/* Two ring buffers for one CPU, of gaps and of events. */
+
 #include "run/recorder/ring.h"
+
+#include <assert.h>
 
 #include "noise/attribution/gap_stats.h"
 
-/* The oldest entry of a ring that has taken `count`. */
-#define OLDEST(ring, count) ((count)-MIN((count), ARRAY_SIZE(ring)))
-#define ENTRY(ring, index) (&(ring)[(index) % ARRAY_SIZE(ring)])
+/* Entries are numbered from the first that was ever added. These take either array. */
+#define OLDEST(array, count) ((count)-MIN((count), ARRAY_SIZE(array)))
+#define ENTRY(array, index) (&(array)[(index) % ARRAY_SIZE(array)])
 
-bool recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *gap)
+int recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *gap)
 {
 	struct noise_gap *slot = ENTRY(ring->gaps, ring->gap_count++);
 
 	ring->complete_from_ns = MAX(ring->complete_from_ns, slot->at_ns + slot->duration_ns);
 	free(slot->chain);
-	if (noise_gap_copy(slot, gap))
-		return true;
 	*slot = (struct noise_gap){ 0 };
-	return false;
+	return noise_gap_duplicate(slot, gap);
 }
 
 void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_event *event)
@@ -41,7 +43,7 @@ void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_even
 	STR_COPY(recorded->type, names[event->type]);
 	if (event->type == NOISE_LOST_BEGIN)
 		recorded->id = cause_id_of_kind(CAUSE_UNKNOWN);
-	/* A wake-up's name is its waker's. */
+	/* A wake-up event carries the name of the waker. */
 	if (event->type == NOISE_WAKEUP)
 		STR_FORMAT(recorded->id.name, "by %.60s", event->cause.name);
 }
@@ -54,24 +56,43 @@ uint64_t recorder_ring_start(const struct recorder_ring *ring, uint64_t from_ns)
 	return MAX(from_ns, ring->complete_from_ns);
 }
 
-static void add_link(struct cause_table *causes, const struct noise_link *link)
+static int add_to_cause(struct cause_table *causes, const struct noise_link *link)
 {
 	struct cause *cause = cause_table_get(causes, &link->id);
-	struct cause_detail detail = { RELATION_FUNCTION, link->address, .count = 1,
-				       .total_ns = link->duration_ns };
 
 	if (!cause)
-		return;
+		return -ENOMEM;
 	cause->count++;
 	cause->total_ns += link->duration_ns;
 	cause->max_ns = MAX(cause->max_ns, link->duration_ns);
 	if (link->address)
-		cause_add_detail(cause, &detail);
-	detail.relation = link->id.kind == CAUSE_THREAD ? RELATION_WOKEN_BY : RELATION_SENT_BY;
-	detail.address = 0;
-	STR_COPY(detail.name, link->origin);
-	if (link->origin[0])
-		cause_add_detail(cause, &detail);
+		cause_add_detail(cause, &(struct cause_detail){ RELATION_FUNCTION, link->address,
+								.count = 1,
+								.total_ns = link->duration_ns });
+	if (link->origin[0]) {
+		struct cause_detail origin = { .count = 1, .total_ns = link->duration_ns };
+
+		origin.relation =
+			link->id.kind == CAUSE_THREAD ? RELATION_WOKEN_BY : RELATION_SENT_BY;
+		STR_COPY(origin.name, link->origin);
+		cause_add_detail(cause, &origin);
+	}
+	return 0;
+}
+
+static int copy_gap(struct noise_cpu *out, struct gap_stats *stats, const struct noise_gap *gap,
+		    uint64_t base_ns)
+{
+	struct noise_gap *copy = ARRAY_PUSH(out->gaps, out->gap_count);
+
+	if (!copy || noise_gap_duplicate(copy, gap) < 0)
+		return -ENOMEM;
+	copy->at_ns -= base_ns;
+	gap_stats_add_gap(stats, copy);
+	FOR_EACH(link, copy->chain, copy->chain_count)
+		if (add_to_cause(&out->causes, link) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, uint64_t from_ns,
@@ -79,6 +100,7 @@ int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, 
 {
 	AUTO_FREE struct gap_stats *stats = calloc(1, sizeof(*stats));
 
+	assert(base_ns <= from_ns && from_ns <= to_ns);
 	if (!stats)
 		return -ENOMEM;
 	gap_stats_init(stats, out);
@@ -88,34 +110,32 @@ int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, 
 
 		if (gap->at_ns < from_ns || gap->at_ns + gap->duration_ns > to_ns)
 			continue;
-
-		struct noise_gap *copy = ARRAY_PUSH(out->gaps, out->gap_count);
-		if (!copy || !noise_gap_copy(copy, gap))
+		if (copy_gap(out, stats, gap, base_ns) < 0)
 			return -ENOMEM;
-		copy->at_ns -= base_ns;
-		gap_stats_add_gap(stats, copy);
-		FOR_EACH(link, copy->chain, copy->chain_count)
-			add_link(&out->causes, link);
 	}
 	for (uint64_t i = OLDEST(ring->events, ring->event_count); i < ring->event_count; i++) {
-		const struct noise_recorded_event *recorded = ENTRY(ring->events, i);
+		const struct noise_recorded_event *event = ENTRY(ring->events, i);
 
-		if (recorded->at_ns < from_ns || recorded->at_ns > to_ns)
+		if (event->at_ns < from_ns || event->at_ns > to_ns)
 			continue;
 
 		struct noise_recorded_event *copy = ARRAY_PUSH(out->events, out->event_count);
 		if (!copy)
 			return -ENOMEM;
-		*copy = *recorded;
+		*copy = *event;
 		copy->at_ns -= base_ns;
 	}
 	cause_table_rank(&out->causes);
-	return out->causes.failed ? -ENOMEM : gap_stats_finish(stats, to_ns - base_ns);
+	if (out->causes.failed)
+		return -ENOMEM;
+	return gap_stats_finish(stats, to_ns - base_ns);
 }
 
 void recorder_ring_free(struct recorder_ring *ring)
 {
-	FOR_EACH(gap, ring ? ring->gaps : NULL, RECORDER_RING_GAPS)
+	if (!ring)
+		return;
+	FOR_EACH(gap, ring->gaps, RECORDER_RING_GAPS)
 		free(gap->chain);
 	free(ring);
 }

@@ -1,4 +1,4 @@
-/* The latest gaps and events of one CPU, in fixed memory, and a result of just that stretch. */
+/* Keeps the latest gaps and events of one CPU in bounded memory, and makes results of them. */
 #pragma once
 
 #include "noise/trace/event.h"
@@ -7,21 +7,26 @@
 #define RECORDER_RING_GAPS 128
 #define RECORDER_RING_EVENTS 256
 
-/* Starts from calloc. Times count from the start of the run. */
+/* Allocate it with calloc. Times count from the start of the run. */
 struct recorder_ring {
-	uint64_t origin_ns;
-	uint64_t complete_from_ns; /* from then on, no gap is missing */
+	uint64_t origin_ns;	   /* the start of the run, on the events' clock */
+	uint64_t complete_from_ns; /* no gap after this time is missing */
 	struct noise_gap gaps[RECORDER_RING_GAPS];
 	struct noise_recorded_event events[RECORDER_RING_EVENTS];
-	uint64_t gap_count, event_count; /* ever */
+	uint64_t gap_count, event_count; /* including those that were overwritten */
 };
 
-/* False if memory ran out. */
-bool recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *gap);
+/* Returns 0 or -ENOMEM. */
+int recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *gap);
+/* Keeps only the types of event that a file shows. */
 void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_event *event);
-/* The earliest start, from `from_ns` on, of a stretch that is whole and cuts no gap. */
+/* Moves `from_ns` back to the start of a gap that it cuts, and forward past any lost gap. */
 uint64_t recorder_ring_start(const struct recorder_ring *ring, uint64_t from_ns);
-/* Fills a CPU that is zeroed but for its names. Its times count from `base_ns`. */
+/*
+ * Fills the numbers of `out`, which must be zero, from the stretch between `from_ns` and `to_ns`.
+ * The times in `out` count from `base_ns`. Returns 0 or -ENOMEM.
+ */
 int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, uint64_t from_ns,
 			    uint64_t to_ns, struct noise_cpu *out);
+/* Accepts NULL. */
 void recorder_ring_free(struct recorder_ring *ring);

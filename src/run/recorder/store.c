@@ -1,5 +1,8 @@
+/* The recorder's writer thread, and the slots through which results reach it. */
+
 #include "run/recorder/store.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -9,37 +12,43 @@
 #include "base/signals.h"
 #include "base/thread.h"
 #include "diagnose/findings.h"
+#include "diagnose/isolation_plan.h"
 #include "result/file.h"
 #include "result/kernel_functions.h"
 
-#define ON_DEMAND_LIMIT 8 /* that wait to be written */
-/* Between two batches of gaps' files. In a storm, most are replaced before they are written. */
+#define ON_DEMAND_LIMIT 8 /* results that wait to be written */
+/* The time between two batches. In a storm of spikes, most are replaced before they are written. */
 #define BATCH_STEP_NS (5 * NS_PER_S)
 #define FINISH_TIMEOUT_NS (30 * NS_PER_S)
 #define AFTER_SIGNAL_NS (10 * NS_PER_S)
 
+/* The place of one file. The first RECORDER_STORE_LIMIT are for gaps, the rest on demand. */
 struct slot {
-	uint64_t gap_ns;	/* of what it holds or waits for; 0 if it is free */
-	uint64_t saved_ns;	/* of what it holds */
-	struct result *waiting; /* takes the place of the file */
-	char name[80];		/* of the file; the writer's alone */
+	uint64_t gap_ns;	/* the gap that it has saved or will save; 0 if the slot is free */
+	uint64_t saved_ns;	/* the gap that its file holds; 0 if it has no file */
+	struct result *waiting; /* will replace the file */
+	char name[80];		/* of the file; only the writer changes it */
 };
 
 struct recorder_store {
 	const char *folder;
 	struct cpuset picked; /* by -c */
 	pid_t pid;
-	struct cpuset needed; /* by the run and its workload, at the last batch */
 	struct host host;
 	struct task_view tasks;
 	struct thread thread;
-	pthread_mutex_t lock;
+	bool is_stuck; /* the writer did not end in time */
+
+	/* These belong to the writer until it has ended. */
+	struct cpuset needed; /* the CPUs of the run and its workload, as of the last batch */
+	int error;
+	struct error first_failure;
+
+	pthread_mutex_t lock; /* guards everything below */
 	pthread_cond_t has_work;
-	bool is_closing, is_stuck;
+	bool is_closing;
 	struct slot slots[RECORDER_STORE_LIMIT + ON_DEMAND_LIMIT];
-	uint64_t unwritten; /* gaps whose file has failed */
-	int failure;
-	struct error why;
+	uint64_t unwritten; /* gaps whose file could not be written */
 };
 
 struct job {
@@ -47,7 +56,7 @@ struct job {
 	struct result *result;
 };
 
-static void discard(struct result *result)
+void recorder_store_discard(struct result *result)
 {
 	if (result)
 		result_free(result);
@@ -76,45 +85,40 @@ static void name_file(const struct result *result, char *name, size_t size)
 		str_format(name, size, "now-%s.%09juZ.json", when, (uintmax_t)(unix_ns % NS_PER_S));
 }
 
-/* /proc/kallsyms is slow to read, so that is done once for all. */
+/* /proc/kallsyms is slow to read, so one result with shallow copies of all CPUs is named. */
 static int name_functions(const struct recorder_store *store, const struct job *jobs, size_t count)
 {
-	struct noise_result combined = { 0 };
+	AUTO_FREE struct noise_cpu *cpus = NULL;
+	size_t cpu_count = 0;
 	bool unnamed;
-	int rc = 0;
 
-	FOR_EACH(job, jobs, count)
+	FOR_EACH(job, jobs, count) {
 		FOR_EACH(cpu, job->result->noise.cpus, job->result->noise.cpu_count) {
-			struct noise_cpu *alias = ARRAY_PUSH(combined.cpus, combined.cpu_count);
+			struct noise_cpu *alias = ARRAY_PUSH(cpus, cpu_count);
 
-			if (alias)
-				*alias = *cpu;
-			else
-				rc = -ENOMEM;
+			if (!alias)
+				return -ENOMEM;
+			*alias = *cpu;
 		}
-	rc = rc ?: kernel_functions_name(&combined, store->host.root, &unnamed);
-	free(combined.cpus);
-	return rc;
+	}
+	return kernel_functions_name(&(struct noise_result){ .cpus = cpus, .cpu_count = cpu_count },
+				     store->host.root, &unnamed);
 }
 
-static void note_pinned_thread(void *context, pid_t pid, pid_t id, const struct task *seen)
+static void note_pinned_thread(void *context, UNUSED pid_t pid, pid_t id, const struct task *seen)
 {
 	struct recorder_store *store = context;
-	struct cpuset shared = cpuset_minus(&store->host.online, &store->host.quiet);
 	struct task task;
 
-	(void)pid;
 	if (!task_read(&store->tasks, id, &task))
 		return;
-
-	struct cpuset avoided = cpuset_minus(&shared, &task.affinity);
-	if (!cpuset_is_empty(&avoided))
+	if (isolation_plan_is_pinned(&store->host, &task.affinity))
 		store->needed = cpuset_union(&store->needed, &task.affinity);
 	else if (seen->state == 'R')
 		cpuset_add(&store->needed, seen->cpu);
 }
 
-/* A file shows one CPU, and its remedies must keep off the run's other CPUs too. */
+/* A file shows one CPU, but its remedies must not move noise to the run's other CPUs. */
 static void find_needed_cpus(struct recorder_store *store)
 {
 	store->needed = store->picked;
@@ -122,13 +126,13 @@ static void find_needed_cpus(struct recorder_store *store)
 		task_for_family(&store->tasks, store->pid, note_pinned_thread, store);
 }
 
-/* What is slow is done once for a batch. False if the functions could not be named. */
-static bool prepare_jobs(struct recorder_store *store, const struct job *jobs, size_t count)
+/* Does the slow steps once for a whole batch. Returns 0 or -ENOMEM. */
+static int prepare_jobs(struct recorder_store *store, const struct job *jobs, size_t count)
 {
 	if (!count)
-		return false;
+		return 0;
 	find_needed_cpus(store);
-	return name_functions(store, jobs, count) == 0;
+	return name_functions(store, jobs, count);
 }
 
 static int save(struct recorder_store *store, const struct job *job, struct error *err)
@@ -146,10 +150,13 @@ static int save(struct recorder_store *store, const struct job *job, struct erro
 	STR_FORMAT(path, "%s/%s", store->folder, name);
 
 	int rc = outfile_save_unsynced(path, &text, err);
-	if (rc == 0 && !job->result->recording.trigger_ns)
-		log_line("saved %s", path);
-	if (rc < 0 || !job->result->recording.trigger_ns)
+	if (rc < 0)
 		return rc;
+	if (!job->result->recording.trigger_ns) {
+		log_line("saved %s", path);
+		return 0;
+	}
+	/* The new file replaces that of a shorter gap. */
 	STR_FORMAT(path, "%s/%s", store->folder, job->slot->name);
 	if (job->slot->name[0])
 		unlink(path);
@@ -157,16 +164,16 @@ static int save(struct recorder_store *store, const struct job *job, struct erro
 	return 0;
 }
 
-static void run_job(struct recorder_store *store, const struct job *job, bool is_named)
+static void run_job(struct recorder_store *store, const struct job *job, bool is_prepared)
 {
 	uint64_t gap_ns = job->result->recording.trigger_ns;
 	struct error why;
-	int rc = is_named ? save(store, job, &why) : error_no_memory(&why);
+	int rc = is_prepared ? save(store, job, &why) : error_no_memory(&why);
 
-	if (rc < 0 && !store->failure) {
+	if (rc < 0 && !store->error) {
 		log_line("%s; recording goes on", why.text);
-		store->why = why;
-		store->failure = rc;
+		store->first_failure = why;
+		store->error = rc;
 	}
 	pthread_mutex_lock(&store->lock);
 	if (rc == 0)
@@ -176,7 +183,7 @@ static void run_job(struct recorder_store *store, const struct job *job, bool is
 	if (!job->slot->waiting)
 		job->slot->gap_ns = job->slot->saved_ns;
 	pthread_mutex_unlock(&store->lock);
-	discard(job->result);
+	recorder_store_discard(job->result);
 }
 
 static size_t take_jobs(struct recorder_store *store, struct slot *slots, size_t slot_count,
@@ -196,21 +203,22 @@ static void write_on_demand(struct recorder_store *store)
 {
 	struct job jobs[ON_DEMAND_LIMIT];
 	size_t count = take_jobs(store, &store->slots[RECORDER_STORE_LIMIT], ON_DEMAND_LIMIT, jobs);
-	bool is_named = prepare_jobs(store, jobs, count);
+	bool is_prepared = prepare_jobs(store, jobs, count) == 0;
 
 	FOR_EACH(job, jobs, count)
-		run_job(store, job, is_named);
+		run_job(store, job, is_prepared);
 }
 
+/* A file on demand does not wait for the rest of the batch. */
 static void write_batch(struct recorder_store *store)
 {
 	struct job jobs[RECORDER_STORE_LIMIT];
 	size_t count = take_jobs(store, store->slots, RECORDER_STORE_LIMIT, jobs);
-	bool is_named = prepare_jobs(store, jobs, count);
+	bool is_prepared = prepare_jobs(store, jobs, count) == 0;
 
 	FOR_EACH(job, jobs, count) {
 		write_on_demand(store);
-		run_job(store, job, is_named);
+		run_job(store, job, is_prepared);
 	}
 }
 
@@ -228,6 +236,7 @@ enum work {
 	WORK_LAST,
 };
 
+/* Call this with the lock. */
 static enum work await_work(struct recorder_store *store, uint64_t batch_due_ns)
 {
 	struct timespec due = timespec_of(batch_due_ns);
@@ -269,7 +278,7 @@ static void *write_files(void *context)
 int recorder_store_open(struct recorder_store **out, const char *folder,
 			const struct run_request *request, struct error *err)
 {
-	struct recorder_store *store = *out = calloc(1, sizeof(*store));
+	AUTO_FREE struct recorder_store *store = calloc(1, sizeof(*store));
 	char path[PATH_MAX];
 
 	if (!store)
@@ -283,18 +292,36 @@ int recorder_store_open(struct recorder_store **out, const char *folder,
 	STR_FORMAT(path, "%s/gap.json", folder);
 
 	int rc = outfile_make_folder(folder, 0777, err);
-	if (rc == 0)
-		rc = outfile_check(path, err);
-	return rc < 0 ? rc : host_read(request->root, &store->host, err);
+	if (rc < 0)
+		return rc;
+	rc = outfile_check(path, err);
+	if (rc < 0)
+		return rc;
+	rc = host_read(request->root, &store->host, err);
+	if (rc < 0)
+		return rc;
+	*out = MOVE(store);
+	return 0;
 }
 
+/* Returns a free slot for a gap, or else that of the shortest gap. Call this with the lock. */
 static struct slot *shortest_slot(struct recorder_store *store)
 {
-	struct slot *found = store->slots;
+	struct slot *shortest = store->slots;
 
 	FOR_EACH(slot, store->slots, RECORDER_STORE_LIMIT)
-		found = slot->gap_ns < found->gap_ns ? slot : found;
-	return found;
+		if (slot->gap_ns < shortest->gap_ns)
+			shortest = slot;
+	return shortest;
+}
+
+/* Returns a free slot for a file on demand, or else the last. Call this with the lock. */
+static struct slot *on_demand_slot(struct recorder_store *store)
+{
+	FOR_EACH(slot, &store->slots[RECORDER_STORE_LIMIT], ON_DEMAND_LIMIT)
+		if (!slot->waiting)
+			return slot;
+	return &store->slots[ARRAY_SIZE(store->slots) - 1];
 }
 
 bool recorder_store_wants(struct recorder_store *store, uint64_t gap_ns)
@@ -309,13 +336,12 @@ bool recorder_store_wants(struct recorder_store *store, uint64_t gap_ns)
 void recorder_store_add(struct recorder_store *store, struct result *result)
 {
 	uint64_t gap_ns = result->recording.trigger_ns;
-	struct slot *slot = &store->slots[RECORDER_STORE_LIMIT];
-	struct error why;
+	struct error ignored;
 
 	pthread_mutex_lock(&store->lock);
-	while (slot->waiting && slot < &store->slots[ARRAY_SIZE(store->slots) - 1])
-		slot++;
-	slot = gap_ns ? shortest_slot(store) : slot;
+	assert(!store->is_closing);
+
+	struct slot *slot = gap_ns ? shortest_slot(store) : on_demand_slot(store);
 	if (!gap_ns || gap_ns > slot->gap_ns) {
 		struct result *replaced = slot->waiting;
 
@@ -325,10 +351,13 @@ void recorder_store_add(struct recorder_store *store, struct result *result)
 	}
 	pthread_mutex_unlock(&store->lock);
 	pthread_cond_signal(&store->has_work);
-	discard(result);
-	/* Only now is the caller on the housekeeping CPUs, which the thread inherits. */
+	recorder_store_discard(result);
+	/*
+	 * The thread starts this late so that it inherits the housekeeping CPUs from the caller. If
+	 * it cannot start, recorder_store_flush writes the files.
+	 */
 	if (!store->thread.is_running)
-		thread_start(&store->thread, "archive", write_files, store, &why);
+		thread_start(&store->thread, "recorder", write_files, store, &ignored);
 }
 
 void recorder_store_count(struct recorder_store *store, struct result_recording *out)
@@ -354,7 +383,8 @@ const char *recorder_store_longest(const struct recorder_store *store)
 	if (store->is_stuck)
 		return NULL;
 	FOR_EACH(slot, store->slots, RECORDER_STORE_LIMIT)
-		longest = slot->saved_ns > longest->saved_ns ? slot : longest;
+		if (slot->saved_ns > longest->saved_ns)
+			longest = slot;
 	return longest->saved_ns && longest->name[0] ? longest->name : NULL;
 }
 
@@ -369,7 +399,7 @@ bool recorder_store_flush(struct recorder_store *store, uint64_t timeout_ns)
 	return thread_join(&store->thread, clock_ns(CLOCK_MONOTONIC) + timeout_ns);
 }
 
-/* False if the disk hangs. */
+/* Returns false if the disk hangs. */
 static bool await_last_files(struct recorder_store *store)
 {
 	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + FINISH_TIMEOUT_NS;
@@ -392,17 +422,16 @@ int recorder_store_finish(struct recorder_store *store, struct error *err)
 	if (store->is_stuck)
 		return error_set(err, ETIMEDOUT, "writing to %s hangs, so some gaps have no file",
 				 store->folder);
-	if (store->failure)
-		*err = store->why;
-	return store->failure;
+	if (store->error)
+		*err = store->first_failure;
+	return store->error;
 }
 
 void recorder_store_free(struct recorder_store *store)
 {
 	struct error ignored;
 
-	if (store)
-		recorder_store_finish(store, &ignored);
-	if (store && !store->is_stuck)
+	recorder_store_finish(store, &ignored);
+	if (!store->is_stuck)
 		free(store);
 }

@@ -38,7 +38,7 @@ mount --bind /usr/share/zoneinfo/Asia/Tokyo /etc/localtime
 between asked ask
 
 # With the recorder's writer frozen, the next file can only be written after the next step.
-writer=$(grep -lx qc-archive /proc/"$pid"/task/*/comm | cut -d/ -f5)
+writer=$(grep -lx qc-recorder /proc/"$pid"/task/*/comm | cut -d/ -f5)
 frozen=/sys/fs/cgroup/frozen
 mkdir $frozen
 echo threaded >$frozen/cgroup.type

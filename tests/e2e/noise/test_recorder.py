@@ -90,7 +90,7 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
             QUIETCORE, "why", "-p", work.pid, "--record-above", 1, "--out", folder) as tracer:
         first = wait_for(lambda: list(folder.glob("gap-*")), "the first file")
         pid = descendants(tracer.pid)[0]
-        assert "qc-archive\n" in [path.read_text()
+        assert "qc-recorder\n" in [path.read_text()
                                   for path in Path(f"/proc/{pid}/task").glob("*/comm")]
         os.kill(pid, signal.SIGUSR1)
         wait_for(lambda: list(folder.glob("now-*")), "the file that was asked for")

@@ -189,7 +189,7 @@ TEST(a_recorded_stretch_names_the_leaders_too)
 	struct noise_cpu cpu = { 0 };
 
 	FOR_EACH(planted, gaps, PLANTED_GAPS)
-		assert_true(recorder_ring_add_gap(ring, &planted->gap));
+		assert_int_equal(recorder_ring_add_gap(ring, &planted->gap), 0);
 	assert_int_equal(recorder_ring_to_result(ring, 0, 0, end_ns, &cpu), 0);
 	assert_leaders(&cpu, gaps);
 	noise_cpu_free(&cpu);
