@@ -1,3 +1,5 @@
+/* The actions of osnoise: saving the trace, sending a signal and running a shell command. */
+
 #include "cli/actions.h"
 
 #include <sched.h>
@@ -11,16 +13,19 @@
 #include "base/output.h"
 #include "base/signals.h"
 
-/* In mid-run, what we have printed gets this long to come out before a command's output. */
+/* During a run, our queued output gets this long to appear before a command's own. */
 #define CATCH_UP_NS (50 * NS_PER_MS)
+/* run_shell returns this if it has stopped waiting for the command. */
+#define LEFT_RUNNING 1
 
-/* "num=N,pid=P", in either order. */
+/* Parses "num=N,pid=P", in either order. */
 static bool parse_signal(const char *text, struct action *action)
 {
 	AUTO_FREE char *copy = strdup(text);
 	int64_t number = 0, pid = 0;
 
-	for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
+	for (char *rest = copy; rest;) {
+		const char *item = strsep(&rest, ",");
 		const char *as_number = str_after(item, "num="), *as_pid = str_after(item, "pid=");
 
 		if (as_pid && str_equal(as_pid, "parent"))
@@ -34,23 +39,36 @@ static bool parse_signal(const char *text, struct action *action)
 	return number && pid;
 }
 
+static bool parse_action_text(const char *text, struct action *action)
+{
+	const char *file = str_after(text, "trace,file=");
+	const char *command = str_after(text, "shell,command=");
+	const char *signal_text = str_after(text, "signal,");
+
+	if (signal_text)
+		return parse_signal(signal_text, action);
+	if (str_equal(text, "trace"))
+		*action = (struct action){ ACTION_TRACE, DEFAULT_TRACE_FILE };
+	else if (file && *file)
+		*action = (struct action){ ACTION_TRACE, file };
+	else if (command && *command)
+		*action = (struct action){ ACTION_SHELL, command };
+	else if (str_equal(text, "continue"))
+		*action = (struct action){ ACTION_CONTINUE };
+	else
+		return false;
+	return true;
+}
+
 int parse_action(const char *text, void *place, struct error *err)
 {
 	struct actions *actions = place;
-	struct action action = { .type = ACTION_TRACE, .text = DEFAULT_TRACE_FILE };
-	const char *rest;
+	struct action action;
 
-	if ((rest = str_after(text, "trace,file=")) && *rest)
-		action.text = rest;
-	else if ((rest = str_after(text, "shell,command=")) && *rest)
-		action = (struct action){ .type = ACTION_SHELL, .text = rest };
-	else if (str_equal(text, "continue"))
-		action.type = ACTION_CONTINUE;
-	else if (!str_equal(text, "trace") &&
-		 !((rest = str_after(text, "signal,")) && parse_signal(rest, &action)))
+	if (!parse_action_text(text, &action))
 		return error_set(err, EINVAL,
-				 "'%.80s' is not an action (write trace, trace,file=F, "
-				 "signal,num=N,pid=P, shell,command=C or continue)",
+				 "'%.80s' is not an action; write trace, trace,file=F, "
+				 "signal,num=N,pid=P, shell,command=C or continue",
 				 text);
 
 	struct action *slot = ARRAY_PUSH(actions->actions, actions->count);
@@ -71,16 +89,17 @@ bool actions_have(const struct actions *actions, enum action_type type)
 int actions_check(const struct actions *actions, struct error *err)
 {
 	FOR_EACH(action, actions->actions, actions->count) {
-		int rc = action->type == ACTION_TRACE ? outfile_check(action->text, err) : 0;
+		if (action->type != ACTION_TRACE)
+			continue;
 
-		if (rc)
-			return MIN(rc, 0);
+		int rc = outfile_check(action->text, err);
+		if (rc < 0)
+			return rc;
 	}
 	return 0;
 }
 
-/* Sleeps for a moment. After the run, the signal that ended it does not count, but a new one does.
- */
+/* Sleeps for a moment. After the run, only a new signal counts, not the one that ended the run. */
 static bool ends_wait_for_command(uint64_t until_ns)
 {
 	if (!until_ns)
@@ -88,7 +107,7 @@ static bool ends_wait_for_command(uint64_t until_ns)
 	return signals_wait(NS_PER_MS) || clock_ns(CLOCK_MONOTONIC) >= until_ns;
 }
 
-/* Returns 1 if the command was left running. */
+/* Returns 0, LEFT_RUNNING or a negated errno. */
 static int run_shell(const char *command, int out_fd, uint64_t until_ns, struct error *err)
 {
 	int status = 0;
@@ -104,17 +123,20 @@ static int run_shell(const char *command, int out_fd, uint64_t until_ns, struct 
 
 	pid_t pid = fork();
 	if (pid == 0) {
-		/* The reader may have raised itself above a real-time loop. */
+		/* Our thread may have a real-time priority, which the command must not inherit. */
 		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 		signals_release();
 		dup2(out_fd, STDOUT_FILENO);
 		execl("/bin/sh", "sh", "-c", command, NULL);
 		_exit(127);
 	}
-	pid_t ended = pid;
-	while (pid > 0 && (ended = waitpid(pid, &status, WNOHANG)) == 0)
+	if (pid < 0)
+		return error_system(err, errno, "cannot run '%.200s'", command);
+
+	pid_t ended;
+	while ((ended = waitpid(pid, &status, WNOHANG)) == 0)
 		if (ends_wait_for_command(until_ns))
-			return 1;
+			return LEFT_RUNNING;
 	if (ended < 0)
 		return error_system(err, errno, "cannot run '%.200s'", command);
 	if (status)
@@ -144,7 +166,8 @@ int actions_run(const struct actions *actions, const struct trace_snapshot *trac
 		if (action->type == ACTION_CONTINUE)
 			break;
 		if (action->type == ACTION_TRACE) {
-			/* In mid-run these lines have no end, and the log has a bound. */
+			/* During a run these lines can pile up unread, and only the log drops
+			 * lines. */
 			if (until_ns && output_is_full(output_standard(out_fd)))
 				log_line("saving trace to %s", action->text);
 			else
@@ -156,8 +179,10 @@ int actions_run(const struct actions *actions, const struct trace_snapshot *trac
 			rc = error_system(err, errno, "cannot send signal %d to process %d",
 					  action->signal, action->pid);
 		}
-		if (rc)
-			return MIN(rc, 0);
+		if (rc == LEFT_RUNNING)
+			break;
+		if (rc < 0)
+			return rc;
 	}
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* What --on-threshold and --on-end do. */
+/* Parses and runs the actions of osnoise's --on-threshold and --on-end. */
 #pragma once
 
 #include "cli/command.h"
@@ -25,20 +25,22 @@ struct actions {
 	size_t count;
 };
 
-/* Adds one to a struct actions. */
+/* Adds one action to the `struct actions` at `place`. */
 cli_flag_parser parse_action;
 bool actions_have(const struct actions *actions, enum action_type type);
-/* Tries the files that they would write. */
+/* Checks that the trace files can be written. */
 int actions_check(const struct actions *actions, struct error *err);
 
 /* Prints one of rtla's lines on standard output or error. */
 PRINTF_LIKE(2, 3) void actions_print(int out_fd, const char *format, ...);
 
 /*
- * Runs them in order, up to the first that fails or is `continue`. What they say goes to `out_fd`.
- * `capture` may be NULL if none saves the trace.
- * In mid-run, `until_ns` is the run's end on CLOCK_MONOTONIC: then, or at a signal, a command is
- * left to finish by itself and the rest are skipped. With 0, only a further signal does that.
+ * Runs the actions in order, up to the first that fails or is `continue`. Their output goes to
+ * `out_fd`. `trace_snapshot` may be NULL if no action saves the trace.
+ *
+ * During a run, `until_ns` is the run's end on CLOCK_MONOTONIC. At that time, or at a signal, a
+ * shell command is left to finish by itself, and the remaining actions are skipped. After the run,
+ * `until_ns` is 0, and only a further signal has that effect.
  */
 int actions_run(const struct actions *actions, const struct trace_snapshot *trace_snapshot,
 		int out_fd, uint64_t until_ns, struct error *err);

@@ -1,3 +1,5 @@
+/* Forks a command, holds it back before exec, and collects its exit status. */
+
 #include "cli/launch.h"
 
 #include <signal.h>
@@ -11,6 +13,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 
+/* The shell's conventions. */
 enum {
 	STATUS_CANNOT_RUN = 126,
 	STATUS_NOT_FOUND = 127,
@@ -41,17 +44,25 @@ int launch_prepare(struct launch *launch, char **words, const struct cpuset *cpu
 
 	pid_t pid = fork();
 	int code = errno;
-	close(ends[pid != 0]);
-	if (pid == 0)
+	if (pid == 0) {
+		close(ends[0]);
 		exec_when_released(words, ends[1]);
-	*launch = (struct launch){ words, MAX(pid, 0), ends[0] };
-	if (pid < 0)
+	}
+	close(ends[1]);
+	if (pid < 0) {
+		close(ends[0]);
 		return error_system(err, code, "cannot start %s", words[0]);
+	}
 
+	struct launch child = { words, pid, ends[0] };
 	int rc = cpuset_is_empty(cpus) ? 0 : cpuset_set_affinity(pid, cpus);
-	return rc < 0 ? error_system(err, -rc, "-c: cannot run %s on %s", words[0],
-				     cpuset_label(cpus).text)
-		      : 0;
+	if (rc < 0) {
+		launch_finish(&child);
+		return error_system(err, -rc, "-c: cannot run %s on %s", words[0],
+				    cpuset_label(cpus).text);
+	}
+	*launch = child;
+	return 0;
 }
 
 void launch_release(struct launch *launch)
@@ -77,13 +88,14 @@ int launch_finish(struct launch *launch)
 {
 	int status = 0;
 
-	if (launch->pid && !launch->is_released)
+	if (!launch->pid)
+		return 0;
+	if (!launch->is_released)
 		kill(launch->pid, SIGKILL);
-	while (launch->pid && !launch_has_ended(launch))
+	while (!launch_has_ended(launch))
 		if (signals_take(10 * NS_PER_MS))
 			launch_pass_signal(launch);
-	if (launch->pid)
-		waitpid(launch->pid, &status, 0);
+	waitpid(launch->pid, &status, 0);
 	launch->pid = 0;
 	close_fd(&launch->fd);
 	if (launch->failure)

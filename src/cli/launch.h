@@ -1,4 +1,7 @@
-/* The user's command: forked early with all that we inherited, and let go when watching begins. */
+/*
+ * Starts the command of `why -- COMMAND`. It is forked early, so that it inherits the affinity and
+ * priority that quietcore was started with, and it waits to exec until tracing has begun.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -13,17 +16,21 @@
 struct launch {
 	char **words;
 	pid_t pid;   /* 0 once it is reaped */
-	int fd;	     /* it waits for a byte here, and answers with an errno if it cannot start */
-	int failure; /* that errno */
+	int fd;	     /* the child waits for a byte on this, and sends an errno if exec fails */
+	int failure; /* that errno, once launch_has_ended has returned true */
 	bool is_released;
 };
 
-/* Call it after signals_hold. `cpus` pin the command, unless empty. */
+/* Call this after signals_hold. The command is pinned to `cpus`, unless that is empty. */
 int launch_prepare(struct launch *launch, char **words, const struct cpuset *cpus,
 		   struct error *err);
+/* Lets the command exec. */
 void launch_release(struct launch *launch);
 bool launch_has_ended(struct launch *launch);
-/* Passes on the signal that has ended the run, unless the terminal has. */
+/* Passes on the signal that ended the run, unless the terminal sent it to the command too. */
 void launch_pass_signal(const struct launch *launch);
-/* Waits for it, and passes signals on. Returns the status that a shell would give. */
+/*
+ * Waits for the command, and passes signals on to it. Returns the status that a shell would give.
+ * A command that was never released is killed, and counts as 0, as does LAUNCH_NONE.
+ */
 int launch_finish(struct launch *launch);

@@ -1,4 +1,4 @@
-/* osnoise hist, osnoise top and hwnoise: the run, its limits, and what is printed when. */
+/* Runs osnoise hist, osnoise top and hwnoise: checks their limits, and prints their tables. */
 
 #include <unistd.h>
 
@@ -15,7 +15,7 @@
 /* A limit that was hit, and whose actions have not run yet. */
 struct limit_hit {
 	bool is_pending, is_frozen;
-	uint64_t end_ns; /* of the sample, from the start; 0 for a period */
+	uint64_t end_ns; /* the sample's end, from the start of the run; 0 for a period */
 	char description[320];
 };
 
@@ -29,14 +29,14 @@ struct osnoise {
 	bool has_announced;
 	uint64_t frame_due_ns, skipped_frames;
 	struct limit_hit limit_hit;
-	uint64_t resumed_ns; /* samples from before this trip no limit again */
-	int action_rc;
-	struct error action_error;
+	uint64_t resumed_ns; /* earlier samples do not trigger the actions again */
+	int first_rc;	     /* the first failure of an action or an output */
+	struct error first_error;
 };
 
 static bool continues_after_hit(const struct osnoise *run)
 {
-	return actions_have(&run->options.on_threshold, ACTION_CONTINUE) && run->action_rc == 0;
+	return actions_have(&run->options.on_threshold, ACTION_CONTINUE) && run->first_rc == 0;
 }
 
 static void describe_sample(struct osnoise *run, int cpu, const struct noise_gap *gap)
@@ -80,7 +80,7 @@ static bool on_period(void *context, int cpu, const struct noise_period *period)
 	return is_over && !continues_after_hit(run);
 }
 
-/* The trace goes on for a moment after the sample, so a last line points back to it. */
+/* The trace runs on for a moment after the sample, so its last line says where to look. */
 static void freeze_trace(struct osnoise *run)
 {
 	struct trace_snapshot *trace_snapshot = run_trace_snapshot(run->measurement);
@@ -98,10 +98,10 @@ static void freeze_trace(struct osnoise *run)
 	run->limit_hit.is_frozen = true;
 }
 
-/* The first failure is the run's; later ones are only logged. */
+/* The command returns the first failure. Later ones are only logged. */
 static void keep_first_error(struct osnoise *run, int rc, const struct error *err)
 {
-	log_keep_first(&run->action_rc, &run->action_error, rc, err);
+	log_keep_first(&run->first_rc, &run->first_error, rc, err);
 }
 
 static void run_actions(struct osnoise *run, const struct actions *actions, uint64_t until_ns)
@@ -123,13 +123,12 @@ static void handle_hit(struct osnoise *run, uint64_t until_ns)
 static void announce(struct osnoise *run, const struct noise_result *noise)
 {
 	const struct run_request *request = &run->options.request;
-	struct cpuset cpus = { 0 };
 
 	if (run->has_announced)
 		return;
 	run->has_announced = true;
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		cpuset_add(&cpus, cpu->cpu);
+
+	struct cpuset cpus = noise_result_cpus(noise);
 	log_line("measuring %s with the %s engine, threshold %s", cpuset_label(&cpus).text,
 		 noise->engine, duration_label_exact(request->options.threshold_ns).text);
 	if (run->options.debug)
@@ -148,6 +147,8 @@ static int show_table(const struct osnoise *run, uint64_t elapsed_ns, struct err
 	const struct osnoise_options *options = &run->options;
 	AUTO_PAGE struct page page = page_new();
 
+	if (run->stats_error)
+		return error_no_memory(err);
 	if (run->out_fd != STDOUT_FILENO)
 		return 0;
 	if (options->mode == OSNOISE_HIST)
@@ -171,34 +172,42 @@ static void show_frame(struct osnoise *run, uint64_t elapsed_ns)
 		show_table(run, elapsed_ns, &ignored);
 }
 
+/* Runs the actions of a limit that does not end the run, and arms the limit again. */
+static void handle_hit_and_continue(struct osnoise *run, uint64_t elapsed_ns)
+{
+	struct trace_snapshot *trace_snapshot = run_trace_snapshot(run->measurement);
+	uint64_t duration_ns = run->options.request.duration_ns, until_ns = UINT64_MAX;
+
+	if (duration_ns)
+		until_ns = clock_ns(CLOCK_MONOTONIC) + duration_ns - elapsed_ns;
+	handle_hit(run, until_ns);
+	run->limit_hit = (struct limit_hit){ 0 };
+	if (trace_snapshot)
+		trace_snapshot_resume(trace_snapshot);
+	run->resumed_ns = run_elapsed_ns(run->measurement);
+}
+
 static bool on_progress(void *context, const struct run_progress *progress)
 {
 	struct osnoise *run = context;
-	struct trace_snapshot *trace_snapshot = run_trace_snapshot(run->measurement);
 
 	if (run->limit_hit.is_pending)
 		freeze_trace(run);
 	announce(run, progress->so_far);
-	if (run->limit_hit.is_pending && continues_after_hit(run)) {
-		uint64_t duration_ns = run->options.request.duration_ns;
-
-		handle_hit(run, duration_ns ? clock_ns(CLOCK_MONOTONIC) + duration_ns -
-						      progress->elapsed_ns
-					    : UINT64_MAX);
-		run->limit_hit = (struct limit_hit){ 0 };
-		if (trace_snapshot)
-			trace_snapshot_resume(trace_snapshot);
-		run->resumed_ns = run_elapsed_ns(run->measurement);
-	}
+	if (run->limit_hit.is_pending && continues_after_hit(run))
+		handle_hit_and_continue(run, progress->elapsed_ns);
 	if (run->options.mode != OSNOISE_HIST && !run->options.quiet &&
 	    progress->elapsed_ns >= run->frame_due_ns) {
 		show_frame(run, progress->elapsed_ns);
 		run->frame_due_ns = (progress->elapsed_ns / NS_PER_S + 1) * NS_PER_S + FRAME_LAG_NS;
 	}
-	return run->action_rc < 0;
+	return run->first_rc < 0;
 }
 
-/* A missing column or row must not pass for a quiet CPU. Returns how many were measured. */
+/*
+ * Logs what rtla's layouts have no place for, so that a CPU that was not measured is not taken for
+ * a quiet one. Returns how many CPUs were measured.
+ */
 static size_t log_omissions(const struct osnoise *run)
 {
 	const struct noise_result *noise = &run->result.noise;
@@ -215,21 +224,24 @@ static size_t log_omissions(const struct osnoise *run)
 			log_line("CPU %d was not measured throughout: %s", cpu->cpu, cpu->caveat);
 		if (cpu->lost_gaps)
 			log_line(
-				"CPU %d: %ju samples were lost, as they came faster than they were "
-				"read; raise -T, or leave a CPU out of -c",
+				"CPU %d: %ju samples were lost, because they came faster than they "
+				"could be read; raise -T, or leave a CPU out of -c",
 				cpu->cpu, (uintmax_t)cpu->lost_gaps);
 		if (cpu->lost_events)
 			cpuset_add(&lossy, cpu->cpu);
 	}
 	if (!cpuset_is_empty(&silent))
-		log_line("%s: measured, with no sample, so no column", cpuset_label(&silent).text);
+		log_line(
+			"%s: measured, with no sample above the threshold; the table has no column "
+			"for such a CPU",
+			cpuset_label(&silent).text);
 	if (!cpuset_is_empty(&lossy))
 		log_line("%s: trace events were lost, so counts and some causes are unknown",
 			 cpuset_label(&lossy).text);
 	if (noise->not_traced[0] && run->options.request.options.depth != NOISE_GAPS)
 		log_line("counts and causes are unknown: %s", noise->not_traced);
 	if (run->skipped_frames)
-		log_line("%ju frames were skipped, as nobody read them",
+		log_line("%ju frames were skipped, because standard output was not being read",
 			 (uintmax_t)run->skipped_frames);
 	FOR_EACH(note, run->result.notes, run->result.note_count)
 		log_line("%s", note->text);
@@ -252,21 +264,41 @@ static void stop_tracing(void *measurement)
 	run_stop_tracing(measurement);
 }
 
-/* Everything is tried, whatever fails, so that no part of the run is lost. */
+static int exit_status(const struct osnoise *run, size_t measured, bool has_stopped,
+		       struct error *err)
+{
+	const struct noise_result *noise = &run->result.noise;
+
+	if (run->first_rc < 0) {
+		*err = run->first_error;
+		return run->first_rc;
+	}
+	if (!measured && !noise->was_interrupted)
+		return error_set(err, ENODATA, "no CPU was measured");
+	if (has_stopped)
+		return STATUS_LIMIT;
+	if (noise->abort_reason[0])
+		return error_set(err, EBUSY, "%s", noise->abort_reason);
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpu->lost_gaps && (run->options.stop_ns || run->options.stop_total_ns))
+			return error_set(err, EOVERFLOW,
+					 "a lost sample may have been over the stop limit");
+	return STATUS_DONE;
+}
+
+/* Every step is tried even if another has failed, so that no part of the run is lost. */
 static int finish(struct osnoise *run, struct error *err)
 {
 	const struct osnoise_options *options = &run->options;
 	bool has_stopped = run->limit_hit.is_pending && !continues_after_hit(run);
 
 	freeze_trace(run);
-	/* A huge table, and a command that prints after the table, have to wait for the reader. */
+	/* A huge table or a shell action may block on standard output, and tracing must not go on.
+	 */
 	output_before_long_wait(stop_tracing, run->measurement);
 	announce(run, &run->result.noise);
 	rtla_stats_keep_measured(&run->stats, &run->result.noise);
-	keep_first_error(run,
-			 run->stats_error ? error_no_memory(err)
-					  : show_table(run, run->result.noise.duration_ns, err),
-			 err);
+	keep_first_error(run, show_table(run, run->result.noise.duration_ns, err), err);
 
 	size_t measured = log_omissions(run);
 	if (options->json) {
@@ -280,21 +312,7 @@ static int finish(struct osnoise *run, struct error *err)
 		handle_hit(run, 0);
 	keep_first_error(run, osnoise_for_each_histogram(options, save_histogram, run, err), err);
 	run_actions(run, &options->on_end, 0);
-	if (run->action_rc < 0) {
-		*err = run->action_error;
-		return run->action_rc;
-	}
-	if (!measured && !run->result.noise.was_interrupted)
-		return error_set(err, ENODATA, "no CPU was measured");
-	if (has_stopped)
-		return STATUS_LIMIT;
-	if (run->result.noise.abort_reason[0])
-		return error_set(err, EBUSY, "%s", run->result.noise.abort_reason);
-	FOR_EACH(cpu, run->result.noise.cpus, run->result.noise.cpu_count)
-		if (cpu->lost_gaps && options->request.hooks.is_urgent)
-			return error_set(err, EOVERFLOW,
-					 "a lost sample may have been over the stop limit");
-	return STATUS_DONE;
+	return exit_status(run, measured, has_stopped, err);
 }
 
 static void osnoise_free(struct osnoise *run)
@@ -306,6 +324,13 @@ static void osnoise_free(struct osnoise *run)
 	osnoise_options_free(&run->options);
 }
 
+static enum osnoise_mode mode_of(const struct command *command)
+{
+	if (command == &osnoise_hist_command)
+		return OSNOISE_HIST;
+	return command == &hwnoise_command ? OSNOISE_HWNOISE : OSNOISE_TOP;
+}
+
 static int run_mode(const struct command *command, int argc, char **argv, struct error *err)
 {
 	__attribute__((cleanup(osnoise_free))) struct osnoise run = {
@@ -315,9 +340,7 @@ static int run_mode(const struct command *command, int argc, char **argv, struct
 	struct osnoise_options *options = &run.options;
 	struct cli_arguments arguments;
 
-	options->mode = command == &osnoise_hist_command ? OSNOISE_HIST
-			: command == &hwnoise_command	 ? OSNOISE_HWNOISE
-							 : OSNOISE_TOP;
+	options->mode = mode_of(command);
 	options->request.hooks.observer = (struct noise_observer){ on_gap, on_period, &run };
 	options->request.hooks.on_progress = on_progress;
 
@@ -333,19 +356,28 @@ static int run_mode(const struct command *command, int argc, char **argv, struct
 	run.stats.bucket_us = options->bucket_us;
 	run.stats.entries = options->mode == OSNOISE_HIST ? options->entries : 0;
 	rc = run_measure(&options->request, &run.measurement, &run.result, err);
-	if (rc == 0)
-		rc = run_finish(run.measurement, NULL, err);
-	return rc < 0 ? rc : finish(&run, err);
+	if (rc < 0)
+		return rc;
+	rc = run_finish(run.measurement, NULL, err);
+	if (rc < 0)
+		return rc;
+	return finish(&run, err);
 }
+
+#define HOW_IT_MEASURES                                                                       \
+	"A busy loop runs on each measured CPU, even one that is in use, and each time that " \
+	"the loop is interrupted is one noise sample. Values marked US are in microseconds."
 
 const struct command osnoise_top_command = {
 	.name = "osnoise top",
-	.summary = "rtla's live summary of OS noise (also just osnoise)",
-	.description = "A summary of each CPU's noise, in the layout of rtla osnoise top. A count "
-		       "that cannot be measured is shown as -. See also osnoise hist.",
+	.summary = "show a live summary of OS noise, as rtla osnoise top does",
+	.description = "Shows each CPU's total and longest noise, and how many interrupts and "
+		       "threads ran there, with the flags and layout of rtla osnoise top. A count "
+		       "that cannot be measured is shown as -. " HOW_IT_MEASURES
+		       " quietcore osnoise alone does the same; for a histogram, use osnoise hist.",
 	.flags = { osnoise_flags, osnoise_top_flags },
-	.examples = "  quietcore osnoise top -c 2-5 -d 1m -q\n"
-		    "  quietcore osnoise top -c 3 -P f:1 -a 50     stop, and save a trace, past 50 "
+	.examples = "  quietcore osnoise top -c 2-5 -d 1m -q      one table, after a minute\n"
+		    "  quietcore osnoise top -c 3 -P f:1 -a 50    save a trace of a sample over 50 "
 		    "us\n",
 	.help_to_stderr = true,
 	.run = run_mode,
@@ -353,9 +385,9 @@ const struct command osnoise_top_command = {
 
 const struct command osnoise_hist_command = {
 	.name = "osnoise hist",
-	.summary = "rtla's histogram of OS noise",
-	.description =
-		"A histogram of each CPU's noise samples, in the layout of rtla osnoise hist.",
+	.summary = "print a histogram of OS noise, as rtla osnoise hist does",
+	.description = "Prints a histogram of each CPU's noise samples at the end of the run, with "
+		       "the flags and layout of rtla osnoise hist. " HOW_IT_MEASURES,
 	.flags = { osnoise_flags, osnoise_hist_flags },
 	.examples = "  quietcore osnoise hist -c 2-5 -d 1m -b 10 -E 25\n"
 		    "  quietcore osnoise hist -c 3 -s 100 -t spike.txt -e sched:sched_wakeup\n",
@@ -365,9 +397,12 @@ const struct command osnoise_hist_command = {
 
 const struct command hwnoise_command = {
 	.name = "hwnoise",
-	.summary = "osnoise top with interrupts off; needs the osnoise tracer",
-	.description = "Noise from hardware and firmware alone, in the layout of rtla hwnoise. The "
-		       "measured CPUs take no interrupt for most of each period.",
+	.summary = "measure hardware and firmware noise, as rtla hwnoise does",
+	.description = "Measures the noise that comes from hardware and firmware alone, with the "
+		       "flags and layout of rtla hwnoise. The measured CPUs run a busy loop with "
+		       "interrupts off for most of each period, so other work on them is held up. "
+		       "It needs a kernel with the osnoise tracer. Values marked US are in "
+		       "microseconds.",
 	.flags = { osnoise_flags, osnoise_top_flags },
 	.examples = "  quietcore hwnoise -c 2-5 -d 10m -q\n",
 	.help_to_stderr = true,

@@ -1,3 +1,5 @@
+/* Parses rtla's flags, and turns them into the request for a run. */
+
 #include "cli/osnoise_flags.h"
 
 #include <string.h>
@@ -42,7 +44,8 @@ static int parse_trace(const char *text, void *place, struct error *err)
 
 	if (text)
 		return parse_path(text, place, err);
-	*file = *file ? *file : DEFAULT_TRACE_FILE;
+	if (!*file)
+		*file = DEFAULT_TRACE_FILE;
 	return 0;
 }
 
@@ -55,9 +58,8 @@ static int parse_auto(const char *text, void *place, struct error *err)
 	return parse_stop(text, &options->stop_ns, err);
 }
 
-static int parse_cgroup(const char *text, void *place, struct error *err)
+static int parse_cgroup(const char *text, void *place, UNUSED struct error *err)
 {
-	(void)err;
 	*(const char **)place = text ? text : "";
 	return 0;
 }
@@ -69,9 +71,12 @@ static int add_step(struct trace_snapshot_request *trace_snapshot,
 	struct trace_snapshot_event event;
 
 	FOR_EACH(step, trace_snapshot->steps, trace_snapshot->step_count)
-		owner = step->type == TRACE_SNAPSHOT_EVENT ? step : owner;
+		if (step->type == TRACE_SNAPSHOT_EVENT)
+			owner = step;
 	if (type != TRACE_SNAPSHOT_EVENT && !owner)
-		return error_set(err, EINVAL, "it applies to the -e before it, and there is none");
+		return error_set(
+			err, EINVAL,
+			"no event comes before it; put it after the -e that it applies to");
 	if (!trace_snapshot_parse_event(type == TRACE_SNAPSHOT_EVENT ? text : owner->text, &event))
 		return error_set(err, EINVAL, "'%.80s' is not SYSTEM or SYSTEM:EVENT", text);
 	if (type == TRACE_SNAPSHOT_TRIGGER && !event.name[0])
@@ -79,7 +84,7 @@ static int add_step(struct trace_snapshot_request *trace_snapshot,
 				 "it needs a single event, and -e %s is a whole system",
 				 event.system);
 	if (!*text)
-		return error_set(err, EINVAL, "it is empty");
+		return error_set(err, EINVAL, "the value is empty");
 
 	struct trace_snapshot_step *step =
 		ARRAY_PUSH(trace_snapshot->steps, trace_snapshot->step_count);
@@ -102,66 +107,82 @@ STEP_PARSER(parse_trigger, TRACE_SNAPSHOT_TRIGGER)
 
 const struct cli_flag osnoise_flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus.measured),
-	  "measure these, like 1,3-5 (default: all)" },
+	  "the CPUs to measure, such as 1,3-5 (default: all)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
-	  "like 30, 500ms, 1.5m or 2d (default: until a signal)" },
+	  "how long to measure, such as 30 (seconds), 500ms, 1.5m or 2d (default: until "
+	  "Ctrl-C)" },
 	{ 'p', "period", "US", parse_span, AT(request.options.loop.period_ns),
-	  "a measurement starts this often (default: 1000000)" },
+	  "the time from the start of one period to the next (default: 1000000)" },
 	{ 'r', "runtime", "US", parse_span, AT(request.options.loop.runtime_ns),
-	  "and lasts this long (default: 1000000; for hwnoise 750000)" },
+	  "how much of each period is measured (default: 1000000; for hwnoise 750000)" },
 	{ 'T', "threshold", "US", parse_threshold, AT(request.options.threshold_ns),
-	  "the shortest gap that is a sample (default: 1)" },
-	{ 's', "stop", "US", parse_stop, AT(stop_ns), "stop, with status 2, at a longer sample" },
+	  "the shortest interruption that counts as a sample (default: 1)" },
+	{ 's', "stop", "US", parse_stop, AT(stop_ns),
+	  "stop, with exit status 2, if a sample is longer than this" },
 	{ 'S', "stop-total", "US", parse_stop, AT(stop_total_ns),
-	  "stop, with status 2, after a period with more noise" },
+	  "stop, with exit status 2, if a period has more noise than this" },
 	{ 'a', "auto", "US", parse_auto, 0, "short for -s US -T 1 -t" },
 	{ 't', "trace", "[FILE]", parse_trace, AT(trace_file),
-	  "keep a trace, and save it if a limit is hit (default: " DEFAULT_TRACE_FILE ")" },
+	  "record a kernel trace, and save it when -s or -S stops the run "
+	  "(default: " DEFAULT_TRACE_FILE ")" },
 	{ 'e', "event", "SYS[:EVENT]", parse_event, AT(trace_snapshot),
-	  "add these events to the trace" },
-	{ '5', "filter", "FILTER", parse_filter, AT(trace_snapshot), "filter the latest -e" },
+	  "add a kernel event, or a whole system of events, to the trace" },
+	{ '5', "filter", "FILTER", parse_filter, AT(trace_snapshot),
+	  "apply a kernel filter to the preceding -e" },
 	{ '4', "trigger", "TRIGGER", parse_trigger, AT(trace_snapshot),
-	  "add a trigger to the latest -e; a hist: is saved as SYS_EVENT_hist.txt" },
+	  "add a kernel trigger to the preceding -e; the output of a hist: trigger is saved as "
+	  "SYS_EVENT_hist.txt" },
 	{ 0, "trace-buffer-size", "KB", parse_buffer_size, AT(trace_snapshot.buffer_kb),
-	  "the trace's size for each CPU" },
+	  "the size of the trace buffer for each CPU" },
 	{ 0, "on-threshold", "ACTION", parse_action, AT(on_threshold),
-	  "when a limit is hit: trace[,file=F], signal,num=N,pid=P (or parent), shell,command=C, "
-	  "or continue; may be repeated" },
-	{ 0, "on-end", "ACTION", parse_action, AT(on_end), "the same, at the end of the run" },
+	  "what to do when the limit of -s or -S is exceeded: trace[,file=F], "
+	  "signal,num=N,pid=P (or parent), shell,command=C, or continue; may be repeated" },
+	{ 0, "on-end", "ACTION", parse_action, AT(on_end),
+	  "what to do at the end of the run; takes the same actions" },
 	{ 'P', "priority", "PRIORITY", parse_priority, AT(request),
-	  "measure at o:NICE, f:N (FIFO), r:N (round robin) or d:RUNTIME:PERIOD" },
+	  "the measuring threads' scheduling policy: o:NICE, f:N (FIFO), r:N (round robin) or "
+	  "d:RUNTIME:PERIOD (deadline)" },
 	{ 'C', "cgroup", "[NAME]", parse_cgroup, AT(cgroup_name),
-	  "measure in that cgroup v2 group, or in quietcore's own" },
+	  "put the measuring threads in this cgroup (v2), or without NAME in quietcore's own" },
 	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.cpus.housekeeping),
-	  "run quietcore's own reader on these" },
+	  "run the rest of quietcore on these CPUs" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
-	  "run this long before anything counts" },
+	  "run for this long first, and discard what is measured" },
 	{ 0, "engine", "ENGINE", parse_engine, AT(request.engine),
-	  "tracer or probe (default: the tracer where the kernel has it)" },
+	  "tracer (the kernel's osnoise tracer) or probe (a loop in user space, for any "
+	  "kernel); the default is the tracer if the kernel has it" },
 	{ 0, "json", "FILE", parse_path, AT(json),
-	  "save a result with causes, for quietcore report; - prints it in place of the table" },
+	  "also save a result with the causes of the noise, for quietcore report; - prints it "
+	  "instead of the table" },
 	{ 'D', "debug", NULL, parse_switch, AT(debug), "show the settings on standard error" },
 	{ 0 },
 };
 
 const struct cli_flag osnoise_top_flags[] = {
-	{ 'q', "quiet", NULL, parse_switch, AT(quiet), "print only the last frame" },
+	{ 'q', "quiet", NULL, parse_switch, AT(quiet),
+	  "print the table once, at the end, instead of every second" },
 	{ 0 },
 };
 
 const struct cli_flag osnoise_hist_flags[] = {
-	{ 'b', "bucket-size", "US", parse_bucket_size, AT(bucket_us), "(default: 1)" },
-	{ 'E', "entries", "N", parse_entries, AT(entries), "how many buckets (default: 256)" },
+	{ 'b', "bucket-size", "US", parse_bucket_size, AT(bucket_us),
+	  "the width of each bucket (default: 1)" },
+	{ 'E', "entries", "N", parse_entries, AT(entries),
+	  "the number of buckets; longer samples count as over (default: 256)" },
 	{ '0', "no-header", NULL, parse_switch, AT(style.no_header), "leave out the header" },
 	{ '1', "no-summary", NULL, parse_switch, AT(style.no_summary),
 	  "leave out count, min, avg and max" },
 	{ '2', "no-index", NULL, parse_switch, AT(style.no_index),
 	  "leave out the rows' labels; needs --with-zeros" },
-	{ '3', "with-zeros", NULL, parse_switch, AT(style.with_zeros), "print empty rows too" },
+	{ '3', "with-zeros", NULL, parse_switch, AT(style.with_zeros),
+	  "also print the rows of empty buckets" },
 	{ 0 },
 };
 
-/* The one that was not given gives way. With interrupts off, a quarter is left for them. */
+/*
+ * Whichever of the period and the runtime was not given adapts to the other. With interrupts off,
+ * a quarter of the period is left for handling them.
+ */
 static int complete_period(struct run_request *request, struct error *err)
 {
 	uint64_t quarters = request->options.loop.disables_irqs ? 3 : 4;
@@ -206,30 +227,34 @@ int osnoise_for_each_histogram(const struct osnoise_options *options,
 			       void *context, struct error *err)
 {
 	struct trace_snapshot_event event = { "", "" };
-	bool is_visited = false;
-	int rc = 0;
+	bool is_visited = false; /* an event has one file, however many triggers it has */
+
+	if (!options->request.trace_snapshot)
+		return 0;
 
 	FOR_EACH(step, options->trace_snapshot.steps, options->trace_snapshot.step_count) {
 		char path[sizeof(event) + 16];
 
 		if (step->type == TRACE_SNAPSHOT_EVENT)
 			is_visited = !trace_snapshot_parse_event(step->text, &event);
-		if (rc < 0 || is_visited || !options->request.trace_snapshot ||
-		    !trace_snapshot_step_is_histogram(step))
+		if (is_visited || !trace_snapshot_step_is_histogram(step))
 			continue;
 		STR_FORMAT(path, "%s_%s_hist.txt", event.system, event.name);
-		rc = visit(context, &event, path, err);
+
+		int rc = visit(context, &event, path, err);
+		if (rc < 0)
+			return rc;
 		is_visited = true;
 	}
-	return rc;
+	return 0;
 }
 
-static int check_histogram(void *context, const struct trace_snapshot_event *event,
+static int check_histogram(void *context, UNUSED const struct trace_snapshot_event *event,
 			   const char *path, struct error *err)
 {
 	struct run_request *request = context;
 
-	(void)event;
+	/* Clearing a histogram after the warm-up waits for the kernel. */
 	request->hooks.may_block |= request->warm_up_ns > 0;
 	return outfile_check(path, err);
 }
@@ -241,14 +266,15 @@ static int complete_trace_snapshot(struct osnoise_options *options, struct error
 
 	if (rc < 0)
 		return error_wrap(err, rc, "-t/--trace");
-	if ((rc = actions_check(actions, err)) < 0)
+	rc = actions_check(actions, err);
+	if (rc < 0)
 		return error_wrap(err, rc, "--on-threshold");
-	if ((rc = actions_check(&options->on_end, err)) < 0)
+	rc = actions_check(&options->on_end, err);
+	if (rc < 0)
 		return error_wrap(err, rc, "--on-end");
 	if (actions->count && !options->stop_ns && !options->stop_total_ns)
 		log_line("warning: --on-threshold does nothing without -s, -S or -a");
-	/* First, so that the other actions can use the file, and none can keep it from being saved.
-	 */
+	/* -t comes first, so that the other actions can use its file, and cannot prevent it. */
 	if (options->trace_file) {
 		if (!ARRAY_PUSH(actions->actions, actions->count))
 			return error_no_memory(err);
@@ -267,47 +293,79 @@ static int complete_trace_snapshot(struct osnoise_options *options, struct error
 	return rc < 0 ? error_wrap(err, rc, "--trigger") : 0;
 }
 
-int osnoise_options_complete(struct osnoise_options *options, struct error *err)
+static int choose_engine(struct osnoise_options *options, struct error *err)
 {
 	struct run_request *request = &options->request;
 
-	if (options->style.no_index && !options->style.with_zeros)
-		return error_set(
-			err, EINVAL,
-			"--no-index needs --with-zeros, or no row could be told from another");
-	if (options->mode == OSNOISE_HWNOISE && request->engine &&
-	    !noise_engine_has(request->engine, NOISE_TRAIT_CAN_DISABLE_IRQS))
-		return error_set(err, EINVAL,
-				 "--engine: hwnoise needs the tracer; only the kernel can keep "
-				 "interrupts off");
-	request->options.loop.disables_irqs = options->mode == OSNOISE_HWNOISE;
-	if (request->options.loop.disables_irqs) {
+	if (options->mode == OSNOISE_HWNOISE) {
+		if (request->engine &&
+		    !noise_engine_has(request->engine, NOISE_TRAIT_CAN_DISABLE_IRQS))
+			return error_set(err, EINVAL,
+					 "--engine: hwnoise needs the tracer; only the kernel can "
+					 "keep interrupts off");
+		request->options.loop.disables_irqs = true;
 		request->engine = noise_engine_with(NOISE_TRAIT_CAN_DISABLE_IRQS);
 	} else if (!request->engine) {
 		request->engine = noise_engine_with(NOISE_TRAIT_KERNEL_TRACER);
 		request->may_use_default_engine = true;
 	}
+	return 0;
+}
+
+/* Tracing adds noise of its own, so no more is traced than the output needs. */
+static enum noise_depth needed_depth(const struct osnoise_options *options)
+{
+	if (options->json)
+		return NOISE_CAUSES;
+	return options->mode == OSNOISE_HIST ? NOISE_GAPS : NOISE_COUNTS;
+}
+
+static bool risks_lockup_warning(const struct run_request *request)
+{
+	uint64_t runtime_ns = request->options.loop.runtime_ns;
+
+	return request->options.loop.disables_irqs &&
+	       (runtime_ns > 5 * NS_PER_S || runtime_ns == request->options.loop.period_ns);
+}
+
+int osnoise_options_complete(struct osnoise_options *options, struct error *err)
+{
+	struct run_request *request = &options->request;
+
+	if (options->style.no_index && !options->style.with_zeros)
+		return error_set(err, EINVAL,
+				 "--no-index needs --with-zeros: without labels, a row is "
+				 "identified only by its position");
+
+	int rc = choose_engine(options, err);
+	if (rc < 0)
+		return rc;
 	request->options.threshold_ns = MAX(request->options.threshold_ns, NS_PER_US);
-	request->options.depth = options->json			 ? NOISE_CAUSES
-				 : options->mode == OSNOISE_HIST ? NOISE_GAPS
-								 : NOISE_COUNTS;
+	request->options.depth = needed_depth(options);
+	/* Like rtla, these commands measure every CPU, even one that is in use. */
 	request->options.loop.is_forced = request->cpus.defaults_to_all = true;
 	request->hooks.is_urgent = options->stop_ns || options->stop_total_ns;
 	if (options->stop_ns && options->stop_ns < request->options.threshold_ns)
 		log_line("warning: -s is below the threshold, so only a sample of %s stops the run",
 			 duration_label_exact(request->options.threshold_ns).text);
 
-	int rc = complete_period(request, err);
-	if (rc == 0 && request->options.loop.disables_irqs &&
-	    (request->options.loop.runtime_ns > 5 * NS_PER_S ||
-	     request->options.loop.runtime_ns == request->options.loop.period_ns))
+	rc = complete_period(request, err);
+	if (rc < 0)
+		return rc;
+	if (risks_lockup_warning(request))
 		log_line("warning: with this -r, interrupts stay off for so long that the kernel "
 			 "may report a lockup");
-	if (rc == 0 && options->cgroup_name)
+	if (options->cgroup_name) {
 		rc = complete_cgroup(options, err);
-	if (rc == 0 && options->json && (rc = outfile_check(options->json, err)) < 0)
-		error_prefix(err, "--json");
-	return rc < 0 ? rc : complete_trace_snapshot(options, err);
+		if (rc < 0)
+			return rc;
+	}
+	if (options->json) {
+		rc = outfile_check(options->json, err);
+		if (rc < 0)
+			return error_wrap(err, rc, "--json");
+	}
+	return complete_trace_snapshot(options, err);
 }
 
 void osnoise_options_free(struct osnoise_options *options)

@@ -1,6 +1,7 @@
 /*
- * ncurses waits for a terminal that is stopped. So it draws into a file in memory, whose bytes go
- * to the queue of standard output; and the terminal's modes and size are looked after here.
+ * The live screen on ncurses. ncurses blocks on a terminal that is stopped with Ctrl-S, which would
+ * stall the measurement. So it draws into a file in memory, whose bytes go to the queue of standard
+ * output, and this file handles the terminal's modes and size itself.
  */
 
 #include "cli/screen.h"
@@ -19,7 +20,9 @@
 #include "base/output.h"
 
 #define LEAVE_TIMEOUT_MS 200
+#define KEYS_PER_WAIT 256
 
+/* There is one terminal, and the signal handlers need its state. */
 static SCREEN *screen;
 static FILE *drawing;
 static struct termios modes_before;
@@ -40,13 +43,14 @@ int screen_check(struct error *err)
 
 	bool can_move = tigetstr("cup") != NULL;
 	del_curterm(cur_term);
-	return can_move
-		       ? 0
-		       : error_set(err, ENOTTY, "this terminal (TERM=%.40s) cannot move its cursor",
-				   getenv("TERM"));
+	if (!can_move)
+		return error_set(err, ENOTTY, "this terminal (TERM=%.40s) cannot move its cursor",
+				 getenv("TERM"));
+	return 0;
 }
 
-/* Only for the last bytes, which give the user the cursor and the shell's screen back. */
+/* Restarts a stopped terminal, for the last bytes that restore the cursor and the shell's screen.
+ */
 static void undo_ctrl_s(void)
 {
 	tcflow(STDOUT_FILENO, TCOOFF);
@@ -75,7 +79,7 @@ static void restore_and_die(int number)
 }
 /* NOLINTEND(*-signal-handler,cert-sig30-c) */
 
-/* It has SIGWINCH too, so that ncurses installs no handler of its own for that. */
+/* This also handles SIGWINCH, so that ncurses installs no handler of its own. */
 static void note_signal(int number)
 {
 	if (number == SIGTSTP)
@@ -97,7 +101,7 @@ static void send_drawing(void)
 	output_write_passing(output_standard(STDOUT_FILENO), &bytes);
 }
 
-/* True if the size has changed. */
+/* Returns true if the size has changed. */
 static bool follow_size(void)
 {
 	struct winsize size;
@@ -109,7 +113,7 @@ static bool follow_size(void)
 	return true;
 }
 
-/* TCSANOW, as the usual TCSADRAIN waits for a stopped terminal. */
+/* This uses TCSANOW, because the usual TCSADRAIN blocks on a stopped terminal. */
 static void take_keys_at_once(void)
 {
 	struct termios modes = modes_before;
@@ -129,8 +133,11 @@ static int enter(struct error *err)
 	if (fd < 0 || tcgetattr(STDOUT_FILENO, &modes_before) < 0 || !(drawing = fdopen(fd, "w")))
 		return error_system(err, errno, "cannot use this terminal");
 	MOVE_FD(fd);
-	if (!(screen = newterm(NULL, drawing, stdin)))
+	screen = newterm(NULL, drawing, stdin);
+	if (!screen) {
+		fclose(MOVE(drawing));
 		return error_set(err, ENOTTY, "cannot use this terminal");
+	}
 	take_keys_at_once();
 	cbreak();
 	noecho();
@@ -157,7 +164,7 @@ int screen_open(struct error *err)
 	return enter(err);
 }
 
-/* Ctrl-Z. False if the screen cannot be had again. */
+/* Handles Ctrl-Z. Returns false if the screen cannot be opened again afterwards. */
 static bool suspend(void)
 {
 	struct error ignored;
@@ -171,22 +178,27 @@ static bool suspend(void)
 	return enter(&ignored) == 0;
 }
 
+static int attributes_of(const struct top_frame *frame, int row)
+{
+	if (row == frame->selected)
+		return A_REVERSE;
+	return row == 0 || row == frame->heading ? A_BOLD : A_NORMAL;
+}
+
 void screen_draw(struct top *top)
 {
 	struct top_frame frame = { COLS, LINES };
-	int row = 0;
 
 	is_stale = !output_is_idle(output_standard(STDOUT_FILENO));
 	if (is_stale)
 		return;
 	top_draw(top, &frame);
 	erase();
-	for (char *rest = frame.page.text.data, *line; row < LINES && (line = strsep(&rest, "\n"));
-	     row++) {
-		attrset(row == frame.selected	       ? A_REVERSE
-			: row == frame.heading || !row ? A_BOLD
-						       : A_NORMAL);
-		mvaddstr(row, 0, line);
+
+	char *rest = frame.page.text.data;
+	for (int row = 0; row < LINES && rest; row++) {
+		attrset(attributes_of(&frame, row));
+		mvaddstr(row, 0, strsep(&rest, "\n"));
 	}
 	attrset(A_NORMAL);
 	refresh();
@@ -219,9 +231,16 @@ bool screen_wait(struct top *top, uint64_t ns)
 	if (is_asked_to_suspend && !suspend())
 		return false;
 	is_stale |= follow_size();
-	for (int key, left = 256; left-- && (key = getch()) != ERR; is_stale = true)
+	/* The limit keeps a flood of input from holding up the measurement. */
+	for (int i = 0; i < KEYS_PER_WAIT; i++) {
+		int key = getch();
+
+		if (key == ERR)
+			break;
 		if (key != KEY_RESIZE && !top_take_key(top, translate(key)))
 			return false;
+		is_stale = true;
+	}
 	if (is_stale)
 		screen_draw(top);
 	return true;

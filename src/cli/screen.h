@@ -1,13 +1,15 @@
-/* The terminal of the live screen. Whatever ends the program, short of SIGKILL, restores it. */
+/* Runs the live screen on the terminal, and restores the terminal on every exit but SIGKILL. */
 #pragma once
 
 #include "view/top.h"
 
-/* Says why there can be no screen, and touches nothing. */
+/* Fails if the terminal cannot show the screen. It changes nothing. */
 int screen_check(struct error *err);
 int screen_open(struct error *err);
-/* It never waits. While the terminal is behind, the frame is left to a later screen_wait. */
+/* Never blocks. If the terminal has not taken the last frame yet, screen_wait draws later. */
 void screen_draw(struct top *top);
-/* Waits for up to `ns`, and acts on keys. False if the user leaves, or the terminal is gone. */
+/* Waits for up to `ns`, and handles keys. Returns false if the user quits or the terminal is gone.
+ */
 bool screen_wait(struct top *top, uint64_t ns);
+/* Does nothing if the screen is not open. */
 void screen_close(void);

@@ -1,4 +1,5 @@
-/* In the place of screen.c, in a build without ncurses. */
+/* Replaces screen.c in a build without ncurses. */
+
 #include "base/library.h"
 #include "cli/screen.h"
 

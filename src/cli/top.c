@@ -1,3 +1,5 @@
+/* The top command: a passive run whose hooks drive the live screen. */
+
 #include "base/log.h"
 #include "base/signals.h"
 #include "cli/screen.h"
@@ -8,17 +10,18 @@ struct live {
 	struct result result;
 	struct top_model model;
 	struct top top;
-	int failure;
+	int start_rc; /* of on_start, which cannot return it; the run then ends at its first wait */
 	struct error *err;
 };
 
 static const struct cli_flag flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, offsetof(struct live, request.cpus.measured),
-	  "watch these, like 1,3-5 (default: all)" },
+	  "the CPUs to watch, such as 1,3-5 (default: all)" },
 	{ 'p', "pid", "PID", parse_pid, offsetof(struct live, request.options.passive.pid),
-	  "watch this process, its threads and its children (default: each CPU's main user)" },
+	  "watch this process, its threads and its children (default: the busiest thread on "
+	  "each CPU)" },
 	{ 'H', "house-keeping", "CPUS", parse_cpus,
-	  offsetof(struct live, request.cpus.housekeeping), "run quietcore itself on these" },
+	  offsetof(struct live, request.cpus.housekeeping), "run quietcore itself on these CPUs" },
 	{ 0 },
 };
 
@@ -26,11 +29,14 @@ static void on_start(void *context)
 {
 	struct live *live = context;
 
-	live->failure = top_model_open(&live->model, &live->result.noise, live->request.root,
-				       &live->request.cpus.measured, live->err)
-				?: screen_open(live->err);
-	if (!live->failure)
-		screen_draw(&live->top);
+	live->start_rc = top_model_open(&live->model, &live->result.noise, live->request.root,
+					&live->request.cpus.measured, live->err);
+	if (live->start_rc < 0)
+		return;
+	live->start_rc = screen_open(live->err);
+	if (live->start_rc < 0)
+		return;
+	screen_draw(&live->top);
 }
 
 static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
@@ -52,10 +58,27 @@ static bool wait_for_key(void *context, uint64_t ns)
 {
 	struct live *live = context;
 
-	return live->failure || !screen_wait(&live->top, ns) || signals_wait(0);
+	return live->start_rc < 0 || !screen_wait(&live->top, ns) || signals_wait(0);
 }
 
-static int run(const struct command *command, int argc, char **argv, struct error *err)
+static int watch(struct live *live, struct error *err)
+{
+	struct run *run = NULL;
+	int rc = run_measure(&live->request, &run, &live->result, err);
+
+	if (rc == 0)
+		rc = live->start_rc;
+	/* Closing the run can take a second, so the terminal is restored first. */
+	screen_close();
+	if (rc == 0 && live->result.noise.workload.has_ended)
+		log_line("process %d has ended", live->request.options.passive.pid);
+	top_model_free(&live->model);
+	run_close(run);
+	result_free(&live->result);
+	return rc;
+}
+
+static int run_top(const struct command *command, int argc, char **argv, struct error *err)
 {
 	struct live live = { .request = { .cpus.defaults_to_all = true,
 					  .options.threshold_ns = NS_PER_US,
@@ -67,7 +90,6 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 					  .hooks.wait = wait_for_key },
 			     .top = { &live.model, &live.result },
 			     .err = err };
-	struct run *measurement = NULL;
 	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &live, &arguments, err);
 
@@ -75,28 +97,29 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 		return rc;
 	signals_hold();
 	live.request.root = arguments.root;
-	top_take_key(&live.top, 'n');
-	rc = live.request.options.passive.pid
-		     ? find_process(arguments.root, &live.request.options.passive.pid, err)
-		     : 0;
-	rc = rc ?: screen_check(err) ?: run_measure(&live.request, &measurement, &live.result, err) ?: live.failure;
-	screen_close();
-	if (rc == 0 && live.result.noise.workload.has_ended)
-		log_line("process %d has ended", live.request.options.passive.pid);
-	top_model_free(&live.model);
-	run_close(measurement);
-	result_free(&live.result);
-	return rc;
+	top_take_key(&live.top, 'n'); /* sorts by noise */
+	if (live.request.options.passive.pid) {
+		rc = find_process(arguments.root, &live.request.options.passive.pid, err);
+		if (rc < 0)
+			return rc;
+	}
+	rc = screen_check(err);
+	if (rc < 0)
+		return rc;
+	return watch(&live, err);
 }
 
 const struct command top_command = {
 	.name = "top",
 	.summary = "show each CPU's noise and its causes, live",
 	.description =
-		"Watches the CPUs passively, and shows what their workloads lose, and to whom. "
-		"Enter shows one CPU's causes and latest spikes, and ? the other keys. It needs "
-		"root.",
+		"Shows, once a second, how much time the work on each CPU loses to interrupts and "
+		"other threads, and which of them take it. It only traces the kernel and runs no "
+		"busy loop, so it can run beside a production workload. Press Enter for a CPU's "
+		"causes and latest spikes, ? for help, and q to quit. It needs root.",
 	.flags = { flags },
-	.examples = "  quietcore top\n  quietcore top -c 2-5\n  quietcore top -p 4711\n",
-	.run = run,
+	.examples = "  quietcore top            every CPU, noisiest first\n"
+		    "  quietcore top -c 2-5     only CPUs 2 to 5\n"
+		    "  quietcore top -p 4711    what process 4711 loses, wherever it runs\n",
+	.run = run_top,
 };

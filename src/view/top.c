@@ -1,3 +1,5 @@
+/* The three pages of the live screen: the list of CPUs, one CPU's causes, and the help. */
+
 #include "view/top.h"
 
 #include <math.h>
@@ -6,7 +8,7 @@
 
 #include "view/report.h"
 
-#define LIST_HEAD 3 /* rows */
+#define LIST_HEAD 3 /* the rows above the first CPU */
 
 enum {
 	BY_CPU,
@@ -30,38 +32,49 @@ static const struct {
 static struct result_optional_double value_of(const struct top_model_cpu *cpu, int column)
 {
 	const struct noise_contention *contention = &cpu->live->contention;
-	const struct result_optional_double values[COLUMNS] = { OPTIONAL_DOUBLE(cpu->live->cpu),
-								cpu->busy,
-								cpu->noise,
-								{ (double)cpu->worst_ns,
-								  cpu->worst_ns > 0 },
-								contention->ipc,
-								contention->llc_bytes,
-								contention->package_watts };
+	const struct result_optional_double values[COLUMNS] = {
+		[BY_CPU] = OPTIONAL_DOUBLE(cpu->live->cpu),
+		[BY_BUSY] = cpu->busy,
+		[BY_NOISE] = cpu->noise,
+		[BY_WORST] = { (double)cpu->worst_ns, cpu->worst_ns > 0 },
+		[BY_IPC] = contention->ipc,
+		[BY_CACHE] = contention->llc_bytes,
+		[BY_POWER] = contention->package_watts,
+	};
 
 	return values[column];
 }
 
-static struct page_label label_value(struct result_optional_double value, int column)
+static struct page_label label_value(const struct top_model_cpu *cpu, int column)
 {
+	struct result_optional_double optional = value_of(cpu, column);
 	struct page_label label = { "-" };
+	double value = optional.value;
 
-	if (!value.is_known)
+	if (!optional.is_known)
 		return label;
-	if (column == BY_NOISE)
-		return label_percent(value.value < 1e-6 && value.value > 0 ? 1e-6 : value.value);
-	if (column == BY_WORST)
-		STR_COPY(label.text, duration_label((uint64_t)value.value).text);
-	else if (column == BY_BUSY)
-		STR_FORMAT(label.text, "%.0f%%", 100 * value.value);
-	else if (column == BY_CACHE)
-		STR_FORMAT(label.text, "%.1f MiB", value.value / (1 << 20));
-	else
-		STR_FORMAT(label.text,
-			   column == BY_IPC	? "%.2f"
-			   : column == BY_POWER ? "%.0f W"
-						: "%.0f",
-			   value.value);
+	switch (column) {
+	case BY_BUSY:
+		STR_FORMAT(label.text, "%.0f%%", 100 * value);
+		break;
+	case BY_NOISE:
+		/* The column is too narrow for a smaller share, which must not show as 0. */
+		return label_percent(value > 0 ? MAX(value, 1e-6) : value);
+	case BY_WORST:
+		STR_COPY(label.text, duration_label((uint64_t)value).text);
+		break;
+	case BY_IPC:
+		STR_FORMAT(label.text, "%.2f", value);
+		break;
+	case BY_CACHE:
+		STR_FORMAT(label.text, "%.1f MiB", value / (1 << 20));
+		break;
+	case BY_POWER:
+		STR_FORMAT(label.text, "%.0f W", value);
+		break;
+	default:
+		STR_FORMAT(label.text, "%.0f", value);
+	}
 	return label;
 }
 
@@ -77,23 +90,36 @@ static int compare_rows(const void *left, const void *right)
 	return COMPARE(a->rank, b->rank) ?: COMPARE(a->cpu, b->cpu);
 }
 
-/* Malloc'd. Of a process, only the CPUs that it has used; what is not known comes last. */
+/* CPU numbers ascend, and every other column has its largest value first. */
+static bool is_ascending(const struct top *top)
+{
+	return (top->sort == BY_CPU) != top->is_reversed;
+}
+
+/*
+ * Returns the sorted rows, malloc'd, with unknown values last. If a process is watched, only the
+ * CPUs that it has used are listed. The list is empty if memory ran out.
+ */
 static struct row *list_rows(const struct top *top, int *count, int *chosen)
 {
 	struct row *rows = calloc(top->model->count + 1, sizeof(*rows));
-	double sign = (top->sort == BY_CPU) != top->is_reversed ? 1 : -1;
+	double sign = is_ascending(top) ? 1 : -1;
 
 	*count = *chosen = 0;
-	FOR_EACH(cpu, top->model->cpus, rows ? top->model->count : 0) {
+	if (!rows)
+		return NULL;
+	FOR_EACH(cpu, top->model->cpus, top->model->count) {
 		struct result_optional_double value = value_of(cpu, top->sort);
 
-		if (!top->result->noise.workload.pid || cpu->live->passive.busy_ns)
-			rows[(*count)++] =
-				(struct row){ cpu, value.is_known ? sign * value.value : INFINITY };
+		if (top->result->noise.workload.pid && !cpu->live->passive.busy_ns)
+			continue;
+		rows[(*count)++] =
+			(struct row){ cpu, value.is_known ? sign * value.value : INFINITY };
 	}
 	ARRAY_SORT(rows, *count, compare_rows);
 	for (int i = 0; i < *count; i++)
-		*chosen = rows[i].cpu == top->chosen ? i : *chosen;
+		if (rows[i].cpu == top->chosen)
+			*chosen = i;
 	return rows;
 }
 
@@ -110,7 +136,8 @@ static void sort_by(struct top *top, int column)
 {
 	top->sort = (column + COLUMNS) % COLUMNS;
 	top->is_reversed = false;
-	top->chosen = top->mode == TOP_LIST ? NULL : top->chosen;
+	if (top->mode == TOP_LIST)
+		top->chosen = NULL;
 }
 
 bool top_take_key(struct top *top, int key)
@@ -138,7 +165,8 @@ bool top_take_key(struct top *top, int key)
 			sort_by(top, column);
 	if (key == TOP_LEFT || key == TOP_RIGHT || key == 's')
 		sort_by(top, top->sort + (key == TOP_LEFT ? -1 : 1));
-	top->is_reversed ^= key == 'r';
+	if (key == 'r')
+		top->is_reversed = !top->is_reversed;
 	if (key == '?' || key == 'h')
 		top->mode = TOP_HELP;
 	if (key == '\n') {
@@ -160,50 +188,51 @@ PRINTF_LIKE(2, 3) static void add_line(struct top_frame *frame, const char *form
 	page_blank(&frame->page);
 }
 
-static void add_row(struct top_frame *frame, const struct top *top, const struct top_model_cpu *cpu)
+static void add_heading(struct top_frame *frame, const struct top *top)
+{
+	AUTO_BUF struct buf line = { 0 };
+	const char *arrow = is_ascending(top) ? "^" : "v";
+
+	for (int column = 0; column < COLUMNS; column++) {
+		char name[16];
+
+		STR_FORMAT(name, "%s%s", column == top->sort ? arrow : "", columns[column].name);
+		buf_printf(&line, "%*s", columns[column].width, name);
+	}
+	add_line(frame, "%s  LEADING CAUSE", buf_str(&line));
+}
+
+static void add_row(struct top_frame *frame, const struct top_model_cpu *cpu)
 {
 	AUTO_BUF struct buf line = { 0 };
 
-	for (int column = 0; column < COLUMNS; column++) {
-		struct page_label label;
-
-		if (cpu)
-			label = label_value(value_of(cpu, column), column);
-		else
-			STR_FORMAT(label.text, "%s%s",
-				   column != top->sort			    ? ""
-				   : top->is_reversed == (column == BY_CPU) ? "v"
-									    : "^",
-				   columns[column].name);
-		buf_printf(&line, "%*s", columns[column].width, label.text);
-	}
+	for (int column = 0; column < COLUMNS; column++)
+		buf_printf(&line, "%*s", columns[column].width, label_value(cpu, column).text);
 	add_line(frame, "%s  %s", buf_str(&line),
-		 !cpu		 ? "LEADING CAUSE"
-		 : cpu->worst_ns ? label_cause(&cpu->leader).text
-				 : "");
+		 cpu->worst_ns ? label_cause(&cpu->leader).text : "");
 }
 
 static void draw_list(struct top *top, struct top_frame *frame)
 {
 	int count, chosen;
 	AUTO_FREE struct row *rows = list_rows(top, &count, &chosen);
-	struct cpuset lossy = { 0 };
+	struct cpuset incomplete = { 0 };
 
 	top->rows = MAX(frame->height - LIST_HEAD, 1);
 	top->first = MAX(0, MIN(MIN(top->first, chosen), count - top->rows));
 	top->first = MAX(top->first, chosen - top->rows + 1);
 	FOR_EACH(row, rows, count)
 		if (row->cpu->live->caveat[0])
-			cpuset_add(&lossy, row->cpu->live->cpu);
+			cpuset_add(&incomplete, row->cpu->live->cpu);
 	add_line(frame, "Enter: causes  s: sort  ?: help  q: quit  (%d-%d of %d)%s%s",
 		 MIN(top->first + 1, count), MIN(top->first + top->rows, count), count,
-		 cpuset_is_empty(&lossy) ? "" : "  incomplete: ",
-		 cpuset_is_empty(&lossy) ? "" : cpuset_label(&lossy).text);
-	add_row(frame, top, NULL);
+		 cpuset_is_empty(&incomplete) ? "" : "  incomplete: ",
+		 cpuset_is_empty(&incomplete) ? "" : cpuset_label(&incomplete).text);
+	add_heading(frame, top);
 	frame->heading = LIST_HEAD - 1;
 	frame->selected = count ? LIST_HEAD + chosen - top->first : -1;
 	for (int i = top->first; i < MIN(count, top->first + top->rows); i++)
-		add_row(frame, top, rows[i].cpu);
+		add_row(frame, rows[i].cpu);
 	if (!count)
 		add_line(frame, "The process has not run yet.");
 }
@@ -218,8 +247,8 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 {
 	const struct noise_cpu *live = top->chosen->live;
 	AUTO_FREE struct cause *causes = calloc(live->causes.count + 1, sizeof(*causes));
-	size_t room = MAX(frame->height - 6, 2),
-	       shown = causes ? MIN(live->causes.count, room / 2) : 0;
+	size_t room = MAX(frame->height - 6, 2); /* for the causes and the spikes together */
+	size_t shown = causes ? MIN(live->causes.count, room / 2) : 0;
 	AUTO_BUF struct buf contention = { 0 };
 
 	if (shown) {
@@ -230,8 +259,10 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 	add_line(frame, "CPU %d lost %s in %ju gap%s   Enter: back", live->cpu,
 		 duration_label(MAX(live->noise_ns, top->chosen->noise_ns)).text,
 		 (uintmax_t)live->count, plural(live->count));
-	add_line(frame, "%s%s", live->caveat[0] ? "Not measured throughout: " : "",
-		 live->caveat[0] ? live->caveat : buf_str(&contention));
+	if (live->caveat[0])
+		add_line(frame, "Not measured throughout: %s", live->caveat);
+	else
+		add_line(frame, "%s", buf_str(&contention));
 	add_line(frame, "%9s %9s %9s  %s", "TOTAL", "COUNT", "MAX", "CAUSE");
 	frame->heading = 3;
 	FOR_EACH(cause, causes, shown)
@@ -250,18 +281,20 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 static void draw_help(const struct top *top, struct top_frame *frame)
 {
 	static const char *const lines[] = {
-		"Help (any key goes back)",
-		"  Up, Down, PgUp, PgDn, Home, End   choose a CPU",
-		"  Enter                             its causes and latest spikes",
-		"  s, Left, Right; r                 sort by another column; reverse",
+		"Help (press any key to go back)",
+		"  Up, Down, PgUp, PgDn, Home, End   select a CPU",
+		"  Enter                             show its causes and latest spikes",
+		"  s, Left, Right; r                 sort by another column; reverse the order",
 		"  c b n w i l p                     sort by CPU, BUSY, NOISE and so on",
 		"  q                                 quit",
 		"",
-		"BUSY   the part of the last second in which a watched thread wanted the CPU",
-		"NOISE  the part in which something else had it",
-		"WORST  the longest gap since the start; the cause is the largest since then",
-		"CACHE  what it holds of the last-level cache;  POWER  that of its package",
-		"-      not measured. Firmware and an interrupt's entry cost are never seen.",
+		"BUSY   the share of the last second in which a watched thread wanted the CPU",
+		"NOISE  the share of the last second that interrupts or other threads took",
+		"WORST  the longest single interruption (gap) since the start",
+		"IPC    instructions per cycle      POWER  the power of the CPU's package",
+		"CACHE  how much of the last-level cache the CPU occupies",
+		"LEADING CAUSE  what has taken the most time since the start",
+		"A - means not measured. Firmware and the cost of interrupt entry are not seen.",
 		"",
 	};
 
@@ -276,7 +309,7 @@ static void draw_help(const struct top *top, struct top_frame *frame)
 void top_draw(struct top *top, struct top_frame *frame)
 {
 	uint64_t seconds = top->model->elapsed_ns / NS_PER_S;
-	char watched[48] = "each CPU's main user";
+	char watched[48] = "the busiest thread on each CPU";
 
 	frame->heading = frame->selected = -1;
 	if (top->result->noise.workload.pid)

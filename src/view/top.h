@@ -1,4 +1,4 @@
-/* What the live screen says, as lines of text, and how keys change that. */
+/* Lays out the live screen as lines of text, and handles its keys. It does not use the terminal. */
 #pragma once
 
 #include "run/observers/top_model.h"
@@ -15,7 +15,7 @@ enum top_key {
 	TOP_END,
 };
 
-/* Start with the board and its run alone. */
+/* Set the first two members, and zero the rest. */
 struct top {
 	const struct top_model *model;
 	const struct result *result;
@@ -26,17 +26,17 @@ struct top {
 	} mode;
 	int sort; /* a column */
 	bool is_reversed;
-	const struct top_model_cpu *chosen; /* NULL for whichever is first */
-	int first, rows;		    /* what is shown of the list */
+	const struct top_model_cpu *chosen; /* NULL selects the first row */
+	int first, rows;		    /* the list's first visible row, and how many fit */
 };
 
 struct top_frame {
 	int width, height;
 	struct page page;      /* a line for each row of the screen */
-	int heading, selected; /* rows, or -1 */
+	int heading, selected; /* the rows to highlight, or -1 */
 };
 
-/* `key` is a character or a top_key. False if it asks to leave. */
+/* `key` is a character or a top_key. Returns false if the user quits. */
 bool top_take_key(struct top *top, int key);
-/* The frame starts zeroed but for its size. */
+/* Set the size of `frame` and zero the rest. The caller frees its page. */
 void top_draw(struct top *top, struct top_frame *frame);

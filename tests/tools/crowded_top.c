@@ -1,4 +1,4 @@
-/* The live screen of a made-up machine with 256 CPUs, of which CPU n loses n thousandths. */
+/* Shows the live screen of a made-up machine with 256 CPUs, of which CPU n loses n thousandths. */
 
 #include "cli/screen.h"
 

@@ -64,7 +64,7 @@ def test_a_disturber_is_named_and_the_screen_survives_every_size(tmp_path, off_t
         for width, height in (1, 1), (20, 3), (200, 60):
             screen.tmux("resize-window", "-x", width, "-y", height)
         screen.press("?")
-        screen.shows("^NOISE  the part in which something else had it$")
+        screen.shows("^NOISE  the share of the last second that interrupts or other threads took$")
         screen.press("x", "q")
         assert screen.is_restored(0)
 
