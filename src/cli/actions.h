@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "noise/trace/snapshot.h"
+#include "trace/snapshot.h"
 
 #define DEFAULT_TRACE_FILE "osnoise_trace.txt"
 

@@ -253,19 +253,19 @@ void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_ga
 	save_due(recorder, track);
 }
 
-static void advance_track(struct track *track, const struct noise_event *event)
+static void advance_track(struct track *track, const struct trace_event *event)
 {
 	uint64_t origin_ns = track->ring->origin_ns;
 
 	if (track->is_measuring && !track->is_in_gap && event->time_ns > origin_ns)
 		track->complete_to_ns = MAX(track->complete_to_ns, event->time_ns - origin_ns);
-	if (event->type == NOISE_GAP_BEGIN && track->is_measuring)
+	if (event->type == TRACE_GAP_BEGIN && track->is_measuring)
 		track->is_in_gap = true;
-	if (event->type == NOISE_MEASURE_ON || event->type == NOISE_MEASURE_OFF)
-		track->is_measuring = event->type == NOISE_MEASURE_ON;
+	if (event->type == TRACE_MEASURE_ON || event->type == TRACE_MEASURE_OFF)
+		track->is_measuring = event->type == TRACE_MEASURE_ON;
 }
 
-void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_event *event)
+void recorder_take_event(struct recorder *recorder, int cpu, const struct trace_event *event)
 {
 	if (recorder->error)
 		return;
@@ -278,10 +278,10 @@ void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_
 	if (!track->engine[0])
 		STR_COPY(track->engine, noise_result_cpu(&recorder->run->noise, cpu)->engine);
 	/* No file may span a stretch that was not measured. */
-	if (event->type == NOISE_MEASURE_ON)
+	if (event->type == TRACE_MEASURE_ON)
 		save_pending(recorder, track);
 	recorder_ring_add_event(track->ring, event);
-	if (event->type == NOISE_WAIT)
+	if (event->type == TRACE_WAIT)
 		note_if_spike(recorder, track,
 			      event->time_ns - event->runtime_ns - track->ring->origin_ns,
 			      event->runtime_ns, 0);

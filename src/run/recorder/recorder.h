@@ -22,7 +22,7 @@ bool recorder_warn_of_disk(const struct recorder *recorder, struct error *warnin
 
 /* The hooks. With `saves_now`, one more file is saved, with the last second of every CPU. */
 void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_gap *gap);
-void recorder_take_event(struct recorder *recorder, int cpu, const struct noise_event *event);
+void recorder_take_event(struct recorder *recorder, int cpu, const struct trace_event *event);
 void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_now);
 
 /* Saves the remaining spikes. Returns false if writing is still going on after the timeout. */

@@ -20,20 +20,20 @@ int recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *ga
 	return noise_gap_duplicate(slot, gap);
 }
 
-void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_event *event)
+void recorder_ring_add_event(struct recorder_ring *ring, const struct trace_event *event)
 {
 	static const char *const names[] = {
-		[NOISE_ENTER] = "enter",   [NOISE_EXIT] = "exit",	[NOISE_SWITCH] = "switch",
-		[NOISE_WAKEUP] = "wakeup", [NOISE_LOST_BEGIN] = "lost", [NOISE_WAIT] = "waited",
+		[TRACE_ENTER] = "enter",   [TRACE_EXIT] = "exit",	[TRACE_SWITCH] = "switch",
+		[TRACE_WAKEUP] = "wakeup", [TRACE_LOST_BEGIN] = "lost", [TRACE_WAIT] = "waited",
 	};
 
-	if (event->type == NOISE_RUN_START)
+	if (event->type == TRACE_RUN_START)
 		ring->origin_ns = event->time_ns;
 	if (!ring->origin_ns || event->time_ns < ring->origin_ns)
 		return;
 
 	uint64_t at_ns = event->time_ns - ring->origin_ns;
-	if (event->type == NOISE_MEASURE_ON)
+	if (event->type == TRACE_MEASURE_ON)
 		ring->complete_from_ns = at_ns;
 	if (event->type >= ARRAY_SIZE(names) || !names[event->type])
 		return;
@@ -41,10 +41,10 @@ void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_even
 	struct noise_recorded_event *recorded = ENTRY(ring->events, ring->event_count++);
 	*recorded = (struct noise_recorded_event){ at_ns, .id = event->cause };
 	STR_COPY(recorded->type, names[event->type]);
-	if (event->type == NOISE_LOST_BEGIN)
+	if (event->type == TRACE_LOST_BEGIN)
 		recorded->id = cause_id_of_kind(CAUSE_UNKNOWN);
 	/* A wake-up event carries the name of the waker. */
-	if (event->type == NOISE_WAKEUP)
+	if (event->type == TRACE_WAKEUP)
 		STR_FORMAT(recorded->id.name, "by %.60s", event->cause.name);
 }
 

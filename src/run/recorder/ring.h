@@ -1,8 +1,8 @@
 /* Keeps the latest gaps and events of one CPU in bounded memory, and makes results of them. */
 #pragma once
 
-#include "noise/trace/event.h"
 #include "result/noise.h"
+#include "trace/event.h"
 
 #define RECORDER_RING_GAPS 128
 #define RECORDER_RING_EVENTS 256
@@ -19,7 +19,7 @@ struct recorder_ring {
 /* Returns 0 or -ENOMEM. */
 int recorder_ring_add_gap(struct recorder_ring *ring, const struct noise_gap *gap);
 /* Keeps only the types of event that a file shows. */
-void recorder_ring_add_event(struct recorder_ring *ring, const struct noise_event *event);
+void recorder_ring_add_event(struct recorder_ring *ring, const struct trace_event *event);
 /* Moves `from_ns` back to the start of a gap that it cuts, and forward past any lost gap. */
 uint64_t recorder_ring_start(const struct recorder_ring *ring, uint64_t from_ns);
 /*
