@@ -158,7 +158,7 @@ check
 
 [[ $FULL ]] || exit 0
 
-# The run's last words wait for a FIFO that is full, and a command waits for them.
+# The run's last output waits for a FIFO that is full, and a command waits for that output.
 rm -f /tmp/osnoise_trace.txt
 mkfifo /tmp/unread
 exec {unread}<>/tmp/unread

@@ -67,7 +67,7 @@ def test_a_signal_is_seen_in_a_flood_that_outruns_the_reader(guest):
 
 
 @long
-def test_the_tracer_is_released_while_the_last_words_wait(guest):
+def test_the_tracer_is_released_while_the_last_output_waits(guest):
     step = guest["stalled"]
     assert step.read("changed") == "" and "stop tracing hit" in step.read("trace")
     assert step.status == 1 and "a signal ended the wait" in step.err
@@ -125,7 +125,7 @@ def test_3_and_20_tracefs_is_left_as_found(guest, name, status):
     assert name not in ("INT", "HUP") or read_hist(guest[name].out)[0][1]["count"]
 
 
-def test_3_a_killed_watcher_leaves_the_work_to_the_next_run(guest):
+def test_3_a_killed_cleanup_process_leaves_the_work_to_the_next_run(guest):
     assert "quietcore-" in guest["both-killed"].read("changed")
     assert guest["next"].read("changed") == ""
 

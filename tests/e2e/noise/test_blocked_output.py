@@ -118,7 +118,7 @@ def test_a_run_ends_on_time_and_its_output_waits_for_the_reader(name):
 
 @pytest.mark.parametrize("name, number", [
     ("why", signal.SIGINT), ("osnoise-top", signal.SIGHUP), ("stat", signal.SIGTERM)])
-def test_a_signal_ends_the_wait_and_the_loss_is_told(name, number):
+def test_a_signal_ends_the_wait_and_the_loss_is_reported(name, number):
     pipe = FullPipe()
     with started(QUIETCORE, *COMMANDS[name][0], "-d", "100ms", stdout=pipe.writing) as process:
         wait_until_only_the_output_is_left(process)
@@ -209,7 +209,7 @@ def test_a_result_whose_pipe_has_lost_its_reader_is_an_error():
         assert "Broken pipe" in process.communicate(timeout=60)[1] and process.returncode == 1
 
 
-def test_skipped_readings_are_told_and_the_next_one_covers_their_time(tmp_path):
+def test_skipped_readings_are_reported_and_the_next_one_covers_their_time(tmp_path):
     os.mkfifo(fifo := tmp_path / "fifo")
     events = ",".join(f"software/config=3,name={'n' * 50}{number}/" for number in range(100))
     with open(os.devnull, "w") as tables, started(QUIETCORE, "stat", "-c", CPU, "-e", events, "-I",

@@ -119,7 +119,7 @@ def test_neighbours_share_a_group_when_bandwidth_counters_are_few(work):
 @resctrl.needs_simulator
 @pytest.mark.skipif(CPU > 3, reason="the simulator gives a higher CPU too much cache for this")
 @pytest.mark.timing
-def test_a_cache_hog_is_the_first_finding_and_calm_neighbours_are_none(work, tmp_path):
+def test_a_cache_hog_is_the_first_finding_and_idle_neighbours_are_none(work, tmp_path):
     def watched(cpus, name):
         with resctrl.machine(cpus=cpus, domains=1, frozen=False) as sim:
             result = watch("-p", work.pid, "-c", CPU, "-H", OTHER, "-d", "500ms", prefix=sim.prefix)

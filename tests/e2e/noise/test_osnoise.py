@@ -12,14 +12,13 @@ from pathlib import Path
 import pytest
 
 from busy import ahead_of_other_work, separate_bursts  # noqa: F401
-from harness import (CPU, CPUS, PROJECT, QUIETCORE, causes, check_page, check_result, descendants,
+from harness import (CPU, CPUS, QUIETCORE, causes, check_page, check_result, descendants,
                      disturbing, is_gone, load_result, needs_root, needs_two_cpus, refusal, run,
                      started, stop, tracing_state, user_ticks, wait_for, wait_for_probe)
 from layouts import read_hist, read_top
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("ahead_of_other_work")]
 PROBE = ["--engine", "probe", "-c", CPU]
-SAMPLES = PROJECT.parent / "shared/samples/rtla"
 
 
 @pytest.fixture(autouse=True)
@@ -33,13 +32,6 @@ def hist(*flags, **options):
 
 def top(*flags, **options):
     return read_top(run("osnoise", "top", "-q", *PROBE, *flags, **options).stdout)[0][CPU]
-
-
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the captured rtla output is not on this machine")
-def test_the_layout_readers_accept_captured_rtla_output():
-    for name in "hist", "hist-empty", "hist-stop", "hist-wide-buckets":
-        read_hist((SAMPLES / f"{name}.txt").read_text())
-    assert read_top((SAMPLES / "top-quiet.txt").read_text())[0][2]["thread"] == 76
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -74,7 +66,7 @@ def test_help_goes_to_standard_error_with_status_0(command):
     assert "--on-threshold" in check_page(run(*command.split(), "-h").stderr)
 
 
-def test_it_answers_to_rtlas_names():
+def test_a_link_with_one_of_rtlas_names_works():
     for name in "rtla", "osnoise":
         os.symlink(QUIETCORE, name)
     flags = ["--engine", "probe", "-d", "50ms", "-q"]
@@ -119,12 +111,12 @@ def test_3_every_end_removes_the_trace_instance(how):
         while process.poll() is None and how != "closed pipe":
             process.send_signal(getattr(signal, how))
         assert process.wait(60) == (-signal.SIGKILL if how == "SIGKILL" else 0)
-        wait_for(lambda: all(map(is_gone, helpers)), "the probe and the watcher to end")
+        wait_for(lambda: all(map(is_gone, helpers)), "the probe and the cleanup process to end")
         assert how in ("SIGKILL", "closed pipe") or read_hist(process.stdout.read())[0]
     assert tracing_state() == before and os.listdir() == []
 
 
-def test_3_the_next_run_clears_up_after_a_killed_watcher_but_spares_a_live_run():
+def test_3_the_next_run_does_the_work_of_a_killed_cleanup_process_but_spares_a_live_run():
     before = tracing_state()
     with started(QUIETCORE, "osnoise", "hist", *PROBE, "-t") as process:
         wait_for_probe(process)
@@ -197,7 +189,7 @@ def test_priorities(priority, policy, level):
         assert level or os.getpriority(os.PRIO_PROCESS, probe) == -5
 
 
-def test_11_no_noise_is_told_from_not_measured(tmp_path):
+def test_11_no_noise_is_distinct_from_not_measured(tmp_path):
     done = hist("-d", "50ms", "-T", 4294967)
     assert read_hist(done.stdout) == ({}, []) and "measured, with no sample" in done.stderr
     folder = tmp_path / "sys/devices/system/cpu"

@@ -28,20 +28,20 @@ def test_each_spike_has_a_file_with_its_events_and_a_signal_makes_one(tmp_path):
     with measuring(tmp_path / "r.json", "--record-above", "25ms", "--out", folder) as process:
         separate_bursts(process.probe, 3, 30000)
         process.send_signal(signal.SIGUSR1)
-        [asked] = wait_for(lambda: list(folder.glob("now-*.json")), "the file")
+        [on_demand] = wait_for(lambda: list(folder.glob("now-*.json")), "the file")
         assert "of which" in check_page(stop(process))
     files = sorted(folder.glob("gap-*.json"))
     results = [load_result(path) for path in files]
     planted = [result for result in results
                if any(link["name"] == "planted" and link["duration_ns"] > 5e6
                       for link in trigger(result)["chain"])]
-    assert len(planted) == 3 and load_result(asked)["cpus"][0]["cpu"] == CPU
+    assert len(planted) == 3 and load_result(on_demand)["cpus"][0]["cpu"] == CPU
     assert load_result(tmp_path / "r.json")["recording"] == {
         "above_ns": 25e6, "spikes": len(files), "saved": len(files)}
     for result in planted:
         gap, events = trigger(result), result["cpus"][0]["events"]
         assert result["findings"]
-        # Only a flood of other events during the gap may push its start out of the history.
+        # Only a flood of other events during the gap may push its start out of the ring.
         # That holds 256 events, of which up to 64 may be later than the file.
         if sum(event["at_ns"] >= gap["at_ns"] for event in events) < 192:
             assert ("switch", "planted") in [(event["event"], event["name"]) for event in events]
@@ -93,7 +93,7 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
         assert "qc-recorder\n" in [path.read_text()
                                   for path in Path(f"/proc/{pid}/task").glob("*/comm")]
         os.kill(pid, signal.SIGUSR1)
-        wait_for(lambda: list(folder.glob("now-*")), "the file that was asked for")
+        wait_for(lambda: list(folder.glob("now-*")), "the file on demand")
         wait_for(lambda: len(list(folder.glob("gap-*"))) >= min(len(first) + 50, 100), "a batch")
         os.kill(pid, signal.SIGTERM)
         tracer.communicate(timeout=60)
@@ -104,7 +104,7 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
     calls = [(float(time), call) for time, call in re.findall(r"(?m)^\d+ +([\d.]+) (.*)", text)]
     batches = (calls[-1][0] - calls[0][0]) // 5 + 2
     assert 50 <= sum("/gap-" in call for _, call in calls) <= 100 * batches
-    # Function names are read once for a batch, for the file that was asked for, and at the end.
+    # Function names are read once for a batch, for the file on demand, and at the end.
     assert 2 <= sum("/proc/kallsyms" in call for _, call in calls) <= batches + 2
 
 
@@ -126,14 +126,14 @@ def queue_for_each_cpu(workqueue_cpus):
 BOTH = f"{OTHER},{CPU}"
 
 
-@pytest.mark.parametrize("device, files, is_told", [
+@pytest.mark.parametrize("device, files, warns", [
     ("partition", irq(41, "virtio1-req.0", BOTH, CPU), True),
     ("volume", irq(41, "virtio1-req.0", BOTH, CPU), True),
     ("partition", irq(41, "virtio1-req.0", BOTH, OTHER) | irq(40, "virtio1-config", BOTH, CPU),
      False),
     ("partition", queue_for_each_cpu([OTHER, CPU]), True),
     ("partition", queue_for_each_cpu([OTHER]), False)])
-def test_a_disk_that_interrupts_the_watched_cpu_gets_a_warning(tmp_path, device, files, is_told):
+def test_a_disk_that_interrupts_the_watched_cpu_gets_a_warning(tmp_path, device, files, warns):
     number = os.stat(tmp_path).st_dev
     if not os.major(number):
         pytest.skip("the temporary folder is on no block device")
@@ -149,8 +149,8 @@ def test_a_disk_that_interrupts_the_watched_cpu_gets_a_warning(tmp_path, device,
     done = run("why", "--root", root, "--force", "-c", CPU, "-d", "10ms", "--record-above", "1s",
                "--out", tmp_path / "out")
     warning = f"such as IRQ 41, reach the watched CPU {CPU},"
-    assert (warning in done.stderr, warning in check_page(done.stdout)) == (is_told, is_told)
-    assert is_told or "--out" not in done.stderr
+    assert (warning in done.stderr, warning in check_page(done.stdout)) == (warns, warns)
+    assert warns or "--out" not in done.stderr
 
 
 def test_a_folder_on_tmpfs_gets_no_warning(tmp_path):

@@ -54,7 +54,7 @@ def test_the_reader_sleeps_long_and_a_sudden_storm_wakes_it(tmp_path, quiet):
         # A hundred a second would be 200. A busy machine fills a few rings meanwhile.
         assert reader_sleeps(agent) - before < 40
         with disturbing("switches") as load:
-            # At this rate, a ring is full within the reader's nap.
+            # At this rate, a ring is full within the reader's sleep.
             runs = Path(f"/proc/{load.pid}/schedstat")
             wait_for(lambda: int(runs.read_text().split()[2]) > 30_000, "the storm")
         agent.more("noise_runtime")
@@ -118,7 +118,7 @@ def test_bad_options_are_named(tmp_path, noise, words):
 
 
 @pytest.mark.shared
-def test_without_tracing_it_says_so_and_sends_nothing(tmp_path):
+def test_without_tracing_it_logs_why_and_sends_nothing(tmp_path):
     lines, log = once(configure(tmp_path, {"noise": {}}),
                       prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
     assert lines == [] and log.count("needs tracing") == 1
