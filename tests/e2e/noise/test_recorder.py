@@ -91,7 +91,7 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
         first = wait_for(lambda: list(folder.glob("gap-*")), "the first file")
         pid = descendants(tracer.pid)[0]
         assert "qc-recorder\n" in [path.read_text()
-                                  for path in Path(f"/proc/{pid}/task").glob("*/comm")]
+                                   for path in Path(f"/proc/{pid}/task").glob("*/comm")]
         os.kill(pid, signal.SIGUSR1)
         wait_for(lambda: list(folder.glob("now-*")), "the file on demand")
         wait_for(lambda: len(list(folder.glob("gap-*"))) >= min(len(first) + 50, 100), "a batch")
