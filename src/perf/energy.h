@@ -38,9 +38,13 @@ struct energy_zones {
 	size_t count;
 };
 
-/* Opens nothing. */
+/* Lists the zones, and opens none of them. `machine` must outlive them. */
 int zones_find(struct energy_zones *zones, const struct machine *machine, struct error *err);
 void zones_free(struct energy_zones *zones);
+
+/* Reads the names of the powercap zone in `folder`. `sub_name` is left empty for a top zone. */
+bool zone_read_names(const char *root, const char *folder, struct buf *top_name,
+		     struct buf *sub_name);
 
 /* Does nothing if it is open. A failure is left in `problem`. */
 void zone_open(struct energy_zone *zone, const char *root, bool may_use_pmu);

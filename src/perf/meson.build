@@ -1,6 +1,7 @@
 core_sources += files(
   'counting.c',
   'energy.c',
+  'energy_find.c',
   'event.c',
   'event_parts.c',
   'event_sets.c',

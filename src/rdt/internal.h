@@ -104,7 +104,7 @@ struct rdt {
 	struct perf_counting *counting;
 };
 
-/* rdt/place.c. These three need resctrl's lock. */
+/* rdt/shares.c. These three need resctrl's lock. */
 int rdt_add_mon_group(struct rdt *rdt, const char *control, bool has_tasks,
 		      struct rdt_mon_group **out, struct error *err);
 /* Lists the groups, after removing what killed runs have left. */
@@ -112,11 +112,14 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out);
 bool rdt_owns(const struct rdt *rdt, const char *path);
 struct rdt_share *rdt_group_add_share(struct rdt_group *group, struct rdt_mon_group *mon_group,
 				      int domain);
+struct rdt_share *rdt_group_find_share(const struct rdt_group *group,
+				       const struct rdt_mon_group *mon_group, int domain);
 /* Gives the group a share of `mon_group` in every domain. */
 int rdt_group_cover_domains(const struct rdt *rdt, struct rdt_group *group,
 			    struct rdt_mon_group *mon_group);
 void rdt_share_close(struct rdt_share *share);
-/* Finds what others or hotplug have changed, and puts the core groups in place. */
+
+/* rdt/place.c. Finds what others or hotplug have changed, and puts the core groups in place. */
 void rdt_place_cores(struct rdt *rdt);
 
 /* rdt/tasks.c */

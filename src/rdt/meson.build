@@ -7,5 +7,6 @@ core_sources += files(
   'reader.c',
   'readings.c',
   'resctrl.c',
+  'shares.c',
   'tasks.c',
 )
