@@ -42,7 +42,9 @@ static void report_dropped_lines(void)
 
 	if (!count)
 		return;
-	buf_printf(&line, "quietcore: %lu messages were dropped here, as nobody read them\n",
+	buf_printf(&line,
+		   "quietcore: %lu messages were dropped here, because standard error was not "
+		   "being read\n",
 		   count);
 	output_write(output_standard(STDERR_FILENO), &line);
 }

@@ -193,8 +193,8 @@ static int start(struct stat_run *run, struct error *err)
 
 	struct cpuset disturbed = counting_quiet_uncore(run->counting);
 	if (!cpuset_is_empty(&disturbed))
-		log_line("the kernel reads uncore events on the quiet %s, so each reading may "
-			 "interrupt there",
+		log_line("the kernel reads uncore events on the isolated %s, so each reading may "
+			 "cause an interrupt there",
 			 cpuset_label(&disturbed).text);
 	return intervals_open(&run->intervals, false, err);
 }

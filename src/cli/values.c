@@ -1,14 +1,11 @@
+/* Parses the values of flags that several commands share. */
 #include "cli/values.h"
-
-#include <sys/stat.h>
 
 #include "base/log.h"
 #include "run/run.h"
 
-int parse_switch(const char *text, void *place, struct error *err)
+int parse_switch(UNUSED const char *text, void *place, UNUSED struct error *err)
 {
-	(void)text;
-	(void)err;
 	*(bool *)place = true;
 	return 0;
 }
@@ -17,18 +14,6 @@ int parse_path(const char *text, void *place, struct error *err)
 {
 	*(const char **)place = text;
 	return *text ? 0 : error_set(err, EINVAL, "the name is empty");
-}
-
-int parse_root(const char *text, void *place, struct error *err)
-{
-	struct stat folder;
-
-	if (stat(text, &folder) < 0)
-		return error_system(err, errno, "%s", text);
-	if (!S_ISDIR(folder.st_mode))
-		return error_system(err, ENOTDIR, "%s", text);
-	*(const char **)place = str_equal(text, "/") ? "" : text;
-	return 0;
 }
 
 int parse_cpus(const char *text, void *place, struct error *err)
@@ -57,7 +42,7 @@ int parse_duration(const char *text, void *place, struct error *err)
 	int rc = parse_time(text, place, err);
 
 	if (rc == 0 && *(uint64_t *)place < NS_PER_MS)
-		return error_set(err, ERANGE, "'%s' is too short; the least is 1ms", text);
+		return error_set(err, ERANGE, "'%s' is too short; the minimum is 1ms", text);
 	return rc;
 }
 
@@ -79,7 +64,7 @@ int parse_gap(const char *text, void *place, struct error *err)
 	int rc = parse_microseconds(text, place, err);
 
 	if (rc == 0 && *(uint64_t *)place < 100)
-		return error_set(err, ERANGE, "'%s' is too short; the least is 0.1 us", text);
+		return error_set(err, ERANGE, "'%s' is too short; the minimum is 0.1 us", text);
 	return rc;
 }
 
@@ -93,11 +78,10 @@ int parse_pid(const char *text, void *place, struct error *err)
 	return 0;
 }
 
-static void note_life(void *context, pid_t pid, pid_t id, const struct task *task)
+static void note_if_alive(void *is_alive, UNUSED pid_t pid, UNUSED pid_t id,
+			  const struct task *task)
 {
-	(void)pid;
-	(void)id;
-	*(bool *)context |= task->state != 'Z';
+	*(bool *)is_alive |= task->state != 'Z';
 }
 
 int find_process(const char *root, pid_t *pid, struct error *err)
@@ -107,17 +91,19 @@ int find_process(const char *root, pid_t *pid, struct error *err)
 	struct task leader;
 
 	if (!tasks.has_our_ids)
-		return error_set(
-			err, ENOTSUP,
-			"a process cannot be followed: %s/proc is not of our PID namespace", root);
+		return error_set(err, ENOTSUP,
+				 "cannot watch a process: %s/proc belongs to another PID namespace",
+				 root);
 	if (!process || process == tasks.our_id)
 		return error_set(err, ESRCH, "-p: there is no process %d%s", *pid,
 				 tasks.in_pid_namespace ? " in this PID namespace" : "");
 
-	/* Other threads may outlive the first. */
+	/*
+	 * A process is alive as long as any of its threads is, even if the main thread has ended.
+	 */
 	bool is_alive = task_read(&tasks, process, &leader);
 	if (!is_alive)
-		task_for_family(&tasks, process, note_life, &is_alive);
+		task_for_family(&tasks, process, note_if_alive, &is_alive);
 	if (!is_alive)
 		return error_set(err, ESRCH, "-p: process %d has already ended", process);
 	if (*pid != process)

@@ -5,7 +5,6 @@
 
 cli_flag_parser parse_switch; /* bool */
 cli_flag_parser parse_path;   /* const char *, not empty */
-cli_flag_parser parse_root;   /* const char *, a folder */
 cli_flag_parser parse_engine; /* const struct noise_engine * */
 cli_flag_parser parse_pid;    /* pid_t */
 cli_flag_parser parse_cpus;   /* struct cpuset, not empty */
@@ -17,8 +16,8 @@ cli_flag_parser parse_microseconds; /* a bare number is microseconds; may be 0 *
 
 cli_flag_parser parse_gap; /* the same, but at least 0.1 us */
 
-/* The whole struct run_request. */
+/* Takes the whole struct run_request, and sets its priority. */
 cli_flag_parser parse_priority;
 
-/* Turns the number that -p gave, which may be a thread's, into that of a running process. */
+/* Checks the id that -p gave. If it is a thread's, `*pid` becomes that of its process. */
 int find_process(const char *root, pid_t *pid, struct error *err);

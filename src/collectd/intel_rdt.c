@@ -122,7 +122,9 @@ static int check_plan(struct error *err)
 	const struct rdt_plan *plan = &plugin.plan;
 
 	if (plugin.is_wrong)
-		return error_set(err, EINVAL, "its block is wrong, so it does not start");
+		return error_set(
+			err, EINVAL,
+			"the plugin does not start, because its configuration has an error");
 	if (!plan->count)
 		return error_set(err, EINVAL,
 				 "there is no group; Cores \"\" gives one for each CPU");

@@ -44,7 +44,7 @@ int tracefs_open(const char *root, struct tracefs *out, struct error *err)
 		return error_set(err, EACCES,
 				 "tracefs is %s and we may not mount it; a container needs "
 				 "CAP_SYS_ADMIN, or CAP_PERFMON and the host's /sys/kernel/tracing",
-				 mounted == -EACCES ? "closed to us" : "not mounted");
+				 mounted == -EACCES ? "not readable" : "not mounted");
 	out->fd = fd;
 	STR_FORMAT(out->dir, "/proc/self/fd/%d", fd);
 	return 0;

@@ -16,7 +16,7 @@ struct energy_zone {
 	char name[64];	      /* of the top zone: "package-0", "psys" */
 	char sub_name[64];    /* "dram"; empty for a top zone */
 	int socket, die;      /* -1 if it has none */
-	int cpu;	      /* that a reading interrupts; -1 if not known */
+	int cpu;	      /* the CPU that a reading interrupts; -1 if not known */
 	struct error problem; /* why there is no value; empty if there is */
 
 	char folder[256];	     /* empty if powercap lacks it */
@@ -49,7 +49,7 @@ bool zone_read_names(const char *root, const char *folder, struct buf *top_name,
 /* Does nothing if it is open. A failure is left in `problem`. */
 void zone_open(struct energy_zone *zone, const char *root, bool may_use_pmu);
 void zone_close(struct energy_zone *zone);
-/* Adds the energy since the last reading. */
+/* Reads the counter, and adds the energy since the last reading to `joules`. */
 void zone_read(struct energy_zone *zone);
-/* The mean since the last call. False if a part of that time was not measured. */
+/* The mean power since the last call. False if a part of that time was not measured. */
 bool zone_take_watts(struct energy_zone *zone, double *out);

@@ -193,7 +193,8 @@ static int parse_event(struct parser *parser, char *text, const char *group_modi
 		*slash = *last = '\0';
 		if (*own && !are_modifiers(own))
 			return error_set(parser->err, EINVAL,
-					 "'%.40s' are not modifiers, which are " MODIFIERS, own);
+					 "'%.40s' are not modifiers; use the letters " MODIFIERS,
+					 own);
 		rc = add_with_pmu(parser, text, slash + 1);
 	} else {
 		if (colon && are_modifiers(colon + 1)) {

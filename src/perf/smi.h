@@ -1,5 +1,7 @@
-/* The count of system management interrupts, from the msr PMU. Opening and reading it each
- * interrupt the CPU, so both belong outside a measurement. */
+/*
+ * The count of system management interrupts, from the msr PMU. Opening and reading the counter both
+ * interrupt its CPU, so both belong outside a measurement.
+ */
 #pragma once
 
 #include "base/error.h"

@@ -52,8 +52,8 @@ int rdt_mon_group_make(const struct resctrl *resctrl, const char *control,
 		/* EBUSY means that freed RMIDs are waiting for their cache lines to be evicted. */
 		if (rc == -ENOSPC || rc == -EBUSY)
 			return error_set(err, ENOSPC,
-					 "the machine is out of RMIDs, its tags for monitor "
-					 "groups; it is tried again at each reading");
+					 "the machine is out of RMIDs, of which each monitor group "
+					 "needs one; quietcore tries again at each reading");
 		resctrl_explain(resctrl, rc, "making a monitor group", err);
 		return rc;
 	}

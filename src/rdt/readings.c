@@ -54,7 +54,7 @@ static const char *read_event_file(const struct rdt *rdt, const struct rdt_group
 	if (str_after(text, "Unavailable"))
 		return unavailable;
 	if (str_after(text, "Unassigned"))
-		return "the kernel says Unassigned: the bandwidth counters are used up; watch "
+		return "the kernel says Unassigned: the bandwidth counters are used up; monitor "
 		       "fewer groups";
 	return str_after(text, "Error") ? "the kernel says Error: the hardware refused"
 					: "the kernel gives no number";

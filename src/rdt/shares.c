@@ -51,7 +51,8 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 	if (!removed)
 		return 0;
 	notices_tell_once(rdt->request.notices,
-			  "removed what a killed run had left\t(monitor groups: %zu)", removed);
+			  "removed the monitor groups that a killed run had left\t(%zu in all)",
+			  removed);
 	resctrl_groups_free(out);
 	return resctrl_list(&rdt->resctrl, out);
 }

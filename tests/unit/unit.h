@@ -52,7 +52,7 @@ static inline void assert_cpus(const struct cpuset *set, const char *expected)
 	assert_string_equal(buf_str(&text), expected);
 }
 
-/* A scratch tree that stands in for /sys and /proc. */
+/* A scratch tree to use in place of /sys and /proc. */
 struct tree {
 	char root[64];
 };

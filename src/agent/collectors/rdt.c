@@ -109,14 +109,14 @@ static void send_group(const struct rdt_collector *self, const struct rdt_spec *
 	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++) {
 		if (values[measure].absent || !self->request.wants[measure])
 			continue;
-		metric_start(&metric, &self->collector, tick, rdt_measure_names[measure],
-			     is_one_cpu ? LEVEL_HWTHREAD : LEVEL_NODE, cpuset_next(&spec->cpus, 0));
+		if (is_one_cpu)
+			metric_start(&metric, &self->collector, tick, rdt_measure_names[measure],
+				     LEVEL_HWTHREAD, cpuset_next(&spec->cpus, 0));
+		else
+			metric_start_named(&metric, &self->collector, tick,
+					   rdt_measure_names[measure], "group", spec->name);
 		message_set_tag(&metric.message, spec->kind == RDT_CORES ? "cores" : "processes",
 				spec->name);
-		if (!is_one_cpu) {
-			message_set_tag(&metric.message, "type", "group");
-			message_set_tag(&metric.message, "type-id", spec->name);
-		}
 		if (units[measure])
 			message_set_meta(&metric.message, "unit", units[measure]);
 		metric_send(&metric, tick, VALUE_FLOAT(values[measure].value));

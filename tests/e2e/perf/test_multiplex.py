@@ -1,4 +1,4 @@
-"""Which counters a CPU gets, on a stand-in PMU with four. test_arm64.py has a kernel's own."""
+"""Which counters a CPU gets, on a simulated PMU with four. test_arm64.py has a kernel's own."""
 
 import json
 
@@ -48,7 +48,7 @@ def test_a_quiet_cpu_gets_only_what_fits(root, events, held, counted):
 
 @pytest.mark.parametrize("cpu, flags", [(0, ["--multiplex"]), (1, [])])
 def test_all_is_opened_if_allowed_or_the_cpu_is_not_quiet(root, cpu, flags):
-    # The stand-in gives no turn to a group that does not fit.
+    # The simulated PMU gives no turn to a group that does not fit.
     found = reasons(root, "r1,r2,r3,r4,r5", "--read", "interrupt", *flags, cpu=cpu)
     assert "never got a hardware counter" in found.pop("r5") and not any(found.values())
 
@@ -66,11 +66,11 @@ def five_events(**keys):
     ({}, {}, False), ({"multiplex": False}, {}, False), ({"multiplex": True}, {}, True),
     ({}, {"multiplex": True}, True)])
 def test_the_agent_names_its_switch(tmp_path, root, keys, main, is_allowed):
-    lines, told = once(configure(tmp_path, five_events(**keys), quiet_max_age="1ms", **main),
-                       "--root", root, env=small_pmu())
+    lines, log = once(configure(tmp_path, five_events(**keys), quiet_max_age="1ms", **main),
+                      "--root", root, env=small_pmu())
     names = {line.name for line in lines}
-    assert names >= {"r1", "r2", "r3", "r4"} and (SWITCH in told) == (not is_allowed)
-    assert ("r5" in names or "r5 has no value: it never got" in told) == is_allowed
+    assert names >= {"r1", "r2", "r3", "r4"} and (SWITCH in log) == (not is_allowed)
+    assert ("r5" in names or "r5 has no value: it never got" in log) == is_allowed
 
 
 def test_counters_follow_a_cpu_into_and_out_of_a_partition(tmp_path, root):
@@ -93,9 +93,9 @@ def test_two_collectors_on_one_cpu_count_as_one(tmp_path, is_allowed):
             configure(tmp_path, collectors, quiet_cpus=0, quiet_max_age="1ms"), prefix=sim.prefix,
             env=small_pmu()) as agent:
         assert agent.more("c") and agent.more("ipc")
-    told = agent.log()
-    assert (SWITCH in told) == (not is_allowed)
-    assert is_allowed or 'no llc_misses for "0"' in told
+    log = agent.log()
+    assert (SWITCH in log) == (not is_allowed)
+    assert is_allowed or 'no llc_misses for "0"' in log
 
 
 @resctrl.needs_simulator
@@ -132,5 +132,5 @@ def test_top_down_events_on_a_quiet_cpu_name_the_way_to_read_them(tmp_path, root
     assert "use --read interrupt" in found["topdown-retiring"] and not found["slots"]
     collectors = {"perf_event": {"events": [{"name": "t", "event": "topdown-retiring"}]}}
     for main, cpus in ({}, {"1"}), ({"quiet_max_age": "1ms"}, {"0", "1"}):
-        lines, told = once(configure(tmp_path, collectors, **main), "--root", root, env=small_pmu())
-        assert set(values(lines, "t")) == cpus and ("quiet_max_age allows" in told) == (not main)
+        lines, log = once(configure(tmp_path, collectors, **main), "--root", root, env=small_pmu())
+        assert set(values(lines, "t")) == cpus and ("quiet_max_age allows" in log) == (not main)

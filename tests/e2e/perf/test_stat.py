@@ -51,8 +51,8 @@ def test_counts_agree_with_perf_stats(tmp_path, mode, off_the_measured_cpu):
             within = perf_counts(run(*perf[1:], *WORKLOAD, program=perf[0]).stderr)
         finally:
             os.kill(descendants(process.pid)[0], signal.SIGINT)
-        said = process.communicate()[1].splitlines()
-    around = perf_counts("\n".join(line for line in said if not line.startswith("quietcore: ")))
+        log = process.communicate()[1].splitlines()
+    around = perf_counts("\n".join(line for line in log if not line.startswith("quietcore: ")))
     for name in events.split(","):
         values = [line["value"] for line in written(path) if line["name"] == name and line["value"]]
         assert 200000 <= within[name] <= sum(values) <= around[name] and len(values) > 2
@@ -96,12 +96,12 @@ def test_levels_sum_and_every_cpu_has_its_series():
 
 
 def test_one_bad_event_stops_no_other():
-    lines, told = stat("-e", "nosuch,software/config=999/,cs", "-d", "50ms", "-I", "10ms",
-                       "-c", CPU)
+    lines, log = stat("-e", "nosuch,software/config=999/,cs", "-d", "50ms", "-I", "10ms",
+                      "-c", CPU)
     assert {line["value"] for line in lines if line["name"] != "cs"} == {None}
     assert all(line["value"] is not None for line in lines if line["name"] == "cs")
     assert all(line["reason"] for line in lines if line["value"] is None)
-    assert "nosuch: no such event" in told and told.count("software/config=999/ has no value") == 1
+    assert "nosuch: no such event" in log and log.count("software/config=999/ has no value") == 1
 
 
 def test_nothing_countable_is_an_error():
@@ -116,11 +116,11 @@ def test_uncore_instances_are_scaled_summed_and_never_split(tmp_path):
                 "events/reads.scale": "1e-6", "events/reads.unit": "MiB"}
     write(machine(tmp_path, 2, 2, 1),
           pmu("uncore_imc_0", **instance) | pmu("uncore_imc_1", **instance))
-    [line], told = stat("-e", "imc/reads/", "-d", "100ms", "--per", "memoryDomain",
-                        "--root", tmp_path)
+    [line], log = stat("-e", "imc/reads/", "-d", "100ms", "--per", "memoryDomain",
+                       "--root", tmp_path)
     assert line["tags"] == {"type": "socket", "type-id": "0"} and line["unit"] == "MiB"
     assert_sum_of_two_clocks(line["value"] * 1e6, line)
-    assert "cannot be given per memoryDomain" in told
+    assert "cannot be given per memoryDomain" in log
 
 
 def test_descriptors_are_raised_or_the_number_is_stated():

@@ -51,6 +51,16 @@ def test_a_failed_allocation_never_changes_an_answer_in_silence(tmp_path, argume
             if done.stdout != right and not COMPLAINT.search(done.stderr + done.stdout)] == []
 
 
+def test_a_lack_of_memory_is_reported_once_and_not_blamed_on_the_event(tmp_path):
+    root = write(machine(tmp_path / "root", 2, 2, 2), pmu("cpu", **{
+        "type": 4, "format/event": "config:0-7", "events/loads": "event=3"}))
+    logs = {done.stderr for done in failures(
+        tmp_path, "FAIL_ALLOCATION", "stat", "--dry-run", "-e", "cpu/loads/", "--root", root)}
+    assert "quietcore: -e: out of memory\n" in logs
+    assert [log for log in logs if "cpu/loads/: out of memory" in log] == []
+    assert [log for log in logs if len(COMPLAINT.findall(log)) > 1] == []
+
+
 def agent(folder, sinks):
     (folder / "lines").write_text("a,unit=kB value=2000 1000000000\nb value=1 1000000000\n")
     return "agent", "--once", "--config", configure(

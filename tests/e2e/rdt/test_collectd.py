@@ -66,7 +66,7 @@ def test_the_switches_of_collectds_main_branch(tmp_path):
     lasted_ns = time.monotonic_ns() - began_ns
     assert "1/ipc" not in latest and "Unknown configuration parameter, ignored: Odd" in daemon.log()
     assert latest["1/bytes-llc"] == occupancy(1)
-    # The stand-in counts nanoseconds, so the intervals' counts add up to the time that they span.
+    # The simulated PMU counts nanoseconds, so the counts add up to the time that they span.
     for counts in daemon.series()["1/bytes-llc_ref"], daemon.series()["1/bytes-llc_miss"]:
         assert (len(counts) - 2) * 1e8 < sum(counts) < lasted_ns
 

@@ -98,10 +98,10 @@ def test_pqos_agrees(tmp_path):
     ("1,,2, 2", {"1,,2, 2": [1, 2]}), ("", {str(n): [n] for n in range(24)})])
 def test_core_groups_in_collectds_syntax(text, groups):
     with machine(cpus=24) as sim:
-        lines, told = one_reading("--cores", text, prefix=sim.prefix)
+        lines, log = one_reading("--cores", text, prefix=sim.prefix)
     assert {group: line["value"] for (group, name), line in lines.items()
             if name == "llc_occupancy"} == {name: occupancy(*cpus) for name, cpus in groups.items()}
-    assert ("means CPUs 12-16" in told) == (text == "0x10-12")
+    assert ("means CPUs 12-16" in log) == (text == "0x10-12")
 
 
 def test_bad_groups_are_refused_by_name():
@@ -138,7 +138,7 @@ def test_only_the_events_that_exist_are_given(option, present):
 
 
 @pytest.mark.parametrize("word", ["Unavailable", "Error", "Unassigned", "12abc"])
-def test_a_word_is_no_zero_and_no_spike(tmp_path, word):
+def test_unavailable_or_error_gives_no_zero_and_no_spike(tmp_path, word):
     with machine() as sim, watching(sim, tmp_path, "--cores", "0,4", "--cores", 1) as watcher:
         sim.do(f"fault {word} all 1", "tick 1")
         reading = watcher.fresh()
@@ -152,7 +152,7 @@ def test_a_word_is_no_zero_and_no_spike(tmp_path, word):
 
 
 @pytest.mark.parametrize("commands", [["reset"], [f"fault {1 << 62} mbm_total_bytes"]])
-def test_a_step_back_or_an_impossible_one_only_sets_a_new_base(tmp_path, commands):
+def test_a_counter_that_drops_or_jumps_only_sets_a_new_base(tmp_path, commands):
     with machine() as sim, watching(sim, tmp_path, "--cores", 3) as watcher:
         for step in ["tick 5"], commands, ["heal"], ["tick 1"]:
             sim.do(*step)
@@ -333,11 +333,11 @@ def test_a_reading_that_stands_still_ends_the_run_and_blames_no_thread(tmp_path)
 def test_slow_groups_are_waited_for_past_the_duration():
     """Making these takes 4 s, which is more than a reading may stand still."""
     with machine(domains=1) as sim:
-        lines, told = one_reading(prefix=[
+        lines, log = one_reading(prefix=[
             *sim.prefix, "strace", "-f", "-o", "/dev/null", "-e", "trace=?mkdir,mkdirat", "-e",
             "inject=?mkdir,mkdirat:delay_enter=500000"],
             env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
-    assert lines["7", "llc_occupancy"]["value"] == occupancy(7) and "not finished" not in told
+    assert lines["7", "llc_occupancy"]["value"] == occupancy(7) and "not finished" not in log
 
 
 def test_a_pause_brings_no_burst_of_readings(tmp_path):
@@ -366,13 +366,13 @@ def test_the_collector_keeps_groups_apart_and_warns_of_a_quiet_reading_cpu(tmp_p
         config = configure(tmp_path, {"rdt": {"cores": ["1-2", "[4-5]"], "processes": process.name,
                                               "exclude_metrics": ["ipc", "llc_mises"]}},
                            quiet_cpus="4")
-        lines, told = once(config, prefix=sim.prefix)
+        lines, log = once(config, prefix=sim.prefix)
         assert not sim.ours()
     assert values(lines, "llc_occupancy") == {"1-2": occupancy(1, 2), "4": occupancy(4),
                                               "5": occupancy(5), process.name: THREAD_BYTES}
     assert values(lines, "mem_bw_remote", "type").keys() == {"group", "hwthread"}
-    assert "did you mean llc_misses?" in told
-    assert "L3 cache 1 on the quiet CPU 4" in told and not values(lines, "ipc")
+    assert "did you mean llc_misses?" in log
+    assert "L3 cache 1 on the quiet CPU 4" in log and not values(lines, "ipc")
 
 
 def test_the_collector_keeps_occupancy_while_it_is_paused(tmp_path):
@@ -413,9 +413,9 @@ def test_sub_numa_clustering_that_the_kernel_ignores_is_named(tmp_path, model, p
     for place in "mon_L3_00/", "mon_L3_01/", f"mon_L3_00/{folder}":
         files[f"sys/fs/resctrl/mon_data/{place}llc_occupancy"] = 5
     write(trees.machine(tmp_path, 8, 4, per_node), files)
-    lines, told = one_reading("--existing", "--root", tmp_path)
+    lines, log = one_reading("--existing", "--root", tmp_path)
     assert lines["/", "llc_occupancy"]["value"] == 10
-    assert told.count("sub-NUMA clustering is on") == warns
+    assert log.count("sub-NUMA clustering is on") == warns
 
 
 def made_up_root(tmp_path, files):

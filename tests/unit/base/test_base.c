@@ -37,6 +37,24 @@ TEST(a_mask_has_the_kernels_groups)
 	assert_string_equal(buf_str(&mask), "3,00000000,00000001");
 }
 
+static void assert_label(const char *list, const char *expected)
+{
+	struct cpuset set = cpus(list);
+
+	assert_string_equal(cpuset_label(&set).text, expected);
+}
+
+TEST(a_long_cpu_list_is_cut_after_a_whole_item)
+{
+	assert_label("", "no CPU");
+	assert_label("7", "CPU 7");
+	assert_label("0-2,5", "CPUs 0-2,5");
+	assert_label("1000-1001,2000-2001,3000-3001,4000-4001,5000,700",
+		     "CPUs 700,1000-1001,2000-2001,3000-3001,4000-4001,5000");
+	assert_label("1000-1001,2000-2001,3000-3001,4000-4001,5000-5001,6000-6001,7000-7001,8000",
+		     "15 CPUs (1000-1001,2000-2001,3000-3001,4000-4001,...)");
+}
+
 TEST(times_are_exact)
 {
 	static const struct {
@@ -110,6 +128,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RUN(cpu_lists_read_back_as_written),
 		RUN(a_mask_has_the_kernels_groups),
+		RUN(a_long_cpu_list_is_cut_after_a_whole_item),
 		RUN(times_are_exact),
 		RUN(time_labels_round_into_the_next_unit),
 		RUN(names_stay_text),

@@ -75,8 +75,8 @@ static int resolve(struct perf_cmd *self, struct error *err)
 					       .window_ns = settings->duration_ns };
 	if (!self->request.has_all_cpus)
 		notices_tell_once(&self->collector.notices,
-				  "perf keeps off the quiet %s, which no sum includes; perf_event "
-				  "can count there",
+				  "perf does not run on the quiet %s, so no sum includes counts "
+				  "from there; the perf_event collector can count there",
 				  cpuset_label(&host->quiet).text);
 	return 0;
 }

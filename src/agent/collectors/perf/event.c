@@ -85,7 +85,7 @@ static int check_entry(const struct config_node *node, const struct entry *entry
 	const struct config_node *raw = find_raw_key(node);
 
 	if (entry->event && raw)
-		return node_fail(raw, err, "cannot go with event%s",
+		return node_fail(raw, err, "cannot be used with event%s",
 				 raw == node_find(node, "unit")
 					 ? "; it names a PMU, and a unit of measure belongs in meta"
 					 : "");
@@ -169,7 +169,8 @@ static int parse_entry(struct perf_event *self, const struct entry *entry, struc
 		if ((part->attr.exclude_kernel && entry->excludes_kernel == NO) ||
 		    (part->attr.exclude_hv && entry->excludes_hypervisor == NO))
 			return error_set(err, EINVAL,
-					 "its modifiers exclude what its keys say to count");
+					 "the event's modifiers contradict exclude_kernel or "
+					 "exclude_hypervisor");
 		adjust(entry, part);
 		part->scale = scale ?: part->scale;
 	}

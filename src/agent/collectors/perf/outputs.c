@@ -157,7 +157,7 @@ static int compile(struct outputs *outputs, struct perf_output *output,
 		if (output->needs[i] && outputs->items[i].has_aggregation)
 			return node_fail(
 				text, err,
-				"%.60s has a type_aggregation, so it has no value to build on",
+				"%.60s has a type_aggregation, so another expression cannot use it",
 				outputs->items[i].name);
 	FOR_EACH(needs, output->needs, outputs->count_of_counts)
 		has_count |= *needs;
@@ -179,7 +179,7 @@ int outputs_add_expressions(struct outputs *outputs, const struct config_node *l
 	bool publishes = false;
 
 	if (outputs->rejected && !outputs->count)
-		return node_fail(collector_node, err, "none of its entries is right");
+		return node_fail(collector_node, err, "every entry has an error");
 	NODE_FOR_EACH(node, list) {
 		struct own own = { 0 };
 		struct perf_output *output =

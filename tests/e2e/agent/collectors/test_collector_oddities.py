@@ -118,7 +118,7 @@ def disks(**devices):
         for name, (minor, reads, writes, ms, in_flight) in devices.items())}
 
 
-def test_iostat_tells_a_wrap_from_a_new_device(tmp_path):
+def test_iostat_distinguishes_a_wrap_from_a_new_device(tmp_path):
     samples = through(
         tmp_path, "iostat", {},
         disks(wraps=(0, 5, 100, WRAP - 30, 7), fewer=(1, 9000, 400, 50, 0),

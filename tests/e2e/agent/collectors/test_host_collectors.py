@@ -325,7 +325,7 @@ def test_a_reload_with_a_misspelt_collector_keeps_the_running_one(tmp_path):
             configure(tmp_path, collectors)
             agent.reload()
             agent.more("load_one")
-    assert "would end a collector that runs now; did you mean loadavg?" in agent.log()
+    assert "would disable a running collector; did you mean loadavg?" in agent.log()
 
 
 def test_the_agent_counts_each_parts_messages(tmp_path):

@@ -88,7 +88,7 @@ def test_it_keeps_off_quiet_cpus(tmp_path):
         words = Path(f"/proc/{perf}/cmdline").read_text().split("\0")
         assert "-a" not in words and words[words.index("-C") + 1].startswith(str(OTHER))
         assert CPU not in os.sched_getaffinity(perf)
-    assert f"keeps off the quiet CPU {CPU}" in agent.log()
+    assert f"does not run on the quiet CPU {CPU}" in agent.log()
 
 
 @pytest.mark.parametrize("blow, words", [(signal.SIGKILL, "perf was ended by signal 9"),
