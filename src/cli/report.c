@@ -3,7 +3,7 @@
 #include "cli/exports.h"
 #include "cli/values.h"
 #include "result/file.h"
-#include "view/compare.h"
+#include "view/report_compare.h"
 
 struct report {
 	struct exports exports;

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "view/compare.h"
 #include "view/html_charts.h"
 #include "view/report.h"
+#include "view/report_compare.h"
 
 #define OPEN_CPUS 4
 #define DETAILED_CPUS 64

@@ -1,6 +1,5 @@
 core_sources += files(
   'check.c',
-  'compare.c',
   'findings.c',
   'html.c',
   'html_charts.c',
@@ -8,6 +7,7 @@ core_sources += files(
   'page.c',
   'rdt.c',
   'report.c',
+  'report_compare.c',
   'report_cpu.c',
   'report_workload.c',
   'rtla.c',

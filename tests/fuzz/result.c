@@ -1,9 +1,9 @@
 /* A result file that opens can be shown in every view, and opens again once it is saved. */
 #include "fuzz.h"
 #include "result/file.h"
-#include "view/compare.h"
 #include "view/html.h"
 #include "view/report.h"
+#include "view/report_compare.h"
 #include "view/timeline.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "view/compare.h"
+#include "view/report_compare.h"
 
 #include <math.h>
 #include <string.h>
