@@ -1,3 +1,4 @@
+/* Checking and saving the HTML page and the timeline. */
 #include "cli/exports.h"
 
 #include "base/log.h"
@@ -7,48 +8,80 @@
 #include "view/timeline.h"
 
 const struct cli_flag export_flags[] = {
+	{ 0, "all", NULL, parse_switch, offsetof(struct exports, shows_all),
+	  "cut no list short: show every finding, CPU, cause, kept gap and thread, and why a "
+	  "value was not measured" },
 	{ 0, "html", "FILE", parse_path, offsetof(struct exports, html),
-	  "write a page with charts, which needs no network" },
+	  "save the report as a web page with charts, which opens without a network" },
 	{ 0, "timeline", "FILE", parse_path, offsetof(struct exports, timeline),
-	  "write the gaps as a trace that Perfetto opens" },
+	  "save the gaps as a trace for the Perfetto viewer" },
 	{ 0 },
 };
 
-int exports_check(const struct exports *exports, int *printed, struct error *err)
+static bool is_printed(const char *path)
 {
-	const char *const paths[] = { exports->html, exports->timeline };
-	int rc = 0;
-
-	FOR_EACH(path, paths, ARRAY_SIZE(paths))
-		if (*path) {
-			*printed += str_equal(*path, "-");
-			rc = rc ?: outfile_check(*path, err);
-		}
-	return *printed > 1 ? error_set(err, EINVAL, "only one file can be standard output") : rc;
+	return path && str_equal(path, "-");
 }
 
-static void save(const char *path, const struct buf *content, int *rc, struct error *err)
+int exports_count_printed(const struct exports *exports)
 {
-	struct error why;
-	int saved = outfile_save(path, content, &why);
+	return is_printed(exports->html) + is_printed(exports->timeline);
+}
 
-	if (saved != -EPIPE)
-		log_keep_first(rc, err, saved, &why);
+int exports_check(const struct exports *exports, int others_printed, struct error *err)
+{
+	const char *const paths[] = { exports->html, exports->timeline };
+
+	if (others_printed + exports_count_printed(exports) > 1)
+		return error_set(err, EINVAL,
+				 "only one file can be standard output; give the others a name");
+	FOR_EACH(path, paths, ARRAY_SIZE(paths)) {
+		if (!*path)
+			continue;
+
+		int rc = outfile_check(*path, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+/* It is no error if the reader of a pipe has gone away. */
+static int save(const char *path, const struct buf *content, struct error *err)
+{
+	int rc = outfile_save(path, content, err);
+
+	return rc == -EPIPE ? 0 : rc;
+}
+
+static int save_page(const struct exports *exports, const struct result *result,
+		     const struct compare *compare, struct error *err)
+{
+	AUTO_BUF struct buf page = { 0 };
+	int rc = html_write(&page, result, compare, exports->shows_all, err);
+
+	if (rc < 0)
+		return error_wrap(err, rc, "cannot save %s", exports->html);
+	return save(exports->html, &page, err);
+}
+
+static int save_timeline(const char *path, const struct result *result, struct error *err)
+{
+	AUTO_BUF struct buf trace = { 0 };
+
+	timeline_write(&trace, result);
+	return save(path, &trace, err);
 }
 
 int exports_save(const struct exports *exports, const struct result *result,
-		 const struct result *before, struct error *err)
+		 const struct compare *compare, struct error *err)
 {
-	AUTO_BUF struct buf page = { 0 }, trace = { 0 };
+	struct error step;
 	int rc = 0;
 
-	if (exports->html) {
-		html_write(&page, result, before);
-		save(exports->html, &page, &rc, err);
-	}
-	if (exports->timeline) {
-		timeline_write(&trace, result);
-		save(exports->timeline, &trace, &rc, err);
-	}
+	if (exports->html)
+		rc = save_page(exports, result, compare, err);
+	if (exports->timeline)
+		log_keep_first(&rc, err, save_timeline(exports->timeline, result, &step), &step);
 	return rc;
 }

@@ -1,18 +1,24 @@
-/* The flags that draw a result, for the commands that have one. */
+/* The flags that say how a result is shown and which files are drawn from it. */
 #pragma once
 
 #include "cli/command.h"
-#include "result/run.h"
+#include "result/compare.h"
 
-/* The first member of those commands' options. */
+/* This must be the first member of the options of a command that takes `export_flags`. */
 struct exports {
-	const char *html, *timeline;
+	const char *html, *timeline; /* paths, or NULL */
+	bool shows_all;
 };
 
 extern const struct cli_flag export_flags[];
 
-/* Tries the files, and counts those that are standard output. */
-int exports_check(const struct exports *exports, int *printed, struct error *err);
-/* `before` may be NULL. One that fails does not stop the other. */
+/* How many of the files are "-", which takes the report's place on standard output. */
+int exports_count_printed(const struct exports *exports);
+/*
+ * Checks that the files can be written, before any work is done. `others_printed` counts the
+ * command's other files that are "-".
+ */
+int exports_check(const struct exports *exports, int others_printed, struct error *err);
+/* `compare` may be NULL. If one file cannot be saved, the other is still tried. */
 int exports_save(const struct exports *exports, const struct result *result,
-		 const struct result *before, struct error *err);
+		 const struct compare *compare, struct error *err);

@@ -1,3 +1,4 @@
+/* The command `why`: one measurement, from its flags to its report and its exit status. */
 #include <signal.h>
 
 #include "base/log.h"
@@ -13,18 +14,19 @@
 #include "view/report.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
-/* If the recorder's last files take longer, tracing is closed before we wait for them. */
-#define FLUSH_PATIENCE_NS (2 * NS_PER_S)
+/* If the recorder's last files take longer than this, tracing is stopped before waiting on. */
+#define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
 #define PROGRESS_STEP_NS (200 * NS_PER_MS)
 
 struct why {
+	/* From the flags. */
 	struct exports exports;
 	struct run_request request;
 	bool is_passive;
 	uint64_t max_gap_ns, above_ns;
 	const char *json, *out;
 
-	int printed; /* files that take the report's place on standard output */
+	/* While running. */
 	struct launch launch;
 	struct recorder *recorder;
 	struct error disk_warning;
@@ -36,33 +38,39 @@ struct why {
 
 static const struct cli_flag flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus.measured),
-	  "measure these, like 1,3-5 (default: the isolated CPUs, or else all but one core)" },
+	  "the CPUs to measure, like 1,3-5 (default: the isolated CPUs, or else all but one "
+	  "core)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
-	  "like 500ms, 30, 1m30s or 2d (default: 5s; a command or a recording has no end)" },
+	  "how long to measure, like 500ms, 30, 1m30s or 2d (default: 5s, or until COMMAND ends, "
+	  "or with --record-above until Ctrl-C)" },
 	{ 'T', "threshold", "US", parse_gap, AT(request.options.threshold_ns),
-	  "the shortest gap that counts (default: 1)" },
+	  "the shortest gap that counts, in microseconds (default: 1)" },
 	{ 'P', "priority", "PRIORITY", parse_priority, AT(request),
-	  "measure at o:NICE, f:N (FIFO), r:N (round robin) or d:RUNTIME:PERIOD" },
+	  "the busy loop's scheduling policy: o:NICE (ordinary), f:N (FIFO), r:N (round robin) or "
+	  "d:RUNTIME:PERIOD (deadline)" },
 	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.cpus.housekeeping),
-	  "run quietcore's own reader on these" },
+	  "the CPUs on which quietcore does its own work" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
-	  "run the loop this long before anything counts" },
+	  "run the busy loop for this long before measuring" },
 	{ 0, "engine", "ENGINE", parse_engine, AT(request.engine),
-	  "probe (the default), or the kernel's osnoise tracer" },
+	  "whose busy loop to run: probe (quietcore's, the default) or tracer (the kernel's "
+	  "osnoise tracer)" },
 	{ 0, "force", NULL, parse_switch, AT(request.options.loop.is_forced),
-	  "probe occupied CPUs too, and those with a pinned thread at a real-time priority; this "
-	  "takes time from their work" },
+	  "run the busy loop even on CPUs that are in use, and at a real-time priority even beside "
+	  "a pinned thread; this takes time from that work" },
 	{ 0, "passive", NULL, parse_switch, AT(is_passive),
-	  "run no loop; watch what each CPU's main user suffers" },
+	  "trace the busiest thread on each CPU instead of running a busy loop" },
 	{ 'p', "pid", "PID", parse_pid, AT(request.options.passive.pid),
-	  "run no loop; watch this process, its threads and its children" },
+	  "trace this process, its threads and its children instead of running a busy loop" },
 	{ 0, "max-gap", "US", parse_gap, AT(max_gap_ns),
-	  "give a verdict: status 0 if no gap is longer, 2 if one is, 1 if the run cannot tell" },
+	  "pass or fail the run: exit with 0 if no gap is longer than this, 2 if one is, and 1 "
+	  "if a gap may have been missed" },
 	{ 0, "record-above", "US", parse_gap, AT(above_ns),
-	  "save a result file for each longer gap, and one on SIGUSR1; the 100 longest are kept" },
-	{ 0, "out", "DIR", parse_path, AT(out), "the folder for those files" },
+	  "save a result file for each gap that is longer than this, and one on SIGUSR1; the 100 "
+	  "longest are kept" },
+	{ 0, "out", "DIR", parse_path, AT(out), "the folder for the files of --record-above" },
 	{ 0, "json", "FILE", parse_path, AT(json),
-	  "save the result too; - prints it in place of the report" },
+	  "also save the result, for quietcore report; - prints it instead of the report" },
 	{ 0 },
 };
 
@@ -92,7 +100,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 {
 	struct why *why = context;
 
-	/* Until every CPU has been seen, there is nothing to save, and the signal waits. */
+	/* Until every CPU has reported once there is nothing to save, so SIGUSR1 stays pending. */
 	if (why->recorder)
 		recorder_poll(why->recorder, progress->measurement,
 			      progress->elapsed_ns > PROGRESS_STEP_NS && signals_poll(SIGUSR1));
@@ -123,7 +131,7 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 	return false;
 }
 
-static void on_event(void *context, int cpu, const struct noise_event *event)
+static void on_event(void *context, int cpu, const struct trace_event *event)
 {
 	recorder_take_event(((struct why *)context)->recorder, cpu, event);
 }
@@ -133,39 +141,90 @@ static int check_limit(const struct why *why, const char *flag, uint64_t limit_n
 {
 	if (limit_ns && limit_ns < why->request.options.threshold_ns)
 		return error_set(err, EINVAL,
-				 "%s is below the threshold of %s, so a gap that breaks it could "
-				 "go unseen; lower -T",
+				 "%s is below the threshold of %s, so a gap that exceeds it could "
+				 "be missed; lower -T",
 				 flag,
 				 duration_label_exact(why->request.options.threshold_ns).text);
 	return 0;
 }
 
-static int check_flags(struct why *why, char **program, struct error *err)
+/* The first given flag that only makes sense with a measuring thread, or NULL. */
+static const char *find_loop_flag(const struct run_request *request)
 {
-	struct run_request *request = &why->request;
-	const char *of_loop = request->options.loop.has_priority ? "-P"
-			      : request->options.loop.is_forced	 ? "--force"
-			      : noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER)
-				      ? "--engine"
-				      : NULL;
+	if (request->options.loop.has_priority)
+		return "-P";
+	if (request->options.loop.is_forced)
+		return "--force";
+	if (noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+		return "--engine";
+	return NULL;
+}
 
-	why->is_passive |= request->options.passive.pid || program;
-	why->printed = why->json && str_equal(why->json, "-");
-	if (request->options.passive.pid && program)
-		return error_set(err, EINVAL, "give either -p or a command, not both");
-	if (why->is_passive && of_loop)
-		return error_set(err, EINVAL, "%s is for a loop, and %s runs none", of_loop,
-				 program			? "watching a command"
-				 : request->options.passive.pid ? "-p"
-								: "--passive");
-	if (!why->above_ns != !why->out)
-		return error_set(err, EINVAL, "--record-above and --out go together");
+/* What the user gave to ask for passive mode, or NULL. */
+static const char *find_passive_flag(const struct why *why, char **program)
+{
+	if (program)
+		return "a command";
+	if (why->request.options.passive.pid)
+		return "-p";
+	return why->is_passive ? "--passive" : NULL;
+}
 
-	int rc = check_limit(why, "--max-gap", why->max_gap_ns, err) ?: check_limit(why, "--record-above", why->above_ns, err) ?: exports_check(&why->exports, &why->printed, err);
-	if (rc == 0 && program && why->printed)
+static bool prints_json(const struct why *why)
+{
+	return why->json && str_equal(why->json, "-");
+}
+
+/* A file that goes to standard output takes the report's place there. */
+static bool prints_a_file(const struct why *why)
+{
+	return prints_json(why) || exports_count_printed(&why->exports) > 0;
+}
+
+static int check_files(const struct why *why, char **program, struct error *err)
+{
+	int rc = exports_check(&why->exports, prints_json(why), err);
+
+	if (rc < 0)
+		return rc;
+	if (program && prints_a_file(why))
 		return error_set(err, EINVAL,
-				 "standard output is the command's; name a file in place of -");
-	return rc == 0 && why->json ? outfile_check(why->json, err) : rc;
+				 "standard output is the command's; name a file instead of -");
+	if (!why->json)
+		return 0;
+	return outfile_check(why->json, err);
+}
+
+static int check_flags(const struct why *why, char **program, struct error *err)
+{
+	const char *loop_flag = find_loop_flag(&why->request);
+	const char *passive_flag = find_passive_flag(why, program);
+
+	if (why->request.options.passive.pid && program)
+		return error_set(err, EINVAL, "give either -p or a command, not both");
+	if (loop_flag && passive_flag)
+		return error_set(err, EINVAL,
+				 "%s cannot be used with %s: passive mode has no measuring thread",
+				 loop_flag, passive_flag);
+	if (!why->above_ns != !why->out)
+		return error_set(err, EINVAL,
+				 "--record-above and --out go together; give both or neither");
+
+	int rc = check_limit(why, "--max-gap", why->max_gap_ns, err);
+	if (rc < 0)
+		return rc;
+	rc = check_limit(why, "--record-above", why->above_ns, err);
+	if (rc < 0)
+		return rc;
+	return check_files(why, program, err);
+}
+
+/* The lower of the two limits, or 0 if neither was given. */
+static uint64_t lowest_limit_ns(const struct why *why)
+{
+	if (why->max_gap_ns && why->above_ns)
+		return MIN(why->max_gap_ns, why->above_ns);
+	return MAX(why->max_gap_ns, why->above_ns);
 }
 
 static int prepare(struct why *why, char **program, const struct result *result, struct error *err)
@@ -173,68 +232,122 @@ static int prepare(struct why *why, char **program, const struct result *result,
 	struct run_request *request = &why->request;
 	int rc = check_flags(why, program, err);
 
-	request->options.passive.limit_ns =
-		MIN(why->max_gap_ns ?: why->above_ns, why->above_ns ?: why->max_gap_ns);
-	if (why->is_passive)
+	if (rc < 0)
+		return rc;
+	request->options.passive.limit_ns = lowest_limit_ns(why);
+	if (find_passive_flag(why, program))
 		request->engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	if (!request->duration_ns && !program && !why->out)
 		request->duration_ns = DEFAULT_DURATION_NS;
-	if (rc == 0 && program) {
+	if (program) {
 		rc = launch_prepare(&why->launch, program, &request->cpus.measured, err);
+		if (rc < 0)
+			return rc;
 		request->options.passive.pid = why->launch.pid;
 	}
-	if (rc == 0 && request->options.passive.pid)
+	if (request->options.passive.pid) {
 		rc = find_process(request->root, &request->options.passive.pid, err);
-	if (rc == 0 && why->out) {
-		signals_block(SIGUSR1);
-		request->hooks.observer.on_event = on_event;
-		rc = recorder_open(&why->recorder, why->above_ns, why->out, request, result, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	if (!why->out)
+		return 0;
+	signals_block(SIGUSR1);
+	request->hooks.observer.on_event = on_event;
+	return recorder_open(&why->recorder, why->above_ns, why->out, request, result, err);
 }
 
-/* The report is shown even if a file cannot be saved, so that the run is not lost. */
-static int deliver(struct why *why, struct result *result, struct error *err)
+/* Even after a failure, `*measurement` may be a run that has to be closed. */
+static int measure(struct why *why, char **program, struct run **measurement, struct result *result,
+		   struct error *err)
 {
-	AUTO_PAGE struct page page = page_new();
-	struct error step;
-	int rc = why->recorder ? recorder_finish(why->recorder, &result->recording, err) : 0;
+	int rc = prepare(why, program, result, err);
 
-	if (why->disk_warning.text[0])
-		result_add_note(result, "%s.", why->disk_warning.text);
-	if (why->recorder && recorder_longest(why->recorder))
-		result_add_note(result, "The longest gap's file is %s.",
-				recorder_longest(why->recorder));
-	if (why->max_gap_ns)
-		verdict_judge(result, why->max_gap_ns,
-			     why->request.duration_ns && !why->launch.words);
+	if (rc < 0)
+		return rc;
+	rc = run_measure(&why->request, measurement, result, err);
+	if (rc < 0)
+		return rc;
+	return run_finish(*measurement, &why->gap_log, err);
+}
+
+static int add_notes(const struct why *why, struct result *result, struct error *err)
+{
+	const char *longest_file = why->recorder ? recorder_longest(why->recorder) : NULL;
+
+	if (why->disk_warning.text[0] && result_add_note(result, "%s.", why->disk_warning.text) < 0)
+		return error_no_memory(err);
+	if (longest_file &&
+	    result_add_note(result, "The longest gap's file is %s.", longest_file) < 0)
+		return error_no_memory(err);
 	if (why->gap_log.floor_ns &&
 	    result_add_note(result,
 			    "The timeline has only the gaps over %s, as it holds at most %d.",
 			    duration_label(why->gap_log.floor_ns).text, GAP_LOG_LIMIT) < 0)
-		log_keep_first(&rc, err, error_no_memory(&step), &step);
-	log_keep_first(&rc, err, exports_save(&why->exports, result, NULL, &step), &step);
-	/* Those were the timeline's, and would swell the result file. */
-	FOR_EACH(cpu, result->noise.cpus, result->noise.cpu_count) {
+		return error_no_memory(err);
+	return 0;
+}
+
+/* The lists of all gaps are for the timeline. They would make the result file very large. */
+static void drop_gap_lists(struct noise_result *noise)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
 		noise_gaps_free(MOVE(cpu->gaps), cpu->gap_count);
 		cpu->gap_count = 0;
 	}
+}
 
+static int show_report(const struct why *why, const struct result *result, struct error *err)
+{
+	AUTO_PAGE struct page page = page_new();
+
+	page.shows_all = why->exports.shows_all;
+
+	int rc = report_write(&page, result, err);
+	if (rc < 0)
+		return rc;
+	return page_show(&page, err);
+}
+
+/* Every step is tried even if an earlier one fails, so that a long run is not lost. */
+static int save_and_show(struct why *why, struct result *result, struct error *err)
+{
+	bool must_workload_last = why->request.duration_ns && !why->launch.words;
+	struct error step;
+	int rc = 0;
+
+	if (why->recorder)
+		rc = recorder_finish(why->recorder, &result->recording, err);
+	if (why->max_gap_ns)
+		verdict_judge(result, why->max_gap_ns, must_workload_last);
+	log_keep_first(&rc, err, add_notes(why, result, &step), &step);
+	log_keep_first(&rc, err, exports_save(&why->exports, result, NULL, &step), &step);
+	drop_gap_lists(&result->noise);
 	if (why->json)
 		log_keep_first(&rc, err, result_save(result, why->json, &step), &step);
-	if (!why->printed)
-		report_write(&page, result);
-	log_keep_first(&rc, err, page_show(&page, &step), &step);
+	if (!prints_a_file(why))
+		log_keep_first(&rc, err, show_report(why, result, &step), &step);
 	return rc;
 }
 
-static int status_of(const struct result *result, struct error *err)
+/* Returns the exit status, or a negated errno. */
+static int conclude(struct why *why, struct run *measurement, struct result *result,
+		    struct error *err)
 {
-	if (result->noise.abort_reason[0] && result->verdict != VERDICT_FAIL)
+	if (why->recorder && !recorder_flush(why->recorder, FLUSH_TIMEOUT_NS))
+		run_stop_tracing(measurement);
+	/* The command could not be started, so there is nothing to report. */
+	if (why->launch.failure)
+		return STATUS_DONE;
+
+	int rc = save_and_show(why, result, err);
+	if (rc < 0)
+		return rc;
+	if (result->verdict == VERDICT_FAIL)
+		return STATUS_LIMIT;
+	if (result->noise.abort_reason[0])
 		return error_set(err, EBUSY, "%s", result->noise.abort_reason);
-	return result->verdict == VERDICT_FAIL		 ? STATUS_LIMIT
-	       : result->verdict == VERDICT_INCONCLUSIVE ? STATUS_ERROR
-							 : STATUS_DONE;
+	return result->verdict == VERDICT_INCONCLUSIVE ? STATUS_ERROR : STATUS_DONE;
 }
 
 static int run(const struct command *command, int argc, char **argv, struct error *err)
@@ -254,48 +367,47 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 		return rc;
 	signals_hold();
 	why.request.root = arguments.root;
-	rc = prepare(&why, arguments.program, &result, err)
-		     ?: run_measure(&why.request, &measurement, &result, err);
-	if (rc == 0)
-		rc = run_finish(measurement, &why.gap_log, err);
+	rc = measure(&why, arguments.program, &measurement, &result, err);
 	log_progress_clear();
 	launch_pass_signal(&why.launch);
 	launch_has_ended(&why.launch);
-	if (rc == 0 && why.recorder && !recorder_flush(why.recorder, FLUSH_PATIENCE_NS))
-		run_stop_tracing(measurement);
-	if (rc == 0 && !why.launch.failure)
-		rc = deliver(&why, &result, err) ?: status_of(&result, err);
+	if (rc == 0)
+		rc = conclude(&why, measurement, &result, err);
 	run_close(measurement);
 	if (why.recorder)
 		recorder_free(why.recorder);
 	gap_log_move(&why.gap_log, &result.noise);
 
-	int failure = launch_finish(&why.launch);
-	if (failure && rc < 0)
-		log_line("%s", err->text);
-	/* Only now, when nothing is being measured any more, may a reader keep us waiting. */
+	int command_status = launch_finish(&why.launch);
+	/* Nothing is being measured any more, so a slow reader of the output can do no harm. */
 	if (!output_finish() && rc >= 0)
 		rc = STATUS_ERROR;
-	return failure ?: rc;
+	if (!command_status)
+		return rc;
+	/* The status of a command that failed becomes ours, even if we have an error to report. */
+	return rc < 0 ? command_status | STATUS_WITH_ERROR : command_status;
 }
 
 const struct command why_command = {
 	.name = "why",
-	.summary = "measure the CPUs, and name what takes their time",
-	.description = "Runs a loop on each free CPU, or watches a real workload, records every "
-		       "gap, and names the thread, "
-		       "interrupt or firmware behind each, with what to do about it. Naming the "
-		       "causes needs root.",
+	.summary = "measure the latency that CPUs suffer, and name its causes",
+	.description =
+		"Finds what causes latency spikes and jitter on CPUs. A gap is a stretch of time "
+		"in "
+		"which something else, such as another thread, an interrupt or firmware, took the "
+		"CPU. quietcore times every gap, names its causes, and says what to do about them. "
+		"It runs a busy loop on each free CPU, and only traces a CPU that is in use, a "
+		"running process (-p) or a COMMAND. Naming the causes needs root.",
 	.operands = "[-- COMMAND...]",
 	.takes_program = true,
 	.flags = { flags, export_flags },
 	.examples =
-		"  quietcore why                           five seconds on the default CPUs\n"
+		"  quietcore why                           measure the default CPUs for 5 seconds\n"
 		"  quietcore why -c 2-5 -d 1m --json a.json\n"
-		"  quietcore why -c 3 -P f:80              what a real-time thread would suffer\n"
+		"  quietcore why -c 3 -P f:80              the gaps that a FIFO thread would see\n"
 		"  quietcore why -d 10m --max-gap 20       fail if any gap is over 20 us\n"
-		"  quietcore why -p 4711 --html run.html   what a running process suffers\n"
-		"  quietcore why -c 3 -- ./trader --fast   run a command on CPU 3, and watch it\n"
+		"  quietcore why -p 4711 --html run.html   trace a running process\n"
+		"  quietcore why -c 3 -- ./trader --fast   run a command on CPU 3, and trace it\n"
 		"  quietcore why -p 4711 --record-above 50 --out spikes\n",
 	.run = run,
 };

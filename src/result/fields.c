@@ -9,7 +9,8 @@ static bool is_device(const void *record, UNUSED const struct schema_field *fiel
 }
 
 static const struct schema_field id_fields[] = {
-	FIELD_OPEN_ENUM(struct cause_id, kind, "kind", cause_kind_names, CAUSE_UNRECOGNISED, unrecognised_kind),
+	FIELD_OPEN_ENUM(struct cause_id, kind, "kind", cause_kind_names, CAUSE_UNRECOGNISED,
+			unrecognised_kind),
 	FIELD(struct cause_id, name, "name", SCHEMA_CHARS),
 	FIELD(struct cause_id, task.pid, "pid", SCHEMA_INT, .optional = true),
 	FIELD(struct cause_id, task.tid, "tid", SCHEMA_INT, .optional = true),
@@ -22,7 +23,8 @@ static const struct schema_field id_fields[] = {
 };
 
 static const struct schema_field detail_fields[] = {
-	FIELD(struct cause_detail, relation, "relation", SCHEMA_ENUM, .names = relation_names),
+	FIELD_OPEN_ENUM(struct cause_detail, relation, "relation", relation_names,
+			RELATION_UNRECOGNISED, unrecognised_relation),
 	FIELD(struct cause_detail, name, "name", SCHEMA_CHARS),
 	FIELD(struct cause_detail, count, "count", SCHEMA_U64),
 	FIELD(struct cause_detail, total_ns, "total_ns", SCHEMA_U64),
@@ -236,7 +238,8 @@ static const struct schema_field cpu_fields[] = {
 	VALUE(p999_ns, SCHEMA_U64),
 	VALUE(max_ns, SCHEMA_U64),
 	FIELD(struct noise_cpu, loop.iteration_ns, "loop_ns", SCHEMA_DOUBLE, .applies = has_value),
-	FIELD(struct noise_cpu, passive.busy_ns, "busy_ns", SCHEMA_U64, .applies = has_passive_value),
+	FIELD(struct noise_cpu, passive.busy_ns, "busy_ns", SCHEMA_U64,
+	      .applies = has_passive_value),
 	FIELD(struct noise_cpu, passive.thread_changes, "main_user_changes", SCHEMA_U64,
 	      .optional = true),
 	VALUE(lost_events, SCHEMA_U64),
@@ -310,8 +313,8 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, recording, "recording", SCHEMA_GROUP, .fields = recording_fields,
 	      .optional = true),
 	FIELD(struct result, max_gap_ns, "max_gap_ns", SCHEMA_U64, .optional = true),
-	FIELD_OPEN_ENUM(struct result, verdict, "verdict", verdict_names, VERDICT_UNRECOGNISED, unrecognised_verdict,
-	      .optional = true),
+	FIELD_OPEN_ENUM(struct result, verdict, "verdict", verdict_names, VERDICT_UNRECOGNISED,
+			unrecognised_verdict, .optional = true),
 	FIELD(struct result, verdict_reason, "verdict_reason", SCHEMA_CHARS, .optional = true),
 	{ .key = "host", .type = SCHEMA_GROUP, .fields = host_fields },
 	FIELD_ARRAY(struct result, noise.cpus, noise.cpu_count, "cpus", SCHEMA_LIST, cpu_fields),

@@ -1,6 +1,7 @@
 core_sources += files(
   'cause.c',
   'cause_groups.c',
+  'compare.c',
   'fields.c',
   'file.c',
   'finding.c',
@@ -8,6 +9,7 @@ core_sources += files(
   'kernel_functions.c',
   'noise.c',
   'process_tree.c',
+  'rank.c',
   'run.c',
   'schema.c',
   'schema_read.c',

@@ -76,13 +76,6 @@ int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap)
 	return 0;
 }
 
-bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap)
-{
-	*copy = *gap;
-	copy->chain = NULL;
-	return noise_gap_duplicate(copy, gap) == 0;
-}
-
 void noise_gaps_free(struct noise_gap *gaps, size_t count)
 {
 	FOR_EACH(gap, gaps, count)

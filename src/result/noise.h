@@ -162,7 +162,7 @@ struct noise_workload {
 	bool has_ended;
 	struct noise_thread *threads; /* most noise first */
 	size_t thread_count;
-	uint64_t threads_left_out; /* beyond NOISE_THREAD_LIMIT */
+	uint64_t threads_left_out;		 /* beyond NOISE_THREAD_LIMIT */
 	uint64_t faults, major_faults, fault_ns; /* of all threads, including those left out */
 	/* This can exceed every CPU's longest gap, which ends when any watched thread runs. */
 	uint64_t longest_wait_ns;
@@ -228,8 +228,6 @@ void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);
 /* The copy owns its chain, which is shortened to NOISE_CHAIN_LIMIT links. Returns -ENOMEM or 0. */
 int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap);
-/* The same, but false if memory ran out. */
-bool noise_gap_copy(struct noise_gap *copy, const struct noise_gap *gap);
 /* The longest link of the chain, or NULL. */
 const struct noise_link *noise_gap_leader(const struct noise_gap *gap);
 /* The part of its runtime that a measured CPU lost, from 0 to 1. */

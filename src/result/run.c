@@ -9,6 +9,13 @@ const char *const verdict_names[] = {
 	[VERDICT_UNRECOGNISED] = NULL,
 };
 
+const char *result_verdict_name(const struct result *result)
+{
+	if (result->verdict == VERDICT_UNRECOGNISED)
+		return result->unrecognised_verdict;
+	return verdict_names[result->verdict];
+}
+
 int result_add_missing(struct result *result, const char *source, const char *why)
 {
 	struct noise_absent *missing = ARRAY_PUSH(result->missing, result->missing_count);

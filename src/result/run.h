@@ -48,4 +48,6 @@ struct result {
 void result_free(struct result *result);
 #define result_add_note(result, ...) lines_add(&(result)->notes, &(result)->note_count, __VA_ARGS__)
 
+/* The name may come from a file, so it is no safer to print than a thread's. */
+const char *result_verdict_name(const struct result *result);
 int result_add_missing(struct result *result, const char *source, const char *why);

@@ -1,84 +1,148 @@
+/* The audit, the machine's features and its topology, in that order. */
 #include "view/check.h"
 
-#include "result/fields.h"
 #include "view/findings.h"
 
 #define SHOWN_OBJECTS 8
 
-static void write_level(struct page *page, const struct topology *topology,
-			enum topology_level level)
+static void write_audit_summary(struct page *page, const struct audit *audit)
 {
-	const struct topology_objects *objects = &topology->levels[level];
+	size_t failed = 0, unknown = 0;
 	AUTO_BUF struct buf text = { 0 };
-	char lead[32];
 
-	if (level == LEVEL_HWTHREAD)
-		cpuset_format(&topology->cpus, &text);
-	for (size_t i = 0; level != LEVEL_HWTHREAD && i < MIN(objects->count, SHOWN_OBJECTS); i++) {
-		struct cpuset cpus = topology_cpus_of(topology, level, (int)i);
-
-		buf_printf(&text, "%s%d=", i ? " " : "", objects->ids[i]);
-		cpuset_format(&cpus, &text);
+	FOR_EACH(check, audit->checks, audit->check_count) {
+		failed += check->outcome == OUTCOME_FINDING;
+		unknown += check->outcome == OUTCOME_UNKNOWN;
 	}
-	if (level != LEVEL_HWTHREAD && objects->count > SHOWN_OBJECTS)
-		buf_puts(&text, " ...");
-	STR_FORMAT(lead, "  %-12s %4zu  ", level_names[level], objects->count);
-	page_paragraph(page, STYLE_PLAIN, lead, "%s",
-		       objects->count ? buf_str(&text) : "not in sysfs");
-	page->text.failed |= text.failed;
+	buf_printf(&text, "Isolation of %s: %zu of %zu checks failed",
+		   cpuset_label(&audit->cpus).text, failed, audit->check_count);
+	if (unknown)
+		buf_printf(&text, ", and %zu could not be made", unknown);
+	buf_puts(&text, ".");
+	page_paragraph_of(page, STYLE_BOLD, "", &text);
 }
 
-void check_write(struct page *page, const struct host *host, const struct topology *topology,
-		 const struct feature features[FEATURES])
+static void write_audit(struct page *page, const struct audit *audit)
 {
-	page_paragraph(page, STYLE_BOLD, "", "Topology (how many, then id=CPUs)");
-	for (enum topology_level level = 0; level < LEVELS; level++)
-		write_level(page, topology, level);
-	page_paragraph(page, STYLE_PLAIN, "  ", "Isolated or nohz_full: %s",
-		       cpuset_label(&host->quiet).text);
-	page_blank(page);
-	page_paragraph(page, STYLE_BOLD, "", "What this kernel and user can do");
-	FOR_EACH(feature, features, FEATURES) {
-		char lead[48];
+	AUTO_BUF struct buf passed = { 0 };
 
-		STR_FORMAT(lead, "  %-21s%s", feature->words, feature->is_there ? "" : "no: ");
-		page_paragraph(page, feature->is_there ? STYLE_PLAIN : STYLE_WARNING, lead, "%s",
-			       feature->is_there ? "yes" : feature->why_not.text);
-	}
-}
-
-void check_write_audit(struct page *page, const struct audit *audit)
-{
-	AUTO_BUF struct buf good = { 0 };
-
-	page_blank(page);
 	if (!audit->check_count) {
-		page_paragraph(
-			page, STYLE_DIM, "",
-			"No CPU is set aside. To audit the isolation of some, name them with -c.");
+		page_paragraph(page, STYLE_BOLD, "",
+			       "No CPU is isolated, so nothing was audited. To see what isolating "
+			       "some CPUs would take, name them with -c.");
 		return;
 	}
-	page_paragraph(page, STYLE_BOLD, "",
-		       "Isolation of %s: %zu finding%s (quietcore changes nothing itself)",
-		       cpuset_label(&audit->cpus).text, audit->finding_count,
-		       plural(audit->finding_count));
-	findings_write(page, audit->findings, audit->finding_count);
+	write_audit_summary(page, audit);
+	if (audit->finding_count) {
+		page_heading(page, FINDINGS_HEADING);
+		findings_write(page, audit->findings, audit->finding_count);
+	}
 	page_blank(page);
 	FOR_EACH(check, audit->checks, audit->check_count) {
 		if (check->outcome == OUTCOME_GOOD)
-			buf_printf(&good, "%s%s", good.length ? ", " : "", check->id);
+			buf_printf(&passed, "%s%s", passed.length ? ", " : "", check->id);
 		if (check->outcome == OUTCOME_GOOD && check->reason[0])
 			page_paragraph(page, STYLE_PLAIN, "  Note: ", "%s: %s.", check->id,
 				       check->reason);
 		if (check->outcome == OUTCOME_UNKNOWN)
-			page_paragraph(page, STYLE_WARNING, "  Not checked: ", "%s, as %s.",
+			page_paragraph(page, STYLE_WARNING, "  Not checked: ", "%s, because %s.",
 				       check->id, check->reason);
 	}
-	if (good.length)
-		page_paragraph(page, STYLE_PLAIN, "  Passed: ", "%s.", good.data);
+	page_paragraph_of(page, STYLE_PLAIN, "  Passed: ", &passed);
 }
 
-static void add_audit(struct buf *out, const struct audit *audit)
+static void write_features(struct page *page, const struct feature *features)
+{
+	page_heading(page, "What quietcore can measure on this machine, as this user");
+	FOR_EACH(feature, features, FEATURES) {
+		char lead[48];
+
+		STR_FORMAT(lead, "  %-21s%s", feature->words, feature->is_there ? "" : "no: ");
+		if (feature->is_there)
+			page_paragraph(page, STYLE_PLAIN, lead, "yes");
+		else
+			page_paragraph(page, STYLE_WARNING, lead, "%s", feature->why_not.text);
+	}
+}
+
+static void add_objects(struct buf *text, const struct topology *topology,
+			enum topology_level level)
+{
+	const struct topology_objects *objects = &topology->levels[level];
+
+	for (size_t i = 0; i < MIN(objects->count, SHOWN_OBJECTS); i++) {
+		struct cpuset cpus = topology_cpus_of(topology, level, (int)i);
+
+		buf_printf(text, "%s%d=", i ? " " : "", objects->ids[i]);
+		cpuset_format(&cpus, text);
+	}
+	if (objects->count > SHOWN_OBJECTS)
+		buf_puts(text, " ... (--json lists all)");
+}
+
+static void write_topology(struct page *page, const struct check_answers *answers)
+{
+	const struct topology *topology = answers->topology;
+
+	page_heading(page, "CPU topology");
+	page_paragraph(page, STYLE_DIM, "  ", "%-12s %5s  %s", "level", "count",
+		       "each one's CPUs, as ID=CPUS");
+	for (enum topology_level level = 0; level < LEVELS; level++) {
+		size_t count = topology->levels[level].count;
+		AUTO_BUF struct buf text = { 0 };
+		char lead[32];
+
+		if (!count)
+			buf_puts(&text, "the kernel does not show this level");
+		else if (level == LEVEL_HWTHREAD)
+			cpuset_format(&topology->cpus, &text);
+		else
+			add_objects(&text, topology, level);
+		STR_FORMAT(lead, "  %-12s %5zu  ", level_names[level], count);
+		page_paragraph_of(page, STYLE_PLAIN, lead, &text);
+	}
+	page_paragraph(page, STYLE_PLAIN, "  ", "Isolated or nohz_full: %s",
+		       cpuset_label(&answers->host->quiet).text);
+}
+
+void check_write(struct page *page, const struct check_answers *answers)
+{
+	write_audit(page, answers->audit);
+	write_features(page, answers->features);
+	write_topology(page, answers);
+}
+
+static void add_topology_json(struct buf *out, const struct topology *topology)
+{
+	for (enum topology_level level = 0; level < LEVELS; level++) {
+		buf_printf(out, "%s\n    \"%s\": [", level ? "," : "", level_names[level]);
+		for (size_t i = 0; i < topology->levels[level].count; i++) {
+			struct cpuset cpus = topology_cpus_of(topology, level, (int)i);
+
+			buf_printf(out, "%s{\"id\": %d, \"cpus\": \"", i ? ", " : "",
+				   topology->levels[level].ids[i]);
+			cpuset_format(&cpus, out);
+			buf_puts(out, "\"}");
+		}
+		buf_puts(out, "]");
+	}
+}
+
+static void add_features_json(struct buf *out, const struct feature *features)
+{
+	FOR_EACH(feature, features, FEATURES) {
+		buf_printf(out, "%s\n    \"%s\": {\"available\": %s", feature > features ? "," : "",
+			   feature->key, feature->is_there ? "true" : "false");
+		if (!feature->is_there) {
+			buf_puts(out, ", \"reason\": ");
+			text_add_json(out, feature->why_not.text);
+		}
+		buf_puts(out, "}");
+	}
+}
+
+/* Appends the audit's keys to the open object, and closes that object. */
+static void add_audit_json(struct buf *out, const struct audit *audit)
 {
 	static const struct schema_field check_fields[] = {
 		FIELD(struct audit_check, id, "id", SCHEMA_CHARS),
@@ -93,41 +157,24 @@ static void add_audit(struct buf *out, const struct audit *audit)
 		{ 0 },
 	};
 	AUTO(json_object_put) json_object *object = json_object_new_object();
-	const char *text = object && schema_write(fields, audit, object) == 0
-				   ? schema_to_text(object, SCHEMA_STYLE)
-				   : NULL;
+	const char *text = NULL;
 
-	/* Its members, and the brace that ends ours too. */
-	buf_printf(out, ",%s\n", text ? text + 1 : "");
-	out->failed |= !text;
+	if (object && schema_write(fields, audit, object) == 0)
+		text = schema_to_text(object, SCHEMA_STYLE);
+	if (text)
+		buf_printf(out, ",%s\n", str_after(text, "{"));
+	else
+		out->failed = true;
 }
 
-void check_write_json(struct buf *out, const struct host *host, const struct topology *topology,
-		      const struct feature features[FEATURES], const struct audit *audit)
+void check_write_json(struct buf *out, const struct check_answers *answers)
 {
 	buf_puts(out, "{\n  \"topology\": {");
-	for (enum topology_level level = 0; level < LEVELS; level++) {
-		buf_printf(out, "%s\n    \"%s\": [", level ? "," : "", level_names[level]);
-		for (size_t i = 0; i < topology->levels[level].count; i++) {
-			struct cpuset cpus = topology_cpus_of(topology, level, (int)i);
-
-			buf_printf(out, "%s{\"id\": %d, \"cpus\": \"", i ? ", " : "",
-				   topology->levels[level].ids[i]);
-			cpuset_format(&cpus, out);
-			buf_puts(out, "\"}");
-		}
-		buf_puts(out, "]");
-	}
+	add_topology_json(out, answers->topology);
 	buf_puts(out, "\n  },\n  \"quiet_cpus\": \"");
-	cpuset_format(&host->quiet, out);
+	cpuset_format(&answers->host->quiet, out);
 	buf_puts(out, "\",\n  \"capabilities\": {");
-	FOR_EACH(feature, features, FEATURES) {
-		buf_printf(out, "%s\n    \"%s\": {\"available\": %s", feature > features ? "," : "",
-			   feature->key, feature->is_there ? "true" : "false, \"reason\": ");
-		if (!feature->is_there)
-			text_add_json(out, feature->why_not.text);
-		buf_puts(out, "}");
-	}
+	add_features_json(out, answers->features);
 	buf_puts(out, "\n  }");
-	add_audit(out, audit);
+	add_audit_json(out, answers->audit);
 }

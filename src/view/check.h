@@ -1,4 +1,4 @@
-/* What `check` shows. */
+/* The output of the command `check`, as text and as JSON. */
 #pragma once
 
 #include "diagnose/audit/audit.h"
@@ -6,8 +6,12 @@
 #include "run/features.h"
 #include "view/page.h"
 
-void check_write(struct page *page, const struct host *host, const struct topology *topology,
-		 const struct feature features[FEATURES]);
-void check_write_json(struct buf *out, const struct host *host, const struct topology *topology,
-		      const struct feature features[FEATURES], const struct audit *audit);
-void check_write_audit(struct page *page, const struct audit *audit);
+struct check_answers {
+	const struct host *host;
+	const struct topology *topology;
+	const struct feature *features; /* FEATURES of them */
+	const struct audit *audit; /* it has no checks if there was no CPU to audit */
+};
+
+void check_write(struct page *page, const struct check_answers *answers);
+void check_write_json(struct buf *out, const struct check_answers *answers);

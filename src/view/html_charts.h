@@ -1,13 +1,23 @@
-/* The page's charts, as SVG. Its style sheet gives them their colours. */
+/* The page's charts, as inline SVG. The style sheet and the palette give them their colours. */
 #pragma once
 
+#include "result/run.h"
+#include "view/html_palette.h"
 #include "view/page.h"
 
-/* Appends text so that it stays text, in an element or a quoted attribute. */
-void html_add_text(struct buf *out, const char *text);
+/* What every chart of one page is drawn from. */
+struct html_charts {
+	struct page *page;
+	const struct result *result;
+	const struct rank *rank;
+	const struct html_palette *palette;
+};
 
-void chart_timeline(struct buf *out, const struct noise_cpu *cpu);
-/* `before` may be NULL. */
-void chart_histogram(struct buf *out, const struct noise_cpu *cpu, const struct noise_cpu *before);
-/* A row for each measured CPU, shaded by its noise in each step. */
-void chart_overview(struct buf *out, const struct noise_result *noise);
+/* The longest gap of each of a CPU's steps, coloured by its cause, against the time of day. */
+int html_charts_add_timeline(const struct html_charts *charts, const struct noise_cpu *cpu,
+			     struct error *err);
+/* The same for all CPUs, in a thin row each. */
+int html_charts_add_overview(const struct html_charts *charts, struct error *err);
+/* A CPU's gaps by their length. `before` is the same CPU in an earlier run, or NULL. */
+void html_charts_add_histogram(struct buf *out, const struct noise_cpu *cpu,
+			       const struct noise_cpu *before);

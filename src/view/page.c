@@ -1,21 +1,31 @@
+/* Writing paragraphs and rows, and the labels that all views share. */
 #include "view/page.h"
 
+#include <assert.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/output.h"
+#include "view/html_text.h"
 
-static const char *const style_codes[] = {
-	[STYLE_BOLD] = "1",   [STYLE_DIM] = "2",      [STYLE_GOOD] = "1;32",
-	[STYLE_BAD] = "1;31", [STYLE_WARNING] = "33",
+static const struct {
+	const char *terminal_code, *html_class;
+} styles[] = {
+	[STYLE_PLAIN] = { NULL, "plain" },
+	[STYLE_BOLD] = { "1", "bold" },
+	[STYLE_DIM] = { "2", "dim" },
+	[STYLE_GOOD] = { "1;32", "good" },
+	[STYLE_BAD] = { "1;31", "bad" },
+	[STYLE_WARNING] = { "33", "warning" },
 };
 
 struct page page_new(void)
 {
-	const char *refused = getenv("NO_COLOR"), *terminal = getenv("TERM");
+	const char *no_color = getenv("NO_COLOR"), *terminal = getenv("TERM");
+	bool refuses_colour = (no_color && *no_color) || !terminal || str_equal(terminal, "dumb");
 
-	return (struct page){ .has_colour = isatty(STDOUT_FILENO) && !(refused && *refused) &&
-					    terminal && !str_equal(terminal, "dumb") };
+	return (struct page){ .has_colour = isatty(STDOUT_FILENO) && !refuses_colour };
 }
 
 void page_free(struct page *page)
@@ -30,16 +40,36 @@ int page_show(const struct page *page, struct error *err)
 
 int page_explain(int rc, struct error *err)
 {
-	/* EIO from what is not a file is a terminal that has hung up. */
+	/* EIO on a descriptor that cannot seek means that the terminal has hung up. */
 	if (rc == 0 || rc == -EPIPE || (rc == -EIO && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0))
 		return 0;
 	return error_system(err, -rc, "cannot write to standard output");
 }
 
-static void set_style(struct page *page, enum page_style style, bool on)
+size_t page_limit(const struct page *page, size_t limit)
+{
+	return page->shows_all ? SIZE_MAX : limit;
+}
+
+static void set_style(struct page *page, enum page_style style, bool is_on)
 {
 	if (page->has_colour && style != STYLE_PLAIN)
-		buf_printf(&page->text, "\033[%sm", on ? style_codes[style] : "0");
+		buf_printf(&page->text, "\033[%sm", is_on ? styles[style].terminal_code : "0");
+}
+
+static void add_paragraph(struct page *page, enum page_style style, const char *lead,
+			  const struct buf *text)
+{
+	page->text.failed |= text->failed;
+	if (page->is_html) {
+		buf_printf(&page->text, "<p class='%s'>", styles[style].html_class);
+		html_add_text(&page->text, lead + strspn(lead, " "));
+		html_add_element(&page->text, "", buf_str(text), "</p>\n");
+		return;
+	}
+	set_style(page, style, true);
+	text_add_wrapped(&page->text, lead, buf_str(text), PAGE_WIDTH);
+	set_style(page, style, false);
 }
 
 void page_paragraph(struct page *page, enum page_style style, const char *lead, const char *format,
@@ -51,11 +81,31 @@ void page_paragraph(struct page *page, enum page_style style, const char *lead, 
 	va_start(args, format);
 	buf_vprintf(&text, format, args);
 	va_end(args);
-	set_style(page, style, true);
-	text_add_wrapped(&page->text, lead, buf_str(&text),
-			 page->is_unwrapped ? INT16_MAX : PAGE_WIDTH);
-	set_style(page, style, false);
-	page->text.failed |= text.failed;
+	add_paragraph(page, style, lead, &text);
+}
+
+void page_paragraph_of(struct page *page, enum page_style style, const char *lead,
+		       const struct buf *text)
+{
+	if (text->length || text->failed)
+		add_paragraph(page, style, lead, text);
+}
+
+void page_heading(struct page *page, const char *format, ...)
+{
+	AUTO_BUF struct buf text = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&text, format, args);
+	va_end(args);
+	if (page->is_html) {
+		html_add_element(&page->text, "<h2>", buf_str(&text), "</h2>\n");
+		page->text.failed |= text.failed;
+		return;
+	}
+	page_blank(page);
+	add_paragraph(page, STYLE_BOLD, "", &text);
 }
 
 void page_blank(struct page *page)
@@ -63,55 +113,110 @@ void page_blank(struct page *page)
 	buf_puts(&page->text, "\n");
 }
 
-void page_row(struct page *page, enum page_style style, const char *first, int width,
-	      const char *rest, ...)
+PRINTF_LIKE(5, 0)
+static void add_row(struct page *page, enum page_style style, const char *first, int width,
+		    const char *rest, va_list args)
 {
-	va_list args;
-
+	assert(!page->is_html);
 	set_style(page, style, true);
 	text_add_cell(&page->text, first, width);
-	va_start(args, rest);
 	buf_vprintf(&page->text, rest, args);
-	va_end(args);
 	while (page->text.length && page->text.data[page->text.length - 1] == ' ')
 		page->text.length--;
 	set_style(page, style, false);
 	page_blank(page);
 }
 
+void page_row(struct page *page, enum page_style style, const char *first, int width,
+	      const char *rest, ...)
+{
+	va_list args;
+
+	va_start(args, rest);
+	add_row(page, style, first, width, rest, args);
+	va_end(args);
+}
+
+static int printed_width(struct page *page, const char *text)
+{
+	AUTO_BUF struct buf printable = { 0 };
+
+	text_add_printable(&printable, text);
+	page->text.failed |= printable.failed;
+	return text_width(buf_str(&printable), printable.length);
+}
+
+void page_indented_row(struct page *page, enum page_style style, const char *name, int width,
+		       const char *rest, ...)
+{
+	char first[sizeof(struct page_label) + 2];
+	va_list args;
+
+	STR_FORMAT(first, "  %s", name);
+	if (page->shows_all && printed_width(page, first) > width) {
+		page_paragraph(page, style, "  ", "%s", name);
+		first[0] = '\0';
+	}
+	va_start(args, rest);
+	add_row(page, style, first, width, rest, args);
+	va_end(args);
+}
+
+/* Whose thread a cause is, and its number: " (workload, tid 4711)". It may be empty. */
+static struct page_label label_owner(const struct cause_id *id)
+{
+	const struct task_ids *task = &id->task;
+	const char *owner = id->is_workload ? "workload, " : "";
+	struct page_label label = { "" };
+
+	if (id->is_quietcore)
+		STR_COPY(label.text, " (this tool)");
+	else if (task->tid)
+		STR_FORMAT(label.text, " (%s%s %d)", owner, task->tid == task->pid ? "pid" : "tid",
+			   task->tid);
+	else if (task->host_tid)
+		STR_FORMAT(label.text, " (%shost tid %d)", owner, task->host_tid);
+	else if (id->is_workload)
+		STR_COPY(label.text, " (workload)");
+	return label;
+}
+
 struct page_label label_cause(const struct cause_id *id)
 {
 	const char *kind = cause_id_kind_name(id);
-	const struct task_ids *task = &id->task;
 	struct page_label label;
-	char number[32] = "";
 
-	if (id->is_quietcore)
-		STR_COPY(number, " (ours)");
-	else if (task->tid)
-		STR_FORMAT(number, " (%s%s %d)", id->is_workload ? "own, " : "",
-			   task->tid == task->pid ? "pid" : "tid", task->tid);
-	else if (task->host_tid)
-		STR_FORMAT(number, " (%shost tid %d)", id->is_workload ? "own, " : "",
-			   task->host_tid);
-	else if (id->is_workload)
-		STR_COPY(number, " (own)");
 	if (id->is_device)
 		STR_FORMAT(label.text, "%s %d %s", kind, id->irq, id->name);
 	else if (id->kind != CAUSE_THREAD && str_equal(id->name, kind))
-		STR_FORMAT(label.text, "%s%s", kind, number);
+		STR_FORMAT(label.text, "%s%s", kind, label_owner(id).text);
 	else
-		STR_FORMAT(label.text, "%s %s%s", kind, id->name, number);
+		STR_FORMAT(label.text, "%s %s%s", kind, id->name, label_owner(id).text);
+	return label;
+}
+
+struct page_label label_leader(const struct rank_leader *leader)
+{
+	struct page_label label = { "" };
+
+	if (leader->cause)
+		return label_cause(&leader->cause->id);
+	if (leader->parent)
+		STR_FORMAT(label.text, "%s (%d) and its children", leader->parent->name,
+			   leader->parent->ids.tid);
 	return label;
 }
 
 struct page_label label_percent(double share)
 {
 	double percent = share * 100;
-	int decimals = percent >= 9.95 || percent <= 0 ? 1 : MIN(2 - (int)floor(log10(percent)), 9);
 	struct page_label label;
+	int decimals = 1;
 
-	STR_FORMAT(label.text, "%.*f%%", percent >= 0.001 ? MIN(decimals, 3) : decimals, percent);
+	/* Three significant digits, but more than three decimals only for a tiny share. */
+	if (percent > 0 && percent < 9.95)
+		decimals = MIN(2 - (int)floor(log10(percent)), percent >= 0.001 ? 3 : 9);
+	STR_FORMAT(label.text, "%.*f%%", decimals, percent);
 	return label;
 }
 
@@ -121,6 +226,28 @@ struct page_label label_available(const struct noise_cpu *cpu)
 
 	STR_FORMAT(label.text, "%.4f%%", floor((1 - noise_cpu_share(cpu)) * 1e6) / 1e4);
 	return label;
+}
+
+struct page_label label_noise_share(const struct noise_cpu *cpu, uint64_t total_ns)
+{
+	struct page_label label;
+
+	STR_FORMAT(label.text, "%.1f%%", 100 * (double)total_ns / (double)MAX(cpu->noise_ns, 1));
+	return label;
+}
+
+struct page_label label_more(size_t count, const char *noun)
+{
+	struct page_label label;
+
+	STR_FORMAT(label.text, "%zu more %s%s (--all lists %s)", count, noun, plural(count),
+		   count == 1 ? "it" : "them");
+	return label;
+}
+
+int shown_tid(const struct task_ids *ids)
+{
+	return ids->tid ? ids->tid : ids->host_tid;
 }
 
 const char *plural(uint64_t count)

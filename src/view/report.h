@@ -1,21 +1,62 @@
-/* The report of one run. It depends on the result alone, so a saved one shows the same. */
+/*
+ * The report of one run. It depends on the result alone, so a saved result shows what its run did.
+ *
+ * The HTML page is written from the same sections as the text, wherever a section is only
+ * paragraphs. Those functions are marked "for both".
+ */
 #pragma once
 
+#include "result/rank.h"
 #include "result/run.h"
 #include "view/page.h"
 
-void report_write(struct page *page, const struct result *result);
+/* How many CPUs get a section of their own, and how many findings come before a cut. */
+#define REPORT_FEATURED_CPUS 4
+#define REPORT_SHOWN_FINDINGS 6
 
-/* Its opening: the verdict, and what was measured how. */
-void report_write_summary(struct page *page, const struct result *result);
-/* Its end: missing sources, and notes. */
+/* The whole report as text: the verdict, what to do, and then the details. */
+int report_write(struct page *page, const struct result *result, struct error *err);
+
+/* report_summary.c, for both. */
+
+/* The verdict, if a limit was given, and the main loss in one sentence. */
+void report_write_verdict(struct page *page, const struct result *result, const struct rank *rank);
+/* Where and how the run measured, and what makes its numbers less than complete. */
+void report_write_conditions(struct page *page, const struct result *result);
+/* What this machine cannot measure, and the run's notes. It may write nothing. */
 void report_write_notes(struct page *page, const struct result *result);
-void report_write_threads(struct page *page, const struct noise_result *noise);
-/* A CPU's surroundings in one line; empty if none is known. */
-void report_add_contention(struct buf *out, const struct noise_contention *seen);
-/* The section of one measured CPU. */
+
+/* report_cpu.c */
+
+/* The text section of one measured CPU. */
 void report_write_cpu(struct page *page, const struct result *result, const struct noise_cpu *cpu);
-/* The machine's local time, `at_ns` into the run: with the date and zone, or with microseconds. */
+/* For both: how the CPU was measured, its contention, and what is missing from its numbers. */
+void report_write_cpu_conditions(struct page *page, const struct noise_cpu *cpu);
+/* For both: the remarks below a cause's row. */
+void report_write_cause_remarks(struct page *page, const struct noise_cpu *cpu,
+				const struct cause *cause);
+/* For both: the remark below the table of causes. */
+void report_write_causes_remark(struct page *page, const struct noise_cpu *cpu);
+/* For both: that only the first `shown` of the CPU's worst gaps are listed, if there are more. */
+void report_write_more_gaps(struct page *page, const struct noise_cpu *cpu, size_t shown);
+/* One link of a gap's chain: "thread backup (pid 4711), woken by local_timer". */
+void report_add_link(struct buf *out, const struct noise_link *link);
+
+/* report_workload.c */
+
+/* The text table of the watched threads. */
+void report_write_threads(struct page *page, const struct noise_result *noise);
+/* For both: the remarks below a table of the first `shown` watched threads. */
+void report_write_thread_remarks(struct page *page, const struct noise_result *noise, size_t shown);
+/* A CPU's contention in one line. It adds nothing if no value is known. */
+void report_add_contention(struct buf *out, const struct noise_contention *contention);
+
+/* report_time.c. All times are in the measured machine's time zone. */
+
+/* The time `at_ns` into the run: with the date and the zone, or else with microseconds. */
 struct page_label report_time(const struct result *result, uint64_t at_ns, bool with_date);
-/* The same for the start of a gap, by the wall clock of that moment where the result has it. */
+/* The start of a gap, by the wall clock of that moment if the result has it. */
 struct page_label report_gap_time(const struct result *result, const struct noise_gap *gap);
+/* The time `at_ns` into the run, with just enough digits for times that are `spacing_ns` apart. */
+struct page_label report_short_time(const struct result *result, uint64_t at_ns,
+				    uint64_t spacing_ns);

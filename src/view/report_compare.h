@@ -1,27 +1,29 @@
-/* What changed between two runs, CPU by CPU and cause by cause. */
+/* The report on what changed between two runs. */
 #pragma once
 
-#include "result/run.h"
+#include "result/compare.h"
 #include "view/page.h"
 
-void compare_write(struct page *page, const struct result *before, const struct result *after);
-/* Its opening: the verdict, the warnings, and how the runs differed. */
-void compare_write_summary(struct page *page, const struct result *before,
-			   const struct result *after);
-
-enum {
-	BEFORE,
-	AFTER,
-	SIDES
+/* One line of a table of changes. */
+struct report_compare_row {
+	struct page_label name;
+	char values[COMPARE_SIDES][32];
+	char change[32]; /* "+12.5%", "gone", "new" */
 };
 
-struct compare_change {
-	struct cause_id id;
-	double ns_per_s[SIDES];
+/* The rows about a CPU as a whole. */
+struct report_compare_totals {
+	struct report_compare_row rows[7];
 };
 
-/* The causes of two measured CPUs, largest change first. It is malloc'd, or NULL without memory. */
-struct compare_change *compare_causes(const struct noise_cpu *before, const struct noise_cpu *after,
-				      size_t *count);
-/* "+12.5%", "gone", "new". */
-struct page_label label_change(double before, double after);
+/* The whole report as text. */
+void report_compare_write(struct page *page, const struct compare *compare);
+
+/* The rest is for both the text and the HTML page. */
+
+/* The largest change, the warnings, and how the runs' conditions differed. */
+void report_compare_write_summary(struct page *page, const struct compare *compare);
+struct report_compare_totals report_compare_totals_of(const struct compare_cpu *cpu);
+struct report_compare_row report_compare_row_of(const struct compare_cause *cause);
+/* The row that sums the CPU's causes after the first `shown`. */
+struct report_compare_row report_compare_rest_of(const struct compare_cpu *cpu, size_t shown);

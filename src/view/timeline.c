@@ -1,3 +1,4 @@
+/* Each gap is a slice on its CPU's track, with the links of its chain as slices inside it. */
 #include "view/timeline.h"
 
 #include "view/page.h"
@@ -19,7 +20,7 @@ static void add_time(struct buf *out, const char *key, uint64_t ns)
 		   (unsigned)(ns % NS_PER_US));
 }
 
-/* A viewer takes thread 0 for the idle one. */
+/* A track is a thread in this format. Viewers treat thread 0 as idle, and 1 is the process. */
 static void start_event(struct buf *out, const char *phase, int cpu, const char *name)
 {
 	buf_printf(out, ",\n{\"ph\":\"%s\",\"pid\":1,\"tid\":%d,", phase, cpu + 2);
@@ -38,7 +39,9 @@ static void add_gap(struct buf *out, int cpu, const struct noise_gap *gap)
 		start_event(out, "X", cpu, label_cause(&link->id).text);
 		add_time(out, "ts", at_ns);
 		add_time(out, "dur", link->duration_ns);
-		buf_printf(out, ",\"cat\":\"%s\",\"args\":{", cause_kind_names[link->id.kind]);
+		buf_puts(out, ",");
+		add_text(out, "cat", cause_id_kind_name(&link->id));
+		buf_puts(out, ",\"args\":{");
 		if (link->function[0])
 			add_text(out, "function", link->function);
 		buf_puts(out, link->function[0] && link->origin[0] ? "," : "");
@@ -51,13 +54,17 @@ static void add_gap(struct buf *out, int cpu, const struct noise_gap *gap)
 
 static void add_cpu(struct buf *out, const struct noise_cpu *cpu)
 {
-	char name[sizeof(struct page_label) + 16];
+	char name[sizeof(struct page_label) + sizeof(cpu->events->type)];
 
 	start_event(out, "M", cpu->cpu, "thread_name");
 	buf_printf(out, ",\"args\":{\"name\":\"CPU %d%s\"}}", cpu->cpu,
 		   noise_cpu_measured(cpu) ? "" : " (not measured)");
-	FOR_EACH(gap, cpu->gap_count ? cpu->gaps : cpu->worst, cpu->gap_count ?: cpu->worst_count)
-		add_gap(out, cpu->cpu, gap);
+	if (cpu->gap_count)
+		FOR_EACH(gap, cpu->gaps, cpu->gap_count)
+			add_gap(out, cpu->cpu, gap);
+	else
+		FOR_EACH(gap, cpu->worst, cpu->worst_count)
+			add_gap(out, cpu->cpu, gap);
 	FOR_EACH(event, cpu->events, cpu->event_count) {
 		STR_FORMAT(name, "%s %s", event->type, label_cause(&event->id).text);
 		start_event(out, "i", cpu->cpu, name);

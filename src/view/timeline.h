@@ -3,5 +3,5 @@
 
 #include "result/run.h"
 
-/* A CPU that has not kept its gaps shows its worst ones. */
+/* For a CPU whose gaps the result does not list, the track has only the worst gaps. */
 void timeline_write(struct buf *out, const struct result *result);

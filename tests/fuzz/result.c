@@ -9,6 +9,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_RESULT struct result result = { 0 }, again = { 0 };
+	AUTO_COMPARE struct compare compare = { 0 };
 	AUTO_BUF struct buf text = { 0 }, saved = { 0 };
 	AUTO_PAGE struct page page = { 0 };
 	struct error err = { "" };
@@ -20,9 +21,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	REQUIRE(result_to_json(&result, &saved) == 0);
 	REQUIRE(result_from_json(&saved, &again, &err) == 0);
-	report_write(&page, &result);
-	compare_write(&page, &again, &result);
-	html_write(&page.text, &result, &again);
+	REQUIRE(compare_results(&again, &result, &compare, &err) == 0);
+	REQUIRE(html_write(&page.text, &result, &compare, size % 2, &err) == 0);
+	page.shows_all = size % 2;
+	REQUIRE(report_write(&page, &result, &err) == 0);
+	report_compare_write(&page, &compare);
 	timeline_write(&page.text, &result);
 	REQUIRE(!strchr(buf_str(&page.text), '\x1b'));
 	return 0;

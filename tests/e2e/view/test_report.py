@@ -49,7 +49,7 @@ def test_a_long_command_can_still_be_pasted(sample, show):
     argument = "it's $(long) " * 20
     sample["findings"] = [sample["findings"][0] | {"command": ["printf", "%s|", argument, "*"]}]
     text = show(sample)
-    pasted = text[text.index("printf"):]
+    pasted = text[text.index("printf"):].split("\n\n")[0]
     assert subprocess.check_output(["sh", "-c", pasted], text=True) == argument + "|*|"
 
 
