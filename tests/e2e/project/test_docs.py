@@ -43,7 +43,7 @@ def test_every_part_has_a_page_with_its_own_title(site):
         assert all(matter.values()) and matter["weight"] == (40 if path.stem == "_index" else 2)
     parts = {
         "commands": {one["name"].split()[0] for one in described()} - {"hwnoise"},
-        "collectors": re.findall(r"ROW\((\w+)\)",
+        "collectors": re.findall(r'\t{ "(\w+)", .*&\1_collector\b',
                                  (PROJECT / "src/agent/collectors/table.c").read_text()),
         **{f"{kind}s": re.findall(rf'{{ "(\w+)", .*&\w+_{kind}\b',
                                   (PROJECT / f"src/agent/{kind}s/{kind}.c").read_text())
