@@ -1,4 +1,7 @@
-/* Who took the time: a cause, what is known below it, and a CPU's bounded table of them. */
+/*
+ * A cause of noise, its details, and a CPU's table of causes. result/cause_table.h fills the table
+ * while measuring.
+ */
 #pragma once
 
 #include "result/fork_table.h"
@@ -22,14 +25,16 @@ struct cause_detail {
 	uint64_t address; /* of a function, until it has a name */
 	char name[CAUSE_NAME_SIZE];
 	uint64_t count, total_ns;
-	/* An IPI's function: who asked for it at least `sender_count` times, and most if any did.
+	/*
+	 * For an IPI's function: a sender that asked for it at least `sender_count` times. If one
+	 * sender has the majority, this is that one.
 	 */
 	char sender[CAUSE_NAME_SIZE];
 	uint64_t sender_count, sender_lead;
 	const char *unrecognised_relation; /* the file's word for it, which the result owns */
 };
 
-/* The thread that started a short-lived one, and lives on. All zero if there is none. */
+/* The live thread that started a short-lived one. All zero if there is none. */
 struct cause_parent {
 	struct task_ids ids;
 	char name[CAUSE_NAME_SIZE];
@@ -38,9 +43,10 @@ struct cause_parent {
 struct cause {
 	struct cause_id id;
 	bool has_ended; /* the thread has exited, so its number may now be another's */
-	uint64_t
-		threads; /* if several are summed: short-lived ones if they have ended, or a pool */
-	uint64_t count;	 /* times that it began to run within a gap */
+	/* If threads are summed, their number. They are short-lived if `has_ended`, or else a pool.
+	 */
+	uint64_t threads;
+	uint64_t count; /* times that it began to run within a gap */
 	uint64_t total_ns, max_ns;
 	struct cause_detail *details;
 	size_t detail_count;
@@ -55,23 +61,18 @@ struct cause {
 struct cause_table {
 	struct cause *causes;
 	size_t count;
-	bool failed;			     /* memory ran out, so time is missing */
+	union {
+		int error; /* private: for cause_table_rank to return */
+		int failed;
+	};
 	const struct fork_table *fork_table; /* while measuring; may be NULL */
 };
 
-/* Finds or adds a cause. The pointer lasts until the next call; NULL if memory ran out. */
-struct cause *cause_table_get(struct cause_table *table, const struct cause_id *id);
-/* NULL if it is not there, or has ended. */
-struct cause *cause_table_find(struct cause_table *table, const struct cause_id *id);
-/* A thread has exited. Another that gets its number will be another cause. */
-void cause_table_end_thread(struct cause_table *table, const struct cause_id *id);
-/* Adds the count, time and details of `from` to `into`, and fills its place with the last cause. */
+/* Adds the count, time and details of `from` to `into`. The last cause takes its place. */
 void cause_table_fold(struct cause_table *table, struct cause *from, struct cause *into);
 /* Adds the count and time of `detail`. Past CAUSE_DETAIL_LIMIT the smallest one is forgotten. */
 void cause_add_detail(struct cause *cause, const struct cause_detail *detail);
-/* Sums the threads of each group (result/cause_groups.h), and sorts causes and details by time,
- * largest first. */
-void cause_table_rank(struct cause_table *table);
+
 void cause_table_free(struct cause_table *table);
 
 /* The largest detail of a relation in a ranked cause, or NULL. */

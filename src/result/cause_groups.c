@@ -1,3 +1,5 @@
+/* Decides which threads form a group, by their names, processes and parents. */
+
 #include "result/cause_groups.h"
 
 #include <search.h>
@@ -54,8 +56,7 @@ static bool is_pool(const struct cause *cause)
 
 bool cause_pool_has(const struct cause *cause, const struct cause_id *id)
 {
-	/* The name guards against a number that has been reused after an end that we did not see.
-	 */
+	/* The name guards against a number that was reused after an exit that we did not see. */
 	return cause->members && id->kind == CAUSE_THREAD &&
 	       tfind(key_of(id), &cause->members, compare_keys) &&
 	       (!id->name[0] || are_alike(cause->id.name, id->name));
@@ -64,15 +65,6 @@ bool cause_pool_has(const struct cause *cause, const struct cause_id *id)
 void cause_pool_remove(struct cause *pool, const struct cause_id *id)
 {
 	tdelete(key_of(id), &pool->members, compare_keys);
-}
-
-static void keep_key(UNUSED void *key)
-{
-}
-
-void cause_pool_free(struct cause *cause)
-{
-	tdestroy(MOVE(cause->members), keep_key);
 }
 
 static bool have_one_owner(const struct cause *a, const struct cause *b)
@@ -108,17 +100,16 @@ static bool belongs_to_short_lived(const struct cause *first, const struct cause
 		      : str_equal(first->id.name, cause->id.name);
 }
 
-static void add_member(struct cause_table *table, struct cause *group, const struct cause *cause)
+static int add_member(struct cause *group, const struct cause *cause)
 {
-	if (!cause->has_ended && !cause->threads &&
-	    !tsearch(key_of(&cause->id), &group->members, compare_keys))
-		table->failed = true;
+	if (cause->has_ended || cause->threads)
+		return 0;
+	return tsearch(key_of(&cause->id), &group->members, compare_keys) ? 0 : -ENOMEM;
 }
 
-/* Sums all that belong to the cause at `index` in that cause, if they are `least` threads or more.
- */
-static void sum_group(struct cause_table *table, size_t index, uint64_t least,
-		      bool (*belongs)(const struct cause *first, const struct cause *cause))
+/* Folds the rest of a group into the cause at `index`, if the group has `least` threads. */
+static int sum_group(struct cause_table *table, size_t index, uint64_t least,
+		     bool (*belongs)(const struct cause *first, const struct cause *cause))
 {
 	struct cause *first = &table->causes[index];
 	uint64_t threads = 0;
@@ -127,8 +118,10 @@ static void sum_group(struct cause_table *table, size_t index, uint64_t least,
 		if (belongs(first, cause))
 			threads += MAX(cause->threads, 1);
 	if (threads < least)
-		return;
-	add_member(table, first, first);
+		return 0;
+
+	/* The sums are completed even without memory, so that the table stays consistent. */
+	int rc = add_member(first, first);
 	for (size_t i = table->count - 1; i > index; i--) {
 		struct cause *cause = &table->causes[i];
 
@@ -138,11 +131,13 @@ static void sum_group(struct cause_table *table, size_t index, uint64_t least,
 			first->id.task.pid = 0;
 		if (!str_equal(cause->id.name, first->id.name))
 			generalise(&first->id);
-		add_member(table, first, cause);
+		if (add_member(first, cause) < 0)
+			rc = -ENOMEM;
 		cause_table_fold(table, cause, first);
 	}
 	first->threads = threads;
 	first->id.task.tid = first->id.task.host_tid = 0;
+	return rc;
 }
 
 static int compare_pools_first(const void *a, const void *b)
@@ -150,16 +145,24 @@ static int compare_pools_first(const void *a, const void *b)
 	return COMPARE(is_pool(b), is_pool(a));
 }
 
-void cause_groups_sum(struct cause_table *table)
+static int sum_group_at(struct cause_table *table, size_t index)
+{
+	if (table->causes[index].has_ended)
+		return sum_group(table, index, CAUSE_SHORT_LIVED_GROUP, belongs_to_short_lived);
+	return sum_group(table, index, POOL_SIZE, belongs_to_pool);
+}
+
+int cause_groups_sum(struct cause_table *table)
 {
 	FOR_EACH(cause, table->causes, table->count)
 		fork_table_ancestry_drop_ended(&cause->ancestry);
-	/* A group takes in only the causes behind it. */
+	/* A group takes in only the causes that come after it, so the pools must come first. */
 	ARRAY_SORT(table->causes, table->count, compare_pools_first);
 	for (size_t i = 0; i < table->count; i++) {
-		if (table->causes[i].has_ended)
-			sum_group(table, i, CAUSE_SHORT_LIVED_GROUP, belongs_to_short_lived);
-		else
-			sum_group(table, i, POOL_SIZE, belongs_to_pool);
+		int rc = sum_group_at(table, i);
+
+		if (rc < 0)
+			return rc;
 	}
+	return 0;
 }

@@ -1,3 +1,5 @@
+/* A fixed table of forks, indexed by the child's number on the host. */
+
 #include "result/fork_table.h"
 
 #include <sched.h>
@@ -19,14 +21,14 @@ struct fork_table_ancestry fork_table_ancestry(const struct fork_table *fork_tab
 	struct fork_table_ancestry ancestry = { 0 };
 
 	FOR_EACH(ancestor, ancestry.ancestors, FORK_TABLE_DEPTH) {
-		const struct fork_table_entry *birth =
+		const struct fork_table_entry *entry =
 			&fork_table->entries[place_of(fork_table, host_tid)];
 
 		/* Nothing can be advised for a parent outside our PID namespace. */
-		if (birth->host_tid != host_tid || !birth->parent.tid)
+		if (entry->host_tid != host_tid || !entry->parent.tid)
 			break;
-		*ancestor = birth->parent;
-		host_tid = birth->parent.host_tid;
+		*ancestor = entry->parent;
+		host_tid = entry->parent.host_tid;
 	}
 	return ancestry;
 }

@@ -1,3 +1,5 @@
+/* Looks up all of a result's addresses in one pass over /proc/kallsyms. */
+
 #include "result/kernel_functions.h"
 
 #include <string.h>
@@ -53,29 +55,60 @@ enum kernel_function_purpose kernel_function_purpose(const char *name)
 struct symbols {
 	struct kallsyms_symbol *symbols;
 	size_t count;
-	bool failed;
 };
 
-static void want(struct symbols *table, uint64_t address)
+static int want(struct symbols *table, uint64_t address)
 {
-	if (address <= FUNCTION_TLB_FLUSH)
-		return;
+	if (!address || address == FUNCTION_TLB_FLUSH)
+		return 0;
 	FOR_EACH(symbol, table->symbols, table->count)
 		if (symbol->address == address)
-			return;
+			return 0;
 
 	struct kallsyms_symbol *symbol = ARRAY_PUSH(table->symbols, table->count);
-	if (symbol)
-		symbol->address = address;
-	else
-		table->failed = true;
+	if (!symbol)
+		return -ENOMEM;
+	symbol->address = address;
+	return 0;
+}
+
+static int want_gaps(struct symbols *table, const struct noise_gap *gaps, size_t count)
+{
+	FOR_EACH(gap, gaps, count)
+		FOR_EACH(link, gap->chain, gap->chain_count)
+			if (want(table, link->address) < 0)
+				return -ENOMEM;
+	return 0;
+}
+
+static int want_cpu(struct symbols *table, const struct noise_cpu *cpu)
+{
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+		FOR_EACH(detail, cause->details, cause->detail_count)
+			if (want(table, detail->address) < 0)
+				return -ENOMEM;
+	if (want_gaps(table, cpu->worst, cpu->worst_count) < 0)
+		return -ENOMEM;
+	return want_gaps(table, cpu->gaps, cpu->gap_count);
 }
 
 static const char *name_of(const struct symbols *table, uint64_t address)
 {
 	const struct kallsyms_symbol *symbol = kallsyms_find(table->symbols, table->count, address);
 
-	return symbol ? symbol->name : address == FUNCTION_TLB_FLUSH ? "flush_tlb_func" : "";
+	if (symbol)
+		return symbol->name;
+	return address == FUNCTION_TLB_FLUSH ? "flush_tlb_func" : "";
+}
+
+static void add_origin(struct buf *text, const struct cause *cause, enum cause_relation relation,
+		       const char *verb)
+{
+	const struct cause_detail *origin = cause_top_detail(cause, relation);
+
+	if (origin)
+		buf_printf(text, "%s%s by %s (%ju of %ju)", text->length ? "; " : "", verb,
+			   origin->name, (uintmax_t)origin->count, (uintmax_t)cause->count);
 }
 
 static int summarise(struct cause *cause)
@@ -95,14 +128,8 @@ static int summarise(struct cause *cause)
 		if (detail->sender[0] && top_sender && !str_equal(detail->sender, top_sender->name))
 			buf_printf(&text, " for %s", detail->sender);
 	}
-	for (enum cause_relation relation = RELATION_WOKEN_BY; relation < RELATIONS; relation++) {
-		const struct cause_detail *origin = cause_top_detail(cause, relation);
-
-		if (origin)
-			buf_printf(&text, "%s%s by %s (%ju of %ju)", text.length ? "; " : "",
-				   relation == RELATION_WOKEN_BY ? "woken" : "sent", origin->name,
-				   (uintmax_t)origin->count, (uintmax_t)cause->count);
-	}
+	add_origin(&text, cause, RELATION_WOKEN_BY, "woken");
+	add_origin(&text, cause, RELATION_SENT_BY, "sent");
 	if (!text.length && !text.failed)
 		return 0;
 	cause->summary = buf_take(&text);
@@ -124,32 +151,34 @@ static int name_cause(struct cause *cause, const struct symbols *table)
 	return summarise(cause);
 }
 
+static void name_gaps(struct noise_gap *gaps, size_t count, const struct symbols *table)
+{
+	FOR_EACH(gap, gaps, count)
+		FOR_EACH(link, gap->chain, gap->chain_count)
+			STR_COPY(link->function, name_of(table, link->address));
+}
+
+static void symbols_free(struct symbols *table)
+{
+	free(table->symbols);
+}
+
 int kernel_functions_name(struct noise_result *result, const char *root, bool *unnamed)
 {
-	struct symbols table = { 0 };
+	__attribute__((cleanup(symbols_free))) struct symbols table = { 0 };
 
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		if (want_cpu(&table, cpu) < 0)
+			return -ENOMEM;
+
+	bool has_names = kallsyms_resolve(root, table.symbols, table.count) != 0;
 	FOR_EACH(cpu, result->cpus, result->cpu_count) {
 		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-			FOR_EACH(detail, cause->details, cause->detail_count)
-				want(&table, detail->address);
-		FOR_EACH(gap, cpu->worst, cpu->worst_count)
-			FOR_EACH(link, gap->chain, gap->chain_count)
-				want(&table, link->address);
-		FOR_EACH(gap, cpu->gaps, cpu->gap_count)
-			FOR_EACH(link, gap->chain, gap->chain_count)
-				want(&table, link->address);
+			if (name_cause(cause, &table) < 0)
+				return -ENOMEM;
+		name_gaps(cpu->worst, cpu->worst_count, &table);
+		name_gaps(cpu->gaps, cpu->gap_count, &table);
 	}
-	*unnamed = kallsyms_resolve(root, table.symbols, table.count) == 0 && table.count;
-	FOR_EACH(cpu, result->cpus, result->cpu_count) {
-		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-			table.failed |= name_cause(cause, &table) < 0;
-		FOR_EACH(gap, cpu->worst, cpu->worst_count)
-			FOR_EACH(link, gap->chain, gap->chain_count)
-				STR_COPY(link->function, name_of(&table, link->address));
-		FOR_EACH(gap, cpu->gaps, cpu->gap_count)
-			FOR_EACH(link, gap->chain, gap->chain_count)
-				STR_COPY(link->function, name_of(&table, link->address));
-	}
-	free(table.symbols);
-	return table.failed ? -ENOMEM : 0;
+	*unnamed = table.count && !has_names;
+	return 0;
 }

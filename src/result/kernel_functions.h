@@ -8,7 +8,7 @@ enum kernel_function_purpose {
 	PURPOSE_TICK,
 	PURPOSE_TLB,
 	PURPOSE_SLEEPER, /* a timer that wakes a thread */
-	PURPOSE_WAKEUP,	 /* an IPI that does */
+	PURPOSE_WAKEUP,	 /* an IPI that wakes a thread */
 	PURPOSE_RPS,
 	PURPOSE_RCU,
 	PURPOSE_WATCHDOG,
@@ -19,10 +19,12 @@ enum kernel_function_purpose {
 	PURPOSES,
 };
 
+/* PURPOSE_OTHER for a function that is not well known. */
 enum kernel_function_purpose kernel_function_purpose(const char *name);
 
 /*
  * Replaces addresses with names, and writes each cause's summary. A function that cannot be named
- * is left out; `*unnamed` says whether there were functions and none could be.
+ * is left out. `*unnamed` says that there were functions, and none could be named. Returns 0 or
+ * -ENOMEM.
  */
 int kernel_functions_name(struct noise_result *result, const char *root, bool *unnamed);

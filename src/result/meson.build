@@ -1,6 +1,7 @@
 core_sources += files(
   'cause.c',
   'cause_groups.c',
+  'cause_table.c',
   'compare.c',
   'fields.c',
   'file.c',

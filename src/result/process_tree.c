@@ -1,9 +1,11 @@
+/* Finds the parent of short-lived threads once a run has ended, and sums each parent's tree. */
+
 #include "result/process_tree.h"
 
 #include "base/duration.h"
 #include "result/cause_groups.h"
 
-/* A child that still lives, and is older than this, has to be moved by itself. */
+/* A live child that is older than this is a cause of its own, and needs its own remedy. */
 #define YOUNG_NS NS_PER_S
 
 static bool is_foreign_thread(const struct cause *cause)
@@ -47,11 +49,11 @@ static uint64_t count_children(const struct noise_result *result, const struct c
 }
 
 /*
- * A loop's first child may be older than the trace, and its last may still be running. Each is
- * known by the name that it shares with the children between them.
+ * A loop's first child may be older than the trace, and its last may still be running. Both are
+ * recognised by the name that they share with the other children.
  */
-static void adopt_namesake(struct cause *cause, const struct noise_cpu *cpu,
-			   const struct task_view *tasks)
+static void find_parent_by_name(struct cause *cause, const struct noise_cpu *cpu,
+				const struct task_view *tasks)
 {
 	pid_t parent = cause->ancestry.ancestors->host_tid;
 	struct task task;
@@ -76,8 +78,7 @@ static void adopt_namesake(struct cause *cause, const struct noise_cpu *cpu,
 	}
 }
 
-/* A subshell that lives just now is the parent of a few children only. Its own parent may not be.
- */
+/* A live subshell has only a few children, so try its ancestors until one has enough. */
 static void settle_parent(struct cause *cause, const struct noise_result *result,
 			  const struct task_view *tasks)
 {
@@ -99,7 +100,7 @@ void process_tree_find_parents(struct noise_result *result, const struct task_vi
 			settle_parent(cause, result, tasks);
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-			adopt_namesake(cause, cpu, tasks);
+			find_parent_by_name(cause, cpu, tasks);
 }
 
 static bool is_child(const struct cause_parent *parent, const struct cause *cause)

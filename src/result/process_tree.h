@@ -16,6 +16,6 @@ bool process_tree_has(const struct cause_parent *parent, const struct cause *cau
 /* Adds the causes of one CPU. */
 void process_tree_add(struct process_tree *tree, const struct cause_parent *parent,
 		      const struct noise_cpu *cpu);
-/* The head of the cause's family, which may be the cause itself; NULL if it is in none. */
+/* The parent of the tree that the cause is in, which may be the cause itself; or NULL. */
 const struct cause_parent *process_tree_root(const struct noise_result *result,
 					     const struct cause *cause);

@@ -1,3 +1,5 @@
+/* The defaults for -c and -H, and the checks of what the user gave for them. */
+
 #include "run/cpu_select.h"
 
 #include <string.h>
@@ -6,18 +8,22 @@
 
 int cpu_select_read_limits(struct cpu_select_limits *out, struct error *err)
 {
-	struct cpuset all;
-	int rc = cpuset_get_affinity(0, &out->affinity);
+	struct cpuset every_cpu, affinity, allowed;
+	int rc = cpuset_get_affinity(0, &affinity);
 
 	/* The kernel trims the mask to our cpuset, and has no reason to move us meanwhile. */
-	memset(&all, 0xff, sizeof(all));
+	memset(&every_cpu, 0xff, sizeof(every_cpu));
 	if (rc == 0)
-		rc = cpuset_set_affinity(0, &all);
+		rc = cpuset_set_affinity(0, &every_cpu);
 	if (rc == 0)
-		rc = cpuset_get_affinity(0, &out->allowed);
+		rc = cpuset_get_affinity(0, &allowed);
 	if (rc == 0)
-		rc = cpuset_set_affinity(0, &out->affinity);
-	return rc < 0 ? error_system(err, -rc, "cannot read or set our CPU affinity") : 0;
+		rc = cpuset_set_affinity(0, &affinity);
+	if (rc < 0)
+		return error_system(err, -rc, "cannot read or set our CPU affinity");
+	out->affinity = affinity;
+	out->allowed = allowed;
+	return 0;
 }
 
 /* Those of `cpus` that a probe can get to: in our cpuset, or in a partition that it can join. */
@@ -30,16 +36,18 @@ static struct cpuset reachable(const struct host *host, const struct cpu_select_
 	return cpuset_common(cpus, &open);
 }
 
-/* A free one, if that leaves another to measure; never one that we might not get. */
+/*
+ * The CPU to keep for housekeeping: a free one if enough others are free, and if possible none that
+ * a real-time thread may never yield.
+ */
 static int pick_kept_cpu(const struct cpu_select_limits *limits, const struct cpuset *usable)
 {
 	struct cpuset idle = cpuset_minus(usable, &limits->occupied);
 	struct cpuset yielding = cpuset_minus(usable, &limits->rt_busy);
 
-	return cpuset_next(cpuset_count(&idle) > 2	? &idle
-			   : cpuset_is_empty(&yielding) ? usable
-							: &yielding,
-			   0);
+	if (cpuset_count(&idle) > 2)
+		return cpuset_next(&idle, 0);
+	return cpuset_next(cpuset_is_empty(&yielding) ? usable : &yielding, 0);
 }
 
 static struct cpuset default_cpus(const struct run_request *request, const struct host *host,
@@ -57,7 +65,7 @@ static struct cpuset default_cpus(const struct run_request *request, const struc
 
 	quiet = cpuset_minus(&quiet, &kept);
 
-	/* A container on a tuned machine may have quiet CPUs alone, and we need one of them. */
+	/* A container may have only isolated CPUs, and then we need one of them for ourselves. */
 	struct cpuset others = cpuset_minus(&limits->allowed, &quiet);
 	if (!cpuset_is_empty(&quiet) && cpuset_overlaps(&others, &host->online))
 		return quiet;
@@ -68,7 +76,7 @@ static struct cpuset default_cpus(const struct run_request *request, const struc
 	return cpuset_is_empty(&rest) ? usable : rest;
 }
 
-/* The farthest from the measured CPUs that we can get. */
+/* The CPUs on which we disturb the measured ones least. `avoid` goes from strict to lax. */
 static struct cpuset default_housekeeping(const struct host *host,
 					  const struct cpu_select_limits *limits,
 					  const struct cpuset *measured)

@@ -1,18 +1,18 @@
-/* Which CPUs are measured, which are left alone, and where we run ourselves. */
+/* Chooses the CPUs to measure, and the housekeeping CPUs on which quietcore itself runs. */
 #pragma once
 
 #include "run/run.h"
 
 struct cpu_selection {
 	struct cpuset cpus, housekeeping;
-	bool has_default_cpus; /* nobody has picked these CPUs as the ones that must be quiet */
+	bool has_default_cpus; /* the user named no CPUs, and more than one is measured */
 };
 
 /* Our affinity, and what our cpuset would let us widen it to. */
 struct cpu_select_limits {
 	struct cpuset affinity, allowed;
-	struct cpuset occupied, rt_busy; /* from the look; the caller fills these in */
-	struct cpuset workload_allowed, workload_used; /* and these, for a process to be watched */
+	struct cpuset occupied, rt_busy; /* the caller sets these, from the occupancy check */
+	struct cpuset workload_allowed, workload_used; /* and these, for a watched process */
 };
 
 int cpu_select_read_limits(struct cpu_select_limits *out, struct error *err);

@@ -1,3 +1,5 @@
+/* Each feature is tried, and not inferred from the kernel's version. */
+
 #include "run/features.h"
 
 #include <sched.h>
@@ -47,13 +49,16 @@ static int try_tick(const struct host *host, struct error *err)
 static int try_tracing(const struct host *host, struct error *err)
 {
 	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
-	struct tracepoints points = { 0 };
+	struct tracepoints points;
 	int rc = tracefs_open(host->root, &tracefs, err);
 
-	if (rc == 0)
-		rc = tracepoints_load(&tracefs, TRACE_WANT_ENTRIES, &points, err);
+	if (rc < 0)
+		return rc;
+	rc = tracepoints_load(&tracefs, TRACE_WANT_ENTRIES, &points, err);
+	if (rc < 0)
+		return rc;
 	tracepoints_free(&points);
-	return rc < 0 ? rc : try_counting(host, err);
+	return try_counting(host, err);
 }
 
 static int try_tracer(const struct host *host, struct error *err)
@@ -62,14 +67,15 @@ static int try_tracer(const struct host *host, struct error *err)
 	struct task_view tasks = task_view_read(host->root);
 	int rc = tracefs_open(host->root, &tracefs, err);
 
-	if (rc < 0 ||
-	    (rc = noise_engine_with(NOISE_TRAIT_KERNEL_TRACER)->check(&tracefs, &tasks, err)) == 0)
+	if (rc < 0)
 		return rc;
+	if (noise_engine_with(NOISE_TRAIT_KERNEL_TRACER)->check(&tracefs, &tasks, err) == 0)
+		return 0;
 
 	struct error why = *err;
 	return error_set(err, ENOTSUP,
-			 "%.300s; the probe serves in its place, and only hwnoise needs it "
-			 "(CONFIG_OSNOISE_TRACER)",
+			 "%.300s; quietcore uses its own probe instead, and only hwnoise needs the "
+			 "tracer (CONFIG_OSNOISE_TRACER)",
 			 why.text);
 }
 
@@ -80,19 +86,29 @@ static int try_smis(const struct host *host, struct error *err)
 	return MIN(fd, 0);
 }
 
+static int try_zones(const struct host *host, const struct machine *machine,
+		     struct energy_zones *zones, struct error *err)
+{
+	int rc = zones_find(zones, machine, err);
+
+	if (rc < 0)
+		return rc;
+	if (!zones->count)
+		return error_set(err, ENOENT, ENERGY_MISSING);
+	zone_open(zones->zones, host->root, true);
+	if (zones->zones->fd < 0)
+		return error_set(err, EACCES, "%s", zones->zones->problem.text);
+	return 0;
+}
+
 static int try_power(const struct host *host, struct error *err)
 {
 	struct machine machine = { 0 };
 	struct energy_zones zones = { 0 };
-	int rc = machine_read(&machine, host->root, NULL, err) ?: zones_find(&zones, &machine, err);
+	int rc = machine_read(&machine, host->root, NULL, err);
 
-	if (rc == 0 && !zones.count)
-		rc = error_set(err, ENOENT, ENERGY_MISSING);
-	if (rc == 0) {
-		zone_open(zones.zones, host->root, true);
-		rc = zones.zones->fd < 0 ? error_set(err, EACCES, "%s", zones.zones->problem.text)
-					 : 0;
-	}
+	if (rc == 0)
+		rc = try_zones(host, &machine, &zones, err);
 	zones_free(&zones);
 	machine_free(&machine);
 	return rc;

@@ -1,4 +1,7 @@
-/* What this kernel and this user can do. Finding out interrupts no other CPU. */
+/*
+ * Which of quietcore's features work on this kernel, for this user. Finding out interrupts no other
+ * CPU.
+ */
 #pragma once
 
 #include "host/host.h"

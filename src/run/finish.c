@@ -1,4 +1,4 @@
-/* From what the engines have measured to a whole result. */
+/* Completes a result from what the engines measured: notes, function names and findings. */
 
 #include "base/duration.h"
 #include "diagnose/audit/audit.h"
@@ -23,42 +23,54 @@ static bool is_starved(const struct noise_cpu *cpu, const struct run *run)
 				   ? duty * (double)duration_ns
 				   : 0;
 
-	/* A loop that is slower than the threshold is all gaps too, but very many short ones. */
+	/* A loop that is slower than the threshold also has only gaps, but very many short ones. */
 	if (cpu->count > cpu->runtime_ns / NS_PER_MS + 1)
 		return false;
 	return (double)(cpu->runtime_ns - cpu->noise_ns) <
 	       STARVED_SHARE * MAX(wanted_ns, (double)cpu->runtime_ns);
 }
 
-/* A CPU that its measuring thread never really had is not a noisy CPU but an unmeasured one. */
-static void drop_if_unseen(struct noise_cpu *cpu, const struct run *run, bool was_stopped)
+/* Writes why a CPU's numbers mean nothing, if that is so. */
+static void explain_if_unseen(struct noise_cpu *cpu, const struct run *run, bool was_stopped)
 {
 	bool skips_waits = noise_method_of(cpu->engine)->skips_between_periods;
+	bool was_short = run->result->noise.duration_ns < 100 * NS_PER_MS;
 	const struct cause *top = cpu->causes.count ? cpu->causes.causes : NULL;
-	bool is_thread = top && top->id.kind == CAUSE_THREAD;
+	char taker[CAUSE_NAME_SIZE + 16] = "other work";
+
+	if (!cpu->runtime_ns && (cpu->caveat[0] || !skips_waits || was_short)) {
+		STR_COPY(cpu->not_measured,
+			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
+		return;
+	}
+	if (noise_cpu_is_passive(cpu) || was_stopped || !is_starved(cpu, run))
+		return;
+	if (top && top->id.kind == CAUSE_THREAD)
+		STR_FORMAT(taker, "thread \"%s\"", top->id.name);
+	STR_FORMAT(cpu->not_measured,
+		   "the %s was starved: %s left it under 1%% of the CPU; give it a "
+		   "higher priority with -P, or stop that work",
+		   cpu->engine, taker);
+}
+
+/* A CPU that its measuring thread hardly ever had is reported as not measured, not as noisy. */
+static int drop_if_unseen(struct noise_cpu *cpu, const struct run *run, bool was_stopped)
+{
 	struct noise_cpu empty = { .cpu = cpu->cpu };
 
+	if (noise_cpu_measured(cpu))
+		explain_if_unseen(cpu, run, was_stopped);
+	if (noise_cpu_measured(cpu))
+		return 0;
 	STR_COPY(empty.engine, cpu->engine);
 	STR_COPY(empty.passive.occupied, cpu->passive.occupied);
 	STR_COPY(empty.not_measured, cpu->not_measured);
-	if (noise_cpu_measured(cpu) && !cpu->runtime_ns &&
-	    (cpu->caveat[0] || !skips_waits || run->result->noise.duration_ns < 100 * NS_PER_MS))
-		STR_COPY(empty.not_measured,
-			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
-	else if (noise_cpu_measured(cpu) && !noise_cpu_is_passive(cpu) && is_starved(cpu, run) &&
-		 !was_stopped)
-		STR_FORMAT(empty.not_measured,
-			   "the %s was starved: %s%s%s left it under 1%% of the CPU; give it a "
-			   "higher priority with -P, or stop that work",
-			   cpu->engine, is_thread ? "thread \"" : "other work",
-			   is_thread ? top->id.name : "", is_thread ? "\"" : "");
-	if (!noise_cpu_measured(&empty)) {
-		noise_cpu_free(cpu);
-		*cpu = empty;
-	}
+	noise_cpu_free(cpu);
+	*cpu = empty;
+	return result_mark_not_measured(cpu);
 }
 
-/* A process is followed on every CPU, and the result is of those that it used. */
+/* A process is watched on every CPU, and the result keeps only the CPUs that it used. */
 static void drop_unused(struct noise_result *noise)
 {
 	struct cpuset used = { 0 };
@@ -67,10 +79,11 @@ static void drop_unused(struct noise_result *noise)
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		if (cpu->passive.busy_ns || cpu->caveat[0])
 			cpuset_add(&used, cpu->cpu);
-	FOR_EACH(thread, noise->workload.threads,
-		 cpuset_is_empty(&used) ? noise->workload.thread_count : 0)
-		if (noise_result_cpu(noise, thread->cpu))
-			cpuset_add(&used, thread->cpu);
+	/* If it never ran, keep the CPUs where its threads last were. */
+	if (cpuset_is_empty(&used))
+		FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
+			if (noise_result_cpu(noise, thread->cpu))
+				cpuset_add(&used, thread->cpu);
 	if (cpuset_is_empty(&used))
 		return;
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
@@ -86,34 +99,46 @@ static int add_notes(const struct run *run, bool functions_unnamed)
 	struct result *result = run->result;
 	struct cpuset shared =
 		cpuset_common(&run->setup.housekeeping, &run->active.queues.targets.cpus);
-	int rc = 0;
+	bool was_traced =
+		(run->active.is_open || run->passive.is_open) && !result->noise.not_traced[0];
+	const struct {
+		bool applies;
+		const char *text;
+	} notes[] = {
+		{ run->passive.is_open,
+		  "Passive mode cannot see firmware or a hypervisor, nor the cost of entering and "
+		  "leaving an interrupt. To see those, measure a free CPU." },
+		{ result->noise.trace_limit[0], result->noise.trace_limit },
+		{ functions_unnamed, "Kernel functions are not named: /proc/kallsyms "
+				     "shows addresses only with CAP_SYSLOG, and with "
+				     "kernel.kptr_restrict below 2." },
+		{ run->tasks.in_pid_namespace && was_traced,
+		  "This ran in a PID namespace. Threads outside it are shown with their numbers on "
+		  "the host." },
+	};
 
-	if (!cpuset_is_empty(&shared))
-		rc = result_add_note(result, "quietcore's own reader shared %s with the loop.",
-				     cpuset_label(&shared).text);
-	if (rc == 0 && run->passive.is_open)
-		rc = result_add_note(
-			result,
-			"Passive watching cannot see firmware or a hypervisor, nor the "
-			"cost of entering and leaving an interrupt. A probe on a free CPU can.");
-	if (rc == 0 && result->noise.trace_limit[0])
-		rc = result_add_note(result, "%s", result->noise.trace_limit);
-	if (rc == 0 && functions_unnamed)
-		rc = result_add_note(result, "Kernel functions are not named: /proc/kallsyms "
-					     "shows addresses only with CAP_SYSLOG, and with "
-					     "kernel.kptr_restrict below 2.");
-	if (rc == 0 && run->tasks.in_pid_namespace &&
-	    (run->active.is_open || run->passive.is_open) && !result->noise.not_traced[0])
-		rc = result_add_note(result, "This ran in a PID namespace. Threads outside it "
-					     "have no number here, and show the host's.");
-	for (enum contention_source source = 0;
-	     rc == 0 && run->contention && source < CONTENTION_SOURCES; source++) {
+	if (!cpuset_is_empty(&shared) &&
+	    result_add_note(result, "quietcore itself shared %s with the measuring thread.",
+			    cpuset_label(&shared).text) < 0)
+		return -ENOMEM;
+	FOR_EACH(note, notes, ARRAY_SIZE(notes))
+		if (note->applies && result_add_note(result, "%s", note->text) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int add_missing_contention(const struct run *run)
+{
+	if (!run->contention)
+		return 0;
+	for (enum contention_source source = 0; source < CONTENTION_SOURCES; source++) {
 		const char *why = contention_missing(run->contention, source);
 
-		if (why)
-			rc = result_add_missing(result, contention_source_names[source], why);
+		if (why &&
+		    result_add_missing(run->result, contention_source_names[source], why) < 0)
+			return -ENOMEM;
 	}
-	return rc;
+	return 0;
 }
 
 static int diagnose(struct run *run)
@@ -142,15 +167,14 @@ static int complete_result(struct run *run, struct gap_log *gap_log)
 		drop_unused(noise);
 		run->has_default_cpus = noise->cpu_count > 1;
 	}
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
-		drop_if_unseen(cpu, run, was_stopped);
-		if (!noise_cpu_measured(cpu) && result_mark_not_measured(cpu) < 0)
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (drop_if_unseen(cpu, run, was_stopped) < 0)
 			return -ENOMEM;
-	}
 	noise_result_name_engine(noise);
 	process_tree_find_parents(noise, &run->tasks);
-	if (kernel_functions_name(noise, run->host.root, &unnamed) < 0 ||
-	    add_notes(run, unnamed) < 0)
+	if (kernel_functions_name(noise, run->host.root, &unnamed) < 0)
+		return -ENOMEM;
+	if (add_notes(run, unnamed) < 0 || add_missing_contention(run) < 0)
 		return -ENOMEM;
 	if (run->setup.options.depth != NOISE_CAUSES)
 		return 0;

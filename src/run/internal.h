@@ -1,4 +1,4 @@
-/* The state of a run, for the files that prepare, drive and conclude it. */
+/* The state of a run, for setup.c, run.c and finish.c. */
 #pragma once
 
 #include "contention/sample.h"
@@ -24,6 +24,8 @@ struct run {
 	bool has_default_cpus;
 	struct noise_setup setup;
 	struct noise_window window;
+	/* A run has an engine with measuring threads, or the passive one, or both on different
+	 * CPUs. */
 	union {
 		struct {
 			struct run_engine active, passive; /* the first to start sets the window */
@@ -39,7 +41,9 @@ struct run {
 	uint64_t poll_ns; /* the last interval */
 };
 
-/* Chooses the CPUs, the engines and our own place, and opens the passive engine. */
+/*
+ * Chooses the CPUs and their engines, moves to the housekeeping CPUs, and opens the passive engine.
+ */
 int run_set_up(struct run *run, struct error *err);
 /* Whether the observer has ended the run, as it has seen what it wanted. */
 bool run_was_stopped(const struct run *run);

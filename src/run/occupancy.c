@@ -1,22 +1,24 @@
+/* Samples /proc/stat for busy CPUs, and each pinned thread's counts for quieter workloads. */
+
 #include "run/occupancy.h"
 
 #include "base/duration.h"
 #include "host/cputime.h"
 #include "host/pinning.h"
 
-/* Any work occupies a CPU above the first share. A pinned thread does from either of the others. */
+/* Any work above BUSY_PERCENT occupies a CPU. A pinned thread does so from either other limit. */
 #define BUSY_PERCENT 50
 #define PINNED_PERCENT 10
 #define PINNED_WAKEUPS 20
 
 /* A CPU that is busy. */
 struct cpu_load {
-	int cpu, percent; /* 0 for a real-time thread that was held back all the while */
+	int cpu, percent; /* 0% for a real-time thread that was throttled throughout */
 	pid_t id;	  /* 0 if no thread was caught there */
 	char name[TASK_NAME_SIZE];
 };
 
-/* A thread's counts, at the start or the end of the look. */
+/* A thread's counts, at the start or the end of the check. */
 struct sample {
 	pid_t id;
 	uint64_t at_ns, run_ns, sleeps, preemptions;
@@ -28,7 +30,7 @@ struct search {
 	uint64_t start_ns; /* on CLOCK_BOOTTIME */
 	struct sample *samples;
 	size_t sample_count;
-	bool failed;
+	int error; /* from the visitors, for occupancy_sample to return */
 };
 
 static struct cpu_load *load_of(const struct occupancy *occupancy, int cpu)
@@ -44,7 +46,7 @@ static int compare_samples(const void *a, const void *b)
 	return COMPARE(((const struct sample *)a)->id, ((const struct sample *)b)->id);
 }
 
-/* False for a thread that is ours, the kernel's or gone, or that can always evade a probe. */
+/* False for our own threads, the kernel's, those that have exited, and those that can migrate. */
 static bool read_sample(const struct search *search, pid_t id, const struct task *seen,
 			struct task *task, struct sample *out)
 {
@@ -77,7 +79,7 @@ static void visit_at_start(void *context, pid_t id, const struct task *seen)
 	if (slot)
 		*slot = sample;
 	else
-		search->failed = true;
+		search->error = -ENOMEM;
 }
 
 static void find_pinned_thread(struct search *search, pid_t id, const struct task *seen)
@@ -91,8 +93,10 @@ static void find_pinned_thread(struct search *search, pid_t id, const struct tas
 	if (search->sample_count)
 		first = bsearch(&now, search->samples, search->sample_count, sizeof(now),
 				compare_samples);
-	/* Without a first sample, it was born or pinned during the look. The counts of an older
-	 * thread then say nothing of this CPU. */
+	/*
+	 * A thread without a first sample was created or pinned during the check. If it is older
+	 * than the check, its counts say nothing about this CPU.
+	 */
 	if (first)
 		then = *first;
 	else if (task.start_ns + 10 * NS_PER_MS < search->start_ns)
@@ -119,12 +123,12 @@ static void find_pinned_thread(struct search *search, pid_t id, const struct tas
 	if (slot)
 		*slot = pinned;
 	else
-		search->failed = true;
+		search->error = -ENOMEM;
 }
 
 /*
- * Without a tick, a real-time loop overruns its limit by far, and is then held back for longer than
- * our look. Its CPU seems idle, but the thread stays runnable.
+ * Without a tick, a real-time loop overruns its limit by far, and is then throttled for longer than
+ * the check takes. Its CPU seems idle, but the thread stays runnable.
  */
 static void detect_throttled_thread(struct search *search, pid_t id, const struct task *task)
 {
@@ -140,7 +144,7 @@ static void detect_throttled_thread(struct search *search, pid_t id, const struc
 	if (load)
 		load->cpu = task->cpu;
 	else
-		search->failed = true;
+		search->error = -ENOMEM;
 }
 
 static void name_load(struct search *search, pid_t id, const struct task *task)
@@ -246,30 +250,37 @@ static void sum_processes(struct occupancy *occupancy)
 int occupancy_sample(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
 		     struct occupancy *out)
 {
-	struct search search = { out, tasks, clock_ns(CLOCK_BOOTTIME) };
+	struct occupancy occupancy = { .host = host };
+	struct search search = { &occupancy, tasks, clock_ns(CLOCK_BOOTTIME) };
 
-	*out = (struct occupancy){ .host = host };
 	task_for_each(tasks, visit_at_start, &search);
 	ARRAY_SORT(search.samples, search.sample_count, compare_samples);
 
-	int rc = measure_loads(out, tasks->root, for_ns);
-	if (rc == 0)
+	int rc = measure_loads(&occupancy, tasks->root, for_ns);
+	if (rc == 0) {
 		task_for_each(tasks, visit_at_end, &search);
+		rc = search.error;
+	}
 	free(search.samples);
-	if (out->pinned_count)
-		sum_processes(out);
-	return search.failed ? -ENOMEM : rc;
+	if (rc < 0) {
+		occupancy_free(&occupancy);
+		return rc;
+	}
+	if (occupancy.pinned_count)
+		sum_processes(&occupancy);
+	*out = occupancy;
+	return 0;
 }
 
-/* What a pinned thread has to say for its CPU, from nothing to most. */
+/* How strongly a pinned thread shows that its CPU is occupied. The values are the ranking. */
 enum evidence {
-	EVIDENCE_NONE,
-	EVIDENCE_RAN,
-	EVIDENCE_REALTIME_ASLEEP,
-	EVIDENCE_PROCESS_AT_WORK,
-	EVIDENCE_AT_WORK,
-	EVIDENCE_REALTIME,
-	EVIDENCE_BUSY,
+	EVIDENCE_NONE = 0,
+	EVIDENCE_RAN = 1,
+	EVIDENCE_REALTIME_ASLEEP = 2,
+	EVIDENCE_PROCESS_AT_WORK = 3,
+	EVIDENCE_AT_WORK = 4,
+	EVIDENCE_REALTIME = 5,
+	EVIDENCE_BUSY = 6,
 };
 
 static enum evidence evidence_of(const struct occupancy_thread *thread, int cpu,
@@ -306,7 +317,7 @@ static void describe_evidence(struct occupancy_reason *occupant,
 	else if (thread->percent >= PINNED_PERCENT)
 		STR_FORMAT(what, "used %.0f%% of it", thread->percent);
 	else
-		STR_FORMAT(what, "woke %ju times during a short look", (uintmax_t)thread->wakeups);
+		STR_FORMAT(what, "woke %ju times during a short check", (uintmax_t)thread->wakeups);
 	STR_FORMAT(occupant->reason, "thread \"%s\", %d, is pinned there and %s", thread->name,
 		   thread->id, what);
 	if (evidence != EVIDENCE_REALTIME_ASLEEP)

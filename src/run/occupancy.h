@@ -1,10 +1,10 @@
-/* A short look at who is using each CPU, before we put anything on one. */
+/* The occupancy check: a short sample of what uses each CPU, before a probe is put on any. */
 #pragma once
 
 #include "host/host.h"
 #include "host/tasks.h"
 
-/* A user thread that may not use every CPU, and that is real-time or ran during the look. */
+/* A user thread that may not use every CPU, and that is real-time or ran during the check. */
 struct occupancy_thread {
 	pid_t id, process;
 	char name[TASK_NAME_SIZE];
@@ -41,7 +41,7 @@ struct occupancy {
 };
 
 #define AUTO_OCCUPANCY __attribute__((cleanup(occupancy_free)))
-/* Only a lack of memory fails, here and in occupancy_judge. */
+/* Samples for `for_ns`. Both this and occupancy_judge return 0 or -ENOMEM. */
 int occupancy_sample(const struct host *host, const struct task_view *tasks, uint64_t for_ns,
 		     struct occupancy *out);
 /* Decides which CPUs are occupied, for probes on `probed`. It may be called again. */

@@ -1,3 +1,5 @@
+/* Reads /proc/stat, /proc/interrupts and the SMI counters, and stores the differences. */
+
 #include "run/proc_counters.h"
 
 #include "base/duration.h"
@@ -6,34 +8,35 @@
 int proc_counters_begin(struct proc_counters *counters, const struct host *host,
 			const struct cpu_queues *queues, bool wants_interrupts)
 {
-	int rc = 0;
+	int *smi_fds = calloc(queues->count + 1, sizeof(*smi_fds));
 
-	counters->host = host;
-	counters->queues = queues;
-	counters->wants_interrupts = wants_interrupts;
-	counters->smi_fds = calloc(queues->count + 1, sizeof(int));
-	if (!counters->smi_fds)
+	if (!smi_fds)
 		return -ENOMEM;
+	FOR_EACH(fd, smi_fds, queues->count)
+		*fd = -1;
+	*counters = (struct proc_counters){ host, queues, .wants_interrupts = wants_interrupts,
+					    .smi_fds = smi_fds };
 	for (size_t i = 0; i < queues->count; i++) {
 		struct error why;
 
-		counters->smi_fds[i] = smi_open(host->root, queues->queues[i].cpu, &why);
-		if (counters->smi_fds[i] < 0 &&
-		    noise_cpu_set_absent(queues->queues[i].result, "smi_count", why.text) < 0)
-			rc = -ENOMEM;
+		smi_fds[i] = smi_open(host->root, queues->queues[i].cpu, &why);
+		if (smi_fds[i] < 0 &&
+		    noise_cpu_set_absent(queues->queues[i].result, "smi_count", why.text) < 0) {
+			proc_counters_free(counters);
+			return -ENOMEM;
+		}
 	}
 	if (wants_interrupts)
 		interrupts_read(host->root, &queues->targets.cpus, &counters->interrupts);
 	counters->begun_ns = clock_ns(CLOCK_MONOTONIC);
 	cputimes_read(host->root, &counters->times);
-	return rc;
+	return 0;
 }
 
 static int end_steal(const struct proc_counters *counters)
 {
 	AUTO_CPUTIMES struct cputimes times = { 0 };
 	bool ever_stolen = false;
-	int rc = 0;
 
 	cputimes_read(counters->host->root, &times);
 
@@ -53,9 +56,9 @@ static int end_steal(const struct proc_counters *counters)
 		else if (!cputime_steal_between(before, after, span_ns, &queue->result->steal_ns))
 			missing = "the hypervisor's count has jumped";
 		if (missing && noise_cpu_set_absent(queue->result, "steal_ns", missing) < 0)
-			rc = -ENOMEM;
+			return -ENOMEM;
 	}
-	return rc;
+	return 0;
 }
 
 static int compare_counts(const void *a, const void *b)
@@ -69,49 +72,69 @@ static int add_interrupts(struct noise_cpu *cpu, size_t column, const struct int
 {
 	if (!before->count || !after->count)
 		return noise_cpu_set_absent(cpu, "interrupts", "/proc/interrupts cannot be read");
-	for (size_t i = 0; i < after->count && !cpu->caveat[0]; i++) {
+	/* The counts cover the whole window, so they would not match a run that broke off. */
+	if (cpu->caveat[0])
+		return 0;
+	for (size_t i = 0; i < after->count; i++) {
 		const struct interrupt_row *row = &after->rows[i];
 		const struct interrupt_row *old = interrupts_match(before, after, i);
 		uint32_t delta = row->counts[column] - (old ? old->counts[column] : 0);
-		struct noise_count *count =
-			delta ? ARRAY_PUSH(cpu->interrupts, cpu->interrupt_count) : NULL;
 
-		if (delta && !count)
+		if (!delta)
+			continue;
+
+		struct noise_count *count = ARRAY_PUSH(cpu->interrupts, cpu->interrupt_count);
+		if (!count)
 			return -ENOMEM;
-		if (count) {
-			*count = (struct noise_count){ .is_soft = row->is_soft, .count = delta };
-			STR_COPY(count->name, row->name);
-			STR_COPY(count->label, row->label);
-		}
+		*count = (struct noise_count){ .is_soft = row->is_soft, .count = delta };
+		STR_COPY(count->name, row->name);
+		STR_COPY(count->label, row->label);
 	}
 	ARRAY_SORT(cpu->interrupts, cpu->interrupt_count, compare_counts);
 	return 0;
 }
 
-int proc_counters_end(struct proc_counters *counters)
+static int end_smis(const struct proc_counters *counters)
 {
-	const struct cpu_queues *queues = counters->queues;
-	struct interrupts after = { 0 };
-	int rc = end_steal(counters);
-
-	if (counters->wants_interrupts)
-		interrupts_read(counters->host->root, &queues->targets.cpus, &after);
-	for (size_t i = 0; rc == 0 && i < queues->count; i++) {
-		struct noise_cpu *cpu = queues->queues[i].result;
+	for (size_t i = 0; i < counters->queues->count; i++) {
+		struct noise_cpu *cpu = counters->queues->queues[i].result;
 		int fd = counters->smi_fds[i];
 
-		if (fd >= 0 && (cpu->caveat[0] || smi_read(fd, &cpu->smi_count) < 0))
-			rc = noise_cpu_set_absent(cpu, "smi_count", "the count was broken off");
-		if (rc == 0 && counters->wants_interrupts)
-			rc = add_interrupts(cpu, i, &counters->interrupts, &after);
+		if (fd < 0 || (!cpu->caveat[0] && smi_read(fd, &cpu->smi_count) >= 0))
+			continue;
+		if (noise_cpu_set_absent(cpu, "smi_count",
+					 "the count did not cover the whole run") < 0)
+			return -ENOMEM;
 	}
-	interrupts_free(&after);
-	return rc;
+	return 0;
+}
+
+static int end_interrupts(const struct proc_counters *counters)
+{
+	const struct cpu_queues *queues = counters->queues;
+	__attribute__((cleanup(interrupts_free))) struct interrupts after = { 0 };
+
+	interrupts_read(counters->host->root, &queues->targets.cpus, &after);
+	for (size_t i = 0; i < queues->count; i++)
+		if (add_interrupts(queues->queues[i].result, i, &counters->interrupts, &after) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+int proc_counters_end(struct proc_counters *counters)
+{
+	if (end_steal(counters) < 0)
+		return -ENOMEM;
+	if (counters->wants_interrupts && end_interrupts(counters) < 0)
+		return -ENOMEM;
+	return end_smis(counters);
 }
 
 void proc_counters_free(struct proc_counters *counters)
 {
-	FOR_EACH(fd, counters->smi_fds, counters->smi_fds ? counters->queues->count : 0)
+	if (!counters->smi_fds)
+		return;
+	FOR_EACH(fd, counters->smi_fds, counters->queues->count)
 		close_fd(fd);
 	free(counters->smi_fds);
 	cputimes_free(&counters->times);

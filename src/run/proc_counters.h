@@ -1,4 +1,4 @@
-/* What the machine counts by itself, read just before and just after the measured time. */
+/* The machine's own counts of SMIs, steal time and interrupts, read before and after the window. */
 #pragma once
 
 #include "host/cputime.h"
@@ -13,11 +13,12 @@ struct proc_counters {
 	struct cputimes times;
 	struct interrupts interrupts;
 	bool wants_interrupts;
-	int *smi_fds; /* one for each lane; negative where there is none */
+	int *smi_fds; /* one for each queue; negative where there is none */
 };
 
-/* `counters` starts zeroed. Only a lack of memory fails: a missing count is marked absent. */
+/* A count that cannot be read is marked absent, so these two return only 0 or -ENOMEM. */
 int proc_counters_begin(struct proc_counters *counters, const struct host *host,
 			const struct cpu_queues *queues, bool wants_interrupts);
 int proc_counters_end(struct proc_counters *counters);
+/* Accepts a zeroed one, and leaves it zeroed. */
 void proc_counters_free(struct proc_counters *counters);

@@ -1,4 +1,4 @@
-/* Drives the engines through the window. */
+/* Drives a run: opens the engines, polls them through the window, and closes them. */
 
 #include "base/log.h"
 #include "base/output.h"
@@ -8,12 +8,11 @@
 #include "trace/clock.h"
 
 #define POLL_NS (10 * NS_PER_MS)
-/* Where the reader is itself noise, it comes less often, as long as the rings are far from full. */
+/* A reader that shares a measured CPU is noise, so it polls less often while events are few. */
 #define SHARED_POLL_NS (100 * NS_PER_MS)
 #define SHARED_URGENT_POLL_NS (40 * NS_PER_MS)
 #define SHARED_EVENT_LIMIT 2000
-/* Where the rings wake the reader as they fill. What it reads at once stays in memory for a moment.
- */
+/* The interval if the buffers wake the reader as they fill. It bounds the memory of one poll. */
 #define WOKEN_POLL_NS (500 * NS_PER_MS)
 /* How long after the end an engine may take to account for all time up to it. */
 #define DRAIN_LIMIT_NS NS_PER_S
@@ -50,19 +49,25 @@ static int wake_fd(const struct run *run)
 {
 	const struct run_engine *engine = &run->passive;
 
-	return engine->is_open && !run->active.is_open ? engine->ops->wake_fd(engine->state) : -1;
+	if (!engine->is_open || run->active.is_open || !engine->ops->wake_fd)
+		return -1;
+	return engine->ops->wake_fd(engine->state);
 }
 
 static uint64_t poll_interval_ns(const struct run *run, bool is_woken)
 {
 	const struct cpu_queues *queues = &run->active.queues;
 
-	/* The naps start short, as the caller is waiting for the first sums. */
+	/* The intervals start short, as the caller is waiting for the first sums. */
 	if (is_woken)
 		return MIN(MAX(run_elapsed_ns(run), POLL_NS), WOKEN_POLL_NS);
 	if (run->passive.is_open ||
-	    !cpuset_overlaps(&run->setup.housekeeping, &queues->targets.cpus) || !run->poll_ns ||
-	    queues->peak_count > SHARED_EVENT_LIMIT / 10 * (run->poll_ns == POLL_NS ? 1 : 10))
+	    !cpuset_overlaps(&run->setup.housekeeping, &queues->targets.cpus) || !run->poll_ns)
+		return POLL_NS;
+
+	/* The limit is for a long interval, and a short one is a tenth of that. */
+	size_t event_limit = run->poll_ns == POLL_NS ? SHARED_EVENT_LIMIT / 10 : SHARED_EVENT_LIMIT;
+	if (queues->peak_count > event_limit)
 		return POLL_NS;
 	return run->request->hooks.is_urgent ? SHARED_URGENT_POLL_NS : SHARED_POLL_NS;
 }
@@ -128,17 +133,19 @@ static int open_window(struct run *run, struct error *err)
 		run->setup.options.depth == NOISE_CAUSES && run->result->noise.not_traced[0];
 	int rc = trace_snapshot_start(run->trace_snapshot, run->setup.warms_up, err);
 
-	contention_begin(run->contention);
-	FOR_EACH_OPEN_ENGINE(engine, run)
-		if (rc == 0 && proc_counters_begin(&engine->counters, &run->host, &engine->queues,
-						   counts_interrupts) < 0)
-			rc = error_no_memory(err);
-	FOR_EACH_OPEN_ENGINE(engine, run)
-		rc = rc
-			     ?: engine->ops->start(engine->state, run->request->duration_ns,
-						   &run->window, err);
 	if (rc < 0)
 		return rc;
+	contention_begin(run->contention);
+	FOR_EACH_OPEN_ENGINE(engine, run)
+		if (proc_counters_begin(&engine->counters, &run->host, &engine->queues,
+					counts_interrupts) < 0)
+			return error_no_memory(err);
+	FOR_EACH_OPEN_ENGINE(engine, run) {
+		rc = engine->ops->start(engine->state, run->request->duration_ns, &run->window,
+					err);
+		if (rc < 0)
+			return rc;
+	}
 	stamp_start(run->result, run->window.start_ns);
 	FOR_EACH_CPU_QUEUE(queue, run)
 		cpu_queues_mark(&queue_engine->queues, queue, TRACE_RUN_START,
@@ -148,6 +155,7 @@ static int open_window(struct run *run, struct error *err)
 	return 0;
 }
 
+/* Whether every queue's watermark has reached the end of the window. */
 static bool is_drained(const struct run *run)
 {
 	FOR_EACH_CPU_QUEUE(queue, run)
@@ -157,72 +165,119 @@ static bool is_drained(const struct run *run)
 	return true;
 }
 
+static int drain_engines(struct run *run, uint64_t deadline_ns, struct error *err)
+{
+	for (;;) {
+		int rc = poll_engines(run, err);
+
+		if (rc < 0 || is_drained(run) || clock_ns(NOISE_CLOCK) >= deadline_ns)
+			return rc;
+		sleep_ns(NS_PER_MS);
+	}
+}
+
 static int close_window(struct run *run, struct error *err)
 {
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
-	int rc = 0;
+	int rc;
 
 	run->window.end_ns = MIN(run->window.end_ns, MAX(now_ns, run->window.start_ns));
-	FOR_EACH_OPEN_ENGINE(engine, run)
-		if (rc == 0 && engine->ops->end)
-			rc = engine->ops->end(engine->state, &run->window, err);
-	run->result->noise.duration_ns = run->window.end_ns - run->window.start_ns;
-	if (rc == 0)
-		rc = poll_engines(run, err);
-	while (rc == 0 && !is_drained(run) && clock_ns(NOISE_CLOCK) < now_ns + DRAIN_LIMIT_NS) {
-		sleep_ns(NS_PER_MS);
-		rc = poll_engines(run, err);
+	FOR_EACH_OPEN_ENGINE(engine, run) {
+		if (!engine->ops->end)
+			continue;
+		rc = engine->ops->end(engine->state, &run->window, err);
+		if (rc < 0)
+			return rc;
 	}
+	run->result->noise.duration_ns = run->window.end_ns - run->window.start_ns;
+	rc = drain_engines(run, now_ns + DRAIN_LIMIT_NS, err);
+	if (rc < 0)
+		return rc;
 	FOR_EACH_OPEN_ENGINE(engine, run)
-		if (rc == 0 && proc_counters_end(&engine->counters) < 0)
-			rc = error_no_memory(err);
-	if (rc == 0 && run->contention)
+		if (proc_counters_end(&engine->counters) < 0)
+			return error_no_memory(err);
+	if (run->contention)
 		contention_read(run->contention, &run->result->noise);
-	return rc;
+	return 0;
+}
+
+static int unpark(struct run_engine *engine, struct error *err)
+{
+	return engine->is_open ? engine->ops->unpark(engine->state, err) : 0;
+}
+
+/* The passive engine goes first, as it takes time, and measuring threads may starve others. */
+static int warm_up(struct run *run, struct error *err)
+{
+	int rc = trace_snapshot_attach(run->trace_snapshot, err);
+
+	if (rc < 0)
+		return rc;
+	rc = unpark(&run->passive, err);
+	if (rc < 0)
+		return rc;
+	rc = unpark(&run->active, err);
+	if (rc < 0)
+		return rc;
+	/* This must wait until the probes run, because KVM skips the flush of a sleeping vCPU. */
+	if (!run->request->cpus.keeps_affinity)
+		tlb_forget_old_cpus();
+	if (!run->request->warm_up_ns)
+		return 0;
+	return poll_until(run, clock_ns(NOISE_CLOCK) + run->request->warm_up_ns, err);
 }
 
 static int measure_window(struct run *run, struct error *err)
 {
-	int rc = trace_snapshot_attach(run->trace_snapshot, err);
+	int rc = warm_up(run, err);
 
-	if (rc == 0 && run->passive.is_open)
-		rc = run->passive.ops->unpark(run->passive.state, err);
-	if (rc == 0 && run->active.is_open)
-		rc = run->active.ops->unpark(run->active.state, err);
-	/* Only now, as KVM passes over a vCPU that sleeps. */
-	if (!run->request->cpus.keeps_affinity)
-		tlb_forget_old_cpus();
-	if (rc == 0 && run->request->warm_up_ns)
-		rc = poll_until(run, clock_ns(NOISE_CLOCK) + run->request->warm_up_ns, err);
-	if (rc == 0)
-		rc = open_window(run, err);
-	if (rc == 0)
-		rc = poll_until(run, run->window.end_ns, err);
-	return rc == 0 ? close_window(run, err) : rc;
+	if (rc < 0)
+		return rc;
+	rc = open_window(run, err);
+	if (rc < 0)
+		return rc;
+	rc = poll_until(run, run->window.end_ns, err);
+	if (rc < 0)
+		return rc;
+	return close_window(run, err);
+}
+
+/* tracefs instances outlive a killed run, so a run that needs one starts the clean-up process. */
+static int prepare_tracefs(struct run *run, struct error *err)
+{
+	const struct trace_snapshot_request *request = run->request->trace_snapshot;
+	struct trace_snapshot_setup setup = {
+		.tracefs = run->setup.tracefs,
+		.tasks = &run->tasks,
+		.cpus = &run->active.queues.targets.cpus,
+		.follows_tracer = noise_engine_has(run->active.ops, NOISE_TRAIT_KERNEL_TRACER),
+	};
+
+	if (!request && !setup.follows_tracer)
+		return 0;
+
+	int rc = cleanup_process_start(&run->cleanup, &run->tracefs, &run->tasks, err);
+	if (rc < 0 || !request)
+		return rc;
+	return trace_snapshot_open(&run->trace_snapshot, request, &setup, err);
 }
 
 static int open_active(struct run *run, struct error *err)
 {
-	const struct trace_snapshot_request *trace_snapshot = run->request->trace_snapshot;
 	struct run_engine *engine = &run->active;
-	int rc = 0;
 
-	if (trace_snapshot || noise_engine_has(engine->ops, NOISE_TRAIT_KERNEL_TRACER))
-		rc = cleanup_process_start(&run->cleanup, &run->tracefs, &run->tasks, err);
-	if (rc == 0 && trace_snapshot)
-		rc = trace_snapshot_open(
-			&run->trace_snapshot, trace_snapshot,
-			&(struct trace_snapshot_setup){
-				run->setup.tracefs, &run->tasks, &engine->queues.targets.cpus,
-				noise_engine_has(engine->ops, NOISE_TRAIT_KERNEL_TRACER) },
-			err);
-	if (rc == 0)
-		rc = engine->ops->open(&engine->state, &run->setup, &engine->queues,
-				       &run->result->noise, err);
-	engine->is_open = rc == 0;
-	return rc < 0 ? rc
-		      : starvation_check_start(&run->starvation_check, &run->setup, &engine->queues,
-					       err);
+	if (!engine->queues.count)
+		return 0;
+
+	int rc = prepare_tracefs(run, err);
+	if (rc < 0)
+		return rc;
+	rc = engine->ops->open(&engine->state, &run->setup, &engine->queues, &run->result->noise,
+			       err);
+	if (rc < 0)
+		return rc;
+	engine->is_open = true;
+	return starvation_check_start(&run->starvation_check, &run->setup, &engine->queues, err);
 }
 
 static int open_contention(struct run *run, struct error *err)
@@ -230,28 +285,61 @@ static int open_contention(struct run *run, struct error *err)
 	struct contention_request request = { run->host.root, run->passive.queues.targets.cpus,
 					      run->active.queues.targets.cpus };
 
+	if (!run->request->reads_contention)
+		return 0;
 	return contention_open(&run->contention, &request, err);
+}
+
+static int set_up_and_measure(struct run *run, struct error *err)
+{
+	int rc = run_set_up(run, err);
+
+	output_follow_caller();
+	if (rc < 0)
+		return rc;
+	if (!run->active.queues.count && !run->passive.is_open)
+		return 0;
+	rc = open_active(run, err);
+	if (rc < 0)
+		return rc;
+	rc = open_contention(run, err);
+	if (rc < 0)
+		return rc;
+	return measure_window(run, err);
+}
+
+/* Stops every open engine, even if one of them fails. Returns the first failure. */
+static int stop_engines(struct run *run, struct error *err)
+{
+	struct error ignored;
+	int first_rc = 0;
+
+	FOR_EACH_OPEN_ENGINE(engine, run) {
+		int rc = engine->ops->stop(engine->state, first_rc < 0 ? &ignored : err);
+
+		if (first_rc == 0)
+			first_rc = rc;
+	}
+	return first_rc;
 }
 
 static int run_engines(struct run *run, struct error *err)
 {
-	int rc = run->active.queues.count ? open_active(run, err) : 0;
-	struct error later;
+	struct error ignored;
+	int rc = set_up_and_measure(run, err);
 
-	if (rc == 0 && run->request->reads_contention)
-		rc = open_contention(run, err);
-	if (rc == 0)
-		rc = measure_window(run, err);
-	FOR_EACH_OPEN_ENGINE(engine, run) {
-		int stopped = engine->ops->stop(engine->state, rc < 0 ? &later : err);
-
-		rc = rc ?: stopped;
+	if (rc < 0) {
+		stop_engines(run, &ignored);
+		return rc;
 	}
+	rc = stop_engines(run, err);
+	if (rc < 0)
+		return rc;
 	FOR_EACH_CPU_QUEUE(queue, run)
-		if (rc == 0 && attribution_finish(queue->attribution,
-						  MIN(queue->watermark_ns, run->window.end_ns)) < 0)
-			rc = error_no_memory(err);
-	return rc;
+		if (attribution_finish(queue->attribution,
+				       MIN(queue->watermark_ns, run->window.end_ns)) < 0)
+			return error_no_memory(err);
+	return 0;
 }
 
 int run_measure(const struct run_request *request, struct run **out, struct result *result,
@@ -269,10 +357,11 @@ int run_measure(const struct run_request *request, struct run **out, struct resu
 	run->tracefs = TRACEFS_CLOSED;
 	stamp_start(result, clock_ns(NOISE_CLOCK));
 
-	int rc = run_set_up(run, err);
-	output_follow_caller();
-	if (rc == 0 && (run->active.queues.count || run->passive.is_open))
-		rc = run_engines(run, err);
+	int rc = run_engines(run, err);
+	if (rc < 0) {
+		run_close(run);
+		*out = NULL;
+	}
 	return rc;
 }
 
@@ -300,7 +389,7 @@ struct attribution_snapshot run_snapshot(const struct run *run, int cpu)
 	return (struct attribution_snapshot){ 0 };
 }
 
-/* It leaves everything in a state in which it can be called again. */
+/* Closes the engines and the counters. It may be called again. */
 static void close_sources(struct run *run)
 {
 	contention_close(MOVE(run->contention));
@@ -313,7 +402,10 @@ static void close_sources(struct run *run)
 
 void run_stop_tracing(struct run *run)
 {
-	/* The trace's instance may have the tracer on, so it goes before the tracer's settings. */
+	if (!run)
+		return;
+	/* The snapshot's instance may have the tracer on, so it goes before the tracer's settings.
+	 */
 	trace_snapshot_detach(run->trace_snapshot);
 	close_sources(run);
 }

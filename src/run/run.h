@@ -10,7 +10,7 @@ struct run;
 
 struct run_progress {
 	uint64_t elapsed_ns;		   /* since measuring started */
-	bool is_warming_up;		   /* it has not yet */
+	bool is_warming_up;		   /* measuring has not started yet */
 	const struct noise_result *so_far; /* each CPU's count, noise and maximum are current */
 	const struct run *measurement;
 };
@@ -63,13 +63,12 @@ static inline bool run_is_passive(const struct run_request *request)
 }
 
 /*
- * Measures until the time is up, the observer says so, or signals_wait does. `result` starts
- * zeroed. The caller moves to the housekeeping CPUs for good.
- *
- * `*measurement` must be closed even after a failure. That can take a second or more, so show the
- * result first.
+ * Measures until the time is up, a hook ends the run, or a signal comes. `result` starts zeroed,
+ * and belongs to the caller. The calling thread moves to the housekeeping CPUs for good. `*out` is
+ * set before the first hook is called, so that hooks can use it. After a failure the run is closed,
+ * and `*out` is NULL.
  */
-int run_measure(const struct run_request *request, struct run **measurement, struct result *result,
+int run_measure(const struct run_request *request, struct run **out, struct result *result,
 		struct error *err);
 /*
  * Completes the result after run_measure: marks the CPUs that were not really seen, names the
@@ -78,14 +77,15 @@ int run_measure(const struct run_request *request, struct run **measurement, str
  */
 int run_finish(struct run *run, struct gap_log *gap_log, struct error *err);
 /* These two serve from the first call of the observer on. NULL if no trace is kept. */
-struct trace_snapshot *run_trace_snapshot(const struct run *measurement);
-uint64_t run_elapsed_ns(const struct run *measurement);
+struct trace_snapshot *run_trace_snapshot(const struct run *run);
+uint64_t run_elapsed_ns(const struct run *run);
 /* For a CPU of the result. All zero if it is not being measured. */
-struct attribution_snapshot run_snapshot(const struct run *measurement, int cpu);
+struct attribution_snapshot run_snapshot(const struct run *run, int cpu);
 /*
- * After run_measure, for a caller that has to wait before it can close: closes every tracepoint and
- * counter. The trace is kept in memory, so it can still be saved.
+ * After run_measure, for a caller that has to wait before it can close the run: closes every
+ * tracepoint and counter. The trace is kept in memory, so it can still be saved. Accepts NULL.
  */
-void run_stop_tracing(struct run *measurement);
-void run_close(struct run *measurement);
+void run_stop_tracing(struct run *run);
+/* Accepts NULL. It can take a second or more, so show the result first. */
+void run_close(struct run *run);
 DEFINE_AUTO(struct run *, run_close)

@@ -1,4 +1,4 @@
-/* What comes before a run: who measures which CPU, and from where. */
+/* Sets a run up: which engine measures which CPU, and where quietcore itself runs. */
 
 #include <sched.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "trace/clock_source.h"
 
 #define OCCUPANCY_CHECK_NS (200 * NS_PER_MS)
-/* Enough to find a CPU that the reader would never get. */
+/* Without probes to place, the check only has to find a CPU that would starve the reader. */
 #define SHORT_OCCUPANCY_CHECK_NS (60 * NS_PER_MS)
 #define NAMED_OCCUPANTS 8
 
@@ -24,9 +24,9 @@ static int outrank_measurers(struct run *run, struct error *err)
 		return 0;
 	if (run->request->hooks.may_block)
 		return error_set(err, EINVAL,
-				 "-P: a real-time loop on every CPU would starve what has to be "
-				 "done in mid-run (continue, or a hist trigger after a warm-up); "
-				 "leave a CPU out of -c");
+				 "-P: real-time measuring threads on every CPU would block the "
+				 "work that the continue action, or a hist trigger after a "
+				 "warm-up, needs during the run; leave a CPU out of -c");
 	/* At that priority, the reader must keep off a workload's CPUs just as a probe does. */
 	run->setup.housekeeping =
 		cpuset_minus(&run->setup.housekeeping, &run->passive.queues.targets.cpus);
@@ -34,8 +34,9 @@ static int outrank_measurers(struct run *run, struct error *err)
 		cpuset_set_affinity(0, &run->setup.housekeeping);
 	if (priority->level == 99) {
 		priority->level--;
-		if (result_add_note(run->result, "The priority was 98, not 99: quietcore shared a "
-						 "measured CPU and had to outrank the loop.") < 0)
+		if (result_add_note(run->result,
+				    "The priority was 98, not 99: quietcore shared a measured CPU, "
+				    "and had to run above the measuring thread.") < 0)
 			return error_no_memory(err);
 	}
 	return priority_apply(
@@ -67,8 +68,8 @@ static int choose_engine(struct run *run, struct error *err)
 	if (!run->request->may_use_default_engine)
 		return error_set(err, ENOTSUP, "the %s engine cannot run: %.400s", wanted->name,
 				 why.text);
-	if (result_add_note(run->result, "The %s stood in for the %s: %s.", run->active.ops->name,
-			    wanted->name, why.text) < 0)
+	if (result_add_note(run->result, "The %s engine was used in place of the %s: %s.",
+			    run->active.ops->name, wanted->name, why.text) < 0)
 		return error_no_memory(err);
 	return 0;
 }
@@ -128,7 +129,7 @@ static int note_occupants(struct run *run)
 		cpuset_remove(&rest, queue->cpu);
 		if (result_add_note(run->result,
 				    "Other work occupied CPU %d: %s. So that work was watched "
-				    "passively; --force probes there too.",
+				    "passively. To run a probe there anyway, use --force.",
 				    queue->cpu, queue->result->passive.occupied) < 0)
 			return -ENOMEM;
 	}
@@ -139,7 +140,7 @@ static int note_occupants(struct run *run)
 			       cpuset_label(&rest).text);
 }
 
-/* The pinned thread that decided against a probe is the one that the user cares about. */
+/* The pinned thread that kept the probe off a CPU is the one that the user cares about. */
 static void prefer_pinned_threads(struct run *run, const struct occupancy *occupancy)
 {
 	FOR_EACH(queue, run->passive.queues.queues, run->passive.queues.count) {
@@ -180,7 +181,9 @@ static int open_passive(struct run *run, const struct occupancy *occupancy, stru
 	return rc < 0 ? error_no_memory(err) : 0;
 }
 
-/* A loop that reads a slow clock would report its own reads as gaps, and a coarse clock its steps.
+/*
+ * With a slow clock, a loop would report its own reads as gaps. With a coarse clock, every step of
+ * the clock would be a gap.
  */
 static int check_clock_source(struct run *run)
 {
@@ -230,35 +233,53 @@ static void choose_priority(struct run *run)
 		loop->has_priority = priority_is_inherited(&loop->priority);
 }
 
-/* Looks at the CPUs, and chooses those to measure and those to run on. */
+static bool may_probe(const struct run_request *request)
+{
+	return !request->options.loop.is_forced && !run_is_passive(request);
+}
+
+static int judge_occupancy(const struct run *run, struct occupancy *occupancy,
+			   const struct cpuset *probed, struct error *err)
+{
+	const struct priority *priority = noise_setup_priority(&run->setup);
+
+	if (occupancy_judge(occupancy, probed, priority && priority_outranks_ordinary(priority)) <
+	    0)
+		return error_no_memory(err);
+	return 0;
+}
+
+/* The CPUs may not be chosen yet, so this judges by those that are likely to be. */
+static int check_occupancy(struct run *run, struct occupancy *occupancy, struct error *err)
+{
+	const struct cpuset *measured = &run->request->cpus.measured;
+	uint64_t for_ns = may_probe(run->request) ? OCCUPANCY_CHECK_NS : SHORT_OCCUPANCY_CHECK_NS;
+
+	if (occupancy_sample(&run->host, &run->tasks, for_ns, occupancy) < 0)
+		return error_no_memory(err);
+	return judge_occupancy(run, occupancy,
+			       cpuset_is_empty(measured) ? &run->host.quiet : measured, err);
+}
+
+/* Checks which CPUs are occupied, chooses those to measure, and moves to the housekeeping CPUs. */
 static int select_cpus(struct run *run, struct occupancy *occupancy,
 		       struct cpu_selection *selection, struct error *err)
 {
 	const struct run_request *request = run->request;
-	bool may_probe = !request->options.loop.is_forced && !run_is_passive(request);
-	bool is_realtime = noise_setup_priority(&run->setup) &&
-			   priority_outranks_ordinary(noise_setup_priority(&run->setup));
-	struct cpuset likely =
-		cpuset_is_empty(&request->cpus.measured) ? run->host.quiet : request->cpus.measured;
 	struct cpu_select_limits limits = { 0 };
 
 	if (request->cpus.keeps_affinity) {
 		*selection = (struct cpu_selection){ request->cpus.measured,
 						     request->cpus.housekeeping };
-		if (!may_probe)
-			return 0;
+		return may_probe(request) ? check_occupancy(run, occupancy, err) : 0;
 	}
 
-	int rc = request->cpus.keeps_affinity ? 0 : cpu_select_read_limits(&limits, err);
+	int rc = cpu_select_read_limits(&limits, err);
 	if (rc < 0)
 		return rc;
-	if (occupancy_sample(&run->host, &run->tasks,
-			     may_probe ? OCCUPANCY_CHECK_NS : SHORT_OCCUPANCY_CHECK_NS,
-			     occupancy) < 0 ||
-	    occupancy_judge(occupancy, &likely, is_realtime) < 0)
-		return error_no_memory(err);
-	if (request->cpus.keeps_affinity)
-		return 0;
+	rc = check_occupancy(run, occupancy, err);
+	if (rc < 0)
+		return rc;
 	limits.occupied = occupancy->occupied;
 	limits.rt_busy = occupancy->rt_busy;
 	if (request->options.passive.pid)
@@ -267,8 +288,9 @@ static int select_cpus(struct run *run, struct occupancy *occupancy,
 	rc = cpu_select(request, &run->host, &limits, selection, err);
 	if (rc < 0)
 		return rc;
-	if (occupancy_judge(occupancy, &selection->cpus, is_realtime) < 0)
-		return error_no_memory(err);
+	rc = judge_occupancy(run, occupancy, &selection->cpus, err);
+	if (rc < 0)
+		return rc;
 	rc = cpuset_set_affinity(0, &selection->housekeeping);
 	if (rc < 0)
 		return error_system(err, -rc, "cannot move to %s",
@@ -308,6 +330,8 @@ int run_set_up(struct run *run, struct error *err)
 		return error_no_memory(err);
 	run->setup.is_mixed = run->active.queues.count && run->passive.queues.count;
 	rc = outrank_measurers(run, err);
+	if (rc < 0)
+		return rc;
 	describe_setup(run);
-	return rc == 0 && run->passive.queues.count ? open_passive(run, &occupancy, err) : rc;
+	return run->passive.queues.count ? open_passive(run, &occupancy, err) : 0;
 }

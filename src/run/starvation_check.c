@@ -1,10 +1,12 @@
+/* A thread is starved if it is runnable on a probed CPU, and gets no CPU time within 20 ms. */
+
 #include "run/starvation_check.h"
 
 #include "host/pinning.h"
 #include "trace/clock.h"
 
 #define ROUND_NS (100 * NS_PER_MS)
-/* With many threads a round is slow, and may take only this part of the time. */
+/* With many threads a round is slow. Rounds then take at most a tenth of the time. */
 #define BUSY_ONE_IN 10
 #define KTHREADD 2
 
@@ -52,7 +54,7 @@ static void check_thread(void *context, pid_t id, const struct task *seen)
 	    !pinning_holds_beside_realtime(setup->host, &task.affinity, task.cpu, probed))
 		return;
 
-	/* A thread that outranks the probe gets on with its work. */
+	/* A thread that outranks the probe does get CPU time. */
 	uint64_t run_ns = task_read_run_ns(setup->tasks, id, &task);
 	sleep_ns(20 * NS_PER_MS);
 	if (!task_read(setup->tasks, id, &later) || later.state != 'R' || later.cpu != task.cpu ||

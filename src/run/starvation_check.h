@@ -1,6 +1,7 @@
 /*
- * A real-time probe learns from the trace that it keeps a program waiting, and gives way. Where it
- * cannot, for want of tracing or with the tracer engine, this looks for such a program in /proc.
+ * A real-time probe learns from the trace that it keeps a program waiting, and yields the CPU. That
+ * is not possible without tracing, or with the tracer engine. Then this check looks in /proc for
+ * such a program.
  */
 #pragma once
 
@@ -13,8 +14,8 @@ struct starvation_check {
 	uint64_t due_ns;
 };
 
-/* Call it once the engine is open. Fails if a patrol is needed, and /proc hides threads from it. */
+/* Call it once the engine is open. Fails if the check is needed, and /proc hides threads. */
 int starvation_check_start(struct starvation_check *check, const struct noise_setup *setup,
 			   const struct cpu_queues *queues, struct error *err);
-/* Ends the run, by writing the result's `spoilt`, if it finds a thread that is being starved. */
+/* If a thread is being starved, this ends the run by writing the result's `abort_reason`. */
 void starvation_check_poll(struct starvation_check *check, struct noise_result *result);

@@ -1,3 +1,5 @@
+/* Adds a span's time to its cause, to the cause's details, and to the gap's chain. */
+
 #include "noise/attribution/accounting.h"
 
 #include <string.h>

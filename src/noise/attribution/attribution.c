@@ -1,8 +1,13 @@
+/*
+ * A state machine that follows what is on the CPU: a thread, and a stack of handlers on top of it.
+ * Within a gap, the time up to each event is charged to the innermost of those.
+ */
+
 #include "noise/attribution/attribution.h"
 
-#include "noise/attribution/entry_cost.h"
 #include "noise/attribution/gap_stats.h"
 #include "noise/attribution/offcpu.h"
+#include "noise/attribution/untraced.h"
 
 /* An NMI in an IRQ in a softirq is three; the rest is for chained handlers. */
 #define DEPTH_LIMIT 6
@@ -13,14 +18,7 @@
 /* The kernel traces each handler of an NMI. Those of one NMI follow each other this closely. */
 #define NMI_HANDLERS_APART_NS 5000
 
-/* Where in a gap an untraced stretch lies. Each place has its own usual cost. */
-enum side {
-	SIDE_LEADING,
-	SIDE_BETWEEN,
-	SIDE_TRAILING,
-	SIDES
-};
-
+/* A handler that is running. */
 struct frame {
 	struct accounting_span span;
 	uint64_t since_ns;
@@ -38,10 +36,10 @@ struct attribution {
 
 	/* What is on the CPU. */
 	bool losing;	 /* events are being lost */
-	bool blind;	 /* and since then nothing has shown what is on the CPU */
+	bool blind;	 /* events were lost, and no later one has shown what is on the CPU */
 	bool task_known; /* false before the first event */
 	bool task_is_measuring;
-	struct accounting_span *idle; /* whose time it is if the CPU idles */
+	struct accounting_span *idle; /* what is charged if the CPU idles */
 	uint64_t task_since_ns;
 	struct accounting_span task;
 	struct frame stack[DEPTH_LIMIT];
@@ -58,11 +56,8 @@ struct attribution {
 	uint64_t first_gap_ns; /* the start of the first gap since `measured_to_ns` */
 	struct noise_period period;
 	bool gap_has_entry;
-	uint64_t stretch_ns; /* untraced time since the last activity, not yet charged */
-	bool has_last, last_has_no_exit, last_has_ended;
-	struct accounting_span last; /* owns the stretch that follows it */
+	struct untraced untraced;
 	struct accounting_span unexplained, unknown, throttle;
-	struct entry_cost entry_costs[CAUSE_NMI + 1][SIDES];
 };
 
 struct attribution *attribution_new(struct noise_cpu *out, const struct noise_observer *observer)
@@ -81,6 +76,8 @@ struct attribution *attribution_new(struct noise_cpu *out, const struct noise_ob
 	attribution->unknown.id = cause_id_of_kind(CAUSE_UNKNOWN);
 	attribution->throttle.id = cause_id_of_kind(CAUSE_THROTTLE);
 	attribution->idle = &attribution->throttle;
+	attribution->untraced.accounting = &attribution->accounting;
+	attribution->untraced.unexplained = &attribution->unexplained;
 	return attribution;
 }
 
@@ -99,7 +96,7 @@ static struct accounting_span *innermost(struct attribution *attribution)
 	return attribution->depth ? &attribution->stack[attribution->depth - 1].span : NULL;
 }
 
-/* Whose time it is now. NULL while the measuring thread seems to be running. */
+/* The span that the present time is charged to. NULL while the measuring thread seems to run. */
 static struct accounting_span *owner(struct attribution *attribution)
 {
 	if (attribution->blind)
@@ -131,64 +128,18 @@ static void advance(struct attribution *attribution, uint64_t time_ns)
 	if (span)
 		accounting_charge(&attribution->accounting, span, ns);
 	else
-		attribution->stretch_ns += ns;
+		attribution->untraced.stretch_ns += ns;
 }
 
-/*
- * Charges the untraced stretch: to `next`, as its entry, or without one to the last activity, as
- * its exit. What is too long for that is unexplained.
- */
-static void settle(struct attribution *attribution, struct accounting_span *next)
-{
-	uint64_t stretch_ns = attribution->stretch_ns, claim = 0;
-	bool follows_last = attribution->has_last && (!next || attribution->last_has_no_exit ||
-						      next->id.kind == CAUSE_SOFTIRQ);
-	struct accounting_span *claimant = follows_last ? &attribution->last : next;
-	enum side side = !attribution->has_last ? SIDE_LEADING
-			 : next			? SIDE_BETWEEN
-						: SIDE_TRAILING;
-
-	attribution->stretch_ns = 0;
-	if (!stretch_ns)
-		return;
-	if (follows_last && attribution->last_has_no_exit)
-		claim = stretch_ns;
-	else if (claimant)
-		claim = entry_cost_estimate(
-			&attribution->entry_costs[MIN(claimant->id.kind, CAUSE_NMI)][side],
-			stretch_ns);
-	if (claim < stretch_ns)
-		accounting_charge(&attribution->accounting, &attribution->unexplained,
-				  stretch_ns - claim);
-	if (claim)
-		accounting_charge(&attribution->accounting, claimant, claim);
-}
-
-static void forget_last(struct attribution *attribution)
-{
-	if (attribution->last_has_ended)
-		cause_table_end_thread(&attribution->out->causes, &attribution->last.id);
-	attribution->has_last = attribution->last_has_ended = false;
-}
-
-/* Notes that the CPU is going back to the measuring thread from `activity`. */
+/* A span has ended. Within a gap, the untraced time that follows may be its exit. */
 static void leave(struct attribution *attribution, const struct accounting_span *span,
 		  bool has_no_exit)
 {
-	if (!attribution->in_gap || owner(attribution))
-		return;
-	/* The way out of a softirq is the way out of the interrupt that ran it. */
-	if (span->id.kind == CAUSE_SOFTIRQ && attribution->has_last) {
-		attribution->last_has_no_exit = false;
-		return;
-	}
-	forget_last(attribution);
-	attribution->last = *span;
-	attribution->has_last = true;
-	attribution->last_has_no_exit = has_no_exit;
+	if (attribution->in_gap && !owner(attribution))
+		untraced_set_last(&attribution->untraced, span, has_no_exit);
 }
 
-/* Makes sure that an activity is counted, even if it takes no time between its tracepoints. */
+/* Makes sure that a span is counted, even if no time passes between its tracepoints. */
 static void touch(struct attribution *attribution, struct accounting_span *span)
 {
 	if (attribution->in_gap && !attribution->blind)
@@ -228,10 +179,10 @@ static void on_enter(struct attribution *attribution, const struct trace_event *
 	if (event->channel != IPI_NO_CHANNEL)
 		STR_COPY(span.origin, offcpu_origin_take(&attribution->senders[event->channel],
 							 attribution->now_ns));
-	/* A softirq nests in nothing, so whatever is still open has lost its exit. */
+	/* A softirq interrupts no other handler, so any open handler has lost its exit event. */
 	if (kind == CAUSE_SOFTIRQ)
 		attribution->depth = 0;
-	settle(attribution, &span);
+	untraced_charge(&attribution->untraced, &span);
 	touch(attribution, &span);
 	if (event->has_no_exit)
 		leave(attribution, &span, true);
@@ -323,20 +274,18 @@ static void on_switch(struct attribution *attribution, const struct trace_event 
 		leave(attribution, left_thread ? &before : &attribution->throttle, false);
 	} else {
 		count_entry(attribution, &attribution->period.threads);
-		settle(attribution, attribution->task.id.task.host_tid ? &attribution->task
-								       : owner(attribution));
+		untraced_charge(&attribution->untraced, attribution->task.id.task.host_tid
+								? &attribution->task
+								: owner(attribution));
 	}
 	if (!left_thread || event->state != TASK_ENDED)
 		return;
-	/* The way back to the measuring thread is still to be charged to it. */
-	if (attribution->has_last && cause_id_equal(&attribution->last.id, &before.id) &&
-	    attribution->task_is_measuring)
-		attribution->last_has_ended = true;
-	else
+	if (!attribution->task_is_measuring ||
+	    !untraced_defer_thread_end(&attribution->untraced, &before.id))
 		cause_table_end_thread(&attribution->out->causes, &before.id);
 }
 
-/* Who did it. On this CPU we know more than the event does. */
+/* The name of a waker or sender. On this CPU, the handler stack knows more than the event. */
 static const char *origin_of(struct attribution *attribution, const struct trace_event *event)
 {
 	if (attribution->blind || !event->is_local)
@@ -356,7 +305,7 @@ static void on_wakeup(struct attribution *attribution, const struct trace_event 
 	const struct accounting_span *here = event->is_local ? innermost(attribution) : NULL;
 	const char *waking = offcpu_origin_take(&thread->waking, attribution->now_ns);
 
-	/* A waker may leave the last step to an IPI, and that IPI is not the waker. */
+	/* A remote waker may leave the last step to an IPI. The IPI's sender is then the waker. */
 	if (here && attribution->stack[attribution->depth - 1].channel == IPI_CALL)
 		STR_COPY(thread->waker, *waking ? waking : here->origin);
 	else
@@ -364,7 +313,7 @@ static void on_wakeup(struct attribution *attribution, const struct trace_event 
 	thread->was_preempted = false;
 }
 
-/* Every event on this CPU shows who is running, and may tell more of it than the switch did. */
+/* Every local event shows the running thread, and may know more of it than the switch did. */
 static void learn_task(struct attribution *attribution, const struct trace_task *task,
 		       uint64_t time_ns)
 {
@@ -374,7 +323,7 @@ static void learn_task(struct attribution *attribution, const struct trace_task 
 		if (attribution->task_known &&
 		    !(attribution->task_is_measuring && task->is_measuring)) {
 			advance(attribution, time_ns);
-			settle(attribution, NULL);
+			untraced_charge(&attribution->untraced, NULL);
 		}
 		attribution->task = (struct accounting_span){ .id = { .kind = CAUSE_THREAD,
 								      .task = task->ids } };
@@ -458,8 +407,7 @@ static void end_gap(struct attribution *attribution)
 {
 	if (!attribution->in_gap)
 		return;
-	settle(attribution, NULL);
-	forget_last(attribution);
+	untraced_finish(&attribution->untraced);
 	attribution->in_gap = false;
 
 	struct noise_gap gap = {
@@ -532,8 +480,7 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		on_function(attribution, event);
 		break;
 	case TRACE_LOST_BEGIN:
-		settle(attribution, NULL);
-		forget_last(attribution);
+		untraced_finish(&attribution->untraced);
 		attribution->losing = attribution->blind = true;
 		attribution->offcpu = (struct offcpu_table){ 0 };
 		break;
@@ -566,13 +513,15 @@ bool attribution_has_stopped(const struct attribution *attribution)
 
 struct attribution_snapshot attribution_snapshot(struct attribution *attribution, uint64_t until_ns)
 {
+	const struct accounting_span *holder = owner(attribution);
+
 	until_ns = MAX(until_ns, attribution->now_ns);
 	return (struct attribution_snapshot){
 		.at_ns = attribution->origin_ns ? until_ns - attribution->origin_ns : 0,
 		.runtime_ns = attribution->out->runtime_ns +
 			      (attribution->measuring ? until_ns - attribution->measured_to_ns : 0),
 		.open_gap_ns = attribution->in_gap ? until_ns - attribution->gap_start_ns : 0,
-		.holder = (owner(attribution) ?: &attribution->unexplained)->id,
+		.holder = holder ? holder->id : attribution->unexplained.id,
 	};
 }
 
@@ -582,9 +531,8 @@ int attribution_finish(struct attribution *attribution, uint64_t end_ns)
 			 &(struct trace_event){ .type = TRACE_MEASURE_OFF, .time_ns = end_ns });
 	attribution_feed(attribution,
 			 &(struct trace_event){ .type = TRACE_PERIOD_END, .time_ns = end_ns });
-	cause_table_rank(&attribution->out->causes);
 	attribution->out->causes.fork_table = NULL;
-	if (attribution->out->causes.failed)
+	if (cause_table_rank(&attribution->out->causes) < 0)
 		return -ENOMEM;
 	return gap_stats_finish(&attribution->stats, end_ns - MIN(end_ns, attribution->origin_ns));
 }

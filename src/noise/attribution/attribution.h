@@ -13,7 +13,7 @@ struct noise_period {
 	uint64_t hardware; /* gaps in which nothing entered */
 	/* Entries, those too short to make a gap included. IPIs count as IRQs. */
 	uint64_t nmis, irqs, softirqs, threads;
-	bool has_counts; /* those five hold: the period was traced, and no event was lost */
+	bool has_counts; /* those five are valid: the period was traced, and no event was lost */
 };
 
 /* For a caller that wants each gap or period. Returning true ends measuring on that CPU. */
@@ -21,7 +21,7 @@ struct noise_observer {
 	bool (*on_gap)(void *context, int cpu, const struct noise_gap *gap);
 	bool (*on_period)(void *context, int cpu, const struct noise_period *period);
 	void *context;
-	/* Its times are on the clock of the events, not from the start. */
+	/* Gets every event. Their times are on NOISE_CLOCK, and do not count from the start. */
 	void (*on_event)(void *context, int cpu, const struct trace_event *event);
 };
 
@@ -34,11 +34,11 @@ DEFINE_AUTO(struct attribution *, attribution_free)
 
 /* Gaps get their `unix_ns` by adding this to the events' times, from now on. */
 void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns);
-/* An event that is older than the one before is taken to be as old as that one. */
+/* Events must come in time order. One that comes late gets the time of the one before it. */
 void attribution_feed(struct attribution *attribution, const struct trace_event *event);
 /* Whether the observer has ended measuring. */
 bool attribution_has_stopped(const struct attribution *attribution);
-/* What the result does not hold yet, if nothing more happens up to `until_ns`. */
+/* The values so far, including the open gap, if nothing more happens up to `until_ns`. */
 struct attribution_snapshot {
 	uint64_t at_ns;		/* that time, from the start of the run */
 	uint64_t runtime_ns;	/* in all */
@@ -47,5 +47,5 @@ struct attribution_snapshot {
 };
 struct attribution_snapshot attribution_snapshot(struct attribution *attribution,
 						 uint64_t until_ns);
-/* Ends what is open at `end_ns`, the unfinished period too, and completes the result. */
+/* Ends the open gap and period at `end_ns`, and completes the result. 0 or -ENOMEM. */
 int attribution_finish(struct attribution *attribution, uint64_t end_ns);

@@ -1,3 +1,5 @@
+/* The usual cost is the median of the recent stretches, and the bound is a multiple of it. */
+
 #include "noise/attribution/entry_cost.h"
 
 #define ENOUGH_SEEN 7
@@ -29,7 +31,7 @@ uint64_t entry_cost_estimate(struct entry_cost *cost, uint64_t stretch_ns)
 	uint64_t estimate_ns =
 		stretch_ns <= MIN(bound, ENTRY_COST_MAX_BOUND_NS) ? stretch_ns : cost->usual_ns;
 
-	/* Stalls teach nothing, or a CPU on which every tick follows one would excuse them all. */
+	/* Stalls are not learnt from. If one came with every tick, it would become the norm. */
 	if (stretch_ns <= ENTRY_COST_MAX_BOUND_NS)
 		learn(cost, (uint32_t)stretch_ns);
 	return estimate_ns;

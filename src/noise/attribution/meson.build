@@ -4,4 +4,5 @@ core_sources += files(
   'entry_cost.c',
   'gap_stats.c',
   'offcpu.c',
+  'untraced.c',
 )

@@ -1,3 +1,5 @@
+/* A small table with least-recently-used replacement. */
+
 #include "noise/attribution/offcpu.h"
 
 #include "base/duration.h"
@@ -8,10 +10,14 @@ struct offcpu_thread *offcpu_table_get(struct offcpu_table *offcpu, pid_t host_t
 {
 	struct offcpu_thread *found = offcpu->threads;
 
-	for (size_t i = 0; i < ARRAY_SIZE(offcpu->threads) && found->host_tid != host_tid; i++)
-		if (offcpu->threads[i].host_tid == host_tid ||
-		    offcpu->threads[i].used_ns < found->used_ns)
-			found = &offcpu->threads[i];
+	FOR_EACH(thread, offcpu->threads, ARRAY_SIZE(offcpu->threads)) {
+		if (thread->host_tid == host_tid) {
+			found = thread;
+			break;
+		}
+		if (thread->used_ns < found->used_ns)
+			found = thread;
+	}
 	if (found->host_tid != host_tid)
 		*found = (struct offcpu_thread){ .host_tid = host_tid };
 	found->used_ns = now_ns;

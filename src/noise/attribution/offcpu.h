@@ -1,15 +1,15 @@
-/* What is known of threads that are off the CPU, and of wakings and IPIs that are on their way. */
+/* What attribution remembers of descheduled threads, and of wake-ups and IPIs in flight. */
 #pragma once
 
 #include "noise/attribution/accounting.h"
 
-/* Who did something whose effect is still to come. */
+/* The waker of a thread, or the sender of an IPI, that has not arrived yet. */
 struct offcpu_origin {
 	char name[CAUSE_NAME_SIZE];
 	uint64_t time_ns;
 };
 
-/* A thread that is off the CPU, and what it will carry on with. */
+/* A descheduled thread, and the state with which it will resume. */
 struct offcpu_thread {
 	pid_t host_tid;
 	uint64_t used_ns;
@@ -25,10 +25,10 @@ struct offcpu_table {
 	struct offcpu_thread threads[32];
 };
 
-/* Finds or adds a thread, and forgets the one that was seen longest ago if it must. */
+/* Finds or adds a thread. A full table forgets the thread that was seen longest ago. */
 struct offcpu_thread *offcpu_table_get(struct offcpu_table *offcpu, pid_t host_tid,
 				       uint64_t now_ns);
 
 void offcpu_origin_note(struct offcpu_origin *origin, const char *name, uint64_t now_ns);
-/* The name, once; "" if there is none, or if it is so old that it must have gone elsewhere. */
+/* Returns the name and forgets it. "" if there is none, or if it is too old to belong here. */
 const char *offcpu_origin_take(struct offcpu_origin *origin, uint64_t now_ns);

@@ -1,3 +1,5 @@
+/* An instance of ours is stale if nobody holds the lock on its folder. */
+
 #include "noise/engines/cleanup.h"
 
 #include <fcntl.h>
@@ -21,7 +23,7 @@ static bool is_abandoned(const struct tracefs *tracefs, const char *path)
 	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
-/* Returns how many of those instances are left. */
+/* Clears the stale instances of the tracer, or the others. Returns how many are left. */
 static int clear_matching(const struct tracefs *tracefs, const struct task_view *tasks,
 			  bool of_tracer, struct buf *left)
 {
@@ -40,7 +42,9 @@ static int clear_matching(const struct tracefs *tracefs, const struct task_view 
 		if (str_equal(buf_str(&tracer), "osnoise")) {
 			struct osnoise_rescue *rescue = osnoise_rescue_begin(tasks, true);
 
-			/* This works even if someone who has the instance open keeps the next from.
+			/*
+			 * This stops the threads even if a reader of the instance blocks the next
+			 * write.
 			 */
 			osnoise_settings_halt(tracefs);
 			kfile_write(tracefs->dir, "nop", "%s/current_tracer", *path);
@@ -63,7 +67,7 @@ bool tracefs_cleanup(const struct tracefs *tracefs, const struct task_view *task
 	buf_clear(left);
 	if (lock < 0)
 		return lock != -EWOULDBLOCK;
-	/* The tracer's comes last: it marks that settings are owed. */
+	/* The tracer's instance comes last, as it marks that the settings must be restored. */
 	int count = clear_matching(tracefs, tasks, false, left);
 	return count + clear_matching(tracefs, tasks, true, left) == 0;
 }
@@ -78,13 +82,13 @@ __attribute__((noreturn)) static void run_cleanup_process(int pipe_fd, pid_t par
 
 	sigfillset(&signals);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
-	/* Out of reach of a kill that is aimed at our process group, or at our name. */
+	/* A signal for our process group, or for our name, must not reach this process. */
 	setsid();
 	prctl(PR_SET_NAME, "qc-cleanup");
 	close_fds_except((int[]){ MIN(pipe_fd, tracefs->fd), MAX(pipe_fd, tracefs->fd) }, 2);
 	if (read(pipe_fd, &byte, 1) < 0)
 		_exit(1);
-	/* Its locks and its open rings go a moment after the pipe. */
+	/* The parent's locks and open buffers are released a moment after the pipe. */
 	while (getppid() == parent)
 		sleep_ns(NS_PER_MS);
 	while (!tracefs_cleanup(tracefs, tasks, &left))

@@ -1,3 +1,5 @@
+/* The table of engines. */
+
 #include "noise/engines/table.h"
 
 #include <assert.h>

@@ -1,3 +1,5 @@
+/* Times each runnable thread's wait, counting only the time in which the probe had the CPU. */
+
 #include "noise/stream/delayed_threads.h"
 
 #include <string.h>
@@ -8,9 +10,9 @@
 #define WAIT_LIMIT 256
 #define WAITER_LIMIT 32
 #define RESULT_LIMIT 64
-/* A thread may be pinned later on. */
+/* How long a thread stays exempt. After that it is checked again, as it may have been pinned. */
 #define EXEMPTION_NS (200 * NS_PER_MS)
-/* A thread that /proc does not show would have been moved by now, if it could be. */
+/* A thread that /proc does not show counts as pinned if it has not migrated after this long. */
 #define STUCK_NS (20 * NS_PER_MS)
 
 /* A thread that is runnable on this CPU. Its times are on the probe's clock: see probe_time_ns. */
@@ -42,6 +44,7 @@ struct delayed_threads {
 struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
 					    const struct cpuset *probed, int cpu)
 {
+	const struct priority *priority = noise_setup_priority(setup);
 	struct delayed_threads *delayed = calloc(1, sizeof(*delayed));
 
 	if (!delayed)
@@ -49,8 +52,7 @@ struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
 	delayed->setup = setup;
 	delayed->probed = probed;
 	delayed->cpu = cpu;
-	delayed->probe_rank =
-		priority_kernel_rank(noise_setup_priority(setup) ?: &(struct priority){ 0 });
+	delayed->probe_rank = priority_kernel_rank(priority ? priority : &(struct priority){ 0 });
 	return delayed;
 }
 
@@ -77,7 +79,7 @@ static bool is_realtime(int rank)
 	return rank < PRIORITY_FIRST_ORDINARY_RANK;
 }
 
-/* False if the thread is not one to be named. */
+/* Fills in `out`. Returns whether the thread is one to report. */
 static bool describe(const struct delayed_threads *delayed, const struct wait *wait,
 		     uint64_t waited_ns, struct noise_delayed_thread *out)
 {
@@ -124,7 +126,7 @@ static int compare_waiters(const void *left, const void *right)
 	return COMPARE(b->total_ns, a->total_ns);
 }
 
-/* Finds the thread's sums, or starts them. NULL if it is not one to be named. */
+/* Finds or starts the thread's sums. NULL if the thread is not one to report. */
 static struct noise_delayed_thread *waiter_of(struct delayed_threads *delayed,
 					      const struct wait *wait, uint64_t waited_ns)
 {
@@ -144,7 +146,7 @@ static struct noise_delayed_thread *waiter_of(struct delayed_threads *delayed,
 							 delayed->now_ns + EXEMPTION_NS };
 		return NULL;
 	}
-	/* A newcomer takes the place of the one that has waited least. */
+	/* A new thread replaces the one that has waited least. */
 	if (delayed->waiter_count == WAITER_LIMIT) {
 		ARRAY_SORT(delayed->waiters, delayed->waiter_count, compare_waiters);
 		delayed->waiter_count--;
@@ -191,7 +193,7 @@ static void end_wait(struct delayed_threads *delayed, pid_t host_tid, bool count
 static void begin_wait(struct delayed_threads *delayed, const struct task_ids *ids,
 		       const char *name, int rank)
 {
-	/* It cannot have been waiting, if it arrives only now. */
+	/* A thread that arrives only now was not waiting here, so an older entry is stale. */
 	end_wait(delayed, ids->host_tid, false);
 	if (!ids->host_tid || delayed->wait_count == WAIT_LIMIT)
 		return;

@@ -1,6 +1,6 @@
 /*
- * The pinned and real-time threads that wanted a CPU while our probe had it. It follows that CPU's
- * events in time order, and asks /proc about a thread only once that has had to wait.
+ * Finds the pinned and real-time threads that wanted a CPU while our probe had it. It follows that
+ * CPU's events in time order, and reads /proc only for a thread that has had to wait.
  */
 #pragma once
 
@@ -19,8 +19,8 @@ void delayed_threads_free(struct delayed_threads *delayed);
 void delayed_threads_feed(struct delayed_threads *delayed, const struct trace_event *event);
 /* Counts the waits that go on, as far as `now_ns`. Every event up to then has been fed. */
 void delayed_threads_advance(struct delayed_threads *delayed, uint64_t now_ns);
-/* A user's thread among them, or NULL. */
+/* A delayed thread that is not the kernel's, or NULL. */
 const struct noise_delayed_thread *
 delayed_threads_user_thread(const struct delayed_threads *delayed);
-/* Adds them to the result, which keeps those that waited longest. */
+/* Adds the delayed threads to the result, which keeps those that waited longest. */
 int delayed_threads_report(const struct delayed_threads *delayed, struct noise_result *result);

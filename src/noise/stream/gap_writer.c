@@ -1,3 +1,5 @@
+/* Clamps each mark between the last one that was written and the end of the window. */
+
 #include "noise/stream/gap_writer.h"
 
 #include "base/duration.h"
@@ -13,7 +15,7 @@ static void write_mark(struct gap_writer *writer, enum trace_event_type type, ui
 	cpu_queues_mark(writer->queues, writer->queue, type, writer->written_ns);
 }
 
-/* Whether measuring counts at `at_ns`. Tells the lane when it first does. */
+/* Whether measuring counts at `at_ns`. Writes TRACE_MEASURE_ON when it first does. */
 static bool counts_at(struct gap_writer *writer, uint64_t at_ns)
 {
 	if (writer->is_on && !writer->wrote_on && at_ns > writer->window.start_ns) {
@@ -31,7 +33,7 @@ static void close_gap(struct gap_writer *writer, uint64_t at_ns)
 	writer->gap_is_open = false;
 }
 
-/* Unless the window leaves less than the threshold of it. */
+/* Opens a gap, unless the window leaves less than the threshold of it. */
 static void open_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_ns)
 {
 	if (writer->gap_is_open || !counts_at(writer, end_ns))

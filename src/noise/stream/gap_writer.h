@@ -1,6 +1,7 @@
 /*
- * Turns what an engine sees on one CPU into a well-formed stream: cut to the window, in time
- * order, and with a gap that is still going on announced, so that its events need not pile up.
+ * Turns what an engine sees on one CPU into well-formed events in that CPU's queue: cut to the
+ * window, and in time order. A gap is announced while it still lasts, so that the kernel's events
+ * need not pile up behind it.
  */
 #pragma once
 
@@ -12,12 +13,12 @@ struct gap_writer {
 	uint64_t threshold_ns;
 	struct noise_window window; /* the engine keeps it up to date */
 
-	bool is_exact; /* its gaps come from the events, and so prove nothing about them */
+	bool is_exact; /* its gaps come from the kernel's events, and not from clock reads */
 	bool is_on;    /* the engine is measuring, perhaps before the window */
-	bool wrote_on; /* and the lane has been told */
+	bool wrote_on; /* and the queue has the TRACE_MEASURE_ON for that */
 	bool gap_is_open;
 	uint64_t on_since_ns;
-	uint64_t written_ns; /* nothing older may be said any more */
+	uint64_t written_ns; /* nothing older may be written any more */
 };
 
 void gap_writer_on(struct gap_writer *writer, uint64_t at_ns);
@@ -29,7 +30,10 @@ void gap_writer_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_n
 /* Notes in the result that measuring broke off at `at_ns`, because of `what`. */
 void gap_writer_note_break(struct gap_writer *writer, const char *what, uint64_t at_ns);
 
-/* Everything up to `at_ns` has been told. */
+/* Moves the watermark: every gap up to `at_ns` has been written. */
 void gap_writer_progress(struct gap_writer *writer, uint64_t at_ns);
-/* The last clock read was at `since_ns`, and there surely was no other up to `until_ns`. */
+/*
+ * Moves the watermark for a thread that has lost its CPU. Its last clock read was at `since_ns`,
+ * and there has been no other up to `until_ns`.
+ */
 void gap_writer_silence(struct gap_writer *writer, uint64_t since_ns, uint64_t until_ns);

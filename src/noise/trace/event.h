@@ -1,6 +1,7 @@
 /* Forwards to trace/event.h, for the files that still use its former names. */
 #pragma once
 
+#include "result/cause_table.h"
 #include "trace/event.h"
 
 #define noise_event trace_event

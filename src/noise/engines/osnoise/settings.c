@@ -1,3 +1,5 @@
+/* Reads and writes the tracer's files. The old values also go to a record under /run. */
+
 #include "noise/engines/osnoise/settings.h"
 
 #include <fcntl.h>
@@ -14,17 +16,22 @@
 #define RECORD_FOLDER "/run/quietcore"
 #define RECORD_FILE RECORD_FOLDER "/osnoise-settings"
 #define OLD_KERNEL_LIST_LIMIT 256
+#define COMMON_OPTIONS "OSNOISE_WORKLOAD NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE"
 
+/* The values are line numbers in the record, which another release may read. */
 enum {
-	CPUS,
-	PERIOD,
-	RUNTIME,
-	STOP,
-	STOP_TOTAL,
-	THRESHOLD,
-	OPTIONS,
+	CPUS = 0,
+	PERIOD = 1,
+	RUNTIME = 2,
+	STOP = 3,
+	STOP_TOTAL = 4,
+	THRESHOLD = 5,
+	OPTIONS = 6,
 	SETTINGS
 };
+
+/* In the order in which they are written, and kept in `ours`. */
+static const int numeric_settings[] = { PERIOD, RUNTIME, STOP, STOP_TOTAL, THRESHOLD };
 
 static const char *const files[SETTINGS] = {
 	[CPUS] = "osnoise/cpus",
@@ -50,7 +57,7 @@ static int write_one(const struct tracefs *tracefs, int setting, const char *val
 		      : 0;
 }
 
-/* One at a time. The file also lists DEFAULTS, which is an action. */
+/* The file takes one option at a time. It also lists DEFAULTS, which is an action. */
 static int write_options(const struct tracefs *tracefs, const char *words, struct error *err)
 {
 	int rc = 0;
@@ -74,36 +81,49 @@ static int write_all(const struct tracefs *tracefs, const char *lines, struct er
 	char *rest = copy;
 	int rc = 0;
 
-	for (int i = 0; i < SETTINGS; i++)
-		if (!(values[i] = strsep(&rest, "\n")))
+	for (int i = 0; i < SETTINGS; i++) {
+		values[i] = strsep(&rest, "\n");
+		if (!values[i])
 			return error_set(err, EINVAL, "the osnoise settings are incomplete");
-	/* The runtime may never exceed the period, so one of the two orders is refused. */
+	}
+	/* The runtime may never exceed the period, so try it both before and after the period. */
 	write_one(tracefs, RUNTIME, values[RUNTIME], (int)strlen(values[RUNTIME]), err);
-	for (int i = 0; i < OPTIONS; i++)
-		if (write_one(tracefs, i, values[i], (int)strlen(values[i]), err) < 0)
+	if (write_one(tracefs, CPUS, values[CPUS], (int)strlen(values[CPUS]), err) < 0)
+		rc = -EIO;
+	FOR_EACH(setting, numeric_settings, ARRAY_SIZE(numeric_settings))
+		if (write_one(tracefs, *setting, values[*setting], (int)strlen(values[*setting]),
+			      err) < 0)
 			rc = -EIO;
 	return write_options(tracefs, values[OPTIONS], err) < 0 ? -EIO : rc;
 }
 
-/* Describes the first instance, of those whose name starts so, that runs the tracer's threads. */
+/* `path` is that of an instance, or "" for the top level. */
+static bool uses_tracer(const struct tracefs *tracefs, const char *path, struct buf *user)
+{
+	AUTO_BUF struct buf tracer = { 0 };
+
+	kfile_read(tracefs->dir, &tracer, "%s/current_tracer", path);
+	if (!str_has_word("osnoise timerlat", buf_str(&tracer)))
+		return false;
+	buf_printf(user, "the %s tracer is in use by %s%s", tracer.data,
+		   *path ? "the tracefs instance " : "top-level tracefs",
+		   *path ? strrchr(path, '/') + 1 : "");
+	return true;
+}
+
+/*
+ * Describes the first instance that runs the tracer's threads, among those whose names start with
+ * `prefix`. An empty prefix includes the top level.
+ */
 static bool find_user(const struct tracefs *tracefs, const char *prefix, struct buf *user)
 {
 	AUTO_KFILE_LIST struct kfile_list instances =
 		kfile_glob(tracefs->dir, "/instances/%s*", prefix);
-	AUTO_BUF struct buf tracer = { 0 };
 
-	for (size_t i = 0; i < instances.count + !*prefix; i++) {
-		const char *path = i < instances.count ? instances.paths[i] : "";
-
-		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", path);
-		if (str_has_word("osnoise timerlat", buf_str(&tracer))) {
-			buf_printf(user, "the %s tracer is in use by %s%s", tracer.data,
-				   *path ? "the tracefs instance " : "top-level tracefs",
-				   *path ? strrchr(path, '/') + 1 : "");
+	FOR_EACH(path, instances.paths, instances.count)
+		if (uses_tracer(tracefs, *path, user))
 			return true;
-		}
-	}
-	return false;
+	return !*prefix && uses_tracer(tracefs, "", user);
 }
 
 /* There is one tracefs, so a lock on its file reaches into every container. */
@@ -165,6 +185,12 @@ static int save_old(struct osnoise_settings *settings, struct error *err)
 	return 0;
 }
 
+static const char *options_for(const struct noise_loop_options *loop)
+{
+	return loop->disables_irqs ? COMMON_OPTIONS " OSNOISE_IRQ_DISABLE"
+				   : COMMON_OPTIONS " NO_OSNOISE_IRQ_DISABLE";
+}
+
 int osnoise_settings_apply(struct osnoise_settings *settings, const struct noise_setup *setup,
 			   struct error *err)
 {
@@ -181,14 +207,10 @@ int osnoise_settings_apply(struct osnoise_settings *settings, const struct noise
 			"this kernel's osnoise tracer cannot run with interrupts off; that "
 			"came with Linux 6.2");
 	/* The stop limits stay off: the reader applies them, in the same way for every engine. */
-	STR_FORMAT(lines, "\n%ju\n%ju\n0\n0\n%ju\n%s%s\n", (uintmax_t)(period_ns / NS_PER_US),
+	STR_FORMAT(lines, "\n%ju\n%ju\n0\n0\n%ju\n%s\n", (uintmax_t)(period_ns / NS_PER_US),
 		   (uintmax_t)(runtime_ns / NS_PER_US),
 		   (uintmax_t)(setup->options.threshold_ns / NS_PER_US),
-		   has_options ? "OSNOISE_WORKLOAD NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE "
-			       : "",
-		   !has_options			       ? ""
-		   : setup->options.loop.disables_irqs ? "OSNOISE_IRQ_DISABLE"
-						       : "NO_OSNOISE_IRQ_DISABLE");
+		   has_options ? options_for(&setup->options.loop) : "");
 
 	STR_COPY(settings->ours, lines + 1);
 
@@ -220,8 +242,8 @@ bool osnoise_settings_are_intact(const struct osnoise_settings *settings)
 	AUTO_BUF struct buf value = { 0 };
 	const char *expected = settings->ours;
 
-	for (int i = PERIOD; i <= THRESHOLD; i++) {
-		kfile_read(settings->tracefs->dir, &value, "/%s", files[i]);
+	FOR_EACH(setting, numeric_settings, ARRAY_SIZE(numeric_settings)) {
+		kfile_read(settings->tracefs->dir, &value, "/%s", files[*setting]);
 		expected = str_after(expected, buf_str(&value));
 		if (!expected || *expected++ != '\n')
 			return false;
@@ -237,9 +259,9 @@ bool osnoise_settings_restore(struct osnoise_settings *settings)
 	if (!settings->tracefs)
 		return true;
 
-	bool is_owed = settings->old.length &&
-		       find_user(settings->tracefs, TRACEFS_INSTANCE_PREFIX, &user);
-	if (settings->old.length && !is_owed) {
+	bool must_wait = settings->old.length &&
+			 find_user(settings->tracefs, TRACEFS_INSTANCE_PREFIX, &user);
+	if (settings->old.length && !must_wait) {
 		write_all(settings->tracefs, settings->old.data, &ignored);
 		unlink(RECORD_FILE);
 		rmdir(RECORD_FOLDER);
@@ -247,7 +269,7 @@ bool osnoise_settings_restore(struct osnoise_settings *settings)
 	buf_free(&settings->old);
 	close_fd(&settings->lock_fd);
 	settings->tracefs = NULL;
-	return !is_owed;
+	return !must_wait;
 }
 
 void osnoise_settings_halt(const struct tracefs *tracefs)

@@ -12,14 +12,14 @@
 struct osnoise_settings {
 	const struct tracefs *tracefs; /* NULL until they are locked */
 	int lock_fd;
-	char ours[128]; /* the numbers among them, as we wrote them */
+	char ours[128]; /* the numeric settings as we wrote them, a line each */
 	struct buf old; /* a line for each setting; empty until they are saved */
 };
 
 /* Fails, and changes nothing, if anyone else uses the tracer. The error says who. */
 int osnoise_settings_lock(struct osnoise_settings *settings, const struct tracefs *tracefs,
 			  struct error *err);
-/* Records the old ones, and writes ours, with no CPU: so no thread starts yet. */
+/* Records the old settings, and writes ours. The CPU list is empty, so no thread starts yet. */
 int osnoise_settings_apply(struct osnoise_settings *settings, const struct noise_setup *setup,
 			   struct error *err);
 /* While the tracer is on, this stops its threads and starts one on each of `cpus`. */
@@ -28,11 +28,15 @@ int osnoise_settings_set_cpus(const struct osnoise_settings *settings, const str
 /* Whether the period, limits and threshold are still as we wrote them. */
 bool osnoise_settings_are_intact(const struct osnoise_settings *settings);
 /*
- * Puts the old ones back, and unlocks. Accepts a zeroed one. While an instance of ours still has
- * the tracer on, the old CPU list would start threads: then it returns false, and they stay owed.
+ * Restores the old settings, and unlocks. Accepts a zeroed one. While an instance of ours still has
+ * the tracer on, the old CPU list would start threads. Then it restores nothing, keeps the record
+ * for a later clean-up, and returns false.
  */
 bool osnoise_settings_restore(struct osnoise_settings *settings);
 
-/* For a killed run: stops its threads; and puts back what it recorded, as restore does. */
+/*
+ * These two clean up after a killed run. The first stops the tracer's threads. The second restores
+ * the settings from that run's record, and returns as osnoise_settings_restore does.
+ */
 void osnoise_settings_halt(const struct tracefs *tracefs);
 bool osnoise_settings_recover(const struct tracefs *tracefs);

@@ -1,3 +1,5 @@
+/* Finds the tracer's threads in /proc, and sets their priority and cgroup. */
+
 #include "noise/engines/osnoise/threads.h"
 
 #include <pthread.h>
@@ -7,6 +9,7 @@
 #include "base/duration.h"
 #include "host/cgroup.h"
 
+#define JOIN_TRIES 100
 #define RESCUE_DELAY_NS (200 * NS_PER_MS)
 
 /* The CPU that the thread measures, or -1 if it is not one of the tracer's. */
@@ -25,37 +28,51 @@ struct adoption {
 	int rc;
 };
 
+static int join_cgroup(const struct noise_setup *setup, pid_t id, const char *name,
+		       struct error *err)
+{
+	const char *cgroup = setup->options.loop.cgroup;
+	int rc = cgroup_join(setup->host->root, cgroup, id);
+
+	/* A new thread is tied to its CPU, and refuses to move, until it has run once. */
+	for (int tries = 0; tries < JOIN_TRIES; tries++) {
+		if (rc != -EINVAL)
+			break;
+		sleep_ns(5 * NS_PER_MS);
+		rc = cgroup_join(setup->host->root, cgroup, id);
+	}
+	if (rc == -EINVAL)
+		return error_set(
+			err, EINVAL,
+			"-C: this kernel keeps the tracer's threads out of cgroups (Linux 6.5 "
+			"lets them in); use --engine probe");
+	if (rc < 0)
+		return error_system(err, -rc, "-C: cannot move %s to %s", name, cgroup);
+	return 0;
+}
+
+static int configure(const struct noise_setup *setup, pid_t id, const char *name, struct error *err)
+{
+	if (setup->options.loop.cgroup) {
+		int rc = join_cgroup(setup, id, name, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	if (!noise_setup_priority(setup))
+		return 0;
+	return priority_apply(noise_setup_priority(setup), id, err);
+}
+
 static void adopt(void *context, pid_t id, const struct task *task)
 {
 	struct adoption *adoption = context;
-	const struct noise_setup *setup = adoption->setup;
 	struct cpu_queue *queue = cpu_queues_find(adoption->queues, cpu_of(task));
 
 	if (!queue || queue->measurer->pid || adoption->rc < 0)
 		return;
 	*queue->measurer = (struct task_ids){ id, id, id };
-
-	int rc = setup->options.loop.cgroup
-			 ? cgroup_join(setup->host->root, setup->options.loop.cgroup, id)
-			 : 0;
-	/* A new thread is tied to its CPU until it has run for the first time. */
-	for (int tries = 0; rc == -EINVAL && tries < 100; tries++) {
-		sleep_ns(5 * NS_PER_MS);
-		rc = cgroup_join(setup->host->root, setup->options.loop.cgroup, id);
-	}
-	if (rc == -EINVAL)
-		rc = error_set(
-			adoption->err, EINVAL,
-			"-C: this kernel keeps the tracer's threads out of cgroups (Linux 6.5 "
-			"lets them in); use --engine probe");
-	else if (rc < 0)
-		error_format(adoption->err, "-C: cannot move %s to %s", task->name,
-			     setup->options.loop.cgroup);
-	if (rc < 0 && rc != -EINVAL)
-		error_explain(adoption->err, -rc);
-	if (rc == 0 && noise_setup_priority(setup))
-		rc = priority_apply(noise_setup_priority(setup), id, adoption->err);
-	adoption->rc = rc;
+	adoption->rc = configure(adoption->setup, id, task->name, adoption->err);
 }
 
 int osnoise_threads_adopt(const struct noise_setup *setup, struct cpu_queues *queues,

@@ -3,14 +3,15 @@
 
 #include "noise/stream/engine.h"
 
-/* Finds the thread of each lane that has none, and gives it the set-up's priority and cgroup. */
+/* Finds the thread of each queue that has none, and gives it the setup's priority and cgroup. */
 int osnoise_threads_adopt(const struct noise_setup *setup, struct cpu_queues *queues,
 			  struct error *err);
 
 /*
- * Stopping the tracer waits for each of its threads to run, which a starved one never does. It
- * also waits for RCU and for CPU hotplug, which a real-time one holds up for ever. So while a
- * rescue lasts, the threads that are still there get the highest and the default priority by turns.
+ * Stopping the tracer waits for each of its threads to run, which a starved thread never does. It
+ * also waits for RCU and for CPU hotplug, which a real-time thread holds up for ever. So from begin
+ * to end, a helper thread gives the remaining threads the highest and the default priority in
+ * turns. `lower_first` starts with the default at once. Returns NULL if there can be no rescue.
  */
 struct osnoise_rescue;
 struct osnoise_rescue *osnoise_rescue_begin(const struct task_view *tasks, bool lower_first);

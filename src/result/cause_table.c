@@ -1,0 +1,108 @@
+/* Keeps a table of causes within CAUSE_LIMIT, by summing the smallest ones as "other". */
+
+#include "result/cause_table.h"
+
+#include "result/cause_groups.h"
+
+static int compare_causes(const void *left, const void *right)
+{
+	const struct cause *a = left, *b = right;
+
+	if (a->total_ns != b->total_ns)
+		return COMPARE(b->total_ns, a->total_ns);
+	return cause_id_compare(&a->id, &b->id);
+}
+
+static int compare_details(const void *a, const void *b)
+{
+	return COMPARE(((const struct cause_detail *)b)->total_ns,
+		       ((const struct cause_detail *)a)->total_ns);
+}
+
+int cause_table_rank(struct cause_table *table)
+{
+	if (cause_groups_sum(table) < 0)
+		table->error = -ENOMEM;
+	ARRAY_SORT(table->causes, table->count, compare_causes);
+	FOR_EACH(cause, table->causes, table->count)
+		ARRAY_SORT(cause->details, cause->detail_count, compare_details);
+	return table->error;
+}
+
+struct cause *cause_table_find(struct cause_table *table, const struct cause_id *id)
+{
+	FOR_EACH(cause, table->causes, table->count)
+		if (cause->threads ? cause_pool_has(cause, id)
+				   : !cause->has_ended && cause_id_equal(&cause->id, id))
+			return cause;
+	return NULL;
+}
+
+void cause_table_end_thread(struct cause_table *table, const struct cause_id *id)
+{
+	struct cause *cause = cause_table_find(table, id);
+
+	if (cause && cause->threads)
+		cause_pool_remove(cause, id);
+	else if (cause)
+		cause->has_ended = true;
+}
+
+static struct cause *append(struct cause_table *table, const struct cause_id *id)
+{
+	struct cause *cause = ARRAY_PUSH(table->causes, table->count);
+
+	if (!cause) {
+		table->error = -ENOMEM;
+		return NULL;
+	}
+	cause->id = *id;
+	if (table->fork_table && id->kind == CAUSE_THREAD)
+		cause->ancestry = fork_table_ancestry(table->fork_table, id->task.host_tid);
+	return cause;
+}
+
+static void add_other(struct cause_table *table, const struct cause *part, bool is_workload)
+{
+	struct cause_id id = cause_id_of_kind(CAUSE_OTHER);
+
+	if (!part->count && !part->total_ns)
+		return;
+	id.is_workload = is_workload;
+
+	struct cause *sum = cause_table_find(table, &id);
+	if (!sum)
+		sum = append(table, &id);
+	if (sum) {
+		sum->count += part->count;
+		sum->total_ns += part->total_ns;
+		sum->max_ns = MAX(sum->max_ns, part->max_ns);
+	}
+}
+
+/* Frees a quarter of the table at once, so that new causes have time to grow. */
+static void make_room(struct cause_table *table)
+{
+	struct cause own = { .id.kind = CAUSE_OTHER }, foreign = own;
+
+	cause_table_rank(table);
+	for (size_t i = table->count; i-- > 0 && table->count > CAUSE_LIMIT * 3 / 4;) {
+		struct cause *cause = &table->causes[i];
+
+		if (cause_id_is_specific(&cause->id))
+			cause_table_fold(table, cause, cause->id.is_workload ? &own : &foreign);
+	}
+	add_other(table, &own, true);
+	add_other(table, &foreign, false);
+}
+
+struct cause *cause_table_get(struct cause_table *table, const struct cause_id *id)
+{
+	struct cause *cause = cause_table_find(table, id);
+
+	if (cause)
+		return cause;
+	if (table->count >= CAUSE_LIMIT)
+		make_room(table);
+	return append(table, id);
+}
