@@ -39,7 +39,6 @@ int contention_open(struct contention **out, const struct contention_request *re
 void contention_begin(struct contention *contention);
 /* Call this at least every few seconds, so that no energy counter wraps unseen. Accepts NULL. */
 void contention_poll(struct contention *contention);
-#define contention_keep_up contention_poll
 /* Sets `contention` of each CPU in `result`, for the time since the last reading or baseline. */
 void contention_read(struct contention *contention, struct noise_result *result);
 /* Returns why the last reading got nothing from the source, or NULL. */

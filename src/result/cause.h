@@ -61,10 +61,7 @@ struct cause {
 struct cause_table {
 	struct cause *causes;
 	size_t count;
-	union {
-		int error; /* private: for cause_table_rank to return */
-		int failed;
-	};
+	int error;			     /* private: for cause_table_rank to return */
 	const struct fork_table *fork_table; /* while measuring; may be NULL */
 };
 

@@ -103,7 +103,7 @@ static int poll_until(struct run *run, uint64_t end_ns, struct error *err)
 		int rc = poll_engines(run, err);
 		if (rc < 0)
 			return rc;
-		contention_keep_up(run->contention);
+		contention_poll(run->contention);
 		starvation_check_poll(&run->starvation_check, noise);
 
 		struct run_progress progress = { run_elapsed_ns(run),

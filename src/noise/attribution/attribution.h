@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "noise/trace/event.h"
 #include "result/noise.h"
+#include "trace/event.h"
 
 /* What the kernel's osnoise tracer reports for a period. */
 struct noise_period {

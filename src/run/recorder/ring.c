@@ -5,6 +5,7 @@
 #include <assert.h>
 
 #include "noise/attribution/gap_stats.h"
+#include "result/cause_table.h"
 
 /* Entries are numbered from the first that was ever added. These take either array. */
 #define OLDEST(array, count) ((count)-MIN((count), ARRAY_SIZE(array)))
@@ -125,8 +126,7 @@ int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, 
 		*copy = *event;
 		copy->at_ns -= base_ns;
 	}
-	cause_table_rank(&out->causes);
-	if (out->causes.failed)
+	if (cause_table_rank(&out->causes) < 0)
 		return -ENOMEM;
 	return gap_stats_finish(stats, to_ns - base_ns);
 }
