@@ -15,13 +15,26 @@
  */
 static size_t find_bucket(const struct gap_stats_sums *sums, uint64_t ns)
 {
-	size_t first = 0, count = sums->bucket_count;
+	const struct noise_bucket *first = sums->buckets;
+	size_t count = sums->bucket_count;
 
 	if (!count)
 		return 0;
-	for (; count > 1; count -= count / 2)
-		first += sums->buckets[first + count / 2 - 1].to_ns <= ns ? count / 2 : 0;
-	return first + (sums->buckets[first].to_ns <= ns);
+	/* Four ways at a time, as the three comparisons of a round do not wait for each other. */
+	while (count >= 4) {
+		size_t quarter = count / 4;
+		size_t passed = (first[quarter - 1].to_ns <= ns) +
+				(first[2 * quarter - 1].to_ns <= ns) +
+				(first[3 * quarter - 1].to_ns <= ns);
+
+		first += passed * quarter;
+		count -= 3 * quarter;
+	}
+
+	size_t index = first - sums->buckets;
+	FOR_EACH(bucket, first, count)
+		index += bucket->to_ns <= ns;
+	return index;
 }
 
 /* Finds or adds the bucket for a gap of that length. Returns NULL if memory ran out. */
