@@ -230,11 +230,13 @@ static void draw_list(struct top *top, struct top_frame *frame)
 		 cpuset_is_empty(&incomplete) ? "" : cpuset_label(&incomplete).text);
 	add_heading(frame, top);
 	frame->heading = LIST_HEAD - 1;
-	frame->selected = count ? LIST_HEAD + chosen - top->first : -1;
-	for (int i = top->first; i < MIN(count, top->first + top->rows); i++)
-		add_row(frame, rows[i].cpu);
-	if (!count)
+	if (!count) {
 		add_line(frame, "The process has not run yet.");
+		return;
+	}
+	frame->selected = LIST_HEAD + chosen - top->first;
+	FOR_EACH(row, rows + top->first, MIN(count - top->first, top->rows))
+		add_row(frame, row->cpu);
 }
 
 static int compare_causes(const void *left, const void *right)
