@@ -129,7 +129,7 @@ def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     assert cause["threads"] == 5000 or result["cpus"][0]["lost_events"]
     [found] = [found for found in result["findings"] if found["id"] == "own-threads"]
     assert found["total_ns"] == sum(one["total_ns"] for one in causes(result["cpus"][0], own=True))
-    assert f"a pool of {cause['threads']} threads" in report and "thread pool (own)" in report
+    assert f"a pool of {cause['threads']} threads" in report and "thread pool (workload)" in report
 
 
 def test_another_programs_pool_is_one_finding_and_its_command_moves_it_all(tmp_path):

@@ -1,20 +1,20 @@
 """Watching real workloads on this machine's kernel."""
 
+import collections
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness import (CPU, DISTURB, FAVOURED, OTHER, QUIETCORE, causes, check_page,
                      controlled_causes, controlled_findings, disturbing, finding, load_result,
-                     needs_root, needs_two_cpus, refusal, run, started, stop, user_ticks, wait_for,
-                     watch, watching)
+                     needs_root, needs_two_cpus, refusal, run, started, stat_fields, stop,
+                     user_ticks, wait_for, watch, watching)
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
-PLANTED = {"thread-on-core", "timer", "tlb-shootdown", "page-faults", "throttled", "busy-sibling",
-           "cache-hog", "own-threads"}
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_wake_ups_are_counted_and_a_held_one_is_a_gap(tmp_path):
     assert causes(result["cpus"][0], name="planted")[0]["total_ns"] > 5 * 18e6
 
 
-FAMILY = """
+PROCESS_TREE = """
 import os, subprocess, sys, threading, time
 def burn():
     end = time.thread_time() + 0.05
@@ -85,7 +85,8 @@ print("out")
 
 
 def test_a_command_is_followed_through_threads_children_and_migrations(tmp_path):
-    done = run("why", "--json", tmp_path / "r.json", "--", sys.executable, "-c", FAMILY, CPU, OTHER)
+    done = run("why", "--json", tmp_path / "r.json", "--",
+               sys.executable, "-c", PROCESS_TREE, CPU, OTHER)
     result = load_result(tmp_path / "r.json")
     threads = {thread["name"]: thread for thread in result["threads"]}
     assert done.stdout.startswith("out\n") and len(threads) == 4
@@ -140,14 +141,14 @@ def test_a_wait_through_several_gaps_fails_and_is_recorded(tmp_path):
                for event in load_result(path)["cpus"][0].get("events", []))
 
 
-def test_threads_that_share_a_cpu_are_own_and_their_wait_counts_once():
+def test_threads_that_share_a_cpu_are_the_workloads_and_their_wait_counts_once():
     twins = f"{DISTURB} spin {CPU} one & {DISTURB} spin {CPU} two & {DISTURB} spin {CPU} three"
-    with started(*FAVOURED, "sh", "-c", twins) as family:
+    with started(*FAVOURED, "sh", "-c", twins) as workload:
         try:
-            assert all(family.stdout.readline() for _ in range(3))
-            result = watch("-p", family.pid, "-d", "500ms")
+            assert all(workload.stdout.readline() for _ in range(3))
+            result = watch("-p", workload.pid, "-d", "500ms")
         finally:
-            os.killpg(family.pid, signal.SIGKILL)
+            os.killpg(workload.pid, signal.SIGKILL)
     [cpu] = result["cpus"]
     assert {cause["name"] for cause in causes(cpu, own=True)} == {"one", "two", "three"}
     assert sum(thread["noise_ns"] for thread in result["threads"]) > 1.9 * cpu["noise_ns"]
@@ -175,15 +176,62 @@ def test_page_faults_are_counted_as_the_kernel_does_and_lead():
     assert finding(result, "page-faults")["total_ns"] == result["threads"][0]["fault_ns"]
 
 
+def has_sibling(cpu):
+    siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+    return siblings.read_text().strip() != str(cpu)
+
+
+def kernel_counts(pid):
+    """The kernel's own figures for what has disturbed a process on CPU."""
+    def schedstat():
+        return [int(word) for word in Path(f"/proc/{pid}/schedstat").read_text().split()]
+
+    # A wait is added only when it ends, so let the process run first.
+    ran_ns = schedstat()[0]
+    wait_for(lambda: schedstat()[0] > ran_ns, "the workload to run")
+    header, *rows = map(str.split, Path("/proc/interrupts").read_text().splitlines())
+    column = header.index(f"CPU{CPU}") + 1
+    return collections.Counter(
+        waited_ns=schedstat()[1], faults=sum(int(stat_fields(pid)[field]) for field in (7, 9)),
+        interrupts=sum(int(row[column]) for row in rows if len(row) > len(header)))
+
+
+def check_against_the_kernel(work):
+    """Watches the workload once. Returns the share of the run that no counter can confirm."""
+    before = kernel_counts(work.pid)
+    result = watch("-p", work.pid, "-d", "300ms")
+    counted = kernel_counts(work.pid) - before
+    [cpu], [thread] = result["cpus"], result["threads"]
+
+    def total(key, *kinds):
+        return sum(cause[key] for cause in cpu["causes"] if cause["kind"] in kinds)
+
+    def found_ns(*ids):
+        return sum(found["total_ns"] for found in result["findings"] if found["id"] in ids)
+
+    waits = ("thread", "throttle")
+    assert found_ns("thread-on-core", "throttled") <= total("total_ns", *waits)
+    assert total("total_ns", *waits) <= counted["waited_ns"] + 1e6
+    assert found_ns("timer") <= total("total_ns", "irq", "softirq")
+    assert found_ns("tlb-shootdown") <= min(total("total_ns", "ipi"), 1e6)
+    assert total("count", "irq", "ipi") <= counted["interrupts"]
+    assert thread["minor_faults"] + thread["major_faults"] <= counted["faults"]
+    assert found_ns("page-faults") <= min(thread["fault_ns"], 1e6)
+    assert not {"cache-hog", "own-threads"} & {found["id"] for found in result["findings"]}
+    assert not found_ns("busy-sibling") or has_sibling(CPU)
+    assert not causes(cpu, self=True)
+    return (cpu["noise_ns"] - total("total_ns", *waits)) / result["duration_ns"]
+
+
 @pytest.mark.timing
 def test_a_clean_run_invents_nothing(work):
+    """A busy machine has real noise, so the kernel's counters must bear out what is reported.
+
+    No counter has the time in interrupts, and a hypervisor may stall one. But such a stall is
+    rare, while invented time would be in every run.
+    """
     subprocess.run(["chrt", "-fp", "10", str(work.pid)], check=True)
-    result = watch("-p", work.pid, "-d", "300ms")
-    for found in result["findings"]:
-        assert found["id"] not in PLANTED or 0 < found["total_ns"] < 0.2 * result["duration_ns"]
-    assert not {"page-faults", "cache-hog", "own-threads", "tlb-shootdown"} & {
-        found["id"] for found in result["findings"] if found["total_ns"] > 1e6 or "basis" in found}
-    assert not causes(result["cpus"][0], self=True)
+    assert any(check_against_the_kernel(work) < 0.03 for _ in range(10))
 
 
 def test_a_command_is_followed_inside_a_pid_namespace(tmp_path):
@@ -204,7 +252,8 @@ def test_a_process_that_has_ended_and_is_not_yet_reaped_does_not_pass():
 @pytest.mark.shared
 @pytest.mark.parametrize("arguments, words", [
     (["-p", 4194305], "no process 4194305"), (["-p", "x"], "not the number of a process"),
-    (["-p", 1, "--", "true"], "not both"), (["--passive", "-P", "f:1"], "-P is for a loop"),
+    (["-p", 1, "--", "true"], "not both"),
+    (["--passive", "-P", "f:1"], "-P cannot be used with --passive"),
     (["--json", "-", "--", "true"], "standard output is the command's"),
     (["--"], "must follow"), (["true"], "unexpected word"), (["--out", "x"], "go together"),
     (["--json", "-", "--html", "-"], "only one file"),

@@ -66,7 +66,7 @@ def test_loopback_softirqs_lead():
 
 @pytest.mark.timing
 def test_we_cause_no_gap_from_another_cpu(tmp_path):
-    """As the reader falls asleep, the balancer may pull a stranger off the CPU, with one IPI."""
+    """As the reader falls asleep, the balancer may pull a thread off the CPU, with one IPI."""
     pulled = f'orig_cpu == {CPU} && COMM == "quietcore" && !(comm ~ "quietcore*")'
     cpu = why("-d", "2", "-H", OTHER, prefix=[
         "unshare", "-m", "perf", "stat", "-x,", "-o", tmp_path / "pulls", "-C", OTHER,
@@ -99,17 +99,36 @@ def test_the_cpu_that_we_started_on_gets_none_of_our_tlb_shootdowns(tmp_path):
     wait_for(lambda: all(is_spared() for _ in range(8)), "eight runs in a row without one")
 
 
+def count_system_calls(pid, tmp_path):
+    """Counts a process's system calls while it runs for a tenth of a second, or sleeps twice."""
+    def has_run():
+        return user_ticks(pid) > ticks + 10 or sleeps_of(pid) > sleeps + 1
+
+    with started("unshare", "-m", "perf", "stat", "-x,", "-o", tmp_path / "calls", "-p", pid,
+                 "-e", "raw_syscalls:sys_enter", "--", "sh", "-c", "echo counting; read _") as perf:
+        assert perf.stdout.readline() == "counting\n"
+        ticks, sleeps = user_ticks(pid), sleeps_of(pid)
+        wait_for(has_run, "the process to run")
+        perf.communicate("\n", timeout=60)
+    return int((tmp_path / "calls").read_text().splitlines()[-1].split(",")[0])
+
+
+def sleeps_of(pid):
+    with open(f"/proc/{pid}/status") as status:
+        return int(next(line for line in status if line.startswith("voluntary_ctxt")).split()[1])
+
+
 @pytest.mark.timing
 def test_the_loop_takes_no_page_fault_and_never_enters_the_kernel(tmp_path):
     def faults_and_sleeps(pid):
-        with open(f"/proc/{pid}/status") as status:
-            sleeps = [line for line in status if line.startswith("voluntary_ctxt")]
-        return stat_fields(pid)[7], stat_fields(pid)[9], sleeps
+        return stat_fields(pid)[7], stat_fields(pid)[9], sleeps_of(pid)
 
     with disturbing("timers"), measuring(tmp_path / "r.json") as process:
         before = faults_and_sleeps(process.probe)
         # Long enough for the gaps to go round the whole ring.
         wait_for(lambda: user_ticks(process.probe) > 120, "a second of measuring")
+        assert count_system_calls(process.probe, tmp_path) == 0
+        assert count_system_calls(process.pid, tmp_path) > 0, "the count misses the reader's calls"
         assert faults_and_sleeps(process.probe) == before
         assert descendants(process.pid) == [process.probe]
 
@@ -123,13 +142,9 @@ def test_our_reader_on_the_measured_cpu_is_marked_as_ours():
 def test_lost_events_are_counted_and_their_time_is_unknown(tmp_path):
     with measuring(tmp_path / "r.json", prefix=FAVOURED) as process, \
             disturbing("switches") as load:
-        def switches():
-            with open(f"/proc/{load.pid}/status") as status:
-                return int(next(line for line in status if line.startswith("volun")).split()[1])
-
         process.send_signal(signal.SIGSTOP)
-        target = switches() + 7000  # more events than their ring holds
-        wait_for(lambda: switches() > target, "the ring to fill")
+        target = sleeps_of(load.pid) + 7000  # more events than their ring holds
+        wait_for(lambda: sleeps_of(load.pid) > target, "the ring to fill")
         process.send_signal(signal.SIGCONT)
         load.kill()
         stop(process)

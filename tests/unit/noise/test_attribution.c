@@ -111,7 +111,7 @@ TEST(a_stall_that_ends_in_a_tick_is_unexplained)
 	assert_int_equal(cpu.worst[0].chain[0].id.kind, CAUSE_UNEXPLAINED);
 }
 
-TEST(stalls_before_every_tick_teach_nothing)
+TEST(stalls_before_every_tick_are_not_learnt_from)
 {
 	for (int i = 0; i < 50; i++)
 		tick(200000, 7500, 0);
@@ -342,7 +342,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RUN_FRESH(an_interrupt_owns_its_entry_and_exit),
 		RUN_FRESH(a_stall_that_ends_in_a_tick_is_unexplained),
-		RUN_FRESH(stalls_before_every_tick_teach_nothing),
+		RUN_FRESH(stalls_before_every_tick_are_not_learnt_from),
 		RUN_FRESH(the_bound_is_learnt_from_a_quick_machine),
 		RUN_FRESH(a_preempted_softirq_goes_on_with_its_thread),
 		RUN_FRESH(idling_is_throttling_only_while_runnable),

@@ -1,12 +1,12 @@
 /*
- * A generator plays a machine, and keeps its own books of who had each nanosecond. Its events
- * reach the lanes late, out of order and with holes, and every total must come out the same.
+ * A generator plays a machine, and keeps its own record of who had each nanosecond. Its events
+ * reach the queues late, out of order and with holes, and every total must come out the same.
  */
 
 #include "stream.h"
 
 #define GAPS 300
-#define EDGE_NS 700 /* what each way in and out costs on this machine */
+#define ENTRY_COST_NS 700 /* what each entry and exit costs on this machine */
 
 static const int cpu_numbers[] = { 0, 3, 1027, 8191 };
 #define CPUS ARRAY_SIZE(cpu_numbers)
@@ -65,7 +65,7 @@ static void spend(struct player *p, const char *name, uint64_t ns)
 	p->now_ns += ns;
 }
 
-/* Time inside a traced activity, in the middle of which a loss may begin or end. */
+/* Time inside a traced span, in the middle of which a loss may begin or end. */
 static void work(struct player *p, const char *name)
 {
 	spend(p, name, pick(p, 1, 50000));
@@ -113,7 +113,7 @@ static void play_threads(struct player *p)
 {
 	struct cause_id current = thread((pid_t)pick(p, 1, 20));
 
-	spend(p, current.name, EDGE_NS);
+	spend(p, current.name, ENTRY_COST_NS);
 	for (;;) {
 		struct cause_id waking = current;
 
@@ -133,7 +133,7 @@ static void play_threads(struct player *p)
 	bool was_blind = p->blind;
 	emit(p, TRACE_SWITCH, thread(PROBE))->state = TASK_BLOCKED;
 	p->running = PROBE;
-	spend(p, was_blind && p->losing ? "unknown" : current.name, EDGE_NS);
+	spend(p, was_blind && p->losing ? "unknown" : current.name, ENTRY_COST_NS);
 }
 
 static void play_gap(struct player *p)
@@ -146,13 +146,13 @@ static void play_gap(struct player *p)
 	if (shape == 0 || (shape == 1 && p->knows_irq_edge))
 		spend(p, "unexplained", pick(p, 100000, 900000));
 	if (shape > 0 && shape < 8) {
-		spend(p, irq.name, EDGE_NS);
+		spend(p, irq.name, ENTRY_COST_NS);
 		p->knows_irq_edge |= !p->blind;
 		emit(p, TRACE_ENTER, irq);
 		run_body(p, irq.name, LEVEL_NMI);
 		emit(p, TRACE_EXIT, irq);
 		if (shape < 5)
-			spend(p, irq.name, EDGE_NS);
+			spend(p, irq.name, ENTRY_COST_NS);
 	}
 	if (shape >= 5)
 		play_threads(p);

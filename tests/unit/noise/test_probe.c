@@ -1,4 +1,4 @@
-/* The probe's reader and time base, against a loop that is played by hand. */
+/* The probe's reader and clock, against a loop that is played by hand. */
 
 #include <math.h>
 
@@ -112,7 +112,7 @@ TEST(a_loop_that_never_runs_is_one_gap)
 	assert_int_equal(finish()->noise_ns, END - START);
 }
 
-TEST(a_suspension_is_no_gap_when_we_look_before_the_loop_has_resumed)
+TEST(a_suspension_is_no_gap_when_we_read_before_the_loop_has_resumed)
 {
 	const uint64_t from_ns = START + NS_PER_S, to_ns = from_ns + NS_PER_S;
 
@@ -147,7 +147,7 @@ TEST(overwritten_gaps_are_counted_and_their_time_is_left_out)
 }
 
 /* A crystal whose rate wanders by 50 ppm, anchors that are 30 ns off, and a suspend. */
-TEST(the_time_base_stays_aligned_for_hours)
+TEST(the_clock_stays_aligned_for_hours)
 {
 	struct trace_clock clock = { .uses_counter = true, .ns_per_tick = 0.4 * (1 + 1e-5) };
 	long double ticks = 1e15L;
@@ -173,9 +173,9 @@ int main(void)
 		RUN_FRESH(gaps_are_cut_to_the_window),
 		RUN_FRESH(a_long_gap_is_exact_and_its_events_do_not_pile_up),
 		RUN_FRESH(a_loop_that_never_runs_is_one_gap),
-		RUN_FRESH(a_suspension_is_no_gap_when_we_look_before_the_loop_has_resumed),
+		RUN_FRESH(a_suspension_is_no_gap_when_we_read_before_the_loop_has_resumed),
 		RUN_FRESH(overwritten_gaps_are_counted_and_their_time_is_left_out),
-		RUN(the_time_base_stays_aligned_for_hours),
+		RUN(the_clock_stays_aligned_for_hours),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
