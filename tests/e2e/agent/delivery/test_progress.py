@@ -31,7 +31,7 @@ def test_a_line_that_always_gets_500_is_counted_and_passed_by(tmp_path):
         found = wait_for(lambda: (now := counts(agent, "sink.s"))["out"] == 19 and now, "the rest")
     assert set(store.numbers()) == set(range(20)) - {7} and found["queued"] == 0
     assert ("lines are lost: the server accepts other lines, but never these"
-                in agent.log())
+            in agent.log())
 
 
 def test_the_log_tells_when_batches_shrink_and_when_they_have_recovered(tmp_path):
