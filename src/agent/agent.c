@@ -194,7 +194,9 @@ static int main_loop(struct agent *agent, struct error *err)
 		if (signal_number || (is_once && schedule_is_done(agent->schedule)))
 			break;
 		if (is_once && now_ns > once_deadline_ns)
-			return error_set(err, ETIMEDOUT, "a collector gave no sample in time");
+			return error_set(err, ETIMEDOUT,
+					 "--once timed out: a collector has not finished its "
+					 "sample, and may hang");
 		follow_pause_file(agent);
 		if (now_ns - checked_ns < POLL_NS)
 			continue;

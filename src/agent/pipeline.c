@@ -74,7 +74,7 @@ static bool settle(struct message_emitter *emitter, uint64_t ns)
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + ns;
 	bool is_settled = true;
 
-	/* All are hurried before any is waited for. */
+	/* Every sink is asked to flush before the first is waited for. */
 	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count)
 		queue_settle(buffer->sink->queue, buffer->ticket, 0);
 	FOR_EACH(buffer, pipeline->sink_buffers, pipeline->router->sink_count)

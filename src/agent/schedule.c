@@ -164,8 +164,10 @@ static void *work(void *context)
 		uint64_t due_ns = schedule->start_ns + number * interval_ns;
 
 		if (number > last + 1 && last)
-			notices_tell(&worker->collector->notices,
-				     "it takes longer than the interval, so samples are left out");
+			notices_tell(
+				&worker->collector->notices,
+				"a sample takes longer than the interval, so some are skipped; "
+				"raise the interval");
 		if (!run_upkeep_until(worker, due_ns))
 			break;
 

@@ -1,5 +1,5 @@
 /*
- * Preloaded, it stands in for a name service, so that no question leaves the machine. A name that
+ * Preloaded, it replaces the name service, so that no query leaves the machine. A name that
  * ends in .test is 127.0.0.1, but gets no answer while the file that QUIETCORE_TEST_GATE names
  * exists.
  */

@@ -37,6 +37,8 @@ static int expected(struct reader *reader, const char *what)
 		hint = ", but the file ends";
 	else if (byte == '\'')
 		hint = "; JSON takes only double quotes";
+	else if (str_after(reader->at, "```"))
+		hint = "; remove the Markdown fence";
 	else if (byte >= 0x80)
 		hint = "; this may be a typographic quote";
 	STR_FORMAT(cause, "%s was expected here%s", what, hint);
@@ -145,7 +147,7 @@ static int drop_repeats(struct reader *reader, struct config_node *object)
 		size_t index = early->index;
 
 		if (str_equal(early->key, late->key)) {
-			node_warn(early, "is ignored, as the key comes again in line %u",
+			node_warn(early, "is ignored, as the key is repeated in line %u",
 				  late->line);
 			node_free(MOVE(object->items[index]));
 		}

@@ -43,9 +43,9 @@ int listener_configure(struct listener *listener, const struct config_node *node
 	if (!listener->port)
 		return node_fail(node, err, "the key port is missing");
 	if (!*listener->username != !*listener->password)
-		return node_fail(node, err, "username and password go together");
+		return node_fail(node, err, "username and password must be given together");
 	if (!listener->cert_file != !listener->key_file)
-		return node_fail(node, err, "cert_file and key_file go together");
+		return node_fail(node, err, "cert_file and key_file must be given together");
 	STR_FORMAT(listener->target, "http%s://%s:%s/%s", listener->cert_file ? "s" : "",
 		   *listener->address ? listener->address : "*", listener->port, listener->path);
 	return 0;

@@ -275,7 +275,7 @@ static natsStatus complete_connection(struct nats_link *link, const atomic_bool 
 					     &(jsOptions){ .Wait = NATS_TIMEOUT_MS });
 }
 
-/* A failure is worded in `err`, unless it only says that nothing listens there. */
+/* A failure is described in `err`, unless it is only that nothing listens at the address. */
 static bool try_server(struct nats_link *link, struct attempt attempt, struct error *err)
 {
 	const struct lookup_request request = { attempt.address.host, ADDRESS_LIFE_NS,

@@ -32,7 +32,7 @@ static void note_spool(struct queue *queue, int rc, uint64_t count, const struct
 	pthread_mutex_unlock(&queue->lock);
 	pthread_cond_signal(rc < 0 ? &queue->wakes_spooler : &queue->wakes_sender);
 	if (rc < 0)
-		report_spool_fault(queue, "lines wait in memory alone", why);
+		report_spool_fault(queue, "lines cannot be spooled, and wait in memory", why);
 }
 
 static void renew(struct queue *queue, struct error *damage)
@@ -42,16 +42,19 @@ static void renew(struct queue *queue, struct error *damage)
 	struct error why;
 
 	/* This is logged first, as the agent may be killed during the copy. */
-	log_at(SAY_WARNING, "sink %s: copying the sound batches of a damaged spool in %s",
+	log_at(SAY_WARNING, "sink %s: copying the intact batches of a damaged spool in %s",
 	       request->name, request->spool_folder);
 
 	int rc = spool_renew(&queue->spool, request->spool_folder, request->name,
 			     request->max_spool_bytes, &salvage, damage, &why);
 	if (salvage.left)
-		error_prefix(damage, "%ju were copied, and %ju more are sound but found no room",
+		error_prefix(damage,
+			     "%ju lines were copied to a new spool, and %ju more are intact but "
+			     "did not fit",
 			     (uintmax_t)salvage.copied, (uintmax_t)salvage.left);
 	else
-		error_prefix(damage, "%ju could still be read", (uintmax_t)salvage.copied);
+		error_prefix(damage, "%ju lines were copied to a new spool",
+			     (uintmax_t)salvage.copied);
 	report_spool_fault(queue, "spooled lines are lost", damage);
 	pthread_mutex_lock(&queue->lock);
 	queue->has_lost = true;
@@ -167,7 +170,7 @@ static bool spool_chunks(struct queue *queue)
 	if (rc == -EBADMSG)
 		renew(queue, &why);
 	else if (rc < 0)
-		report_spool_fault(queue, "lines wait in memory alone", &why);
+		report_spool_fault(queue, "lines cannot be spooled, and wait in memory", &why);
 	return rc == 0;
 }
 

@@ -114,7 +114,7 @@ static int query_oldest_crc(const struct spool *spool, int64_t *out)
 static void load_mark(struct spool *spool)
 {
 	struct spool_mark mark;
-	int64_t crc;
+	int64_t crc = 0;
 
 	spool->has_mark_file = spool_mark_read(spool->path, &mark);
 	if (!spool->has_mark_file || query_oldest_crc(spool, &crc) != SQLITE_OK ||
@@ -159,7 +159,7 @@ static int count_rows(struct spool *spool, uint64_t *count)
 	return code;
 }
 
-/* What tells a spool from another database, or from an empty file. */
+/* What distinguishes a spool from another database, or from an empty file. */
 struct identity {
 	int64_t application_id, version, table_count;
 };
@@ -451,7 +451,7 @@ static bool clear(struct spool *spool)
 
 /*
  * A deletion moves as many pages as it frees, through the log. Without room for that, the rows stay
- * for now, and a mark says that they were delivered.
+ * for now, and a mark records that they were delivered.
  */
 bool spool_forget(struct spool *spool, const struct chunk *chunk)
 {

@@ -78,7 +78,7 @@ static void unpack(const struct http_receiver *self, struct http_request *reques
 	else if (rc == -ENOMEM)
 		http_request_refuse(request, 503, "out of memory");
 	else if (rc < 0)
-		http_request_refuse(request, 400, "the body is not whole gzip");
+		http_request_refuse(request, 400, "the gzip body is damaged or truncated");
 }
 
 static void serve(void *context, struct http_request *request)

@@ -42,7 +42,7 @@ static int configure_http(struct sink *sink, struct error *err)
 	struct http_client *client = &self->client;
 
 	if (!(client->username && *client->username) != !(client->password && *client->password))
-		return node_fail(sink->node, err, "username and password go together");
+		return node_fail(sink->node, err, "username and password must be given together");
 	if (self->token && *self->token)
 		buf_printf(&self->authorization, "Bearer %s", self->token);
 	url_precision_settle(sink, client->url, &self->url);

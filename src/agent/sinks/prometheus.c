@@ -126,8 +126,8 @@ static int take(void *sink, struct queue_batch *batch, struct error *err)
 			continue;
 		batch->refused_count++;
 		if (is_metric)
-			error_format(err, "it holds max_series already, or a series' labels are "
-					  "longer than 1 KiB");
+			error_format(err, "max_series is reached (raise it), or a series' labels "
+					  "are longer than 1 KiB");
 	}
 	pthread_mutex_unlock(&self->lock);
 	return 0;

@@ -39,7 +39,7 @@ static void add_label(struct buf *line, size_t first, const char *key, const cha
 
 		if (length >= sizeof(name) - 5)
 			break;
-		memmove(name + 5, name + 1, length);
+		memmove(name + 5, name + 1, strlen(name + 1) + 1);
 		memcpy(name + 1, (char[]){ 't', 'a', 'g', '_' }, 4);
 	}
 	buf_puts(line, name + 1);

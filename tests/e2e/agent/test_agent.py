@@ -70,12 +70,12 @@ def test_a_wrong_part_is_named_and_the_rest_runs(tmp_path):
     sinks = SINKS | {"a": {"type": "stdot"}, "b": {"type": "stdout", "output_file": "/no/where"}}
     config = configure(tmp_path, CLOCK | {"rapl": {"exclude_device_by_id": {}}, "likwid": {},
                                           "perf_cnd": {}}, sinks, quiet_cpu="1")
-    lines, told = once(config)
+    lines, log = once(config)
     assert len(lines) == 1
     for words in ["main.quiet_cpu: unknown key, ignored; did you mean quiet_cpus?",
                   "collectors.rapl.exclude_device_by_id: must be a list", "did you mean perf_cmd?",
                   "did you mean stdout?", "sinks.b: cannot write /no/where", "LIKWID still runs"]:
-        assert told.count(words) == 1, told
+        assert log.count(words) == 1, log
     done = run("agent", "--config", configure(tmp_path, {"perf_event": {"events": 1}}), status=1)
     assert "perf_event.events: must be a list" in done.stderr
 
@@ -106,9 +106,9 @@ def test_a_full_disk_leaves_whole_lines_and_fails_once(tmp_path):
     events = [{"name": f"n{i}", "event": "cs"} for i in range(20)]
     config = configure(tmp_path, {"perf_event": {"events": events}},
                        {"f": {"type": "stdout", "output_file": f"{tmp_path}/f"}})
-    _, told = once(config, prefix=["prlimit", "--fsize=500"], status=1)
+    _, log = once(config, prefix=["prlimit", "--fsize=500"], status=1)
     text = (tmp_path / "f").read_text()
-    assert "lines are lost" in told and text.endswith("\n") and len(parse(text)) > 3
+    assert "lines are lost" in log and text.endswith("\n") and len(parse(text)) > 3
 
 
 def test_a_blocked_sink_holds_up_neither_another_nor_the_end(tmp_path):
@@ -166,7 +166,7 @@ def test_ticks_do_not_drift_beside_a_collector_that_hangs(tmp_path):
     hanging = BOTH["perf_cmd"] | {"perf_command": f"{tmp_path}/perf"}
 
     def keeps_time():
-        """A busy machine spoils a stretch of ticks now and then, and a drift spoils every one."""
+        """A busy machine disturbs a run of ticks now and then, and a drift disturbs all."""
         times = [line.time_ns for line in agent.more("clock", 100)][:100]
         # A tick may be late, or left out, but none is early.
         phases = [(time_ns - times[0] + 10e6) % 20e6 for time_ns in times]
@@ -240,8 +240,8 @@ def test_the_slurm_scripts_pause_it_for_overlapping_jobs(tmp_path):
 
 def test_a_pause_at_the_start_opens_nothing(tmp_path):
     (tmp_path / "pause").touch()
-    lines, told = once(configure(tmp_path, BOTH, pause_file=f"{tmp_path}/pause"))
-    assert not lines and "released" in told
+    lines, log = once(configure(tmp_path, BOTH, pause_file=f"{tmp_path}/pause"))
+    assert not lines and "released" in log
 
 
 def test_sighup_reads_the_files_again_and_keeps_the_old_if_they_are_bad(tmp_path):
@@ -267,8 +267,8 @@ def test_perf_dies_with_a_killed_agent(tmp_path):
 
 
 def test_the_software_example_runs():
-    lines, told = once_on_time(PROJECT / "examples/software.json")
-    assert {line.name for line in lines} == {"context_switches", "fault_rate"} and not told
+    lines, log = once_on_time(PROJECT / "examples/software.json")
+    assert {line.name for line in lines} == {"context_switches", "fault_rate"} and not log
 
 
 @pytest.mark.parametrize("page", sorted((PROJECT / "docs/collectors").glob("*.md")),

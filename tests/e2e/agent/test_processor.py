@@ -111,7 +111,7 @@ def test_conditions_in_both_syntaxes(tmp_path):
         "type", "type-id", *[f"yes{i}" for i in range(len(TRUE))]} and not log
 
 
-def test_a_rule_that_cannot_be_evaluated_is_false_said_once_and_counted(tmp_path):
+def test_a_rule_that_cannot_be_evaluated_is_false_logged_once_and_counted(tmp_path):
     (tmp_path / "lines").write_text('e event="x"\ne event="y"\n')
     collectors = {"customcmd": {"files": [str(tmp_path / "lines")]}, "self": {}}
     with running(configure(tmp_path, collectors, router={"process_messages": {
@@ -308,5 +308,5 @@ def test_true_and_a_type_may_have_any_case(tmp_path):
 @pytest.mark.parametrize("condition, status, words", [
     ("nmae != 'keep'", 0, "did you mean name?"), ("Value > 1", 0, "did you mean value?"),
     ("tag.type-id in 0..3", 1, "no ranges")])
-def test_a_slip_in_a_condition_is_named(tmp_path, condition, status, words):
+def test_a_typo_in_a_condition_is_named(tmp_path, condition, status, words):
     assert words in check(tmp_path, status, router={"drop_metrics_if": [condition]})

@@ -48,11 +48,11 @@ def once(config, *flags, **options):
 
 
 def once_on_time(config, *flags, **options):
-    """As `once`, but again if the agent says that a delay has cost it a value."""
+    """As `once`, but again if the agent logs that a delay has cost it a value."""
     def attempt():
-        lines, told = once(config, *flags, **options)
-        return not is_delayed(told) and (lines, told)
-    return wait_for(attempt, "a sample that no delay has spoilt")
+        lines, log = once(config, *flags, **options)
+        return not is_delayed(log) and (lines, log)
+    return wait_for(attempt, "a sample that no delay has affected")
 
 
 def is_delayed(log):
@@ -62,7 +62,7 @@ def is_delayed(log):
 def comes_to(measure, expected):
     """For a rate that the program times by its own clock, while its source keeps another.
 
-    A busy machine spoils single measurements of it, and a fault spoils them all.
+    A busy machine distorts single measurements of it, and a fault distorts them all.
     """
     deadline = time.monotonic() + 60
     while (found := measure()) != expected and time.monotonic() < deadline:
@@ -137,7 +137,7 @@ class Agent:
 
 @contextlib.contextmanager
 def running(config, *flags, prefix=(), **options):
-    """An agent that must end with status 0 when it is told to."""
+    """An agent that must exit with status 0 on SIGTERM."""
     folder = config.parent
     with open(folder / "out", "w") as out, open(folder / "log", "w") as log, started(
             *prefix, QUIETCORE, "agent", "--config", config, *flags, stdout=out, stderr=log,

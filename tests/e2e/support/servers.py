@@ -164,16 +164,16 @@ class Nats:
         return self.waiting.pop(0)
 
 
-def jetstream(port, subject, request="", patience_s=60):
+def jetstream(port, subject, request="", timeout_s=60):
     """The answer of JetStream's API; empty if there is none, or it is an error.
 
-    A cluster without a leader never answers, so it is asked often and with little patience.
+    A cluster without a leader never answers, so it is asked often and with a short timeout.
     """
     text = json.dumps(request) if request else ""
     with contextlib.suppress(OSError):
         client = Nats(port)
         with client.socket, client.reader:
-            client.socket.settimeout(patience_s)
+            client.socket.settimeout(timeout_s)
             client.send(f"SUB in.{id(client)} 1\r\n"
                         f"PUB $JS.API.{subject} in.{id(client)} {len(text)}\r\n{text}")
             answer = json.loads(client.next())

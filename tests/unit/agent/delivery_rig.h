@@ -19,14 +19,14 @@
 #define HOUR_NS (60 * MINUTE_NS)
 
 /* How the store behaves. All zero is a store that is well. */
-struct mood {
+struct store_behaviour {
 	int failure;		/* its answer to everything */
 	unsigned flaky_percent; /* of requests get -EREMOTEIO */
 	unsigned fails_one_in;	/* one request in so many gets it, in turn, as behind a balancer */
 	bool takes_no_new_line; /* those get it, as when no shard can be made */
 	uint64_t latency_ns, bytes_per_s;
 	size_t most_bytes;
-	bool hangs; /* and cannot be called off */
+	bool hangs; /* and cannot be cancelled */
 };
 
 static struct rig {
@@ -36,7 +36,7 @@ static struct rig {
 	struct stats_flow past; /* of the queues that have stopped */
 	uint64_t disk_bytes, others_bytes;
 
-	struct mood mood;
+	struct store_behaviour behaviour;
 	struct line_fate {
 		bool is_bad; /* the store fails each request that holds it */
 		bool is_acknowledged, is_refused;
@@ -122,28 +122,29 @@ static bool take_time(const struct queue_batch *batch, uint64_t ns)
 
 static int answer(const struct queue_batch *batch)
 {
-	struct mood mood = rig.mood;
-	uint64_t ns = NS_PER_MS + mood.latency_ns +
-		      (mood.bytes_per_s ? batch->length * NS_PER_S / mood.bytes_per_s : 0);
+	struct store_behaviour behaviour = rig.behaviour;
+	uint64_t ns =
+		NS_PER_MS + behaviour.latency_ns +
+		(behaviour.bytes_per_s ? batch->length * NS_PER_S / behaviour.bytes_per_s : 0);
 
-	while (rig.mood.hangs)
+	while (rig.behaviour.hangs)
 		sleep_ns(NS_PER_S);
 	if (!take_time(batch, MIN(ns, TIMEOUT_NS)))
 		return -EAGAIN;
 	if (ns > TIMEOUT_NS)
 		return -ETIMEDOUT;
-	if (mood.failure)
-		return mood.failure;
-	if (mood.most_bytes && batch->length > mood.most_bytes)
+	if (behaviour.failure)
+		return behaviour.failure;
+	if (behaviour.most_bytes && batch->length > behaviour.most_bytes)
 		return -EMSGSIZE;
-	if (random_between(&simulation_seed, 1, 100) <= mood.flaky_percent)
+	if (random_between(&simulation_seed, 1, 100) <= behaviour.flaky_percent)
 		return -EREMOTEIO;
-	if (mood.fails_one_in && rig.requests % mood.fails_one_in == 0)
+	if (behaviour.fails_one_in && rig.requests % behaviour.fails_one_in == 0)
 		return -EREMOTEIO;
 	for (const char *line = NULL; (line = next_line(batch, line));) {
 		const struct line_fate *fate = &rig.lines[number_of(line)];
 
-		if (fate->is_bad || (mood.takes_no_new_line && !fate->is_acknowledged))
+		if (fate->is_bad || (behaviour.takes_no_new_line && !fate->is_acknowledged))
 			return -EREMOTEIO;
 	}
 	return 0;

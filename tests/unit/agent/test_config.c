@@ -1,3 +1,5 @@
+/* The configuration's parser and option tables. */
+
 #include "agent/config/document.h"
 #include "agent/config/options.h"
 #include "agent/schedule.h"
@@ -82,6 +84,7 @@ TEST(errors_name_file_line_key_and_cause_and_no_secret)
 		{ "{\"a\":\"secret\\q\"}", "bad escape" },
 		{ "{\"a\":\"secret\xe4\"}", "not UTF-8" },
 		{ "{'a':1}", "only double quotes" },
+		{ "```json\n{}\n```", "Markdown fence" },
 		{ "{} /*", "comment has no end" },
 		{ "{}}", "more after the end" },
 		{ "[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "nested more than 32" },
@@ -111,10 +114,10 @@ static void record(void *context, const char *text, bool has_cleared)
 	buf_printf(context, "%s%s;", has_cleared ? "cleared " : "", text);
 }
 
-TEST(a_fault_is_said_when_it_starts_and_when_it_has_cleared)
+TEST(a_fault_is_reported_when_it_starts_and_when_it_has_cleared)
 {
-	AUTO_BUF struct buf said = { 0 };
-	struct notices notices = { record, &said };
+	AUTO_BUF struct buf reported = { 0 };
+	struct notices notices = { record, &reported };
 
 	for (int round = 0; round < 40; round++) {
 		notices_tell_once(&notices, "fact");
@@ -123,7 +126,7 @@ TEST(a_fault_is_said_when_it_starts_and_when_it_has_cleared)
 		notices_end_round(&notices);
 	}
 	notices_free(&notices);
-	assert_string_equal(said.data, "fact;fault in 0;cleared fault;fault in 39;");
+	assert_string_equal(reported.data, "fact;fault in 0;cleared fault;fault in 39;");
 }
 
 TEST(a_type_is_found_misspelt_or_left_out_of_the_build)
@@ -149,7 +152,7 @@ int main(void)
 		RUN(files_as_people_save_them_read_the_same),
 		RUN(errors_name_file_line_key_and_cause_and_no_secret),
 		RUN(a_late_tick_runs_and_a_very_late_one_is_left_out),
-		RUN(a_fault_is_said_when_it_starts_and_when_it_has_cleared)
+		RUN(a_fault_is_reported_when_it_starts_and_when_it_has_cleared)
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

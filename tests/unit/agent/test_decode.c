@@ -1,3 +1,5 @@
+/* Reading line protocol, alone and in a round trip with the writer. */
+
 #include <math.h>
 
 #include "agent/metric/decode.h"

@@ -25,13 +25,13 @@ static void assert_all_delivered_once(void)
 	assert_int_equal(rig.out_of_order, 0);
 }
 
-/* The lines wait for a store that is down, and then it is in that mood. */
-static void after_outage(uint64_t count, struct mood mood)
+/* The lines wait for a store that is down, which then behaves as given. */
+static void after_outage(uint64_t count, struct store_behaviour behaviour)
 {
-	rig.mood = (struct mood){ -EAGAIN };
+	rig.behaviour = (struct store_behaviour){ -EAGAIN };
 	offer(count);
 	sleep_ns(MINUTE_NS);
-	rig.mood = mood;
+	rig.behaviour = behaviour;
 }
 
 TEST(a_backlog_drains_over_a_slow_link_with_few_timeouts)
@@ -40,7 +40,7 @@ TEST(a_backlog_drains_over_a_slow_link_with_few_timeouts)
 		rig.request.keeps_ids = keeps_ids;
 		rig.timeouts = 0;
 		start_queue(new_queue());
-		after_outage(40000, (struct mood){ .bytes_per_s = 50000 });
+		after_outage(40000, (struct store_behaviour){ .bytes_per_s = 50000 });
 		/* The link alone takes 80 s. */
 		assert_true(drains_within(150 * NS_PER_S));
 		assert_in_range(rig.timeouts, 1, 8);
@@ -51,7 +51,8 @@ TEST(a_backlog_drains_over_a_slow_link_with_few_timeouts)
 
 TEST(batches_grow_again_after_each_cause)
 {
-	const struct mood causes[] = { { .latency_ns = HOUR_NS }, { .most_bytes = 2000 } };
+	const struct store_behaviour causes[] = { { .latency_ns = HOUR_NS },
+						  { .most_bytes = 2000 } };
 
 	start_queue(new_queue());
 	FOR_EACH(cause, causes, ARRAY_SIZE(causes)) {
@@ -59,9 +60,9 @@ TEST(batches_grow_again_after_each_cause)
 		sleep_ns(10 * MINUTE_NS);
 		assert_in_range(rig.last_bytes, 1, 2000);
 		/* Too slow for its speed alone to show that a larger batch would do. */
-		after_outage(20000, (struct mood){ .latency_ns = 2 * NS_PER_S });
+		after_outage(20000, (struct store_behaviour){ .latency_ns = 2 * NS_PER_S });
 		assert_true(drains_within(10 * MINUTE_NS));
-		after_outage(10000, (struct mood){ 0 });
+		after_outage(10000, (struct store_behaviour){ 0 });
 		assert_true(drains_within(MINUTE_NS));
 		assert_int_equal(rig.last_bytes, 1000000);
 	}
@@ -71,7 +72,7 @@ TEST(batches_grow_again_after_each_cause)
 TEST(a_lasting_limit_costs_few_refusals)
 {
 	start_queue(new_queue());
-	after_outage(50000, (struct mood){ .most_bytes = 2000 });
+	after_outage(50000, (struct store_behaviour){ .most_bytes = 2000 });
 	rig.requests = 0;
 	assert_true(drains_within(MINUTE_NS));
 	/* Halving may end at just over half of what fits. */
@@ -87,10 +88,10 @@ TEST(a_batch_keeps_its_id_over_timeouts_a_reload_and_a_restart)
 	rig.request.keeps_ids = true;
 	rig.request.batch_lines = 100;
 	start_queue(new_queue());
-	after_outage(400, (struct mood){ .latency_ns = NS_PER_S });
+	after_outage(400, (struct store_behaviour){ .latency_ns = NS_PER_S });
 	while (!rig.acknowledged)
 		sleep_ns(NS_PER_S / 10);
-	rig.mood.latency_ns = HOUR_NS;
+	rig.behaviour.latency_ns = HOUR_NS;
 	while (!rig.timeouts)
 		sleep_ns(NS_PER_S / 10);
 	STR_COPY(id, rig.last_id);
@@ -100,7 +101,7 @@ TEST(a_batch_keeps_its_id_over_timeouts_a_reload_and_a_restart)
 		assert_string_equal(rig.last_id, id);
 		(i ? restart : reload)();
 	}
-	rig.mood = (struct mood){ 0 };
+	rig.behaviour = (struct store_behaviour){ 0 };
 	assert_true(drains_within(MINUTE_NS));
 	assert_all_delivered_once();
 }
@@ -111,9 +112,9 @@ TEST(a_store_that_fails_everything_for_a_day_costs_no_line)
 	for (int hour = 0; hour < 48; hour++) {
 		offer(hour ? 100 : 1);
 		sleep_ns(HOUR_NS);
-		rig.mood.failure = hour < 24 ? -EREMOTEIO : -EAGAIN;
+		rig.behaviour.failure = hour < 24 ? -EREMOTEIO : -EAGAIN;
 	}
-	rig.mood.failure = 0;
+	rig.behaviour.failure = 0;
 	assert_true(drains_within(11 * NS_PER_S));
 	assert_all_delivered_once();
 	assert_int_equal(rig.probes, 0);
@@ -123,7 +124,7 @@ TEST(a_store_that_fails_at_random_costs_no_line)
 {
 	start_queue(new_queue());
 	for (int i = 0; i < 9000; i++) {
-		rig.mood.flaky_percent = 10 + i / 1000 * 10;
+		rig.behaviour.flaky_percent = 10 + i / 1000 * 10;
 		offer(1);
 		assert_true(drains_within(HOUR_NS));
 	}
@@ -135,12 +136,12 @@ TEST(a_store_that_takes_only_what_it_has_costs_no_line)
 	start_queue(new_queue());
 	offer(100);
 	assert_true(drains_within(MINUTE_NS));
-	rig.mood.takes_no_new_line = true;
+	rig.behaviour.takes_no_new_line = true;
 	for (int minute = 0; minute < 60; minute++) {
 		offer(100);
 		sleep_ns(MINUTE_NS);
 	}
-	rig.mood.takes_no_new_line = false;
+	rig.behaviour.takes_no_new_line = false;
 	assert_true(drains_within(MINUTE_NS));
 	assert_all_delivered_once();
 }
@@ -151,11 +152,11 @@ TEST(a_balancer_with_a_dead_server_costs_no_line)
 	offer(1);
 	assert_true(drains_within(MINUTE_NS));
 	for (unsigned i = 0; i < 24; i++) {
-		rig.mood.failure = -EREMOTEIO;
+		rig.behaviour.failure = -EREMOTEIO;
 		offer(100);
 		sleep_ns(MINUTE_NS);
 		rig.requests += i / 3;
-		rig.mood = (struct mood){ .fails_one_in = 2 + i % 3 };
+		rig.behaviour = (struct store_behaviour){ .fails_one_in = 2 + i % 3 };
 		assert_true(drains_within(10 * MINUTE_NS));
 	}
 	assert_all_delivered_once();
@@ -202,10 +203,10 @@ TEST(a_store_that_goes_down_during_a_search_costs_no_good_line)
 	offer(1000);
 	while (!flow().dropped)
 		sleep_ns(NS_PER_MS);
-	rig.mood.failure = -EREMOTEIO;
+	rig.behaviour.failure = -EREMOTEIO;
 	sleep_ns(HOUR_NS);
 	assert_int_equal(flow().dropped, 1);
-	rig.mood.failure = 0;
+	rig.behaviour.failure = 0;
 	assert_true(drains_within(MINUTE_NS));
 	assert_int_equal(rig.acknowledged, 998);
 }
@@ -215,14 +216,14 @@ TEST(the_spool_leaves_a_tenth_of_the_disk_and_gives_its_room_back)
 	use_spool();
 	rig.disk_bytes = 4 << 20;
 	start_queue(new_queue());
-	rig.mood.failure = -EAGAIN;
+	rig.behaviour.failure = -EAGAIN;
 	for (int i = 0; i < 100; i++) {
 		offer(500);
 		sleep_ns(NS_PER_S);
 		assert_in_range(spool_bytes(), 0, rig.disk_bytes * 9 / 10);
 	}
 	assert_in_range(spool_bytes(), rig.disk_bytes * 6 / 10, rig.disk_bytes * 9 / 10);
-	rig.mood.failure = 0;
+	rig.behaviour.failure = 0;
 	assert_true(drains_within(MINUTE_NS));
 	assert_in_range(spool_bytes(), 0, 16384);
 	assert_all_delivered_once();
@@ -234,7 +235,7 @@ TEST(a_disk_that_others_fill_repeats_nothing_over_restarts_and_is_left_empty)
 	rig.request.batch_bytes = 100000;
 	rig.request.batch_lines = 70;
 	start_queue(new_queue());
-	after_outage(5000, (struct mood){ .latency_ns = 900 * NS_PER_MS });
+	after_outage(5000, (struct store_behaviour){ .latency_ns = 900 * NS_PER_MS });
 	fill_disk(true);
 	for (int i = 0; i < 5; i++) {
 		sleep_ns(7 * NS_PER_S);
@@ -247,9 +248,9 @@ TEST(a_disk_that_others_fill_repeats_nothing_over_restarts_and_is_left_empty)
 	assert_true(has_drained);
 	assert_in_range(midway, 1500, 4500);
 	assert_in_range(spool_bytes() + file_bytes("s.spool-sent"), 0, 16384);
-	after_outage(10, (struct mood){ -EAGAIN });
+	after_outage(10, (struct store_behaviour){ -EAGAIN });
 	restart();
-	rig.mood.failure = 0;
+	rig.behaviour.failure = 0;
 	assert_true(drains_within(MINUTE_NS));
 	assert_all_delivered_once();
 }
@@ -259,7 +260,7 @@ TEST(a_sink_that_hangs_hands_its_lines_on_and_is_freed_when_it_ends)
 	struct queue *hanging = new_queue(), *successor = new_queue();
 
 	start_queue(hanging);
-	rig.mood.hangs = true;
+	rig.behaviour.hangs = true;
 	offer(100);
 	sleep_ns(MINUTE_NS);
 	offer(100);
@@ -271,7 +272,7 @@ TEST(a_sink_that_hangs_hands_its_lines_on_and_is_freed_when_it_ends)
 	queue_inherit(successor, hanging);
 	start_queue(successor);
 	assert_false(queue_has_ended(hanging));
-	rig.mood.hangs = false;
+	rig.behaviour.hangs = false;
 	assert_true(drains_within(MINUTE_NS));
 	sleep_ns(MINUTE_NS);
 	assert_true(queue_has_ended(hanging));
@@ -290,7 +291,7 @@ static uint64_t after_damage(off_t zeroed_page, off_t cut_bytes)
 	use_spool();
 	rig.request.batch_bytes = 50000;
 	start_queue(new_queue());
-	after_outage(10000, (struct mood){ -EAGAIN });
+	after_outage(10000, (struct store_behaviour){ -EAGAIN });
 	stop_queue(NULL);
 	STR_FORMAT(path, "%s/s.spool", rig.tree.root);
 
@@ -298,7 +299,7 @@ static uint64_t after_damage(off_t zeroed_page, off_t cut_bytes)
 	if (zeroed_page)
 		assert_int_equal(pwrite(fd, zeros, 4096, (zeroed_page - 1) * 4096), 4096);
 	assert_int_equal(ftruncate(fd, file_bytes("s.spool") - cut_bytes), 0);
-	rig.mood.failure = 0;
+	rig.behaviour.failure = 0;
 	start_queue(new_queue());
 	assert_true(drains_within(MINUTE_NS));
 	assert_int_equal(rig.out_of_order, 0);
@@ -321,20 +322,20 @@ static uint64_t between(uint64_t low, uint64_t high)
 	return random_between(&seed, low, high);
 }
 
-static struct mood any_mood(void)
+static struct store_behaviour any_behaviour(void)
 {
 	static const int failures[] = { -EAGAIN, -EREMOTEIO, -EACCES, -EINVAL };
-	struct mood mood = { 0 };
+	struct store_behaviour behaviour = { 0 };
 
 	if (between(0, 1))
-		mood.failure = failures[between(0, ARRAY_SIZE(failures) - 1)];
+		behaviour.failure = failures[between(0, ARRAY_SIZE(failures) - 1)];
 	if (!between(0, 3))
-		mood.latency_ns = between(0, 8000) * NS_PER_MS;
+		behaviour.latency_ns = between(0, 8000) * NS_PER_MS;
 	if (!between(0, 3))
-		mood.bytes_per_s = between(100, 20000);
+		behaviour.bytes_per_s = between(100, 20000);
 	if (!between(0, 3))
-		mood.most_bytes = between(100, 20000);
-	return mood;
+		behaviour.most_bytes = between(100, 20000);
+	return behaviour;
 }
 
 /*
@@ -347,7 +348,7 @@ static uint64_t take_any_step(bool *is_disk_full)
 	switch (between(0, 9)) {
 	case 0:
 	case 1:
-		rig.mood = any_mood();
+		rig.behaviour = any_behaviour();
 		return 0;
 	case 2:
 		reload();
@@ -393,9 +394,9 @@ static const char *run_any_history(void)
 		adds_up &= now.in == now.out + now.dropped + now.queued;
 	}
 	fill_disk(false);
-	rig.mood = (struct mood){ 0 };
+	rig.behaviour = (struct store_behaviour){ 0 };
 	sleep_ns(2 * NS_PER_S);
-	/* A good line, without which bad ones cannot be told from a store that is down. */
+	/* A good line, without which bad ones cannot be distinguished from a store that is down. */
 	uint64_t before = flow().dropped;
 	rig.lines[rig.offered].is_bad = false;
 	offer(1);

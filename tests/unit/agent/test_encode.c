@@ -1,3 +1,5 @@
+/* Writing numbers and lines. */
+
 #include <math.h>
 
 #include "agent/metric/encode.h"

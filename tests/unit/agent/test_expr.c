@@ -1,3 +1,5 @@
+/* The expression language: its values, precedence and errors. */
+
 #include <math.h>
 
 #include "agent/metric/expr.h"

@@ -1,3 +1,5 @@
+/* Parsing units, and converting between their prefixes. */
+
 #include <math.h>
 
 #include "agent/metric/units.h"

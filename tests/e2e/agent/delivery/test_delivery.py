@@ -392,14 +392,14 @@ def test_secrets_reach_no_log(tmp_path):
     with Store(lambda request: (403, {},
                                 f"no: {request.path} {request.headers['Authorization']}")) as store:
         sink = store.sink(url=f"{store.url}?p=hunter2hunter2", jwt="hunter2-token")
-        said = send_once(tmp_path, sink, status=1) + check(tmp_path, sinks={
+        output = send_once(tmp_path, sink, status=1) + check(tmp_path, sinks={
             "a": sink | {"url": "http://me:hunter2@host/x"}, "b": sink | {"url": "hunter2"},
             "c": {"type": "nats", "host": "nats://me:hunter2@host", "subject": "s",
                   "password": "hunter2"},
             "f": {"type": "nats", "host": "nats://me:hunter2,x@host", "subject": "s"},
             "g": sink | {"url": "http://me:12/hunter2@host/"},
             "d": sink | {"jwt": ["hunter2"]}, "e": sink | {"pasword": "hunter2"}})
-    assert "answers 403" in said and "host:4222" in said and "hunter2" not in said
+    assert "answers 403" in output and "host:4222" in output and "hunter2" not in output
 
 
 def test_certificates_are_verified_unless_that_is_switched_off(tmp_path):

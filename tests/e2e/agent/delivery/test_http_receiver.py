@@ -93,10 +93,10 @@ def test_tls(tmp_path):
 
 
 def test_an_open_port_without_a_password_gets_a_warning(tmp_path):
-    def said(**receiver):
+    def warns(**receiver):
         return "beyond loopback" in check(tmp_path, receivers={"in": {"type": "http"} | receiver})
-    assert said() and said(address="192.0.2.1")
-    assert not said(address="127.0.0.1") and not said(username="a", password="b")
+    assert warns() and warns(address="192.0.2.1")
+    assert not warns(address="127.0.0.1") and not warns(username="a", password="b")
 
 
 def test_a_port_may_be_written_with_a_point(tmp_path):
@@ -142,7 +142,7 @@ def test_slow_and_cut_off_clients_are_shed_while_a_good_one_is_served(tmp_path):
     assert len(agent.lines("good")) == 150 and not agent.lines("bad")
 
 
-def test_of_too_many_large_bodies_the_oldest_go_on_and_the_newest_are_told_to_wait(tmp_path):
+def test_of_too_many_large_bodies_the_oldest_go_on_and_the_newest_get_503(tmp_path):
     body = b"#" * 999_999 + b"\n"
     head = b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n"
     with relay(tmp_path, OUT, {"max_body_bytes": "1M"}) as agent, contextlib.ExitStack() as stack:

@@ -143,8 +143,8 @@ def test_jetstream_stores_a_batch_once_and_a_relay_acknowledges_only_what_is_del
 def test_a_relay_names_a_deleted_consumer_and_makes_it_again(tmp_path):
     port = free_port()
 
-    def is_told():
-        """The server tells only a pull that is waiting at that moment."""
+    def is_reported():
+        """The server notifies only a pull that is waiting at that moment."""
         if "ended the pull: Consumer Deleted" in listener.log():
             return True
         if jetstream(port, "CONSUMER.INFO.s.quietcore").get("num_waiting"):
@@ -152,7 +152,7 @@ def test_a_relay_names_a_deleted_consumer_and_makes_it_again(tmp_path):
     with nats_server(tmp_path, port, f'jetstream {{store_dir: "{tmp_path}"}}'):
         assert jetstream(port, "STREAM.CREATE.s", {"name": "s", "subjects": ["m"]})
         with subscriber(tmp_path / "in", link(port, jetstream=True)) as listener:
-            wait_for(is_told, "the server's words")
+            wait_for(is_reported, "the server's words")
             Nats(port).publish("m", numbered(0, 1))
             wait_for(lambda: listener.lines("n"), "the line")
 
@@ -171,7 +171,7 @@ def test_a_consumer_that_refuses_our_pulls_gives_its_own_reason(tmp_path):
 def test_three_servers_and_two_relays_lose_nothing_when_one_of_each_is_killed(tmp_path):
     ports, routes = [free_port() for _ in range(3)], [free_port() for _ in range(3)]
     is_up, sent = threading.Event(), 0
-    ask_cluster = functools.partial(jetstream, patience_s=1)
+    ask_cluster = functools.partial(jetstream, timeout_s=1)
     with contextlib.ExitStack() as stack:
         peers, servers = [f"nats://127.0.0.1:{route}" for route in routes], {}
         for port, route in zip(ports, routes):

@@ -122,7 +122,7 @@ ELSEWHERE = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c",
     ({"no_proxy": "a.test, 192.0.2.0/29"}, None, False),
     ({"no_proxy": "192.0.2.0/30"}, None, True)])
 def test_a_variable_holds_for_any_host_that_is_not_exempt(tmp_path, variables, key, is_proxied):
-    """In a network of its own, where nothing listens, the error tells which way the lines took."""
+    """In a network of its own, where nothing listens, the error shows which way the lines took."""
     if subprocess.run([*ELSEWHERE, "true"], capture_output=True).returncode:
         pytest.skip("cannot make a network namespace")
     sinks = {"s": {"type": "http", "url": "http://192.0.2.7/write", "flush_delay": 0, "proxy": key}}
@@ -150,8 +150,8 @@ def test_the_key_sets_a_proxy_whose_407_costs_no_line(tmp_path):
 
 @pytest.mark.parametrize("proxy", [True, "ftp://host", "http://me:12/hunter2@host", "http://a b"])
 def test_a_bad_proxy_is_named_at_the_start(tmp_path, proxy):
-    said = check(tmp_path, sinks={"a": {"type": "stdout"}, "s": Store().sink(proxy=proxy)})
-    assert "a URL like http://host:3128" in said and "hunter2" not in said
+    output = check(tmp_path, sinks={"a": {"type": "stdout"}, "s": Store().sink(proxy=proxy)})
+    assert "a URL like http://host:3128" in output and "hunter2" not in output
 
 
 @pytest.mark.parametrize("status, text, dropped", [

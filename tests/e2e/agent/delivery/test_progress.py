@@ -34,7 +34,7 @@ def test_a_line_that_always_gets_500_is_counted_and_passed_by(tmp_path):
             in agent.log())
 
 
-def test_the_log_tells_when_batches_shrink_and_when_they_have_recovered(tmp_path):
+def test_the_log_reports_when_batches_shrink_and_when_they_have_recovered(tmp_path):
     is_mended = threading.Event()
     with Store(lambda request: 204 if is_mended.is_set() or len(request.body) < 2000 else 413) \
             as store, relay(tmp_path, {"s": store.sink()}) as agent:

@@ -75,7 +75,7 @@ def page_after(folder, *lines):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_names_are_set_apart_only_where_they_would_collide(tmp_path, order):
+def test_names_are_disambiguated_only_where_they_would_collide(tmp_path, order):
     lines = ["cycles:u value=1", "cycles_u value=2", "alone:k value=3", "a.b,t=x value=4",
              "a_b,t=x value=5", "a.b,t=y value=6", "c-d value=7", "c_d value=8"][::order]
     expected = ['a_b{t="x",original_name="a.b"} 4', 'a_b{t="x"} 5', 'a_b{t="y"} 6', "alone_k 3",

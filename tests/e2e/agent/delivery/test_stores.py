@@ -13,7 +13,7 @@ pytestmark = pytest.mark.shared
 MONITORING = PROJECT / "examples/monitoring"
 
 
-def test_influxdb_1_takes_uints_as_ints_and_a_last_backslash_spoils_nothing(tmp_path):
+def test_influxdb_1_takes_uints_as_ints_and_a_last_backslash_breaks_no_line(tmp_path):
     port = free_port()
     (tmp_path / "influx.conf").write_text(f"""
         reporting-enabled = false
