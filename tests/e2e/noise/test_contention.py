@@ -25,14 +25,16 @@ def work():
         yield process
 
 
-def test_each_missing_source_costs_one_line(work, tmp_path):
+def test_the_missing_sources_share_one_line_and_all_gives_each_reason(work, tmp_path):
     root = machine(tmp_path / "root", CPU + 1, CPU + 1)
     (root / "proc").symlink_to("/proc")
     done = run("why", "-p", work.pid, "-d", "150ms", "--root", root, "--json", tmp_path / "r.json")
     result = load_result(tmp_path / "r.json")
     assert {"frequency", "thermal limits", "power", "cache"} <= set(result["missing"])
-    for source in result["missing"]:
-        assert sum(line.startswith(f"No {source}: ") for line in done.stdout.splitlines()) == 1
+    assert sum(line.startswith("Not measured: ") for line in done.stdout.splitlines()) == 1
+    whole = check_page(run("report", "--all", tmp_path / "r.json").stdout)
+    for source, reason in result["missing"].items():
+        assert whole.count(f"{source}: {reason}") == 1
     assert set(result["cpus"][0].get("surroundings", {})) <= {"ipc", "misses_per_kilo_instruction"}
 
 

@@ -29,7 +29,7 @@ def test_each_spike_has_a_file_with_its_events_and_a_signal_makes_one(tmp_path):
         separate_bursts(process.probe, 3, 30000)
         process.send_signal(signal.SIGUSR1)
         [on_demand] = wait_for(lambda: list(folder.glob("now-*.json")), "the file")
-        assert "of which" in check_page(stop(process))
+        report = check_page(stop(process))
     files = sorted(folder.glob("gap-*.json"))
     results = [load_result(path) for path in files]
     planted = [result for result in results
@@ -38,6 +38,7 @@ def test_each_spike_has_a_file_with_its_events_and_a_signal_makes_one(tmp_path):
     assert len(planted) == 3 and load_result(on_demand)["cpus"][0]["cpu"] == CPU
     assert load_result(tmp_path / "r.json")["recording"] == {
         "above_ns": 25e6, "spikes": len(files), "saved": len(files)}
+    assert f"The recorder saved {len(files)} files." in report
     for result in planted:
         gap, events = trigger(result), result["cpus"][0]["events"]
         assert result["findings"]
