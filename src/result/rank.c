@@ -50,7 +50,10 @@ bool rank_is_featured(const struct rank *rank, size_t place, size_t limit)
 
 struct rank_sums rank_sums_of(const struct cause *cause)
 {
-	return (struct rank_sums){ .members = 1, .count = cause->count, .total_ns = cause->total_ns, .max_ns = cause->max_ns };
+	return (struct rank_sums){ .members = 1,
+				   .count = cause->count,
+				   .total_ns = cause->total_ns,
+				   .max_ns = cause->max_ns };
 }
 
 void rank_sums_add_cpu(struct rank_sums *rest, const struct noise_cpu *cpu)
@@ -89,7 +92,8 @@ struct rank_leader rank_leader_of(const struct noise_cpu *cpu)
 
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 		if (cause->total_ns > leader.total_ns)
-			leader = (struct rank_leader){ .cause = cause, .total_ns = cause->total_ns };
+			leader =
+				(struct rank_leader){ .cause = cause, .total_ns = cause->total_ns };
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
 		struct process_tree tree = { 0 };
 
@@ -126,8 +130,8 @@ static int longest_first(const void *left, const void *right)
 
 	if (a->step_ns != b->step_ns)
 		return COMPARE(b->step_ns, a->step_ns);
-	if (a->max_ns != b->max_ns)
-		return COMPARE(b->max_ns, a->max_ns);
+	if (a->total_ns != b->total_ns)
+		return COMPARE(b->total_ns, a->total_ns);
 	return by_identity(a, b);
 }
 
@@ -150,10 +154,10 @@ static void add_mentions(struct rank_causes *list, const struct noise_cpu *cpu)
 	FOR_EACH(gap, cpu->worst, cpu->worst_count)
 		FOR_EACH(link, gap->chain, gap->chain_count)
 			list->causes[list->count++] =
-				(struct rank_cause){ &link->id, .max_ns = link->duration_ns };
+				(struct rank_cause){ &link->id, .total_ns = link->duration_ns };
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 		list->causes[list->count++] =
-			(struct rank_cause){ &cause->id, .max_ns = cause->max_ns };
+			(struct rank_cause){ &cause->id, .total_ns = cause->total_ns };
 }
 
 static void merge_repeats(struct rank_causes *list)
@@ -168,8 +172,12 @@ static void merge_repeats(struct rank_causes *list)
 		}
 
 		struct rank_cause *merged = &list->causes[kept - 1];
-		merged->step_ns = MAX(merged->step_ns, mention->step_ns);
-		merged->max_ns = MAX(merged->max_ns, mention->max_ns);
+		/* A thread that was renamed keeps the name that it had in its longest gap. */
+		if (mention->step_ns > merged->step_ns) {
+			merged->id = mention->id;
+			merged->step_ns = mention->step_ns;
+		}
+		merged->total_ns = MAX(merged->total_ns, mention->total_ns);
 	}
 	list->count = kept;
 }

@@ -55,14 +55,13 @@ struct rank_leader rank_leader_of(const struct noise_cpu *cpu);
 /* The part of the CPU's noise that the workload's own threads caused. */
 uint64_t rank_workload_ns(const struct noise_cpu *cpu);
 
-/* A cause, with the largest time that it was seen with. */
 struct rank_cause {
 	const struct cause_id *id;
-	uint64_t step_ns; /* the longest gap that it leads in a timeline; 0 if it leads none */
-	uint64_t max_ns; /* its longest single run */
+	uint64_t step_ns;  /* the longest gap that it leads in a timeline; 0 if it leads none */
+	uint64_t total_ns; /* its largest time in a CPU's table of causes, or in a worst gap */
 };
 
-/* Distinct causes: those that lead the longest gaps of the timelines first, then the others. */
+/* Distinct causes: those that lead the timelines' longest gaps first, then the others by time. */
 struct rank_causes {
 	struct rank_cause *causes;
 	size_t count;

@@ -13,7 +13,7 @@ static struct timeline_causes_entry *find_or_add(struct timeline_causes *causes,
 						 const struct cause_id *id)
 {
 	FOR_EACH(entry, causes->entries, causes->count)
-		if (cause_id_compare(&entry->id, id) == 0)
+		if (cause_id_compare(&entry->id, id) == 0 && str_equal(entry->id.name, id->name))
 			return entry;
 
 	struct timeline_causes_entry *added = ARRAY_PUSH(causes->entries, causes->count);

@@ -56,16 +56,18 @@ bool cause_id_equal(const struct cause_id *a, const struct cause_id *b)
 
 int cause_id_compare(const struct cause_id *a, const struct cause_id *b)
 {
-	int by_name = strcmp(a->name, b->name);
-
-	if (by_name)
-		return by_name;
-
 	int by_kind = strcmp(cause_id_kind_name(a), cause_id_kind_name(b));
+
 	if (by_kind)
 		return by_kind;
 	if (a->task.host_tid != b->task.host_tid)
 		return COMPARE(a->task.host_tid, b->task.host_tid);
+	if (a->kind == CAUSE_THREAD && a->task.host_tid)
+		return 0;
+
+	int by_name = strcmp(a->name, b->name);
+	if (by_name)
+		return by_name;
 	if (a->irq != b->irq)
 		return COMPARE(a->irq, b->irq);
 	if (a->is_device != b->is_device)

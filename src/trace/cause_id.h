@@ -48,5 +48,5 @@ const char *cause_id_kind_name(const struct cause_id *id);
 /* Whether the id names one thread or handler, rather than a whole class of lost time. */
 bool cause_id_is_specific(const struct cause_id *id);
 bool cause_id_equal(const struct cause_id *a, const struct cause_id *b);
-/* An order for sorting and searching. Unlike cause_id_equal, it also compares threads' names. */
+/* An order for sorting and searching. Groups of threads have no tid, and are ordered by name. */
 int cause_id_compare(const struct cause_id *a, const struct cause_id *b);

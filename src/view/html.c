@@ -131,8 +131,8 @@ static int add_cpus_by_change(const struct html_charts *charts, const struct com
 	size_t place = 0;
 
 	FOR_EACH(change, compare->cpus, compare->cpu_count) {
-		const struct html_cpu section = { change->sides[COMPARE_AFTER], change, place < open,
-						  place < charted };
+		const struct html_cpu section = { change->sides[COMPARE_AFTER], change,
+						  place < open, place < charted };
 		int rc = html_cpu_add(charts, &section, err);
 
 		if (rc < 0)
@@ -197,9 +197,10 @@ static void add_threads(struct page *page, const struct noise_result *noise)
 	if (!noise->workload.thread_count)
 		return;
 	page_heading(page, "Watched threads");
-	buf_puts(&page->text, "<div class='scroll'><table><tr><th class='name'>Thread<th>ran<th>lost"
-			      "<th>longest gap<th>wake-ups<th>slowest wake-up<th>migrations"
-			      "<th>page faults<th>time in faults\n");
+	buf_puts(&page->text,
+		 "<div class='scroll'><table><tr><th class='name'>Thread<th>ran<th>lost"
+		 "<th>longest gap<th>wake-ups<th>slowest wake-up<th>migrations"
+		 "<th>page faults<th>time in faults\n");
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		add_thread(&page->text, thread);
 	buf_puts(&page->text, "</table></div>\n");
@@ -223,6 +224,7 @@ static int add_body(const struct html_charts *charts, const struct compare *comp
 	}
 	add_findings(page, result);
 	add_failed_checks(page, result);
+	report_write_delayed_threads(page, &result->noise.loop);
 
 	int rc = add_cpus(charts, compare, err);
 	if (rc < 0)

@@ -12,7 +12,9 @@
 #define PLOT_TOP 10
 #define PLOT_BOTTOM 160
 #define AXIS_HEIGHT 24
-#define MOST_TIME_INTERVALS 4 /* more labels would overlap on a phone */
+/* With more intervals on the time axis, its labels would overlap on a phone. */
+#define MOST_SHORT_LABELS 5
+#define MOST_LONG_LABELS 4 /* those with milliseconds, or with a date */
 #define SHOWN_LEGEND_CAUSES 10
 #define BINS_PER_DECADE 10
 #define BIN_LIMIT (20 * BINS_PER_DECADE)
@@ -109,10 +111,12 @@ static uint64_t choose_time_interval(uint64_t span_ns)
 	static const uint64_t round_ms[] = { 1, 2, 5, 10, 20, 50, 100, 200, 500 };
 	static const uint64_t round_s[] = { 1,	 2,   5,    10,	  15,	30,    60,    120,  300,
 					    600, 900, 1800, 3600, 7200, 10800, 21600, 43200 };
-	uint64_t least_ns = span_ns / MOST_TIME_INTERVALS, interval_ns = 86400 * NS_PER_S;
+	uint64_t interval_ns = 86400 * NS_PER_S;
+	bool has_dates = span_ns > interval_ns;
+	uint64_t least_ns = span_ns / (has_dates ? MOST_LONG_LABELS : MOST_SHORT_LABELS);
 
 	FOR_EACH(ms, round_ms, ARRAY_SIZE(round_ms))
-		if (*ms * NS_PER_MS >= least_ns)
+		if (*ms * NS_PER_MS >= span_ns / MOST_LONG_LABELS)
 			return *ms * NS_PER_MS;
 	FOR_EACH(seconds, round_s, ARRAY_SIZE(round_s))
 		if (*seconds * NS_PER_S >= least_ns)
@@ -141,7 +145,7 @@ struct extent {
 };
 
 static struct extent place_of(const struct result *result, const struct noise_cpu *cpu,
-				  const struct noise_step *step)
+			      const struct noise_step *step)
 {
 	double start_ns = (double)(step - cpu->timeline) * (double)cpu->step_ns;
 	double x = x_of(result, start_ns);
@@ -176,17 +180,21 @@ static void add_legend_causes(const struct html_charts *charts, const struct ran
 		add_legend_entry(out, html_palette_class_of(charts->palette, cause->id).text,
 				 label_cause(cause->id).text);
 	if (leaders > shown)
-		html_add_element(out, "<span class='dim'>", label_more(leaders - shown, "cause").text,
-				 "</span>\n");
+		html_add_element(out, "<span class='dim'>",
+				 label_more(leaders - shown, "cause").text, "</span>\n");
 }
+
+struct legend_extras {
+	bool has_limit, has_unmeasured_cpu;
+};
 
 /* Ends a chart over time of these CPUs with its legend. */
 static int close_with_legend(const struct html_charts *charts, const struct noise_cpu *const *cpus,
-			     size_t count, bool has_limit, struct error *err)
+			     size_t count, struct legend_extras extras, struct error *err)
 {
 	struct buf *out = &charts->page->text;
 	AUTO_RANK_CAUSES struct rank_causes ranked = { 0 };
-	bool has_unnamed = false, has_unmeasured = false;
+	bool has_unnamed = false, has_unmeasured = extras.has_unmeasured_cpu;
 	int rc = rank_causes(cpus, count, &ranked, err);
 
 	if (rc < 0)
@@ -203,7 +211,7 @@ static int close_with_legend(const struct html_charts *charts, const struct nois
 		add_legend_entry(out, HTML_PALETTE_GREY, "cause not recorded");
 	if (has_unmeasured)
 		add_legend_entry(out, "unmeasured", "not measured");
-	if (has_limit)
+	if (extras.has_limit)
 		buf_printf(out, "<span><i class='key limit'></i>limit of %s</span>",
 			   duration_label_exact(charts->result->max_gap_ns).text);
 	buf_puts(out, "</div></figure>\n");
@@ -241,7 +249,7 @@ int html_charts_add_timeline(const struct html_charts *charts, const struct nois
 	char caption[96];
 
 	STR_FORMAT(caption, "Longest gap in each %s, by time of day",
-		   duration_label(cpu->step_ns).text);
+		   duration_label_exact(cpu->step_ns).text);
 	open_chart(out, "time", caption, PLOT_BOTTOM);
 	for (int exponent = axis.lowest; exponent <= axis.highest; exponent++) {
 		uint64_t ns = power_of_ten(exponent);
@@ -253,7 +261,8 @@ int html_charts_add_timeline(const struct html_charts *charts, const struct nois
 		add_step(charts, &axis, cpu, step);
 	if (has_limit)
 		add_horizontal_line(out, "limit", y_of(limit));
-	return close_with_legend(charts, &cpu, 1, has_limit, err);
+	return close_with_legend(charts, &cpu, 1, (struct legend_extras){ .has_limit = has_limit },
+				 err);
 }
 
 static void add_overview_row(const struct html_charts *charts, const struct noise_cpu *cpu, int y,
@@ -281,8 +290,8 @@ static void add_overview_row(const struct html_charts *charts, const struct nois
 		buf_printf(out,
 			   "<rect class='%s' x='%.2f%%' y='%d' width='%.2f%%' height='%d' "
 			   "opacity='%.2f'/>",
-			   step->max_ns ? class_of_step(charts, step).text : "unmeasured", place.x, y,
-			   place.width, height, step->max_ns ? opacity : 1);
+			   step->max_ns ? class_of_step(charts, step).text : "unmeasured", place.x,
+			   y, place.width, height, step->max_ns ? opacity : 1);
 	}
 	buf_puts(out, "</g>");
 }
@@ -292,7 +301,9 @@ int html_charts_add_overview(const struct html_charts *charts, struct error *err
 	const struct noise_result *noise = &charts->result->noise;
 	struct buf *out = &charts->page->text;
 	bool is_dense = noise->cpu_count > 24;
-	int row_height = is_dense ? 4 : 16, rows_per_label = is_dense ? 4 : 1;
+	int row_height = is_dense ? 5 : 16, rows_per_label = is_dense ? 4 : 1;
+	struct legend_extras extras = { .has_unmeasured_cpu =
+						charts->rank->count < noise->cpu_count };
 	int bottom = PLOT_TOP + (int)noise->cpu_count * row_height;
 
 	open_chart(out, "overview",
@@ -309,7 +320,7 @@ int html_charts_add_overview(const struct html_charts *charts, struct error *err
 		add_overview_row(charts, cpu, y, row_height - 1);
 	}
 	add_time_axis(out, charts->result, bottom);
-	return close_with_legend(charts, charts->rank->cpus, charts->rank->count, false, err);
+	return close_with_legend(charts, charts->rank->cpus, charts->rank->count, extras, err);
 }
 
 /* Gap counts in bins of equal width on a log axis. Bin 0 starts at 1 ns. */

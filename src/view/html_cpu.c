@@ -38,7 +38,7 @@ static void add_causes(const struct html_charts *charts, const struct noise_cpu 
 			continue;
 
 		struct rank_sums sums = rank_sums_of(cause);
-		buf_puts(out, "<tr><td class='name'>");
+		buf_puts(out, "<tr><td class='name keyed'>");
 		html_palette_add_key(out, charts->palette, &cause->id);
 		html_add_text(out, label_cause(&cause->id).text);
 		report_write_cause_remarks(charts->page, cpu, cause);
@@ -60,9 +60,10 @@ static void add_gap(const struct html_charts *charts, const struct noise_cpu *cp
 {
 	struct buf *out = &charts->page->text;
 
-	buf_printf(out,
-		   "<tr class='bold'><td>%s<td class='name'>at %s<td class='bars'><div class='bar'>",
-		   duration_label(gap->duration_ns).text, report_gap_time(charts->result, gap).text);
+	buf_printf(
+		out,
+		"<tr class='bold'><td>%s<td class='name'>at %s<td class='bars'><div class='bar'>",
+		duration_label(gap->duration_ns).text, report_gap_time(charts->result, gap).text);
 	FOR_EACH(link, gap->chain, gap->chain_count)
 		add_bar_piece(out, html_palette_class_of(charts->palette, &link->id).text,
 			      (double)link->duration_ns, (double)cpu->max_ns);
@@ -71,7 +72,7 @@ static void add_gap(const struct html_charts *charts, const struct noise_cpu *cp
 		AUTO_BUF struct buf text = { 0 };
 
 		report_add_link(&text, link);
-		buf_printf(out, "<tr class='link'><td>%s<td class='name'>",
+		buf_printf(out, "<tr class='link'><td>%s<td class='name keyed'>",
 			   duration_label(link->duration_ns).text);
 		html_palette_add_key(out, charts->palette, &link->id);
 		html_add_element(out, "", buf_str(&text), "<td class='bars'>\n");
@@ -110,8 +111,9 @@ static void add_change_row(struct buf *out, struct report_compare_row row)
 
 static void add_cause_changes(struct page *page, const struct compare_cpu *change)
 {
-	static const char *const classes[] = { [COMPARE_BEFORE] = "before",
-					       [COMPARE_AFTER] = "after" };
+	static const char *const classes[] = {
+		[COMPARE_BEFORE] = "before", [COMPARE_AFTER] = "after"
+	};
 	struct buf *out = &page->text;
 	size_t shown = MIN(change->cause_count, page_limit(page, SHOWN_CAUSES));
 	double largest = 0;
@@ -159,8 +161,9 @@ static void add_summary(struct buf *out, const struct html_cpu *section)
 	if (cpu->count)
 		buf_printf(out, ", max %s", duration_label(cpu->max_ns).text);
 	if (leader.total_ns)
-		html_add_element(out, " <span class='dim'>leading cause: ",
-				 label_leader(&leader).text, "</span>");
+		html_add_element(out,
+				 " <span class='dim'>leading cause: ", label_leader(&leader).text,
+				 "</span>");
 	html_add_element(out, " <span class='tag'>", cpu->engine, "</span></summary>\n");
 }
 

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-/* Hues that are this many degrees apart never repeat, and neighbours differ widely. */
-#define GOLDEN_ANGLE 137.508
+/* Hues that are this many radians apart never repeat, and neighbours differ widely. */
+#define GOLDEN_ANGLE 2.39996
 
 struct html_palette_entry {
 	const struct cause_id *id;
@@ -53,18 +53,33 @@ void html_palette_free(struct html_palette *palette)
 	*palette = (struct html_palette){ 0 };
 }
 
+static unsigned to_channel(double value)
+{
+	return (unsigned)lround(255 * fmin(fmax(value, 0), 1));
+}
+
+/* The hues circle the Y'CbCr plane. Those of HSL would give many greens that look alike. */
+static void add_generated_colour(struct buf *out, size_t colour)
+{
+	static const double lumas[] = { 0.36, 0.72, 0.52 };
+	double luma = lumas[colour % ARRAY_SIZE(lumas)], hue = (double)colour * GOLDEN_ANGLE;
+	double blue = 0.19 * cos(hue), red = 0.19 * sin(hue);
+
+	buf_printf(out, "#%02x%02x%02x", to_channel(luma + 1.402 * red),
+		   to_channel(luma - 0.344 * blue - 0.714 * red), to_channel(luma + 1.772 * blue));
+}
+
 void html_palette_add_style(struct buf *out, const struct html_palette *palette)
 {
-	static const int lightness[] = { 36, 72, 54 };
-
 	buf_puts(out, "." HTML_PALETTE_GREY "{--cause:#8b949e}\n");
-	for (size_t colour = 0; colour < palette->count; colour++)
+	for (size_t colour = 0; colour < palette->count; colour++) {
+		buf_printf(out, ".c%zu{--cause:", colour);
 		if (colour < ARRAY_SIZE(first_colours))
-			buf_printf(out, ".c%zu{--cause:%s}\n", colour, first_colours[colour]);
+			buf_puts(out, first_colours[colour]);
 		else
-			buf_printf(out, ".c%zu{--cause:hsl(%.1f,55%%,%d%%)}\n", colour,
-				   fmod((double)colour * GOLDEN_ANGLE, 360),
-				   lightness[colour % ARRAY_SIZE(lightness)]);
+			add_generated_colour(out, colour);
+		buf_puts(out, "}\n");
+	}
 }
 
 struct html_palette_class html_palette_class_of(const struct html_palette *palette,

@@ -44,7 +44,7 @@ const char html_style[] =
 	"text{fill:var(--dim);font-size:11px}\n"
 	"rect{fill:var(--cause)}\n"
 	"line{stroke:var(--line)}\n"
-	"line.limit{stroke:var(--bad);stroke-dasharray:5 4}\n"
+	"line.limit{stroke:var(--bad);stroke-width:1.5;stroke-dasharray:5 4}\n"
 	".after{--cause:var(--after)}\n"
 	".before{--cause:var(--before)}\n"
 	".unmeasured{--cause:var(--line)}\n"
@@ -60,15 +60,19 @@ const char html_style[] =
 	"td,th{padding:.15em .6em;text-align:right;white-space:nowrap;vertical-align:top}\n"
 	"tr+tr{border-top:1px solid var(--line)}\n"
 	".name{text-align:left;white-space:normal;width:60%;min-width:8em}\n"
-	".name p{margin:0 0 0 1.25em;font-size:.9em}\n"
+	".name p{margin:0;font-size:.9em}\n"
+	".keyed{padding-left:1.75em}\n"
+	".keyed .key{margin-left:-1.15em}\n"
+	"tr+tr th{padding-top:1em}\n"
 	".bars{width:22%}\n"
 	".bar{display:flex;height:.7em;margin:.35em 0;gap:1px}\n"
 	".bar i{min-width:1px}\n"
 	".bar.half{margin:1px 0}\n"
 	".gaps .name{width:100%}\n"
-	".gaps .bars{min-width:14em}\n"
+	".gaps .bars{min-width:24em}\n"
 	".gaps .link{border:0}\n"
 
 	"@media(max-width:640px){body{padding:.8em}header p{font-size:1.1em}"
-		"table{font-size:.87em}td,th{padding:.15em .3em}.bars{display:none}}\n";
+		"table{font-size:.87em}td,th{padding:.15em .3em}.keyed{padding-left:1.3em}"
+		".bars{display:none}}\n";
 /* clang-format on */

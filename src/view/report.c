@@ -36,11 +36,13 @@ static void write_failed_checks(struct page *page, const struct result *result)
 	FOR_EACH(check, result->settings, result->setting_count)
 		if (check->total_ns)
 			buf_printf(&costly, "%s%s (%s)",
-				   costly.length ? ", " : "Failed, with the noise that this allowed: ",
+				   costly.length ? ", "
+						 : "Failed, with the noise that this allowed: ",
 				   check->id, duration_label(check->total_ns).text);
 		else
 			buf_printf(&harmless, "%s%s",
-				   harmless.length ? ", " : "Failed, but no noise was traced to this: ",
+				   harmless.length ? ", "
+						   : "Failed, but no noise was traced to this: ",
 				   check->id);
 	page_paragraph_of(page, STYLE_PLAIN, "  ", &costly);
 	page_paragraph_of(page, STYLE_DIM, "  ", &harmless);
@@ -106,6 +108,7 @@ int report_write(struct page *page, const struct result *result, struct error *e
 	report_write_conditions(page, result);
 	write_findings(page, result);
 	write_failed_checks(page, result);
+	report_write_delayed_threads(page, &result->noise.loop);
 	for (size_t place = 0; place < rank.count; place++)
 		if (rank_is_featured(&rank, place, featured))
 			report_write_cpu(page, result, rank.cpus[place]);

@@ -23,6 +23,8 @@ int report_write(struct page *page, const struct result *result, struct error *e
 void report_write_verdict(struct page *page, const struct result *result, const struct rank *rank);
 /* Where and how the run measured, and what makes its numbers less than complete. */
 void report_write_conditions(struct page *page, const struct result *result);
+/* The pinned and real-time threads that had to wait for the busy loop. It may write nothing. */
+void report_write_delayed_threads(struct page *page, const struct noise_loop *loop);
 /* What this machine cannot measure, and the run's notes. It may write nothing. */
 void report_write_notes(struct page *page, const struct result *result);
 

@@ -113,10 +113,11 @@ static void write_pass(struct page *page, const struct result *result)
 		has_passive |= noise_cpu_is_passive(cpu);
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		has_unwatched |= thread->is_unwatched;
-	buf_printf(&text,
-		   "PASS: no gap was longer than %s. Not judged: a thread's sleeps, page faults and "
-		   "system calls",
-		   duration_label_exact(result->max_gap_ns).text);
+	buf_printf(
+		&text,
+		"PASS: no gap was longer than %s. Not judged: a thread's sleeps, page faults and "
+		"system calls",
+		duration_label_exact(result->max_gap_ns).text);
 	if (has_passive)
 		buf_puts(&text, "; firmware and a hypervisor");
 	if (has_unwatched)
@@ -157,10 +158,9 @@ void report_write_verdict(struct page *page, const struct result *result, const 
 		write_failure(page, result, rank);
 		break;
 	case VERDICT_INCONCLUSIVE:
-		page_paragraph(page, STYLE_WARNING, "",
-			       "INCONCLUSIVE: no gap over %s was seen, but %s.",
-			       duration_label_exact(result->max_gap_ns).text,
-			       result->verdict_reason);
+		page_paragraph(
+			page, STYLE_WARNING, "", "INCONCLUSIVE: no gap over %s was seen, but %s.",
+			duration_label_exact(result->max_gap_ns).text, result->verdict_reason);
 		break;
 	case VERDICT_UNRECOGNISED:
 		page_paragraph(page, STYLE_WARNING, "",
@@ -191,7 +191,8 @@ static struct page_label label_method(const struct noise_result *noise)
 	if (is_mixed && has_unrecognised_engine(noise))
 		STR_COPY(label.text, "with several engines");
 	else if (is_mixed)
-		STR_COPY(label.text, "with a busy loop on the free CPUs, and passively on the others");
+		STR_COPY(label.text,
+			 "with a busy loop on the free CPUs, and passively on the others");
 	else if (!method->is_recognised)
 		STR_FORMAT(label.text, "with the engine \"%s\"", noise->engine);
 	else if (workload->pid)
@@ -240,9 +241,9 @@ static void write_recording(struct page *page, const struct result *result)
 			       above.text);
 		return;
 	}
-	buf_printf(&text, "%ju %s over %s. The recorder saved %ju file%s", (uintmax_t)recording->spikes,
-		   recording->spikes == 1 ? "gap was" : "gaps were", above.text,
-		   (uintmax_t)recording->saved, plural(recording->saved));
+	buf_printf(&text, "%ju %s over %s. The recorder saved %ju file%s",
+		   (uintmax_t)recording->spikes, recording->spikes == 1 ? "gap was" : "gaps were",
+		   above.text, (uintmax_t)recording->saved, plural(recording->saved));
 	if (recording->spikes > recording->saved + recording->unwritten)
 		buf_puts(&text, " (it keeps only the longest gaps)");
 	if (recording->unwritten)
@@ -251,13 +252,16 @@ static void write_recording(struct page *page, const struct result *result)
 	page_paragraph_of(page, STYLE_PLAIN, "", &text);
 }
 
-static void write_delayed_threads(struct page *page, const struct noise_loop *loop)
+void report_write_delayed_threads(struct page *page, const struct noise_loop *loop)
 {
 	size_t shown = MIN(loop->delayed_count, page_limit(page, SHOWN_DELAYED_THREADS));
 
+	if (!shown)
+		return;
+	page_heading(page, "Threads that this measurement delayed");
 	FOR_EACH(thread, loop->delayed, shown)
 		page_paragraph(
-			page, STYLE_WARNING, "",
+			page, STYLE_WARNING, "  ",
 			"The probe kept %s%s%sthread \"%s\" (%s %d) waiting on CPU %d for %s in "
 			"all, and for up to %s at a time.",
 			thread->is_pinned ? "pinned " : "", thread->is_realtime ? "real-time " : "",
@@ -265,7 +269,7 @@ static void write_delayed_threads(struct page *page, const struct noise_loop *lo
 			thread->ids.tid ? "tid" : "host tid", shown_tid(&thread->ids), thread->cpu,
 			duration_label(thread->total_ns).text, duration_label(thread->max_ns).text);
 	if (loop->delayed_count > shown)
-		page_paragraph(page, STYLE_WARNING, "", "The probe also delayed %s.",
+		page_paragraph(page, STYLE_DIM, "  ", "%s",
 			       label_more(loop->delayed_count - shown, "thread").text);
 }
 
@@ -299,7 +303,6 @@ void report_write_conditions(struct page *page, const struct result *result)
 
 	write_method(page, result);
 	write_recording(page, result);
-	write_delayed_threads(page, &noise->loop);
 	if (noise->abort_reason[0])
 		page_paragraph(page, STYLE_WARNING, "", "Ended early: %s.", noise->abort_reason);
 	if (noise->not_traced[0])
@@ -356,7 +359,8 @@ static void write_unrecognised_words(struct page *page, const struct result *res
 
 	if (!result->unrecognised.count)
 		return;
-	buf_printf(&text, "quietcore %s wrote this result, with words that this release does not know:",
+	buf_printf(&text,
+		   "quietcore %s wrote this result, with words that this release does not know:",
 		   result->version);
 	FOR_EACH(word, result->unrecognised.words, result->unrecognised.count) {
 		bool is_repeat = false;
