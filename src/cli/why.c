@@ -257,7 +257,7 @@ static int prepare(struct why *why, char **program, const struct result *result,
 	return recorder_open(&why->recorder, why->above_ns, why->out, request, result, err);
 }
 
-/* Even after a failure, `*measurement` may be a run that has to be closed. */
+/* If only the last step fails, `*measurement` is a run that the caller has to close. */
 static int measure(struct why *why, char **program, struct run **measurement, struct result *result,
 		   struct error *err)
 {

@@ -14,18 +14,25 @@ from harness import (HOSTILE, HOSTILE_SHOWN, FIXTURES, check_page, disturbing, l
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is missing")
 # Run in a page of the test's own, as ours allows no script.
-INSPECT = """<iframe id=f width=1100 height=900 src=page.html></iframe><pre id=out></pre><script>
+INSPECT = """<iframe id=f width=WIDTH height=900 src=page.html></iframe><pre id=out></pre><script>
 f.onload = () => { const d = f.contentDocument, all = [...d.querySelectorAll('*')];
+const each = (selector, look) => [...d.querySelectorAll(selector)].map(look);
+const keyed = e => [e.parentNode.textContent.trim(), getComputedStyle(e).backgroundColor];
 out.textContent = JSON.stringify({text: d.body.innerText,
  tags: [...new Set(all.map(e => e.localName))], links: d.querySelectorAll('[src],[href]').length,
  loads: f.contentWindow.performance.getEntriesByType('resource').length,
- paper: getComputedStyle(d.body).backgroundColor, wide: d.body.scrollWidth,
+ paper: getComputedStyle(d.body).backgroundColor, wide: d.documentElement.scrollWidth,
+ headings: each('h2', e => [e.textContent, e.getBoundingClientRect().top]),
+ steps: each('.time rect', e => [getComputedStyle(e).fill, e.getBBox().height]),
+ labels: each('.time text', e => e.textContent),
+ legend: each('.time .key', keyed), chains: each('.link .key', keyed),
+ durations: each('.gaps td:first-child', e => e.getBoundingClientRect().right),
  bars: [...d.querySelectorAll('svg')].map(s => [...s.querySelectorAll('rect')].filter(
    r => r.getBoundingClientRect().height > 0).length)}) }</script>"""
 
 
-def render(folder, *flags):
-    (folder / "inspect.html").write_text(INSPECT)
+def render(folder, *flags, width=1100):
+    (folder / "inspect.html").write_text(INSPECT.replace("WIDTH", str(width)))
     dom = subprocess.run(
         ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
          "--disable-background-networking", "--disable-component-update",
@@ -87,3 +94,46 @@ def test_before_against_after_in_the_dark(sample, tmp_path):
     page = render(tmp_path, "--force-dark-mode", "--blink-settings=preferredColorScheme=0")
     assert page["paper"] == "rgb(18, 22, 27)" and page["bars"][0] > 40
     assert re.search(rf"{gone['name']}\s+[\d.]+ ms\s+none\s+gone", page["text"])
+
+
+@needs_root
+@needs_two_cpus
+def test_each_step_with_a_gap_has_its_cause_in_the_file(hostile):
+    [cpu] = load_result(hostile / "page.json")["cpus"]
+    leaders = {step: cause for cause in cpu["timeline_causes"] for step in cause["steps"]}
+    assert set(leaders) == {step for step, (_, _, max_ns) in enumerate(cpu["timeline"]) if max_ns}
+    longest = max(cpu["worst"][0]["chain"], key=lambda link: link["duration_ns"])
+    assert leaders[cpu["worst"][0]["at_ns"] // cpu["step_ns"]]["name"] == longest["name"]
+
+
+@needs_chromium
+@pytest.mark.shared
+def test_the_chart_has_each_steps_longest_gap_in_its_causes_colour(sample, tmp_path):
+    """Two threads of one name lead the first steps. Of the other steps, `worst` explains some."""
+    cpu = sample["cpus"][0]
+    cpu["timeline"][0][2], cpu["timeline"][1][2] = 10_000, 1_000_000
+    cpu["timeline_causes"] = [
+        {"kind": "thread", "name": "backup", "pid": pid, "tid": pid, "host_tid": pid,
+         "steps": [step]} for step, pid in enumerate([5953, 77])]
+    run("report", "-", "--html", tmp_path / "page.html",
+        input=json.dumps(sample | {"utc_offset_s": 5 * 3600 + 1800}))
+    page = render(tmp_path, width=400)
+
+    legend = dict(page["legend"])
+    assert list(legend) == ["thread backup (pid 5953)", "thread backup (pid 77)",
+                            "cause not recorded"]
+    first, second, grey = legend.values()
+    assert len({first, second, grey}) == 3
+    certain = {gap["at_ns"] // cpu["step_ns"] for gap in cpu["worst"]}
+    assert [colour for colour, _ in page["steps"]] == [first, second] + [
+        first if step in certain else grey for step in range(2, len(cpu["timeline"]))]
+    # The axis runs from 1 us to 10 ms, so these two are one and three decades high.
+    assert page["steps"][1][1] == pytest.approx(3 * page["steps"][0][1], rel=0.01)
+    assert page["labels"] == ["1 us", "10 us", "100 us", "1 ms", "10 ms",
+                              *(f"14:04:{second}" for second in range(35, 40))]
+    chains = dict(page["chains"])
+    assert chains.pop("thread backup (pid 5953), woken by local_timer") == first
+    assert chains and not {first, second, grey} & set(chains.values())
+    assert len(set(page["durations"])) == 1 and page["wide"] <= 400
+    heading, top = page["headings"][0]
+    assert heading.startswith("What to do") and top < 400

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -14,10 +15,10 @@ pytestmark = pytest.mark.shared
 
 @pytest.fixture
 def show(tmp_path):
-    def show(result, before=None):
+    def show(result, before=None, flags=()):
         (tmp_path / "before.json").write_text(json.dumps(before))
         extra = ["--compare", tmp_path / "before.json"] if before else []
-        text = run("report", "-", *extra, input=json.dumps(result)).stdout
+        text = run("report", "-", *extra, *flags, input=json.dumps(result)).stdout
         check_page(text)
         return text
     return show
@@ -81,3 +82,111 @@ def test_compare_warns(sample, show, change, warning):
     after = copy.deepcopy(sample)
     change(after)
     assert warning in check_page(show(after, sample))
+
+
+def page_of(result, *flags):
+    return run("report", "-", "--html", "-", *flags, input=json.dumps(result)).stdout
+
+
+def cpu_order(view):
+    return [int(number) for number in re.findall(r"(?m)(?:^|<summary>)CPU (\d+)(?::| +before)",
+                                                 view)]
+
+
+def test_the_text_and_the_page_rank_cpus_alike(sample, show, tmp_path):
+    """CPU 2 loses less time than CPU 1, but a larger share of its own."""
+    before = copy.deepcopy(sample)
+    short = copy.deepcopy(sample["cpus"][0]) | {"cpu": 2}
+    short["runtime_ns"] //= 4
+    short["noise_ns"] -= short["causes"].pop(1)["total_ns"]
+    sample["cpus"].append(short)
+    for view in show(sample), page_of(sample):
+        assert "CPU 2, the noisiest of 2" in view and cpu_order(view) == [2, 1]
+
+    before["cpus"] = [sample["cpus"][0] | {"runtime_ns": 10**9}, short]
+    for view in show(sample, before), page_of(sample, "--compare", tmp_path / "before.json"):
+        assert "On CPU 1, which changed most of 2" in view and cpu_order(view) == [1, 2]
+
+
+@pytest.fixture
+def crowded(sample):
+    """A result with more of everything than a report has room for. Each last item is "last-..."."""
+    def names(kind, count):
+        return [f"{kind}-{n}" for n in range(count - 1)] + [f"last-{kind}"]
+
+    cpu = sample["cpus"][0]
+    cpu["causes"] = [{"kind": "irq", "name": name, "count": 1, "total_ns": 100 - n, "max_ns": 1}
+                     for n, name in enumerate(names("cause", 20))]
+    cpu["noise_ns"] = sum(cause["total_ns"] for cause in cpu["causes"])
+    cpu["worst"][-1]["chain"][0]["name"] = "last-gap"
+    cpu["interrupts"] = [{"name": name, "label": "1", "count": 1} for name in names("irq", 9)]
+    sample["cpus"] = [cpu | {"cpu": n} for n in range(66)] + [
+        {"cpu": 70 + n, "engine": "probe", "absent": {}, "not_measured": name}
+        for n, name in enumerate(names("reason", 4))]
+    sums = dict.fromkeys("host_tid cpu run_ns noise_ns count total_ns max_ns wakeups wakeup_ns "
+                         "wakeup_max_ns migrations minor_faults major_faults fault_ns".split(), 1)
+    return sample | {
+        "max_gap_ns": 1000, "verdict": "fail",
+        "threads": [sums | {"name": name} for name in names("thread", 9)],
+        "kept_waiting": [sums | {"name": name} for name in names("delayed", 5)],
+        "findings": [sample["findings"][0] | {"evidence": name} for name in names("finding", 8)],
+        "audit": [sample["findings"][0] | {"id": "nohz-full", "basis": "setting"}],
+        "missing": dict.fromkeys(["counters", "frequency", "thermal limits", "power", "SMT sibling",
+                                  "cache"], "last-source")}
+
+
+def test_the_verdict_and_what_to_do_come_first(crowded, show):
+    for view in show(crowded), page_of(crowded).split("<body>")[1]:
+        places = [view.index(words) for words in (
+            "FAIL: ", "the noisiest of 66", "What to do", "Failed isolation checks",
+            "CPU 0: ", "Watched threads", "Not measured: counters")]
+        assert places == sorted(places)
+
+
+def test_each_cut_says_how_to_lift_it(crowded, show):
+    text = show(crowded)
+    assert "last-" not in text
+    assert all("--all" in line for line in text.splitlines() if re.search(r"\d more\b", line))
+    assert set(re.findall(r"(\d+ more [a-z ]+) \(--all lists", text)) == {
+        "2 more findings", "12 more causes", "7 more long gaps", "1 more interrupt",
+        "1 more thread"}
+    assert text.endswith(
+        "\n\nNot measured: counters, frequency, thermal limits, 3 more (--all says why)\n")
+    page = page_of(crowded)
+    assert page.count("<details open>") == 4 and page.count("--all draws this CPU") == 2
+    assert "4 more causes (--all" in page and "5 more long gaps (--all" in page
+
+
+def test_all_lifts_every_cut(crowded, show):
+    crowded["cpus"][0]["causes"][0]["name"] = "x" * 50
+    text, page = show(crowded, flags=["--all"]), page_of(crowded, "--all")
+    lifted = {"cause", "gap", "reason", "thread", "delayed", "finding", "source"}
+    for view, expected in (text, lifted | {"irq"}), (page, lifted):
+        assert set(re.findall(r"last-([a-z]+)", view)) == expected and "--all" not in view
+        assert cpu_order(view) == list(range(66)) and "x" * 50 in view
+    assert "<details>" not in page and page.count("<figure class='time'>") == 66
+
+    cut, whole = show(crowded, crowded), show(crowded, crowded, flags=["--all"])
+    assert "58 more CPUs (--all lists them)" in check_page(cut) and "8 more causes (--all" in cut
+    assert len(cpu_order(whole)) == whole.count("last-cause") == 66 and "--all" not in whole
+
+
+@pytest.mark.parametrize("marks, label, style", [
+    ({"hint": True}, "Hint (it changes nothing):", "hint"),
+    ({"actions": [{"knob": "k", "target": "", "new": "1", "reboot": False}]}, "Fix:", "fix"),
+    ({"actions": [{"knob": "k", "target": "", "new": "1", "reboot": True}]},
+     "Fix (it needs a reboot):", "fix")])
+def test_a_hint_looks_different_from_a_fix(sample, show, marks, label, style):
+    sample["findings"][0] |= marks
+    assert f"     {label}\n       taskset -pc 0 5953\n" in show(sample)
+    assert f"{label}</p><pre class='{style}'>taskset" in page_of(sample)
+
+
+@pytest.mark.parametrize("counts, words", [
+    ((0, 0, 0), "No gap was over 15 ms, so none was recorded."),
+    ((1, 1, 0), "1 gap was over 15 ms. The recorder saved 1 file."),
+    ((9, 5, 2), "9 gaps were over 15 ms. The recorder saved 5 files (it keeps only the longest "
+                "gaps); 2 could not be written.")])
+def test_the_recorders_line(sample, show, counts, words):
+    recording = dict(zip(["spikes", "saved", "unwritten"], counts), above_ns=15_000_000)
+    assert words in check_page(show(sample | {"recording": recording}))
