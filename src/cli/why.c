@@ -14,7 +14,7 @@
 #include "view/report.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
-/* If the recorder's last files take longer than this, tracing is stopped before waiting on. */
+/* If the recorder's last files take longer than this, tracing is stopped in the meantime. */
 #define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
 #define PROGRESS_STEP_NS (200 * NS_PER_MS)
 

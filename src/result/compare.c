@@ -279,9 +279,9 @@ int compare_results(const struct result *before, const struct result *after, str
 
 void compare_free(struct compare *compare)
 {
-	FOR_EACH(run, compare->runs, COMPARE_SIDES) {
-		free(run->boot_options);
-		free(run->findings);
+	for (int side = 0; side < COMPARE_SIDES; side++) {
+		free(compare->runs[side].boot_options);
+		free(compare->runs[side].findings);
 	}
 	FOR_EACH(cpu, compare->cpus, compare->cpu_count)
 		free(cpu->causes);

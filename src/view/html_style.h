@@ -1,4 +1,4 @@
-/* The page's style sheet, but for the colours of causes, which view/html_palette.h adds. */
+/* The page's style sheet, except for the colours of causes, which view/html_palette.h adds. */
 #pragma once
 
 extern const char html_style[];

@@ -1,4 +1,4 @@
-"""`why` and `stat` on four Debian kernels, and what changes a machine. See guest/why.sh."""
+"""`why` and `stat` on four Debian kernels, and with CPU hotplug and cgroups. See guest/why.sh."""
 
 import json
 
@@ -32,7 +32,7 @@ def test_the_isolated_cpu_is_the_default_and_its_disturber_is_named(guest):
     check_page(guest["bursts"].out)
 
 
-def test_osnoise_takes_the_tracer_or_serves_where_rtla_fails(guest):
+def test_osnoise_uses_the_tracer_or_works_where_rtla_fails(guest):
     engine = "tracer" if guest.kernel.endswith("-rt") else "probe"
     assert f"with the {engine} engine" in guest["osnoise"].err
     assert read_top(guest["osnoise"].out)[0][1]["irq"] is not None
@@ -69,7 +69,7 @@ def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):
     assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
 
 
-def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_hogged_one(booted):
+def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_real_time_loop(booted):
     assert "reader shared CPU 0" in booted["why.sh", "6.12"]["beside-hog"].result()["notes"][0]
 
 
@@ -79,7 +79,7 @@ def test_a_device_is_named_and_its_remedy_works(guest):
     assert guest["device-remedy"].out == "0\n"
 
 
-def test_tlb_shootdowns_are_named_with_their_sender_where_the_kernel_tells(guest):
+def test_tlb_shootdowns_are_named_with_their_sender_where_the_kernel_traces_it(guest):
     [ipi] = [cause for cause in causes(guest["device"].result()["cpus"][0], kind="ipi")
              if "flush_tlb_func" in details(cause, "function")]
     assert "TLB shootdown" in ipi["detail"]

@@ -34,6 +34,7 @@ def words(*arguments):
 
 
 def run(*arguments, status=0, prefix=(), program=QUIETCORE, **options):
+    """Runs the program to its end, and asserts its exit status."""
     done = subprocess.run(words(*prefix, program, *arguments), capture_output=True,
                           encoding="utf-8", **{"timeout": 120} | options)
     assert done.returncode == status, done.stdout + done.stderr
@@ -54,6 +55,7 @@ def described():
 
 
 def check_result(result):
+    """Asserts the rules that hold for every result, and returns the result."""
     for cpu in result["cpus"]:
         if "not_measured" in cpu:
             assert "noise_ns" not in cpu and cpu["absent"]["noise_ns"] == cpu["not_measured"]
@@ -65,12 +67,15 @@ def check_result(result):
         assert sum(noise for _, noise, _ in cpu["timeline"]) == cpu["noise_ns"]
         assert not cpu["count"] or cpu["min_ns"] >= result["threshold_ns"]
         assert not set(cpu["absent"]) & set(cpu)
+        led = [step for cause in cpu.get("timeline_causes", []) for step in cause["steps"]]
+        assert len(set(led)) == len(led) and all(cpu["timeline"][step][2] for step in led)
         for gap in cpu["worst"]:
             assert sum(link["duration_ns"] for link in gap["chain"]) == gap["duration_ns"]
     return result
 
 
 def check_page(text):
+    """Asserts that text is printable and fits 80 columns. Returns its words on one line."""
     assert max(len(line) for line in text.splitlines()) <= 80, text
     assert all(letter == "\n" or letter.isprintable() for letter in text)
     return " ".join(text.split())
@@ -95,13 +100,13 @@ def details(cause, relation):
 
 
 def controlled_causes(cpu, *names):
-    """Without what a test cannot control: a hypervisor, and user threads that it has not named."""
+    """The causes that a test controls: not a hypervisor, and of user threads only those named."""
     return [cause for cause in cpu["causes"] if cause["kind"] != "unexplained" and (
         cause["kind"] != "thread" or cause["name"] in names or "/" in cause["name"])]
 
 
 def controlled_findings(result, *names):
-    """Without those on user threads that the test has not named."""
+    """The findings, except those about user threads that the test has not named."""
     return [found for found in result["findings"] if found["id"] != "thread-on-core"
             or any(f'Thread "{name}"' in found["evidence"] for name in names)]
 
@@ -111,6 +116,7 @@ def finding(result, name):
 
 
 def tracing_state():
+    """What a run must leave as it found it: the state of tracefs, and the mounts."""
     script = ("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; "
               "cd /sys/kernel/tracing && ls instances && cat set_event tracing_on current_tracer")
     return (subprocess.check_output(["unshare", "-m", "sh", "-c", script]),
@@ -201,11 +207,12 @@ HOSTILE_SHOWN = "<b>\"'\\x1b[31m\\xff&,="
 
 
 def watch(*arguments, **options):
+    """The result of `why` with only these arguments, usually for passive mode."""
     return check_result(json.loads(run("why", "--json", "-", *arguments, **options).stdout))
 
 
 def is_tracing(pid):
-    """Whether it has come back to read its rings a few times, which it does only once set up."""
+    """Whether the process has woken to read its perf rings a few times, so its setup is done."""
     if "perf_event" not in Path(f"/proc/{pid}/maps").read_text():
         return False
 
