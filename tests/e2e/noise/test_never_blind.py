@@ -63,19 +63,25 @@ def test_without_locked_memory_of_its_own_every_ring_is_smaller(victim):
 
 
 def test_a_first_wait_counts_inside_a_pid_namespace(tmp_path):
-    """There, a thread's number on the host shows only once the thread has run."""
+    """There, a thread's number on the host shows only once the thread has run.
+
+    The thread sleeps again before it exits. The last event of a thread that its parent has already
+    reaped has no number in the namespace, and the verdict would be inconclusive.
+    """
     inside = f"""
         mkfifo {tmp_path}/pipe
-        taskset -c {CPU} cat {tmp_path}/pipe & victim=$!
+        taskset -c {CPU} cat {tmp_path}/pipe >/dev/null & victim=$!
         exec 3> {tmp_path}/pipe
         until grep -q '(cat) S' /proc/$victim/stat; do sleep 0.01; done
         {QUIETCORE} why -p $victim -c {CPU} -d 1m --max-gap 100ms --json - 3>&- & run=$!
         until [ $(awk '/^voluntary/ {{print $2}}' /proc/$run/status) -gt 80 ]; do sleep 0.01; done
         {DISTURB} hog {CPU} hog > {tmp_path}/said 3>&- & hog=$!
         until [ -s {tmp_path}/said ]; do sleep 0.01; done
-        exec 3>&-
+        echo >&3
         sleep 0.2
         kill $hog
+        until grep -q '(cat) S' /proc/$victim/stat; do sleep 0.01; done
+        exec 3>&-
         wait $run"""
     with started("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c",
                  inside) as process:

@@ -231,7 +231,7 @@ def test_a_clean_run_invents_nothing(work):
     rare, while invented time would be in every run.
     """
     subprocess.run(["chrt", "-fp", "10", str(work.pid)], check=True)
-    assert any(check_against_the_kernel(work) < 0.03 for _ in range(10))
+    assert any(check_against_the_kernel(work) < 0.03 for _ in range(5))
 
 
 def test_a_command_is_followed_inside_a_pid_namespace(tmp_path):
