@@ -76,7 +76,7 @@ int run_measure(const struct run_request *request, struct run **out, struct resu
  * caller that takes all that it needs from the observer leaves this out.
  */
 int run_finish(struct run *run, struct gap_log *gap_log, struct error *err);
-/* These two serve from the first call of the observer on. NULL if no trace is kept. */
+/* These two work from the first call of a hook on. The snapshot is NULL if no trace is kept. */
 struct trace_snapshot *run_trace_snapshot(const struct run *run);
 uint64_t run_elapsed_ns(const struct run *run);
 /* For a CPU of the result. All zero if it is not being measured. */

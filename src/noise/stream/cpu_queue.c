@@ -28,8 +28,7 @@ static int add_queues(struct cpu_queues *queues, struct noise_result *result,
 		if (!queue->attribution)
 			return -ENOMEM;
 	}
-	FOR_EACH(queue, queues->queues, queues->count)
-		queue->result->causes.fork_table = queues->fork_table;
+
 	return 0;
 }
 
@@ -51,6 +50,9 @@ int cpu_queues_init(struct cpu_queues *out, struct noise_result *result, const c
 		cpu_queues_free(&queues);
 		return rc;
 	}
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		if (cpuset_has(&cpus, cpu->cpu))
+			cpu->causes.fork_table = queues.fork_table;
 	*out = queues;
 	return 0;
 }

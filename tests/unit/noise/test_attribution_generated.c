@@ -11,7 +11,7 @@
 static const int cpu_numbers[] = { 0, 3, 1027, 8191 };
 #define CPUS ARRAY_SIZE(cpu_numbers)
 
-struct book {
+struct expected_cause {
 	char name[CAUSE_NAME_SIZE];
 	uint64_t total_ns, wakeups;
 };
@@ -24,58 +24,59 @@ struct player {
 	int spans_to_change; /* until a loss begins or ends */
 	struct trace_event *events;
 	size_t count, sent;
-	struct book *books;
-	size_t book_count;
+	struct expected_cause *expected;
+	size_t expected_count;
 };
 
-static uint64_t pick(struct player *p, uint64_t low, uint64_t high)
+static uint64_t pick(struct player *player, uint64_t low, uint64_t high)
 {
-	return random_between(p->seed, low, high);
+	return random_between(player->seed, low, high);
 }
 
-static struct book *book(struct player *p, const char *name)
+static struct expected_cause *expected_of(struct player *player, const char *name)
 {
-	FOR_EACH(known, p->books, p->book_count)
+	FOR_EACH(known, player->expected, player->expected_count)
 		if (str_equal(known->name, name))
 			return known;
 
-	struct book *added = ARRAY_PUSH(p->books, p->book_count);
+	struct expected_cause *added = ARRAY_PUSH(player->expected, player->expected_count);
 	assert_non_null(added);
 	STR_COPY(added->name, name);
 	return added;
 }
 
-static struct trace_event *emit(struct player *p, enum trace_event_type type, struct cause_id cause)
+static struct trace_event *emit(struct player *player, enum trace_event_type type,
+				struct cause_id cause)
 {
 	static struct trace_event lost;
 	bool is_kernels = type >= TRACE_ENTER && type <= TRACE_FUNCTION;
 	struct trace_event *event =
-		is_kernels && p->losing ? &lost : ARRAY_PUSH(p->events, p->count);
+		is_kernels && player->losing ? &lost : ARRAY_PUSH(player->events, player->count);
 
 	assert_non_null(event);
-	*event = event_of(type, p->now_ns, p->running, cause);
-	if (!p->losing && (type == TRACE_SWITCH || type == TRACE_GAP_BEGIN))
-		p->blind = false;
+	*event = event_of(type, player->now_ns, player->running, cause);
+	if (!player->losing && (type == TRACE_SWITCH || type == TRACE_GAP_BEGIN))
+		player->blind = false;
 	return event;
 }
 
-static void spend(struct player *p, const char *name, uint64_t ns)
+static void spend(struct player *player, const char *name, uint64_t ns)
 {
-	book(p, p->blind ? "unknown" : name)->total_ns += ns;
-	p->now_ns += ns;
+	expected_of(player, player->blind ? "unknown" : name)->total_ns += ns;
+	player->now_ns += ns;
 }
 
 /* Time inside a traced span, in the middle of which a loss may begin or end. */
-static void work(struct player *p, const char *name)
+static void work(struct player *player, const char *name)
 {
-	spend(p, name, pick(p, 1, 50000));
-	if (--p->spans_to_change > 0)
+	spend(player, name, pick(player, 1, 50000));
+	if (--player->spans_to_change > 0)
 		return;
-	p->losing = !p->losing;
-	p->blind = true;
-	emit(p, p->losing ? TRACE_LOST_BEGIN : TRACE_LOST_END, thread(0));
-	p->spans_to_change = (int)pick(p, 1, p->losing ? 12 : 300);
-	spend(p, name, pick(p, 1, 50000));
+	player->losing = !player->losing;
+	player->blind = true;
+	emit(player, player->losing ? TRACE_LOST_BEGIN : TRACE_LOST_END, thread(0));
+	player->spans_to_change = (int)pick(player, 1, player->losing ? 12 : 300);
+	spend(player, name, pick(player, 1, 50000));
 }
 
 enum topology_level {
@@ -85,104 +86,105 @@ enum topology_level {
 	LEVELS
 };
 
-static struct cause_id any_at(struct player *p, enum topology_level level)
+static struct cause_id any_at(struct player *player, enum topology_level level)
 {
 	if (level == LEVEL_SOFTIRQ)
-		return named(CAUSE_SOFTIRQ, pick(p, 0, 1) ? "NET_RX" : "TIMER");
+		return named(CAUSE_SOFTIRQ, pick(player, 0, 1) ? "NET_RX" : "TIMER");
 	if (level == LEVEL_IRQ)
-		return named(CAUSE_IRQ, pick(p, 0, 1) ? "local_timer" : "eth0");
+		return named(CAUSE_IRQ, pick(player, 0, 1) ? "local_timer" : "eth0");
 	return named(CAUSE_NMI, "nmi");
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): one level deeper each time */
-static void run_body(struct player *p, const char *name, enum topology_level lowest)
+static void run_body(struct player *player, const char *name, enum topology_level lowest)
 {
-	work(p, name);
-	while (lowest < LEVELS && pick(p, 0, 2) == 0) {
-		enum topology_level level = pick(p, lowest, LEVEL_NMI);
-		struct cause_id inner = any_at(p, level);
+	work(player, name);
+	while (lowest < LEVELS && pick(player, 0, 2) == 0) {
+		enum topology_level level = pick(player, lowest, LEVEL_NMI);
+		struct cause_id inner = any_at(player, level);
 
-		emit(p, TRACE_ENTER, inner);
-		run_body(p, inner.name, level + 1);
-		emit(p, TRACE_EXIT, inner);
-		work(p, name);
+		emit(player, TRACE_ENTER, inner);
+		run_body(player, inner.name, level + 1);
+		emit(player, TRACE_EXIT, inner);
+		work(player, name);
 	}
 }
 
-static void play_threads(struct player *p)
+static void play_threads(struct player *player)
 {
-	struct cause_id current = thread((pid_t)pick(p, 1, 20));
+	struct cause_id current = thread((pid_t)pick(player, 1, 20));
 
-	spend(p, current.name, ENTRY_COST_NS);
+	spend(player, current.name, ENTRY_COST_NS);
 	for (;;) {
 		struct cause_id waking = current;
 
 		/* Another CPU records this, in the very nanosecond of the switch. */
 		STR_FORMAT(waking.name, "waker of %d", current.task.host_tid);
-		emit(p, TRACE_WAKEUP, waking);
-		emit(p, TRACE_SWITCH, current)->state =
-			p->running == PROBE ? TASK_PREEMPTED : TASK_BLOCKED;
-		p->running = current.task.host_tid;
-		book(p, current.name)->wakeups += !p->blind;
-		run_body(p, current.name, LEVEL_SOFTIRQ);
-		if (pick(p, 0, 1))
+		emit(player, TRACE_WAKEUP, waking);
+		emit(player, TRACE_SWITCH, current)->state =
+			player->running == PROBE ? TASK_PREEMPTED : TASK_BLOCKED;
+		player->running = current.task.host_tid;
+		expected_of(player, current.name)->wakeups += !player->blind;
+		run_body(player, current.name, LEVEL_SOFTIRQ);
+		if (pick(player, 0, 1))
 			break;
 		current = thread(current.task.host_tid % 20 + 1);
 	}
 
-	bool was_blind = p->blind;
-	emit(p, TRACE_SWITCH, thread(PROBE))->state = TASK_BLOCKED;
-	p->running = PROBE;
-	spend(p, was_blind && p->losing ? "unknown" : current.name, ENTRY_COST_NS);
+	bool was_blind = player->blind;
+	emit(player, TRACE_SWITCH, thread(PROBE))->state = TASK_BLOCKED;
+	player->running = PROBE;
+	spend(player, was_blind && player->losing ? "unknown" : current.name, ENTRY_COST_NS);
 }
 
-static void play_gap(struct player *p)
+static void play_gap(struct player *player)
 {
-	struct cause_id irq = any_at(p, LEVEL_IRQ);
-	uint64_t shape = pick(p, 0, 9);
+	struct cause_id irq = any_at(player, LEVEL_IRQ);
+	uint64_t shape = pick(player, 0, 9);
 
-	p->now_ns += pick(p, 2000, NS_PER_MS);
-	emit(p, TRACE_GAP_BEGIN, irq);
-	if (shape == 0 || (shape == 1 && p->knows_irq_edge))
-		spend(p, "unexplained", pick(p, 100000, 900000));
+	player->now_ns += pick(player, 2000, NS_PER_MS);
+	emit(player, TRACE_GAP_BEGIN, irq);
+	if (shape == 0 || (shape == 1 && player->knows_irq_edge))
+		spend(player, "unexplained", pick(player, 100000, 900000));
 	if (shape > 0 && shape < 8) {
-		spend(p, irq.name, ENTRY_COST_NS);
-		p->knows_irq_edge |= !p->blind;
-		emit(p, TRACE_ENTER, irq);
-		run_body(p, irq.name, LEVEL_NMI);
-		emit(p, TRACE_EXIT, irq);
+		spend(player, irq.name, ENTRY_COST_NS);
+		player->knows_irq_edge |= !player->blind;
+		emit(player, TRACE_ENTER, irq);
+		run_body(player, irq.name, LEVEL_NMI);
+		emit(player, TRACE_EXIT, irq);
 		if (shape < 5)
-			spend(p, irq.name, ENTRY_COST_NS);
+			spend(player, irq.name, ENTRY_COST_NS);
 	}
 	if (shape >= 5)
-		play_threads(p);
-	emit(p, TRACE_GAP_END, irq);
+		play_threads(player);
+	emit(player, TRACE_GAP_END, irq);
 }
 
 /* Hands over some more events, source by source in any order, as rings would be read. */
-static void deliver(struct player *p, struct cpu_queues *queues, struct cpu_queue *queue)
+static void deliver(struct player *player, struct cpu_queues *queues, struct cpu_queue *queue)
 {
-	size_t end = p->sent + pick(p, 0, 60);
-	uint64_t first_source = pick(p, 0, 2);
+	size_t end = player->sent + pick(player, 0, 60);
+	uint64_t first_source = pick(player, 0, 2);
 
-	end = MIN(end, p->count);
+	end = MIN(end, player->count);
 	for (uint64_t turn = 0; turn < 3; turn++)
-		FOR_EACH(event, p->events + p->sent, end - p->sent) {
+		FOR_EACH(event, player->events + player->sent, end - player->sent) {
 			uint64_t source =
 				(event->type >= TRACE_ENTER) + (event->type >= TRACE_WAKING);
 
 			if (source == (first_source + turn) % 3)
 				cpu_queues_push(queues, queue, event);
 		}
-	p->sent = end;
-	queue->watermark_ns = end < p->count ? p->events[end].time_ns - 1 : p->now_ns;
+	player->sent = end;
+	queue->watermark_ns =
+		end < player->count ? player->events[end].time_ns - 1 : player->now_ns;
 }
 
-static void check_books(const struct player *p, const struct noise_cpu *cpu)
+static void check_totals(const struct player *player, const struct noise_cpu *cpu)
 {
 	assert_int_equal(cpu->count, GAPS);
 	assert_adds_up(cpu);
-	FOR_EACH(expected, p->books, p->book_count) {
+	FOR_EACH(expected, player->expected, player->expected_count) {
 		const struct cause *cause = find_cause(cpu, expected->name);
 		const struct cause_detail *waker = cause_top_detail(cause, RELATION_WOKEN_BY);
 
@@ -200,15 +202,16 @@ static void play_seed(uint64_t seed)
 	struct cpu_queues queues;
 
 	for (size_t i = 0; i < CPUS; i++) {
-		struct player *p = &players[i];
+		struct player *player = &players[i];
 		struct noise_cpu *cpu = ARRAY_PUSH(result.cpus, result.cpu_count);
 
 		cpu->cpu = cpu_numbers[i];
-		*p = (struct player){ &seed, NS_PER_S, PROBE, .spans_to_change = i ? 50 : INT_MAX };
-		emit(p, TRACE_RUN_START, thread(0));
-		emit(p, TRACE_MEASURE_ON, thread(0));
+		*player = (struct player){ &seed, NS_PER_S, PROBE,
+					   .spans_to_change = i ? 50 : INT_MAX };
+		emit(player, TRACE_RUN_START, thread(0));
+		emit(player, TRACE_MEASURE_ON, thread(0));
 		for (int gap = 0; gap < GAPS; gap++)
-			play_gap(p);
+			play_gap(player);
 	}
 	assert_int_equal(cpu_queues_init(&queues, &result, "", NULL), 0);
 	for (bool more = true; more; cpu_queues_flush(&queues, UINT64_MAX)) {
@@ -221,10 +224,10 @@ static void play_seed(uint64_t seed)
 	for (size_t i = 0; i < CPUS; i++) {
 		assert_int_equal(
 			attribution_finish(queues.queues[i].attribution, players[i].now_ns), 0);
-		check_books(&players[i], &result.cpus[i]);
+		check_totals(&players[i], &result.cpus[i]);
 		assert_int_equal(find_cause(&result.cpus[i], "unknown")->total_ns > 0, i > 0);
 		free(players[i].events);
-		free(players[i].books);
+		free(players[i].expected);
 	}
 	cpu_queues_free(&queues);
 	noise_result_free(&result);

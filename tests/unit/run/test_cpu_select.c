@@ -1,3 +1,5 @@
+/* The choice of measured and housekeeping CPUs, and the occupancy check's verdicts. */
+
 #include "unit.h"
 
 #include "run/cpu_select.h"

@@ -3,7 +3,7 @@
  * never changes while the watched thread waits, or a long gap would end itself.
  */
 
-#include "noise/engines/passive/internal.h"
+#include "noise/engines/passive/sched_state.h"
 
 /* How long another thread must have been the busiest, to replace one that is still active. */
 #define CHALLENGE_NS NS_PER_S

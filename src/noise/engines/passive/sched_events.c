@@ -1,6 +1,6 @@
 /* What each kernel event changes in the tracker's picture of the CPUs and threads. */
 
-#include "noise/engines/passive/internal.h"
+#include "noise/engines/passive/sched_state.h"
 
 #define BIT(kind) (1U << (kind))
 
@@ -114,11 +114,14 @@ static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 	cpu->task = (struct trace_task){ .ids = event->cause.task };
 	STR_COPY(cpu->task.name, event->cause.name);
 	cpu->unmatched_wait_since = (struct wait_span){ 0 };
-	if (!next && tracker->is_in_pid_namespace)
-		cpu->unmatched_wait_since = (struct wait_span){
-			unmatched_waits_take(&tracker->unmatched, event->cause.task.host_tid) ?: 1,
-			tracker->now_ns, was_idle
-		};
+	if (!next && tracker->is_in_pid_namespace) {
+		uint64_t since_ns =
+			unmatched_waits_take(&tracker->unmatched, event->cause.task.host_tid);
+
+		/* If no event began the wait, it began before the trace did. */
+		cpu->unmatched_wait_since =
+			(struct wait_span){ MAX(since_ns, 1), tracker->now_ns, was_idle };
+	}
 	if (next) {
 		if (next->sums.ids.tid)
 			event->cause.task = next->sums.ids;

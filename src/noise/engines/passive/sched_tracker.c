@@ -1,6 +1,6 @@
-/* The tracker's life cycle and settings. internal.h says where the rest of it is. */
+/* The tracker's life cycle and settings. sched_state.h says where the rest of it is. */
 
-#include "noise/engines/passive/internal.h"
+#include "noise/engines/passive/sched_state.h"
 
 struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_result *result,
 					uint64_t threshold_ns)

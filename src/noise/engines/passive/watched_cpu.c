@@ -5,7 +5,7 @@
 
 #include <utlist.h>
 
-#include "noise/engines/passive/internal.h"
+#include "noise/engines/passive/sched_state.h"
 
 /* A wake-up on an idle CPU becomes a gap once interrupts have delayed it for this long. */
 #define WAKING_INTERRUPT_LIMIT_NS (100 * NS_PER_US)
@@ -155,8 +155,7 @@ void watched_cpu_enqueue(struct sched_tracker *tracker, struct sched_tracker_cpu
 		watched_cpu_write_role(tracker, cpu);
 }
 
-/* Reports a wait that began before the CPU's current gap, as no single gap shows its
- * length. */
+/* Reports a wait that began before the CPU's current gap, as no one gap shows its length. */
 static void write_wait(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
 		       const struct thread_table_entry *thread)
 {
