@@ -33,15 +33,25 @@ static const struct tracepoints *made_up_points(void)
 	return &all;
 }
 
-static void feed_tracker(void *tracker, const struct trace_event *event)
+struct passive_sink {
+	struct cpu_queues *queues;
+	struct sched_tracker *tracker;
+};
+
+static void feed_tracker(void *context, const struct trace_event *event)
 {
-	sched_tracker_feed(tracker, event);
+	struct passive_sink *sink = context;
+
+	if (event->type == TRACE_FORK)
+		cpu_queues_note_fork(sink->queues, event);
+	sched_tracker_feed(sink->tracker, event);
 }
 
 static void feed(struct cpu_queues *queues, struct sched_tracker *tracker, const uint8_t *at,
 		 const uint8_t *end)
 {
 	static struct trace_decoder decoder;
+	struct passive_sink passive_sink = { queues, tracker };
 	const struct task_view tasks = { FUZZ_ROOT };
 	uint64_t now_ns = START_NS;
 	struct trace_request request = { .tasks = &tasks,
@@ -49,7 +59,7 @@ static void feed(struct cpu_queues *queues, struct sched_tracker *tracker, const
 					 .sink = tracing_sink(queues) };
 
 	if (tracker)
-		request.sink = (struct trace_sink){ feed_tracker, .context = tracker };
+		request.sink = (struct trace_sink){ feed_tracker, .context = &passive_sink };
 	trace_decoder_init(&decoder, made_up_points(), &request);
 	for (; end - at >= 3 && end - at - 3 >= at[2] && now_ns < END_NS / 2; at += 3 + at[2]) {
 		struct trace_sample sample = { at[0] % 3, now_ns += at[1] * 1000ULL,
