@@ -45,11 +45,11 @@ static bool check_pause_file(struct agent *agent)
 
 	bool must_pause = code != ENOENT && code != ENOTDIR;
 	if (must_pause && code && code != agent->pause_errno)
-		log_at(SAY_ERROR,
+		log_at(LOG_LEVEL_ERROR,
 		       "pause_file: cannot look for %s: %s; no hardware counter is used meanwhile",
 		       path, strerror(code));
 	else if (must_pause != agent->is_paused)
-		log_at(SAY_INFO,
+		log_at(LOG_LEVEL_INFO,
 		       must_pause ? "%s exists, so the hardware counters are released"
 				  : "%s is gone, so counting resumes",
 		       path ?: "pause_file");
@@ -120,7 +120,7 @@ static int reload(struct agent *agent, struct error *err)
 
 	service_notify(&agent->manager, "RELOADING=1");
 	if (load(agent->request, agent->setup, &next, err) < 0) {
-		log_at(SAY_ERROR, "%s; the running configuration stays", err->text);
+		log_at(LOG_LEVEL_ERROR, "%s; the running configuration stays", err->text);
 		service_notify(&agent->manager,
 			       "READY=1\nSTATUS=The last reload was refused; see the log");
 		return 0;
@@ -131,7 +131,7 @@ static int reload(struct agent *agent, struct error *err)
 	int rc = start(agent, err);
 	if (rc < 0)
 		return rc;
-	log_at(SAY_INFO, "%s has been read again", agent->request->path);
+	log_at(LOG_LEVEL_INFO, "%s has been read again", agent->request->path);
 	service_notify(&agent->manager, "READY=1\nSTATUS=");
 	return 0;
 }
@@ -164,8 +164,8 @@ static void check_health(struct agent *agent)
 	struct layout *layout = &agent->setup->layout;
 
 	schedule_check_for_hangs(agent->schedule);
-	if (!agent->request->is_once && memory_take_shortage())
-		log_at(SAY_ERROR, "out of memory, so a sample may be incomplete");
+	if (!agent->request->is_once && memory_take_error())
+		log_at(LOG_LEVEL_ERROR, "out of memory, so a sample may be incomplete");
 	if (host_refresh(&layout->host))
 		housekeeping_apply(&agent->housekeeping, layout);
 }

@@ -42,11 +42,11 @@ void housekeeping_apply(struct housekeeping *housekeeping, const struct layout *
 		move_threads(choice);
 		tlb_forget_old_cpus();
 		if (!cpuset_equal(choice, &housekeeping->current))
-			log_at(SAY_DEBUG, "running on %s", cpuset_label(choice).text);
+			log_at(LOG_LEVEL_DEBUG, "running on %s", cpuset_label(choice).text);
 		housekeeping->current = *choice;
 		return;
 	}
-	log_at(SAY_WARNING, "%s, so the agent stays where it was started",
+	log_at(LOG_LEVEL_WARNING, "%s, so the agent stays where it was started",
 	       is_chosen ? "the agent's cpuset has none of housekeeping_cpus"
 			 : "every CPU that the agent may use is quiet");
 }

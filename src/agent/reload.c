@@ -57,7 +57,7 @@ static int check_for_typos(const struct setup *next, const struct setup *running
 		if (has_collector(next, name))
 			continue;
 		NODE_FOR_EACH(node, next->layout.sections[SECTION_COLLECTORS]) {
-			struct option_spelling spelling = { node->key };
+			struct config_spelling spelling = { node->key };
 
 			spelling_offer(&spelling, name);
 			if (spelling.hint[0] && spelling.distance &&

@@ -98,7 +98,7 @@ static void run_collector(struct collector *collector, struct pipeline *pipeline
 
 	pipeline_set_source(pipeline, &collector->stats);
 	if (collector->type->collect(collector, tick, &why) < 0) {
-		notices_tell(&collector->notices, "%s", why.text);
+		notices_report(&collector->notices, "%s", why.text);
 		pipeline->own.failed += tick->kind == TICK_SAMPLE;
 	}
 	counter_cache_end_round(&collector->previous);
@@ -108,8 +108,9 @@ static void run_collector(struct collector *collector, struct pipeline *pipeline
 	uint64_t ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 	stats_set_busy(&collector->stats, ns);
 	notices_end_round(&collector->notices);
-	if (log_shows(SAY_DEBUG))
-		log_at(SAY_DEBUG, "%s took %s", collector->type->name, duration_label(ns).text);
+	if (log_shows(LOG_LEVEL_DEBUG))
+		log_at(LOG_LEVEL_DEBUG, "%s took %s", collector->type->name,
+		       duration_label(ns).text);
 }
 
 static void run_tick(struct worker *worker, enum collector_tick_kind kind, int64_t unix_ns,
@@ -164,7 +165,7 @@ static void *work(void *context)
 		uint64_t due_ns = schedule->start_ns + number * interval_ns;
 
 		if (number > last + 1 && last)
-			notices_tell(
+			notices_report(
 				&worker->collector->notices,
 				"a sample takes longer than the interval, so some are skipped; "
 				"raise the interval");
@@ -272,7 +273,7 @@ void schedule_check_for_hangs(struct schedule *schedule)
 		uint64_t missed = collector && ns > interval_ns + HANG_NS ? ns / interval_ns : 0;
 
 		if (missed && !worker->missed_ticks)
-			log_at(SAY_WARNING, "%s: it hangs, and has sent nothing for %s",
+			log_at(LOG_LEVEL_WARNING, "%s: it hangs, and has sent nothing for %s",
 			       collector->type->name, duration_label(ns).text);
 		if (missed > worker->missed_ticks) {
 			stats_add(&collector->stats,
@@ -303,7 +304,7 @@ bool schedule_stop(struct schedule *schedule, uint64_t deadline_ns)
 		waiter_wake(&worker->waiter);
 	FOR_EACH(worker, schedule->workers, schedule->count)
 		if (!thread_join(&worker->thread, deadline_ns)) {
-			log_at(SAY_WARNING, "%s hangs, and is left behind",
+			log_at(LOG_LEVEL_WARNING, "%s hangs, and is left behind",
 			       worker->collector->type->name);
 			has_ended = false;
 		}

@@ -31,7 +31,7 @@ static struct collector *make_collector(struct setup *setup, const struct config
 	int rc = collector_find_type(node, &type, &why);
 
 	if (rc == -ENOENT || rc == -ESRCH) {
-		log_at(SAY_WARNING, "%s", why.text);
+		log_at(LOG_LEVEL_WARNING, "%s", why.text);
 		setup->fault_count += rc == -ESRCH;
 		return NULL;
 	}
@@ -44,7 +44,8 @@ static struct collector *make_collector(struct setup *setup, const struct config
 	if (rc == 0)
 		rc = collector_new(type, node, &setup->layout.settings, &collector, &why);
 	if (rc < 0) {
-		log_at(SAY_ERROR, "%s; %s is skipped", why.text, type ? type->name : node->key);
+		log_at(LOG_LEVEL_ERROR, "%s; %s is skipped", why.text,
+		       type ? type->name : node->key);
 		++*error_count;
 	}
 	return collector;
@@ -82,7 +83,8 @@ static void log_skipped(struct setup *setup, const char *kind, int rc, const str
 {
 	bool is_unknown = rc == -ENOENT || rc == -ESRCH;
 
-	log_at(is_unknown ? SAY_WARNING : SAY_ERROR, "%s; this %s is skipped", why->text, kind);
+	log_at(is_unknown ? LOG_LEVEL_WARNING : LOG_LEVEL_ERROR, "%s; this %s is skipped",
+	       why->text, kind);
 	setup->fault_count += rc != -ENOENT;
 }
 
@@ -228,7 +230,7 @@ static int open_sinks(struct router *router, const struct setup *running, struct
 			router->sinks[kept++] = *sink;
 			continue;
 		}
-		log_at(SAY_ERROR, "%s; this sink is skipped", why.text);
+		log_at(LOG_LEVEL_ERROR, "%s; this sink is skipped", why.text);
 		sink_free(*sink);
 	}
 	router->sink_count = kept;
@@ -250,7 +252,7 @@ static int open_receivers(struct setup *setup, const struct setup *running, stru
 			setup->receivers[setup->receiver_count++] = receiver;
 			continue;
 		}
-		log_at(SAY_ERROR, "%s: %s; this receiver is skipped",
+		log_at(LOG_LEVEL_ERROR, "%s: %s; this receiver is skipped",
 		       node_place(receiver->node).text, why.text);
 		receiver_free(receiver);
 	}

@@ -50,7 +50,7 @@ static bool stop_sinks(const struct router *router, const struct setup *next)
 		const struct sink *successor = find_successor(next, *sink);
 
 		if (!queue_stop((*sink)->queue))
-			log_at(SAY_WARNING, "sink %s hangs, and is left behind",
+			log_at(LOG_LEVEL_WARNING, "sink %s hangs, and is left behind",
 			       (*sink)->node->key);
 		if (successor)
 			queue_inherit(successor->queue, (*sink)->queue);
@@ -83,7 +83,7 @@ static void stop_receivers(struct setup *setup)
 		return;
 	for (size_t i = 0; i < count; i++)
 		if (!thread_join(&setup->stoppers[i], deadline_ns))
-			log_at(SAY_WARNING, "receiver %s hangs, and is left behind",
+			log_at(LOG_LEVEL_WARNING, "receiver %s hangs, and is left behind",
 			       setup->receivers[i]->node->key);
 }
 

@@ -33,7 +33,7 @@ size_t descriptors_limit(void)
 	return MIN(limit.rlim_cur, INT_MAX);
 }
 
-size_t descriptors_free(size_t enough)
+size_t descriptors_available(size_t enough)
 {
 	size_t limit = descriptors_limit(), count = 0;
 

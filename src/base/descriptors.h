@@ -6,7 +6,7 @@
 /* Raises our limit on open files so that `count` more fit, as far as we may. */
 void descriptors_reserve(size_t count);
 /* How many more files can be opened; it stops counting at `enough`. */
-size_t descriptors_free(size_t enough);
+size_t descriptors_available(size_t enough);
 /* The limit on open files. */
 size_t descriptors_limit(void);
 /*

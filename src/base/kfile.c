@@ -149,7 +149,7 @@ struct kfile_list kfile_glob(const char *root, const char *pattern, ...)
 	struct path full = JOIN(buf_str(&literal_root), pattern);
 	int outcome = glob(full.text, 0, NULL, &list.glob);
 	if (outcome == GLOB_NOSPACE)
-		memory_note_shortage();
+		memory_note_error();
 	if (outcome != 0)
 		return list;
 	list.paths = memory_resize(NULL, list.glob.gl_pathc, sizeof(*list.paths));

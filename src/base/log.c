@@ -19,7 +19,7 @@
 #define UNREAD_LIMIT_BYTES (1U << 20)
 
 static int nonblocking_fd = -1;
-static enum log_level least_level = SAY_INFO;
+static enum log_level least_level = LOG_LEVEL_INFO;
 static int log_fd = STDERR_FILENO;
 static atomic_int progress_width; /* of the progress line on screen; 0 if there is none */
 static atomic_ulong dropped_lines;
@@ -32,7 +32,7 @@ void log_progress_clear(void)
 	if (!width)
 		return;
 	buf_printf(&line, "\r%*s\r", width, "");
-	output_write_passing(output_standard(STDERR_FILENO), &line);
+	output_write_transient(output_standard(STDERR_FILENO), &line);
 }
 
 static void report_dropped_lines(void)
@@ -136,7 +136,7 @@ void log_line(const char *format, ...)
 	va_end(args);
 }
 
-bool output_finish(void)
+bool log_finish(void)
 {
 	bool is_complete = true;
 	struct error loss;
@@ -216,5 +216,5 @@ void log_progress(const char *format, ...)
 	progress_width = size.ws_col > 8 ? MIN(size.ws_col - 1, 79) : 79;
 	buf_puts(&line, "\r");
 	text_add_cell(&line, buf_str(&text), progress_width);
-	output_write_passing(output, &line);
+	output_write_transient(output, &line);
 }

@@ -4,11 +4,11 @@
 #include "base/error.h"
 
 enum log_level {
-	SAY_DEBUG,
-	SAY_INFO,
-	SAY_WARNING,
-	SAY_ERROR,
-	SAY_FATAL
+	LOG_LEVEL_DEBUG,
+	LOG_LEVEL_INFO,
+	LOG_LEVEL_WARNING,
+	LOG_LEVEL_ERROR,
+	LOG_LEVEL_FATAL
 };
 
 /* Writes a line to standard error, even if a log file is open. */
@@ -17,7 +17,7 @@ PRINTF_LIKE(1, 2) void log_line(const char *format, ...);
  * Ends a command's output: waits as output_wait does, and logs each loss of queued output that has
  * not been logged yet. False if there was one.
  */
-bool output_finish(void);
+bool log_finish(void);
 /*
  * For steps that all run even if one fails. Stores the first failure in `first_rc` and `first` for
  * the caller to return, and logs the later ones.

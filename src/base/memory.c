@@ -7,7 +7,7 @@
 
 static atomic_int unreported_error;
 
-void memory_note_shortage(void)
+void memory_note_error(void)
 {
 	unreported_error = -ENOMEM;
 }
@@ -17,11 +17,11 @@ void *memory_resize(void *old, size_t count, size_t size)
 	void *resized = reallocarray(old, count, size);
 
 	if (!resized)
-		memory_note_shortage();
+		memory_note_error();
 	return resized;
 }
 
-int memory_take_shortage(void)
+int memory_take_error(void)
 {
 	return atomic_exchange(&unreported_error, 0);
 }

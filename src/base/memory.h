@@ -10,9 +10,9 @@
 
 #include <stddef.h>
 
-/* Works like reallocarray, and keeps a failure for memory_take_shortage. */
+/* Works like reallocarray, and keeps a failure for memory_take_error. */
 void *memory_resize(void *old, size_t count, size_t size);
 /* Keeps the failure of an allocation that a library has made for us. */
-void memory_note_shortage(void);
+void memory_note_error(void);
 /* Returns -ENOMEM if an allocation has failed on any thread since the last call, and else 0. */
-int memory_take_shortage(void);
+int memory_take_error(void);

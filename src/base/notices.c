@@ -24,7 +24,7 @@ static void report(struct notices *notices, uint64_t round, const char *format, 
 	if (notices->count >= NOTICE_LIMIT || !text.data)
 		return;
 	text.data[length] = text.data[length] ? ' ' : '\0';
-	notices->say(notices->context, text.data, false);
+	notices->log_notice(notices->context, text.data, false);
 	text.data[length] = '\0';
 
 	struct notice *notice = ARRAY_PUSH(notices->active, notices->count);
@@ -32,7 +32,7 @@ static void report(struct notices *notices, uint64_t round, const char *format, 
 		*notice = (struct notice){ MOVE(text.data), round };
 }
 
-void notices_tell(struct notices *notices, const char *format, ...)
+void notices_report(struct notices *notices, const char *format, ...)
 {
 	va_list args;
 
@@ -41,7 +41,7 @@ void notices_tell(struct notices *notices, const char *format, ...)
 	va_end(args);
 }
 
-void notices_tell_once(struct notices *notices, const char *format, ...)
+void notices_report_once(struct notices *notices, const char *format, ...)
 {
 	va_list args;
 
@@ -59,7 +59,7 @@ void notices_end_round(struct notices *notices)
 		    notices->round - notice->round < ROUNDS_TO_CLEAR) {
 			notices->active[kept++] = *notice;
 		} else {
-			notices->say(notices->context, notice->text, true);
+			notices->log_notice(notices->context, notice->text, true);
 			free(notice->text);
 		}
 	notices->count = kept;

@@ -7,7 +7,7 @@
 #include "base/util.h"
 
 struct notices {
-	void (*say)(void *context, const char *text, bool has_cleared);
+	void (*log_notice)(void *context, const char *text, bool has_cleared);
 	void *context;
 	struct notice {
 		char *text;
@@ -21,9 +21,9 @@ struct notices {
  * Reports a fault that is detected again in each round. The text up to a tab identifies the fault,
  * so details that vary go after the tab.
  */
-PRINTF_LIKE(2, 3) void notices_tell(struct notices *notices, const char *format, ...);
+PRINTF_LIKE(2, 3) void notices_report(struct notices *notices, const char *format, ...);
 /* Reports a fact once. It never clears. */
-PRINTF_LIKE(2, 3) void notices_tell_once(struct notices *notices, const char *format, ...);
+PRINTF_LIKE(2, 3) void notices_report_once(struct notices *notices, const char *format, ...);
 /* Ends a round. A fault clears after ten rounds without it, so one that flaps is reported once. */
 void notices_end_round(struct notices *notices);
 void notices_free(struct notices *notices);

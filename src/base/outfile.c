@@ -126,7 +126,7 @@ static int write_in_place(const char *path, const struct stat *file, const struc
 	int rc = output_open(path, &output, err);
 	if (rc < 0)
 		return rc;
-	output_demand_whole(output);
+	output_require_complete(output);
 	rc = write_to_reader(output, content, err);
 	output_close(output);
 	return rc;
@@ -192,7 +192,7 @@ int outfile_copy(const char *path, int source_fd, struct error *err)
 	return save(path, &(struct content){ .fd = source_fd }, err);
 }
 
-int outfile_make_folder(const char *path, unsigned mode, struct error *err)
+int outfile_make_directory(const char *path, unsigned mode, struct error *err)
 {
 	AUTO_FREE char *above = strdup(path);
 	struct stat folder;

@@ -17,6 +17,6 @@ int outfile_save(const char *path, const struct buf *content, struct error *err)
  */
 int outfile_save_unsynced(const char *path, const struct buf *content, struct error *err);
 /* Creates a directory and its parents, unless they exist. */
-int outfile_make_folder(const char *path, unsigned mode, struct error *err);
+int outfile_make_directory(const char *path, unsigned mode, struct error *err);
 /* Saves the rest of an open file, of any size. */
 int outfile_copy(const char *path, int source_fd, struct error *err);

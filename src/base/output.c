@@ -97,7 +97,7 @@ int output_write(struct output *output, const struct buf *bytes)
 	return send_bytes(output, bytes, true);
 }
 
-void output_write_passing(struct output *output, const struct buf *bytes)
+void output_write_transient(struct output *output, const struct buf *bytes)
 {
 	send_bytes(output, bytes, false);
 }
@@ -157,7 +157,7 @@ int output_open(const char *path, struct output **out, struct error *err)
 	return 0;
 }
 
-void output_demand_whole(struct output *output)
+void output_require_complete(struct output *output)
 {
 	output_queue_lock();
 	output->must_be_whole = !output->is_standard;

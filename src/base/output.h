@@ -29,14 +29,14 @@ struct output *output_standard(int fd);
 /* Creates or truncates a file, or opens a device or a FIFO without waiting for its reader. */
 int output_open(const char *path, struct output **out, struct error *err);
 /* Makes it an error if the reader goes away, for a file of which a part is useless. */
-void output_demand_whole(struct output *output);
+void output_require_complete(struct output *output);
 /* The file is closed once its queue is empty. Accepts NULL and the standard streams. */
 void output_close(struct output *output);
 
 /* Writes or queues `bytes`. output_take_error returns a later error with the queued bytes. */
 int output_write(struct output *output, const struct buf *bytes);
 /* Writes text that is soon out of date, such as a progress line. Losing it is no error. */
-void output_write_passing(struct output *output, const struct buf *bytes);
+void output_write_transient(struct output *output, const struct buf *bytes);
 
 /* Whether the queue is empty, and whether it holds OUTPUT_FULL_MB or more. */
 bool output_is_idle(struct output *output);

@@ -86,7 +86,7 @@ static int check(const struct agent_request *request, bool is_strict, struct err
 
 static int run_agent(const struct command *command, int argc, char **argv, struct error *err)
 {
-	struct agent_options options = { .request.path = "./config.json", .level = SAY_INFO };
+	struct agent_options options = { .request.path = "./config.json", .level = LOG_LEVEL_INFO };
 	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &options, &arguments, err);
 
@@ -95,7 +95,7 @@ static int run_agent(const struct command *command, int argc, char **argv, struc
 	options.request.root = arguments.root;
 	if (options.checks || options.is_strict)
 		return check(&options.request, options.is_strict, err);
-	log_set_level(options.debugs ? SAY_DEBUG : options.level);
+	log_set_level(options.debugs ? LOG_LEVEL_DEBUG : options.level);
 	if (options.log && !str_equal(options.log, "stderr")) {
 		rc = log_open(options.log, err);
 		if (rc < 0)
@@ -103,7 +103,7 @@ static int run_agent(const struct command *command, int argc, char **argv, struc
 	}
 	rc = agent_run(&options.request, err);
 	if (rc < 0 && log_has_file())
-		log_at(SAY_FATAL, "%s", err->text);
+		log_at(LOG_LEVEL_FATAL, "%s", err->text);
 	return rc;
 }
 

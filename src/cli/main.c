@@ -114,13 +114,13 @@ static void fill_closed_streams(void)
 /* Reports what went wrong, and returns the exit status. `status` is what the command returned. */
 static int finish(int status, const struct error *err)
 {
-	bool lacked_memory = memory_take_shortage() < 0;
+	bool lacked_memory = memory_take_error() < 0;
 
 	if (status < 0 || status & STATUS_WITH_ERROR)
 		log_line("%s", err->text);
 	if (lacked_memory && status != -ENOMEM)
 		log_line("out of memory, so what was printed may be incomplete or wrong");
-	if (!output_finish() || status < 0)
+	if (!log_finish() || status < 0)
 		return STATUS_ERROR;
 	status &= ~STATUS_WITH_ERROR;
 	return lacked_memory && status == STATUS_DONE ? STATUS_ERROR : status;

@@ -98,7 +98,7 @@ static void send_drawing(void)
 	buf_read_fd(&bytes, fd, SIZE_MAX);
 	if (ftruncate(fd, 0) == 0)
 		lseek(fd, 0, SEEK_SET);
-	output_write_passing(output_standard(STDOUT_FILENO), &bytes);
+	output_write_transient(output_standard(STDOUT_FILENO), &bytes);
 }
 
 /* Returns true if the size has changed. */

@@ -103,7 +103,7 @@ int find_process(const char *root, pid_t *pid, struct error *err)
 	 */
 	bool is_alive = task_read(&tasks, process, &leader);
 	if (!is_alive)
-		task_for_family(&tasks, process, note_if_alive, &is_alive);
+		task_for_each_in_tree(&tasks, process, note_if_alive, &is_alive);
 	if (!is_alive)
 		return error_set(err, ESRCH, "-p: process %d has already ended", process);
 	if (*pid != process)

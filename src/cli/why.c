@@ -380,7 +380,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 
 	int command_status = launch_finish(&why.launch);
 	/* Nothing is being measured any more, so a slow reader of the output can do no harm. */
-	if (!output_finish() && rc >= 0)
+	if (!log_finish() && rc >= 0)
 		rc = STATUS_ERROR;
 	if (!command_status)
 		return rc;

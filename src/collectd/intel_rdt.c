@@ -217,7 +217,7 @@ static int read_values(__attribute__((unused)) user_data_t *data)
 			MIN(MAX(plugin.request.interval_ns, 2 * NS_PER_S), 10 * NS_PER_S));
 	}
 	if (!rdt || rdt_refusal(rdt))
-		notices_tell(&plugin.own_notices, "%s", rdt ? rdt_refusal(rdt) : err.text);
+		notices_report(&plugin.own_notices, "%s", rdt ? rdt_refusal(rdt) : err.text);
 	notices_end_round(&plugin.own_notices);
 	if (!rdt)
 		return 0;

@@ -109,7 +109,7 @@ static int open_monitor(struct contention *contention, struct error *err)
 		return error_no_memory(err);
 	STR_COPY(monitor->root, contention->request.root);
 	monitor->quiet = contention->quiet;
-	monitor->notices.say = ignore_notice;
+	monitor->notices.log_notice = ignore_notice;
 
 	int rc = plan_groups(contention, &monitor->plan, err);
 	if (rc < 0)

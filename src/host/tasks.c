@@ -235,9 +235,10 @@ static void visit_thread(void *context, pid_t id, const struct task *task)
 	walk->visit(walk->context, walk->pid, id, task);
 }
 
-void task_for_family(const struct task_view *view, pid_t pid,
-		     void (*visit)(void *context, pid_t pid, pid_t id, const struct task *task),
-		     void *context)
+void task_for_each_in_tree(const struct task_view *view, pid_t pid,
+			   void (*visit)(void *context, pid_t pid, pid_t id,
+					 const struct task *task),
+			   void *context)
 {
 	struct tree_walk walk = { .visit = visit, .context = context };
 	char pattern[48];

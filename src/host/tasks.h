@@ -62,6 +62,7 @@ typedef void task_visitor(void *context, pid_t id, const struct task *task);
 void task_for_each(const struct task_view *view, task_visitor *visit, void *context);
 void task_for_each_process(const struct task_view *view, task_visitor *visit, void *context);
 /* Visits every thread of a process and of its descendants. */
-void task_for_family(const struct task_view *view, pid_t pid,
-		     void (*visit)(void *context, pid_t pid, pid_t id, const struct task *task),
-		     void *context);
+void task_for_each_in_tree(const struct task_view *view, pid_t pid,
+			   void (*visit)(void *context, pid_t pid, pid_t id,
+					 const struct task *task),
+			   void *context);

@@ -119,7 +119,7 @@ static void warn_of_quiet(const struct rdt *rdt)
 
 			int cpu = reading_cpu(rdt, share->domain);
 			if (cpuset_has(&rdt->host.quiet, cpu))
-				notices_tell_once(
+				notices_report_once(
 					rdt->request.notices,
 					"the kernel does the readings of L3 cache %d on the quiet "
 					"CPU %d; leave the first CPU of each cache to housekeeping",
@@ -156,8 +156,8 @@ static void report_reason(const struct rdt *rdt, const char *reason)
 		if (is_missing[measure])
 			buf_printf(&measures, "%s%s", measures.length ? ", " : "",
 				   rdt_measure_names[measure]);
-	notices_tell(rdt->request.notices, "no %s for%s: %s", buf_str(&measures),
-		     count == rdt->count && count > 1 ? " any group" : buf_str(&groups), reason);
+	notices_report(rdt->request.notices, "no %s for%s: %s", buf_str(&measures),
+		       count == rdt->count && count > 1 ? " any group" : buf_str(&groups), reason);
 }
 
 static bool is_listed(const char *const *reasons, size_t count, const char *reason)
@@ -194,7 +194,7 @@ void rdt_read(struct rdt *rdt, bool may_count)
 	size_t mon_groups = rdt->mon_group_count;
 
 	if (rdt->ignores_snc)
-		notices_tell_once(rdt->request.notices, RESCTRL_IGNORES_SNC);
+		notices_report_once(rdt->request.notices, RESCTRL_IGNORES_SNC);
 	rdt->shortage.text[0] = '\0';
 	rdt_place_cores(rdt);
 	rdt_place_tasks(rdt);

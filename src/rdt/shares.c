@@ -50,9 +50,9 @@ int rdt_list_groups(struct rdt *rdt, struct resctrl_groups *out)
 			   rdt_mon_group_reclaim(&rdt->resctrl, listed);
 	if (!removed)
 		return 0;
-	notices_tell_once(rdt->request.notices,
-			  "removed the monitor groups that a killed run had left\t(%zu in all)",
-			  removed);
+	notices_report_once(rdt->request.notices,
+			    "removed the monitor groups that a killed run had left\t(%zu in all)",
+			    removed);
 	resctrl_groups_free(out);
 	return resctrl_list(&rdt->resctrl, out);
 }

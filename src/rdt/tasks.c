@@ -233,8 +233,8 @@ void rdt_place_tasks(struct rdt *rdt)
 		 */
 		group->is_cut |= 2 * group->moved >= threads;
 		if (group->is_idle)
-			notices_tell_once(rdt->request.notices, "no process is named \"%s\" now",
-					  group->spec->name);
+			notices_report_once(rdt->request.notices, "no process is named \"%s\" now",
+					    group->spec->name);
 		if (fault)
 			STR_COPY(group->problem.text, fault);
 		tids_free(&found[i]);

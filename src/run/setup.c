@@ -283,8 +283,8 @@ static int select_cpus(struct run *run, struct occupancy *occupancy,
 	limits.occupied = occupancy->occupied;
 	limits.rt_busy = occupancy->rt_busy;
 	if (request->options.passive.pid)
-		task_for_family(&run->tasks, request->options.passive.pid, place_thread,
-				&(struct workload){ &run->tasks, &limits });
+		task_for_each_in_tree(&run->tasks, request->options.passive.pid, place_thread,
+				      &(struct workload){ &run->tasks, &limits });
 	rc = cpu_select(request, &run->host, &limits, selection, err);
 	if (rc < 0)
 		return rc;

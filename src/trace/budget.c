@@ -83,7 +83,7 @@ int trace_budget_plan(const struct trace_demand *demand, struct trace_budget *ou
 
 	descriptors_reserve(wanted);
 
-	size_t available = descriptors_free(wanted);
+	size_t available = descriptors_available(wanted);
 	*out = (struct trace_budget){ REMOTE_ALL, full_ring_bytes(demand),
 				      demand->wakes_reader ? 2 * OTHER_RING_BYTES
 							   : OTHER_RING_BYTES };

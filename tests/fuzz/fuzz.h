@@ -29,7 +29,7 @@ static inline const struct host *fuzz_host(void)
 
 	if (!host.root) {
 		REQUIRE(host_read(FUZZ_ROOT, &host, &err) == 0);
-		log_set_level(SAY_FATAL);
+		log_set_level(LOG_LEVEL_FATAL);
 	}
 	return &host;
 }

@@ -10,7 +10,7 @@ static void log_notice(void *context, const char *text, bool has_cleared)
 {
 	const struct collector *collector = context;
 
-	log_at(has_cleared ? SAY_INFO : SAY_WARNING, "%s: %s%s", collector->type->name,
+	log_at(has_cleared ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "%s: %s%s", collector->type->name,
 	       has_cleared ? "this no longer holds: " : "", text);
 }
 

@@ -80,12 +80,12 @@ static void send_lines(struct collector *collector, const struct collector_tick 
 	}
 	if (decoder.bad_count) {
 		decoder_explain(&decoder, words, sizeof(words));
-		notices_tell(&collector->notices, "%.200s has a bad line, which is skipped:\t%s",
-			     source, words);
+		notices_report(&collector->notices, "%.200s has a bad line, which is skipped:\t%s",
+			       source, words);
 		tick->out->reject(tick->out, decoder.bad_count);
 	}
 	if (*fault) {
-		notices_tell(&collector->notices, "%s", fault);
+		notices_report(&collector->notices, "%s", fault);
 		stats_add(&collector->stats, &(struct stats_flow){ .failed = 1 });
 	}
 	buf_free(text);

@@ -35,8 +35,8 @@ static int64_t send_mount(struct collector *collector, const struct collector_ti
 
 	STR_FORMAT(path, "%s%s", collector->settings->root, mount);
 	if (statvfs(path, &disk) < 0) {
-		notices_tell(&collector->notices, "cannot get the size of %.200s: %s", mount,
-			     strerror(errno));
+		notices_report(&collector->notices, "cannot get the size of %.200s: %s", mount,
+			       strerror(errno));
 		return -1;
 	}
 	if (!disk.f_blocks)

@@ -38,10 +38,10 @@ static uint64_t read_counter(struct collector *collector, const char *port, cons
 		return MISSING;
 	/* A port without extended counters has 32 bits, which stop at their highest value. */
 	if (value == UINT32_MAX) {
-		notices_tell(&collector->notices,
-			     "a counter of 32 bits is full, and has no value until it is reset"
-			     "\t(%.200s/counters/port_%s, and perhaps others)",
-			     port, file);
+		notices_report(&collector->notices,
+			       "a counter of 32 bits is full, and has no value until it is reset"
+			       "\t(%.200s/counters/port_%s, and perhaps others)",
+			       port, file);
 		return MISSING;
 	}
 	return value;

@@ -20,8 +20,8 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		if (end == at)
 			return error_set(err, EINVAL, "/proc/loadavg lacks %s", names[i]);
 		if (!(value >= 0 && value < INT32_MAX)) {
-			notices_tell(&collector->notices, "/proc/loadavg has an impossible %s",
-				     names[i]);
+			notices_report(&collector->notices, "/proc/loadavg has an impossible %s",
+				       names[i]);
 			continue;
 		}
 		metric_put(&base, tick, names[i], NULL,

@@ -101,7 +101,7 @@ static void send_nodes(struct collector *collector, const struct collector_tick 
 	int64_t id;
 
 	if (!nodes.count)
-		notices_tell(&collector->notices, "numa_stats: this kernel shows no NUMA node");
+		notices_report(&collector->notices, "numa_stats: this kernel shows no NUMA node");
 	FOR_EACH(path, nodes.paths, nodes.count)
 		if (parse_i64(*path + strlen(NODE_FOLDER), 0, INT32_MAX, &id) &&
 		    kfile_read(collector->settings->root, &text, "%s/meminfo", *path) == 0) {

@@ -64,9 +64,9 @@ static void send_calls(struct collector *collector, const struct collector_tick 
 		word += length + (word[length] == ' ');
 	}
 	if (listed > COUNTER_DELTA_LIMIT)
-		notices_tell(&collector->notices,
-			     "there is no total, as the kernel counts more than %d kinds of call",
-			     COUNTER_DELTA_LIMIT);
+		notices_report(&collector->notices,
+			       "there is no total, as the kernel counts more than %d kinds of call",
+			       COUNTER_DELTA_LIMIT);
 	else if (has_any)
 		metric_put(&base, tick, is_3 ? "nfs3_total" : "nfs4_total", NULL,
 			   VALUE_INT((int64_t)total));

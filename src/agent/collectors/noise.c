@@ -269,7 +269,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	FOR_EACH(spike, reading->spikes, reading->spike_count)
 		send_spike(self, tick, spike);
 	if (reading->warning.text[0])
-		notices_tell(&collector->notices, "%s", reading->warning.text);
+		notices_report(&collector->notices, "%s", reading->warning.text);
 	return keep_running(self, err);
 }
 

@@ -25,7 +25,7 @@ static int configure(struct collector *collector, UNUSED const struct config_nod
 	if (rc < 0)
 		return rc;
 	if (!self->zones.count)
-		notices_tell_once(&collector->notices, ENERGY_MISSING);
+		notices_report_once(&collector->notices, ENERGY_MISSING);
 	FOR_EACH(zone, self->zones.zones, self->zones.count)
 		if (!texts_have(self->excluded_ids, zone->id) &&
 		    !texts_have(self->excluded_names,
@@ -94,10 +94,10 @@ static bool may_read(struct rapl *self, const struct energy_zone *zone,
 	if (zone->fd < 0 || !cpuset_has(&self->machine.host.quiet, zone->cpu))
 		return true;
 	if (!settings->quiet_max_age_ns)
-		notices_tell(&self->collector.notices,
-			     "%s is not read, as that would interrupt the quiet CPU %d; "
-			     "quiet_max_age would allow it",
-			     zone->name, zone->cpu);
+		notices_report(&self->collector.notices,
+			       "%s is not read, as that would interrupt the quiet CPU %d; "
+			       "quiet_max_age would allow it",
+			       zone->name, zone->cpu);
 	return settings->quiet_max_age_ns && tick->kind != TICK_UPKEEP &&
 	       (!zone->has_baseline ||
 		clock_ns(CLOCK_BOOTTIME) - zone->last_ns + settings->interval_ns / 4 >=
@@ -121,9 +121,9 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		if (zone_take_watts(zone, &watts))
 			send_zone(self, zone, tick, watts);
 		else if (zone->problem.text[0])
-			notices_tell(&collector->notices,
-				     "no value: %s\t(zone %s, and perhaps others)",
-				     zone->problem.text, zone->id);
+			notices_report(&collector->notices,
+				       "no value: %s\t(zone %s, and perhaps others)",
+				       zone->problem.text, zone->id);
 	}
 	return 0;
 }

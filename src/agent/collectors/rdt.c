@@ -75,7 +75,7 @@ static int configure(struct collector *collector, const struct config_node *node
 		self->request.wants[measure] =
 			!texts_have(collector->excluded, rdt_measure_names[measure]);
 	if (rdt_open(&self->rdt, &self->request, &words) < 0)
-		notices_tell(&collector->notices, "%s", words.text);
+		notices_report(&collector->notices, "%s", words.text);
 	return 0;
 }
 

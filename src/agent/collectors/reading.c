@@ -126,8 +126,8 @@ bool reading_ipi_policy_allow(const struct reading_ipi_policy *ipi_policy,
 	if (!cpuset_has(&ipi_policy->host.quiet, cpu))
 		return true;
 	if (!collector->settings->quiet_max_age_ns)
-		notices_tell_once(&collector->notices,
-				  "quiet CPUs are not read, as that can interrupt them; "
-				  "quiet_max_age would allow it");
+		notices_report_once(&collector->notices,
+				    "quiet CPUs are not read, as that can interrupt them; "
+				    "quiet_max_age would allow it");
 	return ipi_policy->may_interrupt;
 }

@@ -65,7 +65,7 @@ static const struct {
 int collector_find_type(const struct config_node *node, const struct collector_type **out,
 			struct error *err)
 {
-	struct option_spelling spelling = { node->key };
+	struct config_spelling spelling = { node->key };
 	int index = options_match_type(types, ARRAY_SIZE(types), &spelling, err);
 
 	if (index >= 0) {

@@ -193,7 +193,7 @@ static int read_separator(struct reader *reader, char close)
 	unsigned line = reader->line;
 	rc = skip_blanks(reader);
 	if (*reader->at == close)
-		log_at(SAY_WARNING, "%s:%u: a trailing comma, which other programs refuse",
+		log_at(LOG_LEVEL_WARNING, "%s:%u: a trailing comma, which other programs refuse",
 		       reader->name, line);
 	return rc;
 }

@@ -67,7 +67,7 @@ void node_warn(const struct config_node *node, const char *format, ...)
 	va_start(args, format);
 	buf_vprintf(&text, format, args);
 	va_end(args);
-	log_at(SAY_WARNING, "%s: %s", node_place(node).text, buf_str(&text));
+	log_at(LOG_LEVEL_WARNING, "%s: %s", node_place(node).text, buf_str(&text));
 }
 
 int node_expect(const struct config_node *node, enum config_node_kind kind, struct error *err)

@@ -266,7 +266,7 @@ void texts_check(const struct config_node *texts, const char *const *names, size
 {
 	for (size_t i = 0; i < texts_count(texts); i++) {
 		const struct config_node *text = texts_at(texts, i);
-		struct option_spelling spelling = { text->text };
+		struct config_spelling spelling = { text->text };
 		bool is_known = false;
 
 		FOR_EACH(name, names, count) {

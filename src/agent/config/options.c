@@ -9,7 +9,7 @@
 static void check_known(const struct config_node *member, const struct option_table *tables,
 			size_t count)
 {
-	struct option_spelling spelling = { member->key };
+	struct config_spelling spelling = { member->key };
 
 	FOR_EACH(table, tables, count)
 		for (const struct option_row *row = table->rows; row && row->keys; row++) {
@@ -64,7 +64,7 @@ int options_read(const struct config_node *object, const struct option_row *rows
 }
 
 int options_match_type(const struct option_type_row *rows, size_t count,
-		       struct option_spelling *spelling, struct error *err)
+		       struct config_spelling *spelling, struct error *err)
 {
 	FOR_EACH(row, rows, count) {
 		spelling_offer(spelling, row->name);
@@ -82,7 +82,7 @@ int options_find_type(const struct config_node *object, const char *what,
 		      const char *advice, struct error *err)
 {
 	const struct config_node *key = node_find(object, "type");
-	struct option_spelling spelling = { 0 };
+	struct config_spelling spelling = { 0 };
 	int rc = node_expect(object, NODE_OBJECT, err);
 
 	if (rc < 0)

@@ -39,7 +39,7 @@ struct option_type_row {
  * left out of this build. Fails with -ENOENT if no row has the name; `spelling` then has any hint.
  */
 int options_match_type(const struct option_type_row *rows, size_t count,
-		       struct option_spelling *spelling, struct error *err);
+		       struct config_spelling *spelling, struct error *err);
 /*
  * For a sink or a receiver: returns the index of the row that its key "type" names. Fails with
  * -ESRCH for a likely typo, and with -ENOENT for any other unknown name. If that name is among the

@@ -14,7 +14,7 @@ bool spelling_matches(const char *keys, const char *key)
 	return false;
 }
 
-void spelling_offer(struct option_spelling *spelling, const char *words)
+void spelling_offer(struct config_spelling *spelling, const char *words)
 {
 	for (size_t length; (length = strcspn(words, " "));
 	     words += length + (words[length] == ' ')) {

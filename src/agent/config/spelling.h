@@ -7,11 +7,11 @@
 bool spelling_matches(const char *keys, const char *key);
 
 /* The search for the word that was meant. Set `typed`, and leave the rest zero. */
-struct option_spelling {
+struct config_spelling {
 	const char *typed;
 	size_t distance;
 	char hint[96]; /* like "; did you mean interval?"; empty if no offered word is close */
 };
 
 /* Offers blank-separated words. The hint names the closest of all words offered so far. */
-void spelling_offer(struct option_spelling *spelling, const char *words);
+void spelling_offer(struct config_spelling *spelling, const char *words);

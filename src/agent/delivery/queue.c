@@ -18,7 +18,7 @@ static void log_notice(void *context, const char *text, bool has_cleared)
 {
 	const struct queue *queue = context;
 
-	log_at(has_cleared ? SAY_INFO : SAY_ERROR, "sink %s: %s%s", queue->request.name,
+	log_at(has_cleared ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR, "sink %s: %s%s", queue->request.name,
 	       has_cleared ? "this no longer holds: " : "", text);
 }
 
@@ -139,8 +139,8 @@ void queue_inherit(struct queue *queue, struct queue *stopped)
 			queue->flow.in += count;
 			queue->flow.dropped += count;
 			queue->has_lost = true;
-			notices_tell(&queue->notices,
-				     "lines are dropped, as the agent is out of memory");
+			notices_report(&queue->notices,
+				       "lines are dropped, as the agent is out of memory");
 			continue;
 		}
 		if (old->precision_ns != new->precision_ns ||
@@ -258,9 +258,9 @@ uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count,
 	queue->flow.dropped += count - taken;
 	if (taken < count) {
 		queue->has_lost = true;
-		notices_tell(&queue->notices, "lines are dropped, as %s",
-			     has_fitted ? "the agent is out of memory"
-					: "its queue is full (max_queue_bytes)");
+		notices_report(&queue->notices, "lines are dropped, as %s",
+			       has_fitted ? "the agent is out of memory"
+					  : "its queue is full (max_queue_bytes)");
 	}
 
 	bool is_full = queue->bytes > request->max_bytes / 2 ||
@@ -280,7 +280,7 @@ uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count,
 void queue_report_drop(struct queue *queue, const char *fault, const char *name)
 {
 	pthread_mutex_lock(&queue->lock);
-	notices_tell(&queue->notices, "a message is dropped, as %s\t(%.80s)", fault, name);
+	notices_report(&queue->notices, "a message is dropped, as %s\t(%.80s)", fault, name);
 	pthread_mutex_unlock(&queue->lock);
 }
 
@@ -364,14 +364,14 @@ static void drop_unsent(struct queue *queue)
 
 	queue->has_lost |= left > 0;
 	if (left && queue->spooler.is_running)
-		notices_tell(
+		notices_report(
 			&queue->notices,
 			"the disk of its spool hangs, so %ju lines are lost unless it recovers",
 			(uintmax_t)left);
 	else if (left)
-		notices_tell(&queue->notices,
-			     "it was stopped before it could deliver, so %ju lines are lost",
-			     (uintmax_t)left);
+		notices_report(&queue->notices,
+			       "it was stopped before it could deliver, so %ju lines are lost",
+			       (uintmax_t)left);
 	if (queue->spooler.is_running)
 		return;
 	queue->flow.dropped += left;

@@ -133,12 +133,13 @@ static void log_limit_change(struct queue *queue)
 
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	if (queue->has_logged_shrinking) {
-		log_at(SAY_INFO, "sink %s: batches have their full size again",
+		log_at(LOG_LEVEL_INFO, "sink %s: batches have their full size again",
 		       queue->request.name);
 		queue->has_logged_shrinking = false;
 		queue->silent_until_ns = now_ns + SILENCE_NS;
 	} else if (now_ns >= queue->silent_until_ns) {
-		log_at(SAY_WARNING, "sink %s: batches are made smaller, as one of %zu bytes %s",
+		log_at(LOG_LEVEL_WARNING,
+		       "sink %s: batches are made smaller, as one of %zu bytes %s",
 		       queue->request.name, limit->failed_bytes,
 		       limit->timeout_ns ? "ran out of time" : "was too large for the server");
 		queue->has_logged_shrinking = true;
@@ -229,7 +230,7 @@ static void count_batch(struct queue *queue, int rc, uint64_t count, uint64_t re
 	queue->is_broken |= rc == -EPIPE;
 	queue->has_lost |= refused && why->text[0] && rc != -EPIPE;
 	if (refused && why->text[0])
-		notices_tell(&queue->notices, "lines are lost: %s", why->text);
+		notices_report(&queue->notices, "lines are lost: %s", why->text);
 	notices_end_round(&queue->notices);
 }
 
@@ -275,8 +276,8 @@ static bool await_retry(struct queue *queue, const struct attempt *attempt, uint
 	if (attempt->rc != -EMSGSIZE) {
 		queue->flow.failed++;
 		queue->is_failing = true;
-		notices_tell(&queue->notices, "lines wait, and will be sent again: %s",
-			     attempt->why.text);
+		notices_report(&queue->notices, "lines wait, and will be sent again: %s",
+			       attempt->why.text);
 	}
 
 	bool goes_on = pause_for(queue, queue_spread(pause_ns) + MIN(attempt->batch.retry_after_ns,

@@ -15,7 +15,7 @@ static void report_spool_fault(struct queue *queue, const char *consequence,
 {
 	pthread_mutex_lock(&queue->lock);
 	queue->flow.failed++;
-	notices_tell(&queue->notices, "%s: %s", consequence, why->text);
+	notices_report(&queue->notices, "%s: %s", consequence, why->text);
 	pthread_mutex_unlock(&queue->lock);
 }
 
@@ -42,7 +42,7 @@ static void renew(struct queue *queue, struct error *damage)
 	struct error why;
 
 	/* This is logged first, as the agent may be killed during the copy. */
-	log_at(SAY_WARNING, "sink %s: copying the intact batches of a damaged spool in %s",
+	log_at(LOG_LEVEL_WARNING, "sink %s: copying the intact batches of a damaged spool in %s",
 	       request->name, request->spool_folder);
 
 	int rc = spool_renew(&queue->spool, request->spool_folder, request->name,
@@ -246,7 +246,7 @@ static void leave_spool(struct queue *queue)
 	uint64_t count = queue->spooled_count +
 			 (current && current->row > 0 ? current->count - current->sent_count : 0);
 	if (count && (!queue->has_successor || queue->changes_folder))
-		log_at(SAY_WARNING,
+		log_at(LOG_LEVEL_WARNING,
 		       "sink %s: %ju lines stay in %s, until a sink of this name has that "
 		       "spool_dir",
 		       queue->request.name, (uintmax_t)count, queue->request.spool_folder);

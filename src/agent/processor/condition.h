@@ -15,7 +15,7 @@ struct condition {
 
 /* Where a rule finds its names, after the constants and the message's own. Each may be NULL. */
 struct condition_names {
-	const struct scope_constant *constants;
+	const struct processor_constant *constants;
 	struct scope *scope;
 	const struct expr_names *more;
 };

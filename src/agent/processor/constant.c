@@ -2,10 +2,10 @@
 
 #include "agent/processor/constant.h"
 
-static const struct scope_constant *find_member(const struct scope_constant *object,
-						const char *key)
+static const struct processor_constant *find_member(const struct processor_constant *object,
+						    const char *key)
 {
-	const struct scope_constant *found = NULL;
+	const struct processor_constant *found = NULL;
 
 	FOR_EACH(member, object->members, object->count)
 		found = str_equal(member->key, key) ? member : found;
@@ -14,7 +14,7 @@ static const struct scope_constant *find_member(const struct scope_constant *obj
 
 static struct value look_up(const void *object, const char *key)
 {
-	const struct scope_constant *member = find_member(object, key);
+	const struct processor_constant *member = find_member(object, key);
 
 	return member ? member->value : NIL;
 }
@@ -34,9 +34,9 @@ static struct value scalar_value(const struct config_node *node)
 	}
 }
 
-int constant_read(struct scope_constant *out, const struct config_node *node, struct error *err)
+int constant_read(struct processor_constant *out, const struct config_node *node, struct error *err)
 {
-	*out = (struct scope_constant){ node->key, scalar_value(node) };
+	*out = (struct processor_constant){ node->key, scalar_value(node) };
 	if (node->kind != NODE_LIST && node->kind != NODE_OBJECT)
 		return 0;
 	out->members = calloc(node->count + 1, sizeof(*out->members));
@@ -60,23 +60,24 @@ int constant_read(struct scope_constant *out, const struct config_node *node, st
 	return 0;
 }
 
-void constant_free(struct scope_constant *constant)
+void constant_free(struct processor_constant *constant)
 {
 	FOR_EACH(member, constant->members, constant->count)
 		constant_free(member);
 	free(constant->members);
 	free(constant->items);
-	*constant = (struct scope_constant){ 0 };
+	*constant = (struct processor_constant){ 0 };
 }
 /* NOLINTEND(misc-no-recursion) */
 
 static struct value get_constant(UNUSED struct expr_run *run, const struct expr_binding *self,
 				 UNUSED const struct value *arguments, UNUSED size_t count)
 {
-	return ((const struct scope_constant *)self->data)->value;
+	return ((const struct processor_constant *)self->data)->value;
 }
 
-bool constant_bind(const struct scope_constant *object, const char *name, struct expr_binding *out)
+bool constant_bind(const struct processor_constant *object, const char *name,
+		   struct expr_binding *out)
 {
 	*out = (struct expr_binding){ get_constant, .data = find_member(object, name) };
 	return out->data;

@@ -5,15 +5,17 @@
 #include "agent/metric/expr.h"
 
 /* A value of the configuration, as a value of the expression language. */
-struct scope_constant {
+struct processor_constant {
 	const char *key;
 	struct value value;
-	struct scope_constant *members;
+	struct processor_constant *members;
 	struct value *items;
 	size_t count;
 };
 
 /* `out` starts zeroed, and must not move afterwards. A failure leaves it zeroed. */
-int constant_read(struct scope_constant *out, const struct config_node *node, struct error *err);
-bool constant_bind(const struct scope_constant *object, const char *name, struct expr_binding *out);
-void constant_free(struct scope_constant *constant);
+int constant_read(struct processor_constant *out, const struct config_node *node,
+		  struct error *err);
+bool constant_bind(const struct processor_constant *object, const char *name,
+		   struct expr_binding *out);
+void constant_free(struct processor_constant *constant);

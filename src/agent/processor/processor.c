@@ -196,7 +196,7 @@ static int add_step(struct processor *processor, const struct rule_stage *stage,
 
 static int fail_for_stage(const struct config_node *name, struct error *err)
 {
-	struct option_spelling spelling = { name->text };
+	struct config_spelling spelling = { name->text };
 
 	FOR_EACH(known, stages, STAGES)
 		spelling_offer(&spelling, known->name);

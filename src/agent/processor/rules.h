@@ -41,7 +41,7 @@ struct rule_stage {
 extern const struct rule_stage stages[STAGES];
 
 struct processor {
-	struct scope_constant constants;
+	struct processor_constant constants;
 	struct rules {
 		struct rule *items; /* sorted by name, in the stages that match by name */
 		size_t count;

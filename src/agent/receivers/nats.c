@@ -91,8 +91,9 @@ static natsStatus follow(struct nats_receiver *self, natsSubscription *subscript
 			nats.natsMsg_Destroy(message);
 		} else if (status == NATS_SLOW_CONSUMER &&
 			   nats.natsSubscription_GetDropped(subscription, &dropped) == NATS_OK) {
-			notices_tell(&receiver->notices,
-				     "messages are lost, as they come faster than they are taken");
+			notices_report(
+				&receiver->notices,
+				"messages are lost, as they come faster than they are taken");
 			stats_add(&receiver->stats,
 				  &(struct stats_flow){ .failed = dropped - counted });
 			counted = dropped;
@@ -251,7 +252,7 @@ static void *listen_for_ever(void *context)
 	while (!self->is_stopping) {
 		if (listen_once(self, &why) == 0)
 			continue;
-		notices_tell(&self->receiver.notices, "%s; it keeps trying", why.text);
+		notices_report(&self->receiver.notices, "%s; it keeps trying", why.text);
 		stats_add(&self->receiver.stats, &(struct stats_flow){ .failed = 1 });
 		/* The pause is random, so that relays do not reconnect together. */
 		for (uint64_t step = 2 + random_u64() % 9; step; step--) {

@@ -26,8 +26,8 @@ static void log_notice(void *context, const char *text, bool has_cleared)
 {
 	const struct receiver *receiver = context;
 
-	log_at(has_cleared ? SAY_INFO : SAY_WARNING, "receiver %s: %s%s", receiver->node->key,
-	       has_cleared ? "this no longer holds: " : "", text);
+	log_at(has_cleared ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "receiver %s: %s%s",
+	       receiver->node->key, has_cleared ? "this no longer holds: " : "", text);
 }
 
 int receiver_new(const struct config_node *node, struct context *context, struct receiver **out,
@@ -101,8 +101,8 @@ int receiver_take(struct receiver *receiver, char *text, size_t length,
 	if (!decoder.bad_count)
 		return 0;
 	decoder_explain(&decoder, err->text, sizeof(err->text));
-	notices_tell_once(&receiver->notices, "bad lines are skipped and counted, such as\t%s",
-			  err->text);
+	notices_report_once(&receiver->notices, "bad lines are skipped and counted, such as\t%s",
+			    err->text);
 	out->reject(out, decoder.bad_count);
 	return -EINVAL;
 }

@@ -116,7 +116,7 @@ static void warn(const struct overwrites *overwrites, const struct message *mess
 	bool has_two_hosts =
 		pairs_get(&message->tags, "host") && pairs_get(&message->tags, "hostname");
 
-	log_at(SAY_WARNING,
+	log_at(LOG_LEVEL_WARNING,
 	       "sink %s: in cc-metric-store, the series of %.80s would overwrite each other, as "
 	       "they differ only in tags that it ignores: %.100s and %.100s%s%s%s",
 	       overwrites->sink, message->name, one + (*one == ','), other + (*other == ','),

@@ -185,11 +185,11 @@ static void make_spool_folder(const struct sink *sink)
 
 	if (!folder || access(folder, F_OK) == 0)
 		return;
-	int rc = outfile_make_folder(folder, 0700, &why);
+	int rc = outfile_make_directory(folder, 0700, &why);
 	if (rc == 0 && user->name && chown(folder, user->uid, user->gid) < 0)
 		rc = error_system(&why, errno, "cannot change the owner of %s", folder);
 	if (rc < 0)
-		log_at(SAY_ERROR, "sink %s: %s", sink->node->key, why.text);
+		log_at(LOG_LEVEL_ERROR, "sink %s: %s", sink->node->key, why.text);
 }
 
 int sink_open(struct sink *sink, const struct sink *predecessor, struct error *err)

@@ -231,7 +231,7 @@ static void advise_pool(struct draft *draft)
 		return;
 	}
 	state_owner(draft, &leader);
-	task_for_family(draft->context->tasks, id, check_pool_thread, &check);
+	task_for_each_in_tree(draft->context->tasks, id, check_pool_thread, &check);
 	if (!check.is_uniform) {
 		draft_remedy(draft, "The process sets its threads' affinity or priority itself, so "
 				    "move them through its own settings.");

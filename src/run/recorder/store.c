@@ -123,7 +123,7 @@ static void find_needed_cpus(struct recorder_store *store)
 {
 	store->needed = store->picked;
 	if (store->pid)
-		task_for_family(&store->tasks, store->pid, note_pinned_thread, store);
+		task_for_each_in_tree(&store->tasks, store->pid, note_pinned_thread, store);
 }
 
 /* Does the slow steps once for a whole batch. Returns 0 or -ENOMEM. */
@@ -291,7 +291,7 @@ int recorder_store_open(struct recorder_store **out, const char *folder,
 	thread_cond_init(&store->has_work);
 	STR_FORMAT(path, "%s/gap.json", folder);
 
-	int rc = outfile_make_folder(folder, 0777, err);
+	int rc = outfile_make_directory(folder, 0777, err);
 	if (rc < 0)
 		return rc;
 	rc = outfile_check(path, err);

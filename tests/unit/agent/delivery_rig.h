@@ -273,7 +273,7 @@ static void rig_begin(uint64_t seed)
 					      .pause_factor = 2,
 					      .max_spool_bytes = 1 << 30,
 					      .send = send_to_store };
-	log_set_level(SAY_FATAL);
+	log_set_level(LOG_LEVEL_FATAL);
 }
 
 static void rig_end(void)

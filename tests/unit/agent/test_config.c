@@ -120,9 +120,9 @@ TEST(a_fault_is_reported_when_it_starts_and_when_it_has_cleared)
 	struct notices notices = { record, &reported };
 
 	for (int round = 0; round < 40; round++) {
-		notices_tell_once(&notices, "fact");
+		notices_report_once(&notices, "fact");
 		if ((round < 20 && round % 3 == 0) || round == 39)
-			notices_tell(&notices, "fault\tin %d", round);
+			notices_report(&notices, "fault\tin %d", round);
 		notices_end_round(&notices);
 	}
 	notices_free(&notices);
@@ -133,14 +133,14 @@ TEST(a_type_is_found_misspelt_or_left_out_of_the_build)
 {
 	static const struct option_type_row types[] = { { "absent", NULL, "extra" },
 							{ "present", "a type" } };
-	struct option_spelling typo = { "presnet" };
+	struct config_spelling typo = { "presnet" };
 	struct error err;
 
-	assert_int_equal(options_match_type(types, 2, &(struct option_spelling){ "Present" }, &err),
+	assert_int_equal(options_match_type(types, 2, &(struct config_spelling){ "Present" }, &err),
 			 1);
 	assert_int_equal(options_match_type(types, 2, &typo, &err), -ENOENT);
 	assert_contains(typo.hint, "did you mean present?");
-	assert_int_equal(options_match_type(types, 2, &(struct option_spelling){ "absent" }, &err),
+	assert_int_equal(options_match_type(types, 2, &(struct config_spelling){ "absent" }, &err),
 			 -ENOSYS);
 	assert_contains(err.text, "-Dextra=enabled");
 }

@@ -44,9 +44,9 @@ static void bind_outputs(struct perf_cmd *self)
 
 		output->event = item->problem.text[0] ? NULL : item->event;
 		if (item->problem.text[0])
-			notices_tell_once(&self->collector.notices, "%s: %s is skipped: %s",
-					  node_place(output->node).text, output->name,
-					  item->problem.text);
+			notices_report_once(&self->collector.notices, "%s: %s is skipped: %s",
+					    node_place(output->node).text, output->name,
+					    item->problem.text);
 	}
 	outputs_plan(&self->outputs, &self->machine.topology);
 }
@@ -74,10 +74,10 @@ static int resolve(struct perf_cmd *self, struct error *err)
 					       .lacks_json = self->request.lacks_json,
 					       .window_ns = settings->duration_ns };
 	if (!self->request.has_all_cpus)
-		notices_tell_once(&self->collector.notices,
-				  "perf does not run on the quiet %s, so no sum includes counts "
-				  "from there; the perf_event collector can count there",
-				  cpuset_label(&host->quiet).text);
+		notices_report_once(&self->collector.notices,
+				    "perf does not run on the quiet %s, so no sum includes counts "
+				    "from there; the perf_event collector can count there",
+				    cpuset_label(&host->quiet).text);
 	return 0;
 }
 
@@ -257,7 +257,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	if (!self->perf.pid)
 		rc = start(self, tick, err);
 	else if (child_has_ended(self->perf.pid) && (rc = measure(self, tick, err)) == -ECHILD) {
-		notices_tell(&collector->notices, "%s; it is started again", err->text);
+		notices_report(&collector->notices, "%s; it is started again", err->text);
 		rc = start(self, tick, err);
 	}
 	if (rc == 0 && tick->kind == TICK_SAMPLE)

@@ -186,14 +186,14 @@ static void add_event(struct perf_event *self, struct entry *entry,
 	entry->index = self->events.count;
 	if (parse_entry(self, entry, &why) == 0) {
 		if (self->events.events[entry->index].has_overlap)
-			notices_tell_once(
+			notices_report_once(
 				notices,
 				"%s: two terms set the same field, and are ORed, as by perf",
 				node_place(output->node).text);
 		return;
 	}
-	notices_tell_once(notices, "%s: %s is skipped: %s", node_place(output->node).text,
-			  output->name, why.text);
+	notices_report_once(notices, "%s: %s is skipped: %s", node_place(output->node).text,
+			    output->name, why.text);
 	for (; entry->index < self->events.count; entry->index++)
 		self->events.events[entry->index].part_count = 0;
 	entry->index = SIZE_MAX;
@@ -296,7 +296,7 @@ static void open_counters(struct collector *collector, bool is_paused)
 	if (is_paused)
 		tick_source_find(collector->settings->root, &tick, &why);
 	else if (counting_open(&self->counting, &self->request, &why) < 0)
-		notices_tell(&collector->notices, "%s", why.text);
+		notices_report(&collector->notices, "%s", why.text);
 }
 
 static void advise(struct perf_event *self, const struct perf_counter *counters, size_t count)
@@ -305,9 +305,9 @@ static void advise(struct perf_event *self, const struct perf_counter *counters,
 		return;
 	FOR_EACH(counter, counters, count)
 		if (counter->count.is_spared) {
-			notices_tell_once(&self->collector.notices,
-					  "quiet CPUs are not interrupted for a value; "
-					  "quiet_max_age would allow that");
+			notices_report_once(&self->collector.notices,
+					    "quiet CPUs are not interrupted for a value; "
+					    "quiet_max_age would allow that");
 			return;
 		}
 }

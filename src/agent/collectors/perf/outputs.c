@@ -58,7 +58,7 @@ static void output_free(struct perf_output *output)
 
 void outputs_reject(struct outputs *outputs, const struct error *why)
 {
-	log_at(SAY_ERROR, "%s; this entry is skipped", why->text);
+	log_at(LOG_LEVEL_ERROR, "%s; this entry is skipped", why->text);
 	output_free(&outputs->items[--outputs->count]);
 	outputs->count_of_counts = MIN(outputs->count_of_counts, outputs->count);
 	outputs->rejected++;
@@ -237,15 +237,15 @@ static void plan_output(const struct outputs *outputs, struct perf_output *outpu
 	FOR_EACH(count, outputs->items, outputs->count_of_counts)
 		if (depends_on(output, outputs, count) && !count->event) {
 			if (output->expr)
-				notices_tell_once(notices, "%s is not sent, as %s is not counted",
-						  output->name, count->name);
+				notices_report_once(notices, "%s is not sent, as %s is not counted",
+						    output->name, count->name);
 			return;
 		}
 
 	enum topology_level finest = find_finest(outputs, output);
 	if (finest == LEVELS) {
-		notices_tell_once(notices, "%s is not sent: its counts have no level in common",
-				  output->name);
+		notices_report_once(notices, "%s is not sent: its counts have no level in common",
+				    output->name);
 		return;
 	}
 	for (enum topology_level level = 0; level < LEVELS; level++) {
@@ -253,14 +253,14 @@ static void plan_output(const struct outputs *outputs, struct perf_output *outpu
 			continue;
 		wants_any = true;
 		if (!outputs->topology->levels[level].count) {
-			notices_tell_once(notices, "%s is not sent per %s: sysfs shows none",
-					  output->name, level_names[level]);
+			notices_report_once(notices, "%s is not sent per %s: sysfs shows none",
+					    output->name, level_names[level]);
 		} else if (aggregates ? topology_nests(outputs->topology, finest, level)
 				      : fits(outputs, output, level)) {
 			output->computed_at[level] = aggregates ? finest : level;
 		} else {
-			notices_tell_once(notices, "%s cannot be given per %s, so it is per %s",
-					  output->name, level_names[level], level_names[finest]);
+			notices_report_once(notices, "%s cannot be given per %s, so it is per %s",
+					    output->name, level_names[level], level_names[finest]);
 			output->computed_at[finest] = finest;
 		}
 	}
@@ -291,10 +291,10 @@ void outputs_plan(struct outputs *outputs, const struct topology *topology)
 			plan_output(outputs, output);
 		FOR_EACH(other, outputs->items, output - outputs->items)
 			if (may_collide(output, other))
-				notices_tell_once(&outputs->collector->notices,
-						  "%s: an earlier entry sends %s at the same "
-						  "level, so the two may overwrite each other",
-						  node_place(output->node).text, output->name);
+				notices_report_once(&outputs->collector->notices,
+						    "%s: an earlier entry sends %s at the same "
+						    "level, so the two may overwrite each other",
+						    node_place(output->node).text, output->name);
 	}
 }
 

@@ -91,8 +91,8 @@ static struct series_value evaluate(const struct round *round, const struct perf
 				expr_number(items[i].expr, round->numbers, &round->numbers[i]);
 	}
 	if (result.absent)
-		notices_tell(&round->outputs->collector->notices, "%s has no value: %s",
-			     output->name, result.absent);
+		notices_report(&round->outputs->collector->notices, "%s has no value: %s",
+			       output->name, result.absent);
 	result.value = round->numbers[self];
 	return result;
 }
@@ -172,8 +172,8 @@ static void send_object(const struct round *round, struct perf_output *output,
 	uint64_t longest_ns = round->outputs->longest_ns;
 	bool is_overlong = longest_ns && result.interval_ns > longest_ns;
 	if (!output->expr && !output->event->is_snapshot && (is_overlong || is_uneven(&result))) {
-		notices_tell(&round->outputs->collector->notices, "%s has no value per %s: %s",
-			     output->name, level_names[level], is_overlong ? overlong : uneven);
+		notices_report(&round->outputs->collector->notices, "%s has no value per %s: %s",
+			       output->name, level_names[level], is_overlong ? overlong : uneven);
 		return;
 	}
 
@@ -217,8 +217,8 @@ static void report_reasons(const struct round *round, const struct perf_output *
 			if (other->event == output->event && other->count.absent &&
 			    str_equal(other->count.absent, reason))
 				cpuset_add(&cpus, other->cpu);
-		notices_tell(&round->outputs->collector->notices, "%s has no value: %s\t(%s)",
-			     output->name, reason, cpuset_label(&cpus).text);
+		notices_report(&round->outputs->collector->notices, "%s has no value: %s\t(%s)",
+			       output->name, reason, cpuset_label(&cpus).text);
 	}
 }
 

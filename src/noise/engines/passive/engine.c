@@ -143,8 +143,8 @@ static void find_threads(struct passive *passive)
 	struct search search = { passive, clock_ns(NOISE_CLOCK) };
 
 	if (passive->setup->options.passive.pid)
-		task_for_family(passive->setup->tasks, passive->setup->options.passive.pid,
-				take_thread, &search);
+		task_for_each_in_tree(passive->setup->tasks, passive->setup->options.passive.pid,
+				      take_thread, &search);
 	else
 		sched_tracker_visit(passive->tracker, recheck_thread, passive);
 }
@@ -346,8 +346,8 @@ static int passive_stop(void *state, struct error *err)
 
 	follow_hotplug(passive);
 	if (passive->setup->options.passive.pid && passive->setup->tasks->in_pid_namespace)
-		task_for_family(passive->setup->tasks, passive->setup->options.passive.pid,
-				check_unseen, passive);
+		task_for_each_in_tree(passive->setup->tasks, passive->setup->options.passive.pid,
+				      check_unseen, passive);
 	trace_source_stop(passive->source);
 	passive->result->throttled_ns =
 		MAX(passive->result->throttled_ns, quotas_read(&passive->quotas));
