@@ -83,6 +83,7 @@ const struct command report_command = {
 		"With --compare, it shows whether a change to the machine reduced the noise. It "
 		"reads only the files, so it needs no privileges and works on any machine. Give - "
 		"as a file's name for standard input or output.",
+	.ignores_root = true,
 	.flags = { flags, export_flags },
 	.examples = "  quietcore report run.json\n"
 		    "  quietcore report run.json --all --html run.html\n"

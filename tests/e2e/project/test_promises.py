@@ -13,7 +13,7 @@ PUBLIC = json.loads((FIXTURES / "public.json").read_text())
 
 
 def usages(command):
-    for flag in command["flags"]:
+    for flag in command["flags"] + command["ignored_flags"]:
         value = flag["value"] and ("[=]" if flag["value"][0] == "[" else "=")
         yield f"--{flag['name']}{value}"
         if flag["letter"]:
