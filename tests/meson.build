@@ -2,7 +2,7 @@ cmocka = dependency('cmocka')
 
 unit = declare_dependency(include_directories: 'unit', dependencies: [core, cmocka])
 
-foreach area : ['agent', 'base', 'host', 'noise', 'perf', 'remedy', 'result', 'run']
+foreach area : ['agent', 'base', 'host', 'noise', 'perf', 'remedy', 'result', 'run', 'trace']
   subdir('unit' / area)
 endforeach
 
