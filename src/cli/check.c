@@ -64,7 +64,8 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	if (!cpuset_is_empty(&audit.cpus) && audit_run(&audit, &host, &tasks, choice) < 0)
 		return error_no_memory(err);
 	features_find(&host, features);
-	return show(&(struct check_answers){ &host, &topology, features, &audit }, options.json, err);
+	return show(&(struct check_answers){ &host, &topology, features, &audit }, options.json,
+		    err);
 }
 
 const struct command check_command = {
@@ -72,9 +73,11 @@ const struct command check_command = {
 	.summary = "audit the isolation of CPUs, and show what can be measured here",
 	.description =
 		"Checks the boot options and kernel settings that keep other work off your "
-		"latency-critical CPUs, and gives a remedy for each check that fails. It also lists "
+		"latency-critical CPUs, and gives a remedy for each check that fails. It also "
+		"lists "
 		"which of quietcore's measurements work on this machine, and how the CPUs share "
-		"cores, caches and memory. It only reads settings: it measures and changes nothing.",
+		"cores, caches and memory. It only reads settings: it measures and changes "
+		"nothing.",
 	.flags = { flags },
 	.examples = "  quietcore check -c 2-5\n  quietcore check --json - | jq .topology.socket\n",
 	.run = run,

@@ -64,8 +64,9 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 	if (rc < 0 || arguments.showed_help)
 		return rc;
 	if (!arguments.operand)
-		return error_set(err, EINVAL,
-				 "report needs a result file; save one with quietcore why --json FILE");
+		return error_set(
+			err, EINVAL,
+			"report needs a result file; save one with quietcore why --json FILE");
 	rc = result_load(arguments.operand, &result, err);
 	if (rc < 0)
 		return rc;

@@ -68,7 +68,7 @@ static int watch(struct live *live, struct error *err)
 
 	if (rc == 0)
 		rc = live->start_rc;
-	/* Closing the run can take a second, so the terminal is restored first. */
+	/* Closing takes a second, so the terminal is restored first, unless the run has failed. */
 	screen_close();
 	if (rc == 0 && live->result.noise.workload.has_ended)
 		log_line("process %d has ended", live->request.options.passive.pid);

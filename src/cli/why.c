@@ -11,8 +11,10 @@
 #include "result/file.h"
 #include "result/verdict.h"
 #include "run/recorder/recorder.h"
+#include "run/recorder/store.h"
 #include "view/report.h"
 
+#define KEPT_FILES "the " TEXT_OF(RECORDER_STORE_LIMIT) " longest gaps are kept"
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
 /* If the recorder's last files take longer than this, tracing is stopped in the meantime. */
 #define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
@@ -66,8 +68,8 @@ static const struct cli_flag flags[] = {
 	  "pass or fail the run: exit with 0 if no gap is longer than this, 2 if one is, and 1 "
 	  "if a gap may have been missed" },
 	{ 0, "record-above", "US", parse_gap, AT(above_ns),
-	  "save a result file for each gap that is longer than this, and one on SIGUSR1; the 100 "
-	  "longest are kept" },
+	  "save a result file for each gap that is longer than this, and one on "
+	  "SIGUSR1; " KEPT_FILES },
 	{ 0, "out", "DIR", parse_path, AT(out), "the folder for the files of --record-above" },
 	{ 0, "json", "FILE", parse_path, AT(json),
 	  "also save the result, for quietcore report; - prints it instead of the report" },
@@ -102,7 +104,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 
 	/* Until every CPU has reported once there is nothing to save, so SIGUSR1 stays pending. */
 	if (why->recorder)
-		recorder_poll(why->recorder, progress->measurement,
+		recorder_poll(why->recorder, progress->run,
 			      progress->elapsed_ns > PROGRESS_STEP_NS && signals_poll(SIGUSR1));
 	if (why->launch.words)
 		return launch_has_ended(&why->launch);
@@ -258,17 +260,17 @@ static int prepare(struct why *why, char **program, const struct result *result,
 }
 
 /* If only the last step fails, `*measurement` is a run that the caller has to close. */
-static int measure(struct why *why, char **program, struct run **measurement, struct result *result,
+static int measure(struct why *why, char **program, struct run **run, struct result *result,
 		   struct error *err)
 {
 	int rc = prepare(why, program, result, err);
 
 	if (rc < 0)
 		return rc;
-	rc = run_measure(&why->request, measurement, result, err);
+	rc = run_measure(&why->request, run, result, err);
 	if (rc < 0)
 		return rc;
-	return run_finish(*measurement, &why->gap_log, err);
+	return run_finish(*run, &why->gap_log, err);
 }
 
 static int add_notes(const struct why *why, struct result *result, struct error *err)
@@ -331,11 +333,10 @@ static int save_and_show(struct why *why, struct result *result, struct error *e
 }
 
 /* Returns the exit status, or a negated errno. */
-static int conclude(struct why *why, struct run *measurement, struct result *result,
-		    struct error *err)
+static int conclude(struct why *why, struct run *run, struct result *result, struct error *err)
 {
 	if (why->recorder && !recorder_flush(why->recorder, FLUSH_TIMEOUT_NS))
-		run_stop_tracing(measurement);
+		run_stop_tracing(run);
 	/* The command could not be started, so there is nothing to report. */
 	if (why->launch.failure)
 		return STATUS_DONE;
@@ -350,7 +351,7 @@ static int conclude(struct why *why, struct run *measurement, struct result *res
 	return result->verdict == VERDICT_INCONCLUSIVE ? STATUS_ERROR : STATUS_DONE;
 }
 
-static int run(const struct command *command, int argc, char **argv, struct error *err)
+static int run_why(const struct command *command, int argc, char **argv, struct error *err)
 {
 	struct why why = { .request = { .options.threshold_ns = NS_PER_US,
 					.reads_contention = true,
@@ -359,7 +360,7 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 					.hooks.on_start = on_start },
 			   .launch = LAUNCH_NONE };
 	AUTO_RESULT struct result result = { 0 };
-	struct run *measurement = NULL;
+	struct run *run = NULL;
 	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &why, &arguments, err);
 
@@ -367,13 +368,13 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 		return rc;
 	signals_hold();
 	why.request.root = arguments.root;
-	rc = measure(&why, arguments.program, &measurement, &result, err);
+	rc = measure(&why, arguments.program, &run, &result, err);
 	log_progress_clear();
 	launch_pass_signal(&why.launch);
 	launch_has_ended(&why.launch);
 	if (rc == 0)
-		rc = conclude(&why, measurement, &result, err);
-	run_close(measurement);
+		rc = conclude(&why, run, &result, err);
+	run_close(run);
 	if (why.recorder)
 		recorder_free(why.recorder);
 	gap_log_move(&why.gap_log, &result.noise);
@@ -409,5 +410,5 @@ const struct command why_command = {
 		"  quietcore why -p 4711 --html run.html   trace a running process\n"
 		"  quietcore why -c 3 -- ./trader --fast   run a command on CPU 3, and trace it\n"
 		"  quietcore why -p 4711 --record-above 50 --out spikes\n",
-	.run = run,
+	.run = run_why,
 };

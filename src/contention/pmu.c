@@ -26,9 +26,12 @@ int contention_open_pmu(struct contention *contention)
 	    events_parse(&contention->events, &contention->machine.pmus, EVENT_LIST, &err) < 0)
 		return -ENOMEM;
 	/* The IPC of a probe's own loop is of no use, so a probed CPU counts only its clock. */
-	for (size_t i = 0; i < EVENTS; i++)
+	for (size_t i = 0; i < EVENTS; i++) {
+		bool is_clock = i == APERF || i == MPERF || i == TSC;
+
 		contention->event_cpus[i] =
-			i < APERF ? contention->request.watched : contention->cpus;
+			is_clock ? contention->cpus : contention->request.watched;
+	}
 	if (contention->events.events[APERF].problem)
 		contention->event_cpus[TSC] = (struct cpuset){ 0 };
 	contention->counting_request = (struct counting_request){

@@ -23,7 +23,7 @@ struct compare_cause {
 struct compare_cpu {
 	const struct noise_cpu *sides[COMPARE_SIDES];
 	double noise_ns_per_s[COMPARE_SIDES], gaps_per_s[COMPARE_SIDES];
-	double change; /* how far the share of lost time moved, up or down */
+	double change;		      /* how far the share of lost time moved, up or down */
 	struct compare_cause *causes; /* largest change first; none unless both runs were traced */
 	size_t cause_count;
 };
@@ -37,9 +37,9 @@ struct compare_mismatch {
 /* What is particular to one of the runs. */
 struct compare_run {
 	const struct result *result;
-	struct cpuset only_here; /* CPUs that the other run did not measure */
+	struct cpuset only_here;  /* CPUs that the other run did not measure */
 	struct cpuset incomplete; /* CPUs that lost events, gaps or time */
-	char *boot_options; /* those that the other run lacks, with blanks between them */
+	char *boot_options;	  /* those that the other run lacks, with blanks between them */
 	/* The ids of findings that the other run lacks and no cause stands for, with commas. */
 	char *findings;
 	uint64_t others_max_ns; /* the longest gap on the compared CPUs after the first */
@@ -52,7 +52,7 @@ struct compare {
 	struct compare_mismatch *mismatches;
 	size_t mismatch_count;
 	bool durations_differ; /* by so much that the maxima are not comparable */
-	bool seems_swapped; /* the run before started later */
+	bool seems_swapped;    /* the run before started later */
 };
 
 #define AUTO_COMPARE __attribute__((cleanup(compare_free)))

@@ -10,8 +10,8 @@
 #include "result/fields.h"
 
 /*
- * The parser takes up to 1 kB for each object or value, so a small file could ask for gigabytes. A large
- * file may have more, as long as they are not much denser than in a real result.
+ * The parser takes up to 1 kB for each object or value, so a small file could ask for gigabytes. A
+ * large file may have more, as long as they are not much denser than in a real result.
  */
 #define OBJECT_LIMIT 1500000
 #define VALUE_LIMIT 16000000
@@ -81,7 +81,8 @@ static int parse(const char *text, size_t length, json_object **out, struct erro
 
 	errno = 0;
 
-	AUTO(json_object_put) json_object *object = json_tokener_parse_ex(tokener, text, (int)length);
+	AUTO(json_object_put)
+	json_object *object = json_tokener_parse_ex(tokener, text, (int)length);
 	bool is_out_of_memory = errno == ENOMEM;
 	enum json_tokener_error code = json_tokener_get_error(tokener);
 	size_t end = json_tokener_get_parse_end(tokener);
@@ -163,7 +164,8 @@ static int check_envelope(const struct schema_reader *reader, json_object *objec
 				 envelope.version, RESULT_VERSION);
 	if (envelope.version < 1)
 		return explain_damage(
-			error_set(err, EINVAL, "there is no format version %d", envelope.version), err);
+			error_set(err, EINVAL, "there is no format version %d", envelope.version),
+			err);
 	return 0;
 }
 

@@ -2,10 +2,8 @@
 #include "result/run.h"
 
 const char *const verdict_names[] = {
-	[VERDICT_NONE] = "",
-	[VERDICT_PASS] = "pass",
-	[VERDICT_FAIL] = "fail",
-	[VERDICT_INCONCLUSIVE] = "inconclusive",
+	[VERDICT_NONE] = "",	       [VERDICT_PASS] = "pass",
+	[VERDICT_FAIL] = "fail",       [VERDICT_INCONCLUSIVE] = "inconclusive",
 	[VERDICT_UNRECOGNISED] = NULL,
 };
 

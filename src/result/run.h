@@ -17,9 +17,9 @@ extern const char *const verdict_names[]; /* ends with NULL */
 /* What the flight recorder had seen when the result was made. */
 struct result_recording {
 	uint64_t above_ns;
-	uint64_t spikes; /* gaps longer than `above_ns` */
-	uint64_t saved; /* spikes that have a file */
-	uint64_t unwritten; /* spikes whose file could not be written */
+	uint64_t spikes;		    /* gaps longer than `above_ns` */
+	uint64_t saved;			    /* spikes that have a file */
+	uint64_t unwritten;		    /* spikes whose file could not be written */
 	uint64_t trigger_at_ns, trigger_ns; /* in a spike's file, that spike's start and length */
 };
 
@@ -41,7 +41,8 @@ struct result {
 	struct result_recording recording;
 	struct result_line *notes; /* what the reader should know about this run */
 	size_t note_count;
-	struct schema_words unrecognised; /* the words in the file that this release does not know */
+	struct schema_words
+		unrecognised; /* the words in the file that this release does not know */
 };
 
 #define AUTO_RESULT __attribute__((cleanup(result_free)))

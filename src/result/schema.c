@@ -23,7 +23,8 @@ static bool is_empty(const struct schema_field *field, const void *record)
 	if (schema_is_array(field))
 		return SCHEMA_MEMBER(const size_t, record, field->count_offset) == 0;
 	if (field->type == SCHEMA_OPTIONAL_DOUBLE)
-		return !SCHEMA_MEMBER(const struct result_optional_double, record, field->offset).is_known;
+		return !SCHEMA_MEMBER(const struct result_optional_double, record, field->offset)
+				.is_known;
 	if (field->type == SCHEMA_GROUP) {
 		for (const struct schema_field *member = field->fields; member->type; member++)
 			if (!is_empty(member, place))

@@ -75,9 +75,10 @@ struct schema_field {
  * `unrecognised`, and the `const char *` member `word` points at it, so that it can be shown and
  * written again.
  */
-#define FIELD_OPEN_ENUM(owner, member, name, known_names, unrecognised, word, ...) \
-	FIELD(owner, member, name, SCHEMA_ENUM, .names = (known_names), .is_open = true, \
-	      .unrecognised_value = (unrecognised), .word_offset = offsetof(owner, word), __VA_ARGS__)
+#define FIELD_OPEN_ENUM(owner, member, name, known_names, unrecognised, word, ...)        \
+	FIELD(owner, member, name, SCHEMA_ENUM, .names = (known_names), .is_open = true,  \
+	      .unrecognised_value = (unrecognised), .word_offset = offsetof(owner, word), \
+	      __VA_ARGS__)
 
 /* The member of `type` at `offset` in a record. */
 #define SCHEMA_MEMBER(type, record, offset) (*(__typeof__(type) *)((char *)(record) + (offset)))

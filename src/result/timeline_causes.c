@@ -68,7 +68,8 @@ int timeline_causes_apply(const struct timeline_causes *causes, struct noise_cpu
 		FOR_EACH(step, entry->steps, entry->step_count) {
 			if (step->index >= cpu->timeline_count)
 				return error_set(err, EINVAL,
-						 "\"timeline_causes\" names step %ju, which \"timeline\" lacks",
+						 "\"timeline_causes\" names step %ju, which "
+						 "\"timeline\" lacks",
 						 (uintmax_t)step->index);
 			cpu->timeline[step->index].leader = entry->id;
 		}

@@ -43,7 +43,8 @@ static void find_doubt_on_cpu(struct result *result, const struct noise_cpu *cpu
 		STR_FORMAT(result->verdict_reason, "nothing ran on CPU %d", cpu->cpu);
 	else if (cpu->passive.thread_changes)
 		STR_FORMAT(result->verdict_reason,
-			   "the busiest thread of CPU %d changed; name the process that matters with -p",
+			   "the busiest thread of CPU %d changed; name the process that matters "
+			   "with -p",
 			   cpu->cpu);
 }
 
@@ -74,7 +75,8 @@ static void find_doubt(struct result *result, bool must_workload_last)
 			return;
 	}
 	if (noise->threshold_ns > result->max_gap_ns)
-		STR_FORMAT(result->verdict_reason, "the clock source is too slow to show gaps under %s",
+		STR_FORMAT(result->verdict_reason,
+			   "the clock source is too slow to show gaps under %s",
 			   duration_label_exact(noise->threshold_ns).text);
 	else if (must_workload_last && noise->workload.has_ended)
 		STR_COPY(result->verdict_reason, "the process ended before the time was up");

@@ -12,7 +12,7 @@ struct run_progress {
 	uint64_t elapsed_ns;		   /* since measuring started */
 	bool is_warming_up;		   /* measuring has not started yet */
 	const struct noise_result *so_far; /* each CPU's count, noise and maximum are current */
-	const struct run *measurement;
+	const struct run *run;
 };
 
 /* Which CPUs are measured, and where quietcore itself runs. */

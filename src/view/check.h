@@ -10,7 +10,7 @@ struct check_answers {
 	const struct host *host;
 	const struct topology *topology;
 	const struct feature *features; /* FEATURES of them */
-	const struct audit *audit; /* it has no checks if there was no CPU to audit */
+	const struct audit *audit;	/* it has no checks if there was no CPU to audit */
 };
 
 void check_write(struct page *page, const struct check_answers *answers);

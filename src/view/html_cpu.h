@@ -5,9 +5,9 @@
 #include "view/html_charts.h"
 
 struct html_cpu {
-	const struct noise_cpu *cpu; /* a measured one */
+	const struct noise_cpu *cpu;	  /* a measured one */
 	const struct compare_cpu *change; /* NULL unless an earlier run measured the CPU too */
-	bool is_open; /* otherwise the section is folded */
+	bool is_open;			  /* otherwise the section is folded */
 	bool has_charts;
 };
 

@@ -12,12 +12,9 @@
 static const struct {
 	const char *terminal_code, *html_class;
 } styles[] = {
-	[STYLE_PLAIN] = { NULL, "plain" },
-	[STYLE_BOLD] = { "1", "bold" },
-	[STYLE_DIM] = { "2", "dim" },
-	[STYLE_GOOD] = { "1;32", "good" },
-	[STYLE_BAD] = { "1;31", "bad" },
-	[STYLE_WARNING] = { "33", "warning" },
+	[STYLE_PLAIN] = { NULL, "plain" }, [STYLE_BOLD] = { "1", "bold" },
+	[STYLE_DIM] = { "2", "dim" },	   [STYLE_GOOD] = { "1;32", "good" },
+	[STYLE_BAD] = { "1;31", "bad" },   [STYLE_WARNING] = { "33", "warning" },
 };
 
 struct page page_new(void)

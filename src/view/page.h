@@ -23,7 +23,7 @@ enum page_style {
 struct page {
 	struct buf text;
 	bool has_colour;
-	bool is_html; /* such a page takes no rows */
+	bool is_html;	/* such a page takes no rows */
 	bool shows_all; /* --all was given, so no list is cut */
 };
 

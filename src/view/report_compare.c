@@ -93,7 +93,8 @@ static void write_headline(struct page *page, const struct compare *compare)
 	buf_printf(&text, "On CPU %d", after->cpu);
 	if (compare->cpu_count > 1)
 		buf_printf(&text, ", which changed most of %zu", compare->cpu_count);
-	buf_printf(&text, ", noise went from %s to %s of the time, and the longest gap from %s to %s.",
+	buf_printf(&text,
+		   ", noise went from %s to %s of the time, and the longest gap from %s to %s.",
 		   label_percent(noise_cpu_share(before)).text,
 		   label_percent(noise_cpu_share(after)).text, duration_label(before->max_ns).text,
 		   duration_label(after->max_ns).text);
@@ -110,7 +111,8 @@ static void warn_about_run(struct page *page, const char *side, const struct com
 			   const struct compare_run *other)
 {
 	if (!cpuset_is_empty(&run->only_here))
-		WARN(page, "only the run %s measured %s.", side, cpuset_label(&run->only_here).text);
+		WARN(page, "only the run %s measured %s.", side,
+		     cpuset_label(&run->only_here).text);
 	if (!cpuset_is_empty(&run->incomplete))
 		WARN(page, "the run %s lost events, gaps or time on %s.", side,
 		     cpuset_label(&run->incomplete).text);
@@ -213,7 +215,8 @@ void report_compare_write(struct page *page, const struct compare *compare)
 		write_cpu(page, cpu);
 	if (compare->cpu_count > shown) {
 		page_blank(page);
-		page_paragraph(page, STYLE_PLAIN, "", "Noise changed by at most %s of the time on %s.",
+		page_paragraph(page, STYLE_PLAIN, "",
+			       "Noise changed by at most %s of the time on %s.",
 			       label_percent(compare->cpus[shown].change).text,
 			       label_more(compare->cpu_count - shown, "CPU").text);
 	}

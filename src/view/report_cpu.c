@@ -57,7 +57,8 @@ static void write_histogram(struct page *page, const struct noise_cpu *cpu)
 	bool by_decades = rows > HISTOGRAM_ROWS;
 	uint64_t first = first_bound(cpu, by_decades);
 	for (uint64_t bound = first; bound <= cpu->max_ns; bound = next_bound(bound, by_decades))
-		largest_count = MAX(largest_count, gaps_between(cpu, bound, next_bound(bound, by_decades)));
+		largest_count =
+			MAX(largest_count, gaps_between(cpu, bound, next_bound(bound, by_decades)));
 	page_blank(page);
 	page_row(page, STYLE_DIM, "  Gap length", 20, "%10s  (log scale)", "count");
 	for (uint64_t bound = first; bound <= cpu->max_ns; bound = next_bound(bound, by_decades)) {
@@ -154,7 +155,8 @@ static void write_cause_row(struct page *page, const struct noise_cpu *cpu, cons
 {
 	page_indented_row(page, STYLE_PLAIN, name, CAUSE_WIDTH, " %9ju %9s %9s %7s",
 			  (uintmax_t)sums.count, duration_label(sums.total_ns).text,
-			  duration_label(sums.max_ns).text, label_noise_share(cpu, sums.total_ns).text);
+			  duration_label(sums.max_ns).text,
+			  label_noise_share(cpu, sums.total_ns).text);
 }
 
 static void write_causes(struct page *page, const struct noise_cpu *cpu)
@@ -263,7 +265,8 @@ void report_write_cpu_conditions(struct page *page, const struct noise_cpu *cpu)
 	AUTO_BUF struct buf contention = { 0 };
 
 	if (cpu->count)
-		page_paragraph(page, STYLE_PLAIN, "  ", "Percentiles: p50 %s, p99 %s, p99.9 %s, max %s",
+		page_paragraph(page, STYLE_PLAIN, "  ",
+			       "Percentiles: p50 %s, p99 %s, p99.9 %s, max %s",
 			       duration_label(cpu->p50_ns).text, duration_label(cpu->p99_ns).text,
 			       duration_label(cpu->p999_ns).text, duration_label(cpu->max_ns).text);
 	if (!noise_method_of(cpu->engine)->is_recognised)
@@ -283,7 +286,8 @@ void report_write_cpu_conditions(struct page *page, const struct noise_cpu *cpu)
 	if (cpu->lost_gaps)
 		page_paragraph(
 			page, STYLE_WARNING, "  ",
-			"%ju gaps came faster than quietcore could read them, and are left out with "
+			"%ju gaps came faster than quietcore could read them, and are left out "
+			"with "
 			"the time around them. Raise -T, or give quietcore a free CPU with -H.",
 			(uintmax_t)cpu->lost_gaps);
 }

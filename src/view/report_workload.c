@@ -13,7 +13,8 @@ void report_add_contention(struct buf *out, const struct noise_contention *conte
 		const char *format;
 	} parts[] = {
 		{ &contention->ipc, 1, "IPC %.2f" },
-		{ &contention->misses_per_kilo_instruction, 1, "%.1f misses per 1000 instructions" },
+		{ &contention->misses_per_kilo_instruction, 1,
+		  "%.1f misses per 1000 instructions" },
 		{ &contention->frequency_hz, 1e9, "%.2f GHz" },
 		{ &contention->thermal_throttles, 1, "%.0f thermal throttles" },
 		{ &contention->package_watts, 1, "package %.0f W" },
@@ -43,10 +44,10 @@ void report_write_thread_remarks(struct page *page, const struct noise_result *n
 		page_paragraph(page, STYLE_DIM, "  ", "%s",
 			       label_more(workload->thread_count - shown, "thread").text);
 	if (workload->threads_left_out)
-		page_paragraph(page, STYLE_DIM, "  ",
-			       "The result has no rows for %ju other thread%s, which lost less time.",
-			       (uintmax_t)workload->threads_left_out,
-			       plural(workload->threads_left_out));
+		page_paragraph(
+			page, STYLE_DIM, "  ",
+			"The result has no rows for %ju other thread%s, which lost less time.",
+			(uintmax_t)workload->threads_left_out, plural(workload->threads_left_out));
 	if (has_unwatched)
 		page_paragraph(page, STYLE_DIM, "  ",
 			       "A thread without figures stayed on a CPU outside -c.");
@@ -62,16 +63,19 @@ static void write_thread(struct page *page, const struct noise_thread *thread)
 
 	STR_FORMAT(name, "%d %s", shown_tid(&thread->ids), thread->name);
 	if (thread->is_unwatched) {
-		page_indented_row(page, STYLE_DIM, name, NAME_WIDTH, COLUMNS, "-", "-", "-", "-", "-");
+		page_indented_row(page, STYLE_DIM, name, NAME_WIDTH, COLUMNS, "-", "-", "-", "-",
+				  "-");
 		return;
 	}
 	if (thread->wakeups)
-		STR_FORMAT(wakeups, "%s/%s", duration_label(thread->wakeup_ns / thread->wakeups).text,
+		STR_FORMAT(wakeups, "%s/%s",
+			   duration_label(thread->wakeup_ns / thread->wakeups).text,
 			   duration_label(thread->wakeup_max_ns).text);
 	STR_FORMAT(faults, "%ju", (uintmax_t)(thread->minor_faults + thread->major_faults));
-	page_indented_row(page, STYLE_PLAIN, name, NAME_WIDTH, COLUMNS,
-			  duration_label(thread->run_ns).text, duration_label(thread->noise_ns).text,
-			  thread->count ? duration_label(thread->max_ns).text : "-", wakeups, faults);
+	page_indented_row(
+		page, STYLE_PLAIN, name, NAME_WIDTH, COLUMNS, duration_label(thread->run_ns).text,
+		duration_label(thread->noise_ns).text,
+		thread->count ? duration_label(thread->max_ns).text : "-", wakeups, faults);
 }
 
 void report_write_threads(struct page *page, const struct noise_result *noise)

@@ -143,10 +143,10 @@ void counter_cache_end_round(struct counter_cache *cache)
 	struct counter_cache_row *row, *next;
 
 	HASH_ITER(hh, cache->rows, row, next)
-	if (row->round != cache->round) {
-		HASH_DEL(cache->rows, row); /* NOLINT(clang-analyzer-unix.Malloc) */
-		free(row);
-	}
+		if (row->round != cache->round) {
+			HASH_DEL(cache->rows, row); /* NOLINT(clang-analyzer-unix.Malloc) */
+			free(row);
+		}
 	cache->round++;
 }
 

@@ -200,7 +200,7 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 
 	buf_printf(&text, "a gap of %s, %s of it by %s", duration_label(spike->duration_ns).text,
 		   duration_label(spike->leader.duration_ns).text, cause_kind_names[id->kind]);
-	if (id->kind < CAUSE_THROTTLE) {
+	if (cause_id_is_specific(id)) {
 		buf_puts(&text, " ");
 		text_add_printable(&text, id->name);
 	}

@@ -176,15 +176,14 @@ void exposition_expire(struct exposition *exposition, uint64_t now_ns)
 	struct family *family, *next_family;
 	struct series *series, *next;
 
-	HASH_ITER(hh, exposition->families, family, next_family)
-	{
+	HASH_ITER(hh, exposition->families, family, next_family) {
 		HASH_ITER(hh, family->series, series, next)
-		if (series->sample.stale_ns <= now_ns) {
-			HASH_DEL(family->series, series);
-			free(series->original_name);
-			free(series);
-			exposition->count--;
-		}
+			if (series->sample.stale_ns <= now_ns) {
+				HASH_DEL(family->series, series);
+				free(series->original_name);
+				free(series);
+				exposition->count--;
+			}
 		if (!family->series) {
 			HASH_DEL(exposition->families, family);
 			free(family);

@@ -205,7 +205,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 	pthread_mutex_lock(&continuous->lock);
 	FOR_EACH(live, noise->cpus, noise->cpu_count)
 		update_sums(sums_of(continuous, live->cpu), live,
-			    run_snapshot(progress->measurement, live->cpu));
+			    run_snapshot(progress->run, live->cpu));
 	word_warning(&continuous->warning, noise);
 	continuous->answered = continuous->being_answered;
 	pthread_mutex_unlock(&continuous->lock);

@@ -104,7 +104,7 @@ bool top_model_update(struct top_model *model, const struct run_progress *progre
 	model->due_ns = progress->elapsed_ns + TOP_MODEL_INTERVAL_NS;
 	contention_read(model->contention, model->result);
 	FOR_EACH(cpu, model->cpus, model->count)
-		update_cpu(cpu, run_snapshot(progress->measurement, cpu->live->cpu));
+		update_cpu(cpu, run_snapshot(progress->run, cpu->live->cpu));
 	return true;
 }
 

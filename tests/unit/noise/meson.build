@@ -1,4 +1,4 @@
 foreach name : ['test_attribution', 'test_attribution_generated', 'test_cpu_queue',
-                'test_gap_stats', 'test_probe', 'test_sched_tracker']
+                'test_engines', 'test_gap_stats', 'test_probe', 'test_sched_tracker']
   test(name, executable(name, name + '.c', dependencies: unit))
 endforeach

@@ -59,6 +59,9 @@ static int take_tracer(struct tracer *tracer, struct error *err)
 
 	if (rc < 0)
 		return rc;
+	rc = osnoise_samples_check(setup, err);
+	if (rc < 0)
+		return rc;
 	rc = tracefs_instance_create(&tracer->instance, setup->tracefs, OSNOISE_INSTANCE_ROLE, err);
 	if (rc < 0)
 		return rc;

@@ -23,6 +23,11 @@ static int load_formats(struct osnoise_samples *samples, struct error *err)
 	return 0;
 }
 
+int osnoise_samples_check(const struct noise_setup *setup, struct error *err)
+{
+	return load_formats(&(struct osnoise_samples){ setup }, err);
+}
+
 static int open_buffers(struct osnoise_samples *samples, const struct tracefs_instance *instance,
 			struct error *err)
 {

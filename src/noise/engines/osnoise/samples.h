@@ -22,6 +22,8 @@ struct osnoise_samples {
 	uint64_t woken_ns; /* the engine sets this when it has woken all of the tracer's threads */
 };
 
+/* Fails if this kernel lacks the events that are read here. It changes nothing. */
+int osnoise_samples_check(const struct noise_setup *setup, struct error *err);
 /* Starts recording in `instance`, which must have the tracer on. */
 int osnoise_samples_open(struct osnoise_samples *out, const struct noise_setup *setup,
 			 struct cpu_queues *queues, const struct tracefs_instance *instance,

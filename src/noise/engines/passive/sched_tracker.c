@@ -86,28 +86,28 @@ int sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns)
 void sched_tracker_visit(struct sched_tracker *tracker,
 			 bool (*visit)(void *context, const struct noise_thread *), void *context)
 {
-	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
-		for (struct thread_table_entry *thread = *bucket, *next; thread; thread = next) {
-			next = thread->next;
-			if (visit(context, &thread->sums) || thread->on)
-				continue;
-			thread->sums.has_ended = true;
-			watched_cpu_retire(tracker, thread);
-		}
+	struct thread_table_entry *thread, *next;
+
+	HASH_ITER(hh, tracker->threads.by_host_tid, thread, next) {
+		if (visit(context, &thread->sums) || thread->on)
+			continue;
+		thread->sums.has_ended = true;
+		watched_cpu_retire(tracker, thread);
+	}
 }
 
 size_t sched_tracker_thread_count(const struct sched_tracker *tracker)
 {
-	return tracker->threads.count;
+	return HASH_COUNT(tracker->threads.by_host_tid);
 }
 
 bool sched_tracker_knows_thread(const struct sched_tracker *tracker, pid_t tid)
 {
-	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
-		for (const struct thread_table_entry *thread = *bucket; thread;
-		     thread = thread->next)
-			if (thread->sums.ids.tid == tid)
-				return true;
+	const struct thread_table_entry *thread, *next;
+
+	HASH_ITER(hh, tracker->threads.by_host_tid, thread, next)
+		if (thread->sums.ids.tid == tid)
+			return true;
 	return false;
 }
 
@@ -115,9 +115,8 @@ int sched_tracker_finish(struct sched_tracker *tracker)
 {
 	struct noise_result *result = tracker->threads.result;
 
-	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
-		while (*bucket)
-			watched_cpu_retire(tracker, *bucket);
+	while (tracker->threads.by_host_tid)
+		watched_cpu_retire(tracker, tracker->threads.by_host_tid);
 	FOR_EACH(thread, result->workload.threads, result->workload.thread_count)
 		thread->is_unwatched = !thread->run_ns && !thread->noise_ns && thread->cpu >= 0 &&
 				       !cpu_queues_find(tracker->queues, thread->cpu);
@@ -129,11 +128,7 @@ void sched_tracker_free(struct sched_tracker *tracker)
 {
 	if (!tracker)
 		return;
-	FOR_EACH(bucket, tracker->threads.buckets, ARRAY_SIZE(tracker->threads.buckets))
-		for (struct thread_table_entry *thread = *bucket, *next; thread; thread = next) {
-			next = thread->next;
-			free(thread);
-		}
+	thread_table_free(&tracker->threads);
 	unmatched_waits_free(&tracker->unmatched);
 	free(tracker->processes);
 	free(tracker->cpus);

@@ -2,17 +2,11 @@
 
 #include "noise/engines/passive/thread_table.h"
 
-static size_t bucket_of(const struct thread_table *table, pid_t host_tid)
-{
-	return (unsigned)host_tid % ARRAY_SIZE(table->buckets);
-}
-
 struct thread_table_entry *thread_table_find(const struct thread_table *table, pid_t host_tid)
 {
-	struct thread_table_entry *thread = table->buckets[bucket_of(table, host_tid)];
+	struct thread_table_entry *thread;
 
-	while (thread && thread->sums.ids.host_tid != host_tid)
-		thread = thread->next;
+	HASH_FIND_INT(table->by_host_tid, &host_tid, thread);
 	return thread;
 }
 
@@ -27,15 +21,18 @@ void thread_table_learn(struct thread_table_entry *thread, const struct trace_ta
 struct thread_table_entry *thread_table_add(struct thread_table *table,
 					    const struct trace_task *task)
 {
-	struct thread_table_entry **bucket = &table->buckets[bucket_of(table, task->ids.host_tid)];
 	struct thread_table_entry *thread = calloc(1, sizeof(*thread));
 
 	if (!thread)
 		return NULL;
-	*thread = (struct thread_table_entry){ .sums = { task->ids, .cpu = -1 }, .next = *bucket };
+	*thread = (struct thread_table_entry){ .sums = { task->ids, .cpu = -1 } };
 	thread_table_learn(thread, task);
-	table->count++;
-	return *bucket = thread;
+	HASH_ADD_INT(table->by_host_tid, sums.ids.host_tid, thread);
+	if (!HASH_WAS_ADDED(thread)) {
+		free(thread);
+		return NULL;
+	}
+	return thread;
 }
 
 void thread_table_add_wait(const struct thread_table *table, struct thread_table_entry *thread,
@@ -161,8 +158,6 @@ static int keep(struct noise_result *result, struct noise_thread *sums)
 int thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
 			uint64_t now_ns)
 {
-	struct thread_table_entry **link =
-		&table->buckets[bucket_of(table, thread->sums.ids.host_tid)];
 	const struct noise_thread *sums = &thread->sums;
 
 	thread_table_set_waiting(table, thread, false, WAIT_SPAN_FRESH, now_ns);
@@ -170,10 +165,20 @@ int thread_table_retire(struct thread_table *table, struct thread_table_entry *t
 
 	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
 	int rc = matters ? keep(table->result, &thread->sums) : 0;
-	while (*link != thread)
-		link = &(*link)->next;
-	*link = thread->next;
-	table->count--;
+	HASH_DEL(table->by_host_tid, thread);
 	free(thread);
 	return rc;
+}
+
+void thread_table_free(struct thread_table *table)
+{
+	struct thread_table_entry *thread = table->by_host_tid;
+
+	HASH_CLEAR(hh, table->by_host_tid);
+	while (thread) {
+		struct thread_table_entry *next = thread->hh.next;
+
+		free(thread);
+		thread = next;
+	}
 }

@@ -1,6 +1,7 @@
 /* The threads that passive mode watches, and the time that each has lost within the window. */
 #pragma once
 
+#include "base/hash.h"
 #include "noise/engines/passive/wait_span.h"
 #include "noise/stream/engine.h"
 
@@ -16,12 +17,12 @@ struct thread_table_entry {
 	uint64_t fault_since_ns; /* 0 outside a page fault, or while waiting within one */
 	uint64_t fault_so_far_ns;
 	bool in_fault;
-	struct thread_table_entry *next, *next_waiter, *previous_waiter;
+	struct thread_table_entry *next_waiter, *previous_waiter;
+	UT_hash_handle hh;
 };
 
 struct thread_table {
-	struct thread_table_entry *buckets[1024];
-	size_t count;
+	struct thread_table_entry *by_host_tid;
 	struct noise_result *result;
 	struct noise_window window;
 	uint64_t threshold_ns, waking_limit_ns;
@@ -31,6 +32,8 @@ struct thread_table_entry *thread_table_find(const struct thread_table *table, p
 /* NULL if memory ran out. */
 struct thread_table_entry *thread_table_add(struct thread_table *table,
 					    const struct trace_task *task);
+/* Frees every entry, and adds nothing to the result. */
+void thread_table_free(struct thread_table *table);
 /* Copies the numbers and the name that `task` has. */
 void thread_table_learn(struct thread_table_entry *thread, const struct trace_task *task);
 /*
