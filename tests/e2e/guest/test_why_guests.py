@@ -70,7 +70,8 @@ def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):
 
 
 def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_real_time_loop(booted):
-    assert "reader shared CPU 0" in booted["why.sh", "6.12"]["beside-hog"].result()["notes"][0]
+    notes = booted["why.sh", "6.12"]["beside-hog"].result()["notes"]
+    assert "quietcore itself shared CPU 0" in notes[0]
 
 
 def test_a_device_is_named_and_its_remedy_works(guest):

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from agents import SINKS, running
-from harness import (CPU, PROJECT, QUIETCORE, causes, check_result, disturbing, needs_root,
-                     needs_two_cpus, run)
+from harness import (CPU, FAVOURED, PROJECT, QUIETCORE, causes, check_result, disturbing,
+                     needs_root, needs_two_cpus, run)
 
 pytestmark = [needs_root, needs_two_cpus]
 
@@ -35,9 +35,10 @@ def confinement(pod, container):
 
 
 def qualify(pod, container):
+    """The reader is favoured, so that other work cannot make it lose events."""
     with disturbing("switches") as load:
         done = run(*container["args"], "--force", "-c", CPU, "-d", "300ms", "--json", "-", status=2,
-                   prefix=confinement(pod, container))
+                   prefix=FAVOURED + confinement(pod, container))
     result = check_result(json.loads(done.stdout))
     return result, causes(result["cpus"][0], name="planted", pid=load.pid)
 
