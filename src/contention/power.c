@@ -62,7 +62,9 @@ void contention_read_power(struct contention *contention, struct noise_result *r
 	bool has_any = false;
 
 	contention->energy_due_ns = contention->read_ns + ENERGY_UPKEEP_NS;
-	STR_COPY(missing->text, ENERGY_MISSING);
+	STR_COPY(missing->text, contention->zones.count
+					? "none of this machine's energy counters covers a package"
+					: ENERGY_MISSING);
 	FOR_EACH(zone, contention->zones.zones, contention->zones.count) {
 		if (!is_package(zone))
 			continue;

@@ -120,11 +120,15 @@ void knob_add_path(const struct knob *knob, const char *target, struct buf *out)
 	buf_printf(out, "%s%s%s", knob->path, target, knob->path_end ? knob->path_end : "");
 }
 
-/* If the command line repeats an option, this gives the last value. */
+/*
+ * If the command line repeats an option, this gives the last value. An option that is given without
+ * a value has none to report, since "" stands for an option that is not given.
+ */
 static int read_boot_option(const struct host *host, const char *name, struct buf *out)
 {
 	const char *cursor = host->identity.cmdline;
 	struct cmdline_word word;
+	bool is_bare = false;
 
 	if (!*cursor)
 		return -ENOENT;
@@ -133,7 +137,10 @@ static int read_boot_option(const struct host *host, const char *name, struct bu
 		if (str_equal(word.name, name)) {
 			buf_clear(out);
 			buf_puts(out, word.has_value ? word.value : "");
+			is_bare = !word.has_value || !word.value[0];
 		}
+	if (is_bare)
+		return -ENODATA;
 	return out->failed ? -ENOMEM : 0;
 }
 

@@ -36,7 +36,8 @@ struct noise_bucket {
 struct noise_step {
 	uint64_t runtime_ns, noise_ns;
 	uint64_t max_ns; /* the longest gap that began in this step */
-	/* The cause that took most of that gap. Its name is "" if the cause is not known. */
+	/* The cause that took the largest part of that gap. Its name is "" if the cause is not
+	 * known. */
 	struct cause_id leader;
 };
 

@@ -44,7 +44,7 @@ bool rank_cause_is_listed(const struct noise_cpu *cpu, const struct cause *cause
 /* The sum of the CPU's causes that are not listed. */
 struct rank_sums rank_unlisted_causes(const struct noise_cpu *cpu, size_t limit);
 
-/* What took most of a CPU's time. At most one of `cause` and `parent` is set. */
+/* What took the largest part of a CPU's time. At most one of `cause` and `parent` is set. */
 struct rank_leader {
 	const struct cause *cause;
 	const struct cause_parent *parent; /* a process and its children, such as a shell loop */

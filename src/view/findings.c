@@ -1,6 +1,8 @@
 /* The numbered list of findings, and commands that survive being wrapped. */
 #include "view/findings.h"
 
+#include "remedy/knob.h"
+
 #define TEXT_LEAD "     "
 #define COMMAND_COLUMN 7
 #define CONTINUATION_COLUMN 8
@@ -71,15 +73,27 @@ static void write_word(struct buf *out, const char *word, bool is_first, size_t 
 
 const struct findings_purpose *findings_purpose_of(const struct result_finding *finding)
 {
-	static const struct findings_purpose hint = { "hint", "Hint (it changes nothing):" };
-	static const struct findings_purpose fix = { "fix", "Fix:" };
-	static const struct findings_purpose boot_fix = { "fix", "Fix (it needs a reboot):" };
+	static const struct findings_purpose hint = { "hint", "Hint (not a fix):", STYLE_DIM };
+	static const struct findings_purpose fix = { "fix", "Fix:", STYLE_GOOD };
+	static const struct findings_purpose boot_fix = { "fix",
+							  "Fix (it needs a reboot):", STYLE_GOOD };
+	static const struct findings_purpose risky_fix = {
+		"risky", "Fix (weigh the cost or risk above first):", STYLE_WARNING
+	};
+	bool needs_reboot = false, is_risky = false;
 
 	if (finding->is_hint)
 		return &hint;
-	FOR_EACH(action, finding->actions, finding->action_count)
-		if (action->needs_reboot)
-			return &boot_fix;
+	FOR_EACH(action, finding->actions, finding->action_count) {
+		const struct knob *knob = knob_find(action->knob);
+
+		needs_reboot |= action->needs_reboot;
+		is_risky |= knob && knob->danger;
+	}
+	if (needs_reboot)
+		return &boot_fix;
+	if (is_risky)
+		return &risky_fix;
 	return finding->action_count ? &fix : NULL;
 }
 
@@ -96,8 +110,7 @@ static void write_command(struct page *page, const struct result_finding *findin
 	size_t column = 0;
 
 	if (purpose)
-		page_paragraph(page, finding->is_hint ? STYLE_DIM : STYLE_GOOD, TEXT_LEAD, "%s",
-			       purpose->words);
+		page_paragraph(page, purpose->style, TEXT_LEAD, "%s", purpose->words);
 	FOR_EACH(word, finding->command, finding->command_count)
 		write_word(&page->text, word->text, word == finding->command, &column);
 	page_blank(page);

@@ -7,10 +7,11 @@
 #define FINDINGS_HEADING "What to do (quietcore changes nothing itself)"
 #define FINDINGS_CHECKS_HEADING "Failed isolation checks"
 
-/* What a finding's command is for: a fix changes the machine, and a hint only shows more. */
+/* What a finding's command is for: a fix changes the machine, and a hint shows where to look. */
 struct findings_purpose {
-	const char *name; /* "fix" or "hint" */
+	const char *name; /* "fix", "risky" or "hint" */
 	const char *words;
+	enum page_style style;
 };
 
 /* A numbered list. */

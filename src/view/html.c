@@ -33,7 +33,7 @@ static void add_basis(struct buf *out, const struct result_finding *finding)
 	if (finding->basis != BASIS_SETTING)
 		html_add_text(out, findings_basis_name(finding));
 	else
-		buf_puts(out, finding->total_ns ? "measured" : "no noise measured");
+		buf_puts(out, finding->total_ns ? "measured" : "setting");
 	buf_puts(out, "</span>");
 }
 
@@ -81,8 +81,8 @@ static void add_findings(struct page *page, const struct result *result)
 	add_finding_list(&page->text, result->findings, 0, shown);
 	if (result->finding_count == shown)
 		return;
-	buf_printf(&page->text, "<details><summary>%s</summary>",
-		   label_more(result->finding_count - shown, "finding").text);
+	buf_printf(&page->text, "<details><summary>%zu more finding%s</summary>",
+		   result->finding_count - shown, plural(result->finding_count - shown));
 	add_finding_list(&page->text, result->findings, shown, result->finding_count);
 	buf_puts(&page->text, "</details>\n");
 }

@@ -14,7 +14,7 @@
 #define AXIS_HEIGHT 24
 /* With more intervals on the time axis, its labels would overlap on a phone. */
 #define MOST_SHORT_LABELS 5
-#define MOST_LONG_LABELS 4 /* those with milliseconds, or with a date */
+#define MOST_LONG_LABELS 3 /* those with milliseconds, or with a date */
 #define SHOWN_LEGEND_CAUSES 10
 #define BINS_PER_DECADE 10
 #define BIN_LIMIT (20 * BINS_PER_DECADE)

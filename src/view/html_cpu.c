@@ -54,6 +54,24 @@ static void add_causes(const struct html_charts *charts, const struct noise_cpu 
 	report_write_causes_remark(charts->page, cpu);
 }
 
+/* Without tracing, these counts are the only clue to the causes. */
+static void add_interrupts(struct page *page, const struct noise_cpu *cpu)
+{
+	struct buf *out = &page->text;
+	size_t shown = MIN(cpu->interrupt_count, page_limit(page, REPORT_SHOWN_INTERRUPTS));
+
+	if (shown) {
+		buf_puts(out, "<table><tr><th class='name'>Interrupts, from /proc<th>count\n");
+		FOR_EACH(row, cpu->interrupts, shown) {
+			html_add_element(out, "<tr><td class='name'>",
+					 report_label_interrupt(row).text, "");
+			buf_printf(out, "<td>%ju\n", (uintmax_t)row->count);
+		}
+		buf_puts(out, "</table>\n");
+	}
+	report_write_interrupts_remark(page, cpu, shown);
+}
+
 /* A gap has a row, and so has each link of its chain, so that all durations share a column. */
 static void add_gap(const struct html_charts *charts, const struct noise_cpu *cpu,
 		    const struct noise_gap *gap)
@@ -203,6 +221,7 @@ int html_cpu_add(const struct html_charts *charts, const struct html_cpu *sectio
 		add_changes(charts->page, section->change);
 	if (section->cpu->count)
 		add_causes(charts, section->cpu);
+	add_interrupts(charts->page, section->cpu);
 	add_worst_gaps(charts, section->cpu);
 	buf_puts(out, "</details>\n");
 	return 0;

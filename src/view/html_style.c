@@ -33,6 +33,7 @@ const char html_style[] =
 	"li{margin:.7em 0}\n"
 	"pre{background:var(--box);padding:.4em .7em;margin:.3em 0;white-space:pre-wrap}\n"
 	"pre.fix{border-left:3px solid var(--good)}\n"
+	"pre.risky{border-left:3px solid var(--warning)}\n"
 	"pre.hint{background:none;border:1px dashed var(--dim)}\n"
 	".purpose{font-size:.85em;margin-bottom:0}\n"
 

@@ -22,9 +22,16 @@ static void write_findings(struct page *page, const struct result *result)
 	}
 }
 
+static void write_check_ids(struct page *page, const char *lead, const struct buf *ids)
+{
+	if (ids->length)
+		page_paragraph(page, STYLE_PLAIN, "  ", "%s: %s", lead, buf_str(ids));
+	page->text.failed |= ids->failed;
+}
+
 static void write_failed_checks(struct page *page, const struct result *result)
 {
-	AUTO_BUF struct buf costly = { 0 }, harmless = { 0 }, list = { 0 };
+	AUTO_BUF struct buf costly = { 0 }, others = { 0 }, list = { 0 };
 	struct cpuset cpus = noise_result_cpus(&result->noise);
 
 	if (!result->setting_count)
@@ -33,19 +40,15 @@ static void write_failed_checks(struct page *page, const struct result *result)
 	page_heading(page, FINDINGS_CHECKS_HEADING " (quietcore check -c %s explains each)",
 		     buf_str(&list));
 	page->text.failed |= list.failed;
+	/* A check without a time may still cost some: not every run or check can measure it. */
 	FOR_EACH(check, result->settings, result->setting_count)
 		if (check->total_ns)
-			buf_printf(&costly, "%s%s (%s)",
-				   costly.length ? ", "
-						 : "Failed, with the noise that this allowed: ",
-				   check->id, duration_label(check->total_ns).text);
+			buf_printf(&costly, "%s%s (%s)", costly.length ? ", " : "", check->id,
+				   duration_label(check->total_ns).text);
 		else
-			buf_printf(&harmless, "%s%s",
-				   harmless.length ? ", "
-						   : "Failed, but no noise was traced to this: ",
-				   check->id);
-	page_paragraph_of(page, STYLE_PLAIN, "  ", &costly);
-	page_paragraph_of(page, STYLE_DIM, "  ", &harmless);
+			buf_printf(&others, "%s%s", others.length ? ", " : "", check->id);
+	write_check_ids(page, "Failed, with the noise that this allowed", &costly);
+	write_check_ids(page, costly.length ? "Also failed" : "Failed", &others);
 }
 
 static void write_cpu_row(struct page *page, const char *name, const struct rank_sums *sums,

@@ -13,6 +13,7 @@
 /* How many CPUs get a section of their own, and how many findings come before a cut. */
 #define REPORT_FEATURED_CPUS 4
 #define REPORT_SHOWN_FINDINGS 6
+#define REPORT_SHOWN_INTERRUPTS 8
 
 /* The whole report as text: the verdict, what to do, and then the details. */
 int report_write(struct page *page, const struct result *result, struct error *err);
@@ -41,6 +42,10 @@ void report_write_cause_remarks(struct page *page, const struct noise_cpu *cpu,
 void report_write_causes_remark(struct page *page, const struct noise_cpu *cpu);
 /* For both: that only the first `shown` of the CPU's worst gaps are listed, if there are more. */
 void report_write_more_gaps(struct page *page, const struct noise_cpu *cpu, size_t shown);
+/* For both: that the counts from /proc are missing, or that only `shown` of them are listed. */
+void report_write_interrupts_remark(struct page *page, const struct noise_cpu *cpu, size_t shown);
+/* One row of those counts: "LOC Local timer interrupts", "softirq TIMER". */
+struct page_label report_label_interrupt(const struct noise_count *row);
 /* One link of a gap's chain: "thread backup (pid 4711), woken by local_timer". */
 void report_add_link(struct buf *out, const struct noise_link *link);
 

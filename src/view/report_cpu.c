@@ -5,7 +5,6 @@
 
 #define SHOWN_CAUSES 8
 #define SHOWN_GAPS 3
-#define SHOWN_INTERRUPTS 8
 #define HISTOGRAM_ROWS 12
 #define BAR_WIDTH 40
 #define CAUSE_WIDTH 42
@@ -178,29 +177,38 @@ static void write_causes(struct page *page, const struct noise_cpu *cpu)
 	report_write_causes_remark(page, cpu);
 }
 
-static void write_interrupts(struct page *page, const struct noise_cpu *cpu)
+struct page_label report_label_interrupt(const struct noise_count *row)
+{
+	struct page_label label;
+
+	STR_FORMAT(label.text, "%s %s", row->is_soft ? "softirq" : row->label, row->name);
+	return label;
+}
+
+void report_write_interrupts_remark(struct page *page, const struct noise_cpu *cpu, size_t shown)
 {
 	const char *missing = noise_cpu_absent(cpu, "interrupts");
-	size_t shown = MIN(cpu->interrupt_count, page_limit(page, SHOWN_INTERRUPTS));
 
-	if (!shown && !missing)
-		return;
-	page_blank(page);
-	if (missing) {
+	if (missing)
 		page_paragraph(page, STYLE_DIM, "  ", "No interrupt counts: %s.", missing);
-		return;
-	}
-	page_row(page, STYLE_DIM, "  Interrupts, from /proc", CAUSE_WIDTH, " %9s", "count");
-	FOR_EACH(row, cpu->interrupts, shown) {
-		char name[128];
-
-		STR_FORMAT(name, "%s %s", row->is_soft ? "softirq" : row->label, row->name);
-		page_indented_row(page, STYLE_PLAIN, name, CAUSE_WIDTH, " %9ju",
-				  (uintmax_t)row->count);
-	}
-	if (cpu->interrupt_count > shown)
+	else if (cpu->interrupt_count > shown)
 		page_paragraph(page, STYLE_DIM, "  ", "%s",
 			       label_more(cpu->interrupt_count - shown, "interrupt").text);
+}
+
+static void write_interrupts(struct page *page, const struct noise_cpu *cpu)
+{
+	size_t shown = MIN(cpu->interrupt_count, page_limit(page, REPORT_SHOWN_INTERRUPTS));
+
+	if (!shown && !noise_cpu_absent(cpu, "interrupts"))
+		return;
+	page_blank(page);
+	if (shown)
+		page_row(page, STYLE_DIM, "  Interrupts, from /proc", CAUSE_WIDTH, " %9s", "count");
+	FOR_EACH(row, cpu->interrupts, shown)
+		page_indented_row(page, STYLE_PLAIN, report_label_interrupt(row).text, CAUSE_WIDTH,
+				  " %9ju", (uintmax_t)row->count);
+	report_write_interrupts_remark(page, cpu, shown);
 }
 
 void report_add_link(struct buf *out, const struct noise_link *link)

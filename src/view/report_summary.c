@@ -61,8 +61,12 @@ static void add_longest_gap(struct buf *text, const struct rank *rank)
 	buf_printf(text, " The longest gap was %s", duration_label(cpu->max_ns).text);
 	if (rank->longest > 0)
 		buf_printf(text, " on CPU %d", cpu->cpu);
-	if (leader && leader->id.kind != CAUSE_UNKNOWN)
-		buf_printf(text, ", mainly due to %s", name_in_sentence(cpu, &leader->id).text);
+	if (leader && leader->id.kind != CAUSE_UNKNOWN) {
+		bool is_most = leader->duration_ns > cpu->worst->duration_ns / 2;
+
+		buf_puts(text, is_most ? ", mainly due to " : ", with the largest part due to ");
+		buf_puts(text, name_in_sentence(cpu, &leader->id).text);
+	}
 	buf_puts(text, ".");
 }
 
@@ -146,8 +150,24 @@ static void write_failure(struct page *page, const struct result *result, const 
 				       : "the run broke a limit that this release does not know");
 }
 
-void report_write_verdict(struct page *page, const struct result *result, const struct rank *rank)
+/* A later release may judge a run by another limit than the longest gap. */
+static void write_verdict_of_unknown_limit(struct page *page, const struct result *result)
 {
+	page_paragraph(
+		page, result->verdict == VERDICT_FAIL ? STYLE_BAD : STYLE_WARNING, "",
+		"The verdict is \"%s\", against a limit that this release does not know%s%s.",
+		verdict_names[result->verdict], result->verdict_reason[0] ? ". Its reason: " : "",
+		result->verdict_reason);
+}
+
+static void write_verdict(struct page *page, const struct result *result, const struct rank *rank)
+{
+	bool is_known = result->verdict != VERDICT_NONE && result->verdict != VERDICT_UNRECOGNISED;
+
+	if (is_known && !result->max_gap_ns) {
+		write_verdict_of_unknown_limit(page, result);
+		return;
+	}
 	switch (result->verdict) {
 	case VERDICT_NONE:
 		break;
@@ -170,6 +190,11 @@ void report_write_verdict(struct page *page, const struct result *result, const 
 			       result->verdict_reason);
 		break;
 	}
+}
+
+void report_write_verdict(struct page *page, const struct result *result, const struct rank *rank)
+{
+	write_verdict(page, result, rank);
 	write_headline(page, result, rank);
 }
 

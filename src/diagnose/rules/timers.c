@@ -66,7 +66,7 @@ void advise_watchdog(struct draft *draft)
 
 /* How often timers woke the threads that then took time from the candidate's CPUs. */
 struct sleepers {
-	uint64_t workload, others;
+	uint64_t workload, quietcore, others;
 	const char *busiest_other;
 	uint64_t busiest_count;
 };
@@ -80,6 +80,10 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 			continue;
 		if (cause->id.is_workload) {
 			sleepers->workload += waker->count;
+			continue;
+		}
+		if (cause->id.is_quietcore) {
+			sleepers->quietcore += waker->count;
 			continue;
 		}
 		sleepers->others += waker->count;
@@ -106,6 +110,11 @@ static void advise_sleeper(struct draft *draft)
 			     "A timer fires on the CPU of the thread that sleeps on it. Here that "
 			     "is mostly \"%s\", so moving that thread also moves these interrupts.",
 			     sleepers.busiest_other);
+	} else if (sleepers.quietcore > half) {
+		draft_remedy(draft,
+			     "These are mostly the timers of quietcore itself, which shared the "
+			     "CPU. They end with the measurement. To avoid them, leave one CPU "
+			     "out of -c.");
 	} else if (MAX(sleepers.workload, draft_workload_wakeups(draft)) > half) {
 		draft_remedy(draft, "The workload's own threads woke about as often, so these are "
 				    "most likely the timers that they sleep on, and nothing needs "

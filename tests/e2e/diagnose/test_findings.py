@@ -339,6 +339,7 @@ def woken_by_timer(name, **more):
 @pytest.mark.parametrize("sleepers, wakeups, words, has_command", [
     ([woken_by_timer("ticker", own=True)], 0, "nothing needs to be moved", False),
     ([], 9, "nothing needs to be moved", False),
+    ([woken_by_timer("quietcore", self=True)], 0, "timers of quietcore itself", False),
     ([woken_by_timer("cron")], 9, 'mostly "cron"', False),
     ([], 1, "unless it is part of your workload", True)])
 def test_the_workloads_own_timer_is_no_reason_to_move_it(diagnose, sample, sleepers, wakeups, words,

@@ -160,9 +160,9 @@ def test_each_cut_says_how_to_lift_it(crowded, show):
 def test_all_lifts_every_cut(crowded, show):
     crowded["cpus"][0]["causes"][0]["name"] = "x" * 50
     text, page = show(crowded, flags=["--all"]), page_of(crowded, "--all")
-    lifted = {"cause", "gap", "reason", "thread", "delayed", "finding", "source"}
-    for view, expected in (text, lifted | {"irq"}), (page, lifted):
-        assert set(re.findall(r"last-([a-z]+)", view)) == expected and "--all" not in view
+    lifted = {"cause", "gap", "reason", "thread", "delayed", "finding", "source", "irq"}
+    for view in text, page:
+        assert set(re.findall(r"last-([a-z]+)", view)) == lifted and "--all" not in view
         assert cpu_order(view) == list(range(66)) and "x" * 50 in view
     assert "<details>" not in page and page.count("<figure class='time'>") == 66
 
@@ -172,7 +172,9 @@ def test_all_lifts_every_cut(crowded, show):
 
 
 @pytest.mark.parametrize("marks, label, style", [
-    ({"hint": True}, "Hint (it changes nothing):", "hint"),
+    ({"hint": True}, "Hint (not a fix):", "hint"),
+    ({"actions": [{"knob": "rt-throttling", "target": "", "new": "-1", "reboot": False}]},
+     "Fix (weigh the cost or risk above first):", "risky"),
     ({"actions": [{"knob": "k", "target": "", "new": "1", "reboot": False}]}, "Fix:", "fix"),
     ({"actions": [{"knob": "k", "target": "", "new": "1", "reboot": True}]},
      "Fix (it needs a reboot):", "fix")])
@@ -190,3 +192,38 @@ def test_a_hint_looks_different_from_a_fix(sample, show, marks, label, style):
 def test_the_recorders_line(sample, show, counts, words):
     recording = dict(zip(["spikes", "saved", "unwritten"], counts), above_ns=15_000_000)
     assert words in check_page(show(sample | {"recording": recording}))
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+def test_a_cause_is_the_main_one_of_a_gap_only_if_it_took_over_half(sample, show):
+    assert "8.13 ms, mainly due to thread backup" in flat(show(sample))
+    gap = sample["cpus"][0]["worst"][0]
+    link, third = gap["chain"][-1], gap["duration_ns"] // 3
+    gap["chain"] = [link | dict(duration_ns=gap["duration_ns"] - 2 * third + 2), *(
+        link | dict(name="other", host_tid=tid, duration_ns=third - 1) for tid in (1, 2))]
+    assert "8.13 ms, with the largest part due to thread backup" in flat(show(sample))
+
+
+@pytest.mark.parametrize("verdict", ["pass", "fail", "inconclusive"])
+def test_a_verdict_on_a_limit_of_a_later_release_invents_no_limit(sample, show, verdict):
+    sample |= dict(verdict=verdict, max_stall_ns=20_000_000)
+    assert flat(show(sample)).startswith(
+        f'The verdict is "{verdict}", against a limit that this release does not know. CPU 1')
+
+
+def test_a_failed_check_without_a_time_is_not_called_harmless(sample, show):
+    check = sample["findings"][0] | dict(basis="setting")
+    sample["audit"] = [check | dict(id="governor", total_ns=0)]
+    assert "\n  Failed: governor\n" in show(sample)
+    assert "<span class='tag'>setting</span>" in page_of(sample)
+    sample["audit"].insert(0, check | dict(id="isolcpus", total_ns=5000))
+    assert "allowed: isolcpus (5.00 us)\n  Also failed: governor\n" in show(sample)
+
+
+def test_the_page_has_the_interrupt_counts_of_the_text(sample, show):
+    sample["cpus"][0]["interrupts"] = [dict(name="<b>", label="LOC", count=253)]
+    assert "LOC <b> 253" in flat(show(sample))
+    assert "LOC &#60;b&#62;<td>253" in page_of(sample)

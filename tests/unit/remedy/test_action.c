@@ -164,6 +164,8 @@ TEST(a_boot_option_is_read_from_the_running_command_line)
 	STR_COPY(host.identity.cmdline, "nohz_full=1 nohz-full=\"2-3\" -- isolcpus=1");
 	assert_value(&host, KNOB_BOOT_OPTION, "nohz_full", "2-3");
 	assert_value(&host, KNOB_BOOT_OPTION, "isolcpus", "");
+	STR_COPY(host.identity.cmdline, "quiet rcu_nocbs");
+	assert_value(&host, KNOB_BOOT_OPTION, "rcu_nocbs", NULL);
 }
 
 int main(void)
