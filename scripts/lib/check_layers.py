@@ -39,7 +39,7 @@ TYPE = re.compile(r"\b(?:struct|enum|union) (\w+) \{")
 def layer_of(path: str) -> str | None:
     """The innermost listed folder that holds a file, given by its path under src/."""
     holders = [layer for layer in LAYERS if path.startswith(layer + "/")]
-    return max(holders, key=len, default=None)
+    return max(holders, key=len) if holders else None
 
 
 def may_include(layer: str, header: str, is_quoted: bool) -> bool:
