@@ -10,7 +10,7 @@ TEST(a_result_of_every_engine_is_read_by_its_traits)
 
 		assert_true(method->is_recognised);
 		assert_int_equal(method->is_passive,
-				 noise_engine_has(*engine, NOISE_TRAIT_PASSIVE));
+				 ((*engine)->traits & NOISE_TRAIT_PASSIVE) != 0);
 		assert_ptr_equal(noise_engine_named((*engine)->name), *engine);
 	}
 }
