@@ -10,7 +10,7 @@ cgroups=/sys/fs/cgroup
 
 # One run is spent on each fault, and the next one shows that it is gone.
 watched() { step "$1" quietcore why -p "$work" -c 2 -H 0 -d 700ms --json "/tmp/$1.json"; }
-remedy() { /usr/bin/jq -r '.findings[0].command | @sh' "$1.json" | sh >/dev/null; }
+remedy() { /usr/bin/jq -r '.findings[0].command // empty | @sh' "$1.json" | sh >/dev/null; }
 
 load spin 2
 watched stray

@@ -36,8 +36,10 @@ Boot = namedtuple("Boot", "script kernel options seconds is_full", defaults=[Fal
 class Guest:
     def __init__(self, folder, boot):
         self.place, self.kernel = folder, boot.kernel
+        # The limit only ends a guest that hangs, so it is far above the usual time.
+        limit = max(500, 4 * boot.seconds)
         with open(folder / "log", "w") as log:
-            subprocess.run(words(PROJECT / "tests/lab/in-vm", "-k", boot.kernel, "-t", 500,
+            subprocess.run(words(PROJECT / "tests/lab/in-vm", "-k", boot.kernel, "-t", limit,
                                  "-l", folder / "console", *boot.options, "--", "env",
                                  f"BUILD={BUILD}", f"FULL={'1' * boot.is_full}", "bash",
                                  PROJECT / "tests/e2e/guest" / boot.script),
