@@ -220,6 +220,7 @@ def some_environment(chance, count):
             if value is not None}
 
 
+@pytest.mark.lengthy
 def test_irqbalance_keeps_every_ban(tmp_path):
     chance, followed = random.Random(0), 0
 

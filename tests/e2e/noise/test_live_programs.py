@@ -118,6 +118,7 @@ def test_a_shell_loop_is_one_finding_and_its_command_ends_it(tmp_path, is_probed
     assert run("report", tmp_path / "r.json").stdout == report
 
 
+@pytest.mark.lengthy
 def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     with disturbing("pool", 5000, name="pool") as pool, \
             watching("-p", pool.pid, "-c", CPU, "--json", tmp_path / "r.json") as process:
@@ -132,6 +133,7 @@ def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     assert f"a pool of {cause['threads']} threads" in report and "thread pool (workload)" in report
 
 
+@pytest.mark.lengthy
 def test_another_programs_pool_is_one_finding_and_its_command_moves_it_all(tmp_path):
     with measuring(tmp_path / "r.json") as process, disturbing("pool", 300, name="pool") as pool:
         wait_for_ticks(pool.pid, 10)

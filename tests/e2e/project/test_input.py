@@ -99,6 +99,7 @@ def test_bad_result_files(tmp_path, damage, cause):
     assert cause in line and "r.json" in line
 
 
+@pytest.mark.lengthy
 def test_no_value_in_a_result_can_crash_a_view(tmp_path, sample):
     def places(node):
         for key, value in (node.items() if isinstance(node, dict) else enumerate(node[:3])):

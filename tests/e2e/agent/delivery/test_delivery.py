@@ -35,6 +35,7 @@ def in_order(store):
 
 
 @pytest.mark.early
+@pytest.mark.lengthy
 def test_every_line_survives_a_minutes_outage_and_a_kill_in_order(tmp_path):
     is_back = threading.Event()
     down, busy = Store(), Store(lambda request: 204 if is_back.is_set() else 503)
