@@ -40,7 +40,7 @@ libraries = [
 # These are loaded when a configuration asks for them; see src/base/library.h.
 has = {}
 foreach option, name : {'curl': 'libcurl', 'microhttpd': 'libmicrohttpd', 'nats': 'libnats',
-                        'sqlite': 'sqlite3'}
+                        'sqlite': 'sqlite3', 'bpf': 'libbpf', 'libdw': 'libdw'}
   library = dependency(name, required: get_option(option), include_type: 'system')
   libraries += library.partial_dependency(compile_args: true)
   has += {option: library.found()}

@@ -6,7 +6,8 @@ project=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck disable=SC2034 # used by the scripts that source this
 build_packages=(gcc libc6-dev meson ninja-build pkg-config libjson-c-dev libtraceevent-dev
 	libpfm4-dev libpcre2-dev libncurses-dev collectd-dev uthash-dev
-	libcurl4-gnutls-dev libmicrohttpd-dev libnats-dev libsqlite3-dev zlib1g-dev)
+	libcurl4-gnutls-dev libmicrohttpd-dev libnats-dev libsqlite3-dev zlib1g-dev
+	clang libbpf-dev libdw-dev)
 
 # What the tests and the benchmarks share: their tools, and the peers.
 # shellcheck disable=SC2034

@@ -5,9 +5,10 @@
 #include <search.h>
 
 const char *const relation_names[RELATIONS + 1] = {
-	[RELATION_FUNCTION] = "function",
-	[RELATION_WOKEN_BY] = "woken_by",
-	[RELATION_SENT_BY] = "sent_by",
+	[RELATION_FUNCTION] = "function", [RELATION_WOKEN_BY] = "woken_by",
+	[RELATION_SENT_BY] = "sent_by",	  [RELATION_RAISED_BY] = "raised_by",
+	[RELATION_ARMED_BY] = "armed_by", [RELATION_QUEUED_BY] = "queued_by",
+	[RELATION_KEPT_BY] = "kept_by",
 };
 
 /* Boyer and Moore's majority vote. */
@@ -53,6 +54,9 @@ static void keep_key(UNUSED void *key)
 
 static void release(struct cause *cause)
 {
+	FOR_EACH(stack, cause->stacks, cause->stack_count)
+		frames_free(&stack->frames);
+	free(cause->stacks);
 	free(cause->details);
 	free(cause->summary);
 	tdestroy(cause->members, keep_key);

@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "host/owner.h"
 #include "result/fork_table.h"
 #include "trace/cause_id.h"
+#include "trace/stacks/frames.h"
 
 #define CAUSE_LIMIT 128
 #define CAUSE_DETAIL_LIMIT 8
@@ -14,6 +16,10 @@ enum cause_relation {
 	RELATION_FUNCTION, /* the kernel function that it ran */
 	RELATION_WOKEN_BY,
 	RELATION_SENT_BY,
+	RELATION_RAISED_BY, /* who raised a softirq */
+	RELATION_ARMED_BY,  /* who armed the timer that it ran */
+	RELATION_QUEUED_BY, /* who queued the work that it ran */
+	RELATION_KEPT_BY,   /* what kept the tick from stopping */
 	RELATIONS,
 	RELATION_UNRECOGNISED = RELATIONS, /* only in a file from a later release */
 };
@@ -34,6 +40,21 @@ struct cause_detail {
 	const char *unrecognised_relation; /* the file's word for it, which the result owns */
 };
 
+/*
+ * A call stack, and the part of a cause's time for which it stands. As with details, the stacks of
+ * one relation add up to at most the whole.
+ */
+struct cause_stack {
+	/* RELATION_FUNCTION for the cause's own code, and else how `origin` brought the cause
+	 * about. */
+	enum cause_relation relation;
+	char origin[CAUSE_NAME_SIZE];
+	uint32_t id; /* in the run's stack table, until it has frames */
+	struct frames frames;
+	uint64_t count, total_ns;
+	const char *unrecognised_relation; /* as in struct cause_detail */
+};
+
 /* The live thread that started a short-lived one. All zero if there is none. */
 struct cause_parent {
 	struct task_ids ids;
@@ -52,6 +73,11 @@ struct cause {
 	size_t detail_count;
 	char *summary;		    /* the details in a few words, or NULL */
 	struct cause_parent parent; /* see result/process_tree.h */
+	struct cause_stack *stacks; /* its own code first, and then by time, largest first */
+	size_t stack_count;
+	char cgroup[OWNER_CGROUP_SIZE]; /* of a thread; "" if it is not known */
+	struct owner owner;
+	uint64_t period_ns; /* 0 unless it comes regularly */
 
 	/* Only while measuring. */
 	struct fork_table_ancestry ancestry;

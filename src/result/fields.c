@@ -41,6 +41,42 @@ static const struct schema_field parent_fields[] = {
 	{ 0 },
 };
 
+static const struct schema_field frame_fields[] = {
+	FIELD(struct frames_entry, name, NULL, SCHEMA_STRING),
+	{ 0 },
+};
+
+static const struct schema_field frames_fields[] = {
+	FIELD_ARRAY(struct frames, entries, count, "frames", SCHEMA_VALUES, frame_fields),
+	FIELD(struct frames, kernel_count, "kernel_frames", SCHEMA_U64, .optional = true),
+	{ 0 },
+};
+
+static const struct schema_field stack_fields[] = {
+	FIELD_OPEN_ENUM(struct cause_stack, relation, "relation", relation_names,
+			RELATION_UNRECOGNISED, unrecognised_relation, .optional = true),
+	FIELD(struct cause_stack, origin, "origin", SCHEMA_CHARS, .optional = true),
+	FIELD(struct cause_stack, frames, NULL, SCHEMA_INLINE, .fields = frames_fields),
+	FIELD(struct cause_stack, count, "count", SCHEMA_U64),
+	FIELD(struct cause_stack, total_ns, "total_ns", SCHEMA_U64),
+	{ 0 },
+};
+
+static const struct schema_field owner_fields[] = {
+	FIELD(struct owner, kind, "kind", SCHEMA_CHARS, .optional = true),
+	FIELD(struct owner, name, "name", SCHEMA_CHARS, .optional = true),
+	FIELD(struct owner, user, "user", SCHEMA_CHARS, .optional = true),
+	FIELD(struct owner, namespace, "namespace", SCHEMA_CHARS, .optional = true),
+	{ 0 },
+};
+
+static const struct schema_field train_fields[] = {
+	FIELD(struct noise_train, period_ns, "period_ns", SCHEMA_U64),
+	FIELD(struct noise_train, count, "count", SCHEMA_U64),
+	FIELD(struct noise_train, total_ns, "total_ns", SCHEMA_U64),
+	{ 0 },
+};
+
 static const struct schema_field cause_fields[] = {
 	FIELD(struct cause, id, NULL, SCHEMA_INLINE, .fields = id_fields),
 	FIELD(struct cause, has_ended, "ended", SCHEMA_BOOL, .optional = true),
@@ -53,6 +89,11 @@ static const struct schema_field cause_fields[] = {
 	FIELD(struct cause, max_ns, "max_ns", SCHEMA_U64),
 	FIELD_ARRAY(struct cause, details, detail_count, "details", SCHEMA_LIST, detail_fields,
 		    .optional = true),
+	FIELD(struct cause, cgroup, "cgroup", SCHEMA_CHARS, .optional = true),
+	FIELD(struct cause, owner, "owner", SCHEMA_GROUP, .fields = owner_fields, .optional = true),
+	FIELD(struct cause, period_ns, "period_ns", SCHEMA_U64, .optional = true),
+	FIELD_ARRAY(struct cause, stacks, stack_count, "stacks", SCHEMA_LIST, stack_fields,
+		    .optional = true),
 	{ 0 },
 };
 
@@ -60,6 +101,8 @@ static const struct schema_field link_fields[] = {
 	FIELD(struct noise_link, id, NULL, SCHEMA_INLINE, .fields = id_fields),
 	FIELD(struct noise_link, function, "function", SCHEMA_CHARS, .optional = true),
 	FIELD(struct noise_link, origin, "origin", SCHEMA_CHARS, .optional = true),
+	FIELD(struct noise_link, stack, "stack", SCHEMA_U64, .optional = true),
+	FIELD(struct noise_link, origin_stack, "origin_stack", SCHEMA_U64, .optional = true),
 	FIELD(struct noise_link, duration_ns, "duration_ns", SCHEMA_U64),
 	{ 0 },
 };
@@ -188,6 +231,9 @@ static const struct schema_field thread_fields[] = {
 	THREAD_SUM(minor_faults),
 	THREAD_SUM(major_faults),
 	THREAD_SUM(fault_ns),
+	FIELD(struct noise_thread, cgroup, "cgroup", SCHEMA_CHARS, .optional = true),
+	FIELD(struct noise_thread, owner, "owner", SCHEMA_GROUP, .fields = owner_fields,
+	      .optional = true),
 	{ 0 },
 };
 
@@ -247,6 +293,8 @@ static const struct schema_field cpu_fields[] = {
 	VALUE(smi_count, SCHEMA_U64),
 	VALUE(steal_ns, SCHEMA_U64),
 	VALUES(causes.causes, causes.count, "causes", SCHEMA_LIST, cause_fields),
+	FIELD_ARRAY(struct noise_cpu, trains, train_count, "trains", SCHEMA_LIST, train_fields,
+		    .optional = true),
 	VALUES(worst, worst_count, "worst", SCHEMA_LIST, gap_fields),
 	VALUES(histogram, histogram_count, "histogram", SCHEMA_ROWS, bucket_fields),
 	VALUE(step_ns, SCHEMA_U64),
@@ -305,7 +353,16 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.abort_reason, "spoilt", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.throttled_ns, "throttled_ns", SCHEMA_U64, .optional = true),
 	FIELD(struct result, noise.not_traced, "not_traced", SCHEMA_CHARS, .optional = true),
+	FIELD(struct result, noise.source, "source", SCHEMA_CHARS, .optional = true),
+	FIELD(struct result, noise.fallback_reason, "fallback_reason", SCHEMA_CHARS,
+	      .optional = true),
+	FIELD(struct result, noise.stacks_above_ns, "stacks_above_ns", SCHEMA_U64,
+	      .optional = true),
+	FIELD(struct result, noise.stacks_skipped, "stacks_skipped", SCHEMA_U64, .optional = true),
 	FIELD(struct result, noise.workload.pid, "pid", SCHEMA_INT, .optional = true),
+	FIELD(struct result, noise.workload.cgroup, "cgroup", SCHEMA_CHARS, .optional = true),
+	FIELD(struct result, noise.workload.owner, "owner", SCHEMA_GROUP, .fields = owner_fields,
+	      .optional = true),
 	FIELD(struct result, noise.workload.has_ended, "workload_ended", SCHEMA_BOOL,
 	      .optional = true),
 	FIELD(struct result, noise.workload.longest_wait_ns, "longest_wait_ns", SCHEMA_U64,
@@ -318,6 +375,8 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, verdict_reason, "verdict_reason", SCHEMA_CHARS, .optional = true),
 	{ .key = "host", .type = SCHEMA_GROUP, .fields = host_fields },
 	FIELD_ARRAY(struct result, noise.cpus, noise.cpu_count, "cpus", SCHEMA_LIST, cpu_fields),
+	FIELD_ARRAY(struct result, noise.gap_stacks, noise.gap_stack_count, "gap_stacks",
+		    SCHEMA_LIST, frames_fields, .optional = true),
 	FIELD_ARRAY(struct result, noise.workload.threads, noise.workload.thread_count, "threads",
 		    SCHEMA_LIST, thread_fields, .optional = true),
 	FIELD(struct result, noise.workload.threads_left_out, "threads_left_out", SCHEMA_U64,

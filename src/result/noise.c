@@ -88,6 +88,7 @@ void noise_cpu_free(struct noise_cpu *cpu)
 	cause_table_free(&cpu->causes);
 	noise_gaps_free(cpu->worst, cpu->worst_count);
 	noise_gaps_free(cpu->gaps, cpu->gap_count);
+	free(cpu->trains);
 	free(cpu->events);
 	free(cpu->histogram);
 	free(cpu->timeline);
@@ -101,6 +102,9 @@ void noise_result_free(struct noise_result *result)
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		noise_cpu_free(cpu);
 	free(result->cpus);
+	FOR_EACH(stack, result->gap_stacks, result->gap_stack_count)
+		frames_free(stack);
+	free(result->gap_stacks);
 	free(result->workload.threads);
 	free(result->loop.delayed);
 	*result = (struct noise_result){ 0 };

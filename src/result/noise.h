@@ -16,6 +16,11 @@ struct noise_link {
 	uint64_t address; /* of the first function that the cause ran, until that has a name */
 	char function[CAUSE_NAME_SIZE];
 	char origin[CAUSE_NAME_SIZE]; /* who woke the thread, or sent the IPI */
+	/*
+	 * The stacks of the cause and of its origin, or 0. Each is an id in the run's stack table
+	 * while measuring, and then a position in the result's `gap_stacks` that counts from 1.
+	 */
+	uint64_t stack, origin_stack;
 };
 
 /* A stretch of time in which something else had the CPU. */
@@ -39,6 +44,11 @@ struct noise_step {
 	/* The cause that took the largest part of that gap. Its name is "" if the cause is not
 	 * known. */
 	struct cause_id leader;
+};
+
+/* A part of a CPU's unexplained time that comes at regular intervals. */
+struct noise_train {
+	uint64_t period_ns, count, total_ns;
 };
 
 /* An interrupt's count from /proc, for a run without tracing. */
@@ -74,6 +84,8 @@ struct noise_thread {
 	uint64_t wakeups, wakeup_ns, wakeup_max_ns;
 	uint64_t migrations;
 	uint64_t minor_faults, major_faults, fault_ns;
+	char cgroup[OWNER_CGROUP_SIZE]; /* "" if it is not known */
+	struct owner owner;
 };
 
 /* A pinned or real-time thread that waited for its CPU while a measuring thread ran there. */
@@ -131,6 +143,8 @@ struct noise_cpu {
 	char caveat[256]; /* why a part of the run went unmeasured here */
 
 	struct cause_table causes;
+	struct noise_train *trains; /* largest first */
+	size_t train_count;
 	struct noise_gap *worst; /* longest first */
 	size_t worst_count;
 	struct noise_gap *gaps; /* in time order; only for a timeline or a recorded spike */
@@ -159,7 +173,10 @@ struct noise_loop {
 
 /* The workload that passive mode watched. */
 struct noise_workload {
-	pid_t pid; /* 0 for each CPU's busiest thread */
+	pid_t pid;			/* 0 for a cgroup, or for each CPU's busiest thread */
+	char cgroup[OWNER_CGROUP_SIZE]; /* whose threads were watched in place of a process, or ""
+					 */
+	struct owner owner;		/* of that cgroup */
 	bool has_ended;
 	struct noise_thread *threads; /* most noise first */
 	size_t thread_count;
@@ -176,9 +193,15 @@ struct noise_result {
 	uint64_t start_unix_ns, duration_ns;
 	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
 	bool was_interrupted;
-	char abort_reason[200]; /* why the run ended early; its end cannot be trusted */
-	char not_traced[256];	/* why causes are unknown, and how to get them; "" if traced */
-	char trace_limit[320];	/* what a limit on descriptors or locked memory has cost */
+	char abort_reason[200];	   /* why the run ended early; its end cannot be trusted */
+	char not_traced[256];	   /* why causes are unknown, and how to get them; "" if traced */
+	char trace_limit[320];	   /* what a limit on descriptors or locked memory has cost */
+	char source[16];	   /* of the kernel's events: "bpf", "perf" or "tracefs"; or "" */
+	char fallback_reason[256]; /* why the source is not BPF, unless the user chose it */
+	uint64_t stacks_above_ns;  /* 0 if no stacks were asked for */
+	uint64_t stacks_skipped;   /* stacks that were due, but exceeded the budget or the room */
+	struct frames *gap_stacks; /* see struct noise_link */
+	size_t gap_stack_count;
 	struct noise_cpu *cpus; /* ascending */
 	size_t cpu_count;
 	struct noise_loop loop;

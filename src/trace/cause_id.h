@@ -31,6 +31,9 @@ struct cause_id {
 	int irq;
 	struct task_ids task;
 	char name[CAUSE_NAME_SIZE];
+	/* While measuring: a thread's cgroup, as trace_sink's on_cgroup numbers it; 0 if not known.
+	 */
+	uint64_t cgroup_id;
 	/* For CAUSE_UNRECOGNISED, the kind as the file writes it. The result owns the text. */
 	const char *unrecognised_kind;
 };

@@ -35,6 +35,11 @@ enum trace_event_type {
 	TRACE_EXIT,	/* of the innermost handler of `cause.kind` */
 	TRACE_SWITCH,	/* from `task` to the thread `cause` */
 	TRACE_FUNCTION, /* the running handler or thread is in `function`, until the next one */
+	/* `stack` is that of the running handler, or else of the running thread. */
+	TRACE_SAMPLE,
+	TRACE_SOFTIRQ_RAISE, /* the running handler or thread has raised the softirq `cause` */
+	TRACE_TICK_STOP,     /* the kernel has tried to stop the tick; see `tick_dependencies` */
+	TRACE_STEAL, /* a hypervisor has kept the CPU for `runtime_ns` since the last such event */
 
 	/* The running thread takes a page fault. These carry only a time and a CPU. */
 	TRACE_FAULT,
@@ -98,11 +103,19 @@ enum trace_function_scope {
 	FUNCTION_OF_IPI,
 };
 
+/* How a traced function was asked for. `cause.name` is then who did that. */
+enum trace_function_request {
+	REQUEST_NOT_KNOWN,
+	REQUEST_TIMER_ARMED,
+	REQUEST_WORK_QUEUED,
+};
+
 struct trace_task {
 	struct task_ids ids; /* a host_tid of 0 is the idle thread */
 	bool is_measuring;   /* the thread whose lost time is measured on this CPU */
 	bool is_quietcore, is_workload;
 	char name[TASK_NAME_SIZE];
+	uint64_t cgroup_id; /* as in struct cause_id */
 };
 
 #define TRACE_NO_CPU (-1)
@@ -124,10 +137,20 @@ struct trace_event {
 	bool is_to_measuring; /* SWITCH: `cause` is the measuring thread */
 	/* WAKEUP and MIGRATE: of `cause.task`. SWITCH: of `task`. See priority_kernel_rank. */
 	int rank;
-	char arrival_name[TASK_NAME_SIZE]; /* WAKEUP, MIGRATE: the name of `cause.task` */
+	char arrival_name[TASK_NAME_SIZE];   /* WAKEUP, MIGRATE: the name of `cause.task` */
+	enum trace_function_request request; /* FUNCTION */
+	/*
+	 * An id of trace/stacks/table.h, or 0. SAMPLE has the running code's stack. WAKING,
+	 * IPI_SENT, SOFTIRQ_RAISE and FUNCTION may have the stack of whoever asked for the work.
+	 */
+	uint32_t stack;
 	union {
+		/* TICK_STOP: the kernel's TICK_DEP_MASK bits that kept the tick, or 0 if it
+		 * stopped. */
+		uint64_t tick_dependencies;
 		uint64_t function; /* FUNCTION, and ENTER of an NMI: a kernel address */
-		/* WAIT; and PERIOD_END: the period's length if MEASURE_ON was a guess, else 0. */
+		/* WAIT, STEAL; and PERIOD_END: the period's length if MEASURE_ON was a guess, else
+		 * 0. */
 		uint64_t runtime_ns;
 	};
 	struct trace_task task;

@@ -1,3 +1,5 @@
+subdir('stacks')
+
 core_sources += files(
   'budget.c',
   'cause_id.c',

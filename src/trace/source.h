@@ -11,6 +11,7 @@
 #include "host/host.h"
 #include "host/tracefs.h"
 #include "trace/event.h"
+#include "trace/stacks/table.h"
 #include "trace/targets.h"
 
 /* The classes of events that can be asked for, as bits. */
@@ -34,6 +35,18 @@ struct trace_sink {
 	/* The kernel has dropped that many records of a CPU. TRACE_LOST_* events say when. */
 	void (*on_loss)(void *context, int cpu, uint64_t count);
 	void *context;
+	/*
+	 * Gives the path of a cgroup from the root of its hierarchy, before the first event with
+	 * that id. It may be given again. The hook may be NULL.
+	 */
+	void (*on_cgroup)(void *context, uint64_t cgroup_id, const char *path);
+};
+
+/* Which source the user has asked for. */
+enum trace_source_choice {
+	TRACE_SOURCE_AUTO,
+	TRACE_SOURCE_BPF,
+	TRACE_SOURCE_PERF,
 };
 
 /* The source copies the request. What the request points to must outlive the source. */
@@ -49,6 +62,9 @@ struct trace_request {
 	bool wakes_reader;	  /* the caller wants a wake_fd, so that it can sleep long */
 	bool shares_limits;	  /* leave half of the files and locked memory to a second source */
 	int64_t tracer_offset_ns; /* TRACE_WANT_TRACER: from the tracer's clock to NOISE_CLOCK */
+	enum trace_source_choice choice;
+	struct stack_table *stacks; /* NULL to take no stacks */
+	uint64_t stacks_above_ns;   /* what runs for less than this has no stack taken */
 };
 
 /* Bounds a drain of buffers that the kernel may fill as fast as they are read. */
@@ -60,11 +76,14 @@ struct trace_drain_limit {
 /* The first member of each source's own state. */
 struct trace_source {
 	const struct trace_source_ops *ops;
-	char limit_note[320]; /* what a limit on files or locked memory has cost, or "" */
+	char limit_note[320];	   /* what a limit on files or locked memory has cost, or "" */
+	char fallback_reason[256]; /* why a preferred source was not taken, or "" */
+	char no_stacks[200];	   /* which of the requested stacks it cannot take and why, or "" */
 };
 
 /* The functions below say what each operation does. Only open, drain and close are required. */
 struct trace_source_ops {
+	const char *name;  /* in result files */
 	unsigned supplies; /* of enum trace_want */
 	int (*open)(const struct trace_request *request, struct trace_source **out,
 		    struct error *err);

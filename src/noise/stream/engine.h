@@ -8,6 +8,7 @@
 #include "host/priority.h"
 #include "host/tracefs.h"
 #include "noise/stream/cpu_queue.h"
+#include "trace/source.h"
 
 #define NOISE_NEVER UINT64_MAX
 
@@ -33,15 +34,18 @@ struct noise_loop_options {
 
 /* For the engines that watch a workload. */
 struct noise_passive_options {
-	pid_t pid;	   /* the process to watch; 0 for each CPU's busiest thread */
-	uint64_t limit_ns; /* the shortest gap that must be reported to the user; may be 0 */
-	bool skips_faults; /* page faults are not counted */
+	pid_t pid;	    /* the process to watch; 0 for each CPU's busiest thread */
+	const char *cgroup; /* or the folder of a cgroup whose threads to watch; may be NULL */
+	uint64_t limit_ns;  /* the shortest gap that must be reported to the user; may be 0 */
+	bool skips_faults;  /* page faults are not counted */
 };
 
 /* What the user asks of the engines. */
 struct noise_options {
 	uint64_t threshold_ns; /* the shortest gap that counts */
 	enum noise_depth depth;
+	enum trace_source_choice source;
+	uint64_t stacks_above_ns; /* 0 to take no stacks */
 	struct noise_loop_options loop;
 	struct noise_passive_options passive;
 };
@@ -57,6 +61,7 @@ struct noise_setup {
 	bool is_mixed;	   /* two engines run, and share the limits on files and locked memory */
 	const struct tracefs *tracefs; /* NULL if it is out of reach, for this reason: */
 	const char *no_tracefs;
+	struct stack_table *stacks; /* NULL if no stacks are taken */
 };
 
 /* The priority of the measuring threads, or NULL if they keep the default. */

@@ -34,6 +34,9 @@ struct trace_request tracing_request(const struct noise_setup *setup, struct cpu
 		.sink = tracing_sink(queues),
 		.wants = TRACE_WANT_ENTRIES,
 		.wakes_reader = setup->wakes_reader,
+		.choice = setup->options.source,
+		.stacks = setup->stacks,
+		.stacks_above_ns = setup->options.stacks_above_ns,
 	};
 
 	if (setup->options.depth == NOISE_CAUSES)
