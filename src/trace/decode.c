@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "trace/draft.h"
 
 /* Bits of common_flags, and of sched_switch's prev_state; the same since Linux 4.14. */
 #define FLAG_IN_INTERRUPT (0x08 | 0x10 | 0x40)
@@ -20,11 +21,10 @@
 #define NAME_LIFETIME_NS (200 * NS_PER_MS)
 
 struct record {
+	struct trace_draft draft; /* first, so that name_task finds the record */
 	struct trace_decoder *decoder;
 	const struct trace_sample *sample;
 	const struct tracepoint *point;
-	struct trace_target *target; /* the CPU that wrote the record; NULL if it is no target */
-	struct trace_event event;
 };
 
 static uint64_t number(const struct record *record, int field)
@@ -67,104 +67,37 @@ static pid_t process_of(struct trace_decoder *decoder, const struct task_ids *id
 	return known->pid;
 }
 
-static bool is_ours(const struct trace_decoder *decoder, pid_t pid, pid_t host_tid)
+static void name_task(struct trace_draft *draft)
 {
-	if (pid == decoder->our_pid)
-		return true;
-	FOR_EACH(target, decoder->targets->list, decoder->targets->count)
-		if ((pid && target->measurer.pid == pid) ||
-		    (host_tid && target->measurer.host_tid == host_tid))
-			return true;
-	return false;
+	struct record *record = (struct record *)draft;
+	struct trace_task *task = &draft->event.task;
+
+	STR_COPY(task->name, name_of(record->decoder, &task->ids, record->sample->time_ns));
+	draft->is_kernel = known_name(record->decoder, task->ids.host_tid)->is_kernel;
 }
 
-static void identify_task(struct record *record)
+/* Fills in the time and the running thread, which every record has. */
+static void describe_task(struct record *record)
 {
 	const struct trace_sample *sample = record->sample;
-	struct trace_task *task = &record->event.task;
-	struct task_ids *measurer = record->target ? &record->target->measurer : NULL;
+	struct trace_event *event = &record->draft.event;
 
-	task->ids = (struct task_ids){
+	event->time_ns = sample->time_ns;
+	event->task.ids = (struct task_ids){
 		.host_tid = (pid_t)trace_data_number(sample->data, &record->point->format.pid),
 		.pid = MAX(sample->pid, 0),
 		.tid = MAX(sample->tid, 0),
 	};
-	if (!record->decoder->tasks->in_pid_namespace)
-		task->ids.tid = task->ids.host_tid;
-	if (measurer && measurer->tid && measurer->tid == task->ids.tid)
-		measurer->host_tid = task->ids.host_tid;
-	task->is_measuring =
-		measurer && task->ids.host_tid && measurer->host_tid == task->ids.host_tid;
+	event->task.cgroup_id = sample->cgroup_id;
+	trace_draft_identify(&record->draft);
 }
 
-static void emit(struct record *record, enum trace_event_type type, int cpu)
-{
-	const struct trace_sink *sink = &record->decoder->sink;
-
-	record->event.type = type;
-	record->event.cpu = cpu;
-	sink->on_event(sink->context, &record->event);
-}
-
-/* Emits an event that concerns the CPU that wrote the record. */
-static void emit_local(struct record *record, enum trace_event_type type)
-{
-	struct trace_task *task = &record->event.task;
-
-	if (!record->target)
-		return;
-	if (!task->is_measuring && task->ids.host_tid) {
-		task->is_quietcore = is_ours(record->decoder, task->ids.pid, task->ids.host_tid);
-		/* A switch brings the name that the thread had then. /proc may show a newer one. */
-		if (!task->name[0])
-			STR_COPY(task->name,
-				 name_of(record->decoder, &task->ids, record->sample->time_ns));
-	}
-	emit(record, type, record->target->cpu);
-}
-
-/* Writes who woke a thread or sent an IPI as the name of the event's cause. */
-static void name_origin(struct record *record, enum trace_event_type type)
-{
-	const struct trace_sample *sample = record->sample;
-	struct trace_event *event = &record->event;
-	const struct task_ids *ids = &event->task.ids;
-
-	if (event->in_interrupt || !ids->host_tid) {
-		STR_FORMAT(event->cause.name, "%s CPU %d",
-			   event->in_interrupt ? "an interrupt on" : "idle", sample->cpu);
-		return;
-	}
-
-	const char *name = name_of(record->decoder, ids, sample->time_ns);
-	bool is_kernel_sender =
-		type == TRACE_IPI_SENT && known_name(record->decoder, ids->host_tid)->is_kernel;
-	if (*name)
-		STR_FORMAT(event->cause.name, "%s%s", is_kernel_sender ? KERNEL_SENDER_PREFIX : "",
-			   name);
-	else if (ids->tid)
-		STR_FORMAT(event->cause.name, "thread %d", ids->tid);
-	else
-		STR_FORMAT(event->cause.name, "host thread %d", ids->host_tid);
-}
-
-/* Emits an event that is aimed at `cpu`, if that CPU is a target. */
 static void emit_remote(struct record *record, enum trace_event_type type, int64_t cpu)
 {
-	const struct trace_sample *sample = record->sample;
-	const struct trace_target *target = trace_targets_find(record->decoder->targets, cpu);
-	struct trace_event *event = &record->event;
-
-	if (!target)
-		return;
-	event->in_interrupt =
-		trace_data_number(sample->data, &record->point->format.flags) & FLAG_IN_INTERRUPT;
-	if (!event->cause.name[0])
-		name_origin(record, type);
-	event->is_local = cpu == sample->cpu;
-	if (type == TRACE_IPI_SENT && event->is_local && event->channel == IPI_CALL)
-		event->channel = IPI_WORK; /* the only call that a CPU makes to itself by IPI */
-	emit(record, type, target->cpu);
+	record->draft.event.in_interrupt =
+		trace_data_number(record->sample->data, &record->point->format.flags) &
+		FLAG_IN_INTERRUPT;
+	trace_draft_emit_remote(&record->draft, type, cpu);
 }
 
 static void remember_name(struct record *record, pid_t host_tid, const char *name)
@@ -187,7 +120,7 @@ static enum trace_task_state task_state_of(uint64_t prev_state)
 
 static void decode_switch(struct record *record)
 {
-	struct trace_event *event = &record->event;
+	struct trace_event *event = &record->draft.event;
 
 	pid_t next = (pid_t)number(record, 3);
 
@@ -195,86 +128,38 @@ static void decode_switch(struct record *record)
 	TEXT(record, 2, event->cause.name);
 	remember_name(record, next, event->cause.name);
 	event->state = task_state_of(number(record, 1));
-	event->cause.kind = CAUSE_THREAD;
 	event->cause.task.host_tid = next;
-	if (!record->decoder->tasks->in_pid_namespace)
-		event->cause.task.tid = next;
 	event->rank = (int)number(record, 4);
-	event->is_to_measuring =
-		record->target && next && record->target->measurer.host_tid == next;
-	emit_local(record, TRACE_SWITCH);
+	trace_draft_emit_switch(&record->draft);
 }
 
-static void name_softirq(uint64_t vector, struct cause_id *out)
+/* The constant string to which a field points. */
+static const char *string(const struct record *record, int field)
 {
-	static const char *const names[] = { "HI",	 "TIMER",   "NET_TX", "NET_RX",	 "BLOCK",
-					     "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU" };
-
-	out->kind = CAUSE_SOFTIRQ;
-	if (vector < ARRAY_SIZE(names))
-		STR_COPY(out->name, names[vector]);
-	else
-		STR_FORMAT(out->name, "softirq %u", (unsigned)vector);
-}
-
-/* Arm describes an IPI in words. The common ones get the names that they have on x86. */
-static void name_ipi(struct record *record, int field, bool set_name)
-{
-	static const struct {
-		const char *words, *name;
-		enum trace_ipi_channel channel;
-	} known[] = {
-		{ "Rescheduling", "reschedule", IPI_RESCHEDULE },
-		{ "Function call", "call_function", IPI_CALL },
-		{ "IRQ work", "irq_work", IPI_WORK },
-	};
-	const char *name = tracepoints_string(record->decoder->points, number(record, field));
-
-	FOR_EACH(ipi, known, ARRAY_SIZE(known))
-		if (str_after(name, ipi->words)) {
-			name = ipi->name;
-			record->event.channel = ipi->channel;
-		}
-	if (set_name)
-		STR_COPY(record->event.cause.name, *name ? name : "IPI");
+	return tracepoints_string(record->decoder->points, number(record, field));
 }
 
 static void decode_device(struct record *record)
 {
-	struct cause_id *cause = &record->event.cause;
+	char name[CAUSE_NAME_SIZE];
 
-	*cause = (struct cause_id){ .kind = CAUSE_IRQ, .is_device = true };
-	cause->irq = (int)number(record, 0);
-	TEXT(record, 1, cause->name);
-	/* On Arm, the handler named "IPI" surrounds ipi_entry, which also has the IPI's reason. */
-	if (!str_equal(cause->name, "IPI") || !record->decoder->points->string_count)
-		emit_local(record, TRACE_ENTER);
-}
-
-static void decode_nmi(struct record *record)
-{
-	struct trace_event *event = &record->event;
-
-	event->cause = cause_id_of_kind(CAUSE_NMI);
-	event->function = number(record, 0);
-	event->time_ns -= MIN(number(record, 1), event->time_ns);
-	emit_local(record, TRACE_ENTER);
-	event->time_ns = record->sample->time_ns;
-	emit_local(record, TRACE_EXIT);
+	TEXT(record, 1, name);
+	trace_draft_emit_device(&record->draft, (int)number(record, 0), name,
+				record->decoder->points->string_count);
 }
 
 /* Emits the entry and the exit of a handler that began at the record's start time. */
 static void emit_span(struct record *record)
 {
-	record->event.time_ns = number(record, 0) + record->sample->clock_offset_ns;
-	emit_local(record, TRACE_ENTER);
-	record->event.time_ns = record->sample->time_ns;
-	emit_local(record, TRACE_EXIT);
+	record->draft.event.time_ns = number(record, 0) + record->sample->clock_offset_ns;
+	trace_draft_emit_local(&record->draft, TRACE_ENTER);
+	record->draft.event.time_ns = record->sample->time_ns;
+	trace_draft_emit_local(&record->draft, TRACE_EXIT);
 }
 
 static void decode_irq_noise(struct record *record)
 {
-	struct cause_id *cause = &record->event.cause;
+	struct cause_id *cause = &record->draft.event.cause;
 
 	TEXT(record, 2, cause->name);
 
@@ -285,7 +170,7 @@ static void decode_irq_noise(struct record *record)
 		cause->kind = str_equal(cause->name, "IPI") ? CAUSE_IPI : CAUSE_IRQ;
 	cause->is_device = !vector && cause->kind == CAUSE_IRQ;
 	cause->irq = cause->is_device ? (int)number(record, 1) : 0;
-	record->event.channel = vector ? vector->channel : IPI_NO_CHANNEL;
+	record->draft.event.channel = vector ? vector->channel : IPI_NO_CHANNEL;
 	emit_span(record);
 }
 
@@ -295,29 +180,30 @@ static void decode_irq_noise(struct record *record)
  */
 static void decode_thread_noise(struct record *record)
 {
-	struct trace_event *event = &record->event;
+	struct trace_event *event = &record->draft.event;
 	struct trace_task thread = event->task;
 
-	if (!record->target)
+	if (!record->draft.target)
 		return;
 	TEXT(record, 2, thread.name);
 	if (thread.ids.host_tid)
 		thread.ids.pid = process_of(record->decoder, &thread.ids, event->time_ns);
 
-	struct trace_task measurer = { .ids = record->target->measurer, .is_measuring = true };
+	struct trace_task measurer = { .ids = record->draft.target->measurer,
+				       .is_measuring = true };
 	event->time_ns = number(record, 0) + record->sample->clock_offset_ns;
 	event->task = measurer;
 	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = thread.ids };
 	STR_COPY(event->cause.name, thread.name);
 	event->state = TASK_PREEMPTED;
-	emit_local(record, TRACE_SWITCH);
+	trace_draft_emit_local(&record->draft, TRACE_SWITCH);
 
 	event->time_ns = record->sample->time_ns;
 	event->task = thread;
 	event->cause = (struct cause_id){ .kind = CAUSE_THREAD, .task = measurer.ids };
 	event->state = TASK_IDLE;
 	event->is_to_measuring = true;
-	emit_local(record, TRACE_SWITCH);
+	trace_draft_emit_local(&record->draft, TRACE_SWITCH);
 }
 
 static void decode_ipi_sent(struct record *record)
@@ -325,9 +211,9 @@ static void decode_ipi_sent(struct record *record)
 	const struct tracepoint *point = record->point;
 
 	if (str_equal(point->row->fields[1], "reason"))
-		name_ipi(record, 1, false);
+		record->draft.event.channel = trace_draft_channel_of(string(record, 1));
 	else
-		record->event.channel = number(record, 1) ? IPI_CALL : IPI_RESCHEDULE;
+		record->draft.event.channel = number(record, 1) ? IPI_CALL : IPI_RESCHEDULE;
 	if (point->row->role == ROLE_IPI_TO_CPU) {
 		emit_remote(record, TRACE_IPI_SENT, (int64_t)number(record, 0));
 		return;
@@ -343,33 +229,16 @@ static void decode_ipi_sent(struct record *record)
 
 static void decode_arrival(struct record *record)
 {
-	record->event.cause.task.host_tid = (pid_t)number(record, 1);
-	TEXT(record, 2, record->event.arrival_name);
-	record->event.rank = (int)number(record, 3);
-}
-
-static void decode_migration(struct record *record)
-{
-	const struct trace_targets *targets = record->decoder->targets;
-	const struct trace_target *from = trace_targets_find(targets, (int64_t)number(record, 4));
-	const struct trace_target *to = trace_targets_find(targets, (int64_t)number(record, 0));
-
-	decode_arrival(record);
-	if (from)
-		emit(record, TRACE_DEPART, from->cpu);
-	emit(record, TRACE_MIGRATE, to ? to->cpu : TRACE_NO_CPU);
-}
-
-static void decode_fork(struct record *record)
-{
-	record->event.cause.task.host_tid = (pid_t)number(record, 1);
-	emit(record, TRACE_FORK, TRACE_NO_CPU);
+	record->draft.event.cause.task.host_tid = (pid_t)number(record, 1);
+	TEXT(record, 2, record->draft.event.arrival_name);
+	record->draft.event.rank = (int)number(record, 3);
 }
 
 static void decode_record(struct record *record)
 {
 	const struct tracepoint_row *row = record->point->row;
-	struct trace_event *event = &record->event;
+	struct trace_draft *draft = &record->draft;
+	struct trace_event *event = &draft->event;
 
 	event->cause.kind = row->kind;
 	switch (row->role) {
@@ -385,39 +254,36 @@ static void decode_record(struct record *record)
 		emit_remote(record, TRACE_WAKEUP, (int64_t)number(record, 0));
 		break;
 	case ROLE_MIGRATE:
-		decode_migration(record);
+		decode_arrival(record);
+		trace_draft_emit_migration(draft, (int64_t)number(record, 4),
+					   (int64_t)number(record, 0));
 		break;
 	case ROLE_FORK:
-		decode_fork(record);
+		event->cause.task.host_tid = (pid_t)number(record, 1);
+		trace_draft_emit(draft, TRACE_FORK, TRACE_NO_CPU);
 		break;
 	case ROLE_VECTOR:
-		STR_COPY(event->cause.name, record->point->label);
-		event->channel = row->channel;
-		event->has_no_exit = row->has_no_exit;
-		emit_local(record, TRACE_ENTER);
+		trace_draft_emit_vector(draft, row, record->point->label);
 		break;
 	case ROLE_DEVICE:
 		decode_device(record);
 		break;
 	case ROLE_SOFTIRQ:
-		name_softirq(number(record, 0), &event->cause);
-		emit_local(record, TRACE_ENTER);
+		trace_draft_emit_softirq(draft, number(record, 0));
 		break;
 	case ROLE_NAMED_IPI:
-		event->cause.kind = CAUSE_IPI;
-		name_ipi(record, 0, true);
-		emit_local(record, TRACE_ENTER);
+		trace_draft_emit_named_ipi(draft, string(record, 0));
 		break;
 	case ROLE_EXIT:
-		emit_local(record, TRACE_EXIT);
+		trace_draft_emit_local(draft, TRACE_EXIT);
 		break;
 	case ROLE_NMI:
-		decode_nmi(record);
+		trace_draft_emit_nmi(draft, number(record, 0), number(record, 1));
 		break;
 	case ROLE_FUNCTION:
 		event->scope = row->scope;
 		event->function = row->fields[0] ? number(record, 0) : FUNCTION_TLB_FLUSH;
-		emit_local(record, TRACE_FUNCTION);
+		trace_draft_emit_local(draft, TRACE_FUNCTION);
 		break;
 	case ROLE_IPI_TO_CPU:
 	case ROLE_IPI_TO_MASK:
@@ -431,7 +297,7 @@ static void decode_record(struct record *record)
 		decode_irq_noise(record);
 		break;
 	case ROLE_SOFTIRQ_NOISE:
-		name_softirq(number(record, 1), &event->cause);
+		event->cause = trace_draft_softirq(number(record, 1));
 		emit_span(record);
 		break;
 	case ROLE_THREAD_NOISE:
@@ -456,13 +322,13 @@ void trace_decode(struct trace_decoder *decoder, const struct trace_sample *samp
 			continue;
 
 		struct record record = {
+			.draft = { &decoder->sink, decoder->tasks, decoder->targets,
+				   decoder->our_pid, name_task, sample->cpu },
 			.decoder = decoder,
 			.sample = sample,
 			.point = point,
-			.target = trace_targets_find(decoder->targets, sample->cpu),
-			.event.time_ns = sample->time_ns,
 		};
-		identify_task(&record);
+		describe_task(&record);
 		decode_record(&record);
 		return;
 	}

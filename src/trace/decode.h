@@ -10,6 +10,7 @@ struct trace_sample {
 	pid_t pid, tid;		 /* of the running thread, in our PID namespace; 0 if not known */
 	int64_t clock_offset_ns; /* what to add to a time inside the record */
 	struct trace_data data;
+	uint64_t cgroup_id; /* of the running thread; 0 if not known */
 };
 
 struct trace_decoder {

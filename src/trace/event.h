@@ -130,6 +130,8 @@ struct trace_event {
 		enum trace_ipi_channel channel;	 /* ENTER, IPI_SENT */
 		enum trace_task_state state;	 /* SWITCH */
 		enum trace_function_scope scope; /* FUNCTION */
+		bool is_at_sleep; /* SAMPLE: it shows where the thread sleeps, not where it worked
+				   */
 	};
 	bool has_no_exit;     /* ENTER: the handler's end is not traced */
 	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: the CPU did this to itself */

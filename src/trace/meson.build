@@ -6,6 +6,7 @@ core_sources += files(
   'clock.c',
   'clock_source.c',
   'decode.c',
+  'draft.c',
   'event.c',
   'format.c',
   'perf_record.c',

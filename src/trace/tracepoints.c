@@ -117,9 +117,17 @@ static const struct role_traits *traits_of(const struct tracepoint_row *row)
 	return &roles[row->role];
 }
 
-static enum trace_want want_of(const struct tracepoint_row *row)
+enum trace_want tracepoint_want(const struct tracepoint_row *row)
 {
 	return row->is_for_threads ? TRACE_WANT_THREADS : traits_of(row)->want;
+}
+
+const struct tracepoint_row *tracepoints_find(const char *name)
+{
+	FOR_EACH(row, rows, ARRAY_SIZE(rows))
+		if (str_equal(row->name, name))
+			return row;
+	return NULL;
 }
 
 const struct tracepoint_row *tracepoints_vector(const char *name)
@@ -174,7 +182,7 @@ int tracepoints_enable(const struct tracepoints *points, const struct tracefs_in
 
 		if (row->filter)
 			buf_puts(&filter, row->filter);
-		else if (want_of(row) != TRACE_WANT_TRACER)
+		else if (tracepoint_want(row) != TRACE_WANT_TRACER)
 			tracepoint_filter(point,
 					  tracepoint_is_remote(point) ? row->fields[0] : "CPU",
 					  cpus, &filter);
@@ -237,7 +245,8 @@ static int load_rows(const struct tracefs *tracefs, unsigned wants, struct trace
 		     struct error *err)
 {
 	FOR_EACH(row, rows, ARRAY_SIZE(rows)) {
-		if (!(wants & want_of(row)) || (row->unless && has_point(points, row->unless)))
+		if (!(wants & tracepoint_want(row)) ||
+		    (row->unless && has_point(points, row->unless)))
 			continue;
 
 		int rc = load_row(tracefs, row, points);

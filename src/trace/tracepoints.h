@@ -76,6 +76,10 @@ void tracepoint_filter(const struct tracepoint *point, const char *field, const 
 int tracepoints_enable(const struct tracepoints *points, const struct tracefs_instance *instance,
 		       const struct cpuset *cpus, struct error *err);
 
+/* The row of the tracepoint of that name, or NULL. */
+const struct tracepoint_row *tracepoints_find(const char *name);
+/* The class of events that calls for the tracepoint. */
+enum trace_want tracepoint_want(const struct tracepoint_row *row);
 /* The row of the x86 vector of that name, or NULL. */
 const struct tracepoint_row *tracepoints_vector(const char *name);
 /* The constant string at a kernel address, or "". */

@@ -104,7 +104,7 @@ static int go_untraced(struct probes *probes, const char *reason, struct error *
 	return 0;
 }
 
-/* If no source can be opened, the probes still find the gaps, but not their causes. */
+/* Without a source the probes still find the gaps. That is an error only if one was forced. */
 static int open_source(struct probes *probes, struct error *err)
 {
 	const struct noise_setup *setup = probes->setup;
@@ -116,7 +116,11 @@ static int open_source(struct probes *probes, struct error *err)
 		return go_untraced(probes, "causes were not asked for", err);
 	if (follows_threads)
 		request.wants |= TRACE_WANT_THREADS;
-	if (tracing_open(&request, probes->result, &probes->source, &why) < 0)
+
+	int rc = tracing_open(&request, probes->result, &probes->source, &why);
+	if (rc < 0 && setup->options.source != TRACE_SOURCE_AUTO)
+		return error_set(err, -rc, "%s", why.text);
+	if (rc < 0)
 		return go_untraced(probes, why.text, err);
 	if (!follows_threads)
 		return 0;
