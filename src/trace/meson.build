@@ -15,6 +15,7 @@ core_sources += files(
   'snapshot.c',
   'source.c',
   'targets.c',
+  'thread_set.c',
   'tracefs_buffer.c',
   'tracefs_instance.c',
   'tracefs_source.c',
