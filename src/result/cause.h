@@ -10,7 +10,10 @@
 #include "trace/stacks/frames.h"
 
 #define CAUSE_LIMIT 128
+/* For functions, wakers and senders together, and for each of the other relations. */
 #define CAUSE_DETAIL_LIMIT 8
+/* For a cause's own stacks, and again for those of its origins. */
+#define CAUSE_STACK_LIMIT 64
 
 enum cause_relation {
 	RELATION_FUNCTION, /* the kernel function that it ran */
@@ -25,12 +28,17 @@ enum cause_relation {
 };
 extern const char *const relation_names[RELATIONS + 1]; /* ends with NULL */
 
+/* What brings a cause of that kind about: a thread is woken, a softirq raised, and an IPI sent. */
+enum cause_relation cause_relation_of_origin(enum cause_kind kind);
+
 /* A part of a cause's time. The parts of one relation add up to at most the whole. */
 struct cause_detail {
 	enum cause_relation relation;
 	uint64_t address; /* of a function, until it has a name */
 	char name[CAUSE_NAME_SIZE];
 	uint64_t count, total_ns;
+	/* The function that `name` has armed or queued. The count and time are that function's. */
+	char function[CAUSE_NAME_SIZE];
 	/*
 	 * For an IPI's function: a sender that asked for it at least `sender_count` times. If one
 	 * sender has the majority, this is that one.
@@ -45,14 +53,21 @@ struct cause_detail {
  * one relation add up to at most the whole.
  */
 struct cause_stack {
-	/* RELATION_FUNCTION for the cause's own code, and else how `origin` brought the cause
-	 * about. */
+	/* RELATION_FUNCTION for the cause's own code, and else what `origin` did to bring it on. */
 	enum cause_relation relation;
 	char origin[CAUSE_NAME_SIZE];
-	uint32_t id; /* in the run's stack table, until it has frames */
+	char function[CAUSE_NAME_SIZE]; /* that `origin` has armed, queued or sent for, or "" */
+	/* The thread was not caught at work, and the frames show only where it went to sleep. */
+	bool is_at_sleep;
 	struct frames frames;
-	uint64_t count, total_ns;
+	uint64_t count; /* of samples for the cause's own code, and else of runs */
+	uint64_t total_ns;
 	const char *unrecognised_relation; /* as in struct cause_detail */
+
+	/* Only while measuring. */
+	uint32_t id;	     /* in the run's stack table */
+	uint64_t address;    /* of the function */
+	uint64_t lone_count; /* the samples that were the only one of their run */
 };
 
 /* The live thread that started a short-lived one. All zero if there is none. */
@@ -73,7 +88,8 @@ struct cause {
 	size_t detail_count;
 	char *summary;		    /* the details in a few words, or NULL */
 	struct cause_parent parent; /* see result/process_tree.h */
-	struct cause_stack *stacks; /* its own code first, and then by time, largest first */
+	/* Its own code at work, then where it went to sleep, then its origins; each by time. */
+	struct cause_stack *stacks;
 	size_t stack_count;
 	char cgroup[OWNER_CGROUP_SIZE]; /* of a thread; "" if it is not known */
 	struct owner owner;
@@ -84,20 +100,43 @@ struct cause {
 	void *members; /* a pool's threads that have not ended, as a tree of tsearch */
 };
 
+struct owner_table;
+
 struct cause_table {
 	struct cause *causes;
 	size_t count;
-	int error;			     /* private: for cause_table_rank to return */
-	const struct fork_table *fork_table; /* while measuring; may be NULL */
+	int error;			       /* private: for cause_table_rank to return */
+	const struct fork_table *fork_table;   /* while measuring; may be NULL */
+	const struct owner_table *owner_table; /* likewise */
 };
 
-/* Adds the count, time and details of `from` to `into`. The last cause takes its place. */
+/* Adds the count, time, details and stacks of `from` to `into`. The last cause takes its place. */
 void cause_table_fold(struct cause_table *table, struct cause *from, struct cause *into);
 /* Adds the count and time of `detail`. Past CAUSE_DETAIL_LIMIT the smallest one is forgotten. */
 void cause_add_detail(struct cause *cause, const struct cause_detail *detail);
+
+/* While measuring, a stack is only an id. result/stack_names.h gives it its frames afterwards. */
+
+/* Adds the counts and the time of `stack`. Past CAUSE_STACK_LIMIT the lightest are forgotten. */
+void cause_add_stack(struct cause *cause, const struct cause_stack *stack);
+/* Returns the stack that has the id of `key`, and its relation, origin and function; or NULL. */
+struct cause_stack *cause_find_stack(struct cause *cause, const struct cause_stack *key);
+/* Sums the stacks that have become the same, since the caller has changed their ids. */
+void cause_merge_stacks(struct cause *cause);
 
 void cause_table_free(struct cause_table *table);
 
 /* The largest detail of a relation in a ranked cause, or NULL. */
 const struct cause_detail *cause_top_detail(const struct cause *cause,
 					    enum cause_relation relation);
+/* The same for the armer or queuer of a function. A NULL `function` means any. */
+const struct cause_detail *cause_top_request(const struct cause *cause,
+					     enum cause_relation relation, const char *function);
+/*
+ * The time that a stack of a finished result probably stands for. Only some runs have the stack of
+ * their origin, so this shares all of an origin's time among its stacks.
+ */
+uint64_t cause_stack_estimate_ns(const struct cause *cause, const struct cause_stack *stack);
+/* The first stack of a relation in a finished result, or NULL. A NULL `function` means any. */
+const struct cause_stack *cause_top_stack(const struct cause *cause, enum cause_relation relation,
+					  const char *function);

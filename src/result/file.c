@@ -123,15 +123,60 @@ static int check_cpu(const struct noise_cpu *cpu, int previous, struct error *er
 	return 0;
 }
 
+static bool has_sound_frames(const struct frames *frames)
+{
+	return frames->kernel_count <= frames->count;
+}
+
+static bool has_sound_links(const struct noise_result *noise, const struct noise_gap *gaps,
+			    size_t count)
+{
+	FOR_EACH(gap, gaps, count)
+		FOR_EACH(link, gap->chain, gap->chain_count)
+			if (MAX(link->stack, link->origin_stack) > noise->gap_stack_count)
+				return false;
+	return true;
+}
+
+static int check_stacks(const struct noise_result *noise, const struct noise_cpu *cpu,
+			struct error *err)
+{
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
+		if (MAX(cause->stack_count, cause->detail_count) > 16 * CAUSE_STACK_LIMIT)
+			return error_set(err, EINVAL,
+					 "a cause of CPU %d has too many stacks or details",
+					 cpu->cpu);
+		FOR_EACH(stack, cause->stacks, cause->stack_count)
+			if (!has_sound_frames(&stack->frames))
+				return error_set(
+					err, EINVAL,
+					"a stack of CPU %d has more kernel frames than frames",
+					cpu->cpu);
+	}
+	if (!has_sound_links(noise, cpu->worst, cpu->worst_count) ||
+	    !has_sound_links(noise, cpu->gaps, cpu->gap_count))
+		return error_set(err, EINVAL,
+				 "a gap of CPU %d has a stack that \"gap_stacks\" lacks", cpu->cpu);
+	return 0;
+}
+
 static int check_cpus(const struct noise_result *noise, struct error *err)
 {
 	int previous = -1;
 
 	if (!noise->cpu_count)
 		return error_set(err, EINVAL, "\"cpus\" is empty");
+	FOR_EACH(frames, noise->gap_stacks, noise->gap_stack_count)
+		if (!has_sound_frames(frames))
+			return error_set(
+				err, EINVAL,
+				"one of \"gap_stacks\" has more kernel frames than frames");
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
 		int rc = check_cpu(cpu, previous, err);
 
+		if (rc < 0)
+			return rc;
+		rc = check_stacks(noise, cpu, err);
 		if (rc < 0)
 			return rc;
 		previous = cpu->cpu;

@@ -81,12 +81,22 @@ static int want_gaps(struct symbols *table, const struct noise_gap *gaps, size_t
 	return 0;
 }
 
+static int want_cause(struct symbols *table, const struct cause *cause)
+{
+	FOR_EACH(detail, cause->details, cause->detail_count)
+		if (want(table, detail->address) < 0)
+			return -ENOMEM;
+	FOR_EACH(stack, cause->stacks, cause->stack_count)
+		if (want(table, stack->address) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 static int want_cpu(struct symbols *table, const struct noise_cpu *cpu)
 {
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-		FOR_EACH(detail, cause->details, cause->detail_count)
-			if (want(table, detail->address) < 0)
-				return -ENOMEM;
+		if (want_cause(table, cause) < 0)
+			return -ENOMEM;
 	if (want_gaps(table, cpu->worst, cpu->worst_count) < 0)
 		return -ENOMEM;
 	return want_gaps(table, cpu->gaps, cpu->gap_count);
@@ -101,61 +111,130 @@ static const char *name_of(const struct symbols *table, uint64_t address)
 	return address == FUNCTION_TLB_FLUSH ? "flush_tlb_func" : "";
 }
 
-static void add_origin(struct buf *text, const struct cause *cause, enum cause_relation relation,
-		       const char *verb)
-{
-	const struct cause_detail *origin = cause_top_detail(cause, relation);
+struct verb {
+	enum cause_relation relation;
+	const char *verb;
+};
 
-	if (origin)
-		buf_printf(text, "%s%s by %s (%ju of %ju)", text->length ? "; " : "", verb,
-			   origin->name, (uintmax_t)origin->count, (uintmax_t)cause->count);
+/* The relations that concern one function of a cause, and those that concern all of it. */
+static const struct verb request_verbs[] = {
+	{ RELATION_ARMED_BY, "armed" },
+	{ RELATION_QUEUED_BY, "queued" },
+	{ RELATION_KEPT_BY, "kept" },
+};
+static const struct verb origin_verbs[] = {
+	{ RELATION_WOKEN_BY, "woken" },
+	{ RELATION_SENT_BY, "sent" },
+	{ RELATION_RAISED_BY, "raised" },
+};
+
+static void add_function(struct buf *text, const struct cause *cause,
+			 const struct cause_detail *function)
+{
+	const char *words = purpose_words[kernel_function_purpose(function->name)];
+	const struct cause_detail *top_sender = cause_top_detail(cause, RELATION_SENT_BY);
+
+	buf_printf(text, "%s%s", text->length ? ", " : "", function->name);
+	if (words)
+		buf_printf(text, " (%s)", words);
+	if (function->sender[0] && top_sender && !str_equal(function->sender, top_sender->name))
+		buf_printf(text, " for %s", function->sender);
+	FOR_EACH(row, request_verbs, ARRAY_SIZE(request_verbs)) {
+		const struct cause_detail *request =
+			cause_top_request(cause, row->relation, function->name);
+
+		if (request)
+			buf_printf(text, " %s by %s (%ju of %ju)", row->verb, request->name,
+				   (uintmax_t)request->count,
+				   (uintmax_t)MAX(function->count, request->count));
+	}
 }
 
 static int summarise(struct cause *cause)
 {
 	AUTO_BUF struct buf text = { 0 };
-	const struct cause_detail *top_sender = cause_top_detail(cause, RELATION_SENT_BY);
 	int functions = 0;
 
-	FOR_EACH(detail, cause->details, cause->detail_count) {
-		if (detail->relation != RELATION_FUNCTION || functions++ >= SUMMARY_FUNCTIONS)
-			continue;
+	FOR_EACH(detail, cause->details, cause->detail_count)
+		if (detail->relation == RELATION_FUNCTION && functions++ < SUMMARY_FUNCTIONS)
+			add_function(&text, cause, detail);
+	FOR_EACH(row, origin_verbs, ARRAY_SIZE(origin_verbs)) {
+		const struct cause_detail *origin = cause_top_detail(cause, row->relation);
 
-		const char *words = purpose_words[kernel_function_purpose(detail->name)];
-		buf_printf(&text, "%s%s", text.length ? ", " : "", detail->name);
-		if (words)
-			buf_printf(&text, " (%s)", words);
-		if (detail->sender[0] && top_sender && !str_equal(detail->sender, top_sender->name))
-			buf_printf(&text, " for %s", detail->sender);
+		if (origin)
+			buf_printf(&text, "%s%s by %s (%ju of %ju)", text.length ? "; " : "",
+				   row->verb, origin->name, (uintmax_t)origin->count,
+				   (uintmax_t)cause->count);
 	}
-	add_origin(&text, cause, RELATION_WOKEN_BY, "woken");
-	add_origin(&text, cause, RELATION_SENT_BY, "sent");
 	if (!text.length && !text.failed)
 		return 0;
 	cause->summary = buf_take(&text);
 	return cause->summary ? 0 : -ENOMEM;
 }
 
-static int name_cause(struct cause *cause, const struct symbols *table)
+/* The tick arms itself, which tells nothing; and it is the only function that can be kept. */
+static bool relation_fits(enum cause_relation relation, const char *function)
+{
+	bool is_tick = kernel_function_purpose(function) == PURPOSE_TICK;
+
+	if (relation == RELATION_KEPT_BY)
+		return is_tick;
+	return relation != RELATION_ARMED_BY || !is_tick;
+}
+
+static void name_details(struct cause *cause, const struct symbols *table)
 {
 	size_t kept = 0;
 
 	FOR_EACH(detail, cause->details, cause->detail_count) {
 		if (detail->relation == RELATION_FUNCTION)
 			STR_COPY(detail->name, name_of(table, detail->address));
+		else
+			STR_COPY(detail->function, name_of(table, detail->address));
 		detail->address = 0;
-		if (detail->name[0])
+		if (detail->name[0] && relation_fits(detail->relation, detail->function))
 			cause->details[kept++] = *detail;
 	}
 	cause->detail_count = kept;
+}
+
+static void name_stacks(struct cause *cause, const struct symbols *table)
+{
+	size_t kept = 0;
+
+	FOR_EACH(stack, cause->stacks, cause->stack_count) {
+		STR_COPY(stack->function, name_of(table, stack->address));
+		stack->address = 0;
+		if (relation_fits(stack->relation, stack->function))
+			cause->stacks[kept++] = *stack;
+		else
+			frames_free(&stack->frames);
+	}
+	cause->stack_count = kept;
+}
+
+static int name_cause(struct cause *cause, const struct symbols *table)
+{
+	name_details(cause, table);
+	name_stacks(cause, table);
 	return summarise(cause);
+}
+
+static void name_link(struct noise_link *link, const struct symbols *table)
+{
+	STR_COPY(link->function, name_of(table, link->address));
+	if (relation_fits(link->relation, link->function))
+		return;
+	link->relation = RELATION_FUNCTION;
+	link->origin[0] = '\0';
+	link->origin_stack = 0;
 }
 
 static void name_gaps(struct noise_gap *gaps, size_t count, const struct symbols *table)
 {
 	FOR_EACH(gap, gaps, count)
 		FOR_EACH(link, gap->chain, gap->chain_count)
-			STR_COPY(link->function, name_of(table, link->address));
+			name_link(link, table);
 }
 
 static void symbols_free(struct symbols *table)

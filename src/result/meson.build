@@ -1,6 +1,7 @@
 core_sources += files(
   'cause.c',
   'cause_groups.c',
+  'cause_stacks.c',
   'cause_table.c',
   'compare.c',
   'fields.c',
@@ -14,6 +15,7 @@ core_sources += files(
   'run.c',
   'schema.c',
   'schema_read.c',
+  'stack_names.c',
   'timeline_causes.c',
   'verdict.c',
 )

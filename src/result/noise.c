@@ -110,12 +110,42 @@ void noise_result_free(struct noise_result *result)
 	*result = (struct noise_result){ 0 };
 }
 
+/* The stacks of the worst gaps come first in the list, so the others can be cut off. */
+void noise_result_drop_gaps(struct noise_result *result)
+{
+	uint64_t used = 0;
+
+	FOR_EACH(cpu, result->cpus, result->cpu_count) {
+		noise_gaps_free(MOVE(cpu->gaps), cpu->gap_count);
+		cpu->gap_count = 0;
+		FOR_EACH(gap, cpu->worst, cpu->worst_count)
+			FOR_EACH(link, gap->chain, gap->chain_count)
+				used = MAX(used, MAX(link->stack, link->origin_stack));
+	}
+	while (result->gap_stack_count > used)
+		frames_free(&result->gap_stacks[--result->gap_stack_count]);
+}
+
+const struct frames *noise_result_gap_stack(const struct noise_result *result, uint64_t position)
+{
+	if (!position || position > result->gap_stack_count)
+		return NULL;
+	return &result->gap_stacks[position - 1];
+}
+
 struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu)
 {
 	FOR_EACH(candidate, result->cpus, result->cpu_count)
 		if (candidate->cpu == cpu)
 			return candidate;
 	return NULL;
+}
+
+enum cause_relation noise_link_relation(const struct noise_link *link)
+{
+	if (link->relation != RELATION_FUNCTION)
+		return link->relation;
+	return cause_relation_of_origin(link->id.kind);
 }
 
 const struct noise_link *noise_gap_leader(const struct noise_gap *gap)

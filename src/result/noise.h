@@ -15,12 +15,17 @@ struct noise_link {
 	uint64_t duration_ns;
 	uint64_t address; /* of the first function that the cause ran, until that has a name */
 	char function[CAUSE_NAME_SIZE];
-	char origin[CAUSE_NAME_SIZE]; /* who woke the thread, or sent the IPI */
+	/* Who woke, sent or raised the cause, or else who armed or queued that function. */
+	char origin[CAUSE_NAME_SIZE];
+	enum cause_relation relation;	   /* which of those; see noise_link_relation */
+	const char *unrecognised_relation; /* as in struct cause_detail */
 	/*
 	 * The stacks of the cause and of its origin, or 0. Each is an id in the run's stack table
 	 * while measuring, and then a position in the result's `gap_stacks` that counts from 1.
 	 */
 	uint64_t stack, origin_stack;
+	bool is_at_sleep;    /* of `stack`, as in struct cause_stack */
+	uint32_t stack_lead; /* while measuring: by how many samples `stack` is ahead */
 };
 
 /* A stretch of time in which something else had the CPU. */
@@ -29,7 +34,8 @@ struct noise_gap {
 	uint64_t duration_ns;
 	struct noise_link *chain; /* in order of appearance; adds up to the duration */
 	size_t chain_count;
-	uint64_t unix_ns; /* the start by the wall clock of that moment; 0 if not known */
+	uint64_t unix_ns;  /* the start by the wall clock of that moment; 0 if not known */
+	uint64_t steal_ns; /* of its unexplained time; 0 if none is known to be */
 };
 
 /* Gaps of at least `from_ns` and less than `to_ns`. */
@@ -140,7 +146,8 @@ struct noise_cpu {
 	uint64_t lost_events; /* trace events; the time that they explain is CAUSE_UNKNOWN */
 	uint64_t lost_gaps;   /* the stretch that held them is left out of the runtime */
 	uint64_t smi_count, steal_ns;
-	char caveat[256]; /* why a part of the run went unmeasured here */
+	uint64_t unexplained_steal_ns; /* the part of the unexplained time that was steal time */
+	char caveat[256];	       /* why a part of the run went unmeasured here */
 
 	struct cause_table causes;
 	struct noise_train *trains; /* largest first */
@@ -174,8 +181,7 @@ struct noise_loop {
 /* The workload that passive mode watched. */
 struct noise_workload {
 	pid_t pid;			/* 0 for a cgroup, or for each CPU's busiest thread */
-	char cgroup[OWNER_CGROUP_SIZE]; /* whose threads were watched in place of a process, or ""
-					 */
+	char cgroup[OWNER_CGROUP_SIZE]; /* that was watched in place of a process, or "" */
 	struct owner owner;		/* of that cgroup */
 	bool has_ended;
 	struct noise_thread *threads; /* most noise first */
@@ -185,6 +191,12 @@ struct noise_workload {
 	/* This can exceed every CPU's longest gap, which ends when any watched thread runs. */
 	uint64_t longest_wait_ns;
 };
+
+/* Whether the user chose the workload, as a process or a cgroup. */
+static inline bool noise_workload_is_named(const struct noise_workload *workload)
+{
+	return workload->pid || workload->cgroup[0];
+}
 
 struct noise_result {
 	char engine[32];
@@ -198,14 +210,16 @@ struct noise_result {
 	char trace_limit[320];	   /* what a limit on descriptors or locked memory has cost */
 	char source[16];	   /* of the kernel's events: "bpf", "perf" or "tracefs"; or "" */
 	char fallback_reason[256]; /* why the source is not BPF, unless the user chose it */
-	uint64_t stacks_above_ns;  /* 0 if no stacks were asked for */
-	uint64_t stacks_skipped;   /* stacks that were due, but exceeded the budget or the room */
+	char no_stacks[256];	  /* while measuring: which stacks cannot be taken and why, or "" */
+	uint64_t stacks_above_ns; /* 0 if no stacks were asked for */
+	uint64_t stacks_skipped;  /* stacks that were due, but exceeded the budget or the room */
 	struct frames *gap_stacks; /* see struct noise_link */
 	size_t gap_stack_count;
 	struct noise_cpu *cpus; /* ascending */
 	size_t cpu_count;
 	struct noise_loop loop;
 	struct noise_workload workload;
+	struct owner_table *owner_table; /* until the run is closed; may be NULL */
 };
 
 /*
@@ -226,6 +240,10 @@ void noise_result_free(struct noise_result *result);
 /* Sets the result's engine to that of its CPUs, or to NOISE_MIXED_ENGINES if theirs differ. */
 void noise_result_name_engine(struct noise_result *result);
 struct cpuset noise_result_cpus(const struct noise_result *result);
+/* Frees each CPU's list of all gaps, and the stacks that only those gaps had. */
+void noise_result_drop_gaps(struct noise_result *result);
+/* The frames of a link's `stack` or `origin_stack` in a finished result; NULL if it has none. */
+const struct frames *noise_result_gap_stack(const struct noise_result *result, uint64_t position);
 /* NULL if the CPU was not part of the run. */
 struct noise_cpu *noise_result_cpu(const struct noise_result *result, int cpu);
 
@@ -252,6 +270,8 @@ void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);
 /* The copy owns its chain, which is shortened to NOISE_CHAIN_LIMIT links. Returns -ENOMEM or 0. */
 int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap);
+/* What the link's origin did. Older files do not say, and then the kind of cause does. */
+enum cause_relation noise_link_relation(const struct noise_link *link);
 /* The longest link of the chain, or NULL. */
 const struct noise_link *noise_gap_leader(const struct noise_gap *gap);
 /* The part of its runtime that a measured CPU lost, from 0 to 1. */

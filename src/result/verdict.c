@@ -39,7 +39,8 @@ static void find_doubt_on_cpu(struct result *result, const struct noise_cpu *cpu
 			   cpu->cpu, cpu->caveat);
 	else if (has_blind_spot(result, cpu))
 		STR_FORMAT(result->verdict_reason, "CPU %d was not measured throughout", cpu->cpu);
-	else if (noise_cpu_is_passive(cpu) && !result->noise.workload.pid && !cpu->passive.busy_ns)
+	else if (noise_cpu_is_passive(cpu) && !noise_workload_is_named(&result->noise.workload) &&
+		 !cpu->passive.busy_ns)
 		STR_FORMAT(result->verdict_reason, "nothing ran on CPU %d", cpu->cpu);
 	else if (cpu->passive.thread_changes)
 		STR_FORMAT(result->verdict_reason,
@@ -60,6 +61,7 @@ static bool has_workload_run(const struct noise_result *noise)
 static void find_doubt(struct result *result, bool must_workload_last)
 {
 	const struct noise_result *noise = &result->noise;
+	const char *workload = noise->workload.cgroup[0] ? "the cgroup's threads" : "the process";
 
 	if (noise->was_interrupted) {
 		STR_COPY(result->verdict_reason, "the run was interrupted");
@@ -79,9 +81,9 @@ static void find_doubt(struct result *result, bool must_workload_last)
 			   "the clock source is too slow to show gaps under %s",
 			   duration_label_exact(noise->threshold_ns).text);
 	else if (must_workload_last && noise->workload.has_ended)
-		STR_COPY(result->verdict_reason, "the process ended before the time was up");
-	else if (noise->workload.pid && !has_workload_run(noise))
-		STR_COPY(result->verdict_reason, "the process never ran");
+		STR_FORMAT(result->verdict_reason, "%s ended before the time was up", workload);
+	else if (noise_workload_is_named(&noise->workload) && !has_workload_run(noise))
+		STR_FORMAT(result->verdict_reason, "%s never ran", workload);
 }
 
 void verdict_judge(struct result *result, uint64_t max_gap_ns, bool must_workload_last)

@@ -44,6 +44,20 @@ struct trace_request tracing_request(const struct noise_setup *setup, struct cpu
 	return request;
 }
 
+/* Two engines have a source each. The result then tells of the first, unless only the second fell
+ * back. */
+static void describe_source(const struct trace_source *source, struct noise_result *result)
+{
+	if (!result->source[0] || (source->fallback_reason[0] && !result->fallback_reason[0])) {
+		STR_COPY(result->source, source->ops->name);
+		STR_COPY(result->fallback_reason, source->fallback_reason);
+	}
+	if (!result->trace_limit[0])
+		STR_COPY(result->trace_limit, source->limit_note);
+	if (!result->no_stacks[0])
+		STR_COPY(result->no_stacks, source->no_stacks);
+}
+
 int tracing_open(const struct trace_request *request, struct noise_result *result,
 		 struct trace_source **out, struct error *err)
 {
@@ -51,7 +65,6 @@ int tracing_open(const struct trace_request *request, struct noise_result *resul
 
 	if (rc < 0)
 		return rc;
-	if (!result->trace_limit[0])
-		STR_COPY(result->trace_limit, (*out)->limit_note);
+	describe_source(*out, result);
 	return 0;
 }

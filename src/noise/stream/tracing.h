@@ -11,6 +11,6 @@ struct trace_sink tracing_sink(struct cpu_queues *queues);
  * The engine may change it before it opens the source.
  */
 struct trace_request tracing_request(const struct noise_setup *setup, struct cpu_queues *queues);
-/* Opens a source, and notes in the result what a limit on files or memory has cost. */
+/* Opens a source, and notes in the result which one it is, and what it cannot supply. */
 int tracing_open(const struct trace_request *request, struct noise_result *result,
 		 struct trace_source **out, struct error *err);

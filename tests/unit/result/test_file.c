@@ -21,7 +21,7 @@ TEST(words_from_a_later_release_are_kept)
 	struct cause *cause = add_cause(add_cpu(&result, 0, 1000), id, 10);
 
 	cause_add_detail(cause, &(struct cause_detail){ .relation = RELATION_UNRECOGNISED,
-							.unrecognised_relation = "raised_by" });
+							.unrecognised_relation = "blocked_by" });
 
 	AUTO_RESULT struct result copy = reread(&result);
 	cause = copy.noise.cpus->causes.causes;
@@ -29,7 +29,7 @@ TEST(words_from_a_later_release_are_kept)
 	assert_string_equal(result_verdict_name(&copy), "flaky");
 	assert_true(cause_id_equal(&cause->id, &id));
 	assert_int_equal(cause->details->relation, RELATION_UNRECOGNISED);
-	assert_string_equal(cause->details->unrecognised_relation, "raised_by");
+	assert_string_equal(cause->details->unrecognised_relation, "blocked_by");
 	assert_int_equal(copy.unrecognised.count, 3);
 }
 
