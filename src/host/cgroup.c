@@ -1,12 +1,18 @@
 /* Finds the cgroup of a thread, and reads cpuset partitions and CPU throttling. */
 #include "host/cgroup.h"
 
+#include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/duration.h"
 #include "base/kfile.h"
 
 #define MOUNT "/sys/fs/cgroup"
+
+/* Where the hierarchies that can tell an owner are mounted. Cgroup v2 comes first. */
+static const char *const hierarchies[] = { MOUNT, MOUNT "/unified", MOUNT "/cpuset",
+					   MOUNT "/freezer", MOUNT "/systemd" };
 
 const char *cgroup_v2_mount(const char *root)
 {
@@ -58,6 +64,81 @@ int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *f
 	if (folder->failed)
 		return -ENOMEM;
 	return folder->length ? 0 : -ENOENT;
+}
+
+bool cgroup_has_v1(const char *root)
+{
+	if (kfile_exists(root, MOUNT "/cgroup.controllers"))
+		return false;
+	FOR_EACH(mount, hierarchies, ARRAY_SIZE(hierarchies))
+		if (kfile_exists(root, "%s/tasks", *mount))
+			return true;
+	return false;
+}
+
+/* Such a path is outside our cgroup namespace, and would lead out of the mount. */
+static bool is_relative(const char *path)
+{
+	return str_equal(path, "/..") || str_after(path, "/../");
+}
+
+bool cgroup_find_folder(const char *root, const char *path, struct buf *folder)
+{
+	size_t count = cgroup_has_v1(root) ? ARRAY_SIZE(hierarchies) : 2;
+
+	buf_clear(folder);
+	if (path[0] != '/' || is_relative(path))
+		return false;
+	FOR_EACH(mount, hierarchies, count)
+		if (kfile_exists(root, "%s/cgroup.procs", *mount) &&
+		    kfile_exists(root, "%s%s/cgroup.procs", *mount, path)) {
+			buf_printf(folder, "%s%s", *mount, path[1] ? path : "");
+			return !folder->failed;
+		}
+	return false;
+}
+
+const char *cgroup_path_of_folder(const char *root, const char *folder)
+{
+	const char *path = str_after(folder, MOUNT);
+
+	if (!path)
+		return folder;
+	if (*path && !kfile_exists(root, MOUNT "/cgroup.controllers"))
+		path = strchrnul(path + 1, '/');
+	return *path ? path : "/";
+}
+
+static bool stat_folder(const char *root, const char *mount, const char *path, size_t length,
+			struct stat *out)
+{
+	char folder[PATH_MAX];
+
+	STR_FORMAT(folder, "%s%s%.*s", root, mount, (int)length, path);
+	return stat(folder, out) == 0;
+}
+
+size_t cgroup_delegated_length(const char *root, const char *path, size_t length)
+{
+	if (!length || is_relative(path))
+		return length;
+	FOR_EACH(mount, hierarchies, ARRAY_SIZE(hierarchies)) {
+		struct stat top, folder;
+
+		/* In a user namespace, root's files belong to nobody, so compare with the top. */
+		if (!stat_folder(root, *mount, "", 0, &top))
+			continue;
+		for (size_t end = 1; end < length; end++) {
+			if (path[end] != '/')
+				continue;
+			if (!stat_folder(root, *mount, path, end, &folder))
+				break;
+			if (folder.st_uid != top.st_uid || folder.st_mode & S_IWOTH ||
+			    (folder.st_mode & S_IWGRP && folder.st_gid != top.st_gid))
+				length = end;
+		}
+	}
+	return length;
 }
 
 int cgroup_join(const char *root, const char *folder, pid_t pid)

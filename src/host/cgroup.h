@@ -10,6 +10,20 @@ const char *cgroup_v2_mount(const char *root);
  * `pid` of 0 is the caller.
  */
 int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *folder);
+/* Whether a controller is on cgroup v1, so that a thread's v2 cgroup may not tell its owner. */
+bool cgroup_has_v1(const char *root);
+/*
+ * Finds the folder of a path such as "/system.slice/cron.service": on cgroup v2, or else in the
+ * first of the v1 hierarchies cpuset, freezer and systemd that has it.
+ */
+bool cgroup_find_folder(const char *root, const char *path, struct buf *folder);
+/* The folder without its hierarchy's mount point. It points into `folder`, or is "/". */
+const char *cgroup_path_of_folder(const char *root, const char *folder);
+/*
+ * Looks at the cgroups above the one whose path is the first `length` bytes of `path`. Returns the
+ * length of the first in which a user may make cgroups, or else `length`.
+ */
+size_t cgroup_delegated_length(const char *root, const char *path, size_t length);
 int cgroup_join(const char *root, const char *folder, pid_t pid);
 
 /* The CPUs of all cpuset partitions, and of the isolated ones. */

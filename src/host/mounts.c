@@ -35,7 +35,7 @@ static bool parse_mountinfo_line(char *line, struct mount_entry *out)
 	if (!tail || !scan_u64(&id, &out->id) || !scan_u64(&parent, &out->parent_id))
 		return false;
 	tail += strlen(" - ");
-	strsep(&tail, " ");
+	out->type = strsep(&tail, " ");
 	if (!tail)
 		return false;
 	out->source = mounts_unescape(strsep(&tail, " "));
@@ -50,6 +50,7 @@ static bool parse_mounts_line(char *line, struct mount_entry *out)
 	if (!line)
 		return false;
 	out->path = mounts_unescape(strsep(&line, " "));
+	out->type = line ? strsep(&line, " ") : "";
 	return true;
 }
 
@@ -96,6 +97,17 @@ static bool is_on_way_to(const char *folder, const char *path)
 	const char *rest = str_after(path, folder);
 
 	return rest && !str_equal(folder, "/") && (*rest == '/' || *rest == '\0');
+}
+
+bool mounts_is_local(const struct mounts *mounts, const char *path)
+{
+	static const char types[] = "ext2 ext3 ext4 xfs btrfs zfs f2fs bcachefs tmpfs overlay";
+
+	/* Our own program came from "/", so that file system is no further risk. */
+	FOR_EACH(entry, mounts->entries, mounts->count)
+		if (is_on_way_to(entry->path, path) && !str_has_word(types, entry->type))
+			return false;
+	return mounts->count;
 }
 
 /* The order is only a guess, as a mount that was moved keeps its place in the list. */

@@ -4,7 +4,7 @@
 #include "base/buf.h"
 
 struct mount_entry {
-	const char *source, *path;
+	const char *source, *path, *type;
 	/* "MAJOR:MINOR", the same for all mounts of one file system. NULL if it is not known. */
 	const char *device_number;
 	uint64_t id, parent_id;
@@ -26,5 +26,7 @@ int mounts_read(const char *root, struct mounts *out);
 void mounts_free(struct mounts *mounts);
 /* Whether the entry is hidden by another mount, on the same path or on a directory above it. */
 bool mounts_is_covered(const struct mounts *mounts, const struct mount_entry *entry);
+/* Whether every file system on the way to `path` is on a local disk or in memory. */
+bool mounts_is_local(const struct mounts *mounts, const char *path);
 /* A mount table writes a blank as \040. This undoes that in place, and returns `word`. */
 char *mounts_unescape(char *word);

@@ -11,6 +11,7 @@
 #include "base/kfile.h"
 
 /* From the kernel's sched.h and proc_ns.h; the same since 3.10. */
+#define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define PF_NO_SETAFFINITY 0x04000000
 #define INITIAL_PID_NAMESPACE_INODE 0xEFFFFFFC
@@ -50,6 +51,7 @@ static bool parse_stat(const char *text, struct task *out)
 		if (field == STAT_FIELD_PARENT && scan_u64(&at, &value))
 			out->parent = (pid_t)value;
 		if (field == STAT_FIELD_FLAGS && scan_u64(&at, &value)) {
+			out->is_exiting = value & PF_EXITING;
 			out->is_kernel = value & PF_KTHREAD;
 			out->is_bound = value & PF_NO_SETAFFINITY;
 		}
@@ -149,6 +151,15 @@ bool task_read(const struct task_view *view, pid_t id, struct task *out)
 		return false;
 	*strchrnul(list, '\n') = '\0';
 	return cpuset_parse(list, &out->affinity, &ignored) == 0;
+}
+
+bool task_is_exiting(const struct task_view *view, pid_t id)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct task task = { 0 };
+
+	return kfile_read(view->root, &text, "/proc/%d/task/%d/stat", id, id) < 0 ||
+	       !parse_stat(buf_str(&text), &task) || task.is_exiting;
 }
 
 pid_t task_read_process(const struct task_view *view, pid_t id)

@@ -31,6 +31,7 @@ struct task {
 	bool is_kernel;
 	bool is_realtime; /* SCHED_FIFO or SCHED_RR */
 	bool is_deadline;
+	bool is_exiting;
 	bool is_bound;	 /* the kernel refuses to change its affinity */
 	uint64_t run_ns; /* in steps of 10 ms */
 
@@ -48,6 +49,8 @@ pid_t task_view_id(const struct task_view *view, const struct task_ids *ids);
 /* `id` comes from task_view_id. False if the thread is gone. */
 bool task_read_name(const struct task_view *view, pid_t id, char name[TASK_NAME_SIZE],
 		    bool *is_kernel);
+/* Whether the thread has begun to exit, or is gone. */
+bool task_is_exiting(const struct task_view *view, pid_t id);
 /* The process of a thread, or 0. */
 pid_t task_read_process(const struct task_view *view, pid_t id);
 bool task_read(const struct task_view *view, pid_t id, struct task *out);

@@ -1,11 +1,16 @@
 /* Looks up users, and changes the process's user and capabilities. */
 #include "host/user.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/kfile.h"
 
 int user_find(const char *name, struct user *out, struct error *err)
 {
@@ -59,6 +64,47 @@ bool user_is_caller(uid_t uid)
 	if (parse_i64(getenv("SUDO_UID") ?: "", 0, UINT32_MAX, &sudo_uid))
 		return uid == sudo_uid;
 	return uid == getuid();
+}
+
+static bool read_passwd(const char *root, uid_t uid, struct user_local *out)
+{
+	AUTO_CLOSE int fd = kfile_open(root, O_RDONLY, "/etc/passwd");
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	struct passwd entry, *found = NULL;
+	char strings[4096];
+
+	if (!file)
+		return false;
+	(void)MOVE_FD(fd);
+	/* A line that starts with "+" or "-" refers to NIS, and has no uid of its own. */
+	while (fgetpwent_r(file, &entry, strings, sizeof(strings), &found) == 0)
+		if (entry.pw_uid == uid && !strchr("+-", entry.pw_name[0]))
+			break;
+	(void)fclose(file);
+	if (found) {
+		STR_COPY(out->name, found->pw_name);
+		STR_COPY(out->home, found->pw_dir ?: "");
+	}
+	return found;
+}
+
+struct user_local user_read_local(const char *root, uid_t uid)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct user_local user = { 0 };
+
+	if (read_passwd(root, uid, &user))
+		return user;
+	kfile_read(root, &text, "/run/systemd/users/%u", uid);
+
+	const char *name = strstr(buf_str(&text), "\nNAME=");
+	if (name) {
+		name += strlen("\nNAME=");
+		STR_FORMAT(user.name, "%.*s", (int)strcspn(name, "\n"), name);
+	}
+	if (!user.name[0])
+		STR_FORMAT(user.name, "%u", uid);
+	return user;
 }
 
 void user_name(uid_t uid, char *name, size_t size)

@@ -25,5 +25,15 @@ int user_become(const struct user *user, uint64_t kept, struct error *err);
 bool user_has_capability(int number);
 /* Whether `uid` is the user who started us, directly or through sudo. */
 bool user_is_caller(uid_t uid);
+/* A user as the local files describe it. */
+struct user_local {
+	char name[64];	/* or the number */
+	char home[256]; /* or "" */
+};
+/*
+ * Reads /etc/passwd and logind's list of users. Unlike user_name it asks no directory service, so
+ * it is safe while measuring.
+ */
+struct user_local user_read_local(const char *root, uid_t uid);
 /* Writes the user's name, or the number if there is none. */
 void user_name(uid_t uid, char *name, size_t size);

@@ -10,6 +10,7 @@ core_sources += files(
   'fork_table.c',
   'kernel_functions.c',
   'noise.c',
+  'owner_table.c',
   'process_tree.c',
   'rank.c',
   'run.c',

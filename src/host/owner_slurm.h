@@ -1,0 +1,15 @@
+/* What the cgroups of a Slurm job tell about it. No environment is read, as a job can forge that.
+ */
+#pragma once
+
+#include "host/tasks.h"
+
+#define OWNER_JOB_ID_SIZE 16
+
+/* The job's id, from the command line of the slurmstepd in one of its steps. Cgroup v2 only. */
+bool owner_slurm_read_id(const struct task_view *tasks, const char *folder,
+			 char id[OWNER_JOB_ID_SIZE]);
+/* The job's user, from the tasks in its steps. Cgroup v2 only. */
+bool owner_slurm_read_uid(const struct task_view *tasks, const char *folder, uid_t *uid);
+/* Replaces `folder` with that of the job. False if the job has no cgroup here. */
+bool owner_slurm_find(const struct task_view *tasks, const char *id, struct buf *folder);
