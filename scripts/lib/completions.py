@@ -27,7 +27,7 @@ class Command(TypedDict):
 # By the name of a flag's value: the arguments of bash's compgen, and zsh's action.
 ACTIONS = {"FILE": ("-f", "_files"), "BEFORE.json": ("-f", "_files"), "DIR": ("-d", "_files -/"),
            "PID": ('-W "$(cd /proc && echo [0-9]*)"', "_pids")}
-CHOICES = {"ENGINE": "probe tracer", "HOW": "auto tick interrupt",
+CHOICES = {"ENGINE": "probe tracer", "HOW": "auto tick interrupt", "SOURCE": "auto bpf perf",
            "LEVEL": "hwthread core llc die memoryDomain socket node",
            "SEVERITY": "debug info warn err fatal crit"}
 ACTIONS |= {name: (f"-W '{words}'", f"({words})") for name, words in CHOICES.items()}

@@ -43,7 +43,7 @@ static const struct cli_flag common_flags[] = {
 struct flag_list {
 	const struct cli_flag *flags[FLAG_LIMIT];
 	size_t count, own_count; /* the common ones come last */
-	struct option names[FLAG_LIMIT + 1];
+	struct option names[FLAG_LIMIT];
 	char letters[3 * FLAG_LIMIT + 3];
 };
 
@@ -148,6 +148,42 @@ static const char *optional_value(int argc, char **argv)
 	return optind < argc && argv[optind][0] != '-' ? argv[optind++] : NULL;
 }
 
+/*
+ * Fills `names` with the flags among which getopt is to look for `word`. A flag is left out if the
+ * word abbreviates an older one, as it would make that abbreviation ambiguous.
+ */
+static void choose_names(const struct flag_list *list, const char *word, struct option *names)
+{
+	const char *name = word + strspn(word, "-");
+	size_t length = strcspn(name, "="), count = 0;
+	unsigned newest = UINT_MAX;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (!strncmp(list->flags[i]->name, name, length))
+			newest = MIN(newest, list->flags[i]->added);
+	for (size_t i = 0; i < list->count; i++) {
+		const struct cli_flag *flag = list->flags[i];
+		bool is_exact = !strncmp(flag->name, name, length) && !flag->name[length];
+
+		if (flag->added <= newest || is_exact)
+			names[count++] = list->names[i];
+	}
+	names[count] = (struct option){ 0 };
+}
+
+/* As getopt_long. */
+static int next_code(const struct command *command, const struct flag_list *list, int argc,
+		     char **argv)
+{
+	struct option names[FLAG_LIMIT + 1];
+	int next = MAX(optind, 1);
+
+	choose_names(list, next < argc ? argv[next] : "", names);
+	if (command->takes_one_dash)
+		return getopt_long_only(argc, argv, list->letters, names, NULL);
+	return getopt_long(argc, argv, list->letters, names, NULL);
+}
+
 /* Stops at --help, at "--" or at the end, and leaves optind there. */
 static int parse_flags(const struct command *command, int argc, char **argv, void *options,
 		       struct cli_arguments *out, struct error *err)
@@ -157,8 +193,7 @@ static int parse_flags(const struct command *command, int argc, char **argv, voi
 	list_flags(command, &list);
 	optind = 0;
 	while (!out->showed_help) {
-		int code = (command->takes_one_dash ? getopt_long_only : getopt_long)(
-			argc, argv, list.letters, list.names, NULL);
+		int code = next_code(command, &list, argc, argv);
 
 		if (code == -1)
 			break;

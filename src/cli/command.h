@@ -18,6 +18,12 @@ enum cli_status {
 /* Parses a flag's value into `place`. `text` is NULL for a flag that was given no value. */
 typedef int cli_flag_parser(const char *text, void *place, struct error *err);
 
+/* The release that added a flag. An abbreviation means what it did in the first that knew it. */
+enum cli_added {
+	CLI_ADDED_0_1,
+	CLI_ADDED_0_2,
+};
+
 struct cli_flag {
 	char letter;	   /* 0 if it has only a name */
 	const char *name;  /* NULL ends a table */
@@ -25,6 +31,7 @@ struct cli_flag {
 	cli_flag_parser *parse;
 	size_t offset; /* of its place in the command's options */
 	const char *help;
+	enum cli_added added;
 };
 
 struct command {
@@ -32,7 +39,7 @@ struct command {
 	const char *summary;
 	const char *operands; /* for the usage line; NULL if it takes none */
 	const char *description;
-	const struct cli_flag *flags[3]; /* tables, ending with NULL */
+	const struct cli_flag *flags[4]; /* tables, ending with NULL */
 	const char *examples;
 	bool help_to_stderr; /* as in rtla */
 	bool takes_program;  /* it runs the program that follows -- */

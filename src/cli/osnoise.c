@@ -383,7 +383,7 @@ const struct command osnoise_top_command = {
 		       "threads ran there, with the flags and layout of rtla osnoise top. A count "
 		       "that cannot be measured is shown as -. " HOW_IT_MEASURES
 		       " quietcore osnoise alone does the same; for a histogram, use osnoise hist.",
-	.flags = { osnoise_flags, osnoise_top_flags },
+	.flags = { osnoise_flags, osnoise_probe_flags, osnoise_top_flags },
 	.examples = "  quietcore osnoise top -c 2-5 -d 1m -q      one table, after a minute\n"
 		    "  quietcore osnoise top -c 3 -P f:1 -a 50    save a trace of a sample over 50 "
 		    "us\n",
@@ -396,7 +396,7 @@ const struct command osnoise_hist_command = {
 	.summary = "print a histogram of OS noise, as rtla osnoise hist does",
 	.description = "Prints a histogram of each CPU's noise samples at the end of the run, with "
 		       "the flags and layout of rtla osnoise hist. " HOW_IT_MEASURES,
-	.flags = { osnoise_flags, osnoise_hist_flags },
+	.flags = { osnoise_flags, osnoise_probe_flags, osnoise_hist_flags },
 	.examples = "  quietcore osnoise hist -c 2-5 -d 1m -b 10 -E 25\n"
 		    "  quietcore osnoise hist -c 3 -s 100 -t spike.txt -e sched:sched_wakeup\n",
 	.help_to_stderr = true,

@@ -158,6 +158,14 @@ const struct cli_flag osnoise_flags[] = {
 	{ 0 },
 };
 
+const struct cli_flag osnoise_probe_flags[] = {
+	{ 0, "source", "SOURCE", parse_source, AT(request.options.source),
+	  "where the probe gets the kernel's events from: bpf, perf (perf's ring buffers), or auto "
+	  "(the default); bpf and perf imply --engine probe",
+	  CLI_ADDED_0_2 },
+	{ 0 },
+};
+
 const struct cli_flag osnoise_top_flags[] = {
 	{ 'q', "quiet", NULL, parse_switch, AT(quiet),
 	  "print the table once, at the end, instead of every second" },
@@ -305,6 +313,8 @@ static int choose_engine(struct osnoise_options *options, struct error *err)
 					 "keep interrupts off");
 		request->options.loop.disables_irqs = true;
 		request->engine = noise_engine_with(NOISE_TRAIT_CAN_DISABLE_IRQS);
+	} else if (request->options.source != TRACE_SOURCE_AUTO) {
+		return check_source(request, err);
 	} else if (!request->engine) {
 		request->engine = noise_engine_with(NOISE_TRAIT_KERNEL_TRACER);
 		request->may_use_default_engine = true;
@@ -342,6 +352,9 @@ int osnoise_options_complete(struct osnoise_options *options, struct error *err)
 		return rc;
 	request->options.threshold_ns = MAX(request->options.threshold_ns, NS_PER_US);
 	request->options.depth = needed_depth(options);
+	if (request->options.depth == NOISE_GAPS && request->options.source != TRACE_SOURCE_AUTO)
+		log_line("warning: --source only selects the probe here, as a histogram is made "
+			 "without tracing unless --json is given");
 	/* Like rtla, these commands measure every CPU, even one that is in use. */
 	request->options.loop.is_forced = request->cpus.defaults_to_all = true;
 	request->hooks.is_urgent = options->stop_ns || options->stop_total_ns;

@@ -27,6 +27,8 @@ struct osnoise_options {
 };
 
 extern const struct cli_flag osnoise_flags[], osnoise_top_flags[], osnoise_hist_flags[];
+/* Those that hwnoise lacks, as it cannot use the probe. */
+extern const struct cli_flag osnoise_probe_flags[];
 
 /* Completes the request from the flags. Fails if flags conflict, or a file cannot be written. */
 int osnoise_options_complete(struct osnoise_options *options, struct error *err);

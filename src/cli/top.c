@@ -22,6 +22,7 @@ static const struct cli_flag flags[] = {
 	  "each CPU)" },
 	{ 'H', "house-keeping", "CPUS", parse_cpus,
 	  offsetof(struct live, request.cpus.housekeeping), "run quietcore itself on these CPUs" },
+	SOURCE_FLAG(offsetof(struct live, request.options.source)),
 	{ 0 },
 };
 

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "run/run.h"
+#include "run/source_names.h"
 
 int parse_switch(UNUSED const char *text, void *place, UNUSED struct error *err)
 {
@@ -29,6 +30,13 @@ int parse_engine(const char *text, void *place, struct error *err)
 	if (!engine || noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
 		return error_set(err, EINVAL, "'%.40s' is neither probe nor tracer", text);
 	*(const struct noise_engine **)place = engine;
+	return 0;
+}
+
+int parse_source(const char *text, void *place, struct error *err)
+{
+	if (!run_source_named(text, place))
+		return error_set(err, EINVAL, "'%.40s' is not auto, bpf or perf", text);
 	return 0;
 }
 
@@ -75,6 +83,16 @@ int parse_pid(const char *text, void *place, struct error *err)
 	if (!parse_i64(text, 1, INT32_MAX, &number))
 		return error_set(err, EINVAL, "'%.40s' is not the number of a process", text);
 	*(pid_t *)place = (pid_t)number;
+	return 0;
+}
+
+int check_source(const struct run_request *request, struct error *err)
+{
+	if (request->options.source != TRACE_SOURCE_AUTO &&
+	    noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+		return error_set(err, EINVAL,
+				 "--source cannot be used with --engine tracer, which has its own "
+				 "events; use --engine probe");
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 cli_flag_parser parse_switch; /* bool */
 cli_flag_parser parse_path;   /* const char *, not empty */
 cli_flag_parser parse_engine; /* const struct noise_engine * */
+cli_flag_parser parse_source; /* enum trace_source_choice */
 cli_flag_parser parse_pid;    /* pid_t */
 cli_flag_parser parse_cpus;   /* struct cpuset, not empty */
 
@@ -18,6 +19,20 @@ cli_flag_parser parse_gap; /* the same, but at least 0.1 us */
 
 /* Takes the whole struct run_request, and sets its priority. */
 cli_flag_parser parse_priority;
+
+/* The row of --source, for a command whose options have the choice at `offset`. */
+#define SOURCE_FLAG(offset)                                                                      \
+	{                                                                                        \
+		0, "source", "SOURCE", parse_source, offset,                                     \
+			"where the kernel's events come from: bpf, perf (perf's ring buffers), " \
+			"or auto (the "                                                          \
+			"default), which is bpf if it can be loaded and else perf",              \
+			CLI_ADDED_0_2                                                            \
+	}
+
+/* Fails if --source names a source that the request's engine cannot use. */
+struct run_request;
+int check_source(const struct run_request *request, struct error *err);
 
 /* Checks the id that -p gave. If it is a thread's, `*pid` becomes that of its process. */
 int find_process(const char *root, pid_t *pid, struct error *err);

@@ -15,6 +15,7 @@
 #include "view/report.h"
 
 #define KEPT_FILES "the " TEXT_OF(RECORDER_STORE_LIMIT) " longest gaps are kept"
+#define DEFAULT_STACKS_ABOVE_US 100
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
 /* If the recorder's last files take longer than this, tracing is stopped in the meantime. */
 #define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
@@ -24,7 +25,7 @@ struct why {
 	/* From the flags. */
 	struct exports exports;
 	struct run_request request;
-	bool is_passive;
+	bool is_passive, takes_no_stacks;
 	uint64_t max_gap_ns, above_ns;
 	const char *json, *out;
 
@@ -64,6 +65,13 @@ static const struct cli_flag flags[] = {
 	  "trace the busiest thread on each CPU instead of running a busy loop" },
 	{ 'p', "pid", "PID", parse_pid, AT(request.options.passive.pid),
 	  "trace this process, its threads and its children instead of running a busy loop" },
+	SOURCE_FLAG(AT(request.options.source)),
+	{ 0, "stacks-above", "US", parse_gap, AT(request.options.stacks_above_ns),
+	  "take the call stacks of what holds a CPU for longer than this; each one makes its gap "
+	  "some microseconds longer (default: " TEXT_OF(DEFAULT_STACKS_ABOVE_US) ")",
+	  CLI_ADDED_0_2 },
+	{ 0, "no-stacks", NULL, parse_switch, AT(takes_no_stacks), "take no call stacks",
+	  CLI_ADDED_0_2 },
 	{ 0, "max-gap", "US", parse_gap, AT(max_gap_ns),
 	  "pass or fail the run: exit with 0 if no gap is longer than this, 2 if one is, and 1 "
 	  "if a gap may have been missed" },
@@ -197,6 +205,21 @@ static int check_files(const struct why *why, char **program, struct error *err)
 	return outfile_check(why->json, err);
 }
 
+static int check_tracing(const struct why *why, struct error *err)
+{
+	const struct run_request *request = &why->request;
+
+	if (request->options.stacks_above_ns && why->takes_no_stacks)
+		return error_set(err, EINVAL,
+				 "give either --stacks-above or --no-stacks, not both");
+	if (request->options.stacks_above_ns &&
+	    noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+		return error_set(err, EINVAL,
+				 "--stacks-above cannot be used with --engine tracer, which takes "
+				 "no stacks; use --engine probe");
+	return check_source(request, err);
+}
+
 static int check_flags(const struct why *why, char **program, struct error *err)
 {
 	const char *loop_flag = find_loop_flag(&why->request);
@@ -212,7 +235,10 @@ static int check_flags(const struct why *why, char **program, struct error *err)
 		return error_set(err, EINVAL,
 				 "--record-above and --out go together; give both or neither");
 
-	int rc = check_limit(why, "--max-gap", why->max_gap_ns, err);
+	int rc = check_tracing(why, err);
+	if (rc < 0)
+		return rc;
+	rc = check_limit(why, "--max-gap", why->max_gap_ns, err);
 	if (rc < 0)
 		return rc;
 	rc = check_limit(why, "--record-above", why->above_ns, err);
@@ -237,6 +263,9 @@ static int prepare(struct why *why, char **program, const struct result *result,
 	if (rc < 0)
 		return rc;
 	request->options.passive.limit_ns = lowest_limit_ns(why);
+	if (!request->options.stacks_above_ns && !why->takes_no_stacks &&
+	    !noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+		request->options.stacks_above_ns = DEFAULT_STACKS_ABOVE_US * NS_PER_US;
 	if (find_passive_flag(why, program))
 		request->engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	if (!request->duration_ns && !program && !why->out)

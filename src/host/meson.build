@@ -1,6 +1,7 @@
 core_sources += files(
   'boot_loader.c',
   'cgroup.c',
+  'cgroup_threads.c',
   'cmdline.c',
   'cputime.c',
   'host.c',

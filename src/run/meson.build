@@ -9,5 +9,6 @@ core_sources += files(
   'proc_counters.c',
   'run.c',
   'setup.c',
+  'source_names.c',
   'starvation_check.c',
 )

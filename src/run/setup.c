@@ -153,7 +153,7 @@ static void prefer_pinned_threads(struct run *run, const struct occupancy *occup
 	}
 }
 
-/* An occupied CPU that cannot be watched is left alone. */
+/* An occupied CPU that cannot be watched is left alone, unless the user insists on a source. */
 static int open_passive(struct run *run, const struct occupancy *occupancy, struct error *err)
 {
 	struct run_engine *engine = &run->passive;
@@ -169,6 +169,8 @@ static int open_passive(struct run *run, const struct occupancy *occupancy, stru
 		return rc < 0 ? error_wrap(err, rc, "watching passively needs tracing") : 0;
 	if (engine->is_open)
 		return note_occupants(run) < 0 ? error_no_memory(err) : 0;
+	if (run->setup.options.source != TRACE_SOURCE_AUTO)
+		return rc;
 	FOR_EACH(queue, engine->queues.queues, engine->queues.count) {
 		struct noise_cpu *cpu = queue->result;
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "host/user.h"
 #include "run/observers/continuous.h"
+#include "run/source_names.h"
 
 #define RETRY_NS (30 * NS_PER_S)
 
@@ -17,7 +18,7 @@ struct noise_collector {
 	struct collector collector;
 
 	/* The options. */
-	const struct config_node *mode;
+	const struct config_node *mode, *source;
 	struct cpuset cpus;
 	uint64_t threshold_ns, spike_ns, runtime_ns, period_ns;
 
@@ -93,6 +94,8 @@ static int configure(struct collector *collector, const struct config_node *node
 		.options.loop.period_ns = probes ? self->period_ns : 0,
 		.engine = engine,
 	};
+	if (self->source && !run_source_named(self->source->text, &self->request.options.source))
+		return node_fail(self->source, err, "is not auto, bpf or perf");
 
 	rc = host_read(collector->settings->root, &self->host, err);
 	if (rc < 0)
@@ -304,13 +307,14 @@ const struct collector_type noise_collector = {
 		(const struct option_row[]){
 			{ "cpus", option_cpus, AT(cpus) },
 			{ "mode engine", option_text_node, AT(mode) },
+			{ "source", option_text_node, AT(source) },
 			{ "runtime", option_duration, AT(runtime_ns) },
 			{ "period", option_duration, AT(period_ns) },
 			{ "threshold", option_duration, AT(threshold_ns) },
 			{ "spike_above", option_duration, AT(spike_ns) },
 			{ 0 },
 		},
-	.capabilities = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_IPC_LOCK) |
+	.capabilities = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_BPF) | CAPABILITY(CAP_IPC_LOCK) |
 			CAPABILITY(CAP_DAC_READ_SEARCH),
 	.configure = configure,
 	.describe = describe,

@@ -89,7 +89,7 @@ def test_bash_completes_commands_flags_and_values(prefix):
 
 
 @pytest.mark.parametrize("option", [["why", "--engine"], ["stat", "--read"], ["stat", "--per"],
-                                    ["agent", "--loglevel"]])
+                                    ["agent", "--loglevel"], ["why", "--source"]])
 def test_each_offered_value_is_accepted(prefix, option):
     offers = bash_offers(prefix, *option, "")
     assert len(offers) > 1

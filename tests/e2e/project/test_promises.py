@@ -1,6 +1,7 @@
 """What has been released keeps working. tests/fixtures/public.json lists it, and only grows."""
 
 import copy
+import itertools
 import json
 import re
 
@@ -20,9 +21,42 @@ def usages(command):
             yield f"-{flag['letter']}:{flag['name']}"
 
 
+def releases(command):
+    """For each release, the flags that the command had in it."""
+    return list(itertools.accumulate(added.get(command, "").split() for added in
+                                     [PUBLIC["flags"], *PUBLIC["later_flags"].values()]))
+
+
 def test_the_flags_are_those_that_are_promised():
     assert {command["name"]: sorted(usages(command)) for command in described()} == {
-        name: flags.split() for name, flags in PUBLIC["flags"].items()}
+        name: sorted(releases(name)[-1]) for name in PUBLIC["flags"]}
+
+
+def abbreviations(flags):
+    """Each prefix that means one of these long flags, with that flag's name and its usage."""
+    names = {re.match(r"[\w-]+", usage)[0]: usage for usage in flags if usage.startswith("--")}
+    for name, usage in names.items():
+        for prefix in (name[:length] for length in range(3, len(name) + 1)):
+            if prefix == name or [other for other in names if other.startswith(prefix)] == [name]:
+                yield prefix, name, usage
+
+
+@pytest.mark.parametrize("command", sorted({name for added in PUBLIC["later_flags"].values()
+                                            for name in added}))
+def test_each_abbreviation_keeps_the_meaning_that_it_had_in_any_release(command):
+    """A flag that is misused is named in full. The optimised build starts several times faster."""
+    def said(*arguments, status=1):
+        return run(*command.split(), *arguments, program=PROJECT / "build/quietcore",
+                   status=status).stderr
+    known = {row for flags in releases(command) for row in abbreviations(flags)}
+    assert len(known) > 20
+    for prefix, name, usage in sorted(known):
+        if usage.endswith("[=]"):
+            said(prefix, "--help", status=0)
+        elif usage.endswith("="):
+            assert f"{name} needs a value" in said(prefix), prefix
+        else:
+            assert f"{name} takes no value" in said(f"{prefix}=1"), prefix
 
 
 def unknown_keys(folder, place, keys):

@@ -111,7 +111,8 @@ static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 		thread_table_set_waiting(&tracker->threads, old, false, WAIT_SPAN_FRESH,
 					 tracker->now_ns);
 	cpu->interrupts = 0;
-	cpu->task = (struct trace_task){ .ids = event->cause.task };
+	cpu->task = (struct trace_task){ .ids = event->cause.task,
+					 .cgroup_id = event->cause.cgroup_id };
 	STR_COPY(cpu->task.name, event->cause.name);
 	cpu->unmatched_wait_since = (struct wait_span){ 0 };
 	if (!next && tracker->is_in_pid_namespace) {
@@ -162,7 +163,7 @@ static void on_local(struct sched_tracker *tracker, struct sched_tracker_cpu *cp
 		return;
 	}
 	cpu_queues_push(tracker->queues, cpu->writer.queue, &event);
-	if (event.type != TRACE_FUNCTION)
+	if (event.type == TRACE_ENTER || event.type == TRACE_EXIT)
 		on_interrupt(tracker, cpu, &event);
 }
 
@@ -278,6 +279,11 @@ void sched_tracker_feed(struct sched_tracker *tracker, const struct trace_event 
 	case TRACE_IPI_SENT:
 		cpu_queues_push(tracker->queues, queue, event);
 		break;
+	case TRACE_TICK_STOP:
+	case TRACE_STEAL:
+		if (cpu && !cpu->is_losing)
+			cpu_queues_push(tracker->queues, queue, event);
+		break;
 	case TRACE_FAULT:
 	case TRACE_MINOR_FAULT_END:
 	case TRACE_MAJOR_FAULT_END:
@@ -293,6 +299,8 @@ void sched_tracker_feed(struct sched_tracker *tracker, const struct trace_event 
 	case TRACE_EXIT:
 	case TRACE_SWITCH:
 	case TRACE_FUNCTION:
+	case TRACE_SAMPLE:
+	case TRACE_SOFTIRQ_RAISE:
 		if (cpu && !cpu->is_losing)
 			on_local(tracker, cpu, event);
 		break;
