@@ -10,6 +10,11 @@ struct perf_ring {
 	size_t size;			   /* of the data, a power of two */
 };
 
+/* Room for any record that wraps around the end of its ring. */
+struct perf_ring_copy {
+	uint64_t words[(UINT16_MAX + 1) / sizeof(uint64_t)];
+};
+
 /* Maps and touches `size` bytes, a page or more. -EPERM is the limit on locked memory. */
 int perf_ring_map(struct perf_ring *ring, int fd, size_t size);
 void perf_ring_unmap(struct perf_ring *ring);
@@ -22,3 +27,9 @@ void perf_ring_unmap(struct perf_ring *ring);
 bool perf_ring_drain(struct perf_ring *ring,
 		     void (*visit)(void *context, const struct perf_event_header *record),
 		     void *context);
+
+/* The oldest waiting record, or NULL. It is valid until perf_ring_take, and may be in `copy`. */
+const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring,
+					       struct perf_ring_copy *copy);
+/* Gives the space of that record back to the kernel. */
+void perf_ring_take(struct perf_ring *ring, const struct perf_event_header *record);

@@ -79,7 +79,8 @@ int trace_budget_plan(const struct trace_demand *demand, struct trace_budget *ou
 		      struct error *err)
 {
 	size_t shares = demand->is_shared ? 2 : 1;
-	size_t wanted = shares * descriptors_needed(demand, REMOTE_ALL);
+	size_t for_stacks = demand->takes_stacks ? demand->measured_cpus : 0;
+	size_t wanted = shares * (descriptors_needed(demand, REMOTE_ALL) + for_stacks);
 
 	descriptors_reserve(wanted);
 
@@ -102,6 +103,10 @@ int trace_budget_plan(const struct trace_demand *demand, struct trace_budget *ou
 	uint64_t lockable = lockable_bytes(demand) / shares;
 	while (out->ring_bytes > page_bytes() && locked_bytes(demand, out) > lockable)
 		out->ring_bytes /= 2;
+	if (for_stacks && available >= wanted && out->ring_bytes == full_ring_bytes(demand) &&
+	    locked_bytes(demand, out) + for_stacks * (out->ring_bytes / 2 + page_bytes()) <=
+		    lockable)
+		out->stack_ring_bytes = out->ring_bytes / 2;
 	return 0;
 }
 
@@ -110,6 +115,7 @@ int trace_budget_shrink(const struct trace_demand *demand, struct trace_budget *
 {
 	if (rc != -EPERM && rc != -ENOMEM)
 		return error_system(err, -rc, "cannot map a trace ring");
+	budget->stack_ring_bytes = 0;
 	if (budget->ring_bytes > page_bytes()) {
 		budget->ring_bytes /= 2;
 		return 0;

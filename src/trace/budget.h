@@ -22,13 +22,15 @@ struct trace_demand {
 	size_t descriptors[REMOTE_LEVELS]; /* of all CPUs together */
 	enum trace_remote_level least;	   /* the last level that is acceptable */
 	bool wakes_reader;		   /* which takes rings of twice the size */
-	bool is_shared;			   /* a second source of ours needs about as much */
+	bool takes_stacks; /* which takes a descriptor and a ring for each measured CPU */
+	bool is_shared;	   /* a second source of ours needs about as much */
 };
 
 struct trace_budget {
 	enum trace_remote_level remote;
 	size_t ring_bytes; /* of a measured CPU */
 	size_t other_ring_limit;
+	size_t stack_ring_bytes; /* 0 if stacks would leave less room for events */
 };
 
 /* Descriptors that the source holds during set-up and then frees, for reading /proc in mid-run. */
@@ -45,7 +47,8 @@ size_t trace_budget_ring_bytes(const struct trace_budget *budget, bool is_measur
  * the value to the ring's size.
  */
 size_t trace_budget_watermark(const struct trace_demand *demand, bool is_measured, bool is_quiet);
-/* Halves the rings after the kernel refused them with `rc`. Fails if they cannot shrink. */
+/* Halves the rings of events after the kernel refused them with `rc`. Fails if they cannot shrink.
+ */
 int trace_budget_shrink(const struct trace_demand *demand, struct trace_budget *budget, int rc,
 			struct error *err);
 /* Writes what the limits have cost, and how to lift them; "" if nothing. */

@@ -10,6 +10,7 @@ core_sources += files(
   'event.c',
   'format.c',
   'perf_record.c',
+  'perf_release.c',
   'perf_source.c',
   'reorder_queue.c',
   'snapshot.c',

@@ -5,6 +5,12 @@
 #include <assert.h>
 #include <string.h>
 
+#define SUPPORTED_FIELDS                                                                        \
+	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |         \
+	 PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |          \
+	 PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER | \
+	 PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP)
+
 struct cursor {
 	const unsigned char *at;
 	size_t left;
@@ -84,14 +90,36 @@ static inline void read_raw(struct cursor *cursor, struct perf_record *record)
 	record->raw = (struct trace_data){ take(cursor, size), size };
 }
 
+static inline void read_user_registers(struct cursor *cursor, uint64_t mask,
+				       struct perf_record *record)
+{
+	read_field(cursor, PERF_SAMPLE_REGS_USER, &record->user_abi);
+	if (record->user_abi != PERF_SAMPLE_REGS_ABI_NONE)
+		record->user_registers =
+			take(cursor, __builtin_popcountll(mask) * sizeof(uint64_t));
+}
+
+/* The room for the copy comes first, and then how much of it was filled. */
+static inline void read_user_stack(struct cursor *cursor, struct perf_record *record)
+{
+	uint64_t room = 0, filled = 0;
+
+	read_field(cursor, PERF_SAMPLE_STACK_USER, &room);
+	if (!room)
+		return;
+
+	const void *bytes = take(cursor, room);
+	read_value(cursor, &filled, sizeof(filled));
+	record->user_stack = (struct trace_data){ bytes, MIN(filled, room) };
+}
+
 bool perf_record_parse_sample(const struct perf_event_header *header, uint64_t sample_type,
-			      struct perf_record *out)
+			      uint64_t register_mask, struct perf_record *out)
 {
 	struct cursor cursor = cursor_of(header, sample_type);
 	struct perf_record record = { 0 };
 
-	/* The size of that field depends on the event's read_format. */
-	assert(!(sample_type & PERF_SAMPLE_READ));
+	assert(!(sample_type & ~SUPPORTED_FIELDS));
 	read_field(&cursor, PERF_SAMPLE_IDENTIFIER, &record.id);
 	skip_field(&cursor, PERF_SAMPLE_IP);
 	read_thread(&cursor, &record);
@@ -103,6 +131,9 @@ bool perf_record_parse_sample(const struct perf_event_header *header, uint64_t s
 	skip_field(&cursor, PERF_SAMPLE_PERIOD);
 	read_callchain(&cursor, &record);
 	read_raw(&cursor, &record);
+	read_user_registers(&cursor, register_mask, &record);
+	read_user_stack(&cursor, &record);
+	read_field(&cursor, PERF_SAMPLE_CGROUP, &record.cgroup_id);
 	if (cursor.is_short)
 		return false;
 	*out = record;
@@ -122,6 +153,19 @@ bool perf_record_parse_lost(const struct perf_event_header *header, uint64_t sam
 	read_field(&cursor, PERF_SAMPLE_TIME, &record.time_ns);
 	if (cursor.is_short)
 		return false;
+	*out = record;
+	return true;
+}
+
+bool perf_record_parse_cgroup(const struct perf_event_header *header, struct perf_record *out)
+{
+	struct cursor cursor = cursor_of(header, 0);
+	struct perf_record record = { 0 };
+
+	read_value(&cursor, &record.cgroup_id, sizeof(record.cgroup_id));
+	if (cursor.is_short || !memchr(cursor.at, '\0', cursor.left))
+		return false;
+	record.cgroup_path = (const char *)cursor.at;
 	*out = record;
 	return true;
 }

@@ -444,7 +444,7 @@ static void take_record(void *context, const struct perf_event_header *header)
 	struct perf_record record;
 
 	if (header->type == PERF_RECORD_SAMPLE) {
-		if (perf_record_parse_sample(header, cpu->sample_type, &record))
+		if (perf_record_parse_sample(header, cpu->sample_type, 0, &record))
 			take_sample(cpu, &record);
 	} else if (header->type == PERF_RECORD_LOST) {
 		if (perf_record_parse_lost(header, cpu->sample_type, &record))
@@ -546,6 +546,7 @@ static void perf_source_close(struct trace_source *base)
 }
 
 const struct trace_source_ops perf_source_ops = {
+	.name = "perf",
 	.supplies = TRACE_WANT_ENTRIES | TRACE_WANT_EXITS | TRACE_WANT_DETAILS |
 		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS,
 	.open = perf_source_open,

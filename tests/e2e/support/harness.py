@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -21,6 +22,9 @@ OTHER, CPU = CPUS[0], CPUS[-1]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracing and real-time loads need root")
 needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs a CPU to measure and another")
+needs_bpf = pytest.mark.skipif(not Path("/sys/kernel/btf/vmlinux").exists(),
+                               reason="the BPF source needs a kernel with BTF")
+each_source = pytest.mark.parametrize("source", [pytest.param("bpf", marks=needs_bpf), "perf"])
 
 # In front of a command, this makes it outweigh a busy machine's other work about 90 times. The
 # scheduler may weigh whole sessions first, so the command gets a favoured session too.
@@ -212,8 +216,8 @@ def watch(*arguments, **options):
 
 
 def is_tracing(pid):
-    """Whether the process has woken to read its perf rings a few times, so its setup is done."""
-    if "perf_event" not in Path(f"/proc/{pid}/maps").read_text():
+    """Whether the process has woken to read its rings a few times, so its setup is done."""
+    if not re.search("perf_event|bpf-map", Path(f"/proc/{pid}/maps").read_text()):
         return False
 
     def sleeps():
@@ -224,9 +228,9 @@ def is_tracing(pid):
 
 
 @contextlib.contextmanager
-def watching(*arguments, **options):
+def watching(*arguments, prefix=(), **options):
     """A passive run of `why` that lasts until stop() is called on it."""
-    with started(QUIETCORE, "why", "-d", "2m", *arguments, **options) as process:
+    with started(*prefix, QUIETCORE, "why", "-d", "2m", *arguments, **options) as process:
         wait_for(lambda: process.poll() is not None or is_tracing(process.pid), "tracing")
         assert process.poll() is None, process.communicate()
         yield process
