@@ -1,6 +1,8 @@
 /* Starts named threads, and joins them with a deadline. */
 #include "base/thread.h"
 
+#include <signal.h>
+
 #include "base/duration.h"
 
 #define STACK_BYTES (2U << 20)
@@ -22,6 +24,18 @@ int thread_start(struct thread *thread, const char *name, void *(*run)(void *con
 	STR_FORMAT(short_name, "qc-%s", name);
 	pthread_setname_np(thread->id, short_name);
 	return 0;
+}
+
+int thread_start_without_signals(struct thread *thread, const char *name,
+				 void *(*run)(void *context), void *context, struct error *err)
+{
+	sigset_t every_signal, before;
+
+	sigfillset(&every_signal);
+	pthread_sigmask(SIG_SETMASK, &every_signal, &before);
+	int rc = thread_start(thread, name, run, context, err);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return rc;
 }
 
 /* glibc has a join on the monotonic clock only since 2.31, and the sanitizers do not know it. */

@@ -1,6 +1,7 @@
 /*
  * Turns the raw stacks that a source has captured into named frames, and gives each a small id
- * that events can carry. The table is bounded, and it keeps no copy of a stack's memory.
+ * that events can carry. It keeps no copy of a stack's memory. It is bounded: when it is full, it
+ * forgets the stacks that were least recently added or kept. An id is never given to another stack.
  *
  * Unwinding and naming read files, which may be slow or hang. A thread of the table does that work,
  * so no function here waits long for it. All of them may be called from any one thread at a time.
@@ -11,31 +12,7 @@
 #include "host/host.h"
 #include "host/tasks.h"
 #include "trace/stacks/frames.h"
-
-#define STACK_TABLE_KERNEL_DEPTH 48
-#define STACK_TABLE_USER_BYTES 8192
-#define STACK_TABLE_REGISTERS 33
-
-/* A stack as the kernel has captured it. The table copies what it needs. */
-struct stack_table_sample {
-	uint64_t time_ns;    /* on NOISE_CLOCK */
-	struct task_ids ids; /* of the thread whose stack it is */
-	pid_t host_pid;	     /* its process, on the host; 0 if it is not known */
-	/*
-	 * Return addresses, innermost first. The table strips the frames of tracing itself. If
-	 * `is_of_interrupted` is set, it also strips those of the interrupt that took the sample.
-	 * Otherwise it ends a stack at an interrupt's entry, as the thread below is innocent.
-	 */
-	const uint64_t *kernel;
-	size_t kernel_count;
-	bool is_of_interrupted;
-
-	bool has_user_part;
-	/* In DWARF's numbering. On arm64 the program counter is number 32, and on x86-64 16. */
-	uint64_t registers[STACK_TABLE_REGISTERS];
-	const void *user_stack; /* memory from the stack pointer upwards */
-	size_t user_stack_size;
-};
+#include "trace/stacks/sample.h"
 
 struct stack_table;
 
@@ -52,11 +29,20 @@ void stack_table_poll(struct stack_table *table);
  * id, but a reader of the frames must still merge equal stacks.
  */
 uint32_t stack_table_add(struct stack_table *table, const struct stack_table_sample *sample);
+/*
+ * Saves a stack from being forgotten, and returns the id to hold from now on. That is an earlier
+ * stack's if the frames have proved equal, and 0 if the stack was forgotten or has no frames.
+ */
+uint32_t stack_table_keep(struct stack_table *table, uint32_t id);
+/* True once each time that all ids which are held should be passed to stack_table_keep. */
+bool stack_table_is_keep_due(struct stack_table *table);
 /* A source reports the stacks that it did not take, for lack of budget or of room. */
 void stack_table_count_skipped(struct stack_table *table, uint64_t count);
 /* How many stacks the sources and the table have skipped. */
 uint64_t stack_table_skipped(const struct stack_table *table);
 
+/* Whether a stack still waits for its names. */
+bool stack_table_is_pending(struct stack_table *table, uint32_t id);
 /* Waits until the stacks added so far have their names, but no longer than `limit_ns`. */
 void stack_table_settle(struct stack_table *table, uint64_t limit_ns);
 /* Copies a stack's frames to `out`, which is left empty if there are none. 0 or -ENOMEM. */
