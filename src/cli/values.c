@@ -2,6 +2,8 @@
 #include "cli/values.h"
 
 #include "base/log.h"
+#include "host/cgroup_threads.h"
+#include "host/owner.h"
 #include "run/run.h"
 #include "run/source_names.h"
 
@@ -129,4 +131,56 @@ int find_process(const char *root, pid_t *pid, struct error *err)
 			 *pid, process);
 	*pid = process;
 	return 0;
+}
+
+static int check_members(const struct task_view *tasks, const char *folder, struct error *err)
+{
+	AUTO_CGROUP_THREADS struct cgroup_threads threads = { 0 };
+
+	if (!tasks->has_our_ids)
+		return error_set(err, ENOTSUP,
+				 "cannot watch a cgroup: %s/proc belongs to another PID namespace",
+				 tasks->root);
+	if (cgroup_threads_read(tasks->root, folder, &threads) < 0)
+		return error_no_memory(err);
+	if (threads.error == -E2BIG)
+		return error_set(err, E2BIG, "%.300s has more than %d descendants", folder,
+				 CGROUP_THREADS_GROUP_LIMIT - 1);
+	if (threads.error)
+		return error_system(err, -threads.error, "cannot read all of %.300s", folder);
+	if (threads.has_hidden)
+		return error_set(err, ENOTSUP,
+				 "%.300s has threads outside this PID namespace; run quietcore in "
+				 "the host's",
+				 folder);
+	if (!threads.count)
+		return error_set(err, ESRCH, "%.300s has no threads to watch%s", folder,
+				 tasks->in_pid_namespace ? " in this PID namespace" : "");
+	return 0;
+}
+
+int find_cgroup(const char *root, const char *name, struct buf *folder, struct error *err)
+{
+	struct task_view tasks = task_view_read(root);
+	int rc = cgroup_threads_locate(root, name, folder);
+
+	if (rc == -ENOMEM)
+		return error_no_memory(err);
+	if (rc < 0)
+		return error_set(err, ENOENT,
+				 "--cgroup: there is no cgroup %.300s; give a path as "
+				 "/proc/PID/cgroup shows it, or a folder under /sys/fs/cgroup",
+				 name);
+	rc = check_members(&tasks, folder->data, err);
+	return rc < 0 ? error_wrap(err, rc, "--cgroup") : 0;
+}
+
+int find_job(const char *root, const char *id, struct buf *folder, struct error *err)
+{
+	struct task_view tasks = task_view_read(root);
+	int rc = owner_find_job(&tasks, id, folder, err);
+
+	if (rc == 0)
+		rc = check_members(&tasks, folder->data, err);
+	return rc < 0 ? error_wrap(err, rc, "--job") : 0;
 }

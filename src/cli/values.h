@@ -36,3 +36,6 @@ int check_source(const struct run_request *request, struct error *err);
 
 /* Checks the id that -p gave. If it is a thread's, `*pid` becomes that of its process. */
 int find_process(const char *root, pid_t *pid, struct error *err);
+/* These find the folder of what --cgroup or --job gave, and check that it has threads to watch. */
+int find_cgroup(const char *root, const char *name, struct buf *folder, struct error *err);
+int find_job(const char *root, const char *id, struct buf *folder, struct error *err);

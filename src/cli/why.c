@@ -27,9 +27,10 @@ struct why {
 	struct run_request request;
 	bool is_passive, takes_no_stacks;
 	uint64_t max_gap_ns, above_ns;
-	const char *json, *out;
+	const char *json, *out, *cgroup, *job;
 
 	/* While running. */
+	struct buf cgroup_folder;
 	struct launch launch;
 	struct recorder *recorder;
 	struct error disk_warning;
@@ -65,6 +66,11 @@ static const struct cli_flag flags[] = {
 	  "trace the busiest thread on each CPU instead of running a busy loop" },
 	{ 'p', "pid", "PID", parse_pid, AT(request.options.passive.pid),
 	  "trace this process, its threads and its children instead of running a busy loop" },
+	{ 0, "cgroup", "PATH", parse_path, AT(cgroup),
+	  "trace all threads of this cgroup and of its descendants, like /system.slice/db.service",
+	  CLI_ADDED_0_2 },
+	{ 0, "job", "ID", parse_path, AT(job),
+	  "trace all threads that this Slurm job has on this machine", CLI_ADDED_0_2 },
 	SOURCE_FLAG(AT(request.options.source)),
 	{ 0, "stacks-above", "US", parse_gap, AT(request.options.stacks_above_ns),
 	  "take the call stacks of what holds a CPU for longer than this; each one makes its gap "
@@ -170,14 +176,25 @@ static const char *find_loop_flag(const struct run_request *request)
 	return NULL;
 }
 
+/* What the user gave to name a workload, after `skipped` others, or NULL. */
+static const char *find_workload_flag(const struct why *why, char **program, int skipped)
+{
+	const char *const given[] = { why->request.options.passive.pid ? "-p" : NULL,
+				      why->cgroup ? "--cgroup" : NULL, why->job ? "--job" : NULL,
+				      program ? "a command" : NULL };
+
+	FOR_EACH(flag, given, ARRAY_SIZE(given))
+		if (*flag && skipped-- == 0)
+			return *flag;
+	return NULL;
+}
+
 /* What the user gave to ask for passive mode, or NULL. */
 static const char *find_passive_flag(const struct why *why, char **program)
 {
-	if (program)
-		return "a command";
-	if (why->request.options.passive.pid)
-		return "-p";
-	return why->is_passive ? "--passive" : NULL;
+	const char *flag = find_workload_flag(why, program, 0);
+
+	return !flag && why->is_passive ? "--passive" : flag;
 }
 
 static bool prints_json(const struct why *why)
@@ -224,9 +241,11 @@ static int check_flags(const struct why *why, char **program, struct error *err)
 {
 	const char *loop_flag = find_loop_flag(&why->request);
 	const char *passive_flag = find_passive_flag(why, program);
+	const char *second_workload = find_workload_flag(why, program, 1);
 
-	if (why->request.options.passive.pid && program)
-		return error_set(err, EINVAL, "give either -p or a command, not both");
+	if (second_workload)
+		return error_set(err, EINVAL, "give either %s or %s, not both", passive_flag,
+				 second_workload);
 	if (loop_flag && passive_flag)
 		return error_set(err, EINVAL,
 				 "%s cannot be used with %s: passive mode has no measuring thread",
@@ -255,6 +274,22 @@ static uint64_t lowest_limit_ns(const struct why *why)
 	return MAX(why->max_gap_ns, why->above_ns);
 }
 
+static int find_workload(struct why *why, struct error *err)
+{
+	struct noise_passive_options *passive = &why->request.options.passive;
+	const char *root = why->request.root;
+	int rc = 0;
+
+	if (passive->pid)
+		return find_process(root, &passive->pid, err);
+	if (why->cgroup)
+		rc = find_cgroup(root, why->cgroup, &why->cgroup_folder, err);
+	else if (why->job)
+		rc = find_job(root, why->job, &why->cgroup_folder, err);
+	passive->cgroup = why->cgroup_folder.data;
+	return rc;
+}
+
 static int prepare(struct why *why, char **program, const struct result *result, struct error *err)
 {
 	struct run_request *request = &why->request;
@@ -276,13 +311,9 @@ static int prepare(struct why *why, char **program, const struct result *result,
 			return rc;
 		request->options.passive.pid = why->launch.pid;
 	}
-	if (request->options.passive.pid) {
-		rc = find_process(request->root, &request->options.passive.pid, err);
-		if (rc < 0)
-			return rc;
-	}
-	if (!why->out)
-		return 0;
+	rc = find_workload(why, err);
+	if (rc < 0 || !why->out)
+		return rc;
 	signals_block(SIGUSR1);
 	request->hooks.observer.on_event = on_event;
 	return recorder_open(&why->recorder, why->above_ns, why->out, request, result, err);
@@ -407,6 +438,7 @@ static int run_why(const struct command *command, int argc, char **argv, struct 
 	if (why.recorder)
 		recorder_free(why.recorder);
 	gap_log_move(&why.gap_log, &result.noise);
+	buf_free(&why.cgroup_folder);
 
 	int command_status = launch_finish(&why.launch);
 	/* Nothing is being measured any more, so a slow reader of the output can do no harm. */
@@ -427,7 +459,8 @@ const struct command why_command = {
 		"which something else, such as another thread, an interrupt or firmware, took the "
 		"CPU. quietcore times every gap, names its causes, and says what to do about them. "
 		"It runs a busy loop on each free CPU, and only traces a CPU that is in use, a "
-		"running process (-p) or a COMMAND. Naming the causes needs root.",
+		"running process (-p), a cgroup, a Slurm job or a COMMAND. "
+		"Naming the causes needs root.",
 	.operands = "[-- COMMAND...]",
 	.takes_program = true,
 	.flags = { flags, export_flags },
@@ -437,6 +470,7 @@ const struct command why_command = {
 		"  quietcore why -c 3 -P f:80              the gaps that a FIFO thread would see\n"
 		"  quietcore why -d 10m --max-gap 20       fail if any gap is over 20 us\n"
 		"  quietcore why -p 4711 --html run.html   trace a running process\n"
+		"  quietcore why --job 211 -d 1m           trace all threads of a Slurm job\n"
 		"  quietcore why -c 3 -- ./trader --fast   run a command on CPU 3, and trace it\n"
 		"  quietcore why -p 4711 --record-above 50 --out spikes\n",
 	.run = run_why,

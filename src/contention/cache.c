@@ -214,7 +214,8 @@ static bool is_workload(const struct noise_result *result, const struct rdt_spec
 {
 	const struct noise_cpu *cpu = noise_result_cpu(result, cpuset_next(&spec->cpus, 0));
 
-	return result->workload.pid && cpu && cpu->passive.busy_ns > result->duration_ns / 10;
+	return noise_workload_is_named(&result->workload) && cpu &&
+	       cpu->passive.busy_ns > result->duration_ns / 10;
 }
 
 static void fill_cpu(const struct contention *contention, const struct rdt *rdt,

@@ -20,11 +20,10 @@ static int add_group(struct cgroup_threads *threads, const char *parent, const c
 	buf_printf(&path, "%s%s%s", parent, *name ? "/" : "", name);
 
 	AUTO_FREE char *folder = buf_take(&path);
-	struct cgroup_threads_group *group =
-		folder ? ARRAY_PUSH(threads->groups, threads->group_count) : NULL;
-	if (!group)
+	char **place = folder ? ARRAY_PUSH(threads->folders, threads->group_count) : NULL;
+	if (!place)
 		return -ENOMEM;
-	group->folder = MOVE(folder);
+	*place = MOVE(folder);
 	return 0;
 }
 
@@ -62,17 +61,27 @@ static int add_children(struct cgroup_threads *threads, size_t group, int fd)
 		    str_equal(entry->d_name, ".."))
 			continue;
 
-		int rc = add_group(threads, threads->groups[group].folder, entry->d_name);
+		int rc = add_group(threads, threads->folders[group], entry->d_name);
 		if (rc < 0)
 			return rc;
 	}
 	return 0;
 }
 
+static int add_group_id(struct cgroup_threads *threads, uint64_t id)
+{
+	uint64_t *place = ARRAY_PUSH(threads->group_ids, threads->group_id_count);
+
+	if (!place)
+		return -ENOMEM;
+	*place = id;
+	return 0;
+}
+
 static int read_group(const char *root, struct cgroup_threads *threads, size_t group,
 		      const struct kfile_list *own)
 {
-	const char *folder = threads->groups[group].folder;
+	const char *folder = threads->folders[group];
 	AUTO_CLOSE int fd = kfile_open(root, O_RDONLY | O_DIRECTORY, "%s", folder);
 	AUTO_BUF struct buf text = { 0 };
 	struct stat status;
@@ -84,7 +93,7 @@ static int read_group(const char *root, struct cgroup_threads *threads, size_t g
 
 	int rc = kfile_read(root, &text, "%s/cgroup.threads", folder);
 	if (rc == 0)
-		threads->groups[group].id = status.st_ino;
+		rc = add_group_id(threads, status.st_ino);
 	else if (rc == -ENOENT || rc == -EISDIR)
 		rc = kfile_read(root, &text, "%s/tasks", folder);
 	if (rc == 0)
@@ -99,6 +108,11 @@ static int compare_members(const void *a, const void *b)
 {
 	return COMPARE(((const struct cgroup_threads_member *)a)->id,
 		       ((const struct cgroup_threads_member *)b)->id);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 int cgroup_threads_read(const char *root, const char *folder, struct cgroup_threads *out)
@@ -120,14 +134,16 @@ int cgroup_threads_read(const char *root, const char *folder, struct cgroup_thre
 		return rc;
 	}
 	ARRAY_SORT(out->members, out->count, compare_members);
+	ARRAY_SORT(out->group_ids, out->group_id_count, compare_ids);
 	return 0;
 }
 
 void cgroup_threads_free(struct cgroup_threads *threads)
 {
-	FOR_EACH(group, threads->groups, threads->group_count)
-		free(group->folder);
-	free(threads->groups);
+	FOR_EACH(folder, threads->folders, threads->group_count)
+		free(*folder);
+	free(threads->folders);
+	free(threads->group_ids);
 	free(threads->members);
 	*threads = (struct cgroup_threads){ 0 };
 }
@@ -140,15 +156,14 @@ const char *cgroup_threads_folder_of(const struct cgroup_threads *threads, pid_t
 		return NULL;
 	member =
 		bsearch(&wanted, threads->members, threads->count, sizeof(wanted), compare_members);
-	return member ? threads->groups[member->group].folder : NULL;
+	return member ? threads->folders[member->group] : NULL;
 }
 
 bool cgroup_threads_has_group(const struct cgroup_threads *threads, uint64_t cgroup_id)
 {
-	FOR_EACH(group, threads->groups, threads->group_count)
-		if (cgroup_id && group->id == cgroup_id)
-			return true;
-	return false;
+	return threads->group_id_count &&
+	       bsearch(&cgroup_id, threads->group_ids, threads->group_id_count, sizeof(cgroup_id),
+		       compare_ids);
 }
 
 void cgroup_threads_for_each(const struct task_view *view, const char *folder,

@@ -10,15 +10,14 @@
 
 /* Start from `{ 0 }`. The caller's own threads are left out. */
 struct cgroup_threads {
-	struct cgroup_threads_group {
-		char *folder;
-		uint64_t id; /* as trace events have it; 0 on v1, where they have none */
-	} * groups;
+	char **folders; /* of the cgroup and its descendants */
 	size_t group_count;
+	uint64_t *group_ids; /* ascending, as trace events have them; NULL on v1, which has none */
+	size_t group_id_count;
 	struct cgroup_threads_member {
-		pid_t id; /* in our PID namespace */
-		uint32_t group;
-	} * members; /* ascending */
+		pid_t id;	/* in our PID namespace */
+		uint32_t group; /* an index of `folders` */
+	} * members;		/* ascending */
 	size_t count;
 	bool has_hidden; /* some threads are outside our PID namespace; v1 does not show that */
 	int error;	 /* a negated errno if a descendant that exists could not be read */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/cgroup.h"
+#include "noise/stream/workload.h"
 
 int cpu_select_read_limits(struct cpu_select_limits *out, struct error *err)
 {
@@ -57,7 +58,7 @@ static struct cpuset default_cpus(const struct run_request *request, const struc
 	struct cpuset usable = cpuset_common(&limits->affinity, &host->online);
 	struct cpuset kept = request->cpus.housekeeping;
 
-	if (request->options.passive.pid ||
+	if (workload_is_named(&request->options.passive) ||
 	    (request->cpus.defaults_to_all && run_is_passive(request)))
 		return host->online;
 	if (request->cpus.defaults_to_all)
@@ -145,7 +146,8 @@ int cpu_select(const struct run_request *request, const struct host *host,
 		cpuset_is_empty(&request->cpus.measured) && cpuset_count(&out->cpus) > 1;
 
 	struct cpuset busy = out->cpus;
-	if (request->options.passive.pid && cpuset_is_empty(&request->cpus.measured)) {
+	if (workload_is_named(&request->options.passive) &&
+	    cpuset_is_empty(&request->cpus.measured)) {
 		struct cpuset free = cpuset_minus(&limits->allowed, &limits->workload_allowed);
 
 		free = cpuset_minus(&free, &host->quiet);

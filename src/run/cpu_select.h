@@ -12,7 +12,7 @@ struct cpu_selection {
 struct cpu_select_limits {
 	struct cpuset affinity, allowed;
 	struct cpuset occupied, rt_busy; /* the caller sets these, from the occupancy check */
-	struct cpuset workload_allowed, workload_used; /* and these, for a watched process */
+	struct cpuset workload_allowed, workload_used; /* and these, for a named workload */
 };
 
 int cpu_select_read_limits(struct cpu_select_limits *out, struct error *err);

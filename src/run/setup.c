@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/duration.h"
+#include "host/cgroup.h"
+#include "noise/stream/workload.h"
 #include "run/cpu_select.h"
 #include "run/internal.h"
 #include "run/occupancy.h"
@@ -219,6 +221,11 @@ static void describe_setup(const struct run *run)
 
 	noise_result_name_engine(noise);
 	noise->workload.pid = setup->options.passive.pid;
+	if (setup->options.passive.cgroup) {
+		STR_COPY(noise->workload.cgroup,
+			 cgroup_path_of_folder(run->host.root, setup->options.passive.cgroup));
+		owner_of_cgroup(&run->tasks, noise->workload.cgroup, &noise->workload.owner);
+	}
 	noise->threshold_ns = setup->options.threshold_ns;
 	if (noise_setup_priority(setup) && run->active.queues.count)
 		priority_format(noise_setup_priority(setup), &priority);
@@ -284,9 +291,8 @@ static int select_cpus(struct run *run, struct occupancy *occupancy,
 		return rc;
 	limits.occupied = occupancy->occupied;
 	limits.rt_busy = occupancy->rt_busy;
-	if (request->options.passive.pid)
-		task_for_each_in_tree(&run->tasks, request->options.passive.pid, place_thread,
-				      &(struct workload){ &run->tasks, &limits });
+	workload_for_each_thread(&request->options.passive, &run->tasks, place_thread,
+				 &(struct workload){ &run->tasks, &limits });
 	rc = cpu_select(request, &run->host, &limits, selection, err);
 	if (rc < 0)
 		return rc;

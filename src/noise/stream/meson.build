@@ -3,4 +3,5 @@ core_sources += files(
   'delayed_threads.c',
   'gap_writer.c',
   'tracing.c',
+  'workload.c',
 )

@@ -15,6 +15,7 @@ static struct {
 	struct cpu_queues queues;
 	struct sched_tracker *tracker;
 	pid_t running[2];
+	pid_t member; /* of the group, as its events show it */
 } rig;
 
 static void begin_with(bool follows_process)
@@ -176,6 +177,112 @@ static void a_thread_that_was_found_outside_after_a_loss_may_pass_through(void *
 	assert_contains(finish()->caveat, "events were lost");
 }
 
+static bool is_member(UNUSED void *context, const struct trace_task *task)
+{
+	return task->ids.tid == rig.member;
+}
+
+static void begin_group(void)
+{
+	begin_with(false);
+	sched_tracker_follow_group(rig.tracker, is_member, NULL);
+}
+
+static void join(uint64_t us, pid_t tid)
+{
+	sched_tracker_advance(rig.tracker, START + us * 1000);
+	sched_tracker_add_thread(rig.tracker, &(struct trace_task){ { tid, tid, tid } }, 0);
+}
+
+static void a_thread_that_joins_while_preempted_waits_from_then_on(void **state)
+{
+	(void)state;
+	begin_group();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	SWITCH(0, 100, OTHER, TASK_PREEMPTED);
+	join(1000, WORK);
+	SWITCH(0, 5000, WORK, TASK_PREEMPTED);
+	assert_int_equal(find_cause(finish(), "t20")->total_ns, 4000000);
+	assert_int_equal(rig.result.workload.longest_wait_ns, 4000000);
+}
+
+static void a_thread_that_joins_while_running_or_asleep_has_not_waited(void **state)
+{
+	(void)state;
+	begin_group();
+	SWITCH(0, 10, TWIN, TASK_PREEMPTED);
+	WAKE(0, 20, TWIN);
+	WAKE(0, 30, WORK);
+	SWITCH(0, 900, WORK, TASK_BLOCKED);
+	join(1000, TWIN);
+	join(1000, WORK);
+	feed(0, 2000, TRACE_RUNNABLE, thread(WORK), 0);
+	SWITCH(0, 5000, IDLE, TASK_BLOCKED);
+
+	const struct noise_cpu *cpu = finish();
+	assert_int_equal(cpu->passive.busy_ns, 4000000);
+	assert_true(!cpu->count && !rig.result.workload.longest_wait_ns);
+}
+
+static void the_first_wait_of_a_member_that_no_listing_showed_counts(void **state)
+{
+	(void)state;
+	begin_group();
+	rig.member = WORK;
+	SWITCH(0, 10, OTHER, TASK_PREEMPTED);
+	WAKE(0, 100, WORK);
+	SWITCH(0, 3100, WORK, TASK_PREEMPTED);
+	SWITCH(0, 3200, OTHER, TASK_ENDED);
+	finish();
+	assert_int_equal(rig.result.workload.longest_wait_ns, 3000000);
+}
+
+static void a_wait_from_before_a_thread_was_a_member_does_not_count(void **state)
+{
+	(void)state;
+	begin_group();
+	SWITCH(0, 10, OTHER, TASK_PREEMPTED);
+	WAKE(0, 100, WORK);
+	SWITCH(0, 3100, WORK, TASK_PREEMPTED);
+	feed(0, 4000, TRACE_FUNCTION, thread(0), 0);
+	rig.member = WORK;
+	feed(0, 9000, TRACE_FUNCTION, thread(0), 0);
+	assert_int_equal(finish()->passive.busy_ns, END - START - 9000000);
+	assert_int_equal(rig.result.workload.longest_wait_ns, 0);
+}
+
+static enum sched_tracker_fate leave(UNUSED void *context, UNUSED struct noise_thread *thread)
+{
+	return SCHED_TRACKER_HAS_LEFT;
+}
+
+static void the_wait_of_a_thread_that_leaves_ends_there(void **state)
+{
+	(void)state;
+	begin_group();
+	join(0, WORK);
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	SWITCH(0, 1000, OTHER, TASK_PREEMPTED);
+	sched_tracker_advance(rig.tracker, START + 3000000);
+	sched_tracker_visit(rig.tracker, leave, NULL);
+	SWITCH(0, 9000, WORK, TASK_PREEMPTED);
+	assert_int_equal(finish()->noise_ns, 2000000);
+	assert_false(rig.result.workload.threads->has_ended);
+}
+
+static void samples_and_raised_softirqs_interrupt_nobody(void **state)
+{
+	(void)state;
+	begin();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	feed(0, 100, TRACE_SOFTIRQ_RAISE, named(CAUSE_SOFTIRQ, "TIMER"), 0);
+	feed(0, 200, TRACE_SAMPLE, thread(0), 0);
+	feed(0, 300, TRACE_TICK_STOP, thread(0), 0);
+
+	const struct noise_cpu *cpu = finish();
+	assert_true(!cpu->count && cpu->passive.busy_ns == END - START - 10000);
+}
+
 /* Against a model that knows at each moment who runs and who waits. */
 static void a_random_schedule_gives_the_modelled_noise(void **state)
 {
@@ -228,6 +335,16 @@ int main(void)
 		cmocka_unit_test_teardown(a_slow_wake_up_is_a_gap_if_it_breaks_the_limit, clear),
 		cmocka_unit_test_teardown(
 			a_thread_that_was_found_outside_after_a_loss_may_pass_through, clear),
+		cmocka_unit_test_teardown(a_thread_that_joins_while_preempted_waits_from_then_on,
+					  clear),
+		cmocka_unit_test_teardown(
+			a_thread_that_joins_while_running_or_asleep_has_not_waited, clear),
+		cmocka_unit_test_teardown(the_first_wait_of_a_member_that_no_listing_showed_counts,
+					  clear),
+		cmocka_unit_test_teardown(a_wait_from_before_a_thread_was_a_member_does_not_count,
+					  clear),
+		cmocka_unit_test_teardown(the_wait_of_a_thread_that_leaves_ends_there, clear),
+		cmocka_unit_test_teardown(samples_and_raised_softirqs_interrupt_nobody, clear),
 		cmocka_unit_test(a_random_schedule_gives_the_modelled_noise),
 	};
 

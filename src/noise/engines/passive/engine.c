@@ -1,10 +1,14 @@
 /* The passive engine: it runs nothing on the CPUs, and watches a real workload's gaps. */
 
 #include <sched.h>
+#include <string.h>
 
 #include "host/quotas.h"
+#include "noise/engines/passive/membership.h"
 #include "noise/engines/passive/sched_tracker.h"
 #include "noise/stream/tracing.h"
+#include "noise/stream/workload.h"
+#include "result/owner_table.h"
 #include "trace/clock.h"
 
 /* Events wait this long, as the kernel stamps an event before it writes the record. */
@@ -26,9 +30,11 @@ struct passive {
 	int error;		      /* from the sink, for the next poll to return */
 	uint64_t ready_ns;	      /* from when every tracepoint has been on */
 	uint64_t start_ns;	      /* of the window; NOISE_NEVER until it is known */
+	uint64_t fed_ns;	      /* the tracker has had the events up to this time */
 	uint64_t upkeep_ns;
 	bool has_lost, has_started;
 	struct quotas quotas;
+	struct membership membership; /* its folder is NULL unless a cgroup is watched */
 };
 
 static void queue_event(struct passive *passive, const struct trace_event *event)
@@ -66,6 +72,15 @@ static void take_loss(void *context, int cpu, uint64_t count)
 	cpu_queues_count_loss(((struct passive *)context)->queues, cpu, count);
 }
 
+static void take_cgroup(void *context, uint64_t cgroup_id, const char *path)
+{
+	struct passive *passive = context;
+
+	owner_table_add_cgroup(passive->result->owner_table, cgroup_id, path);
+	if (passive->membership.folder)
+		membership_announce(&passive->membership, cgroup_id, path);
+}
+
 struct feeding {
 	struct passive *passive;
 	uint64_t until_ns;
@@ -89,6 +104,7 @@ static int feed_until(struct passive *passive, uint64_t until_ns)
 {
 	reorder_queue_flush(&passive->waiting, until_ns, feed_event,
 			    &(struct feeding){ passive, until_ns });
+	passive->fed_ns = until_ns;
 	if (passive->error)
 		return passive->error;
 	return sched_tracker_advance(passive->tracker, until_ns);
@@ -114,7 +130,7 @@ static void take_thread(void *context, pid_t pid, pid_t id, const struct task *t
 
 	if (pid == passive->setup->tasks->our_id)
 		return;
-	if (id == pid && !passive->has_started)
+	if (id == pid && !passive->has_started && !passive->membership.folder)
 		sched_tracker_add_process(passive->tracker, pid);
 	if (passive->setup->tasks->in_pid_namespace || task->state == 'Z')
 		return;
@@ -124,7 +140,7 @@ static void take_thread(void *context, pid_t pid, pid_t id, const struct task *t
 		add_runnable(passive, id, task->cpu, search->since_ns);
 }
 
-static bool recheck_thread(void *context, const struct noise_thread *thread)
+static enum sched_tracker_fate recheck_thread(void *context, struct noise_thread *thread)
 {
 	struct passive *passive = context;
 	uint64_t since_ns = clock_ns(NOISE_CLOCK);
@@ -134,7 +150,7 @@ static bool recheck_thread(void *context, const struct noise_thread *thread)
 		      &task) &&
 	    task.state == 'R')
 		add_runnable(passive, thread->ids.host_tid, task.cpu, since_ns);
-	return true;
+	return SCHED_TRACKER_STAYS;
 }
 
 /* Looks in /proc for runnable threads, as no event shows a thread that is already waiting. */
@@ -142,23 +158,91 @@ static void find_threads(struct passive *passive)
 {
 	struct search search = { passive, clock_ns(NOISE_CLOCK) };
 
-	if (passive->setup->options.passive.pid)
-		task_for_each_in_tree(passive->setup->tasks, passive->setup->options.passive.pid,
-				      take_thread, &search);
+	if (workload_is_named(&passive->setup->options.passive))
+		workload_for_each_thread(&passive->setup->options.passive, passive->setup->tasks,
+					 take_thread, &search);
 	else
 		sched_tracker_visit(passive->tracker, recheck_thread, passive);
 }
 
-/* False if the thread has exited. Follows the CPU quota of one that lives. */
-static bool check_thread(void *context, const struct noise_thread *thread)
+static bool has_exited(pid_t tid)
+{
+	return tid && sched_getscheduler(tid) < 0 && errno == ESRCH;
+}
+
+/* Follows the CPU quota of a thread that lives. */
+static enum sched_tracker_fate check_thread(void *context, struct noise_thread *thread)
 {
 	struct passive *passive = context;
 
-	if (thread->ids.tid && sched_getscheduler(thread->ids.tid) < 0 && errno == ESRCH)
-		return false;
-	if (!passive->setup->options.passive.pid || thread->ids.tid == thread->ids.pid)
+	/* A cgroup's events are held back for longer, so check_member decides on its threads. */
+	if (!passive->membership.folder && has_exited(thread->ids.tid))
+		return SCHED_TRACKER_HAS_EXITED;
+	if (!workload_is_named(&passive->setup->options.passive) ||
+	    thread->ids.tid == thread->ids.pid)
 		quotas_follow(&passive->quotas, task_view_id(passive->setup->tasks, &thread->ids));
-	return true;
+	return SCHED_TRACKER_STAYS;
+}
+
+static bool is_member(void *membership, const struct trace_task *task)
+{
+	return membership_has(membership, task);
+}
+
+static enum sched_tracker_fate check_member(void *context, struct noise_thread *thread)
+{
+	struct passive *passive = context;
+	pid_t tid = task_view_id(passive->setup->tasks, &thread->ids);
+
+	if (!tid || membership_folder_of(&passive->membership, tid))
+		return SCHED_TRACKER_STAYS;
+	if (has_exited(tid))
+		return SCHED_TRACKER_HAS_EXITED;
+	/* Its sums are from its time here, and not from where it has gone. */
+	STR_COPY(thread->cgroup, passive->result->workload.cgroup);
+	thread->owner = passive->result->workload.owner;
+	return SCHED_TRACKER_HAS_LEFT;
+}
+
+/* A thread that cannot be listed may be on any CPU. */
+static void note_unlisted(struct passive *passive)
+{
+	const struct cgroup_threads *threads = &passive->membership.latest;
+
+	FOR_EACH(queue, passive->queues->queues, passive->queues->count) {
+		if (threads->error)
+			STR_FORMAT(queue->result->caveat,
+				   "a part of the cgroup could not be read: %s",
+				   threads->error == -E2BIG ? "it has too many descendants"
+							    : strerror(-threads->error));
+		else if (threads->has_hidden)
+			STR_COPY(queue->result->caveat,
+				 "some threads of the cgroup are outside our PID namespace");
+	}
+}
+
+/* Lists the cgroup, watches the threads that have joined, and lets go of those that have left. */
+static int follow_cgroup(struct passive *passive)
+{
+	struct membership *membership = &passive->membership;
+	struct task task;
+	int rc = membership_update(membership);
+
+	if (rc < 0)
+		return rc;
+	note_unlisted(passive);
+	FOR_EACH(member, membership->latest.members, membership->latest.count) {
+		if (cgroup_threads_folder_of(&membership->earlier, member->id))
+			continue;
+
+		struct search search = { passive, clock_ns(NOISE_CLOCK) };
+		if (task_read(passive->setup->tasks, member->id, &task))
+			take_thread(&search, task.process, member->id, &task);
+	}
+	sched_tracker_visit(passive->tracker, check_member, passive);
+	passive->result->workload.has_ended =
+		membership_is_empty(membership) && !sched_tracker_thread_count(passive->tracker);
+	return 0;
 }
 
 /* A wake-up is recorded on the waker's CPU, so a measured CPU needs the events of all others. */
@@ -199,10 +283,26 @@ static void do_upkeep(struct passive *passive)
 	if (passive->has_lost)
 		find_threads(passive);
 	passive->has_lost = false;
-	passive->result->workload.has_ended =
-		passive->setup->options.passive.pid &&
-		!sched_tracker_thread_count(passive->tracker) &&
-		!task_read(passive->setup->tasks, passive->setup->options.passive.pid, &task);
+	if (passive->setup->options.passive.pid)
+		passive->result->workload.has_ended =
+			!sched_tracker_thread_count(passive->tracker) &&
+			!task_read(passive->setup->tasks, passive->setup->options.passive.pid,
+				   &task);
+}
+
+static void name_owner(void *context, struct noise_thread *thread)
+{
+	struct passive *passive = context;
+
+	if (thread->cgroup[0])
+		return;
+
+	const struct owner_table_cgroup *cgroup =
+		owner_table_of_thread(passive->result->owner_table, &thread->ids);
+	if (cgroup) {
+		STR_COPY(thread->cgroup, cgroup->path);
+		thread->owner = cgroup->owner;
+	}
 }
 
 static void passive_close(void *state)
@@ -214,6 +314,7 @@ static void passive_close(void *state)
 	trace_source_close(passive->source);
 	sched_tracker_free(passive->tracker);
 	quotas_free(&passive->quotas);
+	membership_free(&passive->membership);
 	reorder_queue_free(&passive->waiting);
 	free(passive);
 }
@@ -224,7 +325,7 @@ static int open_source(struct passive *passive, struct error *err)
 	const struct noise_setup *setup = passive->setup;
 	struct trace_request request = tracing_request(setup, passive->queues);
 
-	request.sink = (struct trace_sink){ take_event, take_loss, passive };
+	request.sink = (struct trace_sink){ take_event, take_loss, passive, take_cgroup };
 	request.wants |= TRACE_WANT_THREADS;
 	if (!setup->options.passive.skips_faults)
 		request.wants |= TRACE_WANT_FAULTS;
@@ -242,13 +343,20 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 
 	if (!passive)
 		return error_no_memory(err);
-	*passive = (struct passive){ setup, result, queues, .start_ns = NOISE_NEVER,
-				     .quotas.root = setup->tasks->root };
+	*passive =
+		(struct passive){ setup,
+				  result,
+				  queues,
+				  .start_ns = NOISE_NEVER,
+				  .quotas.root = setup->tasks->root,
+				  .membership = { setup->tasks->root, setup->options.passive.cgroup,
+						  result->workload.cgroup } };
 	passive->tracker = sched_tracker_new(queues, result, setup->options.threshold_ns);
 	if (!passive->tracker)
 		return error_no_memory(err);
+	sched_tracker_set_completer(passive->tracker, name_owner, passive);
 	sched_tracker_set_limit(passive->tracker, setup->options.passive.limit_ns);
-	if (pid && setup->tasks->in_pid_namespace)
+	if (workload_is_named(&setup->options.passive) && setup->tasks->in_pid_namespace)
 		sched_tracker_expect_pid_namespace(passive->tracker);
 	FOR_EACH(queue, queues->queues, queues->count)
 		if (noise_cpu_set_absent(queue->result, "loop_ns", "no loop ran") < 0)
@@ -261,19 +369,39 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 	if (pid) {
 		sched_tracker_add_process(passive->tracker, pid);
 		find_threads(passive);
+	} else if (passive->membership.folder) {
+		sched_tracker_follow_group(passive->tracker, is_member, &passive->membership);
+		if (follow_cgroup(passive) < 0)
+			return error_no_memory(err);
 	}
 	*state = MOVE(passive);
 	return 0;
 }
 
+/* The events up to the latest listing must have been fed, as they are judged by the last two. */
+static bool is_listing_due(const struct passive *passive, const struct noise_window *window,
+			   uint64_t now_ns)
+{
+	const struct membership *membership = &passive->membership;
+
+	if (passive->fed_ns < membership->listed_ns || membership->listed_ns >= window->end_ns)
+		return false;
+	return now_ns >= MIN(membership->due_ns, window->end_ns);
+}
+
 static int passive_poll(void *state, const struct noise_window *window, struct error *err)
 {
 	struct passive *passive = state;
-	uint64_t now_ns = clock_ns(NOISE_CLOCK);
+	uint64_t now_ns = clock_ns(NOISE_CLOCK), until_ns = now_ns - LATENESS_NS;
 
 	sched_tracker_set_window(passive->tracker, window);
 	trace_source_drain(passive->source, NULL);
-	if (feed_until(passive, now_ns - LATENESS_NS) < 0)
+	if (passive->membership.folder) {
+		if (is_listing_due(passive, window, now_ns) && follow_cgroup(passive) < 0)
+			return error_no_memory(err);
+		until_ns = MIN(until_ns, passive->membership.listed_ns);
+	}
+	if (feed_until(passive, until_ns) < 0)
 		return error_no_memory(err);
 	if (now_ns >= passive->upkeep_ns && passive->has_started) {
 		/* A command may join a cgroup as it starts, and be gone soon after. */
@@ -293,7 +421,7 @@ static int passive_unpark(void *state, struct error *err)
 	struct passive *passive = state;
 	const struct noise_window none = { NOISE_NEVER, NOISE_NEVER };
 
-	if (passive->setup->options.passive.pid)
+	if (workload_is_named(&passive->setup->options.passive))
 		return 0;
 	while (clock_ns(NOISE_CLOCK) < passive->ready_ns + SELECTION_NS) {
 		sleep_ns(LATENESS_NS);
@@ -345,9 +473,9 @@ static int passive_stop(void *state, struct error *err)
 	struct passive *passive = state;
 
 	follow_hotplug(passive);
-	if (passive->setup->options.passive.pid && passive->setup->tasks->in_pid_namespace)
-		task_for_each_in_tree(passive->setup->tasks, passive->setup->options.passive.pid,
-				      check_unseen, passive);
+	if (passive->setup->tasks->in_pid_namespace)
+		workload_for_each_thread(&passive->setup->options.passive, passive->setup->tasks,
+					 check_unseen, passive);
 	trace_source_stop(passive->source);
 	passive->result->throttled_ns =
 		MAX(passive->result->throttled_ns, quotas_read(&passive->quotas));

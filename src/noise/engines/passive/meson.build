@@ -2,6 +2,7 @@ core_sources += files(
   'busiest_thread.c',
   'cpu_share.c',
   'engine.c',
+  'membership.c',
   'sched_events.c',
   'sched_tracker.c',
   'thread_table.c',

@@ -25,6 +25,9 @@ static struct thread_table_entry *recognise(struct sched_tracker *tracker,
 
 	if (thread || !task->ids.pid)
 		return thread;
+	if (tracker->is_member && !task->is_quietcore &&
+	    tracker->is_member(tracker->member_context, task))
+		return tracker_add_entry(tracker, task);
 	FOR_EACH(pid, tracker->processes, tracker->process_count)
 		if (*pid == task->ids.pid)
 			return tracker_add_entry(tracker, task);
@@ -55,7 +58,8 @@ static void learn_task(struct sched_tracker *tracker, struct sched_tracker_cpu *
 				    : recognise(tracker, cpu, task);
 	if (thread && !is_other_task && !thread->was_seen)
 		thread_table_add_wait(&tracker->threads, thread, &cpu->unmatched_wait_since);
-	if (is_other_task || thread)
+	/* If a thread joins a group later, this wait was before its time there. */
+	if (is_other_task || thread || tracker->is_member)
 		cpu->unmatched_wait_since = (struct wait_span){ 0 };
 	if (thread) {
 		watched_cpu_set_running(tracker, cpu, thread);
@@ -77,6 +81,63 @@ static void learn_task(struct sched_tracker *tracker, struct sched_tracker_cpu *
 		thread_table_learn(cpu->running, task);
 	if (is_other_task || thread)
 		watched_cpu_write_role(tracker, cpu);
+}
+
+/* Whether a thread that is not watched may turn out to have been watched while it waited. */
+static bool matches_late(const struct sched_tracker *tracker)
+{
+	return tracker->is_in_pid_namespace || tracker->is_member;
+}
+
+static void note_unmatched(struct sched_tracker *tracker, const struct sched_tracker_cpu *cpu,
+			   pid_t host_tid, uint64_t since_ns)
+{
+	struct unmatched_waits_entry entry = { since_ns, cpu->writer.queue->cpu };
+
+	if (unmatched_waits_add(&tracker->unmatched, host_tid, entry) < 0)
+		tracker->error = -ENOMEM;
+}
+
+void tracker_place_newcomer(struct sched_tracker *tracker, struct thread_table_entry *thread)
+{
+	pid_t host_tid = thread->sums.ids.host_tid;
+	struct unmatched_waits_entry wait = unmatched_waits_take(&tracker->unmatched, host_tid);
+
+	FOR_EACH(cpu, tracker->cpus, tracker->queues->count)
+		if (cpu->is_known && cpu->task.ids.host_tid == host_tid) {
+			struct trace_task task = cpu->task;
+
+			cpu->unmatched_wait_since = (struct wait_span){ 0 };
+			learn_task(tracker, cpu, &task);
+			return;
+		}
+	if (!wait.since_ns)
+		return;
+
+	const struct cpu_queue *queue = cpu_queues_find(tracker->queues, wait.cpu);
+	thread->was_seen = true;
+	watched_cpu_enqueue(tracker, &tracker->cpus[queue - tracker->queues->queues], thread);
+}
+
+/* Follows the waits of the threads that a switch concerns, if they are not watched so far. */
+static void switch_unmatched(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
+			     const struct trace_event *event)
+{
+	pid_t old = cpu->task.ids.host_tid, next = event->cause.task.host_tid;
+	uint64_t since_ns = unmatched_waits_take(&tracker->unmatched, next).since_ns;
+
+	/* A thread can be woken before it has left its CPU. */
+	unmatched_waits_take(&tracker->unmatched, old);
+	if (old && !cpu->running && event->state == TASK_PREEMPTED)
+		note_unmatched(tracker, cpu, old, tracker->now_ns);
+	if (find_watched(tracker, cpu, next))
+		return;
+	/* If no event began the wait, it began before the trace did. Only /proc shows such a wait,
+	 * and inside a PID namespace it cannot be matched with the events. */
+	if (!since_ns && tracker->is_in_pid_namespace)
+		since_ns = 1;
+	if (since_ns)
+		cpu->unmatched_wait_since = (struct wait_span){ since_ns, tracker->now_ns, !old };
 }
 
 static void on_interrupt(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
@@ -103,6 +164,9 @@ static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 				  *next = find_watched(tracker, cpu, event->cause.task.host_tid);
 	bool was_idle = !cpu->task.ids.host_tid;
 
+	cpu->unmatched_wait_since = (struct wait_span){ 0 };
+	if (matches_late(tracker))
+		switch_unmatched(tracker, cpu, event);
 	if (old)
 		watched_cpu_unlink(tracker, old);
 	if (old && event->state == TASK_PREEMPTED)
@@ -114,15 +178,6 @@ static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 	cpu->task = (struct trace_task){ .ids = event->cause.task,
 					 .cgroup_id = event->cause.cgroup_id };
 	STR_COPY(cpu->task.name, event->cause.name);
-	cpu->unmatched_wait_since = (struct wait_span){ 0 };
-	if (!next && tracker->is_in_pid_namespace) {
-		uint64_t since_ns =
-			unmatched_waits_take(&tracker->unmatched, event->cause.task.host_tid);
-
-		/* If no event began the wait, it began before the trace did. */
-		cpu->unmatched_wait_since =
-			(struct wait_span){ MAX(since_ns, 1), tracker->now_ns, was_idle };
-	}
 	if (next) {
 		if (next->sums.ids.tid)
 			event->cause.task = next->sums.ids;
@@ -214,16 +269,15 @@ static void on_arrival(struct sched_tracker *tracker, struct sched_tracker_cpu *
 		thread_table_find(&tracker->threads, event->cause.task.host_tid);
 	bool counts = thread && cpu && !cpu->is_losing && (!thread->home || thread->home == cpu);
 
-	if (!thread && tracker->is_in_pid_namespace) {
+	if (!thread && matches_late(tracker)) {
 		/* A move within the watched CPUs does not end the wait. */
-		uint64_t since_ns =
-			unmatched_waits_take(&tracker->unmatched, event->cause.task.host_tid);
+		pid_t host_tid = event->cause.task.host_tid;
+		uint64_t since_ns = unmatched_waits_take(&tracker->unmatched, host_tid).since_ns;
 
 		if (event->type == TRACE_WAKEUP || !since_ns)
 			since_ns = tracker->now_ns;
-		if (cpu && unmatched_waits_add(&tracker->unmatched, event->cause.task.host_tid,
-					       since_ns) < 0)
-			tracker->error = -ENOMEM;
+		if (cpu)
+			note_unmatched(tracker, cpu, host_tid, since_ns);
 	}
 	if (!thread || (event->type == TRACE_RUNNABLE && thread->was_seen))
 		return;
@@ -245,6 +299,10 @@ static void on_arrival(struct sched_tracker *tracker, struct sched_tracker_cpu *
 static void on_any_loss(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
 			const struct trace_event *event)
 {
+	/* The ends of these waits may be lost. In a PID namespace, a missing wait is an older one.
+	 */
+	if (!tracker->is_in_pid_namespace)
+		unmatched_waits_free(&tracker->unmatched);
 	if (cpu) {
 		on_loss(tracker, cpu, event);
 		return;

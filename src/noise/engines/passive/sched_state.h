@@ -36,6 +36,8 @@ struct sched_tracker {
 	struct thread_table threads;
 	pid_t *processes;
 	size_t process_count;
+	sched_tracker_filter *is_member; /* NULL unless a group is followed */
+	void *member_context;
 	bool follows_processes, has_quota, is_in_pid_namespace;
 	struct unmatched_waits unmatched;
 	uint64_t now_ns;
@@ -45,6 +47,8 @@ struct sched_tracker {
 /* Finds or adds a thread. Returns NULL, and sets the tracker's error, if memory ran out. */
 struct thread_table_entry *tracker_add_entry(struct sched_tracker *tracker,
 					     const struct trace_task *task);
+/* Puts a thread that is watched from now on where it is running or waiting, if that is known. */
+void tracker_place_newcomer(struct sched_tracker *tracker, struct thread_table_entry *thread);
 /* Sets the flags that make attribution treat the running thread as the one that is measured. */
 void watched_cpu_label_task(const struct sched_tracker_cpu *cpu, struct trace_task *task);
 /* Writes a TRACE_ROLE: which thread runs, and what to charge if the CPU idles. */

@@ -36,6 +36,13 @@ void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns)
 	tracker->threads.waking_limit_ns = MIN(limit_ns ?: UINT64_MAX, WAIT_SPAN_WAKING_LIMIT_NS);
 }
 
+void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_completer *complete,
+				 void *context)
+{
+	tracker->threads.complete = complete;
+	tracker->threads.complete_context = context;
+}
+
 void sched_tracker_expect_pid_namespace(struct sched_tracker *tracker)
 {
 	tracker->is_in_pid_namespace = true;
@@ -57,12 +64,23 @@ void sched_tracker_add_process(struct sched_tracker *tracker, pid_t pid)
 		tracker->error = -ENOMEM;
 }
 
+void sched_tracker_follow_group(struct sched_tracker *tracker, sched_tracker_filter *is_member,
+				void *context)
+{
+	tracker->follows_processes = true;
+	tracker->is_member = is_member;
+	tracker->member_context = context;
+}
+
 void sched_tracker_add_thread(struct sched_tracker *tracker, const struct trace_task *task, int cpu)
 {
 	struct thread_table_entry *thread = tracker_add_entry(tracker, task);
 
-	if (thread && !thread->was_seen)
-		thread->sums.cpu = cpu;
+	if (!thread || thread->was_seen)
+		return;
+	thread->sums.cpu = cpu;
+	if (tracker->is_member)
+		tracker_place_newcomer(tracker, thread);
 }
 
 int sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns)
@@ -83,15 +101,16 @@ int sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns)
 	return tracker->error;
 }
 
-void sched_tracker_visit(struct sched_tracker *tracker,
-			 bool (*visit)(void *context, const struct noise_thread *), void *context)
+void sched_tracker_visit(struct sched_tracker *tracker, sched_tracker_visitor *visit, void *context)
 {
 	struct thread_table_entry *thread, *next;
 
 	HASH_ITER(hh, tracker->threads.by_host_tid, thread, next) {
-		if (visit(context, &thread->sums) || thread->on)
+		enum sched_tracker_fate fate = visit(context, &thread->sums);
+
+		if (fate == SCHED_TRACKER_STAYS || (fate == SCHED_TRACKER_HAS_EXITED && thread->on))
 			continue;
-		thread->sums.has_ended = true;
+		thread->sums.has_ended = fate == SCHED_TRACKER_HAS_EXITED;
 		watched_cpu_retire(tracker, thread);
 	}
 }

@@ -16,11 +16,20 @@ struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_
 					uint64_t threshold_ns);
 /* A wake-up that takes longer than this is a gap, even on an idle CPU. 0 keeps the default. */
 void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns);
+void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_completer *complete,
+				 void *context);
 /* Accepts NULL. */
 void sched_tracker_free(struct sched_tracker *tracker);
 
 /* Watches the threads and children of a process, as they appear. `pid` is of our PID namespace. */
 void sched_tracker_add_process(struct sched_tracker *tracker, pid_t pid);
+/*
+ * Watches each thread for which `is_member` holds, from when it is seen running, and its children.
+ * Threads may then be added at any time, and one that is waiting keeps its place.
+ */
+typedef bool sched_tracker_filter(void *context, const struct trace_task *task);
+void sched_tracker_follow_group(struct sched_tracker *tracker, sched_tracker_filter *is_member,
+				void *context);
 /* Watches a thread that has not run yet. `cpu` is where it last ran. */
 void sched_tracker_add_thread(struct sched_tracker *tracker, const struct trace_task *task,
 			      int cpu);
@@ -35,9 +44,16 @@ void sched_tracker_feed(struct sched_tracker *tracker, const struct trace_event 
 /* Moves the queues' watermarks. Every event up to `now_ns` must have been fed. 0 or -ENOMEM. */
 int sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns);
 
-/* Calls `visit` for each watched thread. It returns false for a thread that has exited. */
-void sched_tracker_visit(struct sched_tracker *tracker,
-			 bool (*visit)(void *context, const struct noise_thread *), void *context);
+enum sched_tracker_fate {
+	SCHED_TRACKER_STAYS,
+	SCHED_TRACKER_HAS_EXITED,
+	SCHED_TRACKER_HAS_LEFT, /* it lives, but is no longer part of the workload */
+};
+
+/* Calls `visit` for each watched thread. It may fill in the thread's cgroup and owner. */
+typedef enum sched_tracker_fate sched_tracker_visitor(void *context, struct noise_thread *thread);
+void sched_tracker_visit(struct sched_tracker *tracker, sched_tracker_visitor *visit,
+			 void *context);
 size_t sched_tracker_thread_count(const struct sched_tracker *tracker);
 /* `tid` is of our PID namespace. */
 bool sched_tracker_knows_thread(const struct sched_tracker *tracker, pid_t tid);

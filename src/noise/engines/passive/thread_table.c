@@ -125,9 +125,18 @@ static void add_sums(struct noise_thread *sums, const struct noise_thread *earli
 	sums->fault_ns += earlier->fault_ns;
 }
 
-/* Adds a thread's sums to the result, where they may replace the thread that lost least. */
-static int keep(struct noise_result *result, struct noise_thread *sums)
+static void store(const struct thread_table *table, struct noise_thread *place,
+		  const struct noise_thread *sums)
 {
+	*place = *sums;
+	if (table->complete)
+		table->complete(table->complete_context, place);
+}
+
+/* Adds a thread's sums to the result, where they may replace the thread that lost least. */
+static int keep(const struct thread_table *table, struct noise_thread *sums)
+{
+	struct noise_result *result = table->result;
 	struct noise_thread *least = result->workload.threads;
 
 	result->workload.faults += sums->minor_faults + sums->major_faults;
@@ -137,7 +146,7 @@ static int keep(struct noise_result *result, struct noise_thread *sums)
 	FOR_EACH(known, result->workload.threads, result->workload.thread_count) {
 		if (!known->has_ended && known->ids.host_tid == sums->ids.host_tid) {
 			add_sums(sums, known);
-			*known = *sums;
+			store(table, known, sums);
 			return 0;
 		}
 		least = noise_thread_compare(known, least) > 0 ? known : least;
@@ -151,7 +160,7 @@ static int keep(struct noise_result *result, struct noise_thread *sums)
 		if (noise_thread_compare(sums, least) >= 0)
 			return 0;
 	}
-	*least = *sums;
+	store(table, least, sums);
 	return 0;
 }
 
@@ -164,7 +173,7 @@ int thread_table_retire(struct thread_table *table, struct thread_table_entry *t
 	thread_table_add_wait(table, thread, &thread->wait_span);
 
 	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
-	int rc = matters ? keep(table->result, &thread->sums) : 0;
+	int rc = matters ? keep(table, &thread->sums) : 0;
 	HASH_DEL(table->by_host_tid, thread);
 	free(thread);
 	return rc;

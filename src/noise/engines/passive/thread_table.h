@@ -21,7 +21,12 @@ struct thread_table_entry {
 	UT_hash_handle hh;
 };
 
+/* Completes the sums of a thread that is no longer watched, and has got a place in the result. */
+typedef void thread_table_completer(void *context, struct noise_thread *thread);
+
 struct thread_table {
+	thread_table_completer *complete; /* may be NULL */
+	void *complete_context;
 	struct thread_table_entry *by_host_tid;
 	struct noise_result *result;
 	struct noise_window window;
