@@ -1,20 +1,23 @@
-/* Checking and saving the HTML page and the timeline. */
+/* Checking and saving the HTML page, the timeline and the folded stacks. */
 #include "cli/exports.h"
 
 #include "base/log.h"
 #include "base/outfile.h"
 #include "cli/values.h"
+#include "view/folded.h"
 #include "view/html.h"
 #include "view/timeline.h"
 
 const struct cli_flag export_flags[] = {
 	{ 0, "all", NULL, parse_switch, offsetof(struct exports, shows_all),
-	  "cut no list short: show every finding, CPU, cause, kept gap and thread, and why a "
-	  "value was not measured" },
+	  "cut no list short: show every finding, CPU, cause, stack, kept gap and thread, and "
+	  "why a value was not measured" },
 	{ 0, "html", "FILE", parse_path, offsetof(struct exports, html),
 	  "save the report as a web page with charts, which opens without a network" },
 	{ 0, "timeline", "FILE", parse_path, offsetof(struct exports, timeline),
 	  "save the gaps as a trace for the Perfetto viewer" },
+	{ 0, "folded", "FILE", parse_path, offsetof(struct exports, folded),
+	  "save the lost time as folded stacks, which flame graph tools read", CLI_ADDED_0_2 },
 	{ 0 },
 };
 
@@ -25,12 +28,13 @@ static bool is_printed(const char *path)
 
 int exports_count_printed(const struct exports *exports)
 {
-	return is_printed(exports->html) + is_printed(exports->timeline);
+	return is_printed(exports->html) + is_printed(exports->timeline) +
+	       is_printed(exports->folded);
 }
 
 int exports_check(const struct exports *exports, int others_printed, struct error *err)
 {
-	const char *const paths[] = { exports->html, exports->timeline };
+	const char *const paths[] = { exports->html, exports->timeline, exports->folded };
 
 	if (others_printed + exports_count_printed(exports) > 1)
 		return error_set(err, EINVAL,
@@ -73,6 +77,16 @@ static int save_timeline(const char *path, const struct result *result, struct e
 	return save(path, &trace, err);
 }
 
+static int save_folded(const char *path, const struct result *result, struct error *err)
+{
+	AUTO_BUF struct buf lines = { 0 };
+	int rc = folded_write(&lines, &result->noise, err);
+
+	if (rc < 0)
+		return error_wrap(err, rc, "cannot save %s", path);
+	return save(path, &lines, err);
+}
+
 int exports_save(const struct exports *exports, const struct result *result,
 		 const struct compare *compare, struct error *err)
 {
@@ -83,5 +97,7 @@ int exports_save(const struct exports *exports, const struct result *result,
 		rc = save_page(exports, result, compare, err);
 	if (exports->timeline)
 		log_keep_first(&rc, err, save_timeline(exports->timeline, result, &step), &step);
+	if (exports->folded)
+		log_keep_first(&rc, err, save_folded(exports->folded, result, &step), &step);
 	return rc;
 }

@@ -6,7 +6,7 @@
 
 /* This must be the first member of the options of a command that takes `export_flags`. */
 struct exports {
-	const char *html, *timeline; /* paths, or NULL */
+	const char *html, *timeline, *folded; /* paths, or NULL */
 	bool shows_all;
 };
 
@@ -19,6 +19,6 @@ int exports_count_printed(const struct exports *exports);
  * command's other files that are "-".
  */
 int exports_check(const struct exports *exports, int others_printed, struct error *err);
-/* `compare` may be NULL. If one file cannot be saved, the other is still tried. */
+/* `compare` may be NULL. If one file cannot be saved, the others are still tried. */
 int exports_save(const struct exports *exports, const struct result *result,
 		 const struct compare *compare, struct error *err);

@@ -88,6 +88,7 @@ const struct command report_command = {
 	.flags = { flags, export_flags },
 	.examples = "  quietcore report run.json\n"
 		    "  quietcore report run.json --all --html run.html\n"
+		    "  quietcore report run.json --folded run.folded\n"
 		    "  quietcore report after.json --compare before.json --html change.html\n",
 	.run = run,
 };

@@ -26,11 +26,92 @@ static struct cause_id lasting_id(const struct cause_id *id)
 	return lasting;
 }
 
+static bool sums_short_lived(const struct cause *cause)
+{
+	return cause->threads && cause->has_ended && owner_is_known(&cause->owner);
+}
+
+/* The sum of an owner's short-lived processes is named after them, so its name differs by run. */
+static bool has_list_of_names(const struct compare_cpu *pair, const struct owner *owner)
+{
+	FOR_EACH(side, pair->sides, COMPARE_SIDES)
+		FOR_EACH(cause, (*side)->causes.causes, (*side)->causes.count)
+			if (sums_short_lived(cause) && strstr(cause->id.name, ", ") &&
+			    owner_equal(&cause->owner, owner))
+				return true;
+	return false;
+}
+
+static bool knows_owners(const struct noise_cpu *cpu)
+{
+	bool has_threads = false;
+
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
+		if (cause->cgroup[0] || owner_is_known(&cause->owner))
+			return true;
+		has_threads |= cause->id.kind == CAUSE_THREAD;
+	}
+	return !has_threads;
+}
+
+static struct compare_cause entry_of(const struct compare_cpu *pair, int side,
+				     const struct cause *cause)
+{
+	struct compare_cause entry = {
+		.id = lasting_id(&cause->id),
+		.owner = owner_is_known(&cause->owner) ? &cause->owner : NULL,
+		.is_placed = cause->cgroup[0] || owner_is_known(&cause->owner),
+	};
+
+	if (sums_short_lived(cause) && knows_owners(pair->sides[!side]) &&
+	    has_list_of_names(pair, &cause->owner))
+		STR_COPY(entry.id.name, "(short-lived processes)");
+	entry.ns_per_s[side] = per_second(cause->total_ns, pair->sides[side]);
+	return entry;
+}
+
 static int by_identity(const void *left, const void *right)
 {
 	const struct compare_cause *a = left, *b = right;
+	int by_id = cause_id_compare(&a->id, &b->id);
 
-	return cause_id_compare(&a->id, &b->id);
+	if (by_id)
+		return by_id;
+	if (!a->owner || !b->owner)
+		return COMPARE(a->owner != NULL, b->owner != NULL);
+	return owner_compare(a->owner, b->owner);
+}
+
+/*
+ * `causes` have one name. If a run knew the owner of none of its own, as an older release did not,
+ * telling them apart would show one cause as gone and another as new.
+ */
+static void forget_owners_unless_known(struct compare_cause *causes, size_t count)
+{
+	bool is_unknown = false;
+
+	for (int side = 0; side < COMPARE_SIDES; side++) {
+		bool has_any = false, has_placed = false;
+
+		FOR_EACH(cause, causes, count) {
+			has_any |= cause->ns_per_s[side] > 0;
+			has_placed |= cause->ns_per_s[side] > 0 && cause->is_placed;
+		}
+		is_unknown |= has_any && !has_placed;
+	}
+	if (is_unknown)
+		FOR_EACH(cause, causes, count)
+			cause->owner = NULL;
+}
+
+static void sort_by_identity(struct compare_cause *causes, size_t count)
+{
+	ARRAY_SORT(causes, count, by_identity);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && cause_id_compare(&causes[first].id, &causes[end].id) == 0)
+			end++;
+		forget_owners_unless_known(causes + first, end - first);
+	}
 }
 
 static double change_of(const struct compare_cause *cause)
@@ -63,12 +144,10 @@ static int match_causes(struct compare_cpu *pair)
 	for (int side = 0; side < COMPARE_SIDES; side++) {
 		const struct noise_cpu *cpu = pair->sides[side];
 
-		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
-			causes[count].id = lasting_id(&cause->id);
-			causes[count++].ns_per_s[side] = per_second(cause->total_ns, cpu);
-		}
+		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+			causes[count++] = entry_of(pair, side, cause);
 	}
-	ARRAY_SORT(causes, count, by_identity);
+	sort_by_identity(causes, count);
 	FOR_EACH(cause, causes, count)
 		if (kept && by_identity(&causes[kept - 1], cause) == 0)
 			add_rates(&causes[kept - 1], cause);

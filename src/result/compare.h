@@ -16,7 +16,9 @@ enum compare_side {
 
 struct compare_cause {
 	struct cause_id id; /* only the parts that survive a restart: no pid, no IRQ number */
+	const struct owner *owner; /* NULL if it has none, or if one run did not know it */
 	double ns_per_s[COMPARE_SIDES];
+	bool is_placed; /* private: its run knew its cgroup or its owner */
 };
 
 /* A CPU that both runs measured. */

@@ -3,6 +3,7 @@
 
 #include "view/findings.h"
 #include "view/html_cpu.h"
+#include "view/html_flame.h"
 #include "view/html_style.h"
 #include "view/html_text.h"
 #include "view/report.h"
@@ -174,10 +175,14 @@ static int add_cpus(const struct html_charts *charts, const struct compare *comp
 	return add_cpus_by_noise(charts, err);
 }
 
-static void add_thread(struct buf *out, const struct noise_thread *thread)
+static void add_thread(struct page *page, const struct noise_workload *workload,
+		       const struct noise_thread *thread)
 {
+	struct buf *out = &page->text;
+
 	html_add_element(out, "<tr><td class='name'>", thread->name, "");
 	buf_printf(out, " (%d)", shown_tid(&thread->ids));
+	report_write_thread_owner(page, workload, thread);
 	if (thread->is_unwatched) {
 		buf_puts(out, "<td>-<td>-<td>-<td>-<td>-<td>-<td>-<td>-\n");
 		return;
@@ -202,7 +207,7 @@ static void add_threads(struct page *page, const struct noise_result *noise)
 		 "<th>longest gap<th>wake-ups<th>slowest wake-up<th>migrations"
 		 "<th>page faults<th>time in faults\n");
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
-		add_thread(&page->text, thread);
+		add_thread(page, &noise->workload, thread);
 	buf_puts(&page->text, "</table></div>\n");
 	report_write_thread_remarks(page, noise, noise->workload.thread_count);
 }
@@ -226,7 +231,10 @@ static int add_body(const struct html_charts *charts, const struct compare *comp
 	add_failed_checks(page, result);
 	report_write_delayed_threads(page, &result->noise.loop);
 
-	int rc = add_cpus(charts, compare, err);
+	int rc = html_flame_add(charts, err);
+	if (rc < 0)
+		return rc;
+	rc = add_cpus(charts, compare, err);
 	if (rc < 0)
 		return rc;
 	add_threads(page, &result->noise);

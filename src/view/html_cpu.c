@@ -78,10 +78,11 @@ static void add_gap(const struct html_charts *charts, const struct noise_cpu *cp
 {
 	struct buf *out = &charts->page->text;
 
-	buf_printf(
-		out,
-		"<tr class='bold'><td>%s<td class='name'>at %s<td class='bars'><div class='bar'>",
-		duration_label(gap->duration_ns).text, report_gap_time(charts->result, gap).text);
+	buf_printf(out, "<tr class='bold'><td>%s<td class='name'>at %s",
+		   duration_label(gap->duration_ns).text,
+		   report_gap_time(charts->result, gap).text);
+	report_write_gap_steal(charts->page, gap);
+	buf_puts(out, "<td class='bars'><div class='bar'>");
 	FOR_EACH(link, gap->chain, gap->chain_count)
 		add_bar_piece(out, html_palette_class_of(charts->palette, &link->id).text,
 			      (double)link->duration_ns, (double)cpu->max_ns);
@@ -93,7 +94,9 @@ static void add_gap(const struct html_charts *charts, const struct noise_cpu *cp
 		buf_printf(out, "<tr class='link'><td>%s<td class='name keyed'>",
 			   duration_label(link->duration_ns).text);
 		html_palette_add_key(out, charts->palette, &link->id);
-		html_add_element(out, "", buf_str(&text), "<td class='bars'>\n");
+		html_add_text(out, buf_str(&text));
+		report_write_link_stacks(charts->page, &charts->result->noise, link);
+		buf_puts(out, "<td class='bars'>\n");
 		out->failed |= text.failed;
 	}
 }
@@ -119,10 +122,15 @@ static void add_change_header(struct buf *out, const char *title)
 		   title);
 }
 
-/* It leaves the last cell open, for bars. */
-static void add_change_row(struct buf *out, struct report_compare_row row)
+/* It leaves the last cell open, for bars. `cause` is NULL unless the row is that of one cause. */
+static void add_change_row(struct page *page, struct report_compare_row row,
+			   const struct compare_cause *cause)
 {
+	struct buf *out = &page->text;
+
 	html_add_element(out, "<tr><td class='name'>", row.name.text, "");
+	if (cause)
+		report_compare_write_owner(page, cause);
 	buf_printf(out, "<td>%s<td>%s<td>%s<td class='bars'>\n", row.values[COMPARE_BEFORE],
 		   row.values[COMPARE_AFTER], row.change);
 }
@@ -141,7 +149,7 @@ static void add_cause_changes(struct page *page, const struct compare_cpu *chang
 			largest = MAX(largest, *rate);
 	add_change_header(out, "Noise per second by cause");
 	FOR_EACH(cause, change->causes, shown) {
-		add_change_row(out, report_compare_row_of(cause));
+		add_change_row(page, report_compare_row_of(cause), cause);
 		for (int side = 0; side < COMPARE_SIDES; side++) {
 			buf_puts(out, "<div class='bar half'>");
 			add_bar_piece(out, classes[side], cause->ns_per_s[side], largest);
@@ -149,7 +157,7 @@ static void add_cause_changes(struct page *page, const struct compare_cpu *chang
 		}
 	}
 	if (change->cause_count > shown)
-		add_change_row(out, report_compare_rest_of(change, shown));
+		add_change_row(page, report_compare_rest_of(change, shown), NULL);
 }
 
 static void add_changes(struct page *page, const struct compare_cpu *change)
@@ -159,7 +167,7 @@ static void add_changes(struct page *page, const struct compare_cpu *change)
 	buf_puts(&page->text, "<div class='scroll'><table>");
 	add_change_header(&page->text, "The whole CPU");
 	FOR_EACH(row, totals.rows, ARRAY_SIZE(totals.rows))
-		add_change_row(&page->text, *row);
+		add_change_row(page, *row, NULL);
 	if (change->cause_count)
 		add_cause_changes(page, change);
 	buf_puts(&page->text, "</table></div>\n");

@@ -41,7 +41,7 @@ const char html_style[] =
 	".charts{display:flex;flex-wrap:wrap;gap:0 1em}\n"
 	"figure{flex:2 1 300px;margin:.6em 0;min-width:0}\n"
 	"figure.time{flex:3 1 440px}\n"
-	"svg{display:block;width:calc(100% - 82px);margin-left:52px;overflow:visible}\n"
+	"figure>svg{display:block;width:calc(100% - 82px);margin-left:52px;overflow:visible}\n"
 	"text{fill:var(--dim);font-size:11px}\n"
 	"rect{fill:var(--cause)}\n"
 	"line{stroke:var(--line)}\n"
@@ -54,6 +54,14 @@ const char html_style[] =
 	".key{width:.75em;height:.75em;margin-right:.4em}\n"
 	".key.limit{height:0;width:1.4em;margin-bottom:.3em;border-top:1px dashed var(--bad)}\n"
 
+	/* The flame graph. On a phone it scrolls, as a wide table does. */
+	".flame .scroll>svg{display:block;width:100%;min-width:720px;margin-top:.4em}\n"
+	".flame rect{fill-opacity:.42;stroke:var(--paper);stroke-width:1.5}\n"
+	".flame .root rect{fill-opacity:.62}\n"
+	".flame .kernel rect{fill-opacity:.2}\n"
+	".flame svg svg:hover rect{stroke:var(--ink)}\n"
+	".flame text{fill:var(--ink);font-size:12px}\n"
+
 	/* Tables */
 	".scroll{overflow-x:auto}\n"
 	"table{border-collapse:collapse;width:100%;margin:.6em 0;"
@@ -62,6 +70,7 @@ const char html_style[] =
 	"tr+tr{border-top:1px solid var(--line)}\n"
 	".name{text-align:left;white-space:normal;width:60%;min-width:8em}\n"
 	".name p{margin:0;font-size:.9em}\n"
+	".frames{margin:0 0 .3em 1em;font-size:.9em}\n"
 	".keyed{padding-left:1.75em}\n"
 	".keyed .key{margin-left:-1.15em}\n"
 	"tr+tr th{padding-top:1em}\n"

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "result/key_frames.h"
 #include "view/html_text.h"
 
 static const struct {
@@ -159,8 +160,17 @@ void page_indented_row(struct page *page, enum page_style style, const char *nam
 	va_end(args);
 }
 
+void page_add_cut(struct buf *out, const char *text, int width)
+{
+	size_t start = out->length;
+
+	text_add_cell(out, text, width);
+	while (out->length > start && out->data[out->length - 1] == ' ')
+		buf_end_at(out, out->data + out->length - 1);
+}
+
 /* Whose thread a cause is, and its number: " (workload, tid 4711)". It may be empty. */
-static struct page_label label_owner(const struct cause_id *id)
+static struct page_label label_ids(const struct cause_id *id)
 {
 	const struct task_ids *task = &id->task;
 	const char *owner = id->is_workload ? "workload, " : "";
@@ -186,9 +196,30 @@ struct page_label label_cause(const struct cause_id *id)
 	if (id->is_device)
 		STR_FORMAT(label.text, "%s %d %s", kind, id->irq, id->name);
 	else if (id->kind != CAUSE_THREAD && str_equal(id->name, kind))
-		STR_FORMAT(label.text, "%s%s", kind, label_owner(id).text);
+		STR_FORMAT(label.text, "%s%s", kind, label_ids(id).text);
 	else
-		STR_FORMAT(label.text, "%s %s%s", kind, id->name, label_owner(id).text);
+		STR_FORMAT(label.text, "%s %s%s", kind, id->name, label_ids(id).text);
+	return label;
+}
+
+struct page_label label_thread(const struct cause_id *id)
+{
+	struct page_label label;
+
+	STR_FORMAT(label.text, "%s%s", id->name, label_ids(id).text);
+	return label;
+}
+
+struct page_label label_origin(enum cause_relation relation, const char *word, const char *origin,
+			       const char *function)
+{
+	const char *words =
+		relation == RELATION_UNRECOGNISED ? word : key_frames_relation_words(relation);
+	struct page_label label = { "" };
+
+	if (words)
+		STR_FORMAT(label.text, "%s%s%s %s", function, function[0] ? " " : "", words,
+			   origin[0] ? origin : "unknown code");
 	return label;
 }
 

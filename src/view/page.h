@@ -57,14 +57,24 @@ void page_row(struct page *page, enum page_style style, const char *first, int w
 PRINTF_LIKE(5, 6)
 void page_indented_row(struct page *page, enum page_style style, const char *name, int width,
 		       const char *rest, ...);
+/* Appends `text` made printable, and cut to at most `width` columns. */
+void page_add_cut(struct buf *out, const char *text, int width);
 
 /* A short text that is returned by value. One that holds a name is not yet printable. */
 struct page_label {
-	char text[160];
+	char text[192];
 };
 /* "thread backup (pid 4711)", "irq 41 virtio3-rx", "unexplained". */
 struct page_label label_cause(const struct cause_id *id);
-/* The same, or "bash (4711) and its children". It is empty if the CPU lost no time. */
+/* The same for a thread, without its kind: "backup (pid 4711)". */
+struct page_label label_thread(const struct cause_id *id);
+/*
+ * "sent by backup", or with a function, "hrtimer_wakeup armed by backup". It is empty for the
+ * cause's own code. `word` is a file's word for an unrecognised relation.
+ */
+struct page_label label_origin(enum cause_relation relation, const char *word, const char *origin,
+			       const char *function);
+/* As label_cause, or "bash (4711) and its children". It is empty if the CPU lost no time. */
 struct page_label label_leader(const struct rank_leader *leader);
 /* A share from 0 to 1, with enough digits that a small one is not shown as none. */
 struct page_label label_percent(double share);

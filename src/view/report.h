@@ -49,12 +49,34 @@ struct page_label report_label_interrupt(const struct noise_count *row);
 /* One link of a gap's chain: "thread backup (pid 4711), woken by local_timer". */
 void report_add_link(struct buf *out, const struct noise_link *link);
 
+/* For both: a remark on how much of a gap was steal time. It may write nothing. */
+void report_write_gap_steal(struct page *page, const struct noise_gap *gap);
+
+/* report_stacks.c, for both. Each may write nothing. */
+
+/* A line for each of a leading cause's main stacks, with its share of the cause's time. */
+void report_write_cause_stacks(struct page *page, const struct noise_cpu *cpu,
+			       const struct cause *cause);
+/* How to read those lines. */
+void report_write_stacks_remark(struct page *page, const struct noise_cpu *cpu);
+/* The trains and the steal time in `cause`, which is the CPU's unexplained time. */
+void report_write_unexplained_parts(struct page *page, const struct noise_cpu *cpu,
+				    const struct cause *cause);
+/* The code of a link's cause, and that of its origin. */
+void report_write_link_stacks(struct page *page, const struct noise_result *noise,
+			      const struct noise_link *link);
+
 /* report_workload.c */
 
 /* The text table of the watched threads. */
 void report_write_threads(struct page *page, const struct noise_result *noise);
 /* For both: the remarks below a table of the first `shown` watched threads. */
 void report_write_thread_remarks(struct page *page, const struct noise_result *noise, size_t shown);
+/* For both: whose a watched thread is, unless all have one owner, which a remark then names. */
+void report_write_thread_owner(struct page *page, const struct noise_workload *workload,
+			       const struct noise_thread *thread);
+/* For both: the owner in words, or else the cgroup, or nothing. The root cgroup says nothing. */
+void report_add_owner(struct buf *out, const struct owner *owner, const char *cgroup);
 /* A CPU's contention in one line. It adds nothing if no value is known. */
 void report_add_contention(struct buf *out, const struct noise_contention *contention);
 

@@ -70,6 +70,12 @@ struct report_compare_row report_compare_row_of(const struct compare_cause *caus
 			cause->ns_per_s[COMPARE_AFTER]);
 }
 
+void report_compare_write_owner(struct page *page, const struct compare_cause *cause)
+{
+	if (cause->owner)
+		page_paragraph(page, STYLE_DIM, "      ", "%s", owner_label(cause->owner).text);
+}
+
 struct report_compare_row report_compare_rest_of(const struct compare_cpu *cpu, size_t shown)
 {
 	struct compare_cause rest = compare_unlisted_causes(cpu, shown);
@@ -200,8 +206,10 @@ static void write_cpu(struct page *page, const struct compare_cpu *cpu)
 	if (!shown)
 		return;
 	page_paragraph(page, STYLE_DIM, "  ", "Noise per second by cause, largest change first");
-	FOR_EACH(cause, cpu->causes, shown)
+	FOR_EACH(cause, cpu->causes, shown) {
 		write_row(page, report_compare_row_of(cause));
+		report_compare_write_owner(page, cause);
+	}
 	if (cpu->cause_count > shown)
 		write_row(page, report_compare_rest_of(cpu, shown));
 }

@@ -27,3 +27,5 @@ struct report_compare_totals report_compare_totals_of(const struct compare_cpu *
 struct report_compare_row report_compare_row_of(const struct compare_cause *cause);
 /* The row that sums the CPU's causes after the first `shown`. */
 struct report_compare_row report_compare_rest_of(const struct compare_cpu *cpu, size_t shown);
+/* For both: the owner, below a cause's row. It may write nothing. */
+void report_compare_write_owner(struct page *page, const struct compare_cause *cause);

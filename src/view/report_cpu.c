@@ -1,6 +1,7 @@
 /* One CPU's section of the report: its gaps by length, its causes and its worst gaps. */
 #include <math.h>
 
+#include "result/key_frames.h"
 #include "view/report.h"
 
 #define SHOWN_CAUSES 8
@@ -94,11 +95,12 @@ static void write_smis_and_steal(struct page *page, const struct noise_cpu *cpu,
 		add_absent(&text, page, "SMIs not counted", no_smis);
 	else
 		buf_printf(&text, "%ju SMI%s", (uintmax_t)cpu->smi_count, plural(cpu->smi_count));
-	if (no_steal)
+	if (no_steal && !cpu->unexplained_steal_ns)
 		add_absent(&text, page, "; steal time not known", no_steal);
-	else
-		buf_printf(&text, "; steal time %s",
-			   cpu->steal_ns ? duration_label(cpu->steal_ns).text : "under 10 ms");
+	else if (cpu->steal_ns > cpu->unexplained_steal_ns || !cpu->unexplained_steal_ns)
+		buf_printf(&text, "; steal time %s%s",
+			   cpu->steal_ns ? duration_label(cpu->steal_ns).text : "under 10 ms",
+			   cpu->unexplained_steal_ns ? " in the whole run" : "");
 	page_paragraph_of(page, STYLE_DIM, lead, &text);
 }
 
@@ -130,9 +132,23 @@ static void write_group(struct page *page, const struct cause *cause)
 	page_paragraph_of(page, STYLE_DIM, REMARK_LEAD, &text);
 }
 
+static void write_owner_and_period(struct page *page, const struct cause *cause)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	report_add_owner(&text, &cause->owner, cause->cgroup);
+	if (page->shows_all && owner_is_known(&cause->owner) && cause->cgroup[0])
+		buf_printf(&text, ", cgroup %s", cause->cgroup);
+	if (cause->period_ns)
+		buf_printf(&text, "%severy %s", text.length ? "; " : "",
+			   duration_label(cause->period_ns).text);
+	page_paragraph_of(page, STYLE_PLAIN, REMARK_LEAD, &text);
+}
+
 void report_write_cause_remarks(struct page *page, const struct noise_cpu *cpu,
 				const struct cause *cause)
 {
+	write_owner_and_period(page, cause);
 	write_group(page, cause);
 	if (cause->summary)
 		page_paragraph(page, STYLE_DIM, REMARK_LEAD, "%s", cause->summary);
@@ -141,12 +157,16 @@ void report_write_cause_remarks(struct page *page, const struct noise_cpu *cpu,
 			       (uintmax_t)cpu->lost_events);
 	if (cause == find_unexplained(cpu))
 		write_smis_and_steal(page, cpu, REMARK_LEAD);
+	if (cause->id.kind == CAUSE_UNEXPLAINED)
+		report_write_unexplained_parts(page, cpu, cause);
+	report_write_cause_stacks(page, cpu, cause);
 }
 
 void report_write_causes_remark(struct page *page, const struct noise_cpu *cpu)
 {
 	if (!find_unexplained(cpu) && (cpu->smi_count || cpu->steal_ns))
 		write_smis_and_steal(page, cpu, "  ");
+	report_write_stacks_remark(page, cpu);
 }
 
 static void write_cause_row(struct page *page, const struct noise_cpu *cpu, const char *name,
@@ -213,17 +233,20 @@ static void write_interrupts(struct page *page, const struct noise_cpu *cpu)
 
 void report_add_link(struct buf *out, const struct noise_link *link)
 {
+	const char *words = key_frames_relation_words(noise_link_relation(link));
+
 	buf_puts(out, label_cause(&link->id).text);
 	if (link->function[0])
 		buf_printf(out, " in %s", link->function);
-	if (!link->origin[0])
-		return;
-	if (link->id.kind == CAUSE_THREAD)
-		buf_printf(out, ", woken by %s", link->origin);
-	else if (link->id.kind == CAUSE_UNRECOGNISED)
-		buf_printf(out, ", origin %s", link->origin);
-	else
-		buf_printf(out, ", sent by %s", link->origin);
+	if (link->origin[0])
+		buf_printf(out, ", %s %s", words ? words : "origin", link->origin);
+}
+
+void report_write_gap_steal(struct page *page, const struct noise_gap *gap)
+{
+	if (gap->steal_ns)
+		page_paragraph(page, STYLE_DIM, "               ", "%s of this gap was steal time",
+			       duration_label(gap->steal_ns).text);
 }
 
 static void write_gap(struct page *page, const struct result *result, const struct noise_gap *gap)
@@ -234,6 +257,7 @@ static void write_gap(struct page *page, const struct result *result, const stru
 	if (gap->chain_count == 1 && !cause_id_is_specific(&gap->chain->id)) {
 		page_paragraph(page, STYLE_PLAIN, "  ", "%s at %s, all %s", length.text, start.text,
 			       label_cause(&gap->chain->id).text);
+		report_write_gap_steal(page, gap);
 		return;
 	}
 	page_paragraph(page, STYLE_PLAIN, "  ", "%s at %s", length.text, start.text);
@@ -244,7 +268,9 @@ static void write_gap(struct page *page, const struct result *result, const stru
 		STR_FORMAT(lead, "  %11s  ", duration_label(link->duration_ns).text);
 		report_add_link(&text, link);
 		page_paragraph_of(page, STYLE_PLAIN, lead, &text);
+		report_write_link_stacks(page, &result->noise, link);
 	}
+	report_write_gap_steal(page, gap);
 }
 
 void report_write_more_gaps(struct page *page, const struct noise_cpu *cpu, size_t shown)

@@ -40,6 +40,8 @@ static void add_leading_cause(struct buf *text, const struct noise_cpu *cpu)
 		buf_puts(text, label_leader(&leader).text);
 	else
 		buf_puts(text, name_in_sentence(cpu, &leader.cause->id).text);
+	if (leader.cause && owner_is_known(&leader.cause->owner) && !leader.cause->id.is_quietcore)
+		buf_printf(text, " in %s", owner_label(&leader.cause->owner).text);
 }
 
 static void add_workload_part(struct buf *text, const struct noise_cpu *cpu)
@@ -126,7 +128,7 @@ static void write_pass(struct page *page, const struct result *result)
 		buf_puts(&text, "; firmware and a hypervisor");
 	if (has_unwatched)
 		buf_puts(&text, "; the threads outside -c");
-	if (has_passive && !noise->workload.pid)
+	if (has_passive && !noise_workload_is_named(&noise->workload))
 		buf_puts(&text, "; all threads but the busiest on each CPU");
 	buf_puts(&text, ".");
 	page_paragraph_of(page, STYLE_GOOD, "", &text);
@@ -206,45 +208,51 @@ static bool has_unrecognised_engine(const struct noise_result *noise)
 	return false;
 }
 
-static struct page_label label_method(const struct noise_result *noise)
+static void add_method(struct buf *text, const struct noise_result *noise)
 {
 	const struct noise_method *method = noise_method_of(noise->engine);
 	const struct noise_workload *workload = &noise->workload;
 	bool is_mixed = str_equal(noise->engine, NOISE_MIXED_ENGINES);
-	struct page_label label;
+	const char *ending = workload->has_ended ? " to its end" : "";
 
 	if (is_mixed && has_unrecognised_engine(noise))
-		STR_COPY(label.text, "with several engines");
+		buf_puts(text, "with several engines");
 	else if (is_mixed)
-		STR_COPY(label.text,
-			 "with a busy loop on the free CPUs, and passively on the others");
+		buf_puts(text, "with a busy loop on the free CPUs, and passively on the others");
 	else if (!method->is_recognised)
-		STR_FORMAT(label.text, "with the engine \"%s\"", noise->engine);
+		buf_printf(text, "with the engine \"%s\"", noise->engine);
 	else if (workload->pid)
-		STR_FORMAT(label.text, "by watching process %d%s", workload->pid,
-			   workload->has_ended ? " to its end" : "");
+		buf_printf(text, "by watching process %d%s", workload->pid, ending);
+	else if (workload->cgroup[0] && owner_is_known(&workload->owner))
+		buf_printf(text, "by watching %s (cgroup %s)%s", owner_label(&workload->owner).text,
+			   workload->cgroup, ending);
+	else if (workload->cgroup[0])
+		buf_printf(text, "by watching cgroup %s%s", workload->cgroup, ending);
 	else if (noise->cpu_count == 1 && workload->thread_count == 1)
-		STR_FORMAT(label.text, "by watching the CPU's busiest thread, \"%s\" (%d)",
+		buf_printf(text, "by watching the CPU's busiest thread, \"%s\" (%d)",
 			   workload->threads->name, shown_tid(&workload->threads->ids));
 	else if (method->is_passive)
-		STR_COPY(label.text, "by watching each CPU's busiest thread");
+		buf_puts(text, "by watching each CPU's busiest thread");
 	else
-		STR_FORMAT(label.text, "with the %s", noise->engine);
-	return label;
+		buf_printf(text, "with the %s", noise->engine);
 }
 
 static void write_method(struct page *page, const struct result *result)
 {
 	const struct noise_result *noise = &result->noise;
+	AUTO_BUF struct buf text = { 0 };
 
 	page_paragraph(page, STYLE_DIM, "", "%s, Linux %s, %s", result->host.name,
 		       result->host.kernel, report_time(result, 0, true).text);
-	if (noise->duration_ns)
-		page_paragraph(page, STYLE_DIM, "", "%s %s %s%s%s; a gap is %s or more",
-			       noise->was_interrupted ? "Interrupted after" : "Measured for",
-			       duration_label(noise->duration_ns).text, label_method(noise).text,
-			       noise->loop.priority[0] ? " at priority " : "", noise->loop.priority,
-			       duration_label_exact(noise->threshold_ns).text);
+	if (!noise->duration_ns)
+		return;
+	buf_printf(&text, "%s %s ", noise->was_interrupted ? "Interrupted after" : "Measured for",
+		   duration_label(noise->duration_ns).text);
+	add_method(&text, noise);
+	buf_printf(&text, "%s%s; a gap is %s or more",
+		   noise->loop.priority[0] ? " at priority " : "", noise->loop.priority,
+		   duration_label_exact(noise->threshold_ns).text);
+	page_paragraph_of(page, STYLE_DIM, "", &text);
 }
 
 static void write_recording(struct page *page, const struct result *result)

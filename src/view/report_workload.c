@@ -33,6 +33,51 @@ void report_add_contention(struct buf *out, const struct noise_contention *conte
 		}
 }
 
+void report_add_owner(struct buf *out, const struct owner *owner, const char *cgroup)
+{
+	if (owner_is_known(owner))
+		buf_puts(out, owner_label(owner).text);
+	else if (cgroup[0] && !str_equal(cgroup, "/"))
+		buf_printf(out, "cgroup %s", cgroup);
+}
+
+static bool have_one_owner(const struct noise_workload *workload)
+{
+	const struct noise_thread *first = workload->threads;
+
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		if (!owner_equal(&first->owner, &thread->owner) ||
+		    (!owner_is_known(&first->owner) && !str_equal(first->cgroup, thread->cgroup)))
+			return false;
+	return true;
+}
+
+void report_write_thread_owner(struct page *page, const struct noise_workload *workload,
+			       const struct noise_thread *thread)
+{
+	AUTO_BUF struct buf owner = { 0 };
+
+	if (have_one_owner(workload))
+		return;
+	report_add_owner(&owner, &thread->owner, thread->cgroup);
+	page_paragraph_of(page, STYLE_DIM, "      ", &owner);
+}
+
+static void write_common_owner(struct page *page, const struct noise_workload *workload)
+{
+	const struct noise_thread *first = workload->threads;
+	AUTO_BUF struct buf owner = { 0 };
+
+	if (!first || !have_one_owner(workload))
+		return;
+	report_add_owner(&owner, &first->owner, first->cgroup);
+	if (owner.length)
+		page_paragraph(page, STYLE_DIM, "  ", "%s to %s.",
+			       workload->thread_count > 1 ? "They belong" : "It belongs",
+			       buf_str(&owner));
+	page->text.failed |= owner.failed;
+}
+
 void report_write_thread_remarks(struct page *page, const struct noise_result *noise, size_t shown)
 {
 	const struct noise_workload *workload = &noise->workload;
@@ -43,6 +88,7 @@ void report_write_thread_remarks(struct page *page, const struct noise_result *n
 	if (workload->thread_count > shown)
 		page_paragraph(page, STYLE_DIM, "  ", "%s",
 			       label_more(workload->thread_count - shown, "thread").text);
+	write_common_owner(page, workload);
 	if (workload->threads_left_out)
 		page_paragraph(
 			page, STYLE_DIM, "  ",
@@ -87,7 +133,9 @@ void report_write_threads(struct page *page, const struct noise_result *noise)
 	page_blank(page);
 	page_row(page, STYLE_BOLD, "Watched threads", NAME_WIDTH, COLUMNS, "ran", "lost", "longest",
 		 "wake-up mean/max", "faults");
-	FOR_EACH(thread, noise->workload.threads, shown)
+	FOR_EACH(thread, noise->workload.threads, shown) {
 		write_thread(page, thread);
+		report_write_thread_owner(page, &noise->workload, thread);
+	}
 	report_write_thread_remarks(page, noise, shown);
 }

@@ -188,6 +188,15 @@ PRINTF_LIKE(2, 3) static void add_line(struct top_frame *frame, const char *form
 	page_blank(&frame->page);
 }
 
+/* What follows a cause's name: ", job 211". It is empty if the owner is not known. */
+static struct page_label label_after_name(struct owner_label owner)
+{
+	struct page_label label;
+
+	STR_FORMAT(label.text, "%s%s", owner.text[0] ? ", " : "", owner.text);
+	return label;
+}
+
 static void add_heading(struct top_frame *frame, const struct top *top)
 {
 	AUTO_BUF struct buf line = { 0 };
@@ -208,8 +217,9 @@ static void add_row(struct top_frame *frame, const struct top_model_cpu *cpu)
 
 	for (int column = 0; column < COLUMNS; column++)
 		buf_printf(&line, "%*s", columns[column].width, label_value(cpu, column).text);
-	add_line(frame, "%s  %s", buf_str(&line),
-		 cpu->worst_ns ? label_cause(&cpu->leader).text : "");
+	add_line(frame, "%s  %s%s", buf_str(&line),
+		 cpu->worst_ns ? label_cause(&cpu->leader).text : "",
+		 label_after_name(owner_label_short(&cpu->leader_owner)).text);
 }
 
 static void draw_list(struct top *top, struct top_frame *frame)
@@ -268,9 +278,10 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 	add_line(frame, "%9s %9s %9s  %s", "TOTAL", "COUNT", "MAX", "CAUSE");
 	frame->heading = 3;
 	FOR_EACH(cause, causes, shown)
-		add_line(frame, "%9s %9ju %9s  %s", duration_label(cause->total_ns).text,
+		add_line(frame, "%9s %9ju %9s  %s%s", duration_label(cause->total_ns).text,
 			 (uintmax_t)cause->count, duration_label(cause->max_ns).text,
-			 label_cause(&cause->id).text);
+			 label_cause(&cause->id).text,
+			 label_after_name(owner_label(&cause->owner)).text);
 	add_line(frame, "%s", "");
 	add_line(frame, "Latest spikes: the longest gap of each second");
 	FOR_EACH(spike, top->chosen->spikes, MIN(TOP_MODEL_SPIKES, room - shown))

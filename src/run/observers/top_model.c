@@ -53,19 +53,22 @@ static struct result_optional_double share_of(uint64_t now_ns, uint64_t before_n
 }
 
 /* A gap that has not ended is in no cause's total yet, so its holder competes with them. */
-static struct cause_id largest_cause(const struct noise_cpu *live,
-				     const struct attribution_snapshot *snapshot)
+static void choose_leader(struct top_model_cpu *cpu, const struct attribution_snapshot *snapshot)
 {
-	const struct cause_id *largest = &snapshot->holder;
 	uint64_t largest_ns = snapshot->open_gap_ns;
 
-	FOR_EACH(cause, live->causes.causes, live->causes.count) {
-		if (cause->total_ns > largest_ns) {
-			largest_ns = cause->total_ns;
-			largest = &cause->id;
+	cpu->leader = snapshot->holder;
+	cpu->leader_owner = (struct owner){ 0 };
+	FOR_EACH(cause, cpu->live->causes.causes, cpu->live->causes.count) {
+		bool is_leading_thread =
+			cause->id.task.host_tid && cause_id_equal(&cause->id, &cpu->leader);
+
+		if (cause->total_ns > largest_ns || is_leading_thread) {
+			largest_ns = MAX(largest_ns, cause->total_ns);
+			cpu->leader = cause->id;
+			cpu->leader_owner = cause->owner;
 		}
 	}
-	return *largest;
 }
 
 static void keep_longest_as_spike(struct top_model_cpu *cpu)
@@ -92,7 +95,7 @@ static void update_cpu(struct top_model_cpu *cpu, struct attribution_snapshot sn
 	cpu->noise_ns = noise_ns;
 	cpu->busy_ns = live->passive.busy_ns;
 	cpu->worst_ns = MAX(live->max_ns, snapshot.open_gap_ns);
-	cpu->leader = largest_cause(live, &snapshot);
+	choose_leader(cpu, &snapshot);
 	keep_longest_as_spike(cpu);
 }
 

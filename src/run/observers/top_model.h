@@ -15,6 +15,7 @@ struct top_model_cpu {
 	struct result_optional_double busy, noise; /* shares of the last interval */
 	uint64_t worst_ns;			   /* includes a gap that has not ended */
 	struct cause_id leader; /* the largest cause since the start; valid if worst_ns is not 0 */
+	struct owner leader_owner;
 	/* The longest gap of each interval that had one, latest first. */
 	struct noise_gap spikes[TOP_MODEL_SPIKES];
 

@@ -62,10 +62,10 @@ def test_a_failure_by_another_limit_blames_no_gap(sample):
 
 def test_a_basis_and_a_relation(sample):
     sample["findings"][0]["basis"] = "modelled"
-    sample["cpus"][0]["causes"][0]["details"][0]["relation"] = "raised_by"
+    sample["cpus"][0]["causes"][0]["details"][0]["relation"] = "blocked_by"
     text, page = views(sample)
     assert "Basis: modelled" in text and "181 ms modelled" in page and "181 ms measured" not in page
-    assert all('"raised_by", "modelled"' in view for view in (text, page))
+    assert all('"blocked_by", "modelled"' in view for view in (text, page))
 
 
 @pytest.mark.parametrize("of_run", ["sleeping-probe-with-a-timer", "mixed"])
