@@ -20,8 +20,8 @@ static void append(struct bare_name *bare, const char *text, size_t length)
 
 	FOR_EACH(byte, text, length) {
 		if (bare->length == sizeof(bare->text) - 1) {
-			memcpy(bare->text + 2 * quarter, bare->text + bare->length - quarter,
-			       quarter);
+			memmove(bare->text + 2 * quarter, bare->text + bare->length - quarter,
+				quarter);
 			bare->length = 3 * quarter;
 		}
 		bare->text[bare->length++] = *byte;
