@@ -1,6 +1,6 @@
 /*
- * Collects OS noise by CPU and by kind of cause. A thread's name goes only into the text of an
- * event, never into a tag, so that the number of series stays bounded.
+ * Collects OS noise by CPU and by kind of cause. The names of a thread and of its owner go only
+ * into the text of an event, never into a tag, so that the number of series stays bounded.
  */
 
 #include <stdatomic.h>
@@ -209,6 +209,10 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 	}
 	if (id->task.tid || id->task.host_tid)
 		buf_printf(&text, " (tid %d)", id->task.tid ?: id->task.host_tid);
+	if (owner_is_known(&spike->owner)) {
+		buf_puts(&text, " in ");
+		text_add_printable(&text, owner_label(&spike->owner).text);
+	}
 	metric_start(&metric, &self->collector, tick, metric_names[SPIKE], LEVEL_HWTHREAD,
 		     spike->cpu);
 	metric.message.time_ns = (int64_t)spike->unix_ns;
@@ -273,6 +277,10 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		send_spike(self, tick, spike);
 	if (reading->warning.text[0])
 		notices_report(&collector->notices, "%s", reading->warning.text);
+	if (reading->fallback_reason.text[0])
+		notices_report_once(&collector->notices,
+				    "perf's ring buffers are used in place of BPF: %s",
+				    reading->fallback_reason.text);
 	return keep_running(self, err);
 }
 

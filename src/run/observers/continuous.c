@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "base/waiter.h"
 #include "noise/attribution/gap_stats.h"
+#include "result/owner_table.h"
 
 #define START_TIMEOUT_NS (10 * NS_PER_S)
 #define START_POLL_NS (5 * NS_PER_MS)
@@ -60,7 +61,7 @@ struct continuous_run {
 	size_t cpu_count;
 	struct continuous_spike spikes[CONTINUOUS_SPIKES];
 	size_t spike_count;
-	struct error warning;
+	struct error warning, fallback_reason;
 	/* Requests for fresh sums are numbered: the latest made, seen by the reader, and answered.
 	 */
 	uint64_t requested, being_answered, answered;
@@ -143,6 +144,11 @@ static void keep_spike(struct continuous_run *continuous, int cpu, const struct 
 	}
 	*slot = (struct continuous_spike){ cpu, gap->unix_ns, gap->duration_ns,
 					   *noise_gap_leader(gap) };
+
+	const struct owner_table_cgroup *cgroup = owner_table_find(
+		continuous->measurement->result.noise.owner_table, slot->leader.id.cgroup_id);
+	if (cgroup)
+		slot->owner = cgroup->owner;
 }
 
 static struct cpu_sums *sums_of(struct continuous_run *continuous, int cpu)
@@ -207,6 +213,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 		update_sums(sums_of(continuous, live->cpu), live,
 			    run_snapshot(progress->run, live->cpu));
 	word_warning(&continuous->warning, noise);
+	STR_COPY(continuous->fallback_reason.text, noise->fallback_reason);
 	continuous->answered = continuous->being_answered;
 	pthread_mutex_unlock(&continuous->lock);
 	pthread_cond_signal(&continuous->has_answered);
@@ -406,6 +413,7 @@ int continuous_read(struct continuous_run *continuous, struct continuous_reading
 	out->spike_count = continuous->spike_count;
 	continuous->spike_count = 0;
 	out->warning = continuous->warning;
+	out->fallback_reason = continuous->fallback_reason;
 	pthread_mutex_unlock(&continuous->lock);
 	return 0;
 }

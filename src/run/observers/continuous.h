@@ -28,6 +28,7 @@ struct continuous_spike {
 	int cpu;
 	uint64_t unix_ns, duration_ns;
 	struct noise_link leader;
+	struct owner owner; /* of the leader, if that is a thread */
 };
 
 struct continuous_reading {
@@ -36,6 +37,7 @@ struct continuous_reading {
 	struct continuous_spike spikes[CONTINUOUS_SPIKES]; /* the longest since the last reading */
 	size_t spike_count;
 	struct error warning; /* why a CPU is not measured, or its causes are unknown; may be "" */
+	struct error fallback_reason; /* why the source is not BPF, unless it was chosen; or "" */
 };
 
 /*
