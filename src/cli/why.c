@@ -350,15 +350,6 @@ static int add_notes(const struct why *why, struct result *result, struct error 
 	return 0;
 }
 
-/* The lists of all gaps are for the timeline. They would make the result file very large. */
-static void drop_gap_lists(struct noise_result *noise)
-{
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
-		noise_gaps_free(MOVE(cpu->gaps), cpu->gap_count);
-		cpu->gap_count = 0;
-	}
-}
-
 static int show_report(const struct why *why, const struct result *result, struct error *err)
 {
 	AUTO_PAGE struct page page = page_new();
@@ -384,7 +375,8 @@ static int save_and_show(struct why *why, struct result *result, struct error *e
 		verdict_judge(result, why->max_gap_ns, must_workload_last);
 	log_keep_first(&rc, err, add_notes(why, result, &step), &step);
 	log_keep_first(&rc, err, exports_save(&why->exports, result, NULL, &step), &step);
-	drop_gap_lists(&result->noise);
+	/* The lists of all gaps are for the timeline, and would make the file very large. */
+	noise_result_drop_gaps(&result->noise);
 	if (why->json)
 		log_keep_first(&rc, err, result_save(result, why->json, &step), &step);
 	if (!prints_a_file(why))
@@ -416,6 +408,7 @@ static int run_why(const struct command *command, int argc, char **argv, struct 
 	struct why why = { .request = { .options.threshold_ns = NS_PER_US,
 					.reads_contention = true,
 					.hooks.observer = { on_gap, .context = &why },
+					.hooks.gap_log = &why.gap_log,
 					.hooks.on_progress = on_progress,
 					.hooks.on_start = on_start },
 			   .launch = LAUNCH_NONE };

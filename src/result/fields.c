@@ -70,6 +70,7 @@ static const struct schema_field owner_fields[] = {
 	FIELD(struct owner, name, "name", SCHEMA_CHARS, .optional = true),
 	FIELD(struct owner, user, "user", SCHEMA_CHARS, .optional = true),
 	FIELD(struct owner, namespace, "namespace", SCHEMA_CHARS, .optional = true),
+	FIELD(struct owner, container, "container", SCHEMA_CHARS, .optional = true),
 	{ 0 },
 };
 

@@ -7,6 +7,7 @@
 #include "result/kernel_functions.h"
 #include "result/process_tree.h"
 #include "run/internal.h"
+#include "run/stacks.h"
 
 /* A measuring thread that gets less of its CPU than this has seen nothing of it. */
 #define STARVED_SHARE 0.01
@@ -121,6 +122,10 @@ static int add_notes(const struct run *run, bool functions_unnamed)
 	    result_add_note(result, "quietcore itself shared %s with the measuring thread.",
 			    cpuset_label(&shared).text) < 0)
 		return -ENOMEM;
+	if (result->noise.fallback_reason[0] &&
+	    result_add_note(result, "The events came from perf rings, not BPF: %s.",
+			    result->noise.fallback_reason) < 0)
+		return -ENOMEM;
 	FOR_EACH(note, notes, ARRAY_SIZE(notes))
 		if (note->applies && result_add_note(result, "%s", note->text) < 0)
 			return -ENOMEM;
@@ -163,7 +168,8 @@ static int complete_result(struct run *run, struct gap_log *gap_log)
 	STR_COPY(result->version, QUIETCORE_VERSION);
 	if (gap_log && gap_log_move(gap_log, noise) < 0)
 		return -ENOMEM;
-	if (noise->workload.pid && cpuset_is_empty(&run->request->cpus.measured)) {
+	if (noise_workload_is_named(&noise->workload) &&
+	    cpuset_is_empty(&run->request->cpus.measured)) {
 		drop_unused(noise);
 		run->has_default_cpus = noise->cpu_count > 1;
 	}
@@ -172,7 +178,8 @@ static int complete_result(struct run *run, struct gap_log *gap_log)
 			return -ENOMEM;
 	noise_result_name_engine(noise);
 	process_tree_find_parents(noise, &run->tasks);
-	if (kernel_functions_name(noise, run->host.root, &unnamed) < 0)
+	if (run_stacks_finish(run->setup.stacks, result) < 0 ||
+	    kernel_functions_name(noise, run->host.root, &unnamed) < 0)
 		return -ENOMEM;
 	if (add_notes(run, unnamed) < 0 || add_missing_contention(run) < 0)
 		return -ENOMEM;

@@ -10,5 +10,6 @@ core_sources += files(
   'run.c',
   'setup.c',
   'source_names.c',
+  'stacks.c',
   'starvation_check.c',
 )

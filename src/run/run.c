@@ -4,7 +4,9 @@
 #include "base/output.h"
 #include "base/signals.h"
 #include "host/tlb.h"
+#include "result/owner_table.h"
 #include "run/internal.h"
+#include "run/stacks.h"
 #include "trace/clock.h"
 
 #define POLL_NS (10 * NS_PER_MS)
@@ -26,6 +28,8 @@
 
 static int poll_engines(struct run *run, struct error *err)
 {
+	if (run->setup.stacks)
+		stack_table_poll(run->setup.stacks);
 	FOR_EACH_OPEN_ENGINE(engine, run) {
 		int rc = engine->ops->poll(engine->state, &run->window, err);
 
@@ -34,6 +38,7 @@ static int poll_engines(struct run *run, struct error *err)
 		if (cpu_queues_flush(&engine->queues, run->window.end_ns) < 0)
 			return error_no_memory(err);
 	}
+	run_stacks_keep(run->setup.stacks, &run->result->noise, run->request->hooks.gap_log);
 	return 0;
 }
 
@@ -370,6 +375,11 @@ struct trace_snapshot *run_trace_snapshot(const struct run *run)
 	return run->trace_snapshot;
 }
 
+struct stack_table *run_stack_table(const struct run *run)
+{
+	return run->setup.stacks;
+}
+
 uint64_t run_elapsed_ns(const struct run *run)
 {
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
@@ -416,6 +426,8 @@ void run_close(struct run *run)
 		return;
 	trace_snapshot_close(run->trace_snapshot);
 	close_sources(run);
+	stack_table_close(run->setup.stacks);
+	owner_table_free(MOVE(run->result->noise.owner_table));
 	FOR_EACH(engine, run->engines, ARRAY_SIZE(run->engines))
 		cpu_queues_free(&engine->queues);
 

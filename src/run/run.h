@@ -27,6 +27,8 @@ struct run_cpus {
 /* How the caller follows a run. Each callback may be NULL, and gets the observer's context. */
 struct run_hooks {
 	struct noise_observer observer;
+	/* The log that the observer fills, or NULL. The run keeps the stacks of its gaps. */
+	struct gap_log *gap_log;
 	bool is_urgent; /* the observer must learn of a gap within 100 ms */
 	bool may_block; /* a callback may wait for work that ordinary threads must do */
 	/* Called after each reading of the trace buffers. Returning true ends the run. */
@@ -76,8 +78,9 @@ int run_measure(const struct run_request *request, struct run **out, struct resu
  * caller that takes all that it needs from the observer leaves this out.
  */
 int run_finish(struct run *run, struct gap_log *gap_log, struct error *err);
-/* These two work from the first call of a hook on. The snapshot is NULL if no trace is kept. */
+/* These three work from the first call of a hook on. A run may have no snapshot and no table. */
 struct trace_snapshot *run_trace_snapshot(const struct run *run);
+struct stack_table *run_stack_table(const struct run *run);
 uint64_t run_elapsed_ns(const struct run *run);
 /* For a CPU of the result. All zero if it is not being measured. */
 struct attribution_snapshot run_snapshot(const struct run *run, int cpu);

@@ -6,9 +6,11 @@
 #include "base/duration.h"
 #include "host/cgroup.h"
 #include "noise/stream/workload.h"
+#include "result/owner_table.h"
 #include "run/cpu_select.h"
 #include "run/internal.h"
 #include "run/occupancy.h"
+#include "run/stacks.h"
 #include "trace/clock_source.h"
 
 #define OCCUPANCY_CHECK_NS (200 * NS_PER_MS)
@@ -317,6 +319,9 @@ int run_set_up(struct run *run, struct error *err)
 		return rc;
 	host_choose_quiet(&run->host, request->cpus.quiet);
 	run->tasks = task_view_read(request->root);
+	run->result->noise.owner_table = owner_table_new(&run->tasks);
+	if (!run->result->noise.owner_table)
+		return error_no_memory(err);
 	run->setup = (struct noise_setup){
 		.host = &run->host,
 		.tasks = &run->tasks,
@@ -340,6 +345,8 @@ int run_set_up(struct run *run, struct error *err)
 	rc = outrank_measurers(run, err);
 	if (rc < 0)
 		return rc;
+	run_stacks_open(&run->setup, run->active.queues.count ? run->active.ops : NULL,
+			run->passive.queues.count, &run->result->noise);
 	describe_setup(run);
 	return run->passive.queues.count ? open_passive(run, &occupancy, err) : 0;
 }

@@ -48,7 +48,7 @@ struct attribution {
 	struct accounting_span nmi; /* the latest, as its last handler left it */
 	uint64_t nmi_end_ns, nmi_first_handler;
 	struct offcpu_table offcpu;
-	struct offcpu_origin senders[IPI_CHANNELS];
+	struct origins origins;
 
 	/* The period and the gap. */
 	bool measuring, in_gap;
@@ -176,9 +176,7 @@ static void on_enter(struct attribution *attribution, const struct trace_event *
 		count_entry(attribution, kind == CAUSE_SOFTIRQ ? &attribution->period.softirqs
 							       : &attribution->period.irqs);
 	}
-	if (event->channel != IPI_NO_CHANNEL)
-		STR_COPY(span.origin, offcpu_origin_take(&attribution->senders[event->channel],
-							 attribution->now_ns));
+	origins_explain(&attribution->origins, &span, event->channel, attribution->now_ns);
 	/* A softirq interrupts no other handler, so any open handler has lost its exit event. */
 	if (kind == CAUSE_SOFTIRQ)
 		attribution->depth = 0;
@@ -206,6 +204,14 @@ static void on_exit_event(struct attribution *attribution, const struct trace_ev
 		}
 }
 
+static struct accounting_origin origin_named(const char *name, uint32_t stack)
+{
+	struct accounting_origin origin = { .stack = stack };
+
+	STR_COPY(origin.name, name);
+	return origin;
+}
+
 static void on_function(struct attribution *attribution, const struct trace_event *event)
 {
 	struct accounting_span *span = innermost(attribution);
@@ -215,6 +221,23 @@ static void on_function(struct attribution *attribution, const struct trace_even
 	if (!span || (event->scope == FUNCTION_OF_IPI && span->id.kind != CAUSE_IPI))
 		return;
 	accounting_span_set_function(span, event->function);
+	if (event->request == REQUEST_NOT_KNOWN)
+		return;
+	span->request =
+		event->request == REQUEST_TIMER_ARMED ? RELATION_ARMED_BY : RELATION_QUEUED_BY;
+	span->requester = origin_named(event->cause.name, event->stack);
+}
+
+static void on_sample(struct attribution *attribution, const struct trace_event *event)
+{
+	struct accounting_span *span = owner(attribution);
+	struct accounting_sample sample = { SAMPLE_STACKLESS, event->stack };
+
+	if (!attribution->in_gap || !span || !cause_id_is_specific(&span->id))
+		return;
+	if (event->stack)
+		sample.kind = event->is_at_sleep ? SAMPLE_AT_SLEEP : SAMPLE_AT_WORK;
+	accounting_add_sample(&attribution->accounting, span, sample);
 }
 
 static void switch_out(struct attribution *attribution, enum trace_task_state state)
@@ -233,7 +256,7 @@ static void switch_out(struct attribution *attribution, enum trace_task_state st
 	thread->softirq = attribution->stack[0].span;
 	thread->span = attribution->task;
 	if (state == TASK_IDLE || state == TASK_ENDED)
-		thread->span.function = 0;
+		accounting_span_set_function(&thread->span, 0);
 }
 
 static void switch_in(struct attribution *attribution, const struct trace_event *event)
@@ -250,9 +273,8 @@ static void switch_in(struct attribution *attribution, const struct trace_event 
 	if (thread->was_preempted) {
 		attribution->task = thread->span;
 	} else {
-		attribution->task.function = thread->span.function;
-		attribution->task.function_counted = true;
-		STR_COPY(attribution->task.origin, thread->waker);
+		accounting_span_resume_function(&attribution->task, &thread->span);
+		attribution->task.origin = thread->waker;
 	}
 	if (thread->in_softirq)
 		attribution->stack[attribution->depth++] =
@@ -285,17 +307,36 @@ static void on_switch(struct attribution *attribution, const struct trace_event 
 		cause_table_end_thread(&attribution->out->causes, &before.id);
 }
 
-/* The name of a waker or sender. On this CPU, the handler stack knows more than the event. */
-static const char *origin_of(struct attribution *attribution, const struct trace_event *event)
+/* The handler in which an event of this CPU happened, or NULL if there is none or it is unknown. */
+static const struct accounting_span *acting_handler(struct attribution *attribution,
+						    const struct trace_event *event)
 {
-	if (attribution->blind || !event->is_local)
-		return event->cause.name;
+	if (attribution->blind)
+		return NULL;
 	if (attribution->depth)
-		return innermost(attribution)->id.name;
+		return innermost(attribution);
 	/* An IRQ wakes its thread just after its handler, whose frame is still there. */
-	return event->in_interrupt && attribution->just_left_device
-		       ? attribution->stack[0].span.id.name
-		       : event->cause.name;
+	return event->in_interrupt && attribution->just_left_device ? &attribution->stack[0].span
+								    : NULL;
+}
+
+/* A waker or sender. On this CPU, the handler stack knows more than the event. */
+static struct accounting_origin origin_of(struct attribution *attribution,
+					  const struct trace_event *event)
+{
+	const struct accounting_span *handler =
+		event->is_local ? acting_handler(attribution, event) : NULL;
+
+	return origin_named(handler ? handler->id.name : event->cause.name, event->stack);
+}
+
+static void on_waking(struct attribution *attribution, const struct trace_event *event)
+{
+	struct offcpu_thread *thread = offcpu_table_get(
+		&attribution->offcpu, event->cause.task.host_tid, attribution->now_ns);
+	struct accounting_origin waker = origin_of(attribution, event);
+
+	origins_pending_note(&thread->waking, &waker, attribution->now_ns);
 }
 
 static void on_wakeup(struct attribution *attribution, const struct trace_event *event)
@@ -303,14 +344,50 @@ static void on_wakeup(struct attribution *attribution, const struct trace_event 
 	struct offcpu_thread *thread = offcpu_table_get(
 		&attribution->offcpu, event->cause.task.host_tid, attribution->now_ns);
 	const struct accounting_span *here = event->is_local ? innermost(attribution) : NULL;
-	const char *waking = offcpu_origin_take(&thread->waking, attribution->now_ns);
+	const struct accounting_origin *waking =
+		origins_pending_take(&thread->waking, attribution->now_ns);
 
-	/* A remote waker may leave the last step to an IPI. The IPI's sender is then the waker. */
-	if (here && attribution->stack[attribution->depth - 1].channel == IPI_CALL)
-		STR_COPY(thread->waker, *waking ? waking : here->origin);
-	else
-		STR_COPY(thread->waker, origin_of(attribution, event));
 	thread->was_preempted = false;
+	/* A remote waker may leave the last step to an IPI. The IPI's sender is then the waker. */
+	if (here && attribution->stack[attribution->depth - 1].channel == IPI_CALL) {
+		thread->waker = waking->name[0] ? *waking : here->origin;
+		return;
+	}
+	thread->waker = origin_of(attribution, event);
+	/* Another waker's stack may be left from a wake-up that took the thread to another CPU. */
+	if (!thread->waker.stack && str_equal(waking->name, thread->waker.name))
+		thread->waker.stack = waking->stack;
+}
+
+static void on_ipi_sent(struct attribution *attribution, const struct trace_event *event)
+{
+	struct accounting_origin sender = origin_of(attribution, event);
+
+	origins_pending_note(&attribution->origins.senders[event->channel], &sender,
+			     attribution->now_ns);
+}
+
+static struct accounting_origin raiser_of(struct attribution *attribution,
+					  const struct trace_event *event)
+{
+	const struct accounting_span *handler = acting_handler(attribution, event);
+
+	/* A softirq that has work left raises itself, on behalf of whoever raised it first. */
+	if (handler && cause_id_equal(&handler->id, &event->cause) && handler->origin.name[0])
+		return handler->origin;
+	if (handler)
+		return origin_named(handler->id.name, event->stack);
+	if (event->in_interrupt)
+		return origin_named("an interrupt", event->stack);
+	return origin_named(event->task.ids.host_tid ? attribution->task.id.name : "idle",
+			    event->stack);
+}
+
+static void on_softirq_raise(struct attribution *attribution, const struct trace_event *event)
+{
+	struct accounting_origin raiser = raiser_of(attribution, event);
+
+	origins_note_raiser(&attribution->origins, event->cause.name, &raiser, attribution->now_ns);
 }
 
 /* Every local event shows the running thread, and may know more of it than the switch did. */
@@ -479,27 +556,32 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 	case TRACE_FUNCTION:
 		on_function(attribution, event);
 		break;
+	case TRACE_SAMPLE:
+		on_sample(attribution, event);
+		break;
+	case TRACE_SOFTIRQ_RAISE:
+		on_softirq_raise(attribution, event);
+		break;
+	case TRACE_TICK_STOP:
+		origins_note_tick_stop(&attribution->origins, event->tick_dependencies);
+		break;
 	case TRACE_LOST_BEGIN:
 		untraced_finish(&attribution->untraced);
 		attribution->losing = attribution->blind = true;
 		attribution->offcpu = (struct offcpu_table){ 0 };
+		attribution->origins = (struct origins){ 0 };
 		break;
 	case TRACE_LOST_END:
 		attribution->losing = false;
 		break;
 	case TRACE_WAKING:
-		offcpu_origin_note(&offcpu_table_get(&attribution->offcpu,
-						     event->cause.task.host_tid,
-						     attribution->now_ns)
-					    ->waking,
-				   origin_of(attribution, event), attribution->now_ns);
+		on_waking(attribution, event);
 		break;
 	case TRACE_WAKEUP:
 		on_wakeup(attribution, event);
 		break;
 	case TRACE_IPI_SENT:
-		offcpu_origin_note(&attribution->senders[event->channel],
-				   origin_of(attribution, event), attribution->now_ns);
+		on_ipi_sent(attribution, event);
 		break;
 	default:
 		break;
@@ -532,7 +614,10 @@ int attribution_finish(struct attribution *attribution, uint64_t end_ns)
 	attribution_feed(attribution,
 			 &(struct trace_event){ .type = TRACE_PERIOD_END, .time_ns = end_ns });
 	attribution->out->causes.fork_table = NULL;
-	if (cause_table_rank(&attribution->out->causes) < 0)
-		return -ENOMEM;
+
+	int rc = cause_table_rank(&attribution->out->causes);
+	attribution->out->causes.owner_table = NULL;
+	if (rc < 0)
+		return rc;
 	return gap_stats_finish(&attribution->stats, end_ns - MIN(end_ns, attribution->origin_ns));
 }

@@ -4,5 +4,6 @@ core_sources += files(
   'entry_cost.c',
   'gap_stats.c',
   'offcpu.c',
+  'origins.c',
   'untraced.c',
 )

@@ -3,6 +3,7 @@
 #include "noise/stream/cpu_queue.h"
 
 #include "noise/stream/delayed_threads.h"
+#include "result/owner_table.h"
 #include "trace/wall_clock.h"
 
 /* About 10 MB. Only a threshold of seconds on a very busy CPU makes so many events wait. */
@@ -35,7 +36,7 @@ static int add_queues(struct cpu_queues *queues, struct noise_result *result,
 int cpu_queues_init(struct cpu_queues *out, struct noise_result *result, const char *engine,
 		    const struct noise_observer *observer)
 {
-	struct cpu_queues queues = { 0 };
+	struct cpu_queues queues = { .owner_table = result->owner_table };
 	struct cpuset cpus = { 0 };
 
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
@@ -50,9 +51,10 @@ int cpu_queues_init(struct cpu_queues *out, struct noise_result *result, const c
 		cpu_queues_free(&queues);
 		return rc;
 	}
-	FOR_EACH(cpu, result->cpus, result->cpu_count)
-		if (cpuset_has(&cpus, cpu->cpu))
-			cpu->causes.fork_table = queues.fork_table;
+	FOR_EACH(queue, queues.queues, queues.count) {
+		queue->result->causes.fork_table = queues.fork_table;
+		queue->result->causes.owner_table = queues.owner_table;
+	}
 	*out = queues;
 	return 0;
 }
@@ -97,6 +99,7 @@ void cpu_queues_push(struct cpu_queues *queues, struct cpu_queue *queue,
 	const struct trace_event_traits *traits = trace_event_traits_of(event->type);
 	bool is_full = queue->waiting.count >= WAITING_LIMIT;
 
+	owner_table_note(queues->owner_table, event);
 	/* A missing remote event costs only a name, and leaves the CPU's own history whole. */
 	if (traits->origin == TRACE_ORIGIN_LOCAL)
 		set_dropping(queues, queue, is_full, event->time_ns);
@@ -123,6 +126,7 @@ void cpu_queues_count_loss(struct cpu_queues *queues, int cpu, uint64_t count)
 void cpu_queues_note_fork(struct cpu_queues *queues, const struct trace_event *event)
 {
 	assert(event->type == TRACE_FORK);
+	owner_table_note(queues->owner_table, event);
 	fork_table_add(queues->fork_table, event->cause.task.host_tid, &event->task.ids);
 }
 
@@ -151,6 +155,7 @@ int cpu_queues_flush(struct cpu_queues *queues, uint64_t end_ns)
 {
 	uint64_t wall_offset_ns = wall_clock_offset_ns();
 
+	owner_table_poll(queues->owner_table);
 	queues->peak_count = 0;
 	FOR_EACH(queue, queues->queues, queues->count) {
 		uint64_t until_ns = MIN(queue->watermark_ns, end_ns);

@@ -30,8 +30,9 @@ struct cpu_queues {
 	size_t count;
 	struct trace_targets targets;
 	struct fork_table *fork_table;
-	size_t peak_count; /* the most events that one queue held at the last flush */
-	int error;	   /* private: the first, for cpu_queues_flush to return */
+	struct owner_table *owner_table; /* the result's; may be NULL */
+	size_t peak_count;		 /* the most events that one queue held at the last flush */
+	int error;			 /* private: the first, for cpu_queues_flush to return */
 };
 
 /* Makes a queue for each CPU of `result` that the named engine is to measure. 0 or -ENOMEM. */

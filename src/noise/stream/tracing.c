@@ -2,6 +2,8 @@
 
 #include "noise/stream/tracing.h"
 
+#include "result/owner_table.h"
+
 static void take_event(void *context, const struct trace_event *event)
 {
 	struct cpu_queues *queues = context;
@@ -18,9 +20,16 @@ static void take_loss(void *queues, int cpu, uint64_t count)
 	cpu_queues_count_loss(queues, cpu, count);
 }
 
+static void take_cgroup(void *context, uint64_t cgroup_id, const char *path)
+{
+	struct cpu_queues *queues = context;
+
+	owner_table_add_cgroup(queues->owner_table, cgroup_id, path);
+}
+
 struct trace_sink tracing_sink(struct cpu_queues *queues)
 {
-	return (struct trace_sink){ take_event, take_loss, queues };
+	return (struct trace_sink){ take_event, take_loss, queues, take_cgroup };
 }
 
 struct trace_request tracing_request(const struct noise_setup *setup, struct cpu_queues *queues)

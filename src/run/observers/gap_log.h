@@ -14,8 +14,9 @@ struct gap_log_entry {
 struct gap_log {
 	struct gap_log_entry *entries;
 	size_t count;
-	uint64_t floor_ns; /* gaps no longer than this are left out */
-	int error;	   /* private; gap_log_move returns it */
+	uint64_t floor_ns;    /* gaps no longer than this are left out */
+	uint64_t keep_due_ns; /* for run_stacks_keep */
+	int error;	      /* private; gap_log_move returns it */
 };
 
 /* Copies the gap, with its chain shortened to NOISE_CHAIN_LIMIT. */

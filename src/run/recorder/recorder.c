@@ -8,8 +8,8 @@
 #include "base/duration.h"
 #include "result/fields.h"
 #include "run/recorder/disk_irqs.h"
+#include "run/recorder/naming.h"
 #include "run/recorder/ring.h"
-#include "run/recorder/store.h"
 #include "trace/wall_clock.h"
 
 /* A file covers this much before and after its spike, unless the ring holds less. */
@@ -42,6 +42,7 @@ struct recorder {
 	struct host_identity host;
 	const char *folder, *root;
 	struct recorder_store *store;
+	struct recorder_naming naming;
 	struct result_recording recording;
 	struct track *tracks; /* by CPU number */
 	size_t track_count;
@@ -65,6 +66,7 @@ int recorder_open(struct recorder **out, uint64_t above_ns, const char *folder,
 	rc = recorder_store_open(&recorder->store, folder, request, err);
 	if (rc < 0)
 		return rc;
+	recorder->naming.store = recorder->store;
 	*out = MOVE(recorder);
 	return 0;
 }
@@ -131,14 +133,19 @@ static struct result *start_result(const struct recorder *recorder)
 	recorder_store_count(recorder->store, &result->recording);
 	result->noise.threshold_ns = whole->threshold_ns;
 	result->noise.workload.pid = whole->workload.pid;
+	STR_COPY(result->noise.workload.cgroup, whole->workload.cgroup);
+	result->noise.workload.owner = whole->workload.owner;
+	STR_COPY(result->noise.source, whole->source);
+	STR_COPY(result->noise.fallback_reason, whole->fallback_reason);
+	result->noise.stacks_above_ns = whole->stacks_above_ns;
 	STR_COPY(result->noise.loop.priority, whole->loop.priority);
 	STR_COPY(result->noise.not_traced, whole->not_traced);
 	return result;
 }
 
 /* Adds all that the track has from `from_ns` on, to a result that starts at `base_ns`. */
-static int add_cpu(struct result *result, const struct track *track, uint64_t base_ns,
-		   uint64_t from_ns)
+static int add_cpu(struct result *result, const struct track *track,
+		   const struct owner_table *owners, uint64_t base_ns, uint64_t from_ns)
 {
 	static const char *const whole_run_only[] = { "loop_ns",   "busy_ns",	"lost_events",
 						      "lost_gaps", "smi_count", "steal_ns" };
@@ -157,13 +164,17 @@ static int add_cpu(struct result *result, const struct track *track, uint64_t ba
 	FOR_EACH(key, whole_run_only, ARRAY_SIZE(whole_run_only))
 		if (noise_cpu_set_absent(cpu, *key, "it is kept only for the whole run") < 0)
 			return -ENOMEM;
-	return recorder_ring_to_result(track->ring, base_ns, from_ns, to_ns, cpu);
+	cpu->causes.owner_table = owners;
+
+	int rc = recorder_ring_to_result(track->ring, base_ns, from_ns, to_ns, cpu);
+	cpu->causes.owner_table = NULL;
+	return rc;
 }
 
-static void submit_result(struct recorder *recorder, struct result *result)
+static int submit_result(struct recorder *recorder, struct result *result)
 {
 	noise_result_name_engine(&result->noise);
-	recorder_store_add(recorder->store, result);
+	return recorder_naming_add(&recorder->naming, result);
 }
 
 static int save_spike(struct recorder *recorder, const struct track *track,
@@ -184,11 +195,10 @@ static int save_spike(struct recorder *recorder, const struct track *track,
 	result->recording.trigger_ns = spike->duration_ns;
 	date_result(result, trigger_ns - from_ns, spike->unix_ns + (trigger_ns - spike->at_ns));
 
-	int rc = add_cpu(result, track, from_ns, from_ns);
+	int rc = add_cpu(result, track, recorder->run->noise.owner_table, from_ns, from_ns);
 	if (rc < 0)
 		return rc;
-	submit_result(recorder, MOVE(result));
-	return 0;
+	return submit_result(recorder, MOVE(result));
 }
 
 static void save_oldest(struct recorder *recorder, struct track *track)
@@ -315,7 +325,8 @@ static int save_on_demand(struct recorder *recorder)
 		if (!track->ring)
 			continue;
 
-		int rc = add_cpu(result, track, base_ns, on_demand_start(track));
+		int rc = add_cpu(result, track, recorder->run->noise.owner_table, base_ns,
+				 on_demand_start(track));
 		if (rc < 0)
 			return rc;
 		if (track->is_in_gap)
@@ -325,12 +336,14 @@ static int save_on_demand(struct recorder *recorder)
 
 	uint64_t length_ns = result->noise.duration_ns;
 	date_result(result, length_ns, wall_clock_at(origin_ns + base_ns + length_ns));
-	submit_result(recorder, MOVE(result));
-	return 0;
+	return submit_result(recorder, MOVE(result));
 }
 
 void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_now)
 {
+	recorder->naming.stacks = run_stack_table(run);
+	if (!recorder->error)
+		recorder->error = recorder_naming_poll(&recorder->naming);
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
 		/* The open gap may never end, so no spike waits for it. */
 		if (track->is_in_gap || !track->is_measuring) {
@@ -349,6 +362,8 @@ bool recorder_flush(struct recorder *recorder, uint64_t timeout_ns)
 {
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
 		save_pending(recorder, track);
+	if (recorder_naming_flush(&recorder->naming) < 0)
+		recorder->error = -ENOMEM;
 	return recorder_store_flush(recorder->store, timeout_ns);
 }
 
@@ -368,6 +383,9 @@ const char *recorder_longest(const struct recorder *recorder)
 
 void recorder_free(struct recorder *recorder)
 {
+	/* Results are left only if the run has failed, and its stack table is then gone. */
+	recorder->naming.stacks = NULL;
+	recorder_naming_flush(&recorder->naming);
 	recorder_store_free(recorder->store);
 	FOR_EACH(track, recorder->tracks, recorder->track_count)
 		recorder_ring_free(track->ring);

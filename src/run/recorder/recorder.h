@@ -25,7 +25,10 @@ void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_ga
 void recorder_take_event(struct recorder *recorder, int cpu, const struct trace_event *event);
 void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_now);
 
-/* Saves the remaining spikes. Returns false if writing is still going on after the timeout. */
+/*
+ * Saves the remaining spikes. Call it between run_finish and run_close. Returns false if writing is
+ * still going on after the timeout.
+ */
 bool recorder_flush(struct recorder *recorder, uint64_t timeout_ns);
 /* Waits for the last files. The counts in `out` are set even if some file has failed. */
 int recorder_finish(struct recorder *recorder, struct result_recording *out, struct error *err);

@@ -57,6 +57,24 @@ uint64_t recorder_ring_start(const struct recorder_ring *ring, uint64_t from_ns)
 	return MAX(from_ns, ring->complete_from_ns);
 }
 
+static void add_origin(struct cause *cause, const struct noise_link *link)
+{
+	enum cause_relation relation = noise_link_relation(link);
+	bool is_request = relation == RELATION_ARMED_BY || relation == RELATION_QUEUED_BY;
+	struct cause_detail detail = { relation, is_request ? link->address : 0, .count = 1,
+				       .total_ns = link->duration_ns };
+	struct cause_stack stack = { relation, .count = 1, .total_ns = link->duration_ns };
+
+	STR_COPY(detail.name, link->origin);
+	cause_add_detail(cause, &detail);
+	if (!link->origin_stack)
+		return;
+	STR_COPY(stack.origin, link->origin);
+	stack.id = (uint32_t)link->origin_stack;
+	stack.address = relation == RELATION_SENT_BY ? link->address : detail.address;
+	cause_add_stack(cause, &stack);
+}
+
 static int add_to_cause(struct cause_table *causes, const struct noise_link *link)
 {
 	struct cause *cause = cause_table_get(causes, &link->id);
@@ -70,14 +88,13 @@ static int add_to_cause(struct cause_table *causes, const struct noise_link *lin
 		cause_add_detail(cause, &(struct cause_detail){ RELATION_FUNCTION, link->address,
 								.count = 1,
 								.total_ns = link->duration_ns });
-	if (link->origin[0]) {
-		struct cause_detail origin = { .count = 1, .total_ns = link->duration_ns };
-
-		origin.relation =
-			link->id.kind == CAUSE_THREAD ? RELATION_WOKEN_BY : RELATION_SENT_BY;
-		STR_COPY(origin.name, link->origin);
-		cause_add_detail(cause, &origin);
-	}
+	if (link->stack)
+		cause_add_stack(cause, &(struct cause_stack){ .id = (uint32_t)link->stack,
+							      .is_at_sleep = link->is_at_sleep,
+							      .count = 1,
+							      .total_ns = link->duration_ns });
+	if (link->origin[0])
+		add_origin(cause, link);
 	return 0;
 }
 

@@ -13,6 +13,7 @@
 #include "base/thread.h"
 #include "diagnose/findings.h"
 #include "diagnose/isolation_plan.h"
+#include "host/cgroup_threads.h"
 #include "result/file.h"
 #include "result/kernel_functions.h"
 
@@ -34,6 +35,7 @@ struct recorder_store {
 	const char *folder;
 	struct cpuset picked; /* by -c */
 	pid_t pid;
+	const char *cgroup; /* the request's */
 	struct host host;
 	struct task_view tasks;
 	struct thread thread;
@@ -124,6 +126,8 @@ static void find_needed_cpus(struct recorder_store *store)
 	store->needed = store->picked;
 	if (store->pid)
 		task_for_each_in_tree(&store->tasks, store->pid, note_pinned_thread, store);
+	else if (store->cgroup)
+		cgroup_threads_for_each(&store->tasks, store->cgroup, note_pinned_thread, store);
 }
 
 /* Does the slow steps once for a whole batch. Returns 0 or -ENOMEM. */
@@ -286,6 +290,7 @@ int recorder_store_open(struct recorder_store **out, const char *folder,
 	store->folder = folder;
 	store->picked = request->cpus.measured;
 	store->pid = request->options.passive.pid;
+	store->cgroup = request->options.passive.cgroup;
 	store->tasks = task_view_read(request->root);
 	store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	thread_cond_init(&store->has_work);

@@ -99,6 +99,46 @@ TEST(a_refused_file_leaves_the_output_alone)
 	assert_null(out.noise.cpus);
 }
 
+static void assert_refused(const struct result *result, const char *reason)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct result out;
+	struct error err;
+
+	assert_int_equal(result_to_json(result, &text), 0);
+	assert_int_equal(result_from_json(&text, &out, &err), -EINVAL);
+	assert_contains(err.text, reason);
+}
+
+TEST(stacks_are_kept_and_their_indexes_are_checked)
+{
+	AUTO_RESULT struct result result = { 0 };
+	struct noise_cpu *cpu = add_cpu(&result, 0, NS_PER_S);
+	struct cause *cause = add_cause(cpu, thread_id("burner", 1), 50);
+	struct frames *listed = ARRAY_PUSH(result.noise.gap_stacks, result.noise.gap_stack_count);
+
+	cause_add_stack(cause, &(struct cause_stack){ RELATION_QUEUED_BY, "queuer", "work" });
+	assert_int_equal(frames_add(&cause->stacks->frames, "queue_work_on"), 0);
+	assert_int_equal(frames_add(listed, "burn"), 0);
+	add_worst_gap(cpu, 0, 50, cause->id);
+	cpu->worst->chain->stack = cause->stacks->frames.kernel_count = 1;
+
+	AUTO_RESULT struct result copy = reread(&result);
+	const struct noise_cpu *read = copy.noise.cpus;
+	assert_true(frames_equal(
+		&cause_top_stack(read->causes.causes, RELATION_QUEUED_BY, "work")->frames,
+		&cause->stacks->frames));
+	assert_true(frames_equal(noise_result_gap_stack(&copy.noise, read->worst->chain->stack),
+				 listed));
+
+	cpu->worst->chain->origin_stack = 2;
+	assert_refused(&result, "\"gap_stacks\" lacks");
+	cause->stacks->frames.kernel_count = 2;
+	assert_refused(&result, "a stack of CPU 0 has more kernel frames");
+	listed->kernel_count = 2;
+	assert_refused(&result, "\"gap_stacks\" has more kernel frames");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -106,6 +146,7 @@ int main(void)
 		RUN(each_step_keeps_its_leader),
 		RUN(without_stored_leaders_only_a_steps_longest_gap_names_one),
 		RUN(a_refused_file_leaves_the_output_alone),
+		RUN(stacks_are_kept_and_their_indexes_are_checked),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,29 @@
+/* The stack table of a run, from opening it to the frames in the result. */
+#pragma once
+
+#include "base/duration.h"
+#include "noise/stream/engine.h"
+#include "result/run.h"
+#include "run/observers/gap_log.h"
+
+/* How long a result waits for its stacks' names. Those that are not ready by then are left out. */
+#define RUN_STACKS_WAIT_NS (2 * NS_PER_S)
+
+/*
+ * Opens the setup's table if stacks are wanted. The caller must be on the housekeeping CPUs, and no
+ * source may be open yet. `active` is the engine with measuring threads, or NULL if it has no CPU.
+ * A failure costs only the stacks, and the result gets its reason.
+ */
+void run_stacks_open(struct noise_setup *setup, const struct noise_engine *active, bool has_passive,
+		     struct noise_result *result);
+
+/* The table may be NULL in the rest of these. There are then no stacks. */
+
+/* Saves the stacks that are held from being forgotten. Call it after each poll. `log` may be NULL.
+ */
+void run_stacks_keep(struct stack_table *table, struct noise_result *result, struct gap_log *log);
+/* Gives a result of this run its frames, as far as they are known by now. 0 or -ENOMEM. */
+int run_stacks_name(struct stack_table *table, struct noise_result *result);
+/* Waits for the names, and adds the frames and what is missing to the run's result. 0 or -ENOMEM.
+ */
+int run_stacks_finish(struct stack_table *table, struct result *result);
