@@ -9,6 +9,8 @@ void candidate_list_free(struct candidate_list *list)
 
 static bool keys_equal(const struct candidate_key *a, const struct candidate_key *b)
 {
+	if (a->owner && b->owner ? !owner_equal(a->owner, b->owner) : a->owner != b->owner)
+		return false;
 	return a->rule == b->rule && a->tid == b->tid && a->irq == b->irq &&
 	       str_equal(a->name, b->name);
 }

@@ -11,6 +11,8 @@ struct candidate_key {
 	pid_t tid;		    /* RULE_THREAD: the thread, or the process of a pool */
 	int irq;		    /* RULE_DEVICE_IRQ */
 	char name[CAUSE_NAME_SIZE]; /* of a thread, a kernel function, a softirq or a vector */
+	/* RULE_THREAD: whose short-lived threads these are. It points into the result. */
+	const struct owner *owner;
 };
 
 struct candidate {

@@ -4,6 +4,7 @@
 
 #include "diagnose/rules/rules.h"
 #include "host/irq.h"
+#include "result/cause_groups.h"
 #include "result/kernel_functions.h"
 #include "result/process_tree.h"
 
@@ -47,6 +48,12 @@ static struct candidate_key thread_key(pid_t tid, const char *name)
 	return key;
 }
 
+/* The names in such a sum may differ from CPU to CPU, so they are no part of the key. */
+static struct candidate_key owner_key(const struct owner *owner)
+{
+	return (struct candidate_key){ .rule = RULE_THREAD, .owner = owner };
+}
+
 static struct candidate_key irq_key(int irq)
 {
 	return (struct candidate_key){ .rule = RULE_DEVICE_IRQ, .irq = irq };
@@ -86,13 +93,14 @@ static int add_share(const struct classifier *classifier, struct candidate_key k
 	return 0;
 }
 
-/* Any user can name a thread "kworker/0:0". The name is believed if the thread cannot be read. */
+/* Any user can name a thread "kworker/0:0". If it cannot be read, only an owner gives it away. */
 static bool is_user_thread(const struct classifier *classifier)
 {
 	struct task task;
 
-	return diagnose_read_task(classifier->context, &classifier->cause->id.task, &task) &&
-	       !task.is_kernel;
+	if (diagnose_read_task(classifier->context, &classifier->cause->id.task, &task))
+		return !task.is_kernel;
+	return owner_is_known(&classifier->cause->owner);
 }
 
 /* The watchdog's timer hands a part of its work to the migration thread. */
@@ -132,6 +140,8 @@ static int classify_thread(const struct classifier *classifier, struct share who
 		return add_share(classifier, key_of(RULE_WORKLOAD_THREADS), whole);
 	if (parent)
 		return classify_process_tree(classifier, parent);
+	if (cause_is_owners_sum(cause) && !owner_starts_others(&cause->owner))
+		return add_share(classifier, owner_key(&cause->owner), whole);
 	if (str_after(name, "kworker/") && !is_user_thread(classifier)) {
 		bool is_unbound = str_after(name, "kworker/u");
 
@@ -147,8 +157,11 @@ static int classify_thread(const struct classifier *classifier, struct share who
 	if (after_irq && scan_u64(&after_irq, &irq) && *after_irq == '-' &&
 	    !is_user_thread(classifier))
 		return add_share(classifier, irq_key((int)irq), whole);
-	return add_share(classifier, thread_key(ids->host_tid ? ids->host_tid : ids->pid, name),
-			 whole);
+
+	struct candidate_key key = thread_key(ids->host_tid ? ids->host_tid : ids->pid, name);
+	if (cause_is_owners_sum(cause))
+		key.owner = &cause->owner;
+	return add_share(classifier, key, whole);
 }
 
 static struct share share_of_function(const struct cause *cause,
@@ -204,7 +217,7 @@ static int classify_irq(const struct classifier *classifier, struct share whole)
 {
 	const struct cause_id *id = &classifier->cause->id;
 
-	if (irq_is_local_timer(id->name) && !classifier->cause->detail_count)
+	if (irq_is_local_timer(id->name) && !cause_top_detail(classifier->cause, RELATION_FUNCTION))
 		return add_share(classifier, key_of(RULE_UNNAMED_TIMERS), whole);
 	if (irq_is_local_timer(id->name))
 		return classify_functions(classifier, whole, RULE_TIMER);

@@ -9,4 +9,5 @@ core_sources += files(
   'draft.c',
   'findings.c',
   'isolation_plan.c',
+  'owner_plan.c',
 )

@@ -140,6 +140,47 @@ static int render_taskset(struct result_finding *finding, const struct group *gr
 			   &id);
 }
 
+/* Appends one word of a knob's command, with the action's parts in place of the "%" marks. */
+static void add_manager_word(struct buf *out, const char *word, size_t length,
+			     const struct result_action *action)
+{
+	const char *slash = strchr(action->target, '/');
+
+	for (const char *at = word; at < word + length; at++) {
+		if (*at != '%')
+			buf_add(out, at, 1);
+		else if (*++at == 'v')
+			buf_puts(out, action->new_value);
+		else if (*at == 't')
+			buf_puts(out, slash ? slash + 1 : action->target);
+		else
+			buf_add(out, action->target, strcspn(action->target, "/"));
+	}
+}
+
+/* No shell reads these words, so a name stays one word. The views quote it. */
+static int render_manager(struct result_finding *finding, const struct group *group)
+{
+	struct result_line *command = NULL;
+	size_t count = 0;
+
+	assert(group->count == 1);
+	for (const char *at = group->knob->command; *at; at += strspn(at, " ")) {
+		AUTO_BUF struct buf word = { 0 };
+		size_t length = strcspn(at, " ");
+
+		add_manager_word(&word, at, length, group->actions);
+		if (word.failed || lines_add(&command, &count, "%s", buf_str(&word)) < 0) {
+			lines_free(command, count);
+			return -ENOMEM;
+		}
+		at += length;
+	}
+	finding->command = command;
+	finding->command_count = count;
+	return 0;
+}
+
 static int render_grubby(struct result_finding *finding, const struct group *group)
 {
 	AUTO_BUF struct buf arguments = { 0 };
@@ -198,6 +239,8 @@ int action_render(struct result_finding *finding, const struct action_style *sty
 		return render_sysctl(finding, &group);
 	case KNOB_BY_TASKSET:
 		return render_taskset(finding, &group);
+	case KNOB_BY_MANAGER:
+		return render_manager(finding, &group);
 	case KNOB_BY_BOOT_LOADER:
 		if (style->boot_tool == BOOT_TOOL_GRUBBY)
 			return render_grubby(finding, &group);

@@ -10,6 +10,7 @@
 #include "host/realtime.h"
 #include "trace/clock_source.h"
 
+#define NO_OTHER_CPU "A program in it can then no longer pin itself to another CPU."
 #define MORE_POWER "The CPU then uses more power and runs hotter."
 
 /* clang-format off */
@@ -19,6 +20,33 @@ static const struct knob knobs[KNOBS] = {
 	},
 	[KNOB_PROCESS_AFFINITY] = {
 		"process-affinity", KNOB_BY_TASKSET, .taskset_flags = "-apc",
+	},
+	[KNOB_UNIT_CPUS] = {
+		"unit-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
+		.command = "systemctl set-property %t AllowedCPUs=%v",
+	},
+	[KNOB_USER_UNIT_CPUS] = {
+		"user-unit-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
+		.command = "systemctl --user --machine=%o@.host set-property %t AllowedCPUs=%v",
+	},
+	[KNOB_UNIT_AFFINITY] = {
+		"unit-affinity", KNOB_BY_HAND,
+	},
+	[KNOB_DOCKER_CPUS] = {
+		"docker-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
+		.command = "docker update --cpuset-cpus=%v %t",
+	},
+	[KNOB_PODMAN_CPUS] = {
+		"podman-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
+		.command = "podman update --cpuset-cpus=%v %t",
+	},
+	[KNOB_VCPU_PIN] = {
+		"vcpu-pin", KNOB_BY_MANAGER,
+		.command = "virsh --connect=qemu:///system vcpupin --live %o %t %v",
+	},
+	[KNOB_EMULATOR_PIN] = {
+		"emulator-pin", KNOB_BY_MANAGER,
+		.command = "virsh --connect=qemu:///system emulatorpin --live %t %v",
 	},
 	[KNOB_IRQ_AFFINITY] = {
 		"irq-affinity", KNOB_BY_FILE, "/proc/irq/", "/smp_affinity_list",

@@ -19,6 +19,13 @@
 enum knob_id {
 	KNOB_THREAD_AFFINITY,  /* a thread's id */
 	KNOB_PROCESS_AFFINITY, /* a process's id; all of its threads move */
+	KNOB_UNIT_CPUS,	       /* a systemd unit's name; its AllowedCPUs= */
+	KNOB_USER_UNIT_CPUS,   /* "USER/UNIT" */
+	KNOB_UNIT_AFFINITY,    /* either of those; its CPUAffinity= */
+	KNOB_DOCKER_CPUS,      /* a container's id */
+	KNOB_PODMAN_CPUS,      /* a container's id */
+	KNOB_VCPU_PIN,	       /* "DOMAIN/VCPU", both by number */
+	KNOB_EMULATOR_PIN,     /* a libvirt domain's number */
 	KNOB_IRQ_AFFINITY,     /* an IRQ's number */
 	KNOB_IRQBALANCE_BAN,
 	KNOB_WORKQUEUE_MASK,
@@ -46,6 +53,7 @@ enum knob_method {
 	KNOB_BY_FILE,
 	KNOB_BY_SYSCTL,
 	KNOB_BY_TASKSET,
+	KNOB_BY_MANAGER, /* through the tool that manages a unit, container or virtual machine */
 	KNOB_BY_BOOT_LOADER,
 	KNOB_BY_HAND, /* no command does it, so the remedy's sentences say how */
 };
@@ -56,6 +64,11 @@ struct knob {
 	/* A file or a sysctl: the path is `path`, then the target, then `path_end` if any. */
 	const char *path, *path_end;
 	const char *taskset_flags;
+	/*
+	 * A manager's command, as blank-separated words. "%v" stands for the value, "%t" for the
+	 * target, and "%o" for what comes before a slash in the target, which "%t" then lacks.
+	 */
+	const char *command;
 	bool takes_mask;    /* it takes CPUs as a hexadecimal mask, and not as a list */
 	bool lists_choices; /* its file lists all values, with the present one in brackets */
 	bool needs_reboot;

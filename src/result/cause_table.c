@@ -3,6 +3,7 @@
 #include "result/cause_table.h"
 
 #include "result/cause_groups.h"
+#include "result/owner_table.h"
 
 static int compare_causes(const void *left, const void *right)
 {
@@ -19,8 +20,37 @@ static int compare_details(const void *a, const void *b)
 		       ((const struct cause_detail *)a)->total_ns);
 }
 
+/* A thread that has moved keeps the last cgroup in which it was seen. */
+static void set_cgroup(const struct cause_table *table, struct cause *cause, uint64_t cgroup_id)
+{
+	const struct owner_table_cgroup *cgroup = owner_table_find(table->owner_table, cgroup_id);
+
+	if (!cgroup || cause->id.kind != CAUSE_THREAD)
+		return;
+	cause->id.cgroup_id = cgroup_id;
+	STR_COPY(cause->cgroup, cgroup->path);
+	cause->owner = cgroup->owner;
+}
+
+/* An owner's names may have been found since the cause last ran. */
+static void refresh_owner(const struct cause_table *table, struct cause *cause)
+{
+	const struct owner_table_cgroup *cgroup =
+		owner_table_find(table->owner_table, cause->id.cgroup_id);
+
+	if (!cause->threads)
+		set_cgroup(table, cause, cause->id.cgroup_id);
+	if (!cause->threads || !cgroup || !owner_is_known(&cause->owner))
+		return;
+	cause->owner = cgroup->owner;
+	if (!str_equal(cause->cgroup, cgroup->path))
+		cause->owner.container[0] = '\0';
+}
+
 int cause_table_rank(struct cause_table *table)
 {
+	FOR_EACH(cause, table->causes, table->count)
+		refresh_owner(table, cause);
 	if (cause_groups_sum(table) < 0)
 		table->error = -ENOMEM;
 	ARRAY_SORT(table->causes, table->count, compare_causes);
@@ -57,6 +87,7 @@ static struct cause *append(struct cause_table *table, const struct cause_id *id
 		return NULL;
 	}
 	cause->id = *id;
+	set_cgroup(table, cause, id->cgroup_id);
 	if (table->fork_table && id->kind == CAUSE_THREAD)
 		cause->ancestry = fork_table_ancestry(table->fork_table, id->task.host_tid);
 	return cause;
@@ -100,6 +131,8 @@ struct cause *cause_table_get(struct cause_table *table, const struct cause_id *
 {
 	struct cause *cause = cause_table_find(table, id);
 
+	if (cause && !cause->threads && (!cause->cgroup[0] || id->cgroup_id != cause->id.cgroup_id))
+		set_cgroup(table, cause, id->cgroup_id);
 	if (cause)
 		return cause;
 	if (table->count >= CAUSE_LIMIT)

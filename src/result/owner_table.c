@@ -34,6 +34,7 @@ struct thread_slot {
 	uint64_t traced_id, read_id;
 	uint64_t read_ns; /* when /proc was last asked; 0 if never */
 	bool is_pending;
+	bool is_old;	     /* it ran before the last poll too */
 	bool is_shared;	     /* it is quietcore's, or is watched */
 	bool keeps_children; /* a child was found in this thread's own cgroup */
 	bool moves_children; /* a child was found in another */
@@ -356,6 +357,19 @@ static struct thread_slot *pending_thread(struct owner_table *table, size_t age)
 	return &table->threads[table->pending[(table->pending_count - 1 - age) % PENDING_LIMIT]];
 }
 
+/* The newest are the likeliest to be alive. Half of the budget is kept for the owners' names. */
+static void read_pending(struct owner_table *table, size_t count, bool only_overdue)
+{
+	for (size_t age = 0; age < count && table->budget_ns > BUDGET_LIMIT_NS / 2; age++) {
+		struct thread_slot *thread = pending_thread(table, age);
+		bool is_overdue = thread->is_old && !thread->read_ns;
+
+		if ((is_overdue || !only_overdue) && is_read_due(table, thread) &&
+		    read_thread(table, thread))
+			compare_with_parent(table, thread);
+	}
+}
+
 void owner_table_poll(struct owner_table *table)
 {
 	if (!table || !table->pending_count)
@@ -364,17 +378,14 @@ void owner_table_poll(struct owner_table *table)
 	size_t count = MIN(table->pending_count, PENDING_LIMIT);
 	table->polls++;
 	earn(table);
-	/* The newest are the likeliest to be alive. Half of the budget is kept for the names. */
-	for (size_t age = 0; age < count && table->budget_ns > BUDGET_LIMIT_NS / 2; age++) {
-		struct thread_slot *thread = pending_thread(table, age);
-
-		if (is_read_due(table, thread) && read_thread(table, thread))
-			compare_with_parent(table, thread);
-	}
+	/* A fork storm must not use up the budget before a lasting thread has had its turn. */
+	read_pending(table, count, true);
+	read_pending(table, count, false);
 	for (size_t age = 0; age < count; age++) {
 		struct thread_slot *thread = pending_thread(table, age);
 
 		thread->is_pending = false;
+		thread->is_old = true;
 		settle_thread(table, thread);
 	}
 	table->pending_count = 0;

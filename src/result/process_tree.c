@@ -4,6 +4,7 @@
 
 #include "base/duration.h"
 #include "result/cause_groups.h"
+#include "result/owner_table.h"
 
 /* A live child that is older than this is a cause of its own, and needs its own remedy. */
 #define YOUNG_NS NS_PER_S
@@ -23,14 +24,26 @@ static bool is_gone(const struct cause *cause, const struct task_view *tasks)
 	return cause->has_ended || !task_read(tasks, task_view_id(tasks, &cause->id.task), &task);
 }
 
-static void find_parent(struct cause *cause, const struct task_view *tasks)
+/* systemd and Slurm start processes for other owners, and those are not their noise. */
+static bool has_other_owner(const struct noise_result *result, const struct task_ids *parent,
+			    const struct cause *child)
+{
+	const struct owner_table_cgroup *cgroup =
+		owner_table_of_thread(result->owner_table, parent);
+
+	return cgroup && child->cgroup[0] && !owner_equal(&cgroup->owner, &child->owner);
+}
+
+static void find_parent(struct cause *cause, const struct noise_result *result,
+			const struct task_view *tasks)
 {
 	const struct task_ids *parent = cause->ancestry.ancestors;
 	struct task task;
 
 	fork_table_ancestry_drop_ended(&cause->ancestry);
 	if (!parent->tid || !is_foreign_thread(cause) || !is_gone(cause, tasks) ||
-	    !task_read(tasks, task_view_id(tasks, parent), &task) || task.is_kernel)
+	    !task_read(tasks, task_view_id(tasks, parent), &task) || task.is_kernel ||
+	    has_other_owner(result, parent, cause))
 		return;
 	cause->parent.ids = *parent;
 	STR_COPY(cause->parent.name, task.name);
@@ -62,7 +75,9 @@ static void find_parent_by_name(struct cause *cause, const struct noise_cpu *cpu
 		return;
 	FOR_EACH(child, cpu->causes.causes, cpu->causes.count) {
 		if (!child->parent.ids.host_tid || !child->threads ||
-		    !str_equal(child->id.name, cause->id.name))
+		    !cause_has_name(child, cause->id.name) ||
+		    (cause->cgroup[0] && child->cgroup[0] &&
+		     !owner_equal(&child->owner, &cause->owner)))
 			continue;
 
 		bool is_first = !parent && cause->has_ended;
@@ -86,7 +101,7 @@ static void settle_parent(struct cause *cause, const struct noise_result *result
 	       count_children(result, &cause->parent) < CAUSE_SHORT_LIVED_GROUP) {
 		cause->parent = (struct cause_parent){ 0 };
 		fork_table_ancestry_drop_nearest(&cause->ancestry);
-		find_parent(cause, tasks);
+		find_parent(cause, result, tasks);
 	}
 }
 
@@ -94,7 +109,7 @@ void process_tree_find_parents(struct noise_result *result, const struct task_vi
 {
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-			find_parent(cause, tasks);
+			find_parent(cause, result, tasks);
 	FOR_EACH(cpu, result->cpus, result->cpu_count)
 		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 			settle_parent(cause, result, tasks);

@@ -1,10 +1,12 @@
 /* Rules for threads that take time from a measured CPU. */
 
 #include "diagnose/rules/advise.h"
+#include "diagnose/rules/owners.h"
 #include "diagnose/rules/rules.h"
 #include "diagnose/rules/table.h"
 #include "host/cgroup.h"
 #include "host/user.h"
+#include "result/cause_groups.h"
 #include "result/process_tree.h"
 
 static void state_thread(struct draft *draft)
@@ -67,12 +69,14 @@ static void advise_stop(struct draft *draft)
 	draft_remedy(draft, "Stop the thread if you can do without it.");
 }
 
-static void advise_unreachable(struct draft *draft)
+static void advise_unreachable(struct draft *draft, const struct owner_plan *plan)
 {
 	const struct cause *cause = draft->candidate->cause;
 	AUTO_BUF struct buf list = { 0 };
 	bool has_ended = cause->id.task.tid || cause->has_ended || cause->threads;
 
+	if (has_ended ? owners_advise_after_exit(draft, plan) : owners_advise(draft, plan))
+		return;
 	cpuset_format(&draft->housekeeping, &list);
 	draft_remedy(draft, has_ended ? "The thread has exited."
 				      : "The thread is outside this PID namespace, and cannot be "
@@ -89,6 +93,7 @@ static void advise_unreachable(struct draft *draft)
 			     "move it with taskset -pc %s %d.",
 			     cause->id.task.host_tid, draft_text(draft, &list),
 			     cause->id.task.host_tid);
+		owners_advise_lasting(draft, plan);
 	}
 }
 
@@ -99,14 +104,20 @@ static bool is_older_than_run(const struct draft *draft, const struct task *task
 	return task->start_ns + run_age_ns < clock_ns(CLOCK_BOOTTIME);
 }
 
-static void state_owner(struct draft *draft, const struct task *task)
+/* `task` is NULL if the thread cannot be read. */
+static void state_owner(struct draft *draft, const struct owner *owner, const struct task *task)
 {
 	char name[64];
 
-	if (task->is_kernel || user_is_caller(task->uid))
+	if (owner_is_known(owner))
+		draft_evidence(draft, "It belongs to %s.", owner_label(owner).text);
+	if (!task || task->is_kernel || user_is_caller(task->uid))
 		return;
 	user_name(task->uid, name, sizeof(name));
-	draft_evidence(draft, "It belongs to another user, %s.", name);
+	if (!owner_is_known(owner))
+		draft_evidence(draft, "It belongs to another user, %s.", name);
+	else if (!str_equal(name, owner->user))
+		draft_evidence(draft, "It runs as another user, %s.", name);
 }
 
 /* Finds the CPUs to move the thread to. If there are none, explains why and returns false. */
@@ -154,7 +165,7 @@ static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 	const struct noise_result *noise = draft->context->noise;
 	bool is_pinned = !cpuset_overlaps(&task->affinity, &draft->housekeeping);
 
-	if (noise->workload.pid || task->is_kernel)
+	if (noise_workload_is_named(&noise->workload) || task->is_kernel)
 		return false;
 	FOR_EACH(watched, noise->workload.threads, noise->workload.thread_count) {
 		if (!is_pinned || !ids->pid || watched->ids.pid != ids->pid)
@@ -182,7 +193,8 @@ static const char *move_words(bool is_pinned)
 	return is_pinned ? "It is pinned there. Unless that is intended, move" : "Move";
 }
 
-static void advise_move(struct draft *draft, pid_t id, const struct task *task)
+static void advise_move(struct draft *draft, pid_t id, const struct task *task,
+			const struct owner_plan *plan)
 {
 	const struct task_ids *ids = &draft->candidate->cause->id.task;
 	bool is_pinned = !cpuset_overlaps(&task->affinity, &draft->housekeeping);
@@ -193,11 +205,13 @@ static void advise_move(struct draft *draft, pid_t id, const struct task *task)
 			     cpuset_label(&task->affinity).text);
 		return;
 	}
-	if (advise_if_workload(draft, ids, task) || !find_target(draft, id, task, &target))
+	if (advise_if_workload(draft, ids, task) || owners_advise(draft, plan) ||
+	    !find_target(draft, id, task, &target))
 		return;
 	draft_remedy(draft, "%s the thread to %s.", move_words(is_pinned),
 		     cpuset_label(&target).text);
 	set_affinity(draft, KNOB_THREAD_AFFINITY, ids->tid, task, &target);
+	owners_advise_lasting(draft, plan);
 }
 
 struct pool_check {
@@ -224,13 +238,17 @@ static void advise_pool(struct draft *draft)
 	struct task leader;
 	struct pool_check check = { draft->context->tasks, id, &leader, true };
 	struct cpuset target;
+	bool is_alive = task_read(draft->context->tasks, id, &leader);
+	struct owner_plan plan = owner_plan_make(draft, is_alive ? id : 0);
 
 	state_thread(draft);
-	if (!task_read(draft->context->tasks, id, &leader)) {
-		advise_unreachable(draft);
+	state_owner(draft, &plan.owner, is_alive ? &leader : NULL);
+	if (!is_alive) {
+		advise_unreachable(draft, &plan);
 		return;
 	}
-	state_owner(draft, &leader);
+	if (owners_advise(draft, &plan))
+		return;
 	task_for_each_in_tree(draft->context->tasks, id, check_pool_thread, &check);
 	if (!check.is_uniform) {
 		draft_remedy(draft, "The process sets its threads' affinity or priority itself, so "
@@ -243,6 +261,7 @@ static void advise_pool(struct draft *draft)
 		     "Unless the process is meant to run there, move all of its threads to %s.",
 		     cpuset_label(&target).text);
 	set_affinity(draft, KNOB_PROCESS_AFFINITY, pid, &leader, &target);
+	owners_advise_lasting(draft, &plan);
 }
 
 static void state_process_tree(struct draft *draft, const struct cause_parent *parent, pid_t id)
@@ -270,13 +289,16 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 	pid_t id = task_view_id(draft->context->tasks, &parent->ids);
 	struct cpuset target;
 	struct task task;
+	bool is_alive = task_read(draft->context->tasks, id, &task);
+	struct owner_plan plan = owner_plan_make(draft, is_alive ? id : 0);
 
 	state_process_tree(draft, parent, id);
-	if (!task_read(draft->context->tasks, id, &task)) {
-		draft_remedy(draft, "The parent has exited, so there is nothing to move.");
+	state_owner(draft, &plan.owner, is_alive ? &task : NULL);
+	if (!is_alive) {
+		if (!owners_advise_after_exit(draft, &plan))
+			draft_remedy(draft, "The parent has exited, so there is nothing to move.");
 		return;
 	}
-	state_owner(draft, &task);
 	if (!cpuset_overlaps(&task.affinity, &draft->candidate->cpus)) {
 		draft_remedy(draft,
 			     "The parent runs on %s, so something pins its children as they start. "
@@ -284,7 +306,7 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 			     cpuset_label(&task.affinity).text);
 		return;
 	}
-	if (advise_if_workload(draft, &parent->ids, &task) ||
+	if (advise_if_workload(draft, &parent->ids, &task) || owners_advise(draft, &plan) ||
 	    !find_target(draft, id, &task, &target))
 		return;
 	if (parent->ids.tid == 1) {
@@ -301,6 +323,22 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 		move_words(!cpuset_overlaps(&task.affinity, &draft->housekeeping)),
 		cpuset_label(&target).text);
 	set_affinity(draft, KNOB_THREAD_AFFINITY, parent->ids.tid, &task, &target);
+	owners_advise_lasting(draft, &plan);
+}
+
+static void advise_short_lived(struct draft *draft)
+{
+	const struct noise_result *noise = draft->context->noise;
+	const struct cause *largest = draft->candidate->cause;
+	struct owner_plan plan = owner_plan_make(draft, 0);
+
+	draft_summary(draft, "run", "Short-lived processes of %s", owner_label(&plan.owner).text);
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+			if (cause == largest)
+				draft_evidence(draft, "CPU %d ran %ju of them, named \"%s\".",
+					       cpu->cpu, (uintmax_t)cause->threads, cause->id.name);
+	advise_unreachable(draft, &plan);
 }
 
 void rule_thread(struct draft *draft)
@@ -314,6 +352,10 @@ void rule_thread(struct draft *draft)
 		advise_process_tree(draft, parent);
 		return;
 	}
+	if (cause_is_owners_sum(cause) && !draft->candidate->key.name[0]) {
+		advise_short_lived(draft);
+		return;
+	}
 	if (cause->threads && !cause->has_ended) {
 		advise_pool(draft);
 		return;
@@ -323,21 +365,23 @@ void rule_thread(struct draft *draft)
 	bool is_alive = !cause->has_ended && task_read(draft->context->tasks, id, &task) &&
 			(task.is_kernel || str_equal(task.name, cause->id.name) ||
 			 is_older_than_run(draft, &task));
-	bool looks_per_cpu = !cause->id.task.tid && is_named_per_cpu(cause->id.name);
+	bool looks_per_cpu = !cause->id.task.tid && !owner_is_known(&cause->owner) &&
+			     is_named_per_cpu(cause->id.name);
 	if (is_alive ? task.is_bound : looks_per_cpu) {
 		rule_apply(RULE_KERNEL_THREAD, draft);
 		return;
 	}
+
+	struct owner_plan plan = owner_plan_make(draft, is_alive ? id : 0);
 	state_thread(draft);
-	if (is_alive)
-		state_owner(draft, &task);
+	state_owner(draft, &plan.owner, is_alive ? &task : NULL);
 	if (is_alive && cause->id.task.tid)
-		advise_move(draft, id, &task);
+		advise_move(draft, id, &task, &plan);
 	else if (!id && cause->id.task.tid && !cause->has_ended)
 		draft_remedy(draft, "The thread cannot be looked up, because /proc belongs to "
 				    "another PID namespace. Move it with taskset -p.");
 	else
-		advise_unreachable(draft);
+		advise_unreachable(draft, &plan);
 }
 
 void rule_quietcore(struct draft *draft)
