@@ -69,22 +69,45 @@ int run_stacks_name(struct stack_table *table, struct noise_result *result)
 	return stack_names_resolve(result, &source);
 }
 
-int run_stacks_finish(struct stack_table *table, struct result *result)
+static bool has_stacks(const struct noise_result *noise)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+			if (cause->stack_count)
+				return true;
+	return false;
+}
+
+static int take_from_table(struct stack_table *table, struct result *result)
 {
 	struct noise_result *noise = &result->noise;
 
-	/* Without tracing, the report already says why nothing is known of the causes. */
-	if (!noise->source[0])
-		return 0;
-	if (noise->no_stacks[0] && result_add_missing(result, "stacks", noise->no_stacks) < 0)
-		return -ENOMEM;
-	if (!table)
-		return 0;
 	stack_table_settle(table, RUN_STACKS_WAIT_NS);
-	noise->stacks_skipped = stack_table_skipped(table);
 	if (run_stacks_name(table, noise) < 0)
 		return -ENOMEM;
 
 	const char *limit_note = stack_table_limit_note(table);
-	return *limit_note ? result_add_note(result, "%s", limit_note) : 0;
+	if (*limit_note && result_add_note(result, "%s", limit_note) < 0)
+		return -ENOMEM;
+	noise->stacks_skipped = stack_table_skipped(table);
+	if (!noise->stacks_skipped)
+		return 0;
+	return result_add_note(result, "To bound the cost of stacks, %ju of them %s skipped.",
+			       (uintmax_t)noise->stacks_skipped,
+			       noise->stacks_skipped == 1 ? "was" : "were");
+}
+
+int run_stacks_finish(struct stack_table *table, struct result *result)
+{
+	const struct noise_result *noise = &result->noise;
+
+	/* Without tracing, the report already says why nothing is known of the causes. */
+	if (!noise->source[0])
+		return 0;
+	if (table && take_from_table(table, result) < 0)
+		return -ENOMEM;
+	if (!noise->no_stacks[0])
+		return 0;
+	return result_add_missing(result, has_stacks(noise) ? "some stacks" : "stacks",
+				  noise->no_stacks);
 }

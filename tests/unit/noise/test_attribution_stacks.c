@@ -386,20 +386,18 @@ TEST(a_heavy_stack_survives_light_ones_other_ids_and_folding)
 
 	for (uint32_t i = 0; i < 3000; i++) {
 		MARK(MS, TRACE_GAP_BEGIN);
-		STEP(0, TRACE_SWITCH, thread(1000 + (pid_t)i), (void)0);
-		running = 1000 + (pid_t)i;
-		sample(100 * US, i % 3 ? 100 + i : WORK + i * ALIAS, false);
-		STEP(0, TRACE_SWITCH, thread(PROBE), e.state = TASK_ENDED,
+		switch_to(0, 1000 + (pid_t)i, TASK_PREEMPTED);
+		sample(60 * US, i % 3 ? 100 + i : WORK + i * ALIAS, false);
+		STEP(40 * US, TRACE_SWITCH, thread(PROBE), e.state = TASK_ENDED,
 		     STR_COPY(e.task.name, "cc1"));
 		running = PROBE;
 		MARK(0, TRACE_GAP_END);
-		if (i % 10 == 0)
-			stack_names_keep(&running_result, &source);
+		stack_names_keep(&running_result, &source);
 	}
 	finish_and_name();
 	assert_int_equal(find_cause(&cpu, "cc1")->threads, 3000);
 	assert_int_equal(id_of(&find_cause(&cpu, "cc1")->stacks->frames), WORK);
-	assert_in_range(own_ns("cc1", WORK), 990 * 100 * US, 1000 * 100 * US);
+	assert_int_equal(own_ns("cc1", WORK), 1000 * 100 * US);
 }
 
 TEST(dropping_the_gaps_drops_only_their_stacks)
