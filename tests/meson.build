@@ -7,9 +7,12 @@ foreach area : ['agent', 'base', 'host', 'noise', 'perf', 'remedy', 'result', 'r
 endforeach
 
 # The end-to-end tests run these.
-foreach name : ['disturb', 'lines', 'perf_rows', 'rediagnose']
+foreach name : ['disturb', 'lines', 'name_stacks', 'perf_rows', 'rediagnose']
   executable(name, 'tools/' + name + '.c', dependencies: core)
 endforeach
+executable('planted', 'tools/planted.c', dependencies: dependency('threads'),
+           override_options: ['b_sanitize=none', 'optimization=2'],
+           c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'])
 executable('crowded_top', 'tools/crowded_top.c', '../src/cli/screen.c', dependencies: [core, ncurses])
 executable('failing', 'tools/failing.c', dependencies: program,
            link_args: '-Wl,--wrap=' + ',--wrap='.join(['malloc', 'calloc', 'realloc', 'reallocarray',
