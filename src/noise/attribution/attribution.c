@@ -176,7 +176,7 @@ static void on_enter(struct attribution *attribution, const struct trace_event *
 		count_entry(attribution, kind == CAUSE_SOFTIRQ ? &attribution->period.softirqs
 							       : &attribution->period.irqs);
 	}
-	origins_explain(&attribution->origins, &span, event->channel, attribution->now_ns);
+	origins_explain_handler(&attribution->origins, &span, event->channel, attribution->now_ns);
 	/* A softirq interrupts no other handler, so any open handler has lost its exit event. */
 	if (kind == CAUSE_SOFTIRQ)
 		attribution->depth = 0;
@@ -204,14 +204,6 @@ static void on_exit_event(struct attribution *attribution, const struct trace_ev
 		}
 }
 
-static struct accounting_origin origin_named(const char *name, uint32_t stack)
-{
-	struct accounting_origin origin = { .stack = stack };
-
-	STR_COPY(origin.name, name);
-	return origin;
-}
-
 static void on_function(struct attribution *attribution, const struct trace_event *event)
 {
 	struct accounting_span *span = innermost(attribution);
@@ -221,11 +213,7 @@ static void on_function(struct attribution *attribution, const struct trace_even
 	if (!span || (event->scope == FUNCTION_OF_IPI && span->id.kind != CAUSE_IPI))
 		return;
 	accounting_span_set_function(span, event->function);
-	if (event->request == REQUEST_NOT_KNOWN)
-		return;
-	span->request =
-		event->request == REQUEST_TIMER_ARMED ? RELATION_ARMED_BY : RELATION_QUEUED_BY;
-	span->requester = origin_named(event->cause.name, event->stack);
+	origins_explain_function(span, event);
 }
 
 static void on_sample(struct attribution *attribution, const struct trace_event *event)
@@ -307,7 +295,7 @@ static void on_switch(struct attribution *attribution, const struct trace_event 
 		cause_table_end_thread(&attribution->out->causes, &before.id);
 }
 
-/* The handler in which an event of this CPU happened, or NULL if there is none or it is unknown. */
+/* The handler that is running on this CPU, or NULL if there is none or it is not known. */
 static const struct accounting_span *acting_handler(struct attribution *attribution,
 						    const struct trace_event *event)
 {
@@ -320,74 +308,24 @@ static const struct accounting_span *acting_handler(struct attribution *attribut
 								    : NULL;
 }
 
-/* A waker or sender. On this CPU, the handler stack knows more than the event. */
-static struct accounting_origin origin_of(struct attribution *attribution,
+static struct offcpu_thread *woken_thread(struct attribution *attribution,
 					  const struct trace_event *event)
 {
-	const struct accounting_span *handler =
-		event->is_local ? acting_handler(attribution, event) : NULL;
-
-	return origin_named(handler ? handler->id.name : event->cause.name, event->stack);
-}
-
-static void on_waking(struct attribution *attribution, const struct trace_event *event)
-{
-	struct offcpu_thread *thread = offcpu_table_get(
-		&attribution->offcpu, event->cause.task.host_tid, attribution->now_ns);
-	struct accounting_origin waker = origin_of(attribution, event);
-
-	origins_pending_note(&thread->waking, &waker, attribution->now_ns);
+	return offcpu_table_get(&attribution->offcpu, event->cause.task.host_tid,
+				attribution->now_ns);
 }
 
 static void on_wakeup(struct attribution *attribution, const struct trace_event *event)
 {
-	struct offcpu_thread *thread = offcpu_table_get(
-		&attribution->offcpu, event->cause.task.host_tid, attribution->now_ns);
-	const struct accounting_span *here = event->is_local ? innermost(attribution) : NULL;
-	const struct accounting_origin *waking =
-		origins_pending_take(&thread->waking, attribution->now_ns);
-
-	thread->was_preempted = false;
-	/* A remote waker may leave the last step to an IPI. The IPI's sender is then the waker. */
-	if (here && attribution->stack[attribution->depth - 1].channel == IPI_CALL) {
-		thread->waker = waking->name[0] ? *waking : here->origin;
-		return;
-	}
-	thread->waker = origin_of(attribution, event);
-	/* Another waker's stack may be left from a wake-up that took the thread to another CPU. */
-	if (!thread->waker.stack && str_equal(waking->name, thread->waker.name))
-		thread->waker.stack = waking->stack;
-}
-
-static void on_ipi_sent(struct attribution *attribution, const struct trace_event *event)
-{
-	struct accounting_origin sender = origin_of(attribution, event);
-
-	origins_pending_note(&attribution->origins.senders[event->channel], &sender,
-			     attribution->now_ns);
-}
-
-static struct accounting_origin raiser_of(struct attribution *attribution,
-					  const struct trace_event *event)
-{
+	struct offcpu_thread *thread = woken_thread(attribution, event);
 	const struct accounting_span *handler = acting_handler(attribution, event);
+	bool is_in_call = event->is_local && attribution->depth &&
+			  attribution->stack[attribution->depth - 1].channel == IPI_CALL;
 
-	/* A softirq that has work left raises itself, on behalf of whoever raised it first. */
-	if (handler && cause_id_equal(&handler->id, &event->cause) && handler->origin.name[0])
-		return handler->origin;
-	if (handler)
-		return origin_named(handler->id.name, event->stack);
-	if (event->in_interrupt)
-		return origin_named("an interrupt", event->stack);
-	return origin_named(event->task.ids.host_tid ? attribution->task.id.name : "idle",
-			    event->stack);
-}
-
-static void on_softirq_raise(struct attribution *attribution, const struct trace_event *event)
-{
-	struct accounting_origin raiser = raiser_of(attribution, event);
-
-	origins_note_raiser(&attribution->origins, event->cause.name, &raiser, attribution->now_ns);
+	thread->waker =
+		origins_find_waker(&thread->waking, event, handler,
+				   is_in_call ? innermost(attribution) : NULL, attribution->now_ns);
+	thread->was_preempted = false;
 }
 
 /* Every local event shows the running thread, and may know more of it than the switch did. */
@@ -560,7 +498,8 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		on_sample(attribution, event);
 		break;
 	case TRACE_SOFTIRQ_RAISE:
-		on_softirq_raise(attribution, event);
+		origins_note_raise(&attribution->origins, event, acting_handler(attribution, event),
+				   attribution->task.id.name, attribution->now_ns);
 		break;
 	case TRACE_TICK_STOP:
 		origins_note_tick_stop(&attribution->origins, event->tick_dependencies);
@@ -575,13 +514,15 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		attribution->losing = false;
 		break;
 	case TRACE_WAKING:
-		on_waking(attribution, event);
+		origins_pending_note(&woken_thread(attribution, event)->waking, event,
+				     acting_handler(attribution, event), attribution->now_ns);
 		break;
 	case TRACE_WAKEUP:
 		on_wakeup(attribution, event);
 		break;
 	case TRACE_IPI_SENT:
-		on_ipi_sent(attribution, event);
+		origins_pending_note(&attribution->origins.senders[event->channel], event,
+				     acting_handler(attribution, event), attribution->now_ns);
 		break;
 	default:
 		break;

@@ -1,4 +1,7 @@
-/* Who has asked for the work that is on its way to a CPU: a wake-up, an IPI, a softirq or a tick.
+/*
+ * Who has asked for the work that comes to a CPU: a wake-up, an IPI, a softirq, a function or a
+ * tick. `handler` is always the one that is running on that CPU, or NULL. It names the origin of
+ * what the CPU does to itself better than the event can.
  */
 #pragma once
 
@@ -10,12 +13,6 @@ struct origins_pending {
 	struct accounting_origin origin;
 	uint64_t time_ns; /* 0 if there is none */
 };
-
-void origins_pending_note(struct origins_pending *pending, const struct accounting_origin *origin,
-			  uint64_t now_ns);
-/* Returns the origin and forgets it. It is empty if there is none, or if it is too old to fit. */
-const struct accounting_origin *origins_pending_take(struct origins_pending *pending,
-						     uint64_t now_ns);
 
 struct origins_softirq {
 	char name[16];
@@ -29,11 +26,22 @@ struct origins {
 	const char *tick_kept_by; /* NULL unless the kernel has failed to stop the tick */
 };
 
-/* A softirq runs once however often it is raised, so only its first raiser counts. */
-void origins_note_raiser(struct origins *origins, const char *softirq,
-			 const struct accounting_origin *raiser, uint64_t now_ns);
+/* Remembers the origin of a TRACE_WAKING or a TRACE_IPI_SENT. */
+void origins_pending_note(struct origins_pending *pending, const struct trace_event *event,
+			  const struct accounting_span *handler, uint64_t now_ns);
+/* Takes a TRACE_SOFTIRQ_RAISE. `thread` is the running thread's name. */
+void origins_note_raise(struct origins *origins, const struct trace_event *event,
+			const struct accounting_span *handler, const char *thread, uint64_t now_ns);
 /* `dependencies` is that of a TRACE_TICK_STOP. */
 void origins_note_tick_stop(struct origins *origins, uint64_t dependencies);
+
+/* The waker in a TRACE_WAKEUP. `call` is the function-call IPI that does the wake-up, or NULL. */
+struct accounting_origin origins_find_waker(struct origins_pending *waking,
+					    const struct trace_event *event,
+					    const struct accounting_span *handler,
+					    const struct accounting_span *call, uint64_t now_ns);
 /* Gives the handler that has just been entered its sender or raiser, and what keeps the tick. */
-void origins_explain(struct origins *origins, struct accounting_span *span,
-		     enum trace_ipi_channel channel, uint64_t now_ns);
+void origins_explain_handler(struct origins *origins, struct accounting_span *span,
+			     enum trace_ipi_channel channel, uint64_t now_ns);
+/* Gives a span the armer or queuer in a TRACE_FUNCTION, if there is one. */
+void origins_explain_function(struct accounting_span *span, const struct trace_event *event);
