@@ -95,6 +95,11 @@ void draft_summary(struct draft *draft, const char *unit, const char *subject, .
 		buf_printf(&draft->evidence, ", the longest %s",
 			   duration_label(candidate->max_ns).text);
 	buf_puts(&draft->evidence, ".");
+	/* A cause's period holds for the finding only if the finding is about all of that cause. */
+	if (candidate->cause && candidate->cause->period_ns &&
+	    candidate->cause->total_ns == candidate->total_ns)
+		draft_evidence(draft, "That happened every %s.",
+			       duration_label(candidate->cause->period_ns).text);
 }
 
 void draft_evidence(struct draft *draft, const char *format, ...)

@@ -9,5 +9,6 @@ core_sources += files(
   'draft.c',
   'findings.c',
   'isolation_plan.c',
+  'origin.c',
   'owner_plan.c',
 )

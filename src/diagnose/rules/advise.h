@@ -36,3 +36,5 @@ bool advise_realtime_limit(struct draft *draft);
 void advise_fair_server(struct draft *draft);
 void advise_sibling(struct draft *draft);
 void advise_governor(struct draft *draft);
+/* For a timer whose armer is not known. `start_event` is the tracepoint that would show it. */
+void advise_unknown_armer(struct draft *draft, const char *goal, const char *start_event);

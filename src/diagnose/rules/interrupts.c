@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/kfile.h"
+#include "diagnose/origin.h"
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
+#include "host/irq.h"
 #include "result/kernel_functions.h"
 
 #define IPI_EVENTS "/sys/kernel/tracing/events/ipi"
@@ -42,6 +44,14 @@ static const char *state_sender(struct draft *draft)
 	return any->name;
 }
 
+/* Returns false if no stack shows the sender's code. */
+static bool state_sending_code(struct draft *draft)
+{
+	const struct cause_detail *function = draft->candidate->function;
+
+	return origin_state_code(draft, RELATION_SENT_BY, function ? function->name : NULL);
+}
+
 void advise_huge_pages(struct draft *draft)
 {
 	draft_remedy(draft, "Switch transparent huge pages off for the whole machine.");
@@ -55,6 +65,7 @@ void rule_tlb(struct draft *draft)
 	draft_summary(draft, "interrupt", "TLB shootdowns");
 
 	const char *sender = state_sender(draft);
+	bool has_code = state_sending_code(draft);
 	if (sender && str_after(sender, KERNEL_SENDER_PREFIX "kcompactd") &&
 	    draft_sysctl(draft, KNOB_COMPACTION, 0,
 			 "Stop the kernel from compacting memory in the background."))
@@ -68,7 +79,9 @@ void rule_tlb(struct draft *draft)
 	draft_remedy(draft,
 		     "A shootdown follows a change to memory that is mapped on this CPU, including "
 		     "the kernel's own, so affinity does not stop it. Have the sender keep its "
-		     "mappings instead of changing them. To see where it changes them, run:");
+		     "mappings instead of changing them.");
+	if (has_code || !origin_needs_other_tool(draft, "see where it changes them"))
+		return;
 	if (sender) {
 		record_senders(draft);
 		return;
@@ -103,19 +116,22 @@ static const char *state_ipis(struct draft *draft)
 void rule_reschedule_ipi(struct draft *draft)
 {
 	state_ipis(draft);
+	state_sending_code(draft);
 	advise_wakeups(draft);
 }
 
 void rule_ipi(struct draft *draft)
 {
 	const char *sender = state_ipis(draft);
+	bool has_code = state_sending_code(draft);
 
 	if (kernel_function_purpose(draft->candidate->key.name) == PURPOSE_WAKEUP) {
 		advise_wakeups(draft);
-	} else if (sender) {
+	} else if (sender || has_code) {
 		draft_remedy(draft, "IPIs cannot be moved, so stop the sender or the operation "
-				    "that sends them. To see which code sends them, run:");
-		record_senders(draft);
+				    "that sends them.");
+		if (!has_code && origin_needs_other_tool(draft, "see which code sends them"))
+			record_senders(draft);
 	} else {
 		draft_remedy(draft, "IPIs cannot be moved, and the sender of these is not known "
 				    "(on x86, tracing it needs Linux 6.4). Look for a program that "
@@ -247,6 +263,36 @@ static bool advise_steering(struct draft *draft)
 	return true;
 }
 
+static void advise_timer_softirq(struct draft *draft, const char *start_event)
+{
+	const struct cause_detail *armer = origin_state(draft, RELATION_ARMED_BY, NULL);
+
+	if (draft_sysctl(draft, KNOB_TIMER_MIGRATION, 1,
+			 "Let the kernel move timers that are not pinned."))
+		return;
+	draft_remedy(draft, "This softirq runs timers that were started on this CPU. Move the "
+			    "threads and IRQs that start them, unless they are part of your "
+			    "workload.");
+	if (!armer)
+		advise_unknown_armer(draft, "find them", start_event);
+}
+
+static void advise_raiser(struct draft *draft)
+{
+	const struct cause_detail *raiser = origin_state(draft, RELATION_RAISED_BY, NULL);
+
+	if (raiser && irq_is_local_timer(raiser->name)) {
+		draft_remedy(draft,
+			     "The CPU's own timer raises this softirq, so it cannot be moved.");
+		return;
+	}
+	draft_remedy(draft, "A softirq runs on the CPU where it is raised: by a device's IRQ, by "
+			    "packet steering, or by a thread that sends data. Move that source, "
+			    "unless it is part of your workload.");
+	if (!raiser && origin_needs_other_tool(draft, "find the source"))
+		draft_hint_record(draft, "irq:softirq_raise");
+}
+
 void rule_softirq(struct draft *draft)
 {
 	const char *name = draft->candidate->key.name;
@@ -258,20 +304,11 @@ void rule_softirq(struct draft *draft)
 		draft_remedy(draft, "This softirq does the scheduler's load balancing.");
 		if (!advise_isolation(draft))
 			draft_remedy(draft, "No further setting reduces it here.");
-	} else if (str_equal(name, "TIMER") || str_equal(name, "HRTIMER")) {
-		if (draft_sysctl(draft, KNOB_TIMER_MIGRATION, 1,
-				 "Let the kernel move timers that are not pinned."))
-			return;
-		draft_remedy(draft, "This softirq runs timers that were started on this CPU. Move "
-				    "the threads and IRQs that start them, unless they are part of "
-				    "your workload. To find them, run:");
-		draft_hint_record(draft, str_equal(name, "HRTIMER") ? "timer:hrtimer_start"
-								    : "timer:timer_start");
+	} else if (str_equal(name, "TIMER")) {
+		advise_timer_softirq(draft, "timer:timer_start");
+	} else if (str_equal(name, "HRTIMER")) {
+		advise_timer_softirq(draft, "timer:hrtimer_start");
 	} else {
-		draft_remedy(draft,
-			     "A softirq runs on the CPU where it is raised: by a device's IRQ, by "
-			     "packet steering, or by a thread that sends data. Move that source, "
-			     "unless it is part of your workload. To find the source, run:");
-		draft_hint_record(draft, "irq:softirq_raise");
+		advise_raiser(draft);
 	}
 }

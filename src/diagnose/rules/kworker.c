@@ -1,6 +1,7 @@
 /* Rules for kworkers, the threads that run the kernel's workqueues. */
 
 #include "base/kfile.h"
+#include "diagnose/origin.h"
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 
@@ -41,6 +42,7 @@ static const char *state_kworkers(struct draft *draft, const char *sort)
 	if (!work)
 		return NULL;
 	draft_evidence(draft, "The busiest one, %s, mostly ran %s.", busiest->id.name, work->name);
+	origin_state(draft, RELATION_QUEUED_BY, work->name);
 	return work->name;
 }
 
@@ -86,7 +88,9 @@ void rule_kworker(struct draft *draft)
 	draft_remedy(
 		draft,
 		"Most of it is queued by threads and interrupts on the same CPU, so first move "
-		"those that are not part of your workload. To see who queues the work, run:");
+		"those that are not part of your workload.");
+	if (origin_was_traced(draft) || !origin_needs_other_tool(draft, "see who queues the work"))
+		return;
 	draft_hint(draft, "perf record -ag -e workqueue:workqueue_queue_work --filter");
 	draft_hint_word(draft, "cpu == %d", cpuset_next(&draft->candidate->cpus, 0));
 	draft_hint(draft, "sleep 10");

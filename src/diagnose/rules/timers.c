@@ -1,6 +1,7 @@
 /* Rules for the scheduler's tick and for other timers. */
 
 #include "base/kfile.h"
+#include "diagnose/origin.h"
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 #include "host/irq.h"
@@ -8,17 +9,78 @@
 #include "result/kernel_functions.h"
 #include "trace/clock_source.h"
 
+/* By the kernel's names for what depends on the tick. */
+static const struct {
+	const char *names, *reason, *remedy;
+} tick_dependencies[] = {
+	{ "sched", "the scheduler",
+	  "The tick stops only while one thread at most is runnable. Keep other threads off the "
+	  "CPU. "
+	  "A CPU quota on the thread's cgroup, or SCHED_DEADLINE, also keeps the tick running." },
+	{ "posix_timer", "a CPU-time timer",
+	  "Remove the timer or limit that counts CPU time: RLIMIT_CPU (ulimit -t), setitimer with "
+	  "ITIMER_PROF or ITIMER_VIRTUAL, or timer_create on a CPU clock. Profilers set such "
+	  "timers." },
+	{ "perf_events", "a perf event",
+	  "Stop the profiler that samples at a frequency, or have it sample by a fixed period." },
+	{ "clock_unstable", "an unstable scheduler clock",
+	  "The tick cannot stop on any CPU while the kernel distrusts the TSC. Look in dmesg for "
+	  "the reason." },
+	{ "rcu rcu_exp", "RCU",
+	  "RCU restarts the tick on a CPU that stays in the kernel for long while a grace period "
+	  "waits for it. Avoid long system calls on this CPU." },
+};
+
+/* Returns false if the run did not see what kept the tick running. */
+static bool advise_tick_dependency(struct draft *draft)
+{
+	const struct cause_detail *kept =
+		cause_top_detail(draft->candidate->cause, RELATION_KEPT_BY);
+
+	if (!kept)
+		return false;
+	FOR_EACH(known, tick_dependencies, ARRAY_SIZE(tick_dependencies)) {
+		if (!str_has_word(known->names, kept->name))
+			continue;
+		draft_evidence(draft,
+			       "nohz_full is set, but %s kept the tick running for at least "
+			       "%ju of them.",
+			       known->reason, (uintmax_t)kept->count);
+		draft_remedy(draft, "%s", known->remedy);
+		return true;
+	}
+	return false;
+}
+
 static void advise_tick(struct draft *draft)
 {
-	if (draft_is_within(draft, &draft->host->nohz_full)) {
-		draft_remedy(
-			draft,
-			"nohz_full is set, but a second runnable thread, a perf event or a "
-			"CPU-time timer keeps the tick running. To see which of them it is, run:");
-		draft_hint_record(draft, "timer:tick_stop");
-	} else {
+	if (!draft_is_within(draft, &draft->host->nohz_full)) {
 		advise_nohz_full(draft);
+		return;
 	}
+	if (advise_tick_dependency(draft))
+		return;
+	if (origin_was_traced(draft)) {
+		draft_remedy(draft,
+			     "nohz_full is set, and nothing was seen to keep the tick from "
+			     "stopping. The kernel still ticks for its own timers and RCU work "
+			     "on this CPU, and once more after each change of thread.");
+		return;
+	}
+	draft_remedy(draft, "nohz_full is set, but a second runnable thread, a perf event or a "
+			    "CPU-time timer keeps the tick running.");
+	if (origin_needs_other_tool(draft, "see which of them it is"))
+		draft_hint_record(draft, "timer:tick_stop");
+}
+
+void advise_unknown_armer(struct draft *draft, const char *goal, const char *start_event)
+{
+	if (origin_was_traced(draft))
+		draft_remedy(draft,
+			     "Nobody was seen to arm such a timer, so it was probably armed "
+			     "before the run. Start quietcore before the suspected program.");
+	else if (origin_needs_other_tool(draft, goal))
+		draft_hint_record(draft, start_event);
 }
 
 void rule_tick(struct draft *draft)
@@ -94,7 +156,7 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 	}
 }
 
-static void advise_sleeper(struct draft *draft)
+static void advise_sleeper(struct draft *draft, bool has_armer)
 {
 	const struct noise_result *noise = draft->context->noise;
 	uint64_t half = draft->candidate->count / 2;
@@ -123,8 +185,9 @@ static void advise_sleeper(struct draft *draft)
 		draft_remedy(
 			draft,
 			"A timer fires on the CPU that started it. Move the thread that sleeps on "
-			"the timer, unless it is part of your workload. To find that thread, run:");
-		draft_hint_record(draft, "timer:hrtimer_start");
+			"the timer, unless it is part of your workload.");
+		if (!has_armer)
+			advise_unknown_armer(draft, "find that thread", "timer:hrtimer_start");
 	}
 }
 
@@ -179,12 +242,14 @@ void rule_timer(struct draft *draft)
 	draft_summary(draft,
 		      draft->candidate->cause->id.kind == CAUSE_SOFTIRQ ? "run" : "interrupt",
 		      "%s%s", *function ? "The timer " : "Timers", function);
+
+	bool has_armer = *function && origin_state(draft, RELATION_ARMED_BY, function);
 	switch (kernel_function_purpose(function)) {
 	case PURPOSE_WATCHDOG:
 		advise_watchdog(draft);
 		break;
 	case PURPOSE_SLEEPER:
-		advise_sleeper(draft);
+		advise_sleeper(draft, has_armer);
 		break;
 	case PURPOSE_CLOCK_WATCHDOG:
 		advise_clock_watchdog(draft);
@@ -201,8 +266,9 @@ void rule_timer(struct draft *draft)
 	default:
 		draft_remedy(draft,
 			     "A timer fires on the CPU that started it. Move the timer's owner, "
-			     "unless it is part of your workload. To find the owner, run:");
-		draft_hint_record(draft, "timer:hrtimer_start");
+			     "unless it is part of your workload.");
+		if (!has_armer)
+			advise_unknown_armer(draft, "find the owner", "timer:hrtimer_start");
 		break;
 	}
 }

@@ -7,7 +7,7 @@
 
 /* The counters that point outside the kernel, over the candidate's CPUs. */
 struct outside_signs {
-	uint64_t smis, steal_ns;
+	uint64_t smis, steal_ns, unexplained_steal_ns;
 	bool has_smis, has_steal; /* the counter could be read on every CPU */
 };
 
@@ -23,13 +23,40 @@ static struct outside_signs read_signs(const struct draft *draft)
 		signs.has_steal &= !noise_cpu_absent(cpu, "steal_ns");
 		signs.smis = MAX(signs.smis, cpu->smi_count); /* one SMI stops every CPU */
 		signs.steal_ns += cpu->steal_ns;
+		signs.unexplained_steal_ns += cpu->unexplained_steal_ns;
 	}
 	return signs;
+}
+
+/* Names the largest train of the candidate's CPUs. */
+static void state_train(struct draft *draft)
+{
+	const struct noise_result *noise = draft->context->noise;
+	const struct noise_cpu *worst = NULL;
+	uint64_t regular_ns = 0;
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		if (!cpuset_has(&draft->candidate->cpus, cpu->cpu) || !cpu->train_count)
+			continue;
+		FOR_EACH(train, cpu->trains, cpu->train_count)
+			regular_ns += train->total_ns;
+		if (!worst || cpu->trains->total_ns > worst->trains->total_ns)
+			worst = cpu;
+	}
+	if (!worst || !worst->trains->count)
+		return;
+	draft_evidence(draft,
+		       "%s of it came at regular intervals, as from a timer outside this kernel. "
+		       "The largest train took %s every %s.",
+		       duration_label(regular_ns).text,
+		       duration_label(worst->trains->total_ns / worst->trains->count).text,
+		       duration_label(worst->trains->period_ns).text);
 }
 
 static void state_unexplained(struct draft *draft, const struct outside_signs *signs)
 {
 	draft_summary(draft, "gap", "Something that the kernel did not see");
+	state_train(draft);
 	if (signs->has_smis)
 		draft_evidence(draft, "The CPU counted %ju SMI%s (system management interrupts).",
 			       (uintmax_t)signs->smis, signs->smis == 1 ? "" : "s");
@@ -40,7 +67,11 @@ void rule_hypervisor(struct draft *draft)
 	struct outside_signs signs = read_signs(draft);
 
 	state_unexplained(draft, &signs);
-	if (signs.steal_ns)
+	if (signs.unexplained_steal_ns)
+		draft_evidence(draft,
+			       "At least %s was steal time, in which the host ran other work.",
+			       duration_label(signs.unexplained_steal_ns).text);
+	else if (signs.steal_ns)
 		draft_evidence(draft, "Steal time was %s.", duration_label(signs.steal_ns).text);
 	else if (signs.has_steal)
 		draft_evidence(draft, "Steal time was below its resolution of 10 ms.");
@@ -53,7 +84,8 @@ void rule_unexplained(struct draft *draft)
 {
 	struct outside_signs signs = read_signs(draft);
 
-	if (signs.steal_ns || (draft->host->is_virtual && !signs.smis)) {
+	if (signs.steal_ns || signs.unexplained_steal_ns ||
+	    (draft->host->is_virtual && !signs.smis)) {
 		rule_apply(RULE_HYPERVISOR, draft);
 		return;
 	}

@@ -218,6 +218,25 @@ static int keep_if_worst(struct noise_cpu *cpu, const struct noise_gap *gap)
 	return 0;
 }
 
+/*
+ * Unexplained time beside an interrupt has that interrupt's rhythm, and in passive mode it has the
+ * rhythm of the workload's wake-ups. Neither is a train of its own.
+ */
+static int keep_if_unexplained(struct gap_stats *stats, const struct noise_gap *gap)
+{
+	if (gap->chain_count != 1 || gap->chain[0].id.kind != CAUSE_UNEXPLAINED)
+		return 0;
+	if (!stats->trains) {
+		if (noise_cpu_is_passive(stats->out))
+			return 0;
+		stats->trains = calloc(1, sizeof(*stats->trains));
+		if (!stats->trains)
+			return -ENOMEM;
+	}
+	trains_add_gap(stats->trains, gap->at_ns, gap->duration_ns);
+	return 0;
+}
+
 static void keep_first_error(struct gap_stats *stats, int rc)
 {
 	if (!stats->error)
@@ -230,6 +249,8 @@ void gap_stats_add_gap(struct gap_stats *stats, const struct noise_gap *gap)
 	add_to_timeline(stats, gap->at_ns, gap->duration_ns, true);
 	keep_first_error(stats, keep_if_longest_of_step(stats, gap));
 	keep_first_error(stats, keep_if_worst(stats->out, gap));
+	keep_first_error(stats, keep_if_unexplained(stats, gap));
+	rhythm_add_gap(&stats->rhythm, gap);
 }
 
 /* Returns the top of the bucket that holds the gap of that rank, so it is never too low. */
@@ -256,6 +277,9 @@ int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns)
 	out->p50_ns = percentile(out, 500);
 	out->p99_ns = percentile(out, 990);
 	out->p999_ns = percentile(out, 999);
+	rhythm_set_periods(&stats->rhythm, &out->causes);
+	if (stats->trains && trains_finish(stats->trains, out) < 0)
+		return -ENOMEM;
 
 	extend_timeline(stats, duration_ns);
 	for (size_t i = 0; i * out->step_ns < duration_ns; i++) {
@@ -266,4 +290,9 @@ int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns)
 		*step = stats->steps[i];
 	}
 	return 0;
+}
+
+void gap_stats_free(struct gap_stats *stats)
+{
+	free(MOVE(stats->trains));
 }

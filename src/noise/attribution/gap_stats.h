@@ -1,11 +1,12 @@
 /*
  * Statistics of a CPU's gaps. `struct gap_stats_sums` is the accumulator behind every count, sum,
  * minimum, maximum and histogram of gaps. `struct gap_stats` builds on it to fill a CPU's result,
- * with percentiles, a timeline and the worst gaps. Neither grows with the number of gaps.
+ * with percentiles, a timeline, the worst gaps and periods. Neither grows with the number of gaps.
  */
 #pragma once
 
-#include "result/noise.h"
+#include "noise/attribution/rhythm.h"
+#include "noise/attribution/trains.h"
 
 /* The caller's choice of histogram buckets. */
 struct gap_stats_scale {
@@ -35,11 +36,12 @@ void gap_stats_sums_free(struct gap_stats_sums *sums);
 
 #define GAP_STATS_STEPS 128
 
-/* It owns no memory: all that it allocates belongs to `out`. */
 struct gap_stats {
 	struct noise_cpu *out; /* its sums, histogram and worst gaps are always up to date */
 	int error;	       /* the first, for gap_stats_finish to return */
 	struct noise_step steps[GAP_STATS_STEPS];
+	struct rhythm rhythm;
+	struct trains *trains; /* NULL until the first gap that may be part of a train */
 };
 
 /* `stats` must be zeroed. All times count from the start of the run. */
@@ -47,5 +49,10 @@ void gap_stats_init(struct gap_stats *stats, struct noise_cpu *out);
 void gap_stats_add_runtime(struct gap_stats *stats, uint64_t at_ns, uint64_t duration_ns);
 /* Copies the chain if the gap is among the worst, and shortens it to NOISE_CHAIN_LIMIT. */
 void gap_stats_add_gap(struct gap_stats *stats, const struct noise_gap *gap);
-/* Writes the percentiles and the timeline of a run of that length. Returns 0 or -ENOMEM. */
+/*
+ * Writes the percentiles, the timeline and the periods of a run of that length. The causes must be
+ * ranked. Returns 0 or -ENOMEM.
+ */
 int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns);
+/* Frees what does not belong to `out`. */
+void gap_stats_free(struct gap_stats *stats);

@@ -5,5 +5,9 @@ core_sources += files(
   'gap_stats.c',
   'offcpu.c',
   'origins.c',
+  'rhythm.c',
+  'steal.c',
+  'train_search.c',
+  'trains.c',
   'untraced.c',
 )

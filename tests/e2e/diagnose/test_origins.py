@@ -1,0 +1,104 @@
+"""A finding names who brought its cause about, and sends the user to perf only without BPF."""
+
+import pytest
+
+from made_up import CPU_DIR, cause, diagnoser
+
+pytestmark = pytest.mark.shared
+BPF = dict(source="bpf", stacks_above_ns=100_000)
+NOHZ_FULL = {f"{CPU_DIR}/nohz_full": "2"}
+
+
+def stack(relation, call, caller, count, function=""):
+    return dict(relation=relation, origin="app", function=function, kernel_frames=2, count=count,
+                frames=["do_work", f"__x64_sys_{call}", caller, "main"], total_ns=count * 100_000)
+
+
+def with_detail(planted, relation, name, function=""):
+    detail = dict(relation=relation, name=name, function=function, count=8, total_ns=800_000)
+    return planted | dict(details=planted["details"] + [detail])
+
+
+def brought_about(planted, relation, call, function=""):
+    stacks = [stack(relation, call, "planted", 5, function),
+              stack(relation, call, "other", 1, function)]
+    return with_detail(planted, relation, "app", function) | dict(stacks=stacks)
+
+
+TICK = cause("irq", "local_timer", "tick_sched_timer")
+SHOOTDOWN = cause("ipi", "call_function", "flush_tlb_func", "app")
+SOFTIRQ = cause("softirq", "NET_RX")
+TIMER = cause("irq", "local_timer", "timerfd_tmrproc")
+TIMER_SOFTIRQ = cause("softirq", "TIMER", "tcp_write_timer")
+WORK = cause("thread", "kworker/2:1", "flush_to_ldisc")
+
+
+@pytest.fixture
+def diagnose(tmp_path, sample):
+    return diagnoser(tmp_path, sample)
+
+
+@pytest.fixture
+def finding(diagnose, sample):
+    def finding(planted, files=NOHZ_FULL, run=BPF, **more):
+        sample.update(run)
+        [only] = diagnose([planted], files, **more)
+        return only
+    return finding
+
+
+@pytest.mark.parametrize("planted, words", [
+    (brought_about(SHOOTDOWN, "sent_by", "munmap", "flush_tlb_func"), "were sent by app"),
+    (brought_about(SOFTIRQ, "raised_by", "sendto"), "It was raised by app at least 8 times"),
+    (brought_about(TIMER, "armed_by", "timerfd_settime", "timerfd_tmrproc"),
+     "timerfd_tmrproc was armed by app"),
+    (brought_about(TIMER_SOFTIRQ, "armed_by", "write", "tcp_write_timer"),
+     "tcp_write_timer was armed by app"),
+    (brought_about(WORK, "queued_by", "write", "flush_to_ldisc"),
+     "flush_to_ldisc was queued by app"),
+])
+def test_the_origin_and_its_code_are_the_answer(finding, planted, words):
+    found = finding(planted)
+    assert words in found["evidence"]
+    assert "5 of the 6 stacks that were taken show app in" in found["evidence"]
+    assert "planted <- main." in found["evidence"]
+    assert not found.get("command") and "run:" not in found["remedy"]
+
+
+def test_the_armer_of_another_timer_is_not_blamed(finding):
+    found = finding(brought_about(TIMER, "armed_by", "nanosleep", "hrtimer_wakeup"))
+    assert "app" not in found["evidence"] and "armed before the run" in found["remedy"]
+
+
+@pytest.mark.parametrize("dependency, reason, remedy", [
+    ("sched", "the scheduler", "Keep other threads off"),
+    ("posix_timer", "a CPU-time timer", "RLIMIT_CPU"), ("perf_events", "a perf event", "profiler"),
+    ("clock_unstable", "an unstable scheduler clock", "dmesg"), ("rcu_exp", "RCU", "system calls")])
+def test_what_keeps_the_tick_running_is_named(finding, dependency, reason, remedy):
+    found = finding(with_detail(TICK, "kept_by", dependency))
+    assert f"but {reason} kept the tick running for at least 8" in found["evidence"]
+    assert remedy in found["remedy"]
+
+
+@pytest.mark.parametrize("planted", [SHOOTDOWN, SOFTIRQ, TIMER, TIMER_SOFTIRQ, WORK, TICK])
+def test_perf_is_advised_only_where_bpf_cannot_be_had(finding, planted):
+    assert not finding(planted).get("command")
+    chosen = finding(planted, run=dict(source="perf"))
+    assert "with --source bpf." in chosen["remedy"] and not chosen.get("command")
+    fallen_back = finding(planted, run=dict(source="perf", fallback_reason="no BTF"))
+    assert fallen_back["command"][:2] == ["perf", "record"]
+
+
+def test_a_period_is_stated_only_for_the_whole_of_its_cause(finding, diagnose):
+    assert "every 505 ms" in finding(SOFTIRQ | dict(period_ns=505_000_000))["evidence"]
+    mixed = TIMER | dict(period_ns=4_000_000, count=18, total_ns=1_800_000,
+                         details=TIMER["details"] + TICK["details"])
+    assert ["every" in found["evidence"] for found in diagnose([mixed], {})] == [False, False]
+
+
+def test_trains_and_steal_time_explain_the_unexplained(finding):
+    found = finding(cause("unexplained", "unexplained"), unexplained_steal_ns=200_000,
+                    trains=[dict(period_ns=10_000_000, count=10, total_ns=320_000)] * 2)
+    assert found["id"] == "hypervisor"
+    for words in "640 us of it came at regular", "32.0 us every 10.0 ms", "200 us was steal time":
+        assert words in found["evidence"]
