@@ -41,7 +41,7 @@ void cause_stacks_sort(struct cause *cause)
  */
 static uint64_t take_share(uint64_t *ns, uint64_t part, uint64_t *whole)
 {
-	uint64_t share_ns = part ? (uint64_t)((unsigned __int128)*ns * part / *whole) : 0;
+	uint64_t share_ns = *whole ? (uint64_t)((unsigned __int128)*ns * part / *whole) : 0;
 
 	*ns -= share_ns;
 	*whole -= part;

@@ -7,6 +7,7 @@
 
 #include "noise/attribution/gap_stats.h"
 #include "noise/attribution/offcpu.h"
+#include "noise/attribution/steal.h"
 #include "noise/attribution/untraced.h"
 
 /* An NMI in an IRQ in a softirq is three; the rest is for chained handlers. */
@@ -30,6 +31,7 @@ struct attribution {
 	struct noise_observer observer;
 	struct accounting accounting;
 	struct gap_stats stats;
+	struct steal steal;
 	uint64_t origin_ns, now_ns;
 	uint64_t wall_offset_ns; /* 0 if it is not known */
 	bool has_stopped;
@@ -83,6 +85,8 @@ struct attribution *attribution_new(struct noise_cpu *out, const struct noise_ob
 
 void attribution_free(struct attribution *attribution)
 {
+	if (attribution)
+		gap_stats_free(&attribution->stats);
 	free(attribution);
 }
 
@@ -434,6 +438,7 @@ static void end_gap(struct attribution *attribution)
 				   ? attribution->gap_start_ns + attribution->wall_offset_ns
 				   : 0,
 	};
+	steal_add_gap(&attribution->steal, &gap, attribution->out);
 	gap_stats_add_gap(&attribution->stats, &gap);
 	attribution->period.noise_ns += gap.duration_ns;
 	attribution->period.max_ns = MAX(attribution->period.max_ns, gap.duration_ns);
@@ -503,6 +508,10 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		break;
 	case TRACE_TICK_STOP:
 		origins_note_tick_stop(&attribution->origins, event->tick_dependencies);
+		break;
+	case TRACE_STEAL:
+		steal_add_reading(&attribution->steal, event->runtime_ns, attribution->in_gap,
+				  attribution->out);
 		break;
 	case TRACE_LOST_BEGIN:
 		untraced_finish(&attribution->untraced);

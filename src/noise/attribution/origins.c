@@ -110,14 +110,13 @@ struct accounting_origin origins_find_waker(struct origins_pending *waking,
 void origins_explain_handler(struct origins *origins, struct accounting_span *span,
 			     enum trace_ipi_channel channel, uint64_t now_ns)
 {
-	struct origins_pending *pending = NULL;
+	struct origins_pending *raiser =
+		span->id.kind == CAUSE_SOFTIRQ ? find_softirq(origins, span->id.name) : NULL;
 
-	if (span->id.kind == CAUSE_SOFTIRQ)
-		pending = find_softirq(origins, span->id.name);
+	if (raiser)
+		span->origin = *take(raiser, now_ns);
 	else if (channel != IPI_NO_CHANNEL)
-		pending = &origins->senders[channel];
-	if (pending)
-		span->origin = *take(pending, now_ns);
+		span->origin = *take(&origins->senders[channel], now_ns);
 	if (span->id.kind == CAUSE_IRQ)
 		span->tick_kept_by = origins->tick_kept_by;
 }

@@ -106,6 +106,7 @@ static int copy_gap(struct noise_cpu *out, struct gap_stats *stats, const struct
 	if (!copy || noise_gap_duplicate(copy, gap) < 0)
 		return -ENOMEM;
 	copy->at_ns -= base_ns;
+	out->unexplained_steal_ns += copy->steal_ns;
 	gap_stats_add_gap(stats, copy);
 	FOR_EACH(link, copy->chain, copy->chain_count)
 		if (add_to_cause(&out->causes, link) < 0)
@@ -113,10 +114,17 @@ static int copy_gap(struct noise_cpu *out, struct gap_stats *stats, const struct
 	return 0;
 }
 
+static void delete_stats(struct gap_stats *stats)
+{
+	gap_stats_free(stats);
+	free(stats);
+}
+DEFINE_AUTO(struct gap_stats *, delete_stats)
+
 int recorder_ring_to_result(const struct recorder_ring *ring, uint64_t base_ns, uint64_t from_ns,
 			    uint64_t to_ns, struct noise_cpu *out)
 {
-	AUTO_FREE struct gap_stats *stats = calloc(1, sizeof(*stats));
+	AUTO(delete_stats) struct gap_stats *stats = calloc(1, sizeof(*stats));
 
 	assert(base_ns <= from_ns && from_ns <= to_ns);
 	if (!stats)
