@@ -57,8 +57,9 @@ static const char *skip_past(const char *at, char last)
 /* A literal is L, a type, a value and E. It is known here if its type is built in or named. */
 static const char *skip_literal(const char *at)
 {
-	bool is_nested = *at == 'N';
+	at += strspn(at, "PK");
 
+	bool is_nested = *at == 'N';
 	if (islower((unsigned char)*at) || str_after(at, "Dn"))
 		return skip_past(at, 'E');
 	at += is_nested;
@@ -114,6 +115,14 @@ static const char *skip_token(const char *at, char inside)
 	}
 }
 
+/* 0 if no bracket opens here. The one expression that is known is the address of a function. */
+static size_t opening_length(const char *at)
+{
+	if (str_after(at, "XadL_Z"))
+		return strlen("XadL_");
+	return str_after(at, "Ul") ? 2 : is_one_of(*at, "NIJFZ");
+}
+
 /* Moves past the E that closes the bracket `first`, which is open. U stands for a lambda's. */
 static const char *skip_bracket(const char *at, char first)
 {
@@ -124,11 +133,11 @@ static const char *skip_bracket(const char *at, char first)
 		if (*at == 'E') {
 			depth--;
 			at = depth && open[depth] == 'U' ? skip_number(at + 1) : at + 1;
-		} else if (is_one_of(*at, "NIJFZ") || str_after(at, "Ul")) {
+		} else if (opening_length(at)) {
 			if (depth == BRACKET_DEPTH)
 				return NULL;
 			open[depth++] = *at;
-			at += *at == 'U' ? 2 : 1;
+			at += opening_length(at);
 		} else {
 			at = skip_token(at, open[depth - 1]);
 		}

@@ -4,7 +4,6 @@
 #include "base/duration.h"
 #include "base/thread.h"
 
-#define WAIT_NS (3 * NS_PER_S)
 #define HUNG_LIMIT 8
 
 struct errand_runner {
@@ -86,7 +85,7 @@ int errand_run(struct errands *errands, const struct errand_ops *ops, void *task
 	}
 
 	struct errand_runner *runner = errands->runner;
-	struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + WAIT_NS);
+	struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + errands->wait_ns);
 
 	pthread_mutex_lock(&runner->lock);
 	runner->ops = ops;

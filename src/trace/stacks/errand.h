@@ -1,12 +1,14 @@
 /*
  * Runs a task that may hang for good, as on a dead mount, on a thread of its own. The caller waits
- * for a limited time, and then leaves the thread behind. Start from `{ 0 }`.
+ * for a limited time, and then leaves the thread behind.
  */
 #pragma once
 
 #include "base/util.h"
 
+/* Set `wait_ns`, and zero the rest. */
 struct errands {
+	uint64_t wait_ns;
 	struct errand_runner *runner; /* NULL until it is needed */
 };
 

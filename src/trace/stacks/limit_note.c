@@ -20,8 +20,9 @@ static const struct {
 	  "Some frames have no names because a file took too long to read." },
 	{ STACK_LIMIT_REPLACED, "Naming code in files that were deleted or replaced needs "
 				"CAP_CHECKPOINT_RESTORE." },
-	{ STACK_LIMIT_NOT_FOLLOWED, "Short-lived processes have no user frames because perf events "
-				    "cannot be opened on every CPU." },
+	{ STACK_LIMIT_NOT_FOLLOWED,
+	  "Naming the code of short-lived processes needs perf events on every CPU: "
+	  "CAP_PERFMON, with kernel.perf_event_paranoid at 2 or below." },
 };
 
 void stack_limits_describe(unsigned limits, char *text, size_t size)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/duration.h"
 #include "base/text.h"
 #include "trace/stacks/binary_cache.h"
 #include "trace/stacks/demangle.h"
@@ -15,6 +16,7 @@
 #define USER_DEPTH 64
 #define NAME_LIMIT 200
 #define UNKNOWN "[unknown]"
+#define FILE_WAIT_NS (3 * NS_PER_S)
 
 struct stack_namer {
 	char *root;
@@ -49,6 +51,7 @@ struct stack_namer *stack_namer_new(const struct host *host, const struct task_v
 	}
 	own_host.root = own_view.root = namer->root;
 	namer->kernel.root = namer->binaries.root = namer->jits.root = namer->root;
+	namer->errands.wait_ns = FILE_WAIT_NS;
 	namer->binaries.errands = namer->jits.errands = &namer->errands;
 	processes_open(&namer->processes, &own_host, &own_view, &namer->errands);
 	return namer;
@@ -87,6 +90,14 @@ static void name_by_offset(struct walk *walk, const struct mapping *mapping, uin
 		   mapping->path ? strrchr(mapping->path, '/') + 1 : "[vdso]", offset);
 }
 
+/* A JIT that maps its code twice, to write it and to run it, uses a file that has no folder. */
+static bool is_shared_memory(const struct mapping *mapping)
+{
+	return mapping->path &&
+	       (str_after(mapping->path, "/memfd:") || str_equal(mapping->path, "/dev/zero") ||
+		str_equal(mapping->path, "/anon_hugepage"));
+}
+
 /* These two name the present frame, and step to its caller. They return false if there is none. */
 static bool pass_jit_frame(struct walk *walk)
 {
@@ -107,6 +118,8 @@ static bool pass_file_frame(struct walk *walk, struct mapping *mapping)
 	if (mapping->kind == MAPPING_FILE)
 		offset += mapping->offset;
 	if (!binary || !binary_address(binary, offset, &address)) {
+		if (is_shared_memory(mapping))
+			return pass_jit_frame(walk);
 		name_by_offset(walk, mapping, offset);
 		return false;
 	}

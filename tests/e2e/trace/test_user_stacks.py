@@ -304,6 +304,18 @@ def test_a_container_cannot_lead_us_out_of_its_root_or_hold_us_up(built, table, 
     assert table.note == ""
 
 
+def test_a_program_on_an_overlay_has_its_names_after_it_has_ended(built, table):
+    """Its parent is still there, and has the same root."""
+    script = ("mount -t tmpfs none /mnt && mkdir /mnt/empty /mnt/both && "
+              f"mount -t overlay -o lowerdir=/mnt/empty:{built('plain').parent} none /mnt/both && "
+              "/mnt/both/plain; echo ended; read line")
+    with started("unshare", "-m", "sh", "-c", script) as shell:
+        table.take(shell, "end")
+        tell(shell, "")
+        assert shell.stdout.readline() == "ended\n"
+        assert table.name()[0][1:3] == ["inner", "never_returns"]
+
+
 @contextlib.contextmanager
 def jit(*command):
     with started(*command) as program:
@@ -320,6 +332,11 @@ def test_a_perf_map_is_followed_as_it_grows_and_its_names_stay_text(built, table
         assert table.stack(program, "jit first one")[4] == "first one"
         assert table.stack(program, "jit \033[2Jnext")[4] == "\\x1b[2Jnext"
         assert table.stack(program, "jit " + "x" * 300)[4] == "x" * 200 + "..."
+
+
+def test_code_in_shared_memory_is_named_by_the_perf_map(built, table):
+    with jit(built("plain")) as (program, _):
+        assert table.stack(program, "jit shared")[4:6] == ["shared", "in_written_code"]
 
 
 @pytest.mark.parametrize("spoil", [lambda path: os.chown(path, 65534, 65534),
