@@ -38,7 +38,8 @@ static void advise_job(struct draft *draft, const struct owner *job)
 	else
 		draft_remedy(draft,
 			     "To keep all jobs off %s, set CpuSpecList= in the node's line of "
-			     "slurm.conf. That needs TaskPlugin=task/cgroup, and "
+			     "slurm.conf, by Slurm's own CPU numbers. That needs "
+			     "TaskPlugin=task/cgroup, and "
 			     "ConstrainCores=yes in cgroup.conf.",
 			     draft->where.text);
 	if (!consists_of(job->name, DIGITS))
@@ -77,15 +78,15 @@ static void confine(struct draft *draft, const struct owner_plan *plan, enum kno
 	AUTO_BUF struct buf folder = { 0 };
 	char path[OWNER_CGROUP_SIZE];
 	struct cpuset old = { 0 };
-	bool is_read = false;
+	/* systemd switches the controller on when a unit needs it. */
+	bool is_read = plan->parsed.manager == OWNER_SYSTEMD;
 
 	STR_FORMAT(path, "%.*s", (int)plan->parsed.length, plan->cgroup);
 	if (cgroup_find_folder(draft->host->root, path, &folder))
-		is_read = kfile_cpus(draft->host->root, &old, "%s/cpuset.cpus", folder.data) == 0;
+		is_read |= kfile_cpus(draft->host->root, &old, "%s/cpuset.cpus", folder.data) == 0;
 	draft_remedy(draft, "Unless it is meant to run there, confine %s to %s.",
 		     owner_label(&plan->owner).text, cpuset_label(&plan->target).text);
-	draft_change_cpus(draft, knob, target, is_read || knob == KNOB_UNIT_CPUS ? &old : NULL,
-			  &plan->target);
+	draft_change_cpus(draft, knob, target, is_read ? &old : NULL, &plan->target);
 }
 
 struct unit_target {

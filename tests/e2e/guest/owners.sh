@@ -1,0 +1,134 @@
+#!/bin/bash
+# Real systemd, Slurm, Docker and Podman put loads on CPU 1. usage: owners.sh PART...
+BUILD=$PWD
+# shellcheck source=tests/e2e/guest/common.sh
+. ./common.sh
+set -x
+
+measure() { step "$1" quietcore why --force -c 1 -d 4 --json "/tmp/$1.json" "${@:2}"; }
+allowed() { sed -n 's/^Cpus_allowed_list:\t//p' "/proc/$1/status"; }
+main_pid() { systemctl show --value -p MainPID "$@"; }
+
+# follow STEP KNOB: run the command of the step's first finding with that knob.
+follow() {
+	step "$1-followed" bash -c "$(jq -r --arg knob "$2" \
+		'first(.findings[] | select(any(.actions[]?; .knob == $knob))).command | @sh' "$1.json")"
+}
+
+# Three loops, so that the scheduler puts one beside the probe.
+cat >/usr/local/bin/storm <<'END'
+#!/bin/sh
+for _ in 1 2 3; do while :; do /bin/true; /bin/echo >/dev/null; done & done
+wait
+END
+cat >/usr/local/bin/spin <<'END'
+#!/bin/sh
+taskset -pc 1 $$ && touch "/tmp/spinning-$1" && while :; do :; done
+END
+chmod 755 /usr/local/bin/{storm,spin}
+useradd -m -u 1000 alice
+useradd -m -u 1001 bob
+
+unit() {
+	printf '[Service]\nExecStart=/usr/local/bin/storm\n' >'/etc/systemd/system/noisy\x2dloop.service'
+	systemd-run --unit=bystander -p CPUAffinity=1 sleep 1h
+	systemctl start 'noisy\x2dloop'
+	measure unit
+	measure unit-perf --source perf
+	follow unit unit-cpus
+	allowed "$(main_pid bystander)" >bystander.before
+	systemctl restart 'noisy\x2dloop'
+	measure unit-again
+	systemctl set-property 'noisy\x2dloop' AllowedCPUs=0
+	allowed "$(main_pid bystander)" >bystander.after
+	systemctl stop 'noisy\x2dloop'
+}
+
+user() {
+	local alice=(--user --machine=alice@.host)
+	local forged=/sys/fs/cgroup/user.slice/user-1000.slice/user@1000.service/system.slice/slurmstepd.scope/job_5
+	mkdir -p /etc/systemd/system/user@.service.d
+	printf '[Service]\nDelegate=cpu cpuset memory pids\n' >/etc/systemd/system/user@.service.d/cpuset.conf
+	systemctl daemon-reload
+	systemctl start user@1000
+	systemd-run "${alice[@]}" --unit=indexer /usr/local/bin/storm
+	measure user
+	follow user user-unit-cpus
+	allowed "$(main_pid "${alice[@]}" indexer)" >user.allowed
+	systemctl "${alice[@]}" stop indexer
+
+	systemd-run "${alice[@]}" --unit=forger sh -c \
+		"mkdir -p $forged && /usr/local/bin/spin forged & sleep 1; echo \$\$! >$forged/cgroup.procs; wait"
+	await grep -q . $forged/cgroup.procs
+	measure forged
+	step forged-job quietcore why --job 5 -d 1
+	systemctl stop user@1000
+}
+
+slurm() {
+	hostname n1
+	echo 127.0.0.1 localhost n1 >/etc/hosts
+	cat >/etc/slurm/slurm.conf <<'END'
+ClusterName=guest
+SlurmctldHost=n1
+AuthType=auth/none
+CredType=cred/none
+StateSaveLocation=/tmp/slurm
+SlurmdSpoolDir=/tmp/slurmd
+ProctrackType=proctrack/cgroup
+TaskPlugin=task/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+MessageTimeout=60
+ReturnToService=2
+NodeName=n1 CPUs=2
+PartitionName=all Nodes=n1 Default=YES OverSubscribe=FORCE
+END
+	printf 'CgroupAutomount=yes\nConstrainCores=yes\n' >/etc/slurm/cgroup.conf
+	sed -i /^User=/d /lib/systemd/system/slurmctld.service
+	systemctl daemon-reload
+	systemctl start slurmctld slurmd
+	for name in alice bob; do
+		(cd /tmp && runuser -u $name -- sbatch --parsable -c 2 -o /dev/null --wrap "spin $name") >$name.job
+	done
+	await test -e /tmp/spinning-alice -a -e /tmp/spinning-bob || journalctl -u slurmd -u slurmctld
+	step job quietcore why --job "$(<alice.job)" -d 4 --json /tmp/job.json
+	step job-hint bash -c "$(jq -r 'first(.findings[] | select(.hint and .id == "thread-on-core")).command | @sh' job.json)"
+	scancel "$(<alice.job)"
+
+	# The job ends during the run, and its cgroup goes with it.
+	begin ended quietcore why --force -c 1 -d 5m --source perf --json /tmp/ended.json
+	await probe_runs
+	await has_run "$probe" 100
+	scancel "$(<bob.job)"
+	await bash -c '! find /sys/fs/cgroup -name "job_*" | grep -q .'
+	stop
+	systemctl stop slurmctld slurmd
+}
+
+# container RUNTIME
+container() {
+	mkdir -p /tmp/image/bin
+	cp /bin/busybox /usr/local/bin/storm /tmp/image/bin/
+	for name in sh true echo; do ln -sf busybox /tmp/image/bin/$name; done
+	tar -C /tmp/image -c . | "$1" import - localhost/storm
+	"$1" run -d --network none --name "in-$1" localhost/storm /bin/storm
+	measure "$1"
+	follow "$1" "$1-cpus"
+	allowed "$("$1" inspect -f '{{.State.Pid}}' "in-$1")" >"$1.allowed"
+	"$1" kill "in-$1"
+}
+
+# An overlay cannot lie on the guest's root, which is an overlay itself.
+containers() {
+	mkdir -p /var/lib/{docker,containers} /etc/docker
+	mount -t tmpfs tmpfs /var/lib/docker
+	mount -t tmpfs tmpfs /var/lib/containers
+	echo '{"iptables": false, "bridge": "none"}' >/etc/docker/daemon.json
+	systemctl start docker || journalctl -u docker
+	container docker
+	systemctl stop docker.socket docker containerd
+	container podman
+}
+
+for part; do "$part"; done

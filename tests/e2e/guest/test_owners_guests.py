@@ -1,0 +1,131 @@
+"""Owners that real systemd, Slurm, Docker and Podman have made. See guest/owners.sh."""
+
+import functools
+import shutil
+
+import pytest
+
+from guests import Step
+from harness import PROJECT, QUIETCORE, needs_root, run
+from roots import bootstrap, inside
+
+pytestmark = [needs_root, pytest.mark.guest, pytest.mark.long]
+PACKAGES = """systemd dbus libpam-systemd dbus-user-session jq slurmd slurmctld slurm-client podman
+    crun docker.io busybox-static libjson-c5 libtraceevent1 libpfm4 libncursesw6 libbpf1 libdw1"""
+# The guest starts each of these when it needs it.
+IDLE = ["slurmd", "slurmctld", "munge", "docker", "docker.socket", "containerd"]
+GUESTS = {"v2": ["6.12", "", "unit", "user", "slurm", "containers"],
+          "old": ["6.1", "", "unit"],
+          "v1": ["6.1", "systemd.unified_cgroup_hierarchy=0", "unit", "slurm"]}
+UNIT = dict(kind="unit", name=r"noisy\x2dloop.service")
+
+
+@pytest.fixture(scope="module")
+def debian(tmp_path_factory):
+    root = bootstrap(tmp_path_factory.mktemp("debian"))
+    inside(root, "apt-get", "install", "-y", "--no-install-recommends", *PACKAGES.split())
+    inside(root, "systemctl", "disable", *IDLE)
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="module")
+def boot(debian, tmp_path_factory):
+    @functools.cache
+    def boot(name):
+        kernel, options, *parts = GUESTS[name]
+        folder = tmp_path_factory.mktemp(name)
+        for file in [QUIETCORE, *(PROJECT / "tests/e2e/guest").glob("*.sh")]:
+            shutil.copy(file, folder)
+        done = run("-k", kernel, "-a", options, "-m", 2048, "-t", 1500, "--systemd", debian,
+                   "./owners.sh", *parts, cwd=folder, program=PROJECT / "tests/lab/in-vm",
+                   timeout=1600)
+        (folder / "log").write_text(done.stdout + done.stderr)
+        return folder
+    return boot
+
+
+def owned(result, **owner):
+    return [cause for cpu in result["cpus"] for cause in cpu.get("causes", [])
+            if owner.items() <= cause.get("owner", {}).items()]
+
+
+def about(result, words):
+    return next(found for found in result["findings"] if words in found["evidence"])
+
+
+def knobs(found):
+    return {action["knob"]: action["new"] for action in found.get("actions", [])}
+
+
+@pytest.mark.parametrize("step", ["unit", "unit-perf"])
+@pytest.mark.parametrize("guest", ["v2", "v1"])
+def test_a_units_short_lived_processes_are_one_cause(boot, guest, step):
+    [summed] = [cause for cause in owned(Step(boot(guest), step).result(), **UNIT)
+                if cause.get("threads")]
+    assert {"true", "echo"} <= set(summed["name"].split(", "))
+    assert summed["cgroup"] == "/system.slice/" + UNIT["name"]
+
+
+def test_the_remedy_for_a_unit_outlasts_a_restart_and_unpins_nobody(boot):
+    folder = boot("v2")
+    assert knobs(about(Step(folder, "unit").result(), UNIT["name"])) == {"unit-cpus": "0"}
+    assert Step(folder, "unit-followed").status == 0
+    assert not owned(Step(folder, "unit-again").result(), **UNIT)
+    assert (folder / "bystander.after").read_text() == "1\n"
+
+
+def test_allowed_cpus_is_not_advised_where_it_unpins_another_unit(boot):
+    folder = boot("old")
+    found = about(Step(folder, "unit").result(), UNIT["name"])
+    assert "unit-cpus" not in knobs(found) and knobs(found)["unit-affinity"] == "0"
+    assert (folder / "bystander.before").read_text() == "1\n"
+    assert (folder / "bystander.after").read_text() == "0-1\n"
+
+
+def test_cpu_affinity_is_advised_on_cgroup_v1(boot):
+    found = about(Step(boot("v1"), "unit").result(), UNIT["name"])
+    assert "unit-cpus" not in knobs(found) and "set CPUAffinity=0 in unit" in found["remedy"]
+
+
+def test_the_remedy_for_a_users_unit_goes_to_that_users_systemd(boot):
+    folder = boot("v2")
+    found = about(Step(folder, "user").result(), "unit indexer.service of alice")
+    assert knobs(found) == {"user-unit-cpus": "0"}
+    assert (folder / "user.allowed").read_text() == "0\n"
+
+
+def test_a_user_cannot_pass_for_a_job(boot):
+    result = Step(boot("v2"), "forged").result()
+    [cause] = [cause for cause in owned(result, user="alice") if cause["name"] == "spin"]
+    assert cause["cgroup"].endswith("/job_5") and not owned(result, kind="job")
+    assert "has no cgroup on this machine" in Step(boot("v2"), "forged-job").err
+
+
+@pytest.mark.parametrize("guest", ["v2", "v1"])
+def test_a_job_that_delays_another_is_named_with_its_user(boot, guest):
+    folder = boot(guest)
+    alice, bob = ((folder / f"{name}.job").read_text().strip() for name in ["alice", "bob"])
+    step = Step(folder, "job")
+    result = step.result()
+    assert result["owner"] == dict(kind="job", name=alice, user="alice")
+    assert all(thread["owner"] == result["owner"] for thread in result["threads"])
+    assert f"Slurm job {bob} of bob" in " ".join(step.out.split())
+    found = about(result, f"Slurm job {bob} of bob")
+    assert found["hint"] and "OverSubscribe=NO" in found["remedy"]
+    assert "UserId=bob" in Step(folder, "job-hint").out
+
+
+@pytest.mark.parametrize("guest", ["v2", "v1"])
+def test_a_job_keeps_its_user_after_it_has_ended(boot, guest):
+    bob = (boot(guest) / "bob.job").read_text().strip()
+    causes = owned(Step(boot(guest), "ended").result(), kind="job", name=bob, user="bob")
+    assert "spin" in [cause["name"] for cause in causes]
+
+
+@pytest.mark.parametrize("runtime", ["docker", "podman"])
+def test_a_container_is_named_and_confined(boot, runtime):
+    folder = boot("v2")
+    found = about(Step(folder, runtime).result(), f"container in-{runtime}")
+    assert knobs(found) == {f"{runtime}-cpus": "0"}
+    assert (folder / f"{runtime}.allowed").read_text() == "0\n"

@@ -1,0 +1,89 @@
+"""Owners on the running kernel, with cgroups that the test makes and names as managers do."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import (CPU, FAVOURED, QUIETCORE, each_source, load_result, measuring, needs_root,
+                     needs_two_cpus, started, stop, wait_for, wait_for_probe)
+
+pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+FIRST_CGROUP_NAMESPACE = "cgroup:[4026531835]"
+# It says that it is done, and stays until its input ends, as a service's main process does.
+STORM = 'for _ in $(seq 100); do /bin/true; /bin/echo >/dev/null; done; echo done; read -r _'
+
+
+@pytest.fixture
+def top():
+    """A slice of the test's own, on cgroup v2."""
+    mounts = [mount for mount in map(Path, ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"])
+              if os.access(mount / "cgroup.subtree_control", os.W_OK)]
+    if not mounts or os.readlink("/proc/self/ns/cgroup") != FIRST_CGROUP_NAMESPACE:
+        pytest.skip("needs the machine's own cgroup v2, to make cgroups there")
+    top = mounts[0] / f"quietcoretest{os.getpid()}.slice"
+    top.mkdir()
+    yield top
+    remove(top)
+
+
+def remove(cgroup):
+    wait_for(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "an empty cgroup")
+    for folder, _, _ in os.walk(cgroup, topdown=False):
+        os.rmdir(folder)
+
+
+@contextlib.contextmanager
+def running(cgroup, script):
+    """Runs the script in that cgroup and on CPU, up to its first line."""
+    cgroup.mkdir(parents=True, exist_ok=True)
+    with started("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup, *FAVOURED,
+                 "taskset", "-c", CPU, "sh", "-c", script) as process:
+        assert process.stdout.readline() == "done\n", process.stderr.read()
+        yield process
+
+
+def owned(result, name):
+    return [cause for cpu in result["cpus"] for cause in cpu["causes"]
+            if cause.get("owner", {}).get("name") == name]
+
+
+@each_source
+def test_short_lived_processes_are_summed_under_owners_that_are_gone(top, tmp_path, source):
+    delegated = top / "lab.slice"
+    delegated.mkdir()
+    os.chown(delegated, 12345, 12345)
+    cgroups = [top / "first.service", top / "second.service/job_5", delegated / "sshd.service"]
+    with measuring(tmp_path / "result.json", "--source", source) as process:
+        for cgroup in cgroups:
+            with running(cgroup, STORM):
+                pass
+        for unit in ["first.service", "second.service"]:
+            remove(top / unit)
+        stop(process)
+    result = load_result(tmp_path / "result.json")
+    for unit, cgroup in zip(["first.service", "second.service"], cgroups):
+        [summed] = [cause for cause in owned(result, unit) if cause.get("threads")]
+        assert summed["owner"] == dict(kind="unit", name=unit) and summed["threads"] > 150
+        assert summed["cgroup"] == f"/{cgroup.relative_to(top.parent)}"
+        assert {"true", "echo"} <= set(summed["name"].split(", "))
+    assert not owned(result, "sshd.service") and not owned(result, "5")
+    assert [cause for cause in result["cpus"][0]["causes"]
+            if cause.get("cgroup", "").endswith("/sshd.service")]
+
+
+def test_a_recorded_spike_has_its_culprits_owner(top, tmp_path):
+    spin = "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; echo done; read -r _"
+
+    def recorded():
+        return [cause for file in (tmp_path / "spikes").glob("*.json")
+                for cause in owned(json.loads(file.read_text()), "batch.service")]
+
+    with started(QUIETCORE, "why", "--force", "-c", CPU, "-d", "1m", "--out",
+                 tmp_path / "spikes", "--record-above", "2000") as process:
+        wait_for_probe(process)
+        with running(top / "batch.service", spin):
+            assert wait_for(recorded, "a spike")[0]["cgroup"] == f"/{top.name}/batch.service"
+        stop(process)
