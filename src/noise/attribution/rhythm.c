@@ -16,9 +16,8 @@
 #define LEAST_REGULAR_COUNT 3
 
 /* A few intervals may agree by chance, so they must agree more closely than many. */
-#define FEW_INTERVALS 12
-#define SPREAD_OF_FEW 0.01
-#define SPREAD_OF_MANY 0.05
+#define SPREAD_PER_SQUARED_COUNT 0.0004
+#define LARGEST_SPREAD 0.05
 
 /* A series speaks for a cause only if their times differ by at most this part. */
 #define SAME_TIME_WITHIN 0.1
@@ -85,9 +84,17 @@ static void add_interval(struct rhythm_intervals *intervals, uint64_t start_ns)
 	intervals->squared_deviations += deviation_ns * (interval_ns - intervals->mean_ns);
 }
 
-static void add_run(struct rhythm_series *series, uint64_t start_ns, uint64_t duration_ns)
+/* The time slices of a thread that stays runnable have the scheduler's rhythm, and not its own. */
+static bool is_further_slice(const struct rhythm_series *series, const struct noise_link *link)
 {
-	uint64_t pause_ns = start_ns - MIN(start_ns, series->last_end_ns);
+	return link->id.kind == CAUSE_THREAD && !link->origin[0] &&
+	       link->id.task.host_tid == series->last_host_tid;
+}
+
+static void add_run(struct rhythm_series *series, uint64_t start_ns, const struct noise_link *link)
+{
+	uint64_t pause_ns =
+		is_further_slice(series, link) ? 0 : start_ns - MIN(start_ns, series->last_end_ns);
 	uint64_t least_pause_ns = SHORTEST_PAUSE_NS;
 
 	FOR_EACH(intervals, series->scales, RHYTHM_SCALES) {
@@ -99,8 +106,9 @@ static void add_run(struct rhythm_series *series, uint64_t start_ns, uint64_t du
 			break;
 		least_pause_ns *= SCALE_FACTOR;
 	}
-	series->total_ns += duration_ns;
-	series->last_end_ns = start_ns + duration_ns;
+	series->total_ns += link->duration_ns;
+	series->last_end_ns = start_ns + link->duration_ns;
+	series->last_host_tid = link->id.task.host_tid;
 }
 
 void rhythm_add_gap(struct rhythm *rhythm, const struct noise_gap *gap)
@@ -110,11 +118,9 @@ void rhythm_add_gap(struct rhythm *rhythm, const struct noise_gap *gap)
 	FOR_EACH(link, gap->chain, gap->chain_count) {
 		/* Whether a thread will be summed with others of its name is not known yet. */
 		if (link->id.kind == CAUSE_THREAD)
-			add_run(get_series(rhythm, key_of_thread(&link->id)), start_ns,
-				link->duration_ns);
+			add_run(get_series(rhythm, key_of_thread(&link->id)), start_ns, link);
 		if (cause_id_is_specific(&link->id) || link->id.kind == CAUSE_THROTTLE)
-			add_run(get_series(rhythm, key_of_name(&link->id)), start_ns,
-				link->duration_ns);
+			add_run(get_series(rhythm, key_of_name(&link->id)), start_ns, link);
 		start_ns += link->duration_ns;
 	}
 }
@@ -129,12 +135,12 @@ static bool is_regular(const struct rhythm_intervals *intervals)
 		return false;
 
 	double spread = sqrt(intervals->squared_deviations / regular) / intervals->mean_ns;
-	return spread <= (regular < FEW_INTERVALS ? SPREAD_OF_FEW : SPREAD_OF_MANY);
+	return spread <= MIN(SPREAD_PER_SQUARED_COUNT * regular * regular, LARGEST_SPREAD);
 }
 
 /*
- * The longest regular interval is the period. A shorter one, if there is any, is that of the time
- * slices within a burst.
+ * The longest regular interval is the period. A shorter one, if there is any, is that of the runs
+ * within a burst.
  */
 static uint64_t period_of(const struct rhythm_series *series)
 {

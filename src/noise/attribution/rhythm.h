@@ -21,6 +21,7 @@ struct rhythm_intervals {
 /* The gaps of one cause, or of all threads with one name. */
 struct rhythm_series {
 	uint64_t total_ns, last_end_ns;
+	pid_t last_host_tid;
 	struct rhythm_intervals scales[RHYTHM_SCALES];
 };
 

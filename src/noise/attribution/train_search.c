@@ -24,7 +24,7 @@
 #define LEAST_OCCUPANCY 0.25
 /* How unlikely a train must be by chance, as a natural logarithm, beyond the number of tries. */
 #define CERTAINTY 12
-/* The largest multiple of a suggested period that is considered in its place. */
+/* The largest factor between a suggested period and those considered in its place. */
 #define LARGEST_MULTIPLE 6
 
 struct search {
@@ -215,6 +215,21 @@ static bool is_uneven(const struct fold *fold, unsigned multiple)
 	return least < most / 2 && most - least > 2 * sqrt(most + least);
 }
 
+/* A multiple of the true period stands out too, but it has only a part of the train's gaps. */
+static void shorten_period(const struct search *search, struct fold *fold)
+{
+	struct fold shorter;
+
+	for (unsigned divisor = LARGEST_MULTIPLE; divisor >= 2; divisor--) {
+		if (fold->period_ns / divisor < SHORTEST_PERIOD_NS)
+			continue;
+		fold_gaps(search, fold->period_ns / divisor, &shorter);
+		if ((double)shorter.count >= 0.7 * divisor * (double)fold->count &&
+		    stands_out(search, &shorter) && !is_uneven(&shorter, divisor))
+			*fold = shorter;
+	}
+}
+
 static bool try_period(const struct search *search, double period_ns, struct fold *out)
 {
 	fold_gaps(search, period_ns, out);
@@ -227,6 +242,7 @@ static bool try_period(const struct search *search, double period_ns, struct fol
 				return false;
 			multiple = 1; /* the new period is checked in turn */
 		}
+	shorten_period(search, out);
 	return true;
 }
 

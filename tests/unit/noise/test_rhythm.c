@@ -12,6 +12,7 @@ struct planted {
 	uint64_t at_ns, duration_ns;
 	pid_t tid;
 	bool exits;
+	bool is_time_slice; /* the thread was runnable all along, so nothing wakes it */
 };
 
 static struct planted *gaps;
@@ -87,6 +88,8 @@ static void replay(const char *engine)
 			continue;
 		end_ns = gap->at_ns + gap->duration_ns;
 		feed(attribution, TRACE_GAP_BEGIN, gap->at_ns, PROBE, 0, false);
+		if (gap->tid && !gap->exits && !gap->is_time_slice)
+			feed(attribution, TRACE_WAKEUP, gap->at_ns, PROBE, gap->tid, false);
 		if (gap->tid) {
 			feed(attribution, TRACE_SWITCH, gap->at_ns, PROBE, gap->tid, false);
 			feed(attribution, TRACE_SWITCH, end_ns, gap->tid, PROBE, gap->exits);
@@ -127,7 +130,7 @@ TEST(a_thread_that_wakes_regularly_has_its_period_among_random_ones)
 	}
 }
 
-TEST(the_time_slices_of_one_burst_are_not_the_period)
+TEST(the_runs_of_one_burst_are_not_the_period)
 {
 	begin(1, 10);
 	for (uint64_t slice = 0; slice < 25; slice++)
@@ -136,6 +139,16 @@ TEST(the_time_slices_of_one_burst_are_not_the_period)
 			NS_PER_S, 0, 100);
 	replay("probe");
 	assert_int_equal(find_cause(&cpu, "t200")->period_ns, NS_PER_S);
+}
+
+TEST(the_time_slices_of_a_busy_thread_are_no_period)
+{
+	begin(1, 5);
+	plant_regular((struct planted){ 1000, 4 * NS_PER_MS, CULPRIT, .is_time_slice = true },
+		      8 * NS_PER_MS, 0, 100);
+	replay("probe");
+	assert_int_equal(find_cause(&cpu, "t200")->count, 625);
+	assert_int_equal(find_cause(&cpu, "t200")->period_ns, 0);
 }
 
 TEST(short_lived_processes_have_the_period_of_their_sum)
@@ -243,7 +256,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RUN(a_thread_that_wakes_regularly_has_its_period_among_random_ones),
-		RUN(the_time_slices_of_one_burst_are_not_the_period),
+		RUN(the_runs_of_one_burst_are_not_the_period),
+		RUN(the_time_slices_of_a_busy_thread_are_no_period),
 		RUN(short_lived_processes_have_the_period_of_their_sum),
 		RUN(a_thread_that_changes_its_period_has_none),
 		RUN(random_threads_have_no_period),
