@@ -194,8 +194,9 @@ TEST(a_train_is_found_with_its_period_among_random_gaps)
 		replay("probe");
 		assert_int_equal(cpu.train_count, 1);
 		assert_near(cpu.trains[0].period_ns, period_ns, 0.0002);
-		assert_near(cpu.trains[0].total_ns, run_ns / period_ns * percent / 100 * 32000,
-			    0.25);
+
+		uint64_t planted_ns = run_ns / period_ns * percent / 100 * 32000;
+		assert_near(cpu.trains[0].total_ns, planted_ns, 0.25);
 	}
 }
 
