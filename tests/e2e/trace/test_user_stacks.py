@@ -278,9 +278,9 @@ def image(built, tmp_path):
 
 
 @contextlib.contextmanager
-def contained(files):
+def contained(files, setup="true"):
     """Runs /app as process 1, from a mount that only it sees."""
-    script = f"mount -t tmpfs none /mnt && cp -a {files}/. /mnt && exec chroot /mnt /app"
+    script = f"mount -t tmpfs none /mnt && cp -a {files}/. /mnt && {setup} && exec chroot /mnt /app"
     with running("unshare", "-mpf", "--kill-child", "sh", "-c", script) as program:
         yield program, descendants(program.pid)[0]
 
@@ -302,6 +302,17 @@ def test_a_container_cannot_lead_us_out_of_its_root_or_hold_us_up(built, table, 
         frames = table.stack(program, "call", pid)
     assert frames == unnamed(frames, "app") and len(frames) > len(CHAIN)
     assert table.note == ""
+
+
+@pytest.mark.long
+def test_a_dead_mount_costs_only_its_own_names(built, table, image):
+    """Nothing answers for this FUSE mount."""
+    dead = ("exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 "
+            "none /mnt/usr/lib/debug")
+    with contained(image[0], dead) as (hung, pid), started(built("plain")) as program:
+        frames = table.stack(hung, "call", pid)
+        assert frames == unnamed(frames, "app") and "too long" in table.note
+        assert table.stack(program)[1:5] == CHAIN
 
 
 def test_a_program_on_an_overlay_has_its_names_after_it_has_ended(built, table):
