@@ -40,11 +40,23 @@ libraries = [
 # These are loaded when a configuration asks for them; see src/base/library.h.
 has = {}
 foreach option, name : {'curl': 'libcurl', 'microhttpd': 'libmicrohttpd', 'nats': 'libnats',
-                        'sqlite': 'sqlite3', 'bpf': 'libbpf', 'libdw': 'libdw'}
+                        'sqlite': 'sqlite3', 'libdw': 'libdw'}
   library = dependency(name, required: get_option(option), include_type: 'system')
   libraries += library.partial_dependency(compile_args: true)
   has += {option: library.found()}
 endforeach
+
+# clang compiles the BPF programs for any machine, also in a cross build.
+bpf = get_option('bpf').require(host_machine.cpu_family() in ['x86_64', 'aarch64'],
+  error_message: 'the BPF source is for x86-64 and arm64')
+libbpf = dependency('libbpf', version: '>= 1.0', required: bpf, include_type: 'system')
+clang = find_program('clang', native: true, required: bpf)
+llvm_strip = find_program('llvm-strip', native: true, required: false)
+has += {'bpf': libbpf.found() and clang.found()}
+if has['bpf']
+  libraries += libbpf.partial_dependency(compile_args: true)
+  libbpf_headers = libbpf.get_variable(pkgconfig: 'includedir')
+endif
 
 libpfm = cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h', required: get_option('libpfm'))
 libraries += libpfm

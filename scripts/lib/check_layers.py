@@ -82,7 +82,8 @@ def type_faults(files: dict[str, str]) -> Iterator[str]:
     """A header's type starts with the first word of the file's name, or of a folder around it."""
     header_of: dict[str, str] = {}
     for name, text in files.items():
-        if not name.endswith(".h"):
+        # The BPF programs' headers declare the kernel's types under the kernel's names.
+        if not name.endswith(".h") or name.endswith(".bpf.h"):
             continue
         prefixes = tuple(part.split("_")[0].removesuffix("s") for part in name[:-2].split("/"))
         for tag in TYPE.findall(text):

@@ -2,6 +2,7 @@
 #include "base/library.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 /* Returns the first of the blank-separated files that loads, or NULL. */
@@ -26,7 +27,7 @@ static int explain_failure(struct error *err)
 			 dlerror());
 }
 
-int library_load(const struct library *library, struct error *err)
+static int fill_table(const struct library *library, struct error *err)
 {
 	/* The last pointer is set only when all the others are. */
 	if (library->pointers[library->count - 1])
@@ -41,4 +42,15 @@ int library_load(const struct library *library, struct error *err)
 			return explain_failure(err);
 	}
 	return 0;
+}
+
+int library_load(const struct library *library, struct error *err)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&lock);
+
+	int rc = fill_table(library, err);
+	pthread_mutex_unlock(&lock);
+	return rc;
 }

@@ -35,5 +35,5 @@ struct library {
 		  "this quietcore was built without %s; build it with -D%s=enabled", (what), \
 		  (option))
 
-/* Fills the table of pointers, unless it is filled already. Call it on the main thread only. */
+/* Fills the table of pointers, unless it is filled already. Any thread may call it. */
 int library_load(const struct library *library, struct error *err);

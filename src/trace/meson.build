@@ -1,4 +1,5 @@
 subdir('stacks')
+subdir('bpf')
 
 core_sources += files(
   'budget.c',

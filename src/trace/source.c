@@ -2,27 +2,51 @@
 
 #include "trace/source.h"
 
-extern const struct trace_source_ops perf_source_ops, tracefs_source_ops;
+#include "trace/perf_release.h"
+
+extern const struct trace_source_ops bpf_source_ops, perf_source_ops, tracefs_source_ops;
 
 /* In order of preference. */
-static const struct trace_source_ops *const sources[] = {
-	&perf_source_ops,
-	&tracefs_source_ops,
+static const struct source_row {
+	const struct trace_source_ops *ops;
+	const char *title;
+	enum trace_source_choice choice; /* the one that forces it */
+} sources[] = {
+	{ &bpf_source_ops, "BPF", TRACE_SOURCE_BPF },
+	{ &perf_source_ops, "perf", TRACE_SOURCE_PERF },
+	{ &tracefs_source_ops, "tracefs", TRACE_SOURCE_AUTO },
 };
+
+static bool is_candidate(const struct source_row *row, const struct trace_request *request)
+{
+	if (request->wants & ~row->ops->supplies)
+		return false;
+	/* Only one source has the tracer's events, so there is no choice to make. */
+	return request->choice == TRACE_SOURCE_AUTO || request->choice == row->choice ||
+	       request->wants & TRACE_WANT_TRACER;
+}
 
 int trace_source_open(const struct trace_request *request, struct trace_source **out,
 		      struct error *err)
 {
+	struct error passed_over = { 0 };
 	int rc = 0;
 
-	FOR_EACH(ops, sources, ARRAY_SIZE(sources)) {
-		if (request->wants & ~(*ops)->supplies)
+	perf_release_await(request->tasks);
+	FOR_EACH(row, sources, ARRAY_SIZE(sources)) {
+		if (!is_candidate(row, request))
 			continue;
-		rc = (*ops)->open(request, out, err);
-		if (rc == 0)
+		rc = row->ops->open(request, out, err);
+		if (rc == 0) {
+			STR_COPY((*out)->fallback_reason, passed_over.text);
 			return 0;
+		}
+		passed_over = *err;
+		error_prefix(&passed_over, "the %s source cannot be used", row->title);
 	}
 	assert(rc < 0 && "no source supplies these classes of events together");
+	if (request->choice != TRACE_SOURCE_AUTO)
+		*err = passed_over;
 	return rc;
 }
 

@@ -40,11 +40,6 @@ struct trace_sink {
 	 * that id. It may be given again. The hook may be NULL.
 	 */
 	void (*on_cgroup)(void *context, uint64_t cgroup_id, const char *path);
-	/*
-	 * Passive mode: writes the host tids of the watched threads, as many as there is room for,
-	 * and returns how many there are. The hook may be NULL.
-	 */
-	size_t (*list_watched)(void *context, pid_t *host_tids, size_t room);
 };
 
 /* Which source the user has asked for. */

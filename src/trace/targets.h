@@ -3,6 +3,7 @@
 
 #include "base/cpuset.h"
 #include "host/tasks.h"
+#include "trace/thread_set.h"
 
 struct trace_target {
 	int cpu;
@@ -19,7 +20,8 @@ struct trace_targets {
 	struct trace_target *list; /* ascending */
 	size_t count;
 	struct trace_target **by_cpu;
-	int cpu_limit; /* the size of `by_cpu` */
+	int cpu_limit;		    /* the size of `by_cpu` */
+	struct thread_set workload; /* passive mode: the watched threads, which the engine keeps */
 };
 
 /* Returns 0 or -ENOMEM. */

@@ -1,0 +1,18 @@
+/* What the running kernel's type information (BTF) says about the features that the programs need.
+ */
+#pragma once
+
+#include "base/error.h"
+
+struct btf_facts;
+
+/* Fails with the reason if the programs cannot work on this kernel. libbpf must be loaded. */
+int btf_facts_read(struct btf_facts **out, struct error *err);
+/* Accepts NULL. */
+void btf_facts_free(struct btf_facts *facts);
+DEFINE_AUTO(struct btf_facts *, btf_facts_free)
+
+/* How many arguments the tracepoint has; -1 if the kernel lacks it. */
+int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint);
+/* See struct record_settings. */
+int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts);

@@ -1,0 +1,61 @@
+/* Loads libbpf, and keeps the line of its log that best explains a failure. */
+
+#include "trace/bpf/libbpf.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LOG_END "\n-- END PROG LOAD LOG --"
+
+struct libbpf_functions libbpf;
+
+static _Thread_local char complaint[160];
+
+/* The verifier's log ends with its objection, and then a line of statistics. */
+static const char *objection_in(char *log)
+{
+	char *end = strstr(log, "\nprocessed ") ?: strstr(log, LOG_END);
+
+	if (!end)
+		return NULL;
+	*end = '\0';
+
+	const char *last_line = strrchr(log, '\n');
+	return last_line ? last_line + 1 : log;
+}
+
+static int keep_complaint(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (level != LIBBPF_WARN)
+		return 0;
+	if (vasprintf(&text, format, arguments) < 0) {
+		text = NULL;
+		return 0;
+	}
+
+	const char *message = str_after(text, "libbpf: ") ?: text;
+	const char *objection = objection_in(text);
+	if (objection)
+		STR_FORMAT(complaint, "%.*s: %s", (int)strcspn(message, ":"), message, objection);
+	else if (!complaint[0])
+		STR_FORMAT(complaint, "%.*s", (int)strcspn(message, "\n"), message);
+	return 0;
+}
+
+int libbpf_load(struct error *err)
+{
+	int rc = library_load(LIBRARY_OF(libbpf, "libbpf.so.1", LIBBPF_FUNCTIONS), err);
+
+	if (rc < 0)
+		return rc;
+	complaint[0] = '\0';
+	libbpf.libbpf_set_print(keep_complaint);
+	return 0;
+}
+
+const char *libbpf_complaint(void)
+{
+	return complaint;
+}

@@ -1,0 +1,16 @@
+/* Stands in for the BPF source in a build without it, and says so. */
+
+#include "base/library.h"
+#include "trace/source.h"
+
+static int refuse(UNUSED const struct trace_request *request, UNUSED struct trace_source **out,
+		  struct error *err)
+{
+	return library_left_out(err, "BPF", "bpf");
+}
+
+const struct trace_source_ops bpf_source_ops = {
+	.name = "bpf",
+	.supplies = ~TRACE_WANT_TRACER,
+	.open = refuse,
+};

@@ -1,0 +1,318 @@
+/* Opens, loads and attaches the object, and words the kernel's refusals. */
+
+#include "trace/bpf/object.h"
+
+#include <malloc.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/kfile.h"
+#include "host/user.h"
+#include "trace/bpf/btf.h"
+#include "trace/bpf/libbpf.h"
+#include "trace/bpf/records.h"
+#include "trace/tracepoints.h"
+
+/* For the maps, the type information and the programs that are not on tracepoints. */
+#define OTHER_DESCRIPTORS 24
+
+/* The build makes these from events.bpf.c. */
+extern const unsigned char object_bytes[];
+extern const unsigned long object_size;
+
+/* A program on a tracepoint. */
+struct program {
+	struct bpf_program *handle;
+	const char *tracepoint;
+	bool only_names, may_nest;
+	int link_fd;
+	uint64_t misses;
+};
+
+struct object {
+	struct bpf_object *handle;
+	struct program *programs;
+	size_t program_count;
+	int cpu_limit;
+	bool in_pid_namespace;
+};
+
+static bool is_locked_down(void)
+{
+	AUTO_BUF struct buf modes = { 0 };
+
+	kfile_read("", &modes, "/sys/kernel/security/lockdown");
+	return str_has_word(buf_str(&modes), "[confidentiality]");
+}
+
+/* libbpf's own call would raise our limit on locked memory, on a kernel that is too old anyway. */
+static int create_small_map(void)
+{
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.map_type = BPF_MAP_TYPE_QUEUE;
+	attr.value_size = attr.max_entries = 1;
+
+	int fd = (int)syscall(SYS_bpf, BPF_MAP_CREATE, &attr, sizeof(attr));
+	return fd < 0 ? -errno : fd;
+}
+
+/*
+ * Creating a map is the cheapest call that a seccomp profile, a user namespace or a lack of CAP_BPF
+ * refuses. Trying it first spares a user without the right the time to read the kernel's types.
+ */
+static int check_permission(struct error *err)
+{
+	bool is_admin = user_has_capability(CAP_SYS_ADMIN);
+	bool has_bpf = is_admin || user_has_capability(CAP_BPF);
+	bool has_perfmon = is_admin || user_has_capability(CAP_PERFMON);
+
+	if (!has_bpf && !has_perfmon)
+		return error_set(err, EACCES, "it needs root, or CAP_BPF and CAP_PERFMON");
+	if (!has_bpf || !has_perfmon)
+		return error_set(err, EACCES, "it needs %s too",
+				 has_bpf ? "CAP_PERFMON" : "CAP_BPF");
+
+	AUTO_CLOSE int fd = create_small_map();
+	if (fd == -EPERM || fd == -EACCES)
+		return error_set(err, EACCES,
+				 "the kernel refuses the bpf system call; it needs CAP_BPF on the "
+				 "host, and a seccomp profile and security policy that allow it");
+	if (fd == -ENOSYS)
+		return error_set(
+			err, ENOSYS,
+			"the kernel or a seccomp profile does not offer the bpf system call");
+	return fd < 0 ? error_system(err, -fd, "cannot create a map") : 0;
+}
+
+/* A tracepoint without a row says who asked for some work. */
+static bool wants_tracepoint(const struct btf_facts *facts, unsigned wants, const char *name)
+{
+	const struct tracepoint_row *row = tracepoints_find(name);
+
+	if (!row)
+		return wants & TRACE_WANT_DETAILS;
+	if (row->unless && btf_facts_arguments(facts, row->unless) >= 0)
+		return false;
+	return wants & tracepoint_want(row);
+}
+
+static bool only_names(const struct tracepoint_row *row)
+{
+	return !row || row->role == ROLE_FUNCTION ||
+	       tracepoint_only_names(&(struct tracepoint){ .row = row });
+}
+
+/* The other tracepoints of a CPU's history fire with interrupts off, so they cannot nest. */
+static bool may_nest(const struct tracepoint_row *row)
+{
+	return row && (row->role == ROLE_FORK || str_after(row->name, "softirq_"));
+}
+
+static int choose_program(struct object *object, const struct btf_facts *facts, unsigned wants,
+			  struct bpf_program *handle, struct error *err)
+{
+	const char *section = libbpf.bpf_program__section_name(handle);
+	const char *name = str_after(section, "tp_btf/");
+
+	if (!name) {
+		bool is_for_faults = str_equal(section, "perf_event");
+
+		libbpf.bpf_program__set_autoload(handle, is_for_faults ? wants & TRACE_WANT_FAULTS
+								       : object->in_pid_namespace);
+		return 0;
+	}
+
+	const struct tracepoint_row *row = tracepoints_find(name);
+	bool is_wanted = wants_tracepoint(facts, wants, name);
+	bool exists = btf_facts_arguments(facts, name) >= 0;
+
+	if (is_wanted && !exists && row && row->is_required)
+		return error_set(err, ENOENT, "this kernel's BTF lacks the tracepoint %s", name);
+	libbpf.bpf_program__set_autoload(handle, is_wanted && exists);
+	if (!is_wanted || !exists)
+		return 0;
+
+	struct program *program = ARRAY_PUSH(object->programs, object->program_count);
+	if (!program)
+		return error_no_memory(err);
+	*program = (struct program){ handle, name, only_names(row), may_nest(row), .link_fd = -1 };
+	return 0;
+}
+
+static struct bpf_map *map_of(const struct object *object, const char *name)
+{
+	struct bpf_map *map = libbpf.bpf_object__find_map_by_name(object->handle, name);
+
+	assert(map);
+	return map;
+}
+
+static int configure(struct object *object, const struct btf_facts *facts,
+		     const struct trace_request *request, struct error *err)
+{
+	struct record_settings settings = {
+		.stacks_above_ns = request->stacks ? request->stacks_above_ns : 0,
+		.preempt_count_offset = btf_facts_preempt_count_offset(facts),
+		.mask_words = (object->cpu_limit + 63) / 64,
+		.in_pid_namespace = object->in_pid_namespace,
+		.wakes_reader = request->wakes_reader,
+		.switch_has_state = btf_facts_arguments(facts, "sched_switch") > 3,
+	};
+
+	CPUSET_FOR_EACH(cpu, &request->targets->cpus) {
+		if (cpu >= MIN(object->cpu_limit, RECORD_CPU_LIMIT))
+			return error_set(err, ENODEV, "this kernel has no CPU %d", cpu);
+		settings.targets[cpu / 64] |= 1ULL << cpu % 64;
+	}
+	libbpf.bpf_map__set_max_entries(map_of(object, "cpus"), object->cpu_limit);
+	libbpf.bpf_map__set_max_entries(map_of(object, "rings"), object->cpu_limit);
+
+	int rc = libbpf.bpf_map__set_initial_value(map_of(object, ".rodata.settings"), &settings,
+						   sizeof(settings));
+	return rc < 0 ? error_system(err, -rc, "libbpf refuses the programs' settings") : 0;
+}
+
+DEFINE_AUTO(struct object *, object_close)
+
+int object_open(const struct trace_request *request, struct object **out, struct error *err)
+{
+	AUTO(btf_facts_free) struct btf_facts *facts = NULL;
+	AUTO(object_close) struct object *object = calloc(1, sizeof(*object));
+	struct bpf_object_open_opts options = { sizeof(options), .object_name = "quietcore" };
+
+	if (!object)
+		return error_no_memory(err);
+
+	int rc = libbpf_load(err);
+	if (rc == 0)
+		rc = check_permission(err);
+	if (rc == 0)
+		rc = btf_facts_read(&facts, err);
+	if (rc < 0)
+		return rc;
+	object->in_pid_namespace = request->tasks->in_pid_namespace;
+	object->cpu_limit = libbpf.libbpf_num_possible_cpus();
+	if (object->cpu_limit < 0)
+		return error_system(err, -object->cpu_limit, "cannot count the possible CPUs");
+	object->handle = libbpf.bpf_object__open_mem(object_bytes, object_size, &options);
+	if (!object->handle)
+		return error_system(err, errno, "libbpf cannot open the programs");
+	for (struct bpf_program *program = NULL;
+	     (program = libbpf.bpf_object__next_program(object->handle, program));) {
+		rc = choose_program(object, facts, request->wants, program, err);
+		if (rc < 0)
+			return rc;
+	}
+	rc = configure(object, facts, request, err);
+	if (rc < 0)
+		return rc;
+	*out = MOVE(object);
+	return 0;
+}
+
+size_t object_descriptors(const struct object *object)
+{
+	return 2 * object->program_count + OTHER_DESCRIPTORS;
+}
+
+/* Under lockdown, the verifier denies that the helpers for reading kernel memory exist. */
+static int explain_load(int rc, struct error *err)
+{
+	const char *complaint = libbpf_complaint();
+
+	if (is_locked_down() || strstr(complaint, " bpf_probe_read_kernel"))
+		return error_set(err, EACCES,
+				 "the kernel is locked down for confidentiality, so no program may "
+				 "read its memory");
+	if (rc == -ENOMEM || !*complaint)
+		return error_system(err, -rc, "cannot load the programs");
+	return error_set(err, -rc, "cannot load the programs: %s", complaint);
+}
+
+int object_load(struct object *object, struct error *err)
+{
+	struct bpf_test_run_opts once = { sizeof(once) };
+	int rc = libbpf.bpf_object__load(object->handle);
+
+	/* The kernel's types took some 10 MB, which a long run should not keep. */
+	malloc_trim(0);
+	if (rc < 0)
+		return explain_load(rc, err);
+	if (!object->in_pid_namespace)
+		return 0;
+	rc = libbpf.bpf_prog_test_run_opts(object_program_fd(object, "learn_namespace"), &once);
+	return rc < 0 ? error_system(err, -rc, "cannot identify our PID namespace") : 0;
+}
+
+int object_attach(struct object *object, struct error *err)
+{
+	FOR_EACH(program, object->programs, object->program_count) {
+		program->link_fd = libbpf.bpf_raw_tracepoint_open(
+			NULL, libbpf.bpf_program__fd(program->handle));
+		if (program->link_fd < 0)
+			return error_system(err, -program->link_fd, "cannot attach a program to %s",
+					    program->tracepoint);
+	}
+	return 0;
+}
+
+void object_close(struct object *object)
+{
+	if (!object)
+		return;
+	FOR_EACH(program, object->programs, object->program_count)
+		close_fd(&program->link_fd);
+	if (object->handle)
+		libbpf.bpf_object__close(object->handle);
+	free(object->programs);
+	free(object);
+}
+
+struct bpf_object *object_handle(const struct object *object)
+{
+	return object->handle;
+}
+
+int object_cpu_limit(const struct object *object)
+{
+	return object->cpu_limit;
+}
+
+int object_map_fd(const struct object *object, const char *name)
+{
+	return libbpf.bpf_map__fd(map_of(object, name));
+}
+
+int object_program_fd(const struct object *object, const char *name)
+{
+	struct bpf_program *program = libbpf.bpf_object__find_program_by_name(object->handle, name);
+
+	assert(program);
+	return libbpf.bpf_program__fd(program);
+}
+
+static uint64_t take_misses(struct program *program)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t size = sizeof(info);
+	uint64_t before = program->misses;
+
+	if (libbpf.bpf_obj_get_info_by_fd(libbpf.bpf_program__fd(program->handle), &info, &size) ==
+	    0)
+		program->misses = info.recursion_misses;
+	return program->misses - before;
+}
+
+struct object_misses object_take_misses(struct object *object, bool is_thorough)
+{
+	struct object_misses misses = { 0 };
+
+	FOR_EACH(program, object->programs, object->program_count)
+		if (is_thorough || program->may_nest)
+			*(program->only_names ? &misses.names : &misses.events) +=
+				take_misses(program);
+	return misses;
+}
