@@ -10,7 +10,8 @@
  *                              SIGUSR1 prints its cycles and its worst lateness in ns
  *   disturb pool CPU NAME THREADS
  *                              so many threads wake together, ten times a second
- *   disturb timers CPU NAME    a timer interrupt every 100 us
+ *   disturb timers CPU NAME [PERIOD_US]
+ *                              a timer interrupt every 100 us, or at that period
  *   disturb tlb CPU NAME       TLB shootdowns, sent from the caller's CPU
  *   disturb packets CPU NAME   loopback packets, sent from the caller's CPU
  *
@@ -246,11 +247,12 @@ static void pool(const char *threads)
 		pthread_barrier_wait(&round_begins);
 }
 
-static void timers(void)
+static void timers(const char *period_us)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_CPU_CLOCK,
-					.sample_period = 100 * NS_PER_US };
+					.sample_period =
+						strtoull(period_us, NULL, 10) * NS_PER_US };
 
 	check(perf_open_on_cpu(&attr, cpu, -1), "perf_event_open");
 	say_ready();
@@ -332,7 +334,7 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} loads[] = { { "hog", hog },	    { "spin", spin },	      { "naps", naps },
 		      { "faults", faults }, { "pingpong", pingpong }, { "switches", switches },
-		      { "timers", timers }, { "tlb", tlb },	      { "packets", packets } };
+		      { "tlb", tlb },	    { "packets", packets } };
 
 	if (argc < 4)
 		errx(2, "usage: disturb LOAD CPU NAME [ARGUMENT...]");
@@ -345,6 +347,8 @@ int main(int argc, char **argv)
 		ticker(argv + 4);
 	if (str_equal(argv[1], "pool") && argc == 5)
 		pool(argv[4]);
+	if (str_equal(argv[1], "timers"))
+		timers(argc > 4 ? argv[4] : "100");
 	FOR_EACH(load, loads, ARRAY_SIZE(loads))
 		if (str_equal(argv[1], load->name))
 			load->run();

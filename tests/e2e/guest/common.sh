@@ -54,15 +54,22 @@ probe_runs() {
 	return 1
 } 2>/dev/null
 
+# Whether the step's reader waits for its next poll, in rt_sigtimedwait. Its set-up is then done.
+is_reading() {
+	local call
+	read -r call _ <"/proc/$pid/syscall" && [[ $call == 128 ]]
+} 2>/dev/null
+
 stop() {
 	kill "$pid"
 	finish
 }
 
 # load KIND CPU [ARGUMENT...]: start one of disturb's loads as $load, and wait for its first line.
+# Its name is $load_name, or else "planted".
 load() {
 	rm -f /tmp/said
-	disturb "$1" "$2" planted "${@:3}" >/tmp/said </dev/null &
+	disturb "$1" "$2" "${load_name-planted}" "${@:3}" >/tmp/said </dev/null &
 	load=$!
 	await test -s /tmp/said
 }

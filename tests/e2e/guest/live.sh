@@ -65,6 +65,7 @@ watch_wake_up() {
 	exec 3>"/tmp/$1-pipe"
 	eval "$2"
 	why "$1" -p $victim -c 1 -d 1m --max-gap 200ms 3>&-
+	await is_reading
 	read_rings
 	eval "$3"
 	read_rings
@@ -82,7 +83,7 @@ watch_wake_up plugged 'echo 0 >/sys/devices/system/cpu/cpu2/online' \
 # No wait is long here, but one could have been while CPU 2 was not traced.
 load naps 1
 why unseen -p "$load" -c 1 -d 4 --max-gap 100s
-await is_tracing 60
+await is_reading
 replug
 finish
 unload

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agents import parse
+from comparing import EXPECTED, Expected, find_load, identity
 from guests import KERNELS, Boot
 from harness import IS_LONG, causes, check_page, details, finding
 from layouts import read_top
@@ -88,6 +89,25 @@ def test_tlb_shootdowns_are_named_with_their_sender_where_the_kernel_traces_it(g
     assert "TLB shootdown" in ipi["detail"]
     [flush] = [detail for detail in ipi["details"] if detail["name"] == "flush_tlb_func"]
     assert flush.get("sender") == ("bash" if "6.12" in guest.kernel else None)
+
+
+LOADS = EXPECTED | {"device": Expected("irq", ["virtio1-requests"]),
+                    "tlb": EXPECTED["tlb"]._replace(function="flush_tlb_func")}
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_both_sources_name_the_same_cause(guest, load):
+    results = [guest[f"by-{source}"].result() for source in ("bpf", "perf")]
+    assert [result["source"] for result in results] == ["bpf", "perf"]
+    (by_bpf, bpf_sums), (by_perf, perf_sums) = (find_load(result["cpus"][0], LOADS[load])
+                                                for result in results)
+    assert identity(by_bpf) == identity(by_perf)
+    assert bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.2, abs=2)
+
+
+def test_perfs_tracepoints_are_released_by_a_process_that_holds_nothing_else(guest):
+    assert guest["releasing"].out.split() == ["0", "0", "0"], "its memory, files and terminal"
+    assert guest["released"].out == "" and guest["after-release"].status == 0
 
 
 @thorough

@@ -40,6 +40,9 @@ stop
 step device-remedy bash -c "$(grep -o "sh -c 'echo.*/proc/irq/$irq/.*'" device.out) &&
 	cat /proc/irq/$irq/smp_affinity_list"
 
+# shellcheck source=tests/e2e/guest/sources.sh
+. "$(dirname "$0")/sources.sh"
+
 [[ $FULL ]] || exit 0
 
 # Without the kernel's help for starved threads, the probe never runs at all.

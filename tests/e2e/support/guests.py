@@ -24,9 +24,12 @@ class Step:
     def read(self, ending):
         return (self.folder / f"{self.name}.{ending}").read_text()
 
-    def result(self, status=0):
+    def result(self, status=0, may_fall_back=False):
+        """A run that fell back to the perf source would pass most tests, and test the wrong one."""
         assert self.status == status, self.out + self.err
-        return load_result(self.folder / f"{self.name}.json")
+        result = load_result(self.folder / f"{self.name}.json")
+        assert may_fall_back or "fallback_reason" not in result, result["fallback_reason"]
+        return result
 
 
 # With `is_full`, the script sees FULL=1 and runs its slowest steps too. `seconds` is a rough guess.

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 import time
 from pathlib import Path
@@ -19,6 +18,8 @@ IS_LONG = bool(os.environ.get("QUIETCORE_LONG"))
 
 CPUS = sorted(os.sched_getaffinity(0))
 OTHER, CPU = CPUS[0], CPUS[-1]
+# The system call in which `why` sleeps between its polls, and never during its setup.
+RT_SIGTIMEDWAIT = "128" if os.uname().machine == "x86_64" else "137"
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracing and real-time loads need root")
 needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs a CPU to measure and another")
@@ -217,14 +218,14 @@ def watch(*arguments, **options):
 
 def is_tracing(pid):
     """Whether the process has woken to read its rings a few times, so its setup is done."""
-    if not re.search("perf_event|bpf-map", Path(f"/proc/{pid}/maps").read_text()):
+    if Path(f"/proc/{pid}/syscall").read_text().split()[0] != RT_SIGTIMEDWAIT:
         return False
 
     def sleeps():
         return int(Path(f"/proc/{pid}/status").read_text().split("voluntary_ctxt_switches:")[1]
                    .split()[0])
     before = sleeps()
-    return wait_for(lambda: sleeps() > before + 60, "the reader")
+    return wait_for(lambda: sleeps() > before + 10, "the reader")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,133 @@
+"""The BPF source and the perf source name the same causes, and give them the same time."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from busy import let_run
+from comparing import EXPECTED, find_load, identity
+from harness import (CPU, FAVOURED, OTHER, causes, details, disturbing, each_source, load_result,
+                     measuring, needs_bpf, needs_root, needs_two_cpus, stat_fields, stop, wait_for,
+                     watching)
+
+pytestmark = [needs_root, needs_two_cpus]
+SOURCES = ["bpf", "perf"]
+ON_OTHER = [*FAVOURED, "taskset", "-c", OTHER]
+
+
+def plant_each_load(victim):
+    """Returns the loads that this kernel can make."""
+    planted = []
+    for load in EXPECTED:
+        arguments = [8, 1000, 8000] if load == "bursts" else []
+        with contextlib.suppress(pytest.skip.Exception), \
+                disturbing(load, *arguments, name=load, prefix=FAVOURED):
+            let_run(victim, 2 if arguments else 20)
+            planted.append(load)
+    let_run(victim)
+    return planted
+
+
+def cpu_of(path, source):
+    result = load_result(path)
+    [cpu] = result["cpus"]
+    assert result["source"] == source and not cpu["lost_events"]
+    return cpu
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    """Two runs at once, so that a busy machine disturbs both alike. Each load is within both."""
+    folder = tmp_path_factory.mktemp("watched")
+    with contextlib.ExitStack() as stack:
+        work = stack.enter_context(disturbing("spin", name="work", prefix=FAVOURED))
+        runs = [stack.enter_context(watching("-p", work.pid, "--source", source, "--json",
+                                             folder / source, prefix=ON_OTHER))
+                for source in SOURCES]
+        planted = plant_each_load(work.pid)
+        for process in runs:
+            stop(process)
+    return planted, [cpu_of(folder / source, source) for source in SOURCES]
+
+
+@pytest.fixture(scope="module")
+def probed(tmp_path_factory):
+    """Two probes would disturb each other, so these runs take turns."""
+    folder = tmp_path_factory.mktemp("probed")
+    for source in SOURCES:
+        with measuring(folder / source, "--source", source, prefix=FAVOURED) as process:
+            planted = plant_each_load(process.probe)
+            stop(process)
+    return planted, [cpu_of(folder / source, source) for source in SOURCES]
+
+
+def found_by_each(runs, load):
+    planted, cpus = runs
+    if load not in planted:
+        pytest.skip("this kernel cannot make the load")
+    return [find_load(cpu, EXPECTED[load]) for cpu in cpus]
+
+
+def check_same_details(by_bpf, by_perf, load):
+    if load == "tlb":
+        for relation in "function", "sent_by":
+            assert details(by_bpf, relation)[:1] == details(by_perf, relation)[:1]
+
+
+@needs_bpf
+@pytest.mark.timing
+@pytest.mark.parametrize("load", EXPECTED)
+def test_a_watched_load_has_the_same_cause_count_and_total(watched, load):
+    (by_bpf, bpf_sums), (by_perf, perf_sums) = found_by_each(watched, load)
+    assert identity(by_bpf) == identity(by_perf)
+    check_same_details(by_bpf, by_perf, load)
+    assert bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.05)
+    assert bpf_sums["total_ns"] == pytest.approx(perf_sums["total_ns"], rel=0.05)
+
+
+@needs_bpf
+@pytest.mark.timing
+@pytest.mark.parametrize("load", EXPECTED)
+def test_a_probed_load_has_the_same_cause(probed, load):
+    (by_bpf, bpf_sums), (by_perf, perf_sums) = found_by_each(probed, load)
+    assert (by_bpf["kind"], by_bpf["name"]) == (by_perf["kind"], by_perf["name"])
+    check_same_details(by_bpf, by_perf, load)
+    assert min(bpf_sums["count"], perf_sums["count"]) >= (8 if load == "bursts" else 100)
+
+
+@contextlib.contextmanager
+def cgroup(folder):
+    folder.mkdir()
+    try:
+        yield ["sh", "-c", f'echo 0 >{folder}/cgroup.procs && exec "$@"', "sh"]
+    finally:
+        folder.rmdir()
+
+
+@each_source
+def test_a_cgroup_is_named_after_its_process_or_it_too_has_gone(tmp_path, source):
+    """The reader is stopped meanwhile, so it cannot learn the cgroups from /proc."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    top = next((Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"), None)
+    if not top or not os.access(top, os.W_OK) or (top / "cgroup.events").exists() or any(
+            mount[2] == "cgroup" and "perf_event" in mount[3] for mount in mounts):
+        pytest.skip("needs to write to the root of cgroup v2, with perf_event not on v1")
+    older, newer = (f"quietcore-test-{os.getpid()}-{age}" for age in ("older", "newer"))
+
+    with cgroup(top / older) as in_older, \
+            measuring(tmp_path / "r.json", "--source", source, prefix=FAVOURED) as process:
+        process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: stat_fields(process.pid)[0] == "T", "the reader to stop")
+        with disturbing("bursts", 1, 5000, 5000, name="older", prefix=in_older):
+            pass
+        with cgroup(top / newer) as in_newer, \
+                disturbing("bursts", 1, 5000, 5000, name="newer", prefix=in_newer):
+            pass
+        process.send_signal(signal.SIGCONT)
+        stop(process)
+    [cpu] = load_result(tmp_path / "r.json")["cpus"]
+    assert causes(cpu, name="older")[0]["cgroup"] == f"/{older}"
+    assert causes(cpu, name="newer")[0]["cgroup"] == f"/{newer}"
