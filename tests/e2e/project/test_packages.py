@@ -9,19 +9,10 @@ import pytest
 
 from agents import configure
 from harness import CPU, PROJECT, check_result, needs_root, run, wait_for
+from roots import bootstrap, inside
 from servers import Nats, Store, certificate, free_port, nats_server
 
 pytestmark = [needs_root, pytest.mark.long]
-ENTER = """root=$1; shift; cd "$root"; mount --rbind . "$root"; cd "$root"; mkdir -p proc sys dev
-    for folder in proc sys dev; do mount --rbind /$folder $folder; done
-    mount --move . /; exec chroot . "$@"
-"""
-
-
-def inside(root, *command, **options):
-    return run("-m", "sh", "-ec", ENTER, "sh", root, *command, program="unshare", timeout=1800,
-               env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root",
-                    "DEBIAN_FRONTEND": "noninteractive"}, **options)
 
 
 def package(kind, folder):
@@ -41,13 +32,7 @@ def names_causes(root, program):
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
     root = tmp_path_factory.mktemp("debian")
-    run("-m", "debootstrap", "--variant=minbase", "bookworm", root, program="unshare", timeout=900)
-    root.chmod(0o755)
-    # So that it finds its packages as this machine does.
-    shutil.copy("/etc/hosts", root / "etc")
-    shutil.copytree("/etc/apt/apt.conf.d", root / "etc/apt/apt.conf.d", dirs_exist_ok=True)
-    (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
-    (root / "usr/sbin/policy-rc.d").chmod(0o755)
+    bootstrap(root)
     return root
 
 
