@@ -14,7 +14,7 @@ ExclusiveArch:  x86_64 aarch64
 BuildRequires:  gcc meson python3 systemd-rpm-macros uthash-devel libpfm-devel
 BuildRequires:  pkgconfig(json-c) pkgconfig(libtraceevent) pkgconfig(libpcre2-8) pkgconfig(zlib)
 BuildRequires:  pkgconfig(libcurl) pkgconfig(libmicrohttpd) pkgconfig(sqlite3) pkgconfig(ncursesw)
-BuildRequires:  clang pkgconfig(libbpf) pkgconfig(libdw)
+BuildRequires:  clang pkgconfig(libbpf) >= 1.0 pkgconfig(libdw)
 # The program loads these on demand.
 Requires:       libbpf.so.1()(64bit) libdw.so.1()(64bit) libstdc++.so.6()(64bit)
 Requires:       libcurl.so.4()(64bit) libmicrohttpd.so.12()(64bit) libsqlite3.so.0()(64bit)

@@ -35,7 +35,7 @@ def cgroup(version):
     marks = [TOP / mark for mark in MARKS[version] if os.access(TOP / mark, os.R_OK)]
     if not marks or not os.access(marks[0].parent, os.W_OK):
         pytest.skip(f"no writable hierarchy of cgroup {version}")
-    folder = marks[0].parent / f"watched{os.getpid()}"
+    folder = marks[0].parent / f"watched{os.getpid()}.slice"
     folder.mkdir()
     try:
         yield folder

@@ -343,17 +343,14 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 
 	if (!passive)
 		return error_no_memory(err);
-	*passive =
-		(struct passive){ setup,
-				  result,
-				  queues,
-				  .start_ns = NOISE_NEVER,
-				  .quotas.root = setup->tasks->root,
-				  .membership = { setup->tasks->root, setup->options.passive.cgroup,
-						  result->workload.cgroup } };
+	*passive = (struct passive){ setup, result, queues, .start_ns = NOISE_NEVER,
+				     .quotas.root = setup->tasks->root };
 	passive->tracker = sched_tracker_new(queues, result, setup->options.threshold_ns);
 	if (!passive->tracker)
 		return error_no_memory(err);
+	if (setup->options.passive.cgroup)
+		membership_init(&passive->membership, setup->tasks->root,
+				setup->options.passive.cgroup);
 	sched_tracker_set_completer(passive->tracker, name_owner, passive);
 	sched_tracker_set_limit(passive->tracker, setup->options.passive.limit_ns);
 	if (workload_is_named(&setup->options.passive) && setup->tasks->in_pid_namespace)

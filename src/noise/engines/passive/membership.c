@@ -2,7 +2,13 @@
 
 #include "noise/engines/passive/membership.h"
 
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
 #include "base/duration.h"
+#include "base/kfile.h"
+#include "host/cgroup.h"
 #include "trace/clock.h"
 
 #define SHORTEST_INTERVAL_NS (50 * NS_PER_MS)
@@ -10,6 +16,23 @@
 #define LONGEST_INTERVAL_NS (250 * NS_PER_MS)
 /* Between those two, listing takes one part in so many of the reader's time. */
 #define INTERVAL_FACTOR 50
+
+/* The kernel numbers the top of a hierarchy 1. In a cgroup namespace, less than that is mounted. */
+static bool is_whole_path(const char *root, const char *folder, const char *path)
+{
+	size_t length = strlen(folder) - (str_equal(path, "/") ? 0 : strlen(path));
+	AUTO_CLOSE int fd = kfile_open(root, O_PATH, "%.*s/", (int)length, folder);
+	struct stat top;
+
+	return fd >= 0 && fstat(fd, &top) == 0 && top.st_ino == 1;
+}
+
+void membership_init(struct membership *membership, const char *root, const char *folder)
+{
+	const char *path = cgroup_path_of_folder(root, folder);
+
+	*membership = (struct membership){ root, folder, path, is_whole_path(root, folder, path) };
+}
 
 int membership_update(struct membership *membership)
 {
@@ -40,11 +63,11 @@ static bool was_announced(const struct membership *membership, uint64_t cgroup_i
 
 void membership_announce(struct membership *membership, uint64_t cgroup_id, const char *path)
 {
-	const char *top = membership->path;
-	const char *rest = str_equal(top, "/") ? path : str_after(path, top);
-	bool is_v2 = membership->latest.group_id_count > 0;
+	const char *rest =
+		str_equal(membership->path, "/") ? path : str_after(path, membership->path);
 
-	if (is_v2 && rest && *rest == '/' && !was_announced(membership, cgroup_id))
+	if (membership->has_whole_path && rest && (!*rest || *rest == '/') &&
+	    !was_announced(membership, cgroup_id))
 		membership->announced[membership->announced_count++ % MEMBERSHIP_ANNOUNCED] =
 			cgroup_id;
 }

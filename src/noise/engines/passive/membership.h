@@ -10,10 +10,10 @@
 
 #define MEMBERSHIP_ANNOUNCED 256
 
-/* Start with only `root`, `folder` and `path` set. */
 struct membership {
 	const char *root, *folder;
-	const char *path; /* of the cgroup, from the top of its hierarchy */
+	const char *path;    /* of the cgroup, from its mount point */
+	bool has_whole_path; /* sources name the cgroup by that path too */
 	struct cgroup_threads latest, earlier;
 	uint64_t listed_ns; /* when the latest listing began, on NOISE_CLOCK */
 	uint64_t due_ns;    /* of the next one */
@@ -23,6 +23,8 @@ struct membership {
 	size_t announced_count;
 };
 
+/* Both texts must outlive it. */
+void membership_init(struct membership *membership, const char *root, const char *folder);
 /* Lists the cgroup. Returns 0 or -ENOMEM. */
 int membership_update(struct membership *membership);
 /* Takes what on_cgroup of struct trace_sink gets. */

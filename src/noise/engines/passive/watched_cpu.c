@@ -16,9 +16,12 @@ struct thread_table_entry *tracker_add_entry(struct sched_tracker *tracker,
 	struct thread_table_entry *thread =
 		thread_table_find(&tracker->threads, task->ids.host_tid);
 
-	if (!thread)
-		thread = thread_table_add(&tracker->threads, task);
-	if (!thread)
+	if (thread)
+		return thread;
+	thread = thread_table_add(&tracker->threads, task);
+	if (thread)
+		thread_set_add(&tracker->queues->targets.workload, task->ids.host_tid);
+	else
 		tracker->error = -ENOMEM;
 	return thread;
 }
@@ -130,6 +133,7 @@ void watched_cpu_retire(struct sched_tracker *tracker, struct thread_table_entry
 	FOR_EACH(pid, tracker->processes, tracker->process_count)
 		if (*pid == thread->sums.ids.tid)
 			*pid = 0;
+	thread_set_remove(&tracker->queues->targets.workload, thread->sums.ids.host_tid);
 	if (thread_table_retire(&tracker->threads, thread, tracker->now_ns) < 0)
 		tracker->error = -ENOMEM;
 }
