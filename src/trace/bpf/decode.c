@@ -36,9 +36,6 @@ static const enum trace_event_type fault_types[] = {
 };
 
 static const enum trace_function_scope function_scopes[] = {
-	[RECORD_FUNCTION_WORK] = FUNCTION_OF_ANY,
-	[RECORD_FUNCTION_HRTIMER] = FUNCTION_OF_INTERRUPT,
-	[RECORD_FUNCTION_TIMER] = FUNCTION_OF_INTERRUPT,
 	[RECORD_FUNCTION_CALL] = FUNCTION_OF_IPI,
 	[RECORD_FUNCTION_TLB_FLUSH] = FUNCTION_OF_IPI,
 };
@@ -126,7 +123,7 @@ static void decode_function(struct trace_draft *draft, const struct record_funct
 
 /* For the records that start with a struct record_event. */
 static void decode_event(const struct bpf_decoder *decoder, struct trace_draft *draft,
-			 const void *record, UNUSED size_t size)
+			 const void *record, size_t size)
 {
 	const struct record_head *head = record;
 	const struct record_named *named = record;
@@ -159,18 +156,25 @@ static void decode_event(const struct bpf_decoder *decoder, struct trace_draft *
 	case RECORD_WAKEUP:
 	case RECORD_MIGRATE:
 	case RECORD_FORK:
+		draft->event.stack = capture_decoder_stack(
+			decoder->capture, ((const struct record_arrival *)record)->stack);
 		decode_arrival(draft, record);
 		break;
 	case RECORD_IPI_SENT:
+		draft->event.stack = capture_decoder_stack(
+			decoder->capture, ((const struct record_ipi *)record)->stack);
 		decode_ipi_sent(draft, record);
 		break;
+	default:
+		if (capture_decode(decoder->capture, head, size, &draft->event))
+			trace_draft_emit_local(draft, draft->event.type);
 	}
 }
 
 void bpf_decoder_init(struct bpf_decoder *decoder, const struct trace_request *request,
-		      const struct timebase *timebase)
+		      const struct timebase *timebase, struct capture_decoder *capture)
 {
-	*decoder = (struct bpf_decoder){ request, timebase, getpid() };
+	*decoder = (struct bpf_decoder){ request, timebase, capture, getpid() };
 	for (size_t i = 0; i < RECORD_VECTOR_COUNT; i++) {
 		decoder->vectors[i] = tracepoints_vector(vector_names[i]);
 		assert(decoder->vectors[i]);
@@ -193,6 +197,11 @@ void bpf_decode(const struct bpf_decoder *decoder, struct bpf_decoder_cpu *cpu,
 
 	if (record->type == RECORD_FAULT) {
 		trace_draft_emit(&draft, fault_types[record->value], cpu->number);
+		return;
+	}
+	if (record->type == CAPTURE_TICK_STOP || record->type == CAPTURE_STEAL) {
+		if (capture_decode(decoder->capture, record, size, &draft.event))
+			trace_draft_emit(&draft, draft.event.type, cpu->number);
 		return;
 	}
 	if (record->type == RECORD_EXIT) {

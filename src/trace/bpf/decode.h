@@ -1,13 +1,14 @@
 /* Turns the programs' records into events. */
 #pragma once
 
-#include "trace/bpf/records.h"
+#include "trace/bpf/capture_decode.h"
 #include "trace/bpf/timebase.h"
 #include "trace/tracepoints.h"
 
 struct bpf_decoder {
 	const struct trace_request *request;
 	const struct timebase *timebase;
+	struct capture_decoder *capture;
 	pid_t our_pid;
 	const struct tracepoint_row *vectors[RECORD_VECTOR_COUNT];
 };
@@ -21,7 +22,7 @@ struct bpf_decoder_cpu {
 
 /* The arguments must outlive the decoder. */
 void bpf_decoder_init(struct bpf_decoder *decoder, const struct trace_request *request,
-		      const struct timebase *timebase);
+		      const struct timebase *timebase, struct capture_decoder *capture);
 /* Hands the record's events to the sink. */
 void bpf_decode(const struct bpf_decoder *decoder, struct bpf_decoder_cpu *cpu,
 		const struct record_head *record, size_t size);

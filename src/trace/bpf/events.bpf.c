@@ -3,12 +3,13 @@
  * request calls for. A program returns at once on a CPU that does not concern it.
  */
 
-#include "trace/bpf/task.bpf.h"
+#include "trace/bpf/origins.bpf.h"
 
 /* The kernel offers its tracing helpers only to programs whose licence includes the GPL. */
 char program_licence[] SEC("license") = "Dual MIT/GPL";
 
 #define TLB_REMOTE_SHOOTDOWN 1
+#define TLB_REMOTE_SEND_IPI 4
 
 /* The reader runs this once, in its own thread. */
 SEC("raw_tp")
@@ -108,6 +109,9 @@ PROGRAM(sched_switch)
 
 	struct task_struct *next = POINTER_ARGUMENT(arguments, 2);
 	__u32 state = state_at_switch(arguments, writer.task);
+
+	capture_switch(&writer, state);
+
 	struct record_switch *record =
 		task_reserve_event(&writer, sizeof(*record), RECORD_SWITCH, state);
 
@@ -143,10 +147,10 @@ PROGRAM(sched_waking)
 
 	/* When a CPU wakes a thread for itself, the sched_wakeup that follows has the same facts.
 	 */
-	if (!is_target(cpu) || cpu == bpf_get_smp_processor_id() ||
+	if (!is_target(cpu) || (cpu == bpf_get_smp_processor_id() && !capture_wants_waker(task)) ||
 	    !begin_anywhere(&writer, arguments))
 		return 0;
-	return write_arrival(&writer, RECORD_WAKING, task, cpu, 0);
+	return write_arrival(&writer, RECORD_WAKING, task, cpu, capture_waker(&writer, task));
 }
 
 static __always_inline int record_wakeup(__u64 *arguments)
@@ -206,6 +210,8 @@ static __always_inline int record_vector(void *context, enum record_vector vecto
 	if (!begin_on_target(&writer, context))
 		return 0;
 	learn_hardirq_offset(writer.task);
+	if (vector == RECORD_VECTOR_local_timer)
+		capture_tick_entry(&writer);
 	return write_event(&writer, RECORD_VECTOR, vector);
 }
 
@@ -221,13 +227,34 @@ static __always_inline int record_vector(void *context, enum record_vector vecto
 	}
 
 RECORD_VECTORS(VECTOR_ENTRY)
-HANDLER_EXIT(local_timer, RECORD_HANDLER_IRQ)
 HANDLER_EXIT(reschedule, RECORD_HANDLER_IPI)
 HANDLER_EXIT(call_function, RECORD_HANDLER_IPI)
 HANDLER_EXIT(call_function_single, RECORD_HANDLER_IPI)
 HANDLER_EXIT(ipi, RECORD_HANDLER_IPI)
-HANDLER_EXIT(irq_handler, RECORD_HANDLER_IRQ)
 HANDLER_EXIT(softirq, RECORD_HANDLER_SOFTIRQ)
+
+PROGRAM(local_timer_exit)
+{
+	struct ring_writer writer;
+
+	if (!begin_on_target(&writer, arguments))
+		return 0;
+	write_head(&writer, RECORD_EXIT, RECORD_HANDLER_IRQ);
+	capture_tick_exit(&writer);
+	return 0;
+}
+
+PROGRAM(irq_handler_exit)
+{
+	struct ring_writer writer;
+
+	if (!begin_on_target(&writer, arguments))
+		return 0;
+	write_head(&writer, RECORD_EXIT, RECORD_HANDLER_IRQ);
+	if (capture_is_tick(POINTER_ARGUMENT(arguments, 1)))
+		capture_tick_exit(&writer);
+	return 0;
+}
 
 PROGRAM(irq_handler_entry)
 {
@@ -236,6 +263,8 @@ PROGRAM(irq_handler_entry)
 
 	if (!begin_on_target(&writer, arguments))
 		return 0;
+	if (capture_is_tick(action))
+		capture_tick_entry(&writer);
 	return write_named(&writer, RECORD_DEVICE, arguments[0], action->name);
 }
 
@@ -255,6 +284,7 @@ PROGRAM(softirq_entry)
 
 	if (!begin_on_target(&writer, arguments))
 		return 0;
+	capture_softirq_entry(&writer);
 	return write_event(&writer, RECORD_SOFTIRQ, arguments[0]);
 }
 
@@ -269,7 +299,7 @@ PROGRAM(nmi_handler)
 			      untyped_argument(arguments, 0));
 }
 
-/* The functions that handlers and kworkers run */
+/* The functions that IPIs run. origins.bpf.h has those of timers and kworkers. */
 
 static __always_inline int record_function(void *context, enum record_function_kind kind,
 					   const void *function)
@@ -281,37 +311,9 @@ static __always_inline int record_function(void *context, enum record_function_k
 	return write_function(&writer, RECORD_FUNCTION, kind, function);
 }
 
-PROGRAM(workqueue_execute_start)
-{
-	const struct work_struct *work = POINTER_ARGUMENT(arguments, 0);
-
-	return record_function(arguments, RECORD_FUNCTION_WORK, work->func);
-}
-
-PROGRAM(hrtimer_expire_entry)
-{
-	const struct hrtimer *timer = POINTER_ARGUMENT(arguments, 0);
-
-	return record_function(arguments, RECORD_FUNCTION_HRTIMER, timer->function);
-}
-
-PROGRAM(timer_expire_entry)
-{
-	const struct timer_list *timer = POINTER_ARGUMENT(arguments, 0);
-
-	return record_function(arguments, RECORD_FUNCTION_TIMER, timer->function);
-}
-
 PROGRAM(csd_function_entry)
 {
 	return record_function(arguments, RECORD_FUNCTION_CALL, untyped_argument(arguments, 0));
-}
-
-PROGRAM(tlb_flush)
-{
-	if ((int)arguments[0] != TLB_REMOTE_SHOOTDOWN)
-		return 0;
-	return record_function(arguments, RECORD_FUNCTION_TLB_FLUSH, NULL);
 }
 
 /* The senders of IPIs */
@@ -364,8 +366,10 @@ static __always_inline int record_ipi_to_mask(void *context, const __u64 *mask,
 
 		if (!targets)
 			continue;
-		if (!has_begun)
+		if (!has_begun) {
 			ring_begin(&writer);
+			ipi->stack = capture_sender(&writer, ipi->callback);
+		}
 		has_begun = true;
 		write_ipi(&writer, ipi, word, targets);
 	}
@@ -381,6 +385,7 @@ PROGRAM(ipi_send_cpu)
 		return 0;
 
 	struct sent_ipi ipi = { .callback = untyped_argument(arguments, 2) };
+	ipi.stack = capture_sender(&writer, ipi.callback);
 	write_ipi(&writer, &ipi, cpu / 64, 1ULL << cpu % 64);
 	return 0;
 }
@@ -397,6 +402,21 @@ PROGRAM(ipi_raise)
 	struct sent_ipi ipi = { .reason = untyped_argument(arguments, 1) };
 
 	return record_ipi_to_mask(arguments, untyped_argument(arguments, 0), &ipi);
+}
+
+/* Before Linux 6.4, this is the only trace of a shootdown's sender. */
+PROGRAM(tlb_flush)
+{
+	int reason = arguments[0];
+
+	if (reason == TLB_REMOTE_SHOOTDOWN)
+		return record_function(arguments, RECORD_FUNCTION_TLB_FLUSH, NULL);
+	if (reason != TLB_REMOTE_SEND_IPI || capture_kernel_traces_senders())
+		return 0;
+
+	const __u64 *mask = capture_shootdown_mask();
+	struct sent_ipi ipi = { .callback = (const void *)TLB_REMOTE_SEND_IPI }; /* any but NULL */
+	return mask ? record_ipi_to_mask(arguments, mask, &ipi) : 0;
 }
 
 /* Page faults have no tracepoint at their end, so these run from perf's software events. */

@@ -91,18 +91,6 @@ struct irqaction {
 	const char *name;
 };
 
-struct work_struct {
-	void *func;
-};
-
-struct hrtimer {
-	void *function;
-};
-
-struct timer_list {
-	void *function;
-};
-
 #pragma clang attribute pop
 
 enum cgroup_subsys_id {

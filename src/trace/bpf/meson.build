@@ -25,6 +25,8 @@ core_sources += custom_target('object_bytes.c',
 
 core_sources += files(
   'btf.c',
+  'capture.c',
+  'capture_decode.c',
   'cpu_rings.c',
   'decode.c',
   'faults.c',

@@ -77,9 +77,6 @@ enum record_fault {
 };
 
 enum record_function_kind {
-	RECORD_FUNCTION_WORK,
-	RECORD_FUNCTION_HRTIMER,
-	RECORD_FUNCTION_TIMER,
 	RECORD_FUNCTION_CALL,
 	RECORD_FUNCTION_TLB_FLUSH, /* it has no address */
 };

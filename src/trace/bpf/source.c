@@ -8,6 +8,7 @@
 
 #include "base/descriptors.h"
 #include "perf/event.h"
+#include "trace/bpf/capture.h"
 #include "trace/bpf/cpu_rings.h"
 #include "trace/bpf/decode.h"
 #include "trace/bpf/faults.h"
@@ -41,6 +42,7 @@ struct bpf_source {
 	struct object *object;
 	struct timebase timebase;
 	struct bpf_decoder decoder;
+	struct capture capture;
 	struct ring_reader cgroup_paths;
 	struct record_cpu *shared; /* the map "cpus" */
 	struct bpf_cpu *cpus;	   /* all that the kernel can have, by number */
@@ -207,6 +209,7 @@ static void source_free(struct bpf_source *source)
 		ring_reader_unmap(&cpu->ring);
 	}
 	ring_reader_unmap(&source->cgroup_paths);
+	capture_close(&source->capture);
 	if (source->shared)
 		munmap(source->shared, source->cpu_count * sizeof(*source->shared));
 	object_close(source->object);
@@ -221,9 +224,17 @@ static int load(struct bpf_source *source, struct error *err)
 {
 	int rc = object_open(&source->request, &source->object, err);
 
-	if (rc == 0)
-		rc = reserve_descriptors(source, err);
+	if (rc < 0)
+		return rc;
+	capture_size_maps(source->object, &source->request);
+	rc = reserve_descriptors(source, err);
 	return rc < 0 ? rc : object_load(source->object, err);
+}
+
+static int open_capture(struct bpf_source *source, struct error *err)
+{
+	return capture_open(&source->capture, source->object, &source->request, &source->timebase,
+			    err);
 }
 
 static int attach(struct bpf_source *source, struct error *err)
@@ -235,7 +246,7 @@ static int bpf_source_open(const struct trace_request *request, struct trace_sou
 			   struct error *err)
 {
 	static int (*const steps[])(struct bpf_source *, struct error *) = {
-		load, map_shared_state, create_first_rings, open_faults, attach,
+		load, map_shared_state, open_capture, create_first_rings, open_faults, attach,
 	};
 	AUTO(source_free) struct bpf_source *source = calloc(1, sizeof(*source));
 
@@ -246,7 +257,8 @@ static int bpf_source_open(const struct trace_request *request, struct trace_sou
 	/* If this fails there is no wake_fd, and the reader polls. */
 	source->epoll_fd = request->wakes_reader ? epoll_create1(EPOLL_CLOEXEC) : -1;
 	timebase_init(&source->timebase);
-	bpf_decoder_init(&source->decoder, &source->request, &source->timebase);
+	bpf_decoder_init(&source->decoder, &source->request, &source->timebase,
+			 &source->capture.decoder);
 	FOR_EACH(step, steps, ARRAY_SIZE(steps)) {
 		int rc = (*step)(source, err);
 
@@ -370,6 +382,7 @@ static void bpf_source_drain(struct trace_source *base,
 	timebase_update(&source->timebase, timebase_sample(&source->timebase));
 	ring_reader_snapshot(&source->cgroup_paths);
 	ring_reader_drain(&source->cgroup_paths, take_cgroup, &source->decoder);
+	capture_drain(&source->capture);
 	FOR_EACH(cpu, source->cpus, source->cpu_count)
 		drain_cpu(cpu);
 	check_misses(source, source->timebase.latest.noise_ns >= source->thorough_check_ns);
