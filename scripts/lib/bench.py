@@ -16,10 +16,11 @@ from typing import Any
 
 from bench_agent import agent, relay
 from bench_common import (CPU, PROJECT, ROUNDS, cpu_ns, interrupts_and_preemptions,
-                          off_the_measured_cpu, output_of, running, verdict)
+                          off_the_measured_cpu, output_of, resident_kb, running, verdict)
 from bench_noise import noise
 from bench_passive import passive
 from bench_recorder import recorder
+from bench_sources import start, storm, switch
 
 
 def why(quietcore: str, seconds: int) -> Any:
@@ -166,12 +167,6 @@ def rdt(quietcore: str) -> None:
     print("  CPU time against Debian's", verdict(rows["ours"][1] / rows["Debian's"][1], 0.5))
 
 
-def resident_kb(pid: int) -> int:
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    own = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
-    return int(own) + sum(resident_kb(int(child)) for child in children)
-
-
 def memory(quietcore: str) -> None:
     """memory after 10 minutes, against that after 1"""
     command = [quietcore, "why", "--force", "-c", str(CPU), "-d", "11m"]
@@ -189,8 +184,8 @@ def memory(quietcore: str) -> None:
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     run.__name__: run
-    for run in (probe, footprint, stop, passive, recorder, counters, rdt, agent, noise, relay,
-                memory)
+    for run in (probe, footprint, start, stop, passive, switch, recorder, counters, rdt, agent,
+                noise, relay, memory, storm)
 }
 
 

@@ -28,6 +28,12 @@ def cpu_ns(pid: int) -> int:
                for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
 
 
+def resident_kb(pid: int) -> int:
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    own = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
+    return int(own) + sum(resident_kb(int(child)) for child in children)
+
+
 def interrupts_and_preemptions(loop: int) -> tuple[int, int]:
     """The CPU's function-call and irq_work interrupts, and how often `loop` was preempted."""
     head, *rows = (line.split() for line in Path("/proc/interrupts").read_text().splitlines())

@@ -36,17 +36,19 @@ def event_rate() -> float:
     return sum(int(line.split(",")[0]) for line in text.splitlines() if line[:1].isdigit()) / 5
 
 
-def switch_ns(pair: "subprocess.Popen[str]", *command: object) -> float:
-    def so_far() -> list[int]:
-        assert pair.stdout
-        pair.send_signal(signal.SIGUSR1)
-        return [int(word) for word in pair.stdout.readline().split()]
+def pair_so_far(pair: "subprocess.Popen[str]") -> list[int]:
+    """The switches of disturb's pingpong, and its clock in nanoseconds."""
+    assert pair.stdout
+    pair.send_signal(signal.SIGUSR1)
+    return [int(word) for word in pair.stdout.readline().split()]
 
+
+def switch_ns(pair: "subprocess.Popen[str]", *command: object) -> float:
     with running(*command):
         time.sleep(1)
-        before = so_far()
+        before = pair_so_far(pair)
         time.sleep(2)
-        switches, ns = (late - early for early, late in zip(before, so_far()))
+        switches, ns = (late - early for early, late in zip(before, pair_so_far(pair)))
     return ns / switches
 
 

@@ -1,0 +1,118 @@
+"""The two sources of kernel events: their cost a switch, their start and exit, and their memory."""
+
+import json
+import signal
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench_common import (CPU, ROUNDS, interrupts_and_preemptions, off_the_measured_cpu,
+                          resident_kb, running, verdict)
+from bench_passive import WITH_TRACEFS, pair_so_far
+
+SOURCES = "bpf", "perf"
+# After a run on perf's rings, the kernel takes this long to release the tracepoints.
+RELEASE_SECONDS = 3
+
+
+def per_switch(pair: "subprocess.Popen[str]", *command: object) -> tuple[float, float]:
+    """Nanoseconds a switch, and interrupts a second, while the command runs."""
+    def so_far() -> list[int]:
+        return [*pair_so_far(pair), interrupts_and_preemptions(pair.pid)[0]]
+
+    with running(*command) as tracer:
+        time.sleep(RELEASE_SECONDS)
+        before = so_far()
+        time.sleep(2)
+        switches, ns, interrupts = (late - early for early, late in zip(before, so_far()))
+        assert tracer.poll() is None, f"{command} has ended early"
+    return ns / switches, interrupts * 1e9 / ns
+
+
+def switch(quietcore: str) -> None:
+    """a switch under BPF with stacks, against the perf source, perf sched record and offcputime"""
+    disturb = Path(quietcore).parent / "tests/disturb"
+    with tempfile.TemporaryDirectory() as folder, off_the_measured_cpu():
+        saved = Path(folder, "result.json")
+        rounds, lost = [], 0
+        for _ in range(ROUNDS):
+            with running(disturb, "pingpong", CPU, "pair", stdout=subprocess.PIPE) as pair:
+                assert pair.stdout and pair.stdout.readline()
+                ours = [quietcore, "why", "-d", "1m", "-p", pair.pid, "--source"]
+                commands: dict[str, Sequence[object]] = {
+                    "nothing": ["sleep", 60],
+                    "bpf": [*ours, "bpf", "--json", saved],
+                    "the perf source": [*ours, "perf", "--no-stacks"],
+                    "perf sched record": [*WITH_TRACEFS, "perf", "sched", "record", "-C", CPU,
+                                          "-o", "/dev/null"],
+                    "offcputime": [*WITH_TRACEFS, "/usr/sbin/offcputime", "-m", 1000, 60]}
+                rounds.append([per_switch(pair, *command) for command in commands.values()])
+            lost += json.loads(saved.read_text())["cpus"][0]["lost_events"]
+    ns, interrupts = ({name: statistics.median(row[column] for row in rows)
+                       for name, rows in zip(commands, zip(*rounds))} for column in (0, 1))
+    added = {name: ns[name] - ns["nothing"] for name in commands}
+    print(f"  a switch takes {ns['nothing']:.0f} ns; BPF adds {added['bpf']:.0f} ns "
+          f"({lost} events lost)")
+    for name, limit in ("the perf source", 0.35), ("perf sched record", 0.27), ("offcputime", 0.25):
+        print(f"  {name} adds {added[name]:.0f} ns; ratio",
+              verdict(added["bpf"] / added[name], limit))
+    print(f"  {interrupts['nothing']:.2f} interrupts a second unwatched; added by BPF",
+          verdict(interrupts["bpf"] - interrupts["nothing"], 0.5))
+
+
+def start_and_exit_ms(quietcore: str, *arguments: object) -> tuple[float, float]:
+    """From the exec to the start of measuring, and from the report to the end of the process."""
+    with tempfile.NamedTemporaryFile("r") as saved:
+        command = [quietcore, "why", "-d", "500ms", "--json", saved.name, *map(str, arguments)]
+        launched_ns = time.time_ns()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+            assert run.stdout and run.stdout.readline()
+            reported = time.monotonic()
+            run.communicate()
+            exit_ms = (time.monotonic() - reported) * 1000
+        started_ns = json.loads(Path(saved.name).read_text())["start_unix_ns"]
+    return (started_ns - launched_ns) / 1e6, exit_ms
+
+
+def start(quietcore: str) -> None:
+    """how soon why starts to measure, and exits after its report, with either source"""
+    disturb = Path(quietcore).parent / "tests/disturb"
+    with running(disturb, "naps", CPU, "work", stop=signal.SIGKILL) as work:
+        # Neither mode first looks whether the CPU is in use.
+        modes: dict[str, Sequence[object]] = {"probe": ["--force", "-c", CPU],
+                                              "passive": ["-p", work.pid]}
+        for source in SOURCES:
+            for mode, arguments in modes.items():
+                times = []
+                for _ in range(ROUNDS):
+                    times.append(start_and_exit_ms(quietcore, "--source", source, *arguments))
+                    time.sleep(RELEASE_SECONDS if source == "perf" else 0.5)
+                starts, exits = zip(*times)
+                print(f"  {source}, {mode}: worst of {ROUNDS}, in ms: start "
+                      f"{verdict(max(starts), 200)}, exit {verdict(max(exits), 100)}")
+
+
+# Each shell works for long enough to have its stack taken, and then starts a second program.
+FORK_STORM = "while :; do sh -c 'i=0; while [ $((i += 1)) -lt 500 ]; do :; done; exec true'; done"
+
+
+def forks_so_far() -> int:
+    return int(Path("/proc/stat").read_text().split("\nprocesses ")[1].split()[0])
+
+
+def storm(quietcore: str) -> None:
+    """memory over 30 minutes beside a fork storm on the measured CPU, with stacks"""
+    command = [quietcore, "why", "--source", "bpf", "--force", "-c", CPU, "-d", "31m"]
+    sizes = {}
+    with running("taskset", "-c", CPU, "sh", "-c", FORK_STORM, stop=signal.SIGKILL), \
+            running(*command) as run:
+        forks = forks_so_far()
+        for minute in range(5, 31, 5):
+            time.sleep(300)
+            sizes[minute] = resident_kb(run.pid)
+            print(f"  {sizes[minute]} kB resident after {minute} minutes and "
+                  f"{forks_so_far() - forks} forks", flush=True)
+    print("  the largest against the first", verdict(max(sizes.values()) / sizes[5], 1.1))

@@ -1,0 +1,139 @@
+/* The parts of the BPF source that need no kernel: reading a ring, and converting times. */
+
+#include "unit.h"
+
+#if HAS_BPF
+#include <linux/bpf.h>
+
+#include "base/buf.h"
+#include "base/duration.h"
+#include "trace/bpf/ring.h"
+#include "trace/bpf/timebase.h"
+
+#define RING_BYTES 512
+#define RECORD_BYTES 16 /* a header, and a letter with its padding */
+
+/* The kernel's side of a ring. */
+struct fake_ring {
+	uint64_t consumer, producer;
+	uint32_t data[RING_BYTES / 4];
+	struct ring_reader reader;
+};
+
+static void init_ring(struct fake_ring *ring)
+{
+	*ring = (struct fake_ring){ .reader = { RING_BYTES, &ring->consumer, &ring->producer,
+						(const char *)ring->data } };
+}
+
+/* Returns the record's header. */
+static uint32_t *write_record(struct fake_ring *ring, char letter, uint32_t flags)
+{
+	uint32_t *header = &ring->data[ring->producer % RING_BYTES / 4];
+
+	assert_true(ring->producer + RECORD_BYTES - ring->consumer <= RING_BYTES);
+	header[0] = 1 | flags;
+	*(char *)&header[2] = letter;
+	ring->producer += RECORD_BYTES;
+	return header;
+}
+
+static void add_letter(void *letters, const void *record, size_t size)
+{
+	assert_int_equal(size, 1);
+	buf_printf(letters, "%c", *(const char *)record);
+}
+
+static bool drains(struct fake_ring *ring, const char *expected)
+{
+	AUTO_BUF struct buf letters = { 0 };
+
+	ring_reader_snapshot(&ring->reader);
+
+	bool is_whole = ring_reader_drain(&ring->reader, add_letter, &letters);
+	assert_string_equal(buf_str(&letters), expected);
+	return is_whole;
+}
+
+static void records_come_in_order_round_after_round(UNUSED void **state)
+{
+	struct fake_ring ring;
+
+	init_ring(&ring);
+	for (int round = 0; round < 40; round++) {
+		write_record(&ring, 'a', 0);
+		write_record(&ring, 'x', BPF_RINGBUF_DISCARD_BIT);
+		write_record(&ring, 'b', 0);
+		assert_true(drains(&ring, "ab"));
+		assert_int_equal(ring.consumer, ring.producer);
+	}
+}
+
+static void an_unfinished_record_holds_up_no_other(UNUSED void **state)
+{
+	struct fake_ring ring;
+
+	init_ring(&ring);
+	write_record(&ring, 'a', 0);
+
+	uint32_t *unfinished = write_record(&ring, 'b', BPF_RINGBUF_BUSY_BIT);
+	write_record(&ring, 'c', 0);
+	assert_true(drains(&ring, "ac"));
+	write_record(&ring, 'd', 0);
+	assert_true(drains(&ring, "d"));
+	assert_int_equal(ring.consumer, RECORD_BYTES);
+
+	*unfinished &= ~BPF_RINGBUF_BUSY_BIT;
+	assert_true(drains(&ring, "b"));
+	assert_int_equal(ring.consumer, ring.producer);
+	assert_true(drains(&ring, ""));
+}
+
+static void too_many_unfinished_records_are_reported(UNUSED void **state)
+{
+	struct fake_ring ring;
+	uint32_t *last = NULL;
+
+	init_ring(&ring);
+	for (int i = 0; i < RING_UNFINISHED_LIMIT; i++)
+		last = write_record(&ring, 'u', BPF_RINGBUF_BUSY_BIT);
+	write_record(&ring, 'a', 0);
+	assert_false(drains(&ring, ""));
+	*last &= ~BPF_RINGBUF_BUSY_BIT;
+	assert_true(drains(&ring, "ua"));
+}
+
+static void times_follow_a_clock_that_is_slewed(UNUSED void **state)
+{
+	struct timebase timebase = { .latest = { 1000 * NS_PER_MS, 5000 * NS_PER_MS } };
+
+	/* CLOCK_MONOTONIC runs 8% fast, as chrony may make it, and then at the right rate. */
+	timebase_update(&timebase, (struct timebase_anchor){ 1108 * NS_PER_MS, 5100 * NS_PER_MS });
+	assert_in_range(timebase_noise_ns(&timebase, 1054 * NS_PER_MS), 5050 * NS_PER_MS - 1,
+			5050 * NS_PER_MS + 1);
+	timebase_update(&timebase, (struct timebase_anchor){ 1118 * NS_PER_MS, 5110 * NS_PER_MS });
+	assert_int_equal(timebase_noise_ns(&timebase, 1109 * NS_PER_MS), 5101 * NS_PER_MS);
+
+	/* An anchor 1 us later that is off by 50 ns is no change of the rate by 5%. */
+	timebase_update(&timebase, (struct timebase_anchor){ 1118 * NS_PER_MS + 1000,
+							     5110 * NS_PER_MS + 1050 });
+	assert_int_equal(timebase_noise_ns(&timebase, 1109 * NS_PER_MS), 5101 * NS_PER_MS);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(records_come_in_order_round_after_round),
+		cmocka_unit_test(an_unfinished_record_holds_up_no_other),
+		cmocka_unit_test(too_many_unfinished_records_are_reported),
+		cmocka_unit_test(times_follow_a_clock_that_is_slewed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void)
+{
+	return 77; /* meson's status for a skipped test */
+}
+#endif
