@@ -152,9 +152,11 @@ static int open_window(struct run *run, struct error *err)
 			return rc;
 	}
 	stamp_start(run->result, run->window.start_ns);
-	FOR_EACH_CPU_QUEUE(queue, run)
+	FOR_EACH_CPU_QUEUE(queue, run) {
+		attribution_expect_stacks(queue->attribution, run->result->noise.stacks_above_ns);
 		cpu_queues_mark(&queue_engine->queues, queue, TRACE_RUN_START,
 				run->window.start_ns);
+	}
 	if (run->request->hooks.on_start)
 		run->request->hooks.on_start(run->request->hooks.observer.context);
 	return 0;

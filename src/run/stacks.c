@@ -86,15 +86,14 @@ static int take_from_table(struct stack_table *table, struct result *result)
 	if (run_stacks_name(table, noise) < 0)
 		return -ENOMEM;
 
-	const char *limit_note = stack_table_limit_note(table);
-	if (*limit_note && result_add_note(result, "%s", limit_note) < 0)
-		return -ENOMEM;
+	/* Any busy CPU skips some, so that is worth a word only if it has left no stack. */
 	noise->stacks_skipped = stack_table_skipped(table);
-	if (!noise->stacks_skipped)
-		return 0;
-	return result_add_note(result, "To bound the cost of stacks, %ju of them %s skipped.",
-			       (uintmax_t)noise->stacks_skipped,
-			       noise->stacks_skipped == 1 ? "was" : "were");
+	if (noise->stacks_skipped && !has_stacks(noise) && !noise->no_stacks[0])
+		STR_FORMAT(noise->no_stacks, "%ju exceeded the budget or the room for stacks",
+			   (uintmax_t)noise->stacks_skipped);
+
+	const char *limit_note = stack_table_limit_note(table);
+	return *limit_note ? result_add_note(result, "%s", limit_note) : 0;
 }
 
 int run_stacks_finish(struct stack_table *table, struct result *result)

@@ -33,7 +33,8 @@ struct attribution {
 	struct gap_stats stats;
 	struct steal steal;
 	uint64_t origin_ns, now_ns;
-	uint64_t wall_offset_ns; /* 0 if it is not known */
+	uint64_t wall_offset_ns;  /* 0 if it is not known */
+	uint64_t stacks_above_ns; /* 0 if no stacks are taken */
 	bool has_stopped;
 
 	/* What is on the CPU. */
@@ -93,6 +94,11 @@ void attribution_free(struct attribution *attribution)
 void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns)
 {
 	attribution->wall_offset_ns = offset_ns;
+}
+
+void attribution_expect_stacks(struct attribution *attribution, uint64_t above_ns)
+{
+	attribution->stacks_above_ns = above_ns;
 }
 
 static struct accounting_span *innermost(struct attribution *attribution)
@@ -232,6 +238,17 @@ static void on_sample(struct attribution *attribution, const struct trace_event 
 	accounting_add_sample(&attribution->accounting, span, sample);
 }
 
+/* A source may send no sample at all for a run that the ticks have missed. */
+static void note_if_unsampled(struct attribution *attribution)
+{
+	struct accounting_span *span = &attribution->task;
+
+	if (attribution->in_gap && attribution->stacks_above_ns &&
+	    span->run_ns >= attribution->stacks_above_ns)
+		accounting_add_sample(&attribution->accounting, span,
+				      (struct accounting_sample){ SAMPLE_STACKLESS });
+}
+
 static void switch_out(struct attribution *attribution, enum trace_task_state state)
 {
 	if (attribution->task_is_measuring)
@@ -276,6 +293,8 @@ static void switch_in(struct attribution *attribution, const struct trace_event 
 
 static void on_switch(struct attribution *attribution, const struct trace_event *event)
 {
+	note_if_unsampled(attribution);
+
 	struct accounting_span before = attribution->task;
 	bool left_thread = !attribution->task_is_measuring && before.id.task.host_tid != 0;
 

@@ -34,6 +34,8 @@ DEFINE_AUTO(struct attribution *, attribution_free)
 
 /* Gaps get their `unix_ns` by adding this to the events' times, from now on. */
 void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns);
+/* From now on, a thread's runs of at least this length count for its stacks, sampled or not. */
+void attribution_expect_stacks(struct attribution *attribution, uint64_t above_ns);
 /* Events must come in time order. One that comes late gets the time of the one before it. */
 void attribution_feed(struct attribution *attribution, const struct trace_event *event);
 /* Whether the observer has ended measuring. */

@@ -193,6 +193,22 @@ TEST(short_bursts_go_to_the_code_that_the_tick_caught)
 	assert_int_equal(id_of(&find_cause(&cpu, "t7")->stacks->frames), WORK);
 }
 
+TEST(a_source_with_only_tick_samples_covers_the_runs_above_the_threshold)
+{
+	attribution_expect_stacks(attribution, 100 * US);
+	for (int i = 0; i < 10; i++) {
+		begin_run(MS, 7);
+		end_run(300 * US, TASK_BLOCKED);
+		begin_run(MS, 7);
+		end_run(50 * US, TASK_BLOCKED);
+	}
+	begin_run(MS, 7);
+	sample(100 * US, WORK, false);
+	end_run(200 * US, TASK_BLOCKED);
+	finish_and_name();
+	assert_int_equal(own_ns("t7", WORK), 11 * 300 * US);
+}
+
 TEST(one_lucky_sample_does_not_stand_for_runs_that_evade_the_tick)
 {
 	begin_run(MS, 7);
@@ -455,6 +471,7 @@ TEST(no_stream_gives_the_parts_more_than_the_whole)
 	for (uint64_t round = 1; round <= 300; round++) {
 		uint64_t seed = round * 1000003;
 
+		attribution_expect_stacks(attribution, round % 2 * 100 * US);
 		for (int i = 0; i < (round == 1 ? 100000 : 100); i++)
 			random_step(&seed);
 		finish_and_name();
@@ -472,6 +489,7 @@ int main(void)
 		RUN_NAMED(time_goes_to_the_nearest_sample_and_not_to_interrupts),
 		RUN_NAMED(a_sample_in_a_softirq_is_the_softirqs),
 		RUN_NAMED(short_bursts_go_to_the_code_that_the_tick_caught),
+		RUN_NAMED(a_source_with_only_tick_samples_covers_the_runs_above_the_threshold),
 		RUN_NAMED(one_lucky_sample_does_not_stand_for_runs_that_evade_the_tick),
 		RUN_NAMED(time_outside_gaps_and_stacks_without_frames_are_left_out),
 		RUN_NAMED(a_wakers_stack_has_only_the_runs_that_it_caused),
