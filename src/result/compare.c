@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/duration.h"
+#include "result/cause_groups.h"
 
 static double per_second(uint64_t amount, const struct noise_cpu *cpu)
 {
@@ -26,17 +27,12 @@ static struct cause_id lasting_id(const struct cause_id *id)
 	return lasting;
 }
 
-static bool sums_short_lived(const struct cause *cause)
-{
-	return cause->threads && cause->has_ended && owner_is_known(&cause->owner);
-}
-
 /* The sum of an owner's short-lived processes is named after them, so its name differs by run. */
 static bool has_list_of_names(const struct compare_cpu *pair, const struct owner *owner)
 {
 	FOR_EACH(side, pair->sides, COMPARE_SIDES)
 		FOR_EACH(cause, (*side)->causes.causes, (*side)->causes.count)
-			if (sums_short_lived(cause) && strstr(cause->id.name, ", ") &&
+			if (cause_is_owners_sum(cause) && strstr(cause->id.name, ", ") &&
 			    owner_equal(&cause->owner, owner))
 				return true;
 	return false;
@@ -63,7 +59,7 @@ static struct compare_cause entry_of(const struct compare_cpu *pair, int side,
 		.is_placed = cause->cgroup[0] || owner_is_known(&cause->owner),
 	};
 
-	if (sums_short_lived(cause) && knows_owners(pair->sides[!side]) &&
+	if (cause_is_owners_sum(cause) && knows_owners(pair->sides[!side]) &&
 	    has_list_of_names(pair, &cause->owner))
 		STR_COPY(entry.id.name, "(short-lived processes)");
 	entry.ns_per_s[side] = per_second(cause->total_ns, pair->sides[side]);

@@ -10,6 +10,8 @@
 #define GROUPED_STACKS 256
 /* A group names one more frame if its stacks with that frame have this part of its time. */
 #define NARROWING_SHARE 0.8
+/* A second caller is named only if the text then has about this length at most. */
+#define USUAL_LENGTH 52
 
 static const char *name_at(const struct frames *frames, size_t index)
 {
@@ -115,13 +117,17 @@ struct key_frames key_frames_of(const struct frames *frames)
 
 void key_frames_add(struct buf *out, const struct key_frames *frames)
 {
-	const char *separator = "";
+	size_t start = out->length;
 
-	FOR_EACH(name, frames->names, KEY_FRAME_ROLES) {
-		if (!*name)
+	for (size_t role = 0; role < KEY_FRAME_ROLES; role++) {
+		if (!frames->names[role])
 			continue;
-		buf_printf(out, "%s%s", separator, short_name_of(*name).text);
-		separator = " <- ";
+
+		struct short_name name = short_name_of(frames->names[role]);
+		size_t length = out->length - start;
+		if (role == KEY_FRAME_OUTER_CALLER && length + strlen(name.text) > USUAL_LENGTH)
+			return;
+		buf_printf(out, "%s%s", length ? " <- " : "", name.text);
 	}
 }
 

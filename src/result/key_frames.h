@@ -34,7 +34,7 @@ struct key_frames {
 /* A stack that is empty has no key frames. Every other has at least KEY_FRAME_FUNCTION or ACTION.
  */
 struct key_frames key_frames_of(const struct frames *frames);
-/* Appends "munmap <- free <- drop_cache <- main", with short names. */
+/* Appends "munmap <- free <- drop_cache <- main", with short names. A long text has one caller. */
 void key_frames_add(struct buf *out, const struct key_frames *frames);
 
 /* The stacks of one cause that have an origin, its function and these key frames in common. */

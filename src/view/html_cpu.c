@@ -95,7 +95,7 @@ static void add_gap(const struct html_charts *charts, const struct noise_cpu *cp
 			   duration_label(link->duration_ns).text);
 		html_palette_add_key(out, charts->palette, &link->id);
 		html_add_text(out, buf_str(&text));
-		report_write_link_stacks(charts->page, &charts->result->noise, link);
+		report_write_link_stacks(charts->page, &charts->result->noise, gap, link);
 		buf_puts(out, "<td class='bars'>\n");
 		out->failed |= text.failed;
 	}

@@ -178,7 +178,7 @@ static void draw(const struct html_charts *charts, const struct layout *layout)
 	page_heading(charts->page, "Lost time by code");
 	buf_printf(out,
 		   "<figure class='flame'><figcaption>The whole width is the %s lost on %s. Each "
-		   "box called those below it, and pale ones are the kernel's. Time with nothing "
+		   "box called those below it, and faint ones are the kernel's. Time with nothing "
 		   "below it was spent there, or has no stack.",
 		   duration_label((uint64_t)MIN(total_ns, 1e19)).text,
 		   charts->rank->count > 1 ? "all measured CPUs" : "the measured CPU");
@@ -186,12 +186,12 @@ static void draw(const struct html_charts *charts, const struct layout *layout)
 		buf_printf(out, " Boxes under %s are left out; --folded has them.",
 			   label_percent(layout->least_share).text);
 	buf_printf(out,
-		   "</figcaption><div class='scroll'><svg height='%zu' role='img' "
+		   "</figcaption><svg height='%zu' role='img' "
 		   "aria-label='Flame graph of the lost time'>\n",
 		   layout->boxes[layout->count - 1].row * ROW_HEIGHT);
 	FOR_EACH(box, layout->boxes + 1, layout->count - 1)
 		add_box(charts, box, total_ns);
-	buf_puts(out, "</svg></div></figure>\n");
+	buf_puts(out, "</svg></figure>\n");
 }
 
 int html_flame_add(const struct html_charts *charts, struct error *err)

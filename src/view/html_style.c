@@ -54,8 +54,8 @@ const char html_style[] =
 	".key{width:.75em;height:.75em;margin-right:.4em}\n"
 	".key.limit{height:0;width:1.4em;margin-bottom:.3em;border-top:1px dashed var(--bad)}\n"
 
-	/* The flame graph. On a phone it scrolls, as a wide table does. */
-	".flame .scroll>svg{display:block;width:100%;min-width:720px;margin-top:.4em}\n"
+	/* The flame graph. It never scrolls, since a part of it would look like the whole. */
+	".flame>svg{width:100%;margin:.4em 0}\n"
 	".flame rect{fill-opacity:.42;stroke:var(--paper);stroke-width:1.5}\n"
 	".flame .root rect{fill-opacity:.62}\n"
 	".flame .kernel rect{fill-opacity:.2}\n"
@@ -69,7 +69,7 @@ const char html_style[] =
 	"td,th{padding:.15em .6em;text-align:right;white-space:nowrap;vertical-align:top}\n"
 	"tr+tr{border-top:1px solid var(--line)}\n"
 	".name{text-align:left;white-space:normal;width:60%;min-width:8em}\n"
-	".name p{margin:0;font-size:.9em}\n"
+	".name p{margin:0 0 0 .8em;text-indent:-.8em;font-size:.9em}\n"
 	".frames{margin:0 0 .3em 1em;font-size:.9em}\n"
 	".keyed{padding-left:1.75em}\n"
 	".keyed .key{margin-left:-1.15em}\n"

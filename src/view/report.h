@@ -62,9 +62,9 @@ void report_write_stacks_remark(struct page *page, const struct noise_cpu *cpu);
 /* The trains and the steal time in `cause`, which is the CPU's unexplained time. */
 void report_write_unexplained_parts(struct page *page, const struct noise_cpu *cpu,
 				    const struct cause *cause);
-/* The code of a link's cause, and that of its origin. */
+/* The code of a link's cause and of its origin, if the link is a large part of its gap. */
 void report_write_link_stacks(struct page *page, const struct noise_result *noise,
-			      const struct noise_link *link);
+			      const struct noise_gap *gap, const struct noise_link *link);
 
 /* report_workload.c */
 

@@ -268,7 +268,7 @@ static void write_gap(struct page *page, const struct result *result, const stru
 		STR_FORMAT(lead, "  %11s  ", duration_label(link->duration_ns).text);
 		report_add_link(&text, link);
 		page_paragraph_of(page, STYLE_PLAIN, lead, &text);
-		report_write_link_stacks(page, &result->noise, link);
+		report_write_link_stacks(page, &result->noise, gap, link);
 	}
 	report_write_gap_steal(page, gap);
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "result/kernel_functions.h"
 #include "result/key_frames.h"
 #include "view/report.h"
 
@@ -12,6 +13,8 @@
 #define SHOWN_ORIGIN_GROUPS 2
 /* A group after a relation's first is shown if it has this part of the cause's time. */
 #define LEAST_GROUP_SHARE 0.1
+/* A link that does not lead its gap has its stacks shown if it took this part of it. */
+#define LEAST_LINK_SHARE 0.25
 #define SHARE_LEAD "      %4s "
 #define FRAME_LEAD "             "
 #define LINK_LEAD "                 "
@@ -85,15 +88,27 @@ static void write_group(struct page *page, const struct cause *cause, struct pag
 	write_share(page, label_share(group->total_ns, cause->total_ns), &text);
 }
 
+/* That a sleeper's timer woke it adds nothing to "woken by local_timer". */
+static bool is_timer_of_sleeper(const struct key_frames *key)
+{
+	const char *function = key->names[KEY_FRAME_FUNCTION];
+
+	return key->is_of_kernel && function &&
+	       kernel_function_purpose(function) == PURPOSE_SLEEPER;
+}
+
 static void write_groups(struct page *page, const struct cause *cause, enum cause_relation relation)
 {
 	struct key_frames_group groups[SHOWN_OWN_GROUPS];
 	size_t limit = relation == RELATION_FUNCTION ? SHOWN_OWN_GROUPS : SHOWN_ORIGIN_GROUPS;
-	size_t count = key_frames_groups(cause, relation, NULL, groups, limit);
+	bool is_waker = relation == RELATION_WOKEN_BY;
+	size_t count = key_frames_groups(cause, relation, NULL, groups, is_waker ? 1 : limit);
 
 	FOR_EACH(group, groups, count) {
 		bool is_main = group == groups && relation == key_frames_main_relation(cause);
 
+		if (is_waker && is_timer_of_sleeper(&group->frames))
+			continue;
 		if (is_main || group->share >= LEAST_GROUP_SHARE)
 			write_group(page, cause,
 				    label_origin(relation, NULL, group->origin, group->function),
@@ -137,7 +152,7 @@ void report_write_stacks_remark(struct page *page, const struct noise_cpu *cpu)
 	bool has_stacks = false;
 
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
-		has_stacks |= cause->stack_count > 0;
+		has_stacks |= cause->stack_count && (page->shows_all || is_leading(cpu, cause));
 	if (has_stacks)
 		page_paragraph(page, STYLE_DIM, "  ",
 			       "\"60%% in f <- g\" is 60%% of that cause, in f called from g%s",
@@ -174,6 +189,8 @@ static void write_link_stack(struct page *page, const char *words, const struct 
 		return;
 
 	struct key_frames key = key_frames_of(frames);
+	if (!page->shows_all && is_timer_of_sleeper(&key))
+		return;
 	buf_printf(&text, "%s ", words);
 	key_frames_add(&text, &key);
 	page_paragraph_of(page, STYLE_DIM, LINK_LEAD, &text);
@@ -182,11 +199,14 @@ static void write_link_stack(struct page *page, const char *words, const struct 
 }
 
 void report_write_link_stacks(struct page *page, const struct noise_result *noise,
-			      const struct noise_link *link)
+			      const struct noise_gap *gap, const struct noise_link *link)
 {
 	const char *words = key_frames_relation_words(noise_link_relation(link));
 	char origin[32] = "origin in";
 
+	if (!page->shows_all && link != noise_gap_leader(gap) &&
+	    (double)link->duration_ns < LEAST_LINK_SHARE * (double)gap->duration_ns)
+		return;
 	/* "woken by" becomes "woken from". */
 	if (words)
 		STR_FORMAT(origin, "%.*s from", (int)strcspn(words, " "), words);

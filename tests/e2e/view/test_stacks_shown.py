@@ -106,6 +106,15 @@ def test_the_report_has_the_frames_that_matter_with_their_shares(rich):
     assert "backup (pid 5953) in Slurm job 211 of alice." in " ".join(shown)
 
 
+def test_what_says_little_is_left_to_all(rich):
+    cpu = rich["cpus"][0]
+    cpu["worst"][0]["chain"][0]["stack"] = 2
+    cpu["causes"][0]["stacks"][5] |= dict(frames=["hrtimer_wakeup"], kernel_frames=1)
+    for flags in [], ["--all"]:
+        shown = "\n".join(lines(rich, *flags))
+        assert ("seen in write" in shown) == ("cron in hrtimer_wakeup" in shown) == bool(flags)
+
+
 def test_all_shows_every_frame_of_every_stack(rich):
     text = " ".join(lines(rich, "--all"))
     assert LONG in text and "1% in rare <- main (1.00 ms) rare main __libc_start_call_main" in text
@@ -128,7 +137,9 @@ def test_all_shows_every_frame_of_every_stack(rich):
      "ns::operator< <- ns::F::operator()"),
     (["<app::Queue<T> as core::ops::Drop>::drop", "app::run::<u8>", "std::rt::lang_start"], [],
      "app::Queue::drop <- app::run"),
-    (["main.(*Server).serve", "__solver_MOD_step"], [], "main.(*Server).serve <- __solver_MOD_step"),
+    (["f" * 30, "g" * 15, "main"], [], "f" * 30 + " <- " + "g" * 15),
+    (["main.(*Server).serve", "__solver_MOD_step"], [],
+     "main.(*Server).serve <- __solver_MOD_step"),
     (["a_long_namespace::" * 20 + "Pool::drain(int)"], [],
      "...::a_long_namespace::Pool::drain"),
     (["é" * 500 + "+0x1f0"], [], "é" * 15 + "..." + "é" * 4 + "+0x1f0"),

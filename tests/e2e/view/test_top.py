@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +67,35 @@ def test_a_disturber_is_named_and_the_screen_survives_every_size(tmp_path, off_t
         screen.press("?")
         screen.shows("^NOISE  the share of the last second that interrupts or other threads took$")
         screen.press("x", "q")
+        assert screen.is_restored(0)
+
+
+@pytest.fixture
+def unit():
+    """The cgroup of a unit, in the machine's own hierarchy."""
+    mounts = [mount for mount in map(Path, ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"])
+              if os.access(mount / "cgroup.subtree_control", os.W_OK)]
+    if not mounts or os.readlink("/proc/self/ns/cgroup") != "cgroup:[4026531835]":
+        pytest.skip("needs the machine's own cgroup v2, to make a cgroup there")
+    folder = mounts[0] / f"t{os.getpid()}.service"
+    folder.mkdir()
+    yield folder
+    wait_for(lambda: "populated 0" in (folder / "cgroup.events").read_text(), "an empty cgroup")
+    folder.rmdir()
+
+
+@needs_root
+@needs_two_cpus
+def test_a_cause_has_its_owner(tmp_path, unit, off_the_measured_cpu):
+    with disturbing("spin", name="work") as work, \
+            terminal(tmp_path, QUIETCORE, "top", "-p", work.pid) as screen, \
+            started("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', unit, DISTURB, "bursts",
+                    CPU, "backup", 2000, 50000, 50000):
+        screen.tmux("resize-window", "-x", 120, "-y", 24)
+        screen.shows(rf"^ +{CPU} .* thread backup \(pid \d+\), {unit.name}$")
+        screen.press("Enter")
+        screen.shows(rf"ms  thread backup \(pid \d+\), unit {unit.name}$")
+        screen.press("q")
         assert screen.is_restored(0)
 
 
