@@ -29,8 +29,9 @@ spec:
             seccompProfile: { type: RuntimeDefault }
             capabilities:
               drop: [ALL]
-              # Add SYS_ADMIN on Debian and Ubuntu nodes; see docs/containers.md.
-              add: [PERFMON, IPC_LOCK]
+              # IPC_LOCK and the mount of tracefs are for nodes that cannot use BPF.
+              # docs/containers.md lists what stacks and some other uses need on top.
+              add: [PERFMON, BPF, IPC_LOCK]
           volumeMounts:
             - { name: tracing, mountPath: /sys/kernel/tracing, readOnly: true }
       volumes:

@@ -298,8 +298,7 @@ static int prepare(struct why *why, char **program, const struct result *result,
 	if (rc < 0)
 		return rc;
 	request->options.passive.limit_ns = lowest_limit_ns(why);
-	if (!request->options.stacks_above_ns && !why->takes_no_stacks &&
-	    !noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+	if (!request->options.stacks_above_ns && !why->takes_no_stacks)
 		request->options.stacks_above_ns = DEFAULT_STACKS_ABOVE_US * NS_PER_US;
 	if (find_passive_flag(why, program))
 		request->engine = noise_engine_with(NOISE_TRAIT_PASSIVE);

@@ -279,7 +279,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		notices_report(&collector->notices, "%s", reading->warning.text);
 	if (reading->fallback_reason.text[0])
 		notices_report_once(&collector->notices,
-				    "perf's ring buffers are used in place of BPF: %s",
+				    "perf's ring buffers are used, as %s",
 				    reading->fallback_reason.text);
 	return keep_running(self, err);
 }

@@ -21,6 +21,7 @@ systemctl start quietcore
 await '^noise_runtime_total' page
 pid=$(unit MainPID) fed=$(unit WatchdogTimestampMonotonic)
 [[ $(stat -c %u "/proc/$pid") != 0 ]]
+grep -q bpf-map "/proc/$pid/maps"
 
 # A reload may bring counters, a command and a spool, from a file that only root may read.
 chmod 600 $config
@@ -52,14 +53,22 @@ systemctl daemon-reload
 [[ ! $(unit CapabilityBoundingSet)$(unit AmbientCapabilities) ]]
 rm $override
 
-# CAP_SYS_ADMIN is needed under Debian's default, and only there.
+# Under Debian's default, and only there, counters need CAP_SYS_ADMIN. BPF does not.
 touch /etc/systemd/system/quietcore.service.d/10-paranoid.conf
 systemctl daemon-reload
 systemctl start quietcore
 await 'perf_event_paranoid' journalctl -u quietcore
+await '^noise_runtime_total' page
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 systemctl restart quietcore
 await '^switches' page
+await '^noise_runtime_total' page
+
+# The drop-in of docs/security.md leaves perf's ring buffers.
+printf '[Service]\nSystemCallFilter=~bpf\n' >$override
+systemctl daemon-reload
+systemctl restart quietcore
+await 'BPF source cannot be used' journalctl -u quietcore
 await '^noise_runtime_total' page
 systemctl stop quietcore
 journalctl --no-pager -u quietcore

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from busy import ahead_of_other_work, let_run, separate_bursts  # noqa: F401
-from harness import (CPU, DISTURB, QUIETCORE, causes, check_page, disturbing, is_tracing,
-                     load_result, needs_root, needs_two_cpus, refusal, run, started, stop, wait_for,
-                     watch, watching)
+from harness import (CPU, DISTURB, QUIETCORE, causes, check_page, disturbing, each_source,
+                     is_tracing, load_result, needs_root, needs_two_cpus, refusal, run, started,
+                     stop, wait_for, watch, watching)
 
 pytestmark = [needs_root, needs_two_cpus,
               pytest.mark.usefixtures("off_the_measured_cpu", "ahead_of_other_work")]
@@ -77,6 +77,12 @@ def in_cgroup(folder):
     return ["sh", "-c", f'echo $$ >{folder}/cgroup.procs && exec "$@"', "sh"]
 
 
+def as_whole_hierarchy(folder):
+    """As in a container, which sees only its own cgroup."""
+    return [*in_cgroup(folder), "unshare", "--mount", "--cgroup", "sh", "-c",
+            f'mount --bind {folder} {TOP} && exec "$@"', "sh"]
+
+
 def threads(result):
     return {thread["name"]: thread for thread in result["threads"]}
 
@@ -85,12 +91,12 @@ def test_threads_that_join_fork_and_leave_are_watched_while_they_belong(group, t
     with shell_in(group) as shell, disturbing("spin", name="joiner") as joiner, \
             watching("--cgroup", f"/{group.name}", "--json", tmp_path / "r.json") as process:
         separate_bursts(joiner.pid, 1, 20000, name="before")
-        let_run(joiner.pid, 30)
+        let_run(joiner.pid, 20)
         move(joiner.pid, group / "made/later")
         separate_bursts(joiner.pid, 1, 20000, name="during")
         shell.obey("/bin/true")
         move(joiner.pid, group.parent)
-        let_run(joiner.pid, 30)
+        let_run(joiner.pid, 20)
         separate_bursts(joiner.pid, 1, 20000, name="after")
         report = check_page(stop(process))
     result = load_result(tmp_path / "r.json")
@@ -116,7 +122,7 @@ def test_a_thread_that_joins_and_is_held_up_at_once_fails_the_run_and_is_recorde
     assert {load_result(path)["cgroup"] for path in tmp_path.glob("gap-*")} == {f"/{group.name}"}
 
 
-@pytest.mark.parametrize("source", ["bpf", "perf"])
+@each_source
 def test_a_process_that_comes_and_goes_between_two_listings_is_watched(v2, tmp_path, source):
     (v2 / "inner").mkdir()
     with shell_in(v2), watching("--cgroup", v2, "--source", source, "--json",
@@ -151,6 +157,13 @@ def test_inside_a_pid_namespace_its_own_threads_are_watched_and_no_others_accept
         assert "outside this PID namespace" in refusal("why", "--cgroup", v2, prefix=inside)
 
 
+def test_the_top_of_a_cgroup_namespace_is_not_taken_for_that_of_the_machine(v2):
+    with disturbing("spin", name="work") as work, disturbing("naps", name="stranger"):
+        move(work.pid, v2)
+        result = watch("--cgroup", "/", "-d", "200ms", prefix=as_whole_hierarchy(v2))
+    assert result["cgroup"] == "/" and list(threads(result)) == ["work"]
+
+
 def test_an_empty_cgroup_is_refused(group):
     (group / "inner").mkdir()
     assert f"{group} has no threads" in refusal("why", "--cgroup", f"{group.name}//")
@@ -158,10 +171,8 @@ def test_an_empty_cgroup_is_refused(group):
 
 
 def test_a_job_is_watched_with_its_owner_until_it_ends(v2, tmp_path):
-    """The test's cgroup stands in for the whole hierarchy."""
     step = "/system.slice/slurmstepd.scope/job_211/step_0/user/task_0"
-    prefix = [*in_cgroup(v2), "unshare", "--mount", "--cgroup", "sh", "-c",
-              f'mount --bind {v2} {TOP} && exec "$@"', "sh"]
+    prefix = as_whole_hierarchy(v2)
     with disturbing("spin", name="rank") as rank:
         move(rank.pid, v2 / step[1:])
         assert "job 21 has no cgroup" in refusal("why", "--job", 21, prefix=prefix)

@@ -2,14 +2,14 @@
 
 import json
 import os
-import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
 from agents import SINKS, running
 from harness import (CPU, FAVOURED, PROJECT, QUIETCORE, causes, check_result, disturbing,
-                     needs_root, needs_two_cpus, run)
+                     each_source, needs_bpf, needs_root, needs_two_cpus, run)
 
 pytestmark = [needs_root, needs_two_cpus]
 
@@ -49,9 +49,21 @@ def kernel_that_heeds_perfmon():
         pytest.skip("with perf_event_paranoid above 2, CAP_PERFMON may not be enough")
 
 
-def test_the_job_fails_a_disturbed_node_and_names_the_thread():
-    result, named = qualify(*manifest("qualify.yaml"))
+def drop(container, *capabilities):
+    for name in capabilities:
+        container["securityContext"]["capabilities"]["add"].remove(name)
+
+
+@each_source
+def test_the_job_fails_a_disturbed_node_and_names_the_thread(source):
+    """Each source gets only what it needs."""
+    pod, container = manifest("qualify.yaml")
+    drop(container, "IPC_LOCK" if source == "bpf" else "BPF")
+    if source == "bpf":
+        container["volumeMounts"].clear()
+    result, named = qualify(pod, container)
     assert result["verdict"] == "fail" and named and not result["cpus"][0]["lost_events"]
+    assert result["source"] == source and ("fallback_reason" in result) == (source == "perf")
 
 
 def test_the_job_passes_a_node_within_its_limit():
@@ -63,9 +75,9 @@ def test_the_job_passes_a_node_within_its_limit():
 
 @pytest.mark.parametrize("take_away", [
     lambda pod, container: pod.pop("hostPID"),
-    lambda pod, container: container["volumeMounts"].clear(),
-    lambda pod, container: container["securityContext"]["capabilities"]["add"].remove("PERFMON")],
-    ids=["hostPID", "tracefs", "PERFMON"])
+    lambda pod, container: (container["volumeMounts"].clear(), drop(container, "BPF")),
+    lambda pod, container: drop(container, "PERFMON")],
+    ids=["hostPID", "tracefs and BPF", "PERFMON"])
 def test_with_less_the_job_still_judges_but_cannot_name_it(take_away):
     parts = manifest("qualify.yaml")
     take_away(*parts)
@@ -73,11 +85,10 @@ def test_with_less_the_job_still_judges_but_cannot_name_it(take_away):
     assert result["verdict"] == "fail" and not named
 
 
-@pytest.mark.parametrize("capability", [None, "IPC_LOCK"])
-def test_the_daemonset_collects_and_needs_ipc_lock_for_whole_rings(tmp_path, capability):
+def daemonset(tmp_path, *dropped):
+    """Runs it until it has collected. Returns its log, and the sizes of its perf rings."""
     pod, container, config_map = manifest("agent.yaml")
-    if capability:
-        container["securityContext"]["capabilities"]["add"].remove(capability)
+    drop(container, *dropped)
     config = json.loads(config_map["data"]["config.json"])
     (tmp_path / "config.json").write_text(json.dumps(config | {
         "main": {"interval": "200ms"}, "sinks": config["sinks"] | SINKS}))
@@ -85,7 +96,19 @@ def test_the_daemonset_collects_and_needs_ipc_lock_for_whole_rings(tmp_path, cap
         for name in "cpu_user", "load_one", "mem_used", "agent_memory", "noise_runtime":
             agent.more(name)
         assert os.readlink(f"/proc/{agent.pid}/exe") == str(QUIETCORE)
-        rings = subprocess.check_output(f"grep perf_event /proc/{agent.pid}/maps", shell=True)
-    sizes = [int(end, 16) - int(start, 16) for start, end in
-             (line.split()[0].split("-") for line in rings.decode().splitlines())]
-    assert (min(sizes) > 2 << 20) == (not capability) and "error" not in agent.log()
+        rings = [line.split()[0].split("-") for line in
+                 Path(f"/proc/{agent.pid}/maps").read_text().splitlines() if "perf_event" in line]
+    assert "error" not in agent.log()
+    return agent.log(), [int(end, 16) - int(start, 16) for start, end in rings]
+
+
+@needs_bpf
+def test_the_daemonset_collects_with_bpf(tmp_path):
+    log, sizes = daemonset(tmp_path)
+    assert sizes == [] and "BPF" not in log
+
+
+@pytest.mark.parametrize("dropped", [[], ["IPC_LOCK"]])
+def test_without_bpf_the_daemonset_says_so_and_needs_ipc_lock_for_whole_rings(tmp_path, dropped):
+    log, sizes = daemonset(tmp_path, "BPF", *dropped)
+    assert (min(sizes) > 2 << 20) == (not dropped) and log.count("BPF source cannot be used") == 1

@@ -16,6 +16,7 @@ def test_a_part_that_is_left_out_says_so_and_the_rest_works(tmp_path):
         return done.stdout + done.stderr
     assert "-Dncurses=enabled" in bare("top", status=1)
     assert "-Dlibpfm=enabled" in bare("stat", "-e", "INST_RETIRED", "--dry-run", status=1)
+    assert "-Dbpf=enabled" in bare("why", "--force", "--source", "bpf", "-d", "10ms", status=1)
     sinks = {name: {"type": name} for name in ("stdout", "influxdb", "nats", "prometheus")}
     said = bare("agent", "--once", "--config", configure(
         tmp_path, {"loadavg": {}}, sinks | {"kept": {"type": "stdout", "spool_dir": str(tmp_path)}},

@@ -8,7 +8,8 @@ import tarfile
 import pytest
 
 from agents import configure
-from harness import CPU, PROJECT, check_result, needs_root, run, wait_for
+from harness import CPU, PROJECT, causes, check_result, needs_root, run, wait_for
+from planted import planted
 from roots import bootstrap, inside
 from servers import Nats, Store, certificate, free_port, nats_server
 
@@ -24,9 +25,14 @@ def named(paths, ending):
 
 
 def names_causes(root, program):
-    result = check_result(json.loads(inside(root, program, "why", "--force", "-c", CPU, "-d", "1",
-                                            "--json", "-").stdout))
-    return "irq" in {cause["kind"] for cause in result["cpus"][0]["causes"]}
+    """With BPF and with user frames, whose libraries the program loads only on demand."""
+    with planted("burn") as load:
+        result = check_result(json.loads(inside(root, program, "why", "--force", "-c", CPU, "-d",
+                                                "1", "--json", "-").stdout))
+    [cpu] = result["cpus"]
+    frames = {frame for cause in causes(cpu, pid=load.pid) for stack in cause["stacks"]
+              for frame in stack["frames"]}
+    return result["source"] == "bpf" and causes(cpu, kind="irq") and "main" in frames
 
 
 @pytest.fixture(scope="module")

@@ -299,10 +299,15 @@ static void name_owner(void *context, struct noise_thread *thread)
 
 	const struct owner_table_cgroup *cgroup =
 		owner_table_of_thread(passive->result->owner_table, &thread->ids);
-	if (cgroup) {
-		STR_COPY(thread->cgroup, cgroup->path);
-		thread->owner = cgroup->owner;
-	}
+	if (!cgroup)
+		return;
+	STR_COPY(thread->cgroup, cgroup->path);
+	thread->owner = cgroup->owner;
+	/* A job's user was found at the start, and cannot be once its processes have gone. */
+	const struct owner *known = &passive->result->workload.owner;
+	if (!thread->owner.user[0] && str_equal(thread->owner.kind, known->kind) &&
+	    str_equal(thread->owner.name, known->name))
+		STR_COPY(thread->owner.user, known->user);
 }
 
 static void passive_close(void *state)

@@ -17,8 +17,7 @@ struct membership {
 	struct cgroup_threads latest, earlier;
 	uint64_t listed_ns; /* when the latest listing began, on NOISE_CLOCK */
 	uint64_t due_ns;    /* of the next one */
-	/* The descendants that a source has named last. One may come and go between two listings.
-	 */
+	/* Its groups that a source has named last. One may come and go between listings. */
 	uint64_t announced[MEMBERSHIP_ANNOUNCED];
 	size_t announced_count;
 };
