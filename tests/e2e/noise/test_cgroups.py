@@ -1,4 +1,4 @@
-"""Watching all threads of a cgroup or of a Slurm job."""
+"""Watching all threads of a cgroup or of a Slurm job, and the owners that watching finds."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from agents import configure, running
 from busy import ahead_of_other_work, let_run, separate_bursts  # noqa: F401
 from harness import (CPU, DISTURB, QUIETCORE, causes, check_page, disturbing, each_source,
                      is_tracing, load_result, needs_root, needs_two_cpus, refusal, run, started,
@@ -196,3 +197,13 @@ def test_the_threads_of_a_process_have_their_cgroup_and_owner(v2):
         [thread] = watch("-p", work.pid, "-d", "100ms")["threads"]
     assert thread["cgroup"] == f"/{v2.name}/db.service"
     assert thread["owner"] == {"kind": "unit", "name": "db.service"}
+
+
+def test_the_agent_names_the_owner_of_a_spike(v2, tmp_path):
+    (v2 / "db.service").mkdir()
+    config = configure(tmp_path, {"noise": {"cpus": CPU, "spike_above": "10ms"}})
+    with disturbing("spin", name="work") as work, running(config) as agent:
+        agent.more("noise_runtime")
+        separate_bursts(work.pid, 1, 20000, prefix=in_cgroup(v2 / "db.service"))
+        wait_for(lambda: any(line.value.endswith(") in unit db.service")
+                             for line in agent.lines("noise_spike")), "the spike")

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from agents import configure
-from harness import BUILD, CPU, FIXTURES, IS_LONG, check_result, needs_root, words
+from harness import BUILD, CPU, FIXTURES, IS_LONG, check_result, each_source, needs_root, words
 from servers import Store
 from trees import machine, pmu, write
 
@@ -96,10 +96,11 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
 
 @needs_root
 @pytest.mark.long
-@pytest.mark.parametrize("engine", ["--force", "--passive"])
-def test_a_run_without_memory_fails_or_still_adds_up(tmp_path, engine):
+@pytest.mark.parametrize("engine", ["--force", "--passive", "--cgroup=/"])
+@each_source
+def test_a_run_without_memory_fails_or_still_adds_up(engine, source):
     for number in range(1, 3000, 37):
         done = attempt({"FAIL_ALLOCATION": str(number)}, "why", engine, "-c", CPU, "-d", "50ms",
-                       "--json", "-")
+                       "--source", source, "--json", "-")
         assert done.returncode in (0, 1), f"call {number}: {done.stderr}"
         assert done.returncode or check_result(json.loads(done.stdout))

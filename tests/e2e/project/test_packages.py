@@ -9,7 +9,7 @@ import pytest
 
 from agents import configure
 from harness import CPU, PROJECT, causes, check_result, needs_root, run, wait_for
-from planted import planted
+from planted import check_burn, planting
 from roots import bootstrap, inside
 from servers import Nats, Store, certificate, free_port, nats_server
 
@@ -24,15 +24,13 @@ def named(paths, ending):
     return next(path for path in paths if path.endswith(ending) and "dbgsym" not in path)
 
 
-def names_causes(root, program):
+def check_causes(root, program):
     """With BPF and with user frames, whose libraries the program loads only on demand."""
-    with planted("burn") as load:
+    with planting("burn"):
         result = check_result(json.loads(inside(root, program, "why", "--force", "-c", CPU, "-d",
-                                                "1", "--json", "-").stdout))
-    [cpu] = result["cpus"]
-    frames = {frame for cause in causes(cpu, pid=load.pid) for stack in cause["stacks"]
-              for frame in stack["frames"]}
-    return result["source"] == "bpf" and causes(cpu, kind="irq") and "main" in frames
+                                                "2", "--json", "-").stdout))
+    assert result["source"] == "bpf" and causes(result["cpus"][0], kind="irq")
+    check_burn(result["cpus"][0])
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +64,7 @@ def test_lintian_has_nothing_to_say(deb):
 
 def test_the_debian_package_installs_runs_and_purges(deb, debian):
     install(debian, deb)
-    assert names_causes(debian, "quietcore")
+    check_causes(debian, "quietcore")
     with Store() as store:
         configure(debian / "root", {"loadavg": {}},
                   {"s": store.sink(spool_dir="/var/lib/quietcore")})
@@ -99,7 +97,7 @@ def test_the_portable_build_needs_nothing_else(tmp_path):
         archive.extractall(root)
     [folder] = os.listdir(root)
     program = f"/{folder}/bin/quietcore"
-    assert names_causes(root, program)
+    check_causes(root, program)
     (root / "etc/pki/tls/certs").mkdir(parents=True)
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
     pair = certificate(tmp_path)
