@@ -258,9 +258,10 @@ static enum cfi_step apply(Dwarf_Frame *frame, struct unwind_state *state)
 	Dwarf_Op *ops;
 	size_t count;
 
-	if (return_register < 0 || lib.dwarf_frame_cfa(frame, &ops, &count) != 0 ||
-	    !evaluate(&machine, ops, count, &frame_address))
+	if (return_register < 0 || lib.dwarf_frame_cfa(frame, &ops, &count) != 0)
 		return CFI_LAST;
+	if (!evaluate(&machine, ops, count, &frame_address))
+		return state->lost >> STACK_REGISTER_SP & 1 ? CFI_NO_RULE : CFI_LAST;
 	machine.frame_address = frame_address;
 	/* Only a function that has called nothing can do without stack of its own. */
 	if (frame_address < state->registers[STACK_REGISTER_SP] + !state->is_exact ||

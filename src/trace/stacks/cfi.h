@@ -14,7 +14,7 @@ struct cfi;
 
 enum cfi_step {
 	CFI_STEPPED,
-	CFI_NO_RULE, /* the tables do not cover the address */
+	CFI_NO_RULE, /* the tables lack the address, or need a stack pointer that was lost */
 	CFI_LAST,    /* the frame is the outermost, or its caller is beyond the copy of the stack */
 };
 

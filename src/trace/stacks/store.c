@@ -1,6 +1,7 @@
 /* Keeps named stacks in two hash tables and a list by age. */
 #include "trace/stacks/store.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <utlist.h>
 
@@ -23,6 +24,7 @@ struct stored_alias {
 
 static void forget(struct stack_store *store, struct stored_stack *stack)
 {
+	assert(store->by_id && store->by_names);
 	HASH_DELETE(hh, store->by_id, stack);
 	HASH_DELETE(names_hh, store->by_names, stack);
 	DL_DELETE(store->by_age, stack);

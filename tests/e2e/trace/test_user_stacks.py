@@ -402,8 +402,11 @@ def test_rust_names_are_demangled(table, tmp_path, flags):
 @needs("node")
 def test_node_has_the_functions_of_its_script(table, tmp_path):
     script = """const fs = require('fs'), line = Buffer.alloc(5);
-        function inner() { fs.readSync(0, line); fs.writeSync(1, `${process.pid} ${process.pid}\\n`);
-                           return fs.readSync(0, line); }
+        function inner() {
+            fs.readSync(0, line);
+            fs.writeSync(1, `${process.pid} ${process.pid}\\n`);
+            return fs.readSync(0, line);
+        }
         function outer() { return inner() + 1; }
         outer();"""
     with started("env", "-C", tmp_path, "node", "--perf-basic-prof",
