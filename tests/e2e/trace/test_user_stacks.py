@@ -23,6 +23,7 @@ VARIANTS = {
     "fixed": ["-no-pie"],
     "fixed-other": ["-no-pie", "-DINNER=other"],
     "static": ["-static"],
+    "static-other": ["-static", "-DINNER=other"],
     "no-id": ["-Wl,--build-id=none"],
     "no-id-other": ["-Wl,--build-id=none", "-DINNER=other"],
     "plain.so": ["-shared"],
@@ -198,10 +199,10 @@ def test_each_side_of_an_exec_has_its_own_names(built, table):
 
 @each_mode
 def test_a_listing_from_after_an_exec_names_nothing_before_it(built, prefix):
-    with running(built("fixed")) as program:
+    with running(built("static")) as program:
         with opened(*prefix) as table:
             table.take(program, "call")
-            table.take(program, f"\nexec {built('fixed-other')}\ncall")
+            table.take(program, f"\nexec {built('static-other')}\ncall")
             before, after = table.name()
     assert before == [] and after[1:5] == OTHER_CHAIN
 
