@@ -67,9 +67,10 @@ def test_the_job_fails_a_disturbed_node_and_names_the_thread(source):
 
 
 def test_the_job_passes_a_node_within_its_limit():
+    """It probes as on a free node. Beside other work, it would find no thread to stay with."""
     pod, container = manifest("qualify.yaml")
-    result = json.loads(run(*container["args"], "-d", "100ms", "--max-gap", "10s", "--json", "-",
-                            prefix=confinement(pod, container)).stdout)
+    result = json.loads(run(*container["args"], "--force", "-d", "100ms", "--max-gap", "10s",
+                            "--json", "-", prefix=FAVOURED + confinement(pod, container)).stdout)
     assert result["verdict"] == "pass"
 
 
