@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/duration.h"
+#include "base/kfile.h"
 #include "host/cgroup.h"
 #include "noise/stream/workload.h"
 #include "result/owner_table.h"
@@ -157,6 +158,19 @@ static void prefer_pinned_threads(struct run *run, const struct occupancy *occup
 	}
 }
 
+static int note_cgroup_v1(struct run *run)
+{
+	const char *folder = run->setup.options.passive.cgroup;
+
+	if (!folder || kfile_exists(run->host.root, "%s/cgroup.threads", folder))
+		return 0;
+	return result_add_note(
+		run->result,
+		"On cgroup v1, a thread may go unseen if it is moved into the cgroup "
+		"and exits within a fraction of a second%s.",
+		run->tasks.in_pid_namespace ? ", or is outside our PID namespace" : "");
+}
+
 /* An occupied CPU that cannot be watched is left alone, unless the user insists on a source. */
 static int open_passive(struct run *run, const struct occupancy *occupancy, struct error *err)
 {
@@ -169,8 +183,10 @@ static int open_passive(struct run *run, const struct occupancy *occupancy, stru
 	int rc = engine->ops->open(&engine->state, &run->setup, &engine->queues,
 				   &run->result->noise, err);
 	engine->is_open = rc == 0;
+	if (was_asked_for && rc < 0)
+		return error_wrap(err, rc, "watching passively needs tracing");
 	if (was_asked_for)
-		return rc < 0 ? error_wrap(err, rc, "watching passively needs tracing") : 0;
+		return note_cgroup_v1(run) < 0 ? error_no_memory(err) : 0;
 	if (engine->is_open)
 		return note_occupants(run) < 0 ? error_no_memory(err) : 0;
 	if (run->setup.options.source != TRACE_SOURCE_AUTO)

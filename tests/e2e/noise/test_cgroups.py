@@ -103,6 +103,7 @@ def test_threads_that_join_fork_and_leave_are_watched_while_they_belong(group, t
     result = load_result(tmp_path / "r.json")
     [cpu], watched = result["cpus"], threads(result)
     assert result["cgroup"] == f"/{group.name}" and "pid" not in result and group.name in report
+    assert ("On cgroup v1" in report) == (group / "tasks").exists()
     assert set(watched) == {"sh", "joiner", "true"}
     assert watched["true"]["ended"] and "ended" not in watched["joiner"]
     assert causes(cpu, name="during")[0]["max_ns"] > 5e6

@@ -8,4 +8,5 @@ core_sources += files(
   'thread_table.c',
   'unmatched_waits.c',
   'watched_cpu.c',
+  'workload.c',
 )
