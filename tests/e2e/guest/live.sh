@@ -57,16 +57,15 @@ replug() {
 	echo 0 >/sys/devices/system/cpu/cpu2/online
 	echo 1 >/sys/devices/system/cpu/cpu2/online
 }
-# watch_wake_up NAME BEFORE DURING: those two commands run before and during the run.
+# watch_wake_up NAME BEFORE DURING SOURCE: the two commands run before and during the run.
 watch_wake_up() {
 	mkfifo "/tmp/$1-pipe"
 	taskset -c 1 cat "/tmp/$1-pipe" >/dev/null &
 	local victim=$!
 	exec 3>"/tmp/$1-pipe"
 	eval "$2"
-	why "$1" -p $victim -c 1 -d 1m --max-gap 200ms 3>&-
+	why "$1" -p $victim -c 1 -d 1m --max-gap 200ms --source "$4" 3>&-
 	await is_reading
-	read_rings
 	eval "$3"
 	read_rings
 	load hog 1 3>&-
@@ -76,13 +75,15 @@ watch_wake_up() {
 	stop
 	exec 3>&-
 }
-watch_wake_up replugged : replug
-watch_wake_up plugged 'echo 0 >/sys/devices/system/cpu/cpu2/online' \
-	'echo 1 >/sys/devices/system/cpu/cpu2/online'
+for source in bpf perf; do
+	watch_wake_up replugged-$source : replug $source
+	watch_wake_up plugged-$source 'echo 0 >/sys/devices/system/cpu/cpu2/online' \
+		'echo 1 >/sys/devices/system/cpu/cpu2/online' $source
+done
 
 # No wait is long here, but one could have been while CPU 2 was not traced.
 load naps 1
-why unseen -p "$load" -c 1 -d 4 --max-gap 100s
+why unseen -p "$load" -c 1 -d 4 --max-gap 100s --source perf
 await is_reading
 replug
 finish

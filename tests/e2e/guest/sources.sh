@@ -25,7 +25,7 @@ plant() {
 	let_work 10
 	unload
 }
-plant bursts bursts 3 20000 20000
+load_name=bursts load bursts 2 3 20000 20000
 plant switches ticker 50 10000 100
 plant timers timers 5000
 plant packets packets
@@ -34,24 +34,29 @@ for _ in {1..20}; do
 	echo x >scratch
 	echo 4 >"/proc/$work/clear_refs"
 done
+echo 0 >"/proc/irq/$irq/smp_affinity_list"
 let_work 2
 
-for source in bpf perf; do
-	name=by-$source pid=${runs[$source]}
-	stop
-done
-releaser=$(pgrep -x qc-release)
-load=$work unload
+# Prints the memory, the number of files and the terminal of each process that releases tracepoints.
+releasers() {
+	local process fields files
+	for process in /proc/[0-9]*; do
+		read -ra fields <"$process/stat" || continue
+		[[ ${fields[1]} == '(qc-release)' && ${fields[2]} != Z ]] || continue
+		files=("$process"/fd/[0-9]*)
+		[[ -L ${files[0]} ]] || files=()
+		echo "${fields[22]} ${#files[@]} ${fields[6]}"
+	done
+} 2>/dev/null
+has_no_memory() { [[ $(releasers | tee releasing) == '0 '* ]]; }
 
-# Prints the size of that process's memory, the number of its files, and its terminal.
-holdings() {
-	local fields files=("/proc/$releaser"/fd/[0-9]*)
-	read -ra fields <"/proc/$releaser/stat"
-	[[ -L ${files[0]} ]] || files=()
-	[[ ${fields[2]} != Z ]] && echo "${fields[22]} ${#files[@]} ${fields[6]}"
-}
-step releasing holdings
-begin after-release quietcore why -c 2 -d 1m -T 50 --force
-await probe_runs
-(step released pgrep -x -r D,R,S qc-release)
+name=by-bpf pid=${runs[bpf]}
+stop
+name=by-perf pid=${runs[perf]}
+stop
+await has_no_memory
+load=$work unload
+begin after-release quietcore why -c 2 -d 1m -T 50 --force --source perf --no-stacks
+await is_reading
+releasers >released
 stop

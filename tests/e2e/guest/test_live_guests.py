@@ -70,8 +70,9 @@ def test_real_time_probes_on_every_cpu_leave_one_to_the_other_threads(guest):
 
 
 @pytest.mark.parametrize("step", ["replugged", "plugged"])
-def test_a_wake_up_from_a_cpu_that_came_online_is_seen(guest, step):
-    result = guest[step].result(status=2)
+@pytest.mark.parametrize("source", ["bpf", "perf"])
+def test_a_wake_up_from_a_cpu_that_came_online_is_seen(guest, step, source):
+    result = guest[f"{step}-{source}"].result(status=2)
     assert result["threads"][0]["wakeup_max_ns"] > 200e6
 
 
@@ -104,8 +105,15 @@ def test_many_cpus_share_the_locked_memory(large, step, count):
     assert re.search(r"each trace ring had (256|512|1024) kB", " ".join(result["notes"]))
 
 
-def test_two_engines_share_the_limits(large):
-    result = large["mixed"].result()
+def test_the_bpf_source_fits_where_perf_does_not(large):
+    result = large["bpf"].result()
+    assert len([cpu for cpu in result["cpus"] if cpu["runtime_ns"]]) == 16
+    assert "ran short" not in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("source", ["auto", "perf"])
+def test_two_engines_share_the_limits(large, source):
+    result = large[f"mixed-{source}"].result(may_fall_back=True)
     assert result["engine"] == "mixed" and "not_traced" not in result
 
 

@@ -106,16 +106,18 @@ def test_both_sources_name_the_same_cause(guest, load):
 
 
 def test_perfs_tracepoints_are_released_by_a_process_that_holds_nothing_else(guest):
-    assert guest["releasing"].out.split() == ["0", "0", "0"], "its memory, files and terminal"
-    assert guest["released"].out == "" and guest["after-release"].status == 0
+    assert (guest.folder / "releasing").read_text() == "0 0 0\n", "its memory, files and terminal"
+    assert (guest.folder / "released").read_text() == "" and guest["after-release"].status == 0
 
 
+@pytest.mark.parametrize("source", ["bpf", "perf"])
 @thorough
-def test_measuring_resumes_after_hotplug(guest):
-    result = guest["hotplug"].result()
+def test_measuring_resumes_after_hotplug(guest, source):
+    result = guest[f"hotplug-{source}"].result()
     [cpu] = result["cpus"]
     assert "offline" in cpu["caveat"] and cpu["runtime_ns"] < result["duration_ns"]
     assert causes(cpu, name="planted")[0]["total_ns"] > 75e6
+    assert causes(cpu, name="planted")[0]["stacks"]
     assert "CPU 2 is offline" in (guest.folder / "offline.said").read_text()
 
 

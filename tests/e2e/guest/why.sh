@@ -63,16 +63,18 @@ if [[ $(uname -r) != *-rt-* ]]; then
 	unload
 fi
 
-why hotplug -c 2 -d 1m --force
-await probe_runs
-first=$probe
-echo 0 >/sys/devices/system/cpu/cpu2/online
-await test ! -e "/proc/$first"
-quietcore why -c 2 2>offline.said
-echo 1 >/sys/devices/system/cpu/cpu2/online
-await probe_runs
-load bursts 2 3 50000 50000
-stop
+for source in bpf perf; do
+	why "hotplug-$source" -c 2 -d 1m --force --source $source
+	await probe_runs
+	first=$probe
+	echo 0 >/sys/devices/system/cpu/cpu2/online
+	await test ! -e "/proc/$first"
+	quietcore why -c 2 2>offline.said
+	echo 1 >/sys/devices/system/cpu/cpu2/online
+	await probe_runs
+	load bursts 2 3 50000 50000
+	stop
+done
 
 # Both ways of reading, and the agent, see the same CPU go and come.
 cat >/tmp/agent.json <<'END'

@@ -66,10 +66,10 @@ def terminal():
 
 
 def is_counting(pid):
-    """Whether it has any tracepoint or counter open."""
+    """Whether it has any tracepoint, BPF program or counter open."""
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            if "perf_event" in os.readlink(link):
+            if any(kind in os.readlink(link) for kind in ("perf_event", "bpf")):
                 return True
     return False
 

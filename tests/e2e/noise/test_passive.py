@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness import (CPU, DISTURB, FAVOURED, OTHER, QUIETCORE, causes, check_page,
-                     controlled_causes, controlled_findings, disturbing, finding, load_result,
-                     needs_root, needs_two_cpus, refusal, run, started, stat_fields, stop,
-                     user_ticks, wait_for, watch, watching)
+                     controlled_causes, controlled_findings, disturbing, each_source, finding,
+                     load_result, needs_root, needs_two_cpus, refusal, run, started, stat_fields,
+                     stop, user_ticks, wait_for, watch, watching)
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
 
@@ -84,8 +84,9 @@ print("out")
 """
 
 
-def test_a_command_is_followed_through_threads_children_and_migrations(tmp_path):
-    done = run("why", "--json", tmp_path / "r.json", "--",
+@each_source
+def test_a_command_is_followed_through_threads_children_and_migrations(tmp_path, source):
+    done = run("why", "--source", source, "--json", tmp_path / "r.json", "--",
                sys.executable, "-c", PROCESS_TREE, CPU, OTHER)
     result = load_result(tmp_path / "r.json")
     threads = {thread["name"]: thread for thread in result["threads"]}
@@ -108,6 +109,20 @@ def test_a_command_outlasts_the_duration_and_gets_our_signal():
     with started(QUIETCORE, "why", "-d", "50ms", "--", "sleep", 100) as process:
         assert process.stdout.readline() and process.poll() is None
         stop(process, status=128 + signal.SIGTERM)
+
+
+@each_source
+def test_a_run_that_lost_events_does_not_pass(work, tmp_path, source):
+    with watching("-p", work.pid, "--max-gap", "1m", "-d", 2, "--source", source, "--json",
+                  tmp_path / "r.json") as process:
+        process.send_signal(signal.SIGSTOP)
+        with disturbing("switches") as load:
+            runs = Path(f"/proc/{load.pid}/schedstat")
+            wait_for(lambda: int(runs.read_text().split()[2]) > 7000, "the ring to fill")
+        process.send_signal(signal.SIGCONT)
+        assert process.wait(60) == 1
+    result = load_result(tmp_path / "r.json")
+    assert result["cpus"][0]["lost_events"] > 1000 and "lost" in result["verdict_reason"]
 
 
 def test_the_run_ends_with_the_process_and_does_not_pass(work):
@@ -234,9 +249,10 @@ def test_a_clean_run_invents_nothing(work):
     assert any(check_against_the_kernel(work) < 0.03 for _ in range(5))
 
 
-def test_a_command_is_followed_inside_a_pid_namespace(tmp_path):
-    run("why", "--json", tmp_path / "r.json", "--", "sh", "-c", "/bin/true; /bin/true",
-        prefix=["unshare", "--pid", "--fork", "--mount-proc"])
+@each_source
+def test_a_command_is_followed_inside_a_pid_namespace(tmp_path, source):
+    run("why", "--source", source, "--json", tmp_path / "r.json", "--", "sh", "-c",
+        "/bin/true; /bin/true", prefix=["unshare", "--pid", "--fork", "--mount-proc"])
     threads = load_result(tmp_path / "r.json")["threads"]
     assert sorted(thread["name"] for thread in threads) == ["sh", "true", "true"]
     assert all(thread["pid"] < 10 < thread["host_tid"] for thread in threads)

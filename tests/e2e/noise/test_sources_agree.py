@@ -48,7 +48,7 @@ def watched(tmp_path_factory):
                                              folder / source, prefix=ON_OTHER))
                 for source in SOURCES]
         planted = plant_each_load(work.pid)
-        for process in runs:
+        for process in reversed(runs):
             stop(process)
     return planted, [cpu_of(folder / source, source) for source in SOURCES]
 
@@ -85,7 +85,19 @@ def test_a_watched_load_has_the_same_cause_count_and_total(watched, load):
     assert identity(by_bpf) == identity(by_perf)
     check_same_details(by_bpf, by_perf, load)
     assert bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.05)
-    assert bpf_sums["total_ns"] == pytest.approx(perf_sums["total_ns"], rel=0.05)
+    # These handlers take two or three microseconds, of which each source's own records are a part.
+    own_cost_ns = 500 * perf_sums["count"] if load in ("timers", "tlb") else 0
+    assert abs(bpf_sums["total_ns"] - perf_sums["total_ns"]) <= (
+        0.05 * perf_sums["total_ns"] + own_cost_ns)
+
+
+@needs_bpf
+@pytest.mark.timing
+def test_all_watched_loads_together_have_the_same_total(watched):
+    planted, cpus = watched
+    by_bpf, by_perf = (sum(find_load(cpu, EXPECTED[load])[1]["total_ns"] for load in planted)
+                       for cpu in cpus)
+    assert by_bpf == pytest.approx(by_perf, rel=0.05)
 
 
 @needs_bpf

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from harness import (CPU, FAVOURED, OTHER, causes, check_page, controlled_causes,
-                     controlled_findings, descendants, details, disturbing, finding, load_result,
-                     measuring, needs_root, needs_two_cpus, run, started, stat_fields, stop,
-                     user_ticks, wait_for, why)
+                     controlled_findings, descendants, details, disturbing, each_source, finding,
+                     load_result, measuring, needs_root, needs_two_cpus, run, started, stat_fields,
+                     stop, user_ticks, wait_for, why)
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
 
@@ -65,10 +65,11 @@ def test_loopback_softirqs_lead():
 
 
 @pytest.mark.timing
-def test_we_cause_no_gap_from_another_cpu(tmp_path):
+@each_source
+def test_we_cause_no_gap_from_another_cpu(tmp_path, source):
     """As the reader falls asleep, the balancer may pull a thread off the CPU, with one IPI."""
     pulled = f'orig_cpu == {CPU} && COMM == "quietcore" && !(comm ~ "quietcore*")'
-    cpu = why("-d", "2", "-H", OTHER, prefix=[
+    cpu = why("-d", "2", "-H", OTHER, "--source", source, prefix=[
         "unshare", "-m", "perf", "stat", "-x,", "-o", tmp_path / "pulls", "-C", OTHER,
         "-e", "sched:sched_migrate_task", "--filter", pulled, "--"])["cpus"][0]
     pulls = int((tmp_path / "pulls").read_text().splitlines()[-1].split(",")[0])
@@ -139,8 +140,9 @@ def test_our_reader_on_the_measured_cpu_is_marked_as_ours():
     assert finding(result, "own-footprint")
 
 
-def test_lost_events_are_counted_and_their_time_is_unknown(tmp_path):
-    with measuring(tmp_path / "r.json", prefix=FAVOURED) as process, \
+@each_source
+def test_lost_events_are_counted_and_their_time_is_unknown(tmp_path, source):
+    with measuring(tmp_path / "r.json", "--source", source, prefix=FAVOURED) as process, \
             disturbing("switches") as load:
         process.send_signal(signal.SIGSTOP)
         target = sleeps_of(load.pid) + 7000  # more events than their ring holds

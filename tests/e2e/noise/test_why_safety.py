@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from harness import (CPU, CPUS, DISTURB, FAVOURED, OTHER, QUIETCORE, causes, check_page,
-                     check_result, controlled_causes, descendants, disturbing, is_gone, load_result,
-                     measuring, needs_root, needs_two_cpus, run, started, stat_fields, stop,
-                     tracing_state, user_ticks, wait_for, wait_for_probe, why)
+                     check_result, controlled_causes, descendants, disturbing, each_source, is_gone,
+                     load_result, measuring, needs_root, needs_two_cpus, run, started, stat_fields,
+                     stop, tracing_state, user_ticks, wait_for, wait_for_probe, why)
 
 pytestmark = [needs_root, needs_two_cpus]
 
@@ -86,9 +86,11 @@ def test_root_without_capabilities_is_told_which_it_needs():
 
 @pytest.mark.timing
 @pytest.mark.parametrize("own_proc", [["--mount-proc"], []])
-def test_numbers_are_translated_in_a_pid_namespace(tmp_path, own_proc):
+@each_source
+def test_numbers_are_translated_in_a_pid_namespace(tmp_path, own_proc, source):
     unshare = ["unshare", "--pid", "--fork", "--kill-child", *own_proc]
-    with measuring(tmp_path / "r.json", prefix=[*FAVOURED, *unshare]) as process:
+    with measuring(tmp_path / "r.json", "--source", source,
+                   prefix=[*FAVOURED, *unshare]) as process:
         reader = descendants(process.pid)[0]
         with disturbing("bursts", 8, 4000, 4000, name="outside") as outside, \
                 started("nsenter", "-p", "-t", reader, DISTURB, "bursts", CPU, "inside", 8, 4000,
@@ -111,9 +113,11 @@ def test_numbers_are_translated_in_a_pid_namespace(tmp_path, own_proc):
 
 
 @pytest.mark.timing
-def test_events_line_up_in_a_time_namespace():
+@each_source
+def test_events_line_up_in_a_time_namespace(source):
     with disturbing("timers"):
-        cpu = why("-d", "300ms", prefix=["unshare", "--time", "--fork", "--monotonic=9999"])
+        cpu = why("-d", "300ms", "--source", source,
+                  prefix=["unshare", "--time", "--fork", "--monotonic=9999"])
     assert causes(cpu["cpus"][0], kind="irq")[0]["count"] > 1000
 
 

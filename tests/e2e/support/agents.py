@@ -128,10 +128,11 @@ class Agent:
                 Path(f"/proc/{self.pid}/task/{tid}/children").read_text().split()]
 
     def counters(self):
+        """How many perf events it has open, and how many BPF programs attached."""
         found = 0
         for link in Path(f"/proc/{self.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
-                found += "perf_event" in os.readlink(link)
+                found += os.readlink(link) in ("anon_inode:[perf_event]", "anon_inode:bpf_link")
         return found
 
 

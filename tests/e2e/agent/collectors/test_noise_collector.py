@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from agents import configure, once, running, values
-from harness import (CPU, FAVOURED, HOSTILE, HOSTILE_SHOWN, disturbing, needs_root, needs_two_cpus,
-                     run, started, wait_for)
+from harness import (CPU, FAVOURED, HOSTILE, HOSTILE_SHOWN, disturbing, each_source, needs_root,
+                     needs_two_cpus, run, started, wait_for)
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
 
@@ -45,8 +45,9 @@ def reader_sleeps(agent):
 
 @pytest.mark.timing
 @pytest.mark.parametrize("quiet", [{}, {"quiet_cpus": str(CPU)}])
-def test_the_reader_sleeps_long_and_a_sudden_storm_wakes_it(tmp_path, quiet):
-    config = configure(tmp_path, {"noise": {}}, interval="2s", **quiet)
+@each_source
+def test_the_reader_sleeps_long_and_a_sudden_storm_wakes_it(tmp_path, quiet, source):
+    config = configure(tmp_path, {"noise": {"source": source}}, interval="2s", **quiet)
     with running(config, prefix=FAVOURED) as agent:
         agent.more("noise_runtime")
         before = reader_sleeps(agent)
@@ -82,8 +83,10 @@ def test_a_probe_keeps_to_its_duty(tmp_path, idle_machine):
     assert 0.03 < values(lines, "noise_runtime")[str(CPU)] < 0.15
 
 
-def test_no_reload_switches_the_tracepoints_off(tmp_path):
-    with running(configure(tmp_path, {"noise": {"cpus": CPU}}), "--loglevel", "info") as agent:
+@each_source
+def test_no_reload_switches_the_tracepoints_off(tmp_path, source):
+    config = configure(tmp_path, {"noise": {"cpus": CPU, "source": source}})
+    with running(config, "--loglevel", "info") as agent:
         agent.more("noise_runtime")
         held, seen = agent.counters(), []
         for _ in range(3):
@@ -96,8 +99,10 @@ def test_no_reload_switches_the_tracepoints_off(tmp_path):
     assert min(seen) == held
 
 
-def test_a_reload_that_removes_the_collector_closes_its_tracepoints(tmp_path):
-    with running(configure(tmp_path, {"noise": {"cpus": CPU}}), "--loglevel", "info") as agent:
+@each_source
+def test_a_reload_that_removes_the_collector_closes_its_tracepoints(tmp_path, source):
+    config = configure(tmp_path, {"noise": {"cpus": CPU, "source": source}})
+    with running(config, "--loglevel", "info") as agent:
         agent.more("noise_runtime")
         agent.reload()
         agent.more("noise_runtime", 2)
@@ -105,7 +110,7 @@ def test_a_reload_that_removes_the_collector_closes_its_tracepoints(tmp_path):
         configure(tmp_path, {"loadavg": {}})
         agent.reload()
         agent.more("load_one")
-        wait_for(lambda: not agent.counters(), "the tracepoints to go")
+        wait_for(lambda: not agent.counters() and not agent.children(), "the tracepoints to go")
 
 
 @pytest.mark.shared
