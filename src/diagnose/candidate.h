@@ -31,6 +31,7 @@ struct candidate {
 	const struct noise_cpu *cpu;	     /* contention, which has no cause */
 
 	const struct noise_link *link; /* RULE_FAIR_SERVER: the thread that it let run */
+	bool is_whole_owner;	       /* RULE_THREAD: it has all threads of its cause's owner */
 	bool was_steered;	       /* RULE_SOFTIRQ: packet steering was seen to raise it */
 };
 

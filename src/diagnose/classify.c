@@ -2,6 +2,7 @@
 
 #include "diagnose/classify.h"
 
+#include "diagnose/owner_merge.h"
 #include "diagnose/rules/rules.h"
 #include "host/irq.h"
 #include "result/cause_groups.h"
@@ -343,6 +344,7 @@ int classify_noise(struct candidate_list *list, const struct diagnose_context *c
 		if (rc < 0)
 			return rc;
 	}
+	owner_merge_candidates(list, context);
 	if (!noise->throttled_ns || cpuset_is_empty(&maybe_throttled))
 		return 0;
 	return classify_quota(list, noise->throttled_ns, &maybe_throttled);

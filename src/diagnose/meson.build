@@ -10,5 +10,6 @@ core_sources += files(
   'findings.c',
   'isolation_plan.c',
   'origin.c',
+  'owner_merge.c',
   'owner_plan.c',
 )

@@ -54,9 +54,10 @@ static enum owner_plan_outcome compare_threads(const struct task_view *tasks,
 	return cpuset_is_empty(&plan->allowed) ? OWNER_PLAN_UNSEEN : OWNER_PLAN_CONFINE;
 }
 
-static enum owner_plan_outcome survey(struct draft *draft, pid_t id, struct owner_plan *plan)
+static enum owner_plan_outcome survey(const struct diagnose_context *context, pid_t id,
+				      struct owner_plan *plan)
 {
-	const struct task_view *tasks = draft->context->tasks;
+	const struct task_view *tasks = context->tasks;
 	AUTO_CGROUP_THREADS struct cgroup_threads threads = { 0 };
 	AUTO_BUF struct buf folder = { 0 };
 	char path[OWNER_CGROUP_SIZE];
@@ -70,10 +71,10 @@ static enum owner_plan_outcome survey(struct draft *draft, pid_t id, struct owne
 	if (tasks->in_pid_namespace || !tasks->has_our_ids ||
 	    !cgroup_find_folder(tasks->root, path, &folder))
 		return OWNER_PLAN_UNSEEN;
-	draft_check(draft, cgroup_threads_read(tasks->root, folder.data, &threads));
-	if (threads.error || threads.has_hidden || (id && !cgroup_threads_folder_of(&threads, id)))
+	if (cgroup_threads_read(tasks->root, folder.data, &threads) < 0 || threads.error ||
+	    threads.has_hidden || (id && !cgroup_threads_folder_of(&threads, id)))
 		return OWNER_PLAN_UNSEEN;
-	if (holds_workload(&draft->context->noise->workload, &threads))
+	if (holds_workload(&context->noise->workload, &threads))
 		return OWNER_PLAN_NONE;
 	return compare_threads(tasks, &threads, plan);
 }
@@ -116,41 +117,47 @@ static bool has_lasting_setting(const struct owner_plan *plan)
 	       !owner_starts_others(&plan->owner);
 }
 
-static enum owner_plan_outcome decide(struct draft *draft, pid_t id, struct owner_plan *plan)
+static enum owner_plan_outcome decide(const struct diagnose_context *context,
+				      const struct cpuset *disturbed, pid_t id,
+				      struct owner_plan *plan)
 {
+	struct cpuset housekeeping =
+		isolation_plan_housekeeping(&context->plan, context->host, disturbed);
 	enum owner_path_manager manager = plan->parsed.manager;
 
 	if (manager == OWNER_NONE || !str_equal(plan->owner.kind, owner_path_kind(&plan->parsed)) ||
-	    is_shared(draft->context, &plan->owner))
+	    is_shared(context, &plan->owner))
 		return OWNER_PLAN_NONE;
 	if (manager == OWNER_SLURM || manager == OWNER_KUBERNETES)
 		return OWNER_PLAN_MANAGED;
-	if (!has_lasting_setting(plan) || cpuset_is_empty(&draft->housekeeping))
+	if (!has_lasting_setting(plan) || cpuset_is_empty(&housekeeping))
 		return OWNER_PLAN_NONE;
 
-	enum owner_plan_outcome outcome = survey(draft, id, plan);
+	enum owner_plan_outcome outcome = survey(context, id, plan);
 	if (outcome != OWNER_PLAN_CONFINE)
 		return outcome;
-	plan->target = cpuset_common(&plan->allowed, &draft->housekeeping);
+	plan->target = cpuset_common(&plan->allowed, &housekeeping);
 	if (cpuset_is_empty(&plan->target))
 		return OWNER_PLAN_PINNED;
 	/* The threads that are left keep off those CPUs, so the culprit pinned itself there. */
-	if (!cpuset_overlaps(&plan->allowed, &draft->candidate->cpus) ||
+	if (!cpuset_overlaps(&plan->allowed, disturbed) ||
 	    cpuset_equal(&plan->target, &plan->allowed))
 		return OWNER_PLAN_MIXED;
-	return manager == OWNER_SYSTEMD ? check_controller(draft->host, plan) : OWNER_PLAN_CONFINE;
+	return manager == OWNER_SYSTEMD ? check_controller(context->host, plan)
+					: OWNER_PLAN_CONFINE;
 }
 
-struct owner_plan owner_plan_make(struct draft *draft, pid_t id)
+struct owner_plan owner_plan_make(const struct diagnose_context *context,
+				  const struct candidate *candidate, pid_t id)
 {
-	const struct cause *cause = draft->candidate->cause;
-	const struct task_view *tasks = draft->context->tasks;
+	const struct cause *cause = candidate->cause;
+	const struct task_view *tasks = context->tasks;
 	struct owner_plan plan = { .owner = cause->owner };
 
 	STR_COPY(plan.cgroup, cause->cgroup);
 	if (!owner_is_known(&plan.owner))
 		owner_of_thread(tasks, id, plan.cgroup, &plan.owner);
 	plan.parsed = owner_path_verify(tasks->root, plan.cgroup);
-	plan.outcome = decide(draft, id, &plan);
+	plan.outcome = decide(context, &candidate->cpus, id, &plan);
 	return plan;
 }

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "diagnose/draft.h"
+#include "diagnose/candidate.h"
+#include "diagnose/context.h"
 
 enum owner_plan_outcome {
 	/* There is no owner, or it also holds the workload, quietcore or unrelated programs. */
@@ -30,7 +31,8 @@ struct owner_plan {
 };
 
 /*
- * Plans for the owner of the draft's cause. `id` is the live thread that the finding is about, from
- * task_view_id, or 0 if it is gone.
+ * Plans for the owner of the candidate's cause. `id` is the live thread that the finding is about,
+ * from task_view_id, or 0 if it is gone.
  */
-struct owner_plan owner_plan_make(struct draft *draft, pid_t id);
+struct owner_plan owner_plan_make(const struct diagnose_context *context,
+				  const struct candidate *candidate, pid_t id);

@@ -322,14 +322,16 @@ static struct cgroup_slot *cgroup_of_thread(const struct owner_table *table,
 
 	if (traced && !table->has_v1)
 		return traced;
-	if (thread->read_id)
-		return find_cgroup(table, thread->read_id);
 
-	struct cgroup_slot *inherited = find_cgroup(table, inherited_id(table, thread));
-	if (inherited)
-		return inherited;
-	/* If only cgroup v1 is in use, every thread is in the root of v2. */
-	return traced && !str_equal(traced->cgroup.path, "/") ? traced : NULL;
+	struct cgroup_slot *read =
+		find_cgroup(table, thread->read_id ?: inherited_id(table, thread));
+	/*
+	 * The root says least. If only cgroup v1 is in use, every thread is in the root of v2. And
+	 * /proc shows the top of our cgroup namespace as the root.
+	 */
+	if (!traced || str_equal(traced->cgroup.path, "/"))
+		return read;
+	return read && !str_equal(read->cgroup.path, "/") ? read : traced;
 }
 
 static void note_shared(struct owner_table *table, uint64_t id)

@@ -236,3 +236,19 @@ bool owners_advise_after_exit(struct draft *draft, const struct owner_plan *plan
 	owners_advise_lasting(draft, plan);
 	return true;
 }
+
+void owners_write_finding(struct draft *draft)
+{
+	const struct cause *busiest = draft->candidate->cause;
+	struct owner_plan plan = owner_plan_make(draft->context, draft->candidate, 0);
+
+	draft_summary(draft, "run", "The threads of %s", owner_label(&plan.owner).text);
+	if (busiest->threads)
+		draft_evidence(draft, "The busiest were %ju %sthreads named \"%s\".",
+			       (uintmax_t)busiest->threads,
+			       busiest->has_ended ? "short-lived " : "", busiest->id.name);
+	else
+		draft_evidence(draft, "The busiest was \"%s\".", busiest->id.name);
+	if (!owners_advise_after_exit(draft, &plan))
+		draft_remedy(draft, "Its threads have changed since. Measure again.");
+}

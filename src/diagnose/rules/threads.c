@@ -239,7 +239,8 @@ static void advise_pool(struct draft *draft)
 	struct pool_check check = { draft->context->tasks, id, &leader, true };
 	struct cpuset target;
 	bool is_alive = task_read(draft->context->tasks, id, &leader);
-	struct owner_plan plan = owner_plan_make(draft, is_alive ? id : 0);
+	struct owner_plan plan =
+		owner_plan_make(draft->context, draft->candidate, is_alive ? id : 0);
 
 	state_thread(draft);
 	state_owner(draft, &plan.owner, is_alive ? &leader : NULL);
@@ -290,7 +291,8 @@ static void advise_process_tree(struct draft *draft, const struct cause_parent *
 	struct cpuset target;
 	struct task task;
 	bool is_alive = task_read(draft->context->tasks, id, &task);
-	struct owner_plan plan = owner_plan_make(draft, is_alive ? id : 0);
+	struct owner_plan plan =
+		owner_plan_make(draft->context, draft->candidate, is_alive ? id : 0);
 
 	state_process_tree(draft, parent, id);
 	state_owner(draft, &plan.owner, is_alive ? &task : NULL);
@@ -330,7 +332,7 @@ static void advise_short_lived(struct draft *draft)
 {
 	const struct noise_result *noise = draft->context->noise;
 	const struct cause *largest = draft->candidate->cause;
-	struct owner_plan plan = owner_plan_make(draft, 0);
+	struct owner_plan plan = owner_plan_make(draft->context, draft->candidate, 0);
 
 	draft_summary(draft, "run", "Short-lived processes of %s", owner_label(&plan.owner).text);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
@@ -348,6 +350,10 @@ void rule_thread(struct draft *draft)
 	pid_t id = task_view_id(draft->context->tasks, &cause->id.task);
 	struct task task;
 
+	if (draft->candidate->is_whole_owner) {
+		owners_write_finding(draft);
+		return;
+	}
 	if (parent) {
 		advise_process_tree(draft, parent);
 		return;
@@ -372,7 +378,8 @@ void rule_thread(struct draft *draft)
 		return;
 	}
 
-	struct owner_plan plan = owner_plan_make(draft, is_alive ? id : 0);
+	struct owner_plan plan =
+		owner_plan_make(draft->context, draft->candidate, is_alive ? id : 0);
 	state_thread(draft);
 	state_owner(draft, &plan.owner, is_alive ? &task : NULL);
 	if (is_alive && cause->id.task.tid)

@@ -114,3 +114,13 @@ def test_short_lived_processes_of_two_owners_are_two_findings(diagnose):
     assert running["evidence"].startswith("Short-lived processes of unit cron.service took 900 us")
     assert actions(running) == [("unit-cpus", "cron.service", "", "0-1,3")]
     assert actions(stopped) == [] and "backup.service cannot be seen" in stopped["remedy"]
+
+
+@pytest.mark.parametrize("allowed, totals", [("0-3", [1_701_000]), ("2", [900_000, 800_000])])
+def test_an_owners_threads_are_one_finding_if_they_have_one_remedy(diagnose, allowed, totals):
+    findings = diagnose(cgroup(CRON) | OTHER_THREAD | thread(78, "app", allowed), *(
+        cause(pid=tid, tid=tid, host_tid=tid, total_ns=total_ns, max_ns=1000, cgroup=CRON,
+              owner=dict(kind="unit", name="cron.service"))
+        for tid, total_ns in [(77, 900_000), (78, 800_000), (79, 1000)]))
+    assert [found["total_ns"] for found in findings] == totals
+    assert ("systemctl" in findings[0]["command"]) == (len(totals) == 1)

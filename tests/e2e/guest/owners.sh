@@ -3,9 +3,18 @@
 BUILD=$PWD
 # shellcheck source=tests/e2e/guest/common.sh
 . ./common.sh
-set -x
 
-measure() { step "$1" quietcore why --force -c 1 -d 4 --json "/tmp/$1.json" "${@:2}"; }
+forks() { sed -n 's/^processes //p' /proc/stat; }
+has_forked() { (($(forks) >= $1)) || ! sleep 1; }
+
+# measure NAME [FLAG...]: until the loads have had time to start some processes.
+measure() {
+	begin "$1" quietcore why --force -c 1 -d 5m --json "/tmp/$1.json" "${@:2}"
+	await probe_runs
+	await has_forked $(($(forks) + 80))
+	stop
+}
+
 allowed() { sed -n 's/^Cpus_allowed_list:\t//p' "/proc/$1/status"; }
 main_pid() { systemctl show --value -p MainPID "$@"; }
 
@@ -50,6 +59,7 @@ user() {
 	mkdir -p /etc/systemd/system/user@.service.d
 	printf '[Service]\nDelegate=cpu cpuset memory pids\n' >/etc/systemd/system/user@.service.d/cpuset.conf
 	systemctl daemon-reload
+	loginctl enable-linger alice
 	systemctl start user@1000
 	systemd-run "${alice[@]}" --unit=indexer /usr/local/bin/storm
 	measure user
@@ -60,13 +70,16 @@ user() {
 	systemd-run "${alice[@]}" --unit=forger sh -c \
 		"mkdir -p $forged && /usr/local/bin/spin forged & sleep 1; echo \$\$! >$forged/cgroup.procs; wait"
 	await grep -q . $forged/cgroup.procs
-	measure forged
+	step forged quietcore why --force -c 1 -d 3 --json /tmp/forged.json
 	step forged-job quietcore why --job 5 -d 1
+	loginctl disable-linger alice
 	systemctl stop user@1000
 }
 
 slurm() {
 	hostname n1
+	# getaddrinfo finds no IPv4 address while 127.0.0.1 is the machine's only one.
+	busybox ip address add 127.0.0.2/8 dev lo
 	echo 127.0.0.1 localhost n1 >/etc/hosts
 	cat >/etc/slurm/slurm.conf <<'END'
 ClusterName=guest

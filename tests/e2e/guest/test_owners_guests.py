@@ -14,6 +14,8 @@ PACKAGES = """systemd dbus libpam-systemd dbus-user-session jq slurmd slurmctld 
     crun docker.io busybox-static libjson-c5 libtraceevent1 libpfm4 libncursesw6 libbpf1 libdw1"""
 # The guest starts each of these when it needs it.
 IDLE = ["slurmd", "slurmctld", "munge", "docker", "docker.socket", "containerd"]
+# The root has neither udev, for which the console's getty would wait, nor AppArmor's tools.
+OPTIONS = "systemd.mask=serial-getty@ttyS0.service apparmor=0"
 GUESTS = {"v2": ["6.12", "", "unit", "user", "slurm", "containers"],
           "old": ["6.1", "", "unit"],
           "v1": ["6.1", "systemd.unified_cgroup_hierarchy=0", "unit", "slurm"]}
@@ -37,9 +39,9 @@ def boot(debian, tmp_path_factory):
         folder = tmp_path_factory.mktemp(name)
         for file in [QUIETCORE, *(PROJECT / "tests/e2e/guest").glob("*.sh")]:
             shutil.copy(file, folder)
-        done = run("-k", kernel, "-a", options, "-m", 2048, "-t", 1500, "--systemd", debian,
-                   "./owners.sh", *parts, cwd=folder, program=PROJECT / "tests/lab/in-vm",
-                   timeout=1600)
+        done = run("-k", kernel, "-a", f"{OPTIONS} {options}", "-m", 2048, "-t", 1500,
+                   "--systemd", debian, "./owners.sh", *parts, cwd=folder,
+                   program=PROJECT / "tests/lab/in-vm", timeout=1600)
         (folder / "log").write_text(done.stdout + done.stderr)
         return folder
     return boot
