@@ -9,6 +9,8 @@ static const struct {
 } notes[] = {
 	{ STACK_LIMIT_KALLSYMS, "Most stacks are missing: the kernel shows its symbols only with "
 				"CAP_SYSLOG, and with kernel.kptr_restrict below 2." },
+	{ STACK_LIMIT_UNSETTLED, "Some stacks are missing because naming them took too long: "
+				 "measure for longer." },
 	{ STACK_LIMIT_LIBDW,
 	  HAS_LIBDW ? "User stacks have only their innermost frame: install elfutils' libdw."
 		    : "User stacks have only their innermost frame: this quietcore was built "

@@ -11,6 +11,7 @@ enum stack_limit {
 	STACK_LIMIT_SLOW_FILE = 1 << 4,
 	STACK_LIMIT_REPLACED = 1 << 5,
 	STACK_LIMIT_NOT_FOLLOWED = 1 << 6,
+	STACK_LIMIT_UNSETTLED = 1 << 7,
 };
 
 /* Words a set of them, with their remedies. What does not fit is left out whole. */

@@ -33,6 +33,7 @@ struct stack_table {
 	/* Only the caller uses these. */
 	uint64_t wait_left_ns;
 	uint32_t last_id;
+	size_t unsettled; /* how many stacks the last wait for names has left without */
 	char *note;
 
 	pthread_mutex_t lock; /* for the rest; never held while a file is read */
@@ -323,7 +324,7 @@ void stack_table_count_skipped(struct stack_table *table, uint64_t count)
 
 uint64_t stack_table_skipped(const struct stack_table *table)
 {
-	return table->skipped;
+	return table->skipped + table->unsettled;
 }
 
 void stack_table_settle(struct stack_table *table, uint64_t limit_ns)
@@ -333,6 +334,7 @@ void stack_table_settle(struct stack_table *table, uint64_t limit_ns)
 	pthread_mutex_lock(&table->lock);
 	while (table->queue && wait_until(table, &table->has_progressed, deadline_ns))
 		continue;
+	table->unsettled = table->queued;
 	pthread_mutex_unlock(&table->lock);
 }
 
@@ -346,6 +348,8 @@ int stack_table_frames(struct stack_table *table, uint32_t id, struct frames *ou
 
 const char *stack_table_limit_note(const struct stack_table *table)
 {
-	stack_limits_describe(table->limits, table->note, NOTE_SIZE);
+	unsigned limits = table->limits | (table->unsettled ? STACK_LIMIT_UNSETTLED : 0);
+
+	stack_limits_describe(limits, table->note, NOTE_SIZE);
 	return table->note;
 }

@@ -43,7 +43,10 @@ uint64_t stack_table_skipped(const struct stack_table *table);
 
 /* Whether a stack still waits for its names. */
 bool stack_table_is_pending(struct stack_table *table, uint32_t id);
-/* Waits until the stacks added so far have their names, but no longer than `limit_ns`. */
+/*
+ * Waits until the stacks added so far have their names, but no longer than `limit_ns`. Until the
+ * next call, those that are left count as skipped, and the limit note says so.
+ */
 void stack_table_settle(struct stack_table *table, uint64_t limit_ns);
 /* Copies a stack's frames to `out`, which is left empty if there are none. 0 or -ENOMEM. */
 int stack_table_frames(struct stack_table *table, uint32_t id, struct frames *out);

@@ -206,10 +206,15 @@ TEST(a_file_that_hangs_delays_only_the_names)
 		assert_int_equal(stack_table_skipped(table), 0);
 	assert_int_equal(stack_table_skipped(table), 1);
 	assert_false(stack_table_is_keep_due(table));
+	stack_table_settle(table, NS_PER_MS);
+	assert_true(stack_table_skipped(table) > 2);
+	assert_contains(stack_table_limit_note(table), "too long");
 
 	tree_put(&tree, "/proc/kallsyms", "ffffffff81000000 t first");
 	assert_frames(other, "first");
 	assert_false(stack_table_is_pending(table, other));
+	assert_int_equal(stack_table_skipped(table), 1);
+	assert_string_equal(stack_table_limit_note(table), "");
 	assert_true(stack_table_is_keep_due(table));
 	assert_int_equal(stack_table_keep(table, other), one);
 }
