@@ -123,7 +123,7 @@ static int add_notes(const struct run *run, bool functions_unnamed)
 			    cpuset_label(&shared).text) < 0)
 		return -ENOMEM;
 	if (result->noise.fallback_reason[0] &&
-	    result_add_note(result, "The events came from perf rings, not BPF: %s.",
+	    result_add_note(result, "The events came from perf rings, as %s.",
 			    result->noise.fallback_reason) < 0)
 		return -ENOMEM;
 	FOR_EACH(note, notes, ARRAY_SIZE(notes))

@@ -2,8 +2,11 @@
 
 #include "run/stacks.h"
 
+#include "base/duration.h"
 #include "result/stack_names.h"
 
+/* The table gives up on a file that hangs within this time, and goes on with the others. */
+#define NAMES_WAIT_NS (5 * NS_PER_S)
 /* The gap log is long, and the table takes much more than this to forget a stack. */
 #define LOG_KEEP_STEP_NS NS_PER_S
 
@@ -82,7 +85,7 @@ static int take_from_table(struct stack_table *table, struct result *result)
 {
 	struct noise_result *noise = &result->noise;
 
-	stack_table_settle(table, RUN_STACKS_WAIT_NS);
+	stack_table_settle(table, NAMES_WAIT_NS);
 	if (run_stacks_name(table, noise) < 0)
 		return -ENOMEM;
 

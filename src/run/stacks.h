@@ -1,13 +1,9 @@
 /* The stack table of a run, from opening it to the frames in the result. */
 #pragma once
 
-#include "base/duration.h"
 #include "noise/stream/engine.h"
 #include "result/run.h"
 #include "run/observers/gap_log.h"
-
-/* How long a result waits for its stacks' names. Those that are not ready by then are left out. */
-#define RUN_STACKS_WAIT_NS (2 * NS_PER_S)
 
 /*
  * Opens the setup's table if stacks are wanted. The caller must be on the housekeeping CPUs, and no

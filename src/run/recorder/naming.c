@@ -7,6 +7,8 @@
 #include "base/duration.h"
 #include "run/stacks.h"
 
+#define WAIT_NS (2 * NS_PER_S)
+
 static bool is_pending(struct stack_table *stacks, uint64_t id)
 {
 	return id && (!stacks || stack_table_is_pending(stacks, (uint32_t)id));
@@ -41,8 +43,7 @@ int recorder_naming_add(struct recorder_naming *naming, struct result *result)
 	int rc = naming->count == RECORDER_NAMING_LIMIT ? hand_on_oldest(naming) : 0;
 
 	naming->entries[naming->count++] =
-		(struct recorder_naming_entry){ result,
-						clock_ns(CLOCK_MONOTONIC) + RUN_STACKS_WAIT_NS };
+		(struct recorder_naming_entry){ result, clock_ns(CLOCK_MONOTONIC) + WAIT_NS };
 	return rc < 0 ? rc : recorder_naming_poll(naming);
 }
 

@@ -7,7 +7,9 @@
 #include "run/recorder/store.h"
 #include "trace/stacks/table.h"
 
-#define RECORDER_NAMING_LIMIT 16
+/* The first names take longest, since they need symbol files, and many spikes may come meanwhile.
+ */
+#define RECORDER_NAMING_LIMIT RECORDER_STORE_LIMIT
 
 struct recorder_naming_entry {
 	struct result *result;
