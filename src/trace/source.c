@@ -50,6 +50,17 @@ int trace_source_open(const struct trace_request *request, struct trace_source *
 	return rc;
 }
 
+int trace_source_check_bpf(const struct host *host, struct error *err)
+{
+	struct task_view tasks = task_view_read(host->root);
+	struct trace_targets no_targets = { 0 };
+	struct trace_request request = {
+		.host = host, .tasks = &tasks, .targets = &no_targets, .wants = TRACE_WANT_ENTRIES
+	};
+
+	return bpf_source_ops.check(&request, err);
+}
+
 void trace_source_start(struct trace_source *source)
 {
 	if (source->ops->start)

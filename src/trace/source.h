@@ -87,6 +87,7 @@ struct trace_source_ops {
 	unsigned supplies; /* of enum trace_want */
 	int (*open)(const struct trace_request *request, struct trace_source **out,
 		    struct error *err);
+	int (*check)(const struct trace_request *request, struct error *err);
 	void (*start)(struct trace_source *source);
 	int (*wake_fd)(struct trace_source *source);
 	void (*drain)(struct trace_source *source, const struct trace_drain_limit *limit);
@@ -101,6 +102,8 @@ struct trace_source_ops {
  */
 int trace_source_open(const struct trace_request *request, struct trace_source **out,
 		      struct error *err);
+/* Whether the BPF source's programs load here, and why not. It attaches none of them. */
+int trace_source_check_bpf(const struct host *host, struct error *err);
 /* Call it when the run is set up. It frees the descriptors that were reserved for mid-run use. */
 void trace_source_start(struct trace_source *source);
 /* A descriptor that becomes readable before events would be lost; -1 if the caller must poll. */

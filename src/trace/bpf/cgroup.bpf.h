@@ -82,19 +82,29 @@ static __noinline __u64 look_up_cgroup(const struct task_struct *task)
 	return id;
 }
 
-/* The same through the CPU's cache, which keeps an interrupt from touching cold memory. */
-static __always_inline __u64 cgroup_id_of(struct record_cpu *cpu, const struct task_struct *task)
+/*
+ * The id that cgroup_remember last found on this CPU, if that was for this thread, and else 0. The
+ * cache keeps an interrupt from touching cold memory.
+ */
+static __always_inline __u64 cgroup_remembered(const volatile struct record_cpu *cpu,
+					       const struct task_struct *task)
 {
-	volatile struct record_cpu *cache = cpu;
-	__u64 set = (__u64)task->cgroups;
-	__u32 tid = task->pid;
+	bool is_current =
+		cpu->cgroup_set == (__u64)task->cgroups && cpu->cgroup_tid == (__u32)task->pid;
 
-	if (cache->cgroup_set == set && cache->cgroup_tid == tid && cache->cgroup_id)
-		return cache->cgroup_id;
+	return is_current ? cpu->cgroup_id : 0;
+}
 
-	__u64 id = look_up_cgroup(task);
-	cache->cgroup_id = id;
-	cache->cgroup_set = set;
-	cache->cgroup_tid = tid;
-	return id;
+/*
+ * Call it before a record describes the thread. The verifier takes over a millisecond for this in
+ * each program, so programs that are rare, or that follow an entry or a switch, go without it.
+ */
+static __always_inline void cgroup_remember(volatile struct record_cpu *cpu,
+					    const struct task_struct *task)
+{
+	if (cgroup_remembered(cpu, task))
+		return;
+	cpu->cgroup_id = look_up_cgroup(task);
+	cpu->cgroup_set = (__u64)task->cgroups;
+	cpu->cgroup_tid = task->pid;
 }

@@ -110,6 +110,7 @@ PROGRAM(sched_switch)
 	struct task_struct *next = POINTER_ARGUMENT(arguments, 2);
 	__u32 state = state_at_switch(arguments, writer.task);
 
+	cgroup_remember(writer.cpu, writer.task);
 	capture_switch(&writer, state);
 
 	struct record_switch *record =
@@ -117,6 +118,7 @@ PROGRAM(sched_switch)
 
 	if (!record)
 		return 0;
+	cgroup_remember(writer.cpu, next);
 	task_describe(&writer, next, &record->next);
 	ring_submit(&writer, record);
 	return 0;
@@ -125,6 +127,8 @@ PROGRAM(sched_switch)
 static __always_inline int write_arrival(const struct ring_writer *writer, __u8 type,
 					 const struct task_struct *task, __u32 cpu, __u32 stack)
 {
+	cgroup_remember(writer->cpu, writer->task);
+
 	struct record_arrival *record = task_reserve_event(writer, sizeof(*record), type, cpu);
 
 	if (!record)
@@ -209,7 +213,10 @@ static __always_inline int record_vector(void *context, enum record_vector vecto
 
 	if (!begin_on_target(&writer, context))
 		return 0;
-	learn_hardirq_offset(writer.task);
+	if (vector < RECORD_FIRST_RARE_VECTOR) {
+		learn_hardirq_offset(writer.task);
+		cgroup_remember(writer.cpu, writer.task);
+	}
 	if (vector == RECORD_VECTOR_local_timer)
 		capture_tick_entry(&writer);
 	return write_event(&writer, RECORD_VECTOR, vector);
@@ -263,6 +270,7 @@ PROGRAM(irq_handler_entry)
 
 	if (!begin_on_target(&writer, arguments))
 		return 0;
+	cgroup_remember(writer.cpu, writer.task);
 	if (capture_is_tick(action))
 		capture_tick_entry(&writer);
 	return write_named(&writer, RECORD_DEVICE, arguments[0], action->name);
@@ -275,6 +283,7 @@ PROGRAM(ipi_entry)
 	if (!begin_on_target(&writer, arguments))
 		return 0;
 	learn_hardirq_offset(writer.task);
+	cgroup_remember(writer.cpu, writer.task);
 	return write_named(&writer, RECORD_NAMED_IPI, 0, untyped_argument(arguments, 0));
 }
 
@@ -327,6 +336,8 @@ struct sent_ipi {
 static __always_inline void write_ipi(const struct ring_writer *writer, const struct sent_ipi *ipi,
 				      __u32 word, __u64 targets)
 {
+	cgroup_remember(writer->cpu, writer->task);
+
 	struct record_ipi *record =
 		task_reserve_event(writer, sizeof(*record), RECORD_IPI_SENT, word * 64);
 

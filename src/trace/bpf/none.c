@@ -3,14 +3,20 @@
 #include "base/library.h"
 #include "trace/source.h"
 
-static int refuse(UNUSED const struct trace_request *request, UNUSED struct trace_source **out,
-		  struct error *err)
+static int check(UNUSED const struct trace_request *request, struct error *err)
 {
 	return library_left_out(err, "BPF", "bpf");
+}
+
+static int refuse(const struct trace_request *request, UNUSED struct trace_source **out,
+		  struct error *err)
+{
+	return check(request, err);
 }
 
 const struct trace_source_ops bpf_source_ops = {
 	.name = "bpf",
 	.supplies = ~TRACE_WANT_TRACER,
 	.open = refuse,
+	.check = check,
 };

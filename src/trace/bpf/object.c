@@ -12,6 +12,7 @@
 #include "trace/bpf/btf.h"
 #include "trace/bpf/libbpf.h"
 #include "trace/bpf/records.h"
+#include "trace/perf_release.h"
 #include "trace/tracepoints.h"
 
 /* For the maps, the type information and the programs that are not on tracepoints. */
@@ -259,12 +260,26 @@ int object_attach(struct object *object, struct error *err)
 	return 0;
 }
 
+/* The kernel waits for a grace period at each tracepoint that another tracer has joined after us.
+ */
+static void detach(struct object *object)
+{
+	AUTO_FREE int *fds = calloc(object->program_count + 1, sizeof(*fds));
+	size_t count = 0;
+
+	FOR_EACH(program, object->programs, object->program_count) {
+		if (fds && program->link_fd >= 0)
+			fds[count++] = MOVE_FD(program->link_fd);
+		close_fd(&program->link_fd);
+	}
+	perf_release(fds, count);
+}
+
 void object_close(struct object *object)
 {
 	if (!object)
 		return;
-	FOR_EACH(program, object->programs, object->program_count)
-		close_fd(&program->link_fd);
+	detach(object);
 	if (object->handle)
 		libbpf.bpf_object__close(object->handle);
 	free(object->programs);

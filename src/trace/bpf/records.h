@@ -98,6 +98,7 @@ enum record_function_kind {
 enum record_vector {
 	RECORD_VECTORS(RECORD_VECTOR_CONSTANT) RECORD_VECTOR_COUNT
 };
+#define RECORD_FIRST_RARE_VECTOR RECORD_VECTOR_irq_work
 
 struct record_head {
 	__u64 time_ns; /* on the host's CLOCK_MONOTONIC */

@@ -202,8 +202,15 @@ static void switch_on(struct bpf_source *source)
 	}
 }
 
+static void switch_off(struct bpf_source *source)
+{
+	FOR_EACH(cpu, source->cpus, source->cpu_count)
+		__atomic_store_n(&cpu->shared->role, RECORD_CPU_OFF, __ATOMIC_RELEASE);
+}
+
 static void source_free(struct bpf_source *source)
 {
+	switch_off(source);
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
 		fault_events_close(&cpu->faults);
 		ring_reader_unmap(&cpu->ring);
@@ -268,6 +275,18 @@ static int bpf_source_open(const struct trace_request *request, struct trace_sou
 	switch_on(source);
 	*out = &MOVE(source)->base;
 	return 0;
+}
+
+/* Loads the programs, but attaches none. */
+static int bpf_source_check(const struct trace_request *request, struct error *err)
+{
+	AUTO(source_free) struct bpf_source *source = calloc(1, sizeof(*source));
+
+	if (!source)
+		return error_no_memory(err);
+	source->request = *request;
+	source->epoll_fd = -1;
+	return load(source, err);
 }
 
 static int bpf_source_wake_fd(struct trace_source *base)
@@ -344,22 +363,26 @@ static void drain_cpu(struct bpf_cpu *cpu)
 	cpu->marked_lost = lost;
 }
 
-/* The kernel does not say on which CPU it skipped a program, so each target must allow for it. */
+/*
+ * The kernel does not say on which CPU it skipped a program, so each target must allow for a missed
+ * event. A missed name leaves every CPU's history whole, and costs at most a stack.
+ */
 static void check_misses(struct bpf_source *source, bool is_thorough)
 {
+	const struct trace_request *request = &source->request;
 	struct object_misses misses = object_take_misses(source->object, is_thorough);
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 
-	FOR_EACH(target, source->request.targets->list, source->request.targets->count) {
-		struct bpf_cpu *cpu = &source->cpus[target->cpu];
+	if (misses.names && request->stacks)
+		stack_table_count_skipped(request->stacks, misses.names);
+	if (misses.events)
+		FOR_EACH(target, request->targets->list, request->targets->count) {
+			struct bpf_cpu *cpu = &source->cpus[target->cpu];
 
-		if (misses.events || misses.names)
-			count_loss(cpu, misses.events + misses.names);
-		if (misses.events) {
+			count_loss(cpu, misses.events);
 			cpu->last_ns = MIN(cpu->last_ns, source->misses_checked_ns);
 			mark_loss(cpu, now_ns);
 		}
-	}
 	source->misses_checked_ns = now_ns;
 	if (is_thorough)
 		source->thorough_check_ns = now_ns + THOROUGH_CHECK_NS;
@@ -421,8 +444,7 @@ static void bpf_source_stop(struct trace_source *base)
 {
 	struct bpf_source *source = (struct bpf_source *)base;
 
-	FOR_EACH(cpu, source->cpus, source->cpu_count)
-		__atomic_store_n(&cpu->shared->role, RECORD_CPU_OFF, __ATOMIC_RELEASE);
+	switch_off(source);
 	source->thorough_check_ns = 0;
 	bpf_source_drain(base, NULL);
 }
@@ -437,6 +459,7 @@ const struct trace_source_ops bpf_source_ops = {
 	.supplies = TRACE_WANT_ENTRIES | TRACE_WANT_EXITS | TRACE_WANT_DETAILS |
 		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS,
 	.open = bpf_source_open,
+	.check = bpf_source_check,
 	.wake_fd = bpf_source_wake_fd,
 	.drain = bpf_source_drain,
 	.follow_hotplug = bpf_source_follow_hotplug,

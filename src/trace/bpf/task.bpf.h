@@ -70,7 +70,7 @@ static __always_inline void task_describe(const struct ring_writer *writer,
 	out->rank = task->prio;
 	out->is_kernel = (task->flags & PF_KTHREAD) / PF_KTHREAD;
 	task_copy_name(task, out->name);
-	out->cgroup_id = cgroup_id_of(writer->cpu, task);
+	out->cgroup_id = cgroup_remembered(writer->cpu, task);
 }
 
 /* ring_reserve for a record that starts with a struct record_event. */

@@ -1,0 +1,40 @@
+"""The BPF source on Debian's kernels, event by event and under lockdown. See guest/bpf.sh."""
+
+import pytest
+
+from guests import KERNELS, Boot
+
+pytestmark = [pytest.mark.guest, pytest.mark.long]
+BOOTS = [Boot("bpf.sh", kernel, (), 90) for kernel in [*KERNELS, "5.10"]]
+
+
+@pytest.fixture(params=KERNELS)
+def guest(request, booted):
+    return booted["bpf.sh", request.param]
+
+
+@pytest.mark.parametrize("step", ["plain", "integrity"])
+def test_bpf_is_the_default(guest, step):
+    result = guest[step].result()
+    assert result["source"] == "bpf" and not result.get("fallback_reason")
+    assert any(cause["name"] == "local_timer" for cause in result["cpus"][0]["causes"])
+
+
+def test_the_events_equal_those_of_perf(guest):
+    assert guest["events"].status == 0, guest["events"].out + guest["events"].err
+
+
+@pytest.mark.parametrize("step", ["confidentiality", "confidentiality-unseen"])
+def test_lockdown_is_named(guest, step):
+    assert guest[step].status == 1
+    assert "locked down for confidentiality" in guest[step].err
+
+
+def test_lockdown_leaves_the_gaps(guest):
+    result = guest["confidentiality-auto"].result()
+    assert result["cpus"][0]["count"] and "locked down for confidentiality" in result["not_traced"]
+
+
+def test_an_older_kernel_gets_perf(booted):
+    result = booted["bpf.sh", "5.10"]["plain"].result()
+    assert result["source"] == "perf" and "Linux 5.11" in result["fallback_reason"]

@@ -1,0 +1,100 @@
+"""Choosing the BPF source or doing without it, namespaces, and what a run leaves in the kernel."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import (BUILD, CPU, causes, disturbing, measuring, needs_bpf, needs_root,
+                     needs_two_cpus, refusal, run, stop, wait_for, why)
+
+pytestmark = [needs_root, needs_two_cpus, needs_bpf]
+
+
+def only_capabilities(*names):
+    return ["setpriv", "--bounding-set", ",".join(["-all", *(f"+{name}" for name in names)])]
+
+
+def hiding(mount):
+    return ["unshare", "-m", "sh", "-c", f'{mount} && exec "$@"', "sh"]
+
+
+def libbpf_path():
+    return re.search(r"libbpf\.so\.1 .*=> (\S+)",
+                     subprocess.check_output(["/sbin/ldconfig", "-p"], text=True))[1]
+
+
+OBSTACLES = {
+    "no-btf": (lambda: hiding("mount -t tmpfs none /sys/kernel/btf"), "CONFIG_DEBUG_INFO_BTF"),
+    "no-library": (lambda: hiding(f"mount --bind /dev/null {libbpf_path()}"), "libbpf.so.1"),
+    "no-cap-bpf": (lambda: only_capabilities("perfmon"), "needs CAP_BPF"),
+    "no-cap-perfmon": (lambda: only_capabilities("bpf"), "needs CAP_PERFMON"),
+    "user-namespace": (lambda: ["unshare", "--map-root-user"], "CAP_BPF on the host"),
+    "few-files": (lambda: ["prlimit", "--nofile=64", *only_capabilities("bpf", "perfmon")],
+                  "ulimit -n"),
+}
+
+
+def test_bpf_is_the_default_and_needs_only_two_capabilities():
+    result = why("-d", "100ms", prefix=only_capabilities("bpf", "perfmon"))
+    assert result["source"] == "bpf" and not result.get("fallback_reason")
+    assert any(cause["kind"] != "unknown" for cause in result["cpus"][0]["causes"])
+
+
+@pytest.mark.parametrize("obstacle", OBSTACLES)
+def test_forcing_bpf_fails_with_the_reason(obstacle):
+    prefix, reason = OBSTACLES[obstacle]
+    said = refusal("why", "--force", "-c", CPU, "-d", "100ms", "--source", "bpf", prefix=prefix())
+    assert "the BPF source cannot be used" in said and reason in said
+
+
+def test_perf_takes_over_and_the_result_says_why():
+    prefix, reason = OBSTACLES["no-btf"]
+    result = why("-d", "100ms", prefix=prefix())
+    assert result["source"] == "perf" and reason in result["fallback_reason"]
+
+
+def held_objects(pid):
+    """The ids of the process's programs, links and maps."""
+    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()
+             if path.exists()]
+    return {pair for text in texts for pair in re.findall(r"(prog|link|map)_id:\s*(\d+)", text)}
+
+
+def objects_in_kernel():
+    def ids(kind):
+        listing = subprocess.run(["/usr/sbin/bpftool", kind], capture_output=True, text=True).stdout
+        return re.findall(r"(?m)^(\d+):", listing)
+    return {(kind, number) for kind in ("prog", "link", "map") for number in ids(kind)}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_nothing_stays_in_the_kernel(tmp_path, ending):
+    with measuring(tmp_path / "result.json", "--source", "bpf") as process:
+        process.send_signal(signal.SIGSTOP)
+        ours = held_objects(process.pid)
+        assert {kind for kind, _ in ours} == {"prog", "link", "map"}
+        assert ours <= objects_in_kernel()
+        process.send_signal(signal.SIGCONT)
+        if ending == signal.SIGKILL:
+            process.kill()
+        else:
+            stop(process)
+        wait_for(lambda: not ours & objects_in_kernel(), "the kernel to free the objects")
+
+
+NAMESPACES = ["unshare", "--pid", "--fork", "--mount-proc", "--time", "--monotonic", "5000"]
+
+
+def test_a_thread_outside_our_pid_namespace_has_only_its_host_id():
+    with disturbing("switches") as load:
+        [cpu] = why("-d", "300ms", "--source", "bpf", prefix=NAMESPACES)["cpus"]
+    [planted] = causes(cpu, name="planted")
+    assert planted["host_tid"] == load.pid and not planted.get("pid")
+
+
+@pytest.mark.lengthy
+def test_events_equal_those_of_perf_in_pid_and_time_namespaces():
+    run(program=BUILD / "tests/unit/trace/test_bpf_source", prefix=NAMESPACES)
