@@ -15,11 +15,9 @@ void run_stacks_open(struct noise_setup *setup, const struct noise_engine *activ
 
 /* The table may be NULL in the rest of these. There are then no stacks. */
 
-/* Saves the stacks that are held from being forgotten. Call it after each poll. `log` may be NULL.
- */
+/* Keeps the held stacks from being forgotten. Call it after each poll. `log` may be NULL. */
 void run_stacks_keep(struct stack_table *table, struct noise_result *result, struct gap_log *log);
 /* Gives a result of this run its frames, as far as they are known by now. 0 or -ENOMEM. */
 int run_stacks_name(struct stack_table *table, struct noise_result *result);
-/* Waits for the names, and adds the frames and what is missing to the run's result. 0 or -ENOMEM.
- */
+/* Waits for the names, and gives the run's result its frames and notes. 0 or -ENOMEM. */
 int run_stacks_finish(struct stack_table *table, struct result *result);

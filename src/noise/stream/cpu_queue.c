@@ -51,10 +51,11 @@ int cpu_queues_init(struct cpu_queues *out, struct noise_result *result, const c
 		cpu_queues_free(&queues);
 		return rc;
 	}
-	FOR_EACH(queue, queues.queues, queues.count) {
-		queue->result->causes.fork_table = queues.fork_table;
-		queue->result->causes.owner_table = queues.owner_table;
-	}
+	FOR_EACH(cpu, result->cpus, result->cpu_count)
+		if (cpuset_has(&cpus, cpu->cpu)) {
+			cpu->causes.fork_table = queues.fork_table;
+			cpu->causes.owner_table = queues.owner_table;
+		}
 	*out = queues;
 	return 0;
 }

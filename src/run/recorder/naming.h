@@ -7,8 +7,7 @@
 #include "run/recorder/store.h"
 #include "trace/stacks/table.h"
 
-/* The first names take longest, since they need symbol files, and many spikes may come meanwhile.
- */
+/* The first names need symbol files to be read, and many spikes may come meanwhile. */
 #define RECORDER_NAMING_LIMIT RECORDER_STORE_LIMIT
 
 struct recorder_naming_entry {
