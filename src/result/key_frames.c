@@ -72,8 +72,11 @@ static size_t find_kind(const struct key_frames *key, const struct frames *frame
 /* Such a frame adds nothing to the name of the system call. */
 static bool is_wrapper(const struct key_frames *key, const char *name)
 {
-	return key->is_system_call && (strstr(name, key->names[KEY_FRAME_ACTION]) ||
-				       strstr(name, "syscall") || strstr(name, "+0x"));
+	const char *call = key->names[KEY_FRAME_ACTION];
+
+	return call && key->is_system_call &&
+	       (strstr(name, call) || strstr(call, name) || strstr(name, "syscall") ||
+		strstr(name, "+0x"));
 }
 
 static void choose_in_user_space(struct key_frames *key, const struct frames *frames, size_t first)

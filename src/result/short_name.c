@@ -130,8 +130,11 @@ static void make_bare(struct bare_name *bare, const char *name)
 	const char *at = name;
 
 	bare->length = 0;
-	while (at && *at)
+	while (*at) {
 		at = take_part(bare, name, at);
+		if (!at)
+			break;
+	}
 
 	/* A name that was cut in its arguments has all that matters before them. */
 	if (!bare->length || (!at && !strstr(name, "::"))) {

@@ -335,6 +335,9 @@ void report_write_conditions(struct page *page, const struct result *result)
 	const struct noise_result *noise = &result->noise;
 
 	write_method(page, result);
+	if (page->shows_all && noise->stacks_skipped)
+		page_paragraph(page, STYLE_DIM, "", "Stacks skipped to bound their cost: %ju",
+			       (uintmax_t)noise->stacks_skipped);
 	write_recording(page, result);
 	if (noise->abort_reason[0])
 		page_paragraph(page, STYLE_WARNING, "", "Ended early: %s.", noise->abort_reason);

@@ -25,7 +25,7 @@ out.textContent = JSON.stringify({text: d.body.innerText,
  durations: each('.gaps td:first-child', e => e.getBoundingClientRect().right),
  flame: each('.flame svg svg', e => { const box = e.querySelector('rect').getBoundingClientRect();
    return [e.querySelector('title').textContent, box.left, box.top, box.width] }),
- bars: [...d.querySelectorAll('figure>svg')].map(s => [...s.querySelectorAll('rect')].filter(
+ bars: each('figure:not(.flame)>svg', s => [...s.querySelectorAll('rect')].filter(
    r => r.getBoundingClientRect().height > 0).length)}) }</script>"""
 
 

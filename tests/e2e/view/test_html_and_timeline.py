@@ -2,13 +2,16 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from browser import needs_chromium, render
 from busy import separate_bursts
-from harness import (HOSTILE, HOSTILE_SHOWN, FIXTURES, check_page, disturbing, load_result,
-                     needs_root, needs_two_cpus, run, stop, watching)
+from harness import (FAVOURED, HOSTILE, HOSTILE_SHOWN, FIXTURES, check_page, disturbing,
+                     load_result, measuring, needs_bpf, needs_root, needs_two_cpus, run, stop,
+                     wait_for, watching)
+from planted import planting
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +50,32 @@ def test_the_timeline_has_every_gap_with_its_chain_inside(hostile):
     assert sum(length for _, length, _ in slices) == 2 * cpu["noise_ns"] and "gaps" not in cpu
     assert all(one[0] + one[1] <= next_[0] for one, next_ in zip(gaps, gaps[1:]))
     assert sum(HOSTILE_SHOWN in name for _, _, name in slices) >= 3
+
+
+@needs_root
+@needs_two_cpus
+@needs_bpf
+def test_a_planted_function_is_in_every_view_of_a_real_run(tmp_path, off_the_measured_cpu):
+    def ran_ns(pid):
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+
+    files = [word for flag in ("folded", "html", "timeline")
+             for word in (f"--{flag}", tmp_path / flag)]
+    with planting("burn", 20000, prefix=FAVOURED) as load, \
+            measuring(tmp_path / "json", *files) as process:
+        start_ns = ran_ns(load.pid)
+        wait_for(lambda: ran_ns(load.pid) > start_ns + 500_000_000, "the load")
+        report = check_page(stop(process))
+    assert re.search(r"% in (\S+ <- )?planted_burn <- ", report)
+    folded = (tmp_path / "folded").read_text()
+    rows = [line.rsplit(" ", 1) for line in folded.splitlines()]
+    [cpu] = load_result(tmp_path / "json")["cpus"]
+    assert sum(int(weight) for _, weight in rows) == cpu["noise_ns"]
+    assert re.search(rf"(?m)^thread;/[^;]*;planted \(pid {load.pid}\);.*;planted_burn", folded)
+    assert run("report", tmp_path / "json", "--folded", "-").stdout == folded
+    assert "<title>planted_burn: " in (tmp_path / "html").read_text()
+    assert any("planted_burn" in event.get("args", {}).get("stack", [])
+               for event in json.loads((tmp_path / "timeline").read_text())["traceEvents"])
 
 
 @needs_chromium

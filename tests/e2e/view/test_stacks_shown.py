@@ -116,7 +116,8 @@ def test_what_says_little_is_left_to_all(rich):
 
 
 def test_all_shows_every_frame_of_every_stack(rich):
-    text = " ".join(lines(rich, "--all"))
+    text = " ".join(lines(rich | {"stacks_skipped": 7}, "--all"))
+    assert "Stacks skipped to bound their cost: 7" in text
     assert LONG in text and "1% in rare <- main (1.00 ms) rare main __libc_start_call_main" in text
     assert "unmap_region [kernel]" in text and "cgroup /slurm/job_211" in text
     assert "--all" not in text
@@ -128,6 +129,7 @@ def test_all_shows_every_frame_of_every_stack(rich):
     ([], ["_raw_spin_lock", "fold_diff", "refresh", "vmstat_update", "process_one_work",
           "worker_thread", "kthread", "ret_from_fork"], "fold_diff <- vmstat_update"),
     ([], ["schedule", "kthread"], "schedule"),
+    (["send", "notify"], ["udp_sendmsg", "__x64_sys_sendto", *ENTRY], "sendto <- notify"),
     (["gzip+0x1f0", "gzip+0x200", *START], [], "gzip+0x1f0"),
     (["python3+0x10", "_PyEval_EvalFrameDefault"], [], "python3+0x10 <- _PyEval_EvalFrameDefault"),
     (["_int_malloc", "malloc", "operator new(unsigned long)", "void std::vector<int>::grow<int>()",
