@@ -5,6 +5,9 @@
 #include "result/cause_groups.h"
 #include "result/owner_table.h"
 
+/* So many of a CPU's causes are worth reading files for while the user waits for the report. */
+#define LAST_LOOKUPS 10
+
 static int compare_causes(const void *left, const void *right)
 {
 	const struct cause *a = left, *b = right;
@@ -21,9 +24,9 @@ static int compare_details(const void *a, const void *b)
 }
 
 /* A thread that has moved keeps the last cgroup in which it was seen. */
-static void set_cgroup(const struct cause_table *table, struct cause *cause, uint64_t cgroup_id)
+static void set_cgroup(const struct owner_table *owners, struct cause *cause, uint64_t cgroup_id)
 {
-	const struct owner_table_cgroup *cgroup = owner_table_find(table->owner_table, cgroup_id);
+	const struct owner_table_cgroup *cgroup = owner_table_find(owners, cgroup_id);
 
 	if (!cgroup || cause->id.kind != CAUSE_THREAD)
 		return;
@@ -33,13 +36,12 @@ static void set_cgroup(const struct cause_table *table, struct cause *cause, uin
 }
 
 /* An owner's names may have been found since the cause last ran. */
-static void refresh_owner(const struct cause_table *table, struct cause *cause)
+static void refresh_owner(const struct owner_table *owners, struct cause *cause)
 {
-	const struct owner_table_cgroup *cgroup =
-		owner_table_find(table->owner_table, cause->id.cgroup_id);
+	const struct owner_table_cgroup *cgroup = owner_table_find(owners, cause->id.cgroup_id);
 
 	if (!cause->threads)
-		set_cgroup(table, cause, cause->id.cgroup_id);
+		set_cgroup(owners, cause, cause->id.cgroup_id);
 	if (!cause->threads || !cgroup || !owner_is_known(&cause->owner))
 		return;
 	cause->owner = cgroup->owner;
@@ -47,10 +49,18 @@ static void refresh_owner(const struct cause_table *table, struct cause *cause)
 		cause->owner.container[0] = '\0';
 }
 
+void cause_table_name_owners(struct cause_table *table, struct owner_table *owners)
+{
+	FOR_EACH(cause, table->causes, MIN(table->count, LAST_LOOKUPS))
+		owner_table_name_now(owners, cause->id.cgroup_id);
+	FOR_EACH(cause, table->causes, table->count)
+		refresh_owner(owners, cause);
+}
+
 int cause_table_rank(struct cause_table *table)
 {
 	FOR_EACH(cause, table->causes, table->count)
-		refresh_owner(table, cause);
+		refresh_owner(table->owner_table, cause);
 	if (cause_groups_sum(table) < 0)
 		table->error = -ENOMEM;
 	ARRAY_SORT(table->causes, table->count, compare_causes);
@@ -87,7 +97,7 @@ static struct cause *append(struct cause_table *table, const struct cause_id *id
 		return NULL;
 	}
 	cause->id = *id;
-	set_cgroup(table, cause, id->cgroup_id);
+	set_cgroup(table->owner_table, cause, id->cgroup_id);
 	if (table->fork_table && id->kind == CAUSE_THREAD)
 		cause->ancestry = fork_table_ancestry(table->fork_table, id->task.host_tid);
 	return cause;
@@ -132,7 +142,7 @@ struct cause *cause_table_get(struct cause_table *table, const struct cause_id *
 	struct cause *cause = cause_table_find(table, id);
 
 	if (cause && !cause->threads && (!cause->cgroup[0] || id->cgroup_id != cause->id.cgroup_id))
-		set_cgroup(table, cause, id->cgroup_id);
+		set_cgroup(table->owner_table, cause, id->cgroup_id);
 	if (cause)
 		return cause;
 	if (table->count >= CAUSE_LIMIT)

@@ -17,3 +17,8 @@ void cause_table_end_thread(struct cause_table *table, const struct cause_id *id
  * largest first. Returns -ENOMEM if memory has ever run out, as time is then missing.
  */
 int cause_table_rank(struct cause_table *table);
+/*
+ * For a ranked table, once the run has ended: finds the names of owners for which there was no time
+ * while measuring. It reads files.
+ */
+void cause_table_name_owners(struct cause_table *table, struct owner_table *owners);

@@ -383,7 +383,8 @@ void owner_table_poll(struct owner_table *table)
 	/* A fork storm must not use up the budget before a lasting thread has had its turn. */
 	read_pending(table, count, true);
 	read_pending(table, count, false);
-	for (size_t age = 0; age < count; age++) {
+	/* A thread that keeps running is among the oldest, and its owner's name matters most. */
+	for (size_t age = count; age-- > 0;) {
 		struct thread_slot *thread = pending_thread(table, age);
 
 		thread->is_pending = false;
@@ -423,6 +424,18 @@ bool owner_table_is_shared(const struct owner_table *table, const struct owner *
 			return true;
 	}
 	return false;
+}
+
+void owner_table_name_now(struct owner_table *table, uint64_t cgroup_id)
+{
+	struct cgroup_slot *slot = table ? find_cgroup(table, cgroup_id) : NULL;
+
+	if (!slot)
+		return;
+	table->budget_ns = MAX(table->budget_ns, 1);
+	slot->retry_ns = 0;
+	look_up_owner(table, slot);
+	slot->is_named = true;
 }
 
 const struct owner_table_cgroup *owner_table_of_thread(struct owner_table *table,

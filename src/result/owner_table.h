@@ -41,6 +41,10 @@ const struct owner_table_cgroup *owner_table_find(const struct owner_table *tabl
 /* Whether quietcore itself, or a watched thread, was recently seen to have that owner. */
 bool owner_table_is_shared(const struct owner_table *table, const struct owner *owner);
 
+/* These two read files at once, whatever the budget. */
+
+/* Makes a last try to find the names of a cgroup's owner, if it has only ids so far. */
+void owner_table_name_now(struct owner_table *table, uint64_t cgroup_id);
 /* The cgroup of any thread, from /proc if it was not traced. Valid as for owner_table_find. */
 const struct owner_table_cgroup *owner_table_of_thread(struct owner_table *table,
 						       const struct task_ids *ids);

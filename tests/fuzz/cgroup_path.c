@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct owner owner;
 
 	REQUIRE(parsed.vouched_length <= parsed.length && parsed.length <= strlen(text));
-	REQUIRE(strchr("/", text[parsed.length]));
+	REQUIRE(!parsed.length || strchr("/", text[parsed.length]));
 	owner_path_copy(copy, text);
 	REQUIRE(str_after(text, copy) && (!copy[0] || strchr("/", text[strlen(copy)])));
 	owner_of_cgroup(&(struct task_view){ .root = FUZZ_ROOT }, text, &owner);

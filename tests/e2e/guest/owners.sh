@@ -69,7 +69,7 @@ user() {
 
 	systemd-run "${alice[@]}" --unit=forger sh -c \
 		"mkdir -p $forged && /usr/local/bin/spin forged & sleep 1; echo \$\$! >$forged/cgroup.procs; wait"
-	await grep -q . $forged/cgroup.procs
+	await grep -qs . $forged/cgroup.procs
 	step forged quietcore why --force -c 1 -d 3 --json /tmp/forged.json
 	step forged-job quietcore why --job 5 -d 1
 	loginctl disable-linger alice

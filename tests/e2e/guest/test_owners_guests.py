@@ -122,7 +122,7 @@ def test_a_job_that_delays_another_is_named_with_its_user(boot, guest):
 def test_a_job_keeps_its_user_after_it_has_ended(boot, guest):
     bob = (boot(guest) / "bob.job").read_text().strip()
     causes = owned(Step(boot(guest), "ended").result(), kind="job", name=bob, user="bob")
-    assert "spin" in [cause["name"] for cause in causes]
+    assert any("spin" in cause["name"].split(", ") for cause in causes)
 
 
 @pytest.mark.parametrize("runtime", ["docker", "podman"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import (CPU, FAVOURED, QUIETCORE, each_source, load_result, measuring, needs_root,
-                     needs_two_cpus, started, stop, wait_for, wait_for_probe)
+                     needs_two_cpus, started, stop, user_ticks, wait_for, wait_for_probe)
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
 FIRST_CGROUP_NAMESPACE = "cgroup:[4026531835]"
@@ -76,14 +76,13 @@ def test_short_lived_processes_are_summed_under_owners_that_are_gone(top, tmp_pa
 
 def test_a_recorded_spike_has_its_culprits_owner(top, tmp_path):
     spin = "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; echo done; read -r _"
-
-    def recorded():
-        return [cause for file in (tmp_path / "spikes").glob("*.json")
-                for cause in owned(json.loads(file.read_text()), "batch.service")]
-
-    with started(QUIETCORE, "why", "--force", "-c", CPU, "-d", "1m", "--out",
-                 tmp_path / "spikes", "--record-above", "2000") as process:
-        wait_for_probe(process)
+    with started(QUIETCORE, "why", "--force", "-c", CPU, "-d", "1m", "--out", tmp_path / "spikes",
+                 "--record-above", "2000") as process:
+        probe = wait_for_probe(process)
         with running(top / "batch.service", spin):
-            assert wait_for(recorded, "a spike")[0]["cgroup"] == f"/{top.name}/batch.service"
+            ticks = user_ticks(probe)
+            wait_for(lambda: user_ticks(probe) > ticks + 1, "the end of the gap")
         stop(process)
+    assert {cause["cgroup"] for file in (tmp_path / "spikes").glob("*.json")
+            for cause in owned(json.loads(file.read_text()), "batch.service")} == {
+        f"/{top.name}/batch.service"}

@@ -185,6 +185,17 @@ TEST(a_cause_keeps_its_owner_through_a_storm_of_cgroups)
 		assert_int_equal(cause->threads, 0);
 }
 
+TEST(a_name_that_comes_late_is_found_when_the_run_ends)
+{
+	owner_table_add_cgroup(owners, 1, "/kubepods/pod9cdd4dd9b0a0d5e4e6c6a1b2c3d4e5f6");
+	for (pid_t tid = 100; tid < 104; tid++)
+		live_briefly(tid, "sh", 1, 1);
+	cause_table_rank(&causes);
+	tree_put(&tree, "/var/log/pods/shop_web_9cdd4dd9b0a0d5e4e6c6a1b2c3d4e5f6/log", "");
+	cause_table_name_owners(&causes, owners);
+	assert_string_equal(owner_label(&causes.causes->owner).text, "pod shop/web");
+}
+
 TEST(proc_is_read_where_the_source_gives_no_cgroup)
 {
 	tree_put(&tree, "/proc/7/task/7/cgroup", "0::" CRON);
@@ -229,6 +240,7 @@ int main(void)
 		RUN_FRESH(a_list_of_names_ends_where_it_has_no_room),
 		RUN_FRESH(a_session_and_the_workloads_owner_are_summed_by_name),
 		RUN_FRESH(a_cause_keeps_its_owner_through_a_storm_of_cgroups),
+		RUN_FRESH(a_name_that_comes_late_is_found_when_the_run_ends),
 		RUN_FRESH(proc_is_read_where_the_source_gives_no_cgroup),
 		RUN_FRESH(on_cgroup_v1_proc_outranks_the_source),
 		RUN_FRESH(a_child_that_is_gone_has_its_parents_cgroup_only_if_its_siblings_do),
