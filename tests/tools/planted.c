@@ -8,6 +8,7 @@
  *   burn       "planted" spends MICROSECONDS in planted_burn, and then sleeps in planted_rest
  *   wake       the same, but "planted-waker" ends each sleep from planted_wake
  *   shootdown  "planted" calls munmap from planted_unmap, while "planted-spin" runs on CPU
+ *   rivals     two threads named "planted-spin" take turns on CPU
  *   timer      "planted" arms a timer from planted_arm, just after "planted-decoy" has armed it
  *   periodic   "planted" starts, from planted_start, a timer that then re-arms itself
  *   work       "planted" queues work for every CPU from planted_queue
@@ -134,6 +135,12 @@ static void *spin(void *unused)
 	return unused;
 }
 
+static void rivals(void)
+{
+	start_thread(spin);
+	spin(NULL);
+}
+
 PLANTED void planted_unmap(char *page)
 {
 	check(munmap(page, 1), "munmap");
@@ -245,9 +252,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} loads[] = { { "burn", burn },	     { "wake", wake },	       { "shootdown", shootdown },
-		      { "timer", timer },    { "periodic", periodic }, { "work", work },
-		      { "softirq", softirq } };
+	} loads[] = { { "burn", burn },	      { "wake", wake },		{ "shootdown", shootdown },
+		      { "timer", timer },     { "periodic", periodic }, { "work", work },
+		      { "softirq", softirq }, { "rivals", rivals } };
 
 	if (argc < 3)
 		errx(2, "usage: planted LOAD CPU [MICROSECONDS]");

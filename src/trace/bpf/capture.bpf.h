@@ -121,30 +121,37 @@ __noinline int may_cause_gap(int is_softirq, int is_queued)
 	return shared->workload.count && (!queue || queue->nr_running > (task->pid && is_queued));
 }
 
-/* The stack has taken time, which belongs to the code that was sampled. So the clock is read anew.
- */
-static __always_inline void write_sample(struct ring_writer *writer, __u8 type, __u32 stack)
+/* The time that the stack takes belongs to the code that is sampled, so the clock is read anew. */
+static __always_inline void take_sample(struct ring_writer *writer, __u8 type, int admission)
 {
-	struct record_event *record = task_reserve_event(writer, sizeof(*record), type, stack);
+	__u32 stack = stack_take(writer->context, admission, type == CAPTURE_SAMPLE);
 
+	if (!stack)
+		return;
+
+	struct record_event *record = task_reserve_event(writer, sizeof(*record), type, stack);
 	if (record)
 		ring_submit(writer, record);
 	writer->now_ns = bpf_ktime_get_ns();
 }
 
-/* Ends a run that has passed the threshold, and asks for a stack unless a tick has taken one. */
+/*
+ * Ends a run that has passed the threshold, and asks for the stack at which the thread sleeps. A
+ * preempted thread gives none: it is mostly stopped where it has woken another, and not at random.
+ */
 __noinline int end_long_run(__u64 now_ns, __u64 run_ns, __u32 state, int has_sample)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!may_cause_gap(false, !state))
+		return STACK_REFUSED;
+
 	bool is_longest = culprit_add_run(task, run_ns);
 	/* An idle kworker and a dying thread always have the same stack. */
-	bool says_nothing = state & TASK_NOLOAD || task->flags & PF_EXITING;
-
-	if (has_sample || says_nothing)
+	if (has_sample || !state || state & TASK_NOLOAD || task->flags & PF_EXITING)
 		return STACK_REFUSED;
-	if (!is_longest &&
-	    !stack_quota_picks(hash_add(hash_add(STACK_AT_SWITCH, !state), task->pid), now_ns,
-			       state ? 4 : 20))
+	if (!is_longest && !stack_quota_picks(hash_add(hash_add(STACK_AT_SLEEP, 0), task->pid),
+					      now_ns, QUOTA_AT_SLEEP))
 		return STACK_REFUSED;
 	return stack_admit_culprit(now_ns, false);
 }
@@ -163,12 +170,9 @@ static __always_inline void capture_switch(struct ring_writer *writer, __u32 sta
 
 		if (culprit)
 			culprit->was_long = false;
-	} else if (cpu->thread_since_ns && may_cause_gap(false, !state)) {
-		int admission = end_long_run(writer->now_ns, run_ns, state, cpu->has_sample);
-
-		if (!cpu->has_sample)
-			write_sample(writer, state ? CAPTURE_SLEEP_SAMPLE : CAPTURE_SAMPLE,
-				     stack_take(writer->context, admission, false));
+	} else if (cpu->thread_since_ns) {
+		take_sample(writer, CAPTURE_SLEEP_SAMPLE,
+			    end_long_run(writer->now_ns, run_ns, state, cpu->has_sample));
 	}
 	cpu->thread_since_ns = writer->now_ns;
 	cpu->has_sample = false;
@@ -219,7 +223,7 @@ __noinline int admit_tick_sample(__u64 now_ns, int is_softirq)
 
 	__u32 sampled = is_softirq ? ~bpf_get_smp_processor_id() : task->pid;
 	if (!stack_quota_picks(hash_add(hash_add(STACK_AT_TICK, 0), sampled), now_ns,
-			       is_real_time(task) ? 50 : 100))
+			       is_real_time(task) ? QUOTA_AT_TICK_IF_REAL_TIME : QUOTA_AT_TICK))
 		return STACK_REFUSED;
 
 	int admission = stack_admit_culprit(now_ns, is_softirq);
@@ -253,13 +257,9 @@ static __always_inline void capture_tick_entry(struct ring_writer *writer)
 		return;
 	if (queue)
 		cpu->clock_at_entry_ns = queue->clock;
-	if (!settings.stacks_above_ns)
-		return;
-
-	__u32 stack = stack_take(writer->context,
-				 admit_tick_sample(writer->now_ns, in_softirq(writer->task)), true);
-	if (stack)
-		write_sample(writer, CAPTURE_SAMPLE, stack);
+	if (settings.stacks_above_ns)
+		take_sample(writer, CAPTURE_SAMPLE,
+			    admit_tick_sample(writer->now_ns, in_softirq(writer->task)));
 }
 
 /* The kernel's count of this CPU's steal time. It stays 0 if the hypervisor reports none. */

@@ -315,7 +315,7 @@ PROGRAM(workqueue_queue_work)
 	struct origins_cpu *cpu = only_element(&origins_cpus);
 	int pool_cpu = queue->pool->cpu;
 
-	if (!cpu)
+	if (!cpu || (pool_cpu >= 0 && !is_target(pool_cpu)))
 		return 0;
 
 	struct request request = { (__u64)untyped_argument(arguments, 2),
@@ -328,8 +328,7 @@ PROGRAM(workqueue_queue_work)
 	else if (request.object == cpu->work.object && cpu->worker == task->pid && !handler_runs())
 		request_note(&request, &cpu->work.origin);
 	else
-		request_note_new(arguments, &request, STACK_OF_QUEUER,
-				 pool_cpu >= 0 && is_target(pool_cpu));
+		request_note_new(arguments, &request, STACK_OF_QUEUER, pool_cpu >= 0);
 	return 0;
 }
 

@@ -1,5 +1,5 @@
 /*
- * Takes the running code's stack, if it can be afforded. A stack costs its CPU 5 to 40 us, so it
+ * Takes the running code's stack, if it can be afforded. A stack costs its CPU 4 to 25 us, so it
  * must pass two limits:
  *
  * - A quota picks a few each second among the like requests of one thread. It picks at random, so
@@ -21,6 +21,23 @@
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
 #define LOWEST_REAL_TIME_PRIO 99
+
+/* Stacks a second. docs/stacks.md has these figures too. */
+enum {
+	QUOTA_AT_TICK = 100,
+	QUOTA_AT_TICK_IF_REAL_TIME = 50,
+	QUOTA_AT_SLEEP = 4,
+	QUOTA_OF_ORIGIN = 10,
+	QUOTA_OF_COSTLY_ORIGIN = 4, /* it runs on a target, or is watched or real-time */
+	BUDGET_OF_SAMPLES = 300,
+	BUDGET_OF_ORIGINS = 100,
+	BUDGET_OF_SENSITIVE = 1,
+};
+
+/* The stacks that may be taken at once. Half of that is kept for rare requests. */
+#define STACK_BURST 100
+#define STACK_SENSITIVE_BURST 2
+#define STACK_RARE_PER_SECOND 2
 
 #define STACK_QUOTAS 1024
 /* How much of its user stack a watched or real-time thread copies as an origin. */
@@ -56,13 +73,19 @@ enum stack_reason {
 	STACK_OF_INTERRUPT, /* any of those, done by a handler */
 	STACK_ORIGINS,
 	STACK_AT_TICK = STACK_ORIGINS,
-	STACK_AT_SWITCH,
+	STACK_AT_SLEEP,
 };
 
 /* The answer to a request for a stack is one of these, or else how much user stack to copy. */
 enum {
 	STACK_REFUSED = -1,
 	STACK_KERNEL_ONLY
+};
+
+enum stack_pick {
+	STACK_NOT_PICKED,
+	STACK_PICKED,
+	STACK_PICKED_RARE
 };
 
 struct stack_cpu {
@@ -140,7 +163,7 @@ static __always_inline bool is_real_time(const struct task_struct *task)
 	return task->prio <= LOWEST_REAL_TIME_PRIO;
 }
 
-/* True for about `per_second` of each second's requests with that key. */
+/* Picks about `per_second` of each second's requests with that key. Returns an enum stack_pick. */
 __noinline int stack_quota_picks(__u64 key, __u64 now_ns, __u32 per_second)
 {
 	struct stack_quota *quota = &stack_quotas[(key >> 32) % STACK_QUOTAS];
@@ -155,7 +178,9 @@ __noinline int stack_quota_picks(__u64 key, __u64 now_ns, __u32 per_second)
 	__u32 expected = ++quota->requests;
 	if (expected < quota->earlier_requests)
 		expected = quota->earlier_requests;
-	return bpf_get_prandom_u32() % expected < per_second;
+	if (expected <= STACK_RARE_PER_SECOND)
+		return STACK_PICKED_RARE;
+	return bpf_get_prandom_u32() % expected < per_second ? STACK_PICKED : STACK_NOT_PICKED;
 }
 
 /* A token bucket, which fills at `per_second` and holds `burst`. */
@@ -195,7 +220,7 @@ __noinline int stack_admit_culprit(__u64 now_ns, int is_softirq)
 {
 	struct stack_cpu *cpu = only_element(&stack_cpus);
 
-	if (!cpu || !stack_budget_spend(&cpu->samples_ns, now_ns, 300, 100)) {
+	if (!cpu || !stack_budget_spend(&cpu->samples_ns, now_ns, BUDGET_OF_SAMPLES, STACK_BURST)) {
 		stack_count_skipped();
 		return STACK_REFUSED;
 	}
@@ -205,15 +230,17 @@ __noinline int stack_admit_culprit(__u64 now_ns, int is_softirq)
 }
 
 /* Spends the budgets for an origin. A sensitive thread's own limit does not count as skipping. */
-__noinline int stack_afford_origin(__u64 now_ns, __u64 reason, int is_sensitive)
+__noinline int stack_afford_origin(__u64 now_ns, __u64 reason, int is_sensitive, int pick)
 {
 	struct stack_cpu *cpu = only_element(&stack_cpus);
 
-	if (!cpu || reason >= STACK_ORIGINS)
+	if (!cpu || reason >= STACK_ORIGINS || pick == STACK_NOT_PICKED)
 		return false;
-	if (is_sensitive && !stack_budget_spend(&cpu->sensitive_ns[reason], now_ns, 1, 2))
+	if (is_sensitive && !stack_budget_spend(&cpu->sensitive_ns[reason], now_ns,
+						BUDGET_OF_SENSITIVE, STACK_SENSITIVE_BURST))
 		return false;
-	if (stack_budget_spend(&cpu->origins_ns, now_ns, 100, 100))
+	if (stack_budget_spend(&cpu->origins_ns, now_ns, BUDGET_OF_ORIGINS,
+			       pick == STACK_PICKED_RARE ? STACK_BURST : STACK_BURST / 2))
 		return true;
 	stack_count_skipped();
 	return false;
@@ -228,22 +255,24 @@ __noinline int stack_admit_origin(__u64 now_ns, __u32 reason, __u64 subject)
 	if (!ring_find(&writer, NULL, RECORD_CPU_OTHER))
 		return STACK_REFUSED;
 
-	int is_sensitive = is_workload(task->pid) | is_real_time(task);
-	/* On a target, what a stack costs is itself noise. */
-	__u32 per_second = is_sensitive || writer.cpu->role == RECORD_CPU_TARGET ? 4 : 20;
-	__u64 key = hash_add(reason, subject);
+	/*
+	 * On a target, what a stack costs is itself noise. It would multiply the length of a short
+	 * interrupt, so a handler there pays only if it wakes a thread that is known to run long.
+	 */
+	bool is_on_target = writer.cpu->role == RECORD_CPU_TARGET;
+	int is_handler = handler_runs();
+	if (is_handler ? is_on_target && reason != STACK_OF_WAKER : is_measurer(&writer, task))
+		return STACK_REFUSED;
 
-	if (handler_runs()) {
-		if (stack_quota_picks(hash_add(key, ~writer.cpu_number), now_ns, per_second) &&
-		    stack_afford_origin(now_ns, STACK_OF_INTERRUPT, is_sensitive))
-			return STACK_KERNEL_ONLY;
+	int is_sensitive = is_workload(task->pid) | is_real_time(task);
+	__u32 requester = is_handler ? ~writer.cpu_number : task->pid;
+	int pick = stack_quota_picks(hash_add(hash_add(reason, subject), requester), now_ns,
+				     is_sensitive || is_on_target ? QUOTA_OF_COSTLY_ORIGIN
+								  : QUOTA_OF_ORIGIN);
+	if (!stack_afford_origin(now_ns, is_handler ? STACK_OF_INTERRUPT : reason, is_sensitive,
+				 pick))
 		return STACK_REFUSED;
-	}
-	if (is_measurer(&writer, task) ||
-	    !stack_quota_picks(hash_add(key, task->pid), now_ns, per_second) ||
-	    !stack_afford_origin(now_ns, reason, is_sensitive))
-		return STACK_REFUSED;
-	if (!has_user_stack(task))
+	if (is_handler || !has_user_stack(task))
 		return STACK_KERNEL_ONLY;
 	return is_sensitive ? STACK_FEW_BYTES : CAPTURE_USER_BYTES;
 }

@@ -19,7 +19,9 @@ measure() {
 	wait "${loads[@]}"
 } 2>/dev/null
 
+# The first reading of the libraries and symbol files takes the guest longer than a run.
+cat "$BUILD/tests/planted" /usr/lib/*/lib{c.so.6,dw.so.1,elf.so.1,stdc++.so.6} >/dev/null
+measure timers timer periodic
 measure wake wake
 measure shootdown shootdown
-measure timers timer periodic
 measure requests work softirq

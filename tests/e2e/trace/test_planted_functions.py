@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import planted
-from harness import (CPU, FAVOURED, causes, disturbing, needs_root, needs_two_cpus, watch, why)
+from harness import CPU, FAVOURED, causes, needs_root, needs_two_cpus, watch, why
 from planted import planted_frame, planting, stacks
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
@@ -63,17 +63,19 @@ def test_a_thread_below_the_threshold_has_no_stack():
     assert not stacks(causes(cpu, name="planted")[0])
 
 
-def test_a_watched_thread_is_never_sampled_but_what_preempts_it_is():
-    with disturbing("spin", name="victim") as victim, planting("burn", 2000, prefix=REAL_TIME):
-        cpu = watch("--source", "bpf", "-p", victim.pid, "-c", CPU, "-d", "1s")["cpus"][0]
+def test_watched_threads_are_never_sampled_but_what_preempts_them_is():
+    """The two watched threads take turns, so each is a cause of the other's gaps."""
+    with planting("burn", 2000, prefix=REAL_TIME), planting("rivals") as rivals:
+        cpu = watch("--source", "bpf", "-p", rivals.pid, "-c", CPU, "-d", "1s")["cpus"][0]
     planted.check_burn(cpu)
-    assert not [cause for cause in causes(cpu, name="victim") if stacks(cause)]
+    victims = causes(cpu, name="planted-spin")
+    assert victims and not [cause for cause in victims if stacks(cause)]
 
 
-def test_a_real_time_sender_pays_for_about_one_stack_a_second():
+def test_a_real_time_sender_pays_for_at_most_one_stack_a_second():
     with planting("work", prefix=REAL_TIME):
-        cpu = measure(duration="2s")
+        cpu = measure()
     queued = planted.origin_stacks(cpu, "queued_by", "planted")
     assert planted.origins(cpu, "queued_by", "refresh_vm_stats")["planted"] > 20
-    assert {planted_frame(stack) for stack in queued} == {"planted_queue"}
-    assert sum(stack["count"] for stack in queued) <= 4
+    assert {planted_frame(stack) for stack in queued} <= {"planted_queue"}
+    assert sum(stack["count"] for stack in queued) <= 3
