@@ -11,8 +11,10 @@
 #define MOUNT "/sys/fs/cgroup"
 
 /* Where the hierarchies that can tell an owner are mounted. Cgroup v2 comes first. */
-static const char *const hierarchies[] = { MOUNT, MOUNT "/unified", MOUNT "/cpuset",
-					   MOUNT "/freezer", MOUNT "/systemd" };
+static const char *const hierarchies[] = {
+	MOUNT,	       MOUNT "/unified", MOUNT "/cpuset", MOUNT "/freezer", MOUNT "/systemd",
+	MOUNT "/pids", MOUNT "/memory",	 MOUNT "/cpu",	  MOUNT "/devices",
+};
 
 const char *cgroup_v2_mount(const char *root)
 {
@@ -66,11 +68,15 @@ int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *f
 	return folder->length ? 0 : -ENOENT;
 }
 
+/* If cgroup v2 is at the top, the other names are its cgroups. */
+static size_t count_hierarchies(const char *root)
+{
+	return kfile_exists(root, MOUNT "/cgroup.controllers") ? 1 : ARRAY_SIZE(hierarchies);
+}
+
 bool cgroup_has_v1(const char *root)
 {
-	if (kfile_exists(root, MOUNT "/cgroup.controllers"))
-		return false;
-	FOR_EACH(mount, hierarchies, ARRAY_SIZE(hierarchies))
+	FOR_EACH(mount, hierarchies + 1, count_hierarchies(root) - 1)
 		if (kfile_exists(root, "%s/tasks", *mount))
 			return true;
 	return false;
@@ -84,12 +90,10 @@ static bool is_relative(const char *path)
 
 bool cgroup_find_folder(const char *root, const char *path, struct buf *folder)
 {
-	size_t count = cgroup_has_v1(root) ? ARRAY_SIZE(hierarchies) : 2;
-
 	buf_clear(folder);
 	if (path[0] != '/' || is_relative(path))
 		return false;
-	FOR_EACH(mount, hierarchies, count)
+	FOR_EACH(mount, hierarchies, count_hierarchies(root))
 		if (kfile_exists(root, "%s/cgroup.procs", *mount) &&
 		    kfile_exists(root, "%s%s/cgroup.procs", *mount, path)) {
 			buf_printf(folder, "%s%s", *mount, path[1] ? path : "");
@@ -122,7 +126,7 @@ size_t cgroup_delegated_length(const char *root, const char *path, size_t length
 {
 	if (!length || is_relative(path))
 		return length;
-	FOR_EACH(mount, hierarchies, ARRAY_SIZE(hierarchies)) {
+	FOR_EACH(mount, hierarchies, count_hierarchies(root)) {
 		struct stat top, folder;
 
 		/* In a user namespace, root's files belong to nobody, so compare with the top. */

@@ -14,7 +14,7 @@ int cgroup_of(const char *root, pid_t pid, const char *controller, struct buf *f
 bool cgroup_has_v1(const char *root);
 /*
  * Finds the folder of a path such as "/system.slice/cron.service": on cgroup v2, or else in the
- * first of the v1 hierarchies cpuset, freezer and systemd that has it.
+ * first v1 hierarchy that has it, starting with cpuset.
  */
 bool cgroup_find_folder(const char *root, const char *path, struct buf *folder);
 /* The folder without its hierarchy's mount point. It points into `folder`, or is "/". */

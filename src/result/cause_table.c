@@ -26,9 +26,10 @@ static int compare_details(const void *a, const void *b)
 /* A thread that has moved keeps the last cgroup in which it was seen. */
 static void set_cgroup(const struct owner_table *owners, struct cause *cause, uint64_t cgroup_id)
 {
-	const struct owner_table_cgroup *cgroup = owner_table_find(owners, cgroup_id);
+	const struct owner_table_cgroup *cgroup =
+		cause->id.kind == CAUSE_THREAD ? owner_table_find(owners, cgroup_id) : NULL;
 
-	if (!cgroup || cause->id.kind != CAUSE_THREAD)
+	if (!cgroup)
 		return;
 	cause->id.cgroup_id = cgroup_id;
 	STR_COPY(cause->cgroup, cgroup->path);
@@ -141,7 +142,7 @@ struct cause *cause_table_get(struct cause_table *table, const struct cause_id *
 {
 	struct cause *cause = cause_table_find(table, id);
 
-	if (cause && !cause->threads && (!cause->cgroup[0] || id->cgroup_id != cause->id.cgroup_id))
+	if (cause && !cause->threads)
 		set_cgroup(table->owner_table, cause, id->cgroup_id);
 	if (cause)
 		return cause;
