@@ -6,7 +6,7 @@ import pytest
 
 from agents import configure, once
 from busy import ahead_of_other_work  # noqa: F401
-from harness import CPU, each_source, needs_root, refusal, run, why
+from harness import CPU, FAVOURED, each_source, needs_root, refusal, run, why
 
 pytestmark = [needs_root, pytest.mark.usefixtures("ahead_of_other_work")]
 WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -15,8 +15,8 @@ WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin"]
 
 @each_source
 def test_osnoise_runs_the_probe_with_the_source_that_is_asked_for(source):
-    result = json.loads(run("osnoise", "top", "-q", "-c", CPU, "-d", "10ms", "--source", source,
-                            "--json", "-").stdout)
+    result = json.loads(run("osnoise", "top", "-q", "-c", CPU, "-d", "50ms", "--source", source,
+                            "--json", "-", prefix=FAVOURED).stdout)
     assert (result["engine"], result["source"]) == ("probe", source)
     assert "fallback_reason" not in result and "stacks_above_ns" not in result
 
