@@ -11,6 +11,7 @@
 #include "perf/group.h"
 #include "perf/smi.h"
 #include "rdt/resctrl.h"
+#include "trace/source.h"
 #include "trace/tracepoints.h"
 
 static int try_event(uint32_t type, uint64_t config, struct error *err)
@@ -46,7 +47,7 @@ static int try_tick(const struct host *host, struct error *err)
 	return rc < 0 ? rc : tick_source_find(host->root, &source, err);
 }
 
-static int try_tracing(const struct host *host, struct error *err)
+static int try_perf_source(const struct host *host, struct error *err)
 {
 	AUTO_TRACEFS struct tracefs tracefs = TRACEFS_CLOSED;
 	struct tracepoints points;
@@ -123,13 +124,19 @@ static int try_resctrl(const struct host *host, struct error *err)
 	return rc;
 }
 
+enum {
+	TRACING,
+	BPF
+};
+
 void features_find(const struct host *host, struct feature out[FEATURES])
 {
 	static const struct {
 		const char *key, *words;
 		int (*try)(const struct host *host, struct error *err);
 	} rows[FEATURES] = {
-		{ "tracing", "naming causes", try_tracing },
+		[TRACING] = { "tracing", "naming causes", try_perf_source },
+		[BPF] = { "bpf", "the BPF source", trace_source_check_bpf },
 		{ "osnoise_tracer", "the osnoise tracer", try_tracer },
 		{ "counting", "counting events", try_counting },
 		{ "hardware_counters", "hardware counters", try_hardware },
@@ -143,4 +150,8 @@ void features_find(const struct host *host, struct feature out[FEATURES])
 		out[i] = (struct feature){ rows[i].key, rows[i].words };
 		out[i].is_there = rows[i].try(host, &out[i].why_not) == 0;
 	}
+	/* Either source can name causes. */
+	if (out[BPF].is_there)
+		out[TRACING] = (struct feature){ rows[TRACING].key, rows[TRACING].words,
+						 .is_there = true };
 }

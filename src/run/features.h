@@ -6,7 +6,7 @@
 
 #include "host/host.h"
 
-#define FEATURES 8
+#define FEATURES 9
 
 struct feature {
 	const char *key, *words;

@@ -6,7 +6,7 @@ import pytest
 
 from agents import configure, once
 from busy import ahead_of_other_work  # noqa: F401
-from harness import CPU, FAVOURED, each_source, needs_root, refusal, run, why
+from harness import CPU, FAVOURED, each_source, needs_bpf, needs_root, refusal, run, why
 
 pytestmark = [needs_root, pytest.mark.usefixtures("ahead_of_other_work")]
 WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -40,3 +40,16 @@ def test_the_agent_takes_no_other_source_than_the_one_that_is_named(tmp_path):
     assert lines == [] and log.count("the BPF source cannot be used") == 1
     config = configure(tmp_path, {"noise": {"source": "ebpf"}})
     assert "not auto, bpf or perf" in run("agent", "--config", config, "--check", status=1).stderr
+
+
+@needs_bpf
+def test_check_knows_that_either_source_names_causes():
+    def features(prefix):
+        found = json.loads(run("check", "--json", "-", prefix=prefix).stdout)["capabilities"]
+        return found["bpf"], found["tracing"]
+    bpf, _ = features(WITHOUT_BPF)
+    assert not bpf["available"] and "CAP_BPF" in bpf["reason"]
+    without_tracefs = ["unshare", "--mount", "--net", "sh", "-c",
+                       'mount -t sysfs none /sys && exec "$@"', "sh",
+                       "setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    assert features(without_tracefs) == ({"available": True}, {"available": True})
