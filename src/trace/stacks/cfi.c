@@ -25,6 +25,8 @@
 
 #define DEPTH_LIMIT 16
 #define OPERATION_LIMIT 64
+/* libdw keeps each expression that it has decoded, at 32 bytes an operation, until it is reset. */
+#define DECODED_LIMIT 4096
 
 static struct LIBRARY_TABLE(FUNCTIONS) lib;
 static bool is_loaded;
@@ -33,6 +35,7 @@ struct cfi {
 	struct buf image; /* an ELF file of our own making, with the two sections and no more */
 	Elf *elf;
 	Dwarf_CFI *tables;
+	size_t decoded; /* no fewer than the operations that `tables` keeps */
 };
 
 static void load(void)
@@ -130,6 +133,7 @@ void cfi_free(struct cfi *cfi)
 
 /* A DWARF expression at work. It knows what compilers, linkers and libc write, and has no loops. */
 struct machine {
+	struct cfi *cfi;
 	const struct unwind_state *state;
 	uint64_t frame_address;
 	uint64_t values[DEPTH_LIMIT];
@@ -232,6 +236,8 @@ static bool restore(struct machine *machine, Dwarf_Frame *frame, int number, boo
 
 	if (lib.dwarf_frame_register(frame, number, space, &ops, &count) != 0)
 		return false;
+	if (ops != space)
+		machine->cfi->decoded += count;
 	/*
 	 * An undefined return address marks the outermost frame. Other undefined registers are
 	 * kept, since libdw 0.188 counts rbx among them although a callee must preserve it.
@@ -248,9 +254,9 @@ static bool restore(struct machine *machine, Dwarf_Frame *frame, int number, boo
 	return unwind_read(state, *out, out);
 }
 
-static enum cfi_step apply(Dwarf_Frame *frame, struct unwind_state *state)
+static enum cfi_step apply(struct cfi *cfi, Dwarf_Frame *frame, struct unwind_state *state)
 {
-	struct machine machine = { .state = state };
+	struct machine machine = { .cfi = cfi, .state = state };
 	struct unwind_state caller = { .sample = state->sample };
 	bool is_signal = false;
 	int return_register = lib.dwarf_frame_info(frame, NULL, NULL, &is_signal);
@@ -260,6 +266,7 @@ static enum cfi_step apply(Dwarf_Frame *frame, struct unwind_state *state)
 
 	if (return_register < 0 || lib.dwarf_frame_cfa(frame, &ops, &count) != 0)
 		return CFI_LAST;
+	cfi->decoded += count;
 	if (!evaluate(&machine, ops, count, &frame_address))
 		return state->lost >> STACK_REGISTER_SP & 1 ? CFI_NO_RULE : CFI_LAST;
 	machine.frame_address = frame_address;
@@ -278,14 +285,27 @@ static enum cfi_step apply(Dwarf_Frame *frame, struct unwind_state *state)
 	return CFI_STEPPED;
 }
 
+static void reset(struct cfi *cfi)
+{
+	Dwarf_CFI *fresh = lib.dwarf_getcfi_elf(cfi->elf);
+
+	if (!fresh)
+		return;
+	lib.dwarf_cfi_end(cfi->tables);
+	cfi->tables = fresh;
+	cfi->decoded = 0;
+}
+
 enum cfi_step cfi_step(struct cfi *cfi, uint64_t address, struct unwind_state *state)
 {
 	Dwarf_Frame *frame;
 
+	if (cfi->decoded > DECODED_LIMIT)
+		reset(cfi);
 	if (lib.dwarf_cfi_addrframe(cfi->tables, address, &frame) != 0)
 		return CFI_NO_RULE;
 
-	enum cfi_step step = apply(frame, state);
+	enum cfi_step step = apply(cfi, frame, state);
 	free(frame);
 	return step;
 }

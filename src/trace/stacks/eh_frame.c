@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define ENTRY_LIMIT (256U << 10)
+#define EXPRESSION_LIMIT 512
 #define REGISTER_LIMIT 128
 #define NESTING_LIMIT 32
 
@@ -13,7 +14,7 @@ enum {
 	WITH_OFFSET = 2
 };
 
-/* r is a register, n a LEB128 number, b a block with its length, and a digit so many bytes. */
+/* r is a register, n a LEB128 number, b an expression, and a digit so many bytes. */
 static const char *const operands[0x40] = {
 	[0x00] = "",   [0x02] = "1",  [0x03] = "2",  [0x04] = "4",  [0x05] = "rn",
 	[0x06] = "r",  [0x07] = "r",  [0x08] = "r",  [0x09] = "rr", [0x0a] = "",
@@ -137,6 +138,14 @@ static bool take_common(struct cursor *entry, struct common *out)
 	return take_augmentation(&data, letters + 1, out);
 }
 
+static void skip_expression(struct cursor *cursor)
+{
+	uint64_t size = take_number(cursor);
+
+	cursor->has_failed |= size > EXPRESSION_LIMIT;
+	skip(cursor, size);
+}
+
 static bool take_operands(struct cursor *cursor, const char *kinds)
 {
 	for (; *kinds; kinds++) {
@@ -145,7 +154,7 @@ static bool take_operands(struct cursor *cursor, const char *kinds)
 		else if (*kinds == 'n')
 			take_number(cursor);
 		else if (*kinds == 'b')
-			skip(cursor, take_number(cursor));
+			skip_expression(cursor);
 		else
 			skip(cursor, *kinds - '0');
 	}

@@ -1,6 +1,7 @@
 /*
  * Vets a file's unwinding tables before libdw is given them. libdw allocates by the register
- * numbers and the nesting that it finds there, so a few crafted bytes could take all memory.
+ * numbers, the nesting and the expressions that it finds there, so a few crafted bytes could take
+ * all memory.
  */
 #pragma once
 

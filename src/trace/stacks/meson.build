@@ -20,6 +20,7 @@ core_sources += files(
   'perf_map.c',
   'process_files.c',
   'processes.c',
+  'secret.c',
   'side_band.c',
   'store.c',
   'symbols.c',

@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "trace/stacks/limit_note.h"
 #include "trace/stacks/namer.h"
+#include "trace/stacks/secret.h"
 #include "trace/stacks/store.h"
 
 #define QUEUE_LIMIT 1024
@@ -23,7 +24,7 @@ struct job {
 	uint32_t id;
 	struct stack_table_sample sample;
 	uint64_t kernel[STACK_TABLE_KERNEL_DEPTH];
-	char user_stack[];
+	char user_stack[STACK_TABLE_USER_BYTES];
 };
 
 struct stack_table {
@@ -38,7 +39,9 @@ struct stack_table {
 
 	pthread_mutex_t lock; /* for the rest; never held while a file is read */
 	pthread_cond_t has_work, has_progressed;
-	struct job *queue; /* the first is being named */
+	struct job *jobs;   /* room for a full queue, which is used from its start */
+	struct job *spares; /* those that were used before, and are free again */
+	struct job *queue;  /* the first is being named */
 	size_t queued;
 	uint32_t awaited_id, answer; /* the caller waits for the stack with this id */
 	struct stack_store store;
@@ -50,22 +53,20 @@ struct stack_table {
 	_Atomic unsigned limits;
 };
 
-/* A copy of a stack holds its user's secrets. */
-static void job_free(struct job *job)
-{
-	explicit_bzero(job, sizeof(*job) + job->sample.user_stack_size);
-	free(job);
-}
-
-static struct job *job_new(const struct stack_table_sample *sample)
+/* NULL if the queue is full. */
+static struct job *job_new(struct stack_table *table, const struct stack_table_sample *sample)
 {
 	size_t size =
 		sample->has_user_part ? MIN(sample->user_stack_size, STACK_TABLE_USER_BYTES) : 0;
-	struct job *job = malloc(sizeof(*job) + size);
+	struct job *job = table->spares;
 
-	if (!job)
+	if (table->queued == QUEUE_LIMIT)
 		return NULL;
-	*job = (struct job){ .sample = *sample };
+	if (job)
+		LL_DELETE(table->spares, job);
+	else
+		job = &table->jobs[table->queued];
+	job->sample = *sample;
 	job->sample.kernel = job->kernel;
 	job->sample.kernel_count = MIN(sample->kernel_count, ARRAY_SIZE(job->kernel));
 	job->sample.user_stack = job->user_stack;
@@ -83,13 +84,13 @@ static void drop_first_job(struct stack_table *table)
 
 	DL_DELETE(table->queue, job);
 	table->queued--;
-	job_free(job);
+	explicit_bzero(job, offsetof(struct job, user_stack) + job->sample.user_stack_size);
+	LL_PREPEND(table->spares, job);
 }
 
 static void table_free(struct stack_table *table)
 {
-	while (table->queue)
-		drop_first_job(table);
+	secret_unmap(table->jobs, QUEUE_LIMIT * sizeof(*table->jobs));
 	stack_namer_free(table->namer);
 	stack_store_free(&table->store);
 	pthread_cond_destroy(&table->has_work);
@@ -203,9 +204,10 @@ int stack_table_open(const struct host *host, const struct task_view *tasks,
 	table->owners = 2;
 	table->wait_left_ns = POLL_WAIT_NS;
 	table->note = malloc(NOTE_SIZE);
+	table->jobs = secret_map(QUEUE_LIMIT * sizeof(*table->jobs));
 	table->namer = stack_namer_new(host, tasks);
 
-	int rc = table->note && table->namer
+	int rc = table->note && table->jobs && table->namer
 			 ? thread_start_without_signals(&table->thread, "stacks", serve, table, err)
 			 : error_no_memory(err);
 	if (rc < 0) {
@@ -262,7 +264,7 @@ uint32_t stack_table_add(struct stack_table *table, const struct stack_table_sam
 	uint32_t id = 0;
 
 	pthread_mutex_lock(&table->lock);
-	struct job *job = table->queued < QUEUE_LIMIT ? job_new(sample) : NULL;
+	struct job *job = job_new(table, sample);
 	if (job) {
 		/* By the time that the ids wrap, a held one is skipped. */
 		do

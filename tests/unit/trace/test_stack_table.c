@@ -1,7 +1,9 @@
 /* The table of stacks on a made-up kernel: which frames it keeps, its ids, and its limits. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <unistd.h>
 
+#include "base/kfile.h"
 #include "trace/stacks/store.h"
 #include "trace/stacks/table.h"
 #include "unit.h"
@@ -219,6 +221,71 @@ TEST(a_file_that_hangs_delays_only_the_names)
 	assert_int_equal(stack_table_keep(table, other), one);
 }
 
+#define SECRET 0xa7
+
+static bool holds_secret(uint64_t start, uint64_t end)
+{
+	AUTO_CLOSE int fd = open("/proc/self/mem", O_RDONLY);
+	unsigned char block[1024];
+	size_t run = 0;
+
+	for (uint64_t at = start; at < end && pread(fd, block, sizeof(block), (off_t)at) > 0;
+	     at += sizeof(block)) {
+		bool is_secret = block[0] == SECRET && !memcmp(block, block + 1, sizeof(block) - 1);
+
+		run = is_secret ? run + 1 : 0;
+		if (run == 4)
+			return true;
+	}
+	return false;
+}
+
+/* Counts the mappings with a copy of the stack, each of which must be left out of both. */
+static int count_copies_outside_dumps_and_forks(void)
+{
+	AUTO_BUF struct buf text = { 0 };
+	uint64_t start = 0, end = 0;
+	int count = 0;
+
+	assert_int_equal(kfile_read("", &text, "/proc/self/smaps"), 0);
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+		if (line[strspn(line, "0123456789abcdef")] == '-')
+			sscanf(line, "%" SCNx64 "-%" SCNx64, &start, &end);
+		/* The larger mappings are a sanitizer's. */
+		if (!str_after(line, "VmFlags:") || !strstr(line, " wr") ||
+		    end - start > 32U << 20 || !holds_secret(start, end))
+			continue;
+		assert_contains(line, " dd");
+		assert_contains(line, " dc");
+		count++;
+	}
+	return count;
+}
+
+TEST(a_copy_of_a_stack_stays_in_the_process_and_only_until_it_is_named)
+{
+	static char stack[STACK_TABLE_USER_BYTES];
+	const struct stack_table_sample sample = {
+		.kernel = &(uint64_t){ TEXT_START },
+		.kernel_count = 1,
+		.has_user_part = true,
+		.user_stack = stack,
+		.user_stack_size = sizeof(stack),
+	};
+	char path[128];
+
+	make_symbols_hang(path, sizeof(path));
+	memset(stack, SECRET, sizeof(stack));
+
+	uint32_t id = stack_table_add(table, &sample);
+	explicit_bzero(stack, sizeof(stack));
+	assert_int_equal(count_copies_outside_dumps_and_forks(), 1);
+
+	tree_put(&tree, "/proc/kallsyms", "ffffffff81000000 t first");
+	assert_frames(id, "first");
+	assert_int_equal(count_copies_outside_dumps_and_forks(), 0);
+}
+
 TEST(closing_does_not_wait_for_a_file_that_hangs)
 {
 	char path[128];
@@ -268,6 +335,7 @@ int main(void)
 		RUN_FRESH(hidden_symbols_are_explained),
 		RUN_FRESH(a_module_that_was_loaded_later_gets_its_names),
 		RUN_FRESH(a_file_that_hangs_delays_only_the_names),
+		RUN_FRESH(a_copy_of_a_stack_stays_in_the_process_and_only_until_it_is_named),
 		RUN_FRESH(closing_does_not_wait_for_a_file_that_hangs),
 		RUN_FRESH(a_full_table_forgets_only_what_nobody_keeps),
 	};

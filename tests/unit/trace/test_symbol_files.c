@@ -1,6 +1,7 @@
 /* The untrusted files that names come from: finding them, reading them, and giving up on them. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -76,19 +77,29 @@ TEST(a_file_that_is_truncated_meanwhile_does_no_harm)
 	binary_free(&binary);
 }
 
-/* A common entry, and one for a function with these instructions. */
-static bool is_vetted(const char *instructions, size_t length)
+#define FUNCTION_SIZE 16
+
+/* A common entry, and `count` functions from address 0 on, which all have these instructions. */
+static struct eh_frame_section make_frames(const char *instructions, size_t length, uint32_t count)
 {
-	static const char common[] = "\x10\0\0\0\0\0\0\0\1zR\0\1\x78\x10\1\x1b\x0c\x07\x08";
-	static const char function[] = "\x18\0\0\0\0\0\0\0\x10\0\0\0\0";
-	struct eh_frame_section frames = { 0 }, index = { 0 };
-	uint32_t size = sizeof(function) - 1 + length;
+	static const char common[] = "\x10\0\0\0\0\0\0\0\1zR\0\1\x78\x10\1\x03\x0c\x07\x08";
+	struct eh_frame_section frames = { 0 };
 
 	buf_add(&frames.bytes, common, sizeof(common) - 1);
-	buf_add(&frames.bytes, &size, sizeof(size));
-	buf_add(&frames.bytes, function, sizeof(function) - 1);
-	buf_add(&frames.bytes, instructions, length);
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t header[] = { 13 + length, frames.bytes.length + 4, i * FUNCTION_SIZE,
+					    FUNCTION_SIZE };
 
+		buf_add(&frames.bytes, header, sizeof(header));
+		buf_add(&frames.bytes, "", 1);
+		buf_add(&frames.bytes, instructions, length);
+	}
+	return frames;
+}
+
+static bool is_vetted(const char *instructions, size_t length)
+{
+	struct eh_frame_section frames = make_frames(instructions, length, 1), index = { 0 };
 	bool is_sound = eh_frame_vet(&frames, &index);
 	buf_free(&frames.bytes);
 	return is_sound;
@@ -104,6 +115,35 @@ TEST(tables_that_would_take_all_memory_are_refused)
 	assert_true(is_vetted("\x05\x06\x02", 3));
 	assert_false(is_vetted("\x05\xff\xff\xff\x1f\x02", 6));
 	assert_false(is_vetted("\x0f\x7f", 2));
+
+	char expression[3 + 1024] = "\x0f\x80\x08";
+	assert_false(is_vetted(expression, sizeof(expression)));
+}
+
+TEST(the_expressions_that_libdw_has_decoded_do_not_pile_up)
+{
+	const uint32_t count = 2000;
+	/* It defines the frame's address by 127 operations that do nothing. */
+	char expression[2 + 127] = "\x0f\x7f";
+
+	if (!cfi_is_available())
+		skip();
+	memset(expression + 2, 0x96, sizeof(expression) - 2);
+
+	struct eh_frame_section frames = make_frames(expression, sizeof(expression), count);
+	struct eh_frame_section index = { 0 };
+	assert_true(eh_frame_vet(&frames, &index));
+
+	struct cfi *cfi = cfi_new(&frames, &index);
+	size_t before = mallinfo2().uordblks;
+	for (uint64_t i = 0; i < count; i++) {
+		struct unwind_state frame = { 0 };
+
+		assert_int_equal(cfi_step(cfi, i * FUNCTION_SIZE, &frame), CFI_LAST);
+	}
+	assert_in_range(mallinfo2().uordblks, 0, before + (1U << 20));
+	cfi_free(cfi);
+	buf_free(&frames.bytes);
 }
 
 static size_t add_text(struct perf_map *map, const char *text)
@@ -188,6 +228,7 @@ int main(void)
 		RUN(only_files_with_data_are_opened),
 		RUN(a_file_that_is_truncated_meanwhile_does_no_harm),
 		RUN(tables_that_would_take_all_memory_are_refused),
+		RUN(the_expressions_that_libdw_has_decoded_do_not_pile_up),
 		RUN(the_latest_line_of_a_perf_map_counts),
 		RUN(a_full_perf_map_keeps_its_latest_lines),
 		RUN(an_errand_that_hangs_is_left_behind),
