@@ -46,7 +46,7 @@ int perf_cpu_enable(struct perf_cpu *cpu);
 /* Replaces the events and the ring, whose records are dropped. */
 int perf_cpu_reopen(struct perf_cpu *cpu);
 void perf_cpu_disable(const struct perf_cpu *cpu);
-/* It is slow if these are the last events of their tracepoints; see trace/perf_release.h. */
+/* It is slow if these are the last events of their tracepoints; see trace/release.h. */
 void perf_cpu_close(struct perf_cpu *cpu);
 
 /* Whether `id` is that of an event of page faults, and if so of which. */

@@ -9,7 +9,7 @@
 
 #include "perf/event.h"
 #include "trace/perf_reader.h"
-#include "trace/perf_release.h"
+#include "trace/release.h"
 
 struct perf_source {
 	struct trace_source base;
@@ -141,7 +141,7 @@ static void release_events(struct perf_source *source)
 		}
 		perf_cpu_close(cpu);
 	}
-	perf_release(fds, count);
+	trace_release(fds, count);
 }
 
 static void source_free(struct perf_source *source)

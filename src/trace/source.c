@@ -2,7 +2,7 @@
 
 #include "trace/source.h"
 
-#include "trace/perf_release.h"
+#include "trace/release.h"
 
 extern const struct trace_source_ops bpf_source_ops, perf_source_ops, tracefs_source_ops;
 
@@ -32,7 +32,7 @@ int trace_source_open(const struct trace_request *request, struct trace_source *
 	struct error passed_over = { 0 };
 	int rc = 0;
 
-	perf_release_await(request->tasks);
+	trace_release_await(request->tasks);
 	FOR_EACH(row, sources, ARRAY_SIZE(sources)) {
 		if (!is_candidate(row, request))
 			continue;

@@ -12,7 +12,7 @@
 #include "trace/bpf/btf.h"
 #include "trace/bpf/libbpf.h"
 #include "trace/bpf/records.h"
-#include "trace/perf_release.h"
+#include "trace/release.h"
 #include "trace/tracepoints.h"
 
 /* For the maps, the type information and the programs that are not on tracepoints. */
@@ -272,7 +272,7 @@ static void detach(struct object *object)
 			fds[count++] = MOVE_FD(program->link_fd);
 		close_fd(&program->link_fd);
 	}
-	perf_release(fds, count);
+	trace_release(fds, count);
 }
 
 void object_close(struct object *object)

@@ -121,7 +121,8 @@ def test_a_shell_loop_is_one_finding_and_its_command_ends_it(tmp_path, is_probed
 @pytest.mark.lengthy
 def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     with disturbing("pool", 5000, name="pool") as pool, \
-            watching("-p", pool.pid, "-c", CPU, "--json", tmp_path / "r.json") as process:
+            watching("-p", pool.pid, "-c", CPU, "-H", OTHER, "--json", tmp_path / "r.json",
+                     prefix=FAVOURED) as process:
         wait_for_ticks(pool.pid, 40)
         report = check_page(stop(process))
     result = load_result(tmp_path / "r.json")

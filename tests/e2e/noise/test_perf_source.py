@@ -1,17 +1,18 @@
-"""What only the perf source does: stacks from ticks, and releasing tracepoints in a process."""
+"""The stacks that the perf source takes at ticks, and the process that releases tracepoints."""
 
 import contextlib
 import ctypes
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from busy import let_run
-from harness import (CPU, FAVOURED, OTHER, QUIETCORE, causes, descendants, disturbing,
-                     load_result, measuring, needs_root, needs_two_cpus, run, started,
-                     stop, wait_for, watching)
+from harness import (CPU, FAVOURED, OTHER, QUIETCORE, causes, descendants, disturbing, each_source,
+                     load_result, measuring, needs_root, needs_two_cpus, run, started, stop,
+                     wait_for, watching)
 from planted import check_burn, planting
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
@@ -81,7 +82,7 @@ def test_it_stops_taking_stacks_of_a_thread_that_joins_the_workload(tmp_path):
             try:
                 wait_for(lambda: sampler not in perf_fds(process.pid), "the event to be closed")
             finally:
-                os.kill(wait_for(lambda: descendants(shell.pid), "the child")[0], 15)
+                os.kill(wait_for(lambda: descendants(shell.pid), "the child")[0], signal.SIGTERM)
             assert "sha1sum" in stop(process)
 
 
@@ -99,9 +100,10 @@ def orphans():
         assert os.waitpid(pid, 0)[1] == 0
 
 
-def test_the_release_is_left_to_an_orphan_off_the_measured_cpu(orphans):
+@each_source
+def test_the_release_is_left_to_an_orphan_off_the_measured_cpu(orphans, source):
     """It is quick while another program uses the tracepoints, so only a guest can watch it work."""
-    run("why", "--source", "perf", "--force", "-c", CPU, "-d", "10ms", "-H", OTHER,
+    run("why", "--source", source, "--force", "-c", CPU, "-d", "10ms", "-H", OTHER,
         prefix=["taskset", "-c", f"{OTHER},{CPU}"])
     [pid] = orphans()
     assert os.sched_getaffinity(pid) == {OTHER} and os.getsid(pid) != os.getsid(0)

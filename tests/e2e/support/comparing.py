@@ -16,11 +16,15 @@ EXPECTED = {
 
 def find_load(cpu, expected):
     """The largest cause that fits, and the cause or detail that has the load's figures."""
-    cause = next(cause for cause in cpu["causes"]
-                 if cause["kind"] == expected.kind and cause["name"] in expected.names)
-    if not expected.function:
-        return cause, cause
-    return cause, next(detail for detail in cause["details"] if detail["name"] == expected.function)
+    for cause in cpu["causes"]:
+        if cause["kind"] != expected.kind or cause["name"] not in expected.names:
+            continue
+        if not expected.function:
+            return cause, cause
+        for detail in cause.get("details", []):
+            if detail["name"] == expected.function:
+                return cause, detail
+    raise AssertionError(f"no cause is {expected}: {cpu['causes']}")
 
 
 def identity(cause):

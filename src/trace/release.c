@@ -1,6 +1,6 @@
-/* Hands perf's descriptors to a process that outlives ours, and waits for such processes. */
+/* Hands tracepoints' descriptors to a process that outlives ours, and waits for such processes. */
 
-#include "trace/perf_release.h"
+#include "trace/release.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,7 +72,7 @@ static bool adopts_orphans(void)
 	return is_subreaper || getpid() == 1;
 }
 
-void perf_release(const int *fds, size_t count)
+void trace_release(const int *fds, size_t count)
 {
 	int pipe_fd = count && !adopts_orphans() ? start_process(fds, count) : -1;
 
@@ -104,7 +104,7 @@ static void await_process(void *context, pid_t id, const struct task *found)
 	}
 }
 
-void perf_release_await(const struct task_view *tasks)
+void trace_release_await(const struct task_view *tasks)
 {
 	struct awaiting awaiting = { tasks, clock_ns(CLOCK_MONOTONIC) + AWAIT_LIMIT_NS };
 
