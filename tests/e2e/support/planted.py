@@ -49,7 +49,7 @@ def check_burn(cpu):
     thread = causes(cpu, name="planted")[0]
     top = thread["stacks"][0]
     assert planted_frame(top) == "planted_burn", thread["stacks"]
-    assert "main" in user_frames(top) and not top.get("at_sleep")
+    assert user_frames(top)[-1] == "_start" and not top.get("at_sleep")
     # Neither the tick that took the sample nor the tracing is a part of it.
     assert not [frame for frame in top["frames"] if "bpf" in frame or "timer_interrupt" in frame]
     assert sum(stack["total_ns"] for stack in stacks(thread)) <= thread["total_ns"]
