@@ -3,6 +3,7 @@
 #include "base/duration.h"
 #include "diagnose/audit/audit.h"
 #include "diagnose/findings.h"
+#include "result/cause_table.h"
 #include "result/fields.h"
 #include "result/kernel_functions.h"
 #include "result/process_tree.h"
@@ -177,6 +178,8 @@ static int complete_result(struct run *run, struct gap_log *gap_log)
 		if (drop_if_unseen(cpu, run, was_stopped) < 0)
 			return -ENOMEM;
 	noise_result_name_engine(noise);
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		cause_table_name_owners(&cpu->causes, noise->owner_table);
 	process_tree_find_parents(noise, &run->tasks);
 	if (run_stacks_finish(run->setup.stacks, result) < 0 ||
 	    kernel_functions_name(noise, run->host.root, &unnamed) < 0)
