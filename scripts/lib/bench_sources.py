@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench_common import (CPU, ROUNDS, interrupts_and_preemptions, off_the_measured_cpu,
+from bench_common import (CPU, ROUNDS, cpu_ns, interrupts_and_preemptions, off_the_measured_cpu,
                           resident_kb, running, verdict)
 from bench_passive import WITH_TRACEFS, pair_so_far
 
@@ -21,17 +21,17 @@ LOOK_MS = 60
 
 
 def per_switch(pair: "subprocess.Popen[str]", *command: object) -> tuple[float, float]:
-    """Nanoseconds a switch, and interrupts a second, while the command runs."""
+    """The pair's CPU time a switch in nanoseconds, and interrupts a second, while the command runs."""
     def so_far() -> list[int]:
-        return [*pair_so_far(pair), interrupts_and_preemptions(pair.pid)[0]]
+        return [*pair_so_far(pair), cpu_ns(pair.pid), interrupts_and_preemptions(pair.pid)[0]]
 
     with running(*command) as tracer:
         time.sleep(RELEASE_SECONDS)
         before = so_far()
         time.sleep(2)
-        switches, ns, interrupts = (late - early for early, late in zip(before, so_far()))
+        switches, ns, run_ns, interrupts = (late - early for early, late in zip(before, so_far()))
         assert tracer.poll() is None, f"{command} has ended early"
-    return ns / switches, interrupts * 1e9 / ns
+    return run_ns / switches, interrupts * 1e9 / ns
 
 
 def switch(quietcore: str) -> None:

@@ -118,5 +118,5 @@ void trace_source_drain(struct trace_source *source, const struct trace_drain_li
 struct cpuset trace_source_follow_hotplug(struct trace_source *source);
 /* Stops recording, and reports the last events and losses. */
 void trace_source_stop(struct trace_source *source);
-/* Accepts NULL. The kernel takes some 45 ms to release each tracepoint. */
+/* Accepts NULL. The tracepoints may be released only after it has returned. */
 void trace_source_close(struct trace_source *source);

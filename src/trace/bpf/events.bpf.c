@@ -25,6 +25,13 @@ int learn_namespace(void *context)
 	return 0;
 }
 
+/* The reader runs this on a target, for the sake of the IPI that takes it there. */
+SEC("raw_tp")
+int do_nothing(void *context)
+{
+	return 0;
+}
+
 /* Begins a run that concerns only targets. */
 static __always_inline bool begin_on_target(struct ring_writer *writer, void *context)
 {

@@ -25,6 +25,7 @@
 	X(bpf_object__open_mem)             \
 	X(bpf_prog_test_run_opts)           \
 	X(bpf_program__fd)                  \
+	X(bpf_program__name)                \
 	X(bpf_program__section_name)        \
 	X(bpf_program__set_autoload)        \
 	X(bpf_raw_tracepoint_open)          \

@@ -6,7 +6,6 @@ endif
 # The kernel's headers ask for <asm/types.h>, which is the same on all 64-bit machines.
 bpf_arguments = [
   '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb',
-  '-D__TARGET_ARCH_' + (host_machine.cpu_family() == 'aarch64' ? 'arm64' : 'x86'),
   '-std=gnu11', '-O2', '-g', '-fno-stack-protector', '-fno-strict-aliasing',
   '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
   '-Wall', get_option('werror') ? '-Werror' : [],
@@ -19,9 +18,10 @@ bpf_object = custom_target('events.bpf.o',
   depfile: 'events.bpf.d',
   command: [clang, bpf_arguments, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])
 core_sources += custom_target('object_bytes.c',
-  input: ['embed.py', bpf_object],
+  input: [meson.project_source_root() / 'scripts/lib/embed_bpf.py', bpf_object],
   output: 'object_bytes.c',
-  command: [find_program('python3', native: true), '@INPUT@', '@OUTPUT@', llvm_strip.found() ? llvm_strip.full_path() : []])
+  command: [find_program('python3', native: true), '@INPUT@', '@OUTPUT@',
+            llvm_strip.found() ? llvm_strip.full_path() : []])
 
 core_sources += files(
   'btf.c',

@@ -119,10 +119,10 @@ static int choose_program(struct object *object, const struct btf_facts *facts, 
 	const char *name = str_after(section, "tp_btf/");
 
 	if (!name) {
-		bool is_for_faults = str_equal(section, "perf_event");
-
-		libbpf.bpf_program__set_autoload(handle, is_for_faults ? wants & TRACE_WANT_FAULTS
-								       : object->in_pid_namespace);
+		if (str_equal(section, "perf_event"))
+			libbpf.bpf_program__set_autoload(handle, wants & TRACE_WANT_FAULTS);
+		else if (str_equal(libbpf.bpf_program__name(handle), "learn_namespace"))
+			libbpf.bpf_program__set_autoload(handle, object->in_pid_namespace);
 		return 0;
 	}
 
@@ -258,6 +258,14 @@ int object_attach(struct object *object, struct error *err)
 					    program->tracepoint);
 	}
 	return 0;
+}
+
+void object_interrupt(const struct object *object, int cpu)
+{
+	struct bpf_test_run_opts there = { sizeof(there), .flags = BPF_F_TEST_RUN_ON_CPU,
+					   .cpu = cpu };
+
+	libbpf.bpf_prog_test_run_opts(object_program_fd(object, "do_nothing"), &there);
 }
 
 /* The kernel waits for a grace period at each tracepoint that another tracer has joined after us.

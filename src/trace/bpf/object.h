@@ -23,6 +23,8 @@ size_t object_descriptors(const struct object *object);
 int object_load(struct object *object, struct error *err);
 /* Switches the tracepoints on, which interrupts every CPU. So does object_close. */
 int object_attach(struct object *object, struct error *err);
+/* Sends the CPU one IPI, unless it is offline. */
+void object_interrupt(const struct object *object, int cpu);
 /* Accepts NULL. */
 void object_close(struct object *object);
 

@@ -200,6 +200,10 @@ static void switch_on(struct bpf_source *source)
 				 cpu->target ? RECORD_CPU_TARGET : RECORD_CPU_OTHER,
 				 __ATOMIC_RELEASE);
 	}
+	/* Only an event shows which thread runs, and a busy nohz_full CPU may never have another.
+	 */
+	FOR_EACH(target, source->request.targets->list, source->request.targets->count)
+		object_interrupt(source->object, target->cpu);
 }
 
 static void switch_off(struct bpf_source *source)
@@ -433,7 +437,9 @@ static struct cpuset bpf_source_follow_hotplug(struct trace_source *base)
 		if (is_traced && wants_faults(cpu))
 			is_traced = fault_events_open(&cpu->faults, source->object, number) == 0;
 		mark_loss(cpu, clock_ns(NOISE_CLOCK));
-		if (!is_traced)
+		if (is_traced)
+			object_interrupt(source->object, number);
+		else
 			emit(cpu, TRACE_LOST_BEGIN, cpu->last_ns);
 	}
 	return changed;
