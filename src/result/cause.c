@@ -34,14 +34,10 @@ static void vote_for_sender(struct cause_detail *known, const struct cause_detai
 	}
 }
 
-/* The relation against whose limit a detail counts. */
-static enum cause_relation limit_of(enum cause_relation relation)
-{
-	if (relation == RELATION_WOKEN_BY || relation == RELATION_SENT_BY)
-		return RELATION_FUNCTION;
-	return relation;
-}
-
+/*
+ * Each relation has its own limit. A function and its origin are added in turns, so in one full
+ * table they would push each other out before either could grow.
+ */
 void cause_add_detail(struct cause *cause, const struct cause_detail *detail)
 {
 	struct cause_detail *slot = NULL;
@@ -55,7 +51,7 @@ void cause_add_detail(struct cause *cause, const struct cause_detail *detail)
 			vote_for_sender(known, detail);
 			return;
 		}
-		if (limit_of(known->relation) != limit_of(detail->relation))
+		if (known->relation != detail->relation)
 			continue;
 		rivals++;
 		if (!slot || known->total_ns < slot->total_ns)

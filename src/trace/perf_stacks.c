@@ -9,6 +9,7 @@
 
 #include "trace/clock.h"
 #include "trace/perf_sampler.h"
+#include "trace/stacks/secret.h"
 
 /* For each CPU. It allows for every tick, but not for a storm of other timers. */
 #define STACKS_PER_SECOND 1250
@@ -33,7 +34,7 @@ struct perf_stacks {
 	const struct tracepoint *tick;
 	int64_t clock_offset_ns;
 	bool has_started;
-	struct perf_ring_copy copy;
+	struct perf_ring_copy *copy;
 	size_t count;
 	struct sampled_cpu cpus[]; /* in the order of the targets */
 };
@@ -50,6 +51,9 @@ static int open_samplers(struct perf_stacks *stacks)
 {
 	const struct trace_targets *targets = stacks->plan->request.targets;
 
+	stacks->copy = secret_map(sizeof(*stacks->copy));
+	if (!stacks->copy)
+		return -ENOMEM;
 	FOR_EACH(target, targets->list, targets->count) {
 		int rc = perf_sampler_open(&stacks->cpus[stacks->count++].sampler, stacks->tick,
 					   target->cpu, stacks->plan->budget.stack_ring_bytes);
@@ -101,7 +105,7 @@ void perf_stacks_close(struct perf_stacks *stacks)
 		return;
 	FOR_EACH(cpu, stacks->cpus, stacks->count)
 		perf_sampler_close(&cpu->sampler);
-	explicit_bzero(&stacks->copy, sizeof(stacks->copy));
+	secret_unmap(stacks->copy, sizeof(*stacks->copy));
 	free(stacks);
 }
 
@@ -181,7 +185,7 @@ static void read_stacks(struct perf_stacks *stacks, struct sampled_cpu *cpu, uin
 {
 	const struct perf_event_header *header;
 
-	while ((header = perf_ring_peek(&cpu->sampler.ring, &stacks->copy))) {
+	while ((header = perf_ring_peek(&cpu->sampler.ring, stacks->copy))) {
 		struct perf_record record = { 0 };
 		bool is_valid = perf_sampler_parse(header, &record);
 		uint64_t time_ns = record.time_ns + stacks->clock_offset_ns;

@@ -54,6 +54,9 @@ probe_runs() {
 	return 1
 } 2>/dev/null
 
+# On a slow host, the reader may have stopped waiting to reap it.
+probe_has_ended() { ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$probe/status"; }
+
 # Whether the step's reader waits for its next poll, in rt_sigtimedwait. Its set-up is then done.
 is_reading() {
 	local call

@@ -28,7 +28,7 @@ unload
 why late -c 1 -d 1m -P f:80 --max-gap 100s
 await probe_runs
 load ticker 1 50 1000 20
-await test ! -e "/proc/$probe" && echo yes >late.gave-way
+await probe_has_ended && echo yes >late.gave-way
 stop
 unload
 

@@ -102,8 +102,7 @@ def test_both_sources_name_the_same_cause(guest, load):
     (by_bpf, bpf_sums), (by_perf, perf_sums) = (find_load(result["cpus"][0], LOADS[load])
                                                 for result in results)
     assert identity(by_bpf) == identity(by_perf)
-    # A cause keeps only its largest details, and the runs' own IPIs compete with the shootdowns.
-    assert load == "tlb" or bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.2, abs=2)
+    assert bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.2, abs=2)
 
 
 def test_perfs_tracepoints_are_released_by_a_process_that_holds_nothing_else(guest):

@@ -66,9 +66,8 @@ fi
 for source in bpf perf; do
 	why "hotplug-$source" -c 2 -d 1m --force --source $source
 	await probe_runs
-	first=$probe
 	echo 0 >/sys/devices/system/cpu/cpu2/online
-	await test ! -e "/proc/$first"
+	await probe_has_ended
 	quietcore why -c 2 2>offline.said
 	echo 1 >/sys/devices/system/cpu/cpu2/online
 	await probe_runs

@@ -25,7 +25,8 @@ def plant_each_load(victim):
         arguments = [8, 1000, 8000] if load == "bursts" else []
         with contextlib.suppress(pytest.skip.Exception), \
                 disturbing(load, *arguments, name=load, prefix=FAVOURED):
-            let_run(victim, 2 if arguments else 20)
+            # The perf source may know a sender by its name before exec for 0.2 s.
+            let_run(victim, {"bursts": 2, "tlb": 40}.get(load, 15))
             planted.append(load)
     let_run(victim)
     return planted
@@ -73,8 +74,8 @@ def found_by_each(runs, load):
 
 def check_same_details(by_bpf, by_perf, load):
     if load == "tlb":
-        for relation in "function", "sent_by":
-            assert details(by_bpf, relation)[:1] == details(by_perf, relation)[:1]
+        assert details(by_bpf, "function")[:1] == details(by_perf, "function")[:1]
+        assert ("tlb" in details(by_bpf, "sent_by")) == ("tlb" in details(by_perf, "sent_by"))
 
 
 @needs_bpf
