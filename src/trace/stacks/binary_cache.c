@@ -187,8 +187,7 @@ static const struct binary *get_file(struct binary_cache *cache, struct mapping 
 		if (now_ns < mapping->retry_ns || is_on_slow_device(cache, mapping->device, now_ns))
 			return NULL;
 		cached = load_file(cache, mapping, users, latest);
-		/* If the cache is too small for a process, its files are not read for each stack.
-		 */
+		/* Even if the cache is too small, a file is not read again for each stack. */
 		mapping->retry_ns = now_ns + MISSING_RETRY_NS;
 	}
 	if (!cached)

@@ -1,4 +1,7 @@
-/* Reads both of Rust's schemes for symbols. libstdc++ knows neither. */
+/*
+ * Reads both of Rust's schemes for symbols. libstdc++ knows neither, and libiberty, which does, is
+ * an LGPL library that can only be linked statically.
+ */
 #include "trace/stacks/demangle_rust.h"
 
 #include <ctype.h>

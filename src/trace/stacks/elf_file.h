@@ -1,6 +1,7 @@
 /*
- * Reads the few parts of a 64-bit ELF file that stacks need. The file is untrusted. libelf would
- * map it, or allocate whatever its headers claim; here every part is copied and has a limit.
+ * Reads the few parts of a 64-bit ELF file that stacks need. The file is untrusted. libelf can
+ * read without mapping, but then allocates what the headers claim up to the file's size, and a
+ * sparse file can have any size. Here every part is copied and has a limit.
  */
 #pragma once
 

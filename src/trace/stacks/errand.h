@@ -1,6 +1,8 @@
 /*
  * Runs a task that may hang for good, as on a dead mount, on a thread of its own. The caller waits
- * for a limited time, and then leaves the thread behind.
+ * for a limited time, and then leaves the thread behind. If even SIGKILL cannot end that thread, as
+ * when a FUSE server has taken its request, the process outlasts its own exit until the answer
+ * comes.
  */
 #pragma once
 

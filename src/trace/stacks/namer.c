@@ -160,8 +160,7 @@ static void add_user_frames(struct stack_namer *namer, const struct stack_table_
 			address_spaces_find(&namer->processes.spaces, walk.space, sample->time_ns,
 					    unwind_address(&walk.state));
 
-		/* What lies in no code is no return address. It may be a secret, and is not shown.
-		 */
+		/* A value that points at no code may be a secret, and is not shown. */
 		if (!mapping || mapping->kind == MAPPING_DATA)
 			break;
 		buf_clear(&walk.name);

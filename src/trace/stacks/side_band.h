@@ -3,8 +3,12 @@
  * process had mapped at a moment, even after it has ended, and they take no lock of the process.
  *
  * They come from a dummy event on each CPU, which counts nothing. A CPU pays only when a task
- * forks, ends or maps code there. The kernel also interrupts that CPU once for each ring that it
- * has filled.
+ * forks, ends or maps memory there: the kernel prepares a record even for a mapping of data.
+ *
+ * A CPU also interrupts itself each time that it has written a ring's worth, to wake a reader. No
+ * setting prevents that. The kernel caps the watermark at the ring's size, and tests it for an
+ * overwritable or backward ring too. Only a new ring starts the count again, and replacing one
+ * loses records for an RCU grace period.
  */
 #pragma once
 
