@@ -12,8 +12,9 @@ from roots import bootstrap, inside
 pytestmark = [needs_root, pytest.mark.guest, pytest.mark.long]
 PACKAGES = """systemd dbus libpam-systemd dbus-user-session jq slurmd slurmctld slurm-client podman
     crun docker.io busybox-static libjson-c5 libtraceevent1 libpfm4 libncursesw6 libbpf1 libdw1"""
-# The guest starts each of these when it needs it.
-IDLE = ["slurmd", "slurmctld", "munge", "docker", "docker.socket", "containerd"]
+# The guest starts these when it needs them. Some would switch the cpuset controller on at boot.
+IDLE = ["slurmd", "slurmctld", "munge", "docker", "docker.socket", "containerd", "podman",
+        "podman.socket", "podman-restart", "podman-auto-update"]
 # The root has neither udev, for which the console's getty would wait, nor AppArmor's tools.
 OPTIONS = "systemd.mask=serial-getty@ttyS0.service apparmor=0"
 GUESTS = {"v2": ["6.12", "", "unit", "user", "slurm", "containers"],
