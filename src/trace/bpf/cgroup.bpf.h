@@ -108,3 +108,15 @@ static __always_inline void cgroup_remember(volatile struct record_cpu *cpu,
 	cpu->cgroup_set = (__u64)task->cgroups;
 	cpu->cgroup_tid = task->pid;
 }
+
+/* The same at a switch. The leaving thread holds its css_set, so an equal address is the same set.
+ */
+static __always_inline void cgroup_remember_next(volatile struct record_cpu *cpu,
+						 const struct task_struct *previous,
+						 const struct task_struct *next)
+{
+	if (next->cgroups == previous->cgroups && cgroup_remembered(cpu, previous))
+		cpu->cgroup_tid = next->pid;
+	else
+		cgroup_remember(cpu, next);
+}

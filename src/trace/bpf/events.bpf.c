@@ -125,7 +125,7 @@ PROGRAM(sched_switch)
 
 	if (!record)
 		return 0;
-	cgroup_remember(writer.cpu, next);
+	cgroup_remember_next(writer.cpu, writer.task, next);
 	task_describe(&writer, next, &record->next);
 	ring_submit(&writer, record);
 	return 0;
@@ -156,12 +156,14 @@ PROGRAM(sched_waking)
 	__u32 cpu = task_cpu(task);
 	struct ring_writer writer;
 
-	/* When a CPU wakes a thread for itself, the sched_wakeup that follows has the same facts.
-	 */
-	if (!is_target(cpu) || (cpu == bpf_get_smp_processor_id() && !capture_wants_waker(task)) ||
+	/* For a thread that a CPU wakes for itself, sched_wakeup has all facts but the stack. */
+	bool is_local = cpu == bpf_get_smp_processor_id();
+	if (!is_target(cpu) || (is_local && !capture_wants_waker(task)) ||
 	    !begin_anywhere(&writer, arguments))
 		return 0;
-	return write_arrival(&writer, RECORD_WAKING, task, cpu, capture_waker(&writer, task));
+
+	__u32 stack = capture_waker(&writer, task);
+	return is_local && !stack ? 0 : write_arrival(&writer, RECORD_WAKING, task, cpu, stack);
 }
 
 static __always_inline int record_wakeup(__u64 *arguments)

@@ -224,7 +224,7 @@ static int explain_load(int rc, struct error *err)
 {
 	const char *complaint = libbpf_complaint();
 
-	if (is_locked_down() || strstr(complaint, " bpf_probe_read_kernel"))
+	if (is_locked_down() || (strstr(complaint, " bpf_probe_read") && strchr(complaint, '#')))
 		return error_set(err, EACCES,
 				 "the kernel is locked down for confidentiality, so no program may "
 				 "read its memory");

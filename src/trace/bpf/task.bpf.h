@@ -95,8 +95,7 @@ static __always_inline __u32 preempt_count(const struct task_struct *running)
 	if (bpf_core_field_exists(running->thread_info.preempt_count))
 		return running->thread_info.preempt_count;
 	bpf_probe_read_kernel(&count, sizeof(count),
-			      (const char *)BPF_CORE_READ(running->se.cfs_rq, rq) +
-				      settings.preempt_count_offset);
+			      (const char *)running->se.cfs_rq->rq + settings.preempt_count_offset);
 	return count;
 }
 

@@ -56,6 +56,18 @@ def test_perf_takes_over_and_the_result_says_why():
     assert result["source"] == "perf" and reason in result["fallback_reason"]
 
 
+@pytest.mark.parametrize("count", [256, pytest.param(8192, marks=pytest.mark.long)])
+def test_a_large_machine_needs_few_files(tmp_path, count):
+    """The kernel has fewer CPUs, but it checks the programs and makes the rings for that many."""
+    (tmp_path / "possible").write_text(f"0-{count - 1}\n")
+    (tmp_path / "present").write_text("0-255\n")
+    mounts = " && ".join(f"mount --bind {tmp_path}/{name} /sys/devices/system/cpu/{name}"
+                         for name in ("possible", "present"))
+    result = why("-d", "100ms", "--source", "bpf", prefix=[
+        *hiding(mounts), "prlimit", "--nofile=160", *only_capabilities("bpf", "perfmon")])
+    assert any(cause["kind"] != "unknown" for cause in result["cpus"][0]["causes"])
+
+
 def held_objects(pid):
     """The ids of the process's programs, links and maps."""
     texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()
