@@ -98,7 +98,7 @@ void draft_summary(struct draft *draft, const char *unit, const char *subject, .
 	/* A cause's period holds for the finding only if the finding is about all of that cause. */
 	if (candidate->cause && candidate->cause->period_ns &&
 	    candidate->cause->total_ns == candidate->total_ns)
-		draft_evidence(draft, "That happened every %s.",
+		draft_evidence(draft, "This noise came every %s.",
 			       duration_label(candidate->cause->period_ns).text);
 }
 

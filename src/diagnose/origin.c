@@ -4,51 +4,20 @@
 
 #include "result/key_frames.h"
 
-static bool is_wanted(const struct cause_stack *stack, enum cause_relation relation,
-		      const char *function)
+/* Each origin has its own limit of stacks a second, so only the counts of one origin compare. */
+bool origin_state_code(struct draft *draft, enum cause_relation relation, const char *origin,
+		       const char *function)
 {
-	/* Some kernels do not tell which function an IPI was sent for. */
-	return stack->relation == relation &&
-	       (!function || !stack->function[0] || str_equal(stack->function, function));
-}
+	AUTO_BUF struct buf code = { 0 };
+	struct key_frames_group group;
+	uint64_t count =
+		key_frames_of_origin(draft->candidate->cause, relation, origin, function, &group);
 
-static const char *code_of(struct draft *draft, const struct cause_stack *stack, struct buf *out)
-{
-	struct key_frames frames = key_frames_of(&stack->frames);
-
-	buf_clear(out);
-	key_frames_add(out, &frames);
-	return draft_text(draft, out);
-}
-
-bool origin_state_code(struct draft *draft, enum cause_relation relation, const char *function)
-{
-	const struct cause *cause = draft->candidate->cause;
-	const struct cause_stack *largest = NULL;
-	AUTO_BUF struct buf code = { 0 }, other = { 0 };
-	uint64_t count = 0, all_count = 0;
-
-	FOR_EACH(stack, cause->stacks, cause->stack_count) {
-		if (!is_wanted(stack, relation, function))
-			continue;
-		if (!largest) {
-			largest = stack;
-			code_of(draft, stack, &code);
-		}
-		all_count += stack->count;
-		if (str_equal(stack->origin, largest->origin) &&
-		    str_equal(code_of(draft, stack, &other), buf_str(&code)))
-			count += stack->count;
-	}
-	if (!code.length)
+	if (!count || group.frames.is_plumbing)
 		return false;
-	if (all_count == 1)
-		draft_evidence(draft, "The one stack that was taken shows %s in %s.",
-			       largest->origin, buf_str(&code));
-	else
-		draft_evidence(draft, "%ju of the %ju stacks that were taken show%s %s in %s.",
-			       (uintmax_t)count, (uintmax_t)all_count, count == 1 ? "s" : "",
-			       largest->origin, buf_str(&code));
+	key_frames_add(&code, &group.frames);
+	draft_evidence(draft, "The stacks of %s show %s (%ju of %ju).", group.origin,
+		       draft_text(draft, &code), (uintmax_t)group.count, (uintmax_t)count);
 	return true;
 }
 
@@ -64,7 +33,8 @@ const struct cause_detail *origin_state(struct draft *draft, enum cause_relation
 		       origin->function[0] ? origin->function : "It",
 		       key_frames_relation_words(relation), origin->name, (uintmax_t)origin->count,
 		       origin->count == 1 ? "" : "s", duration_label(origin->total_ns).text);
-	origin_state_code(draft, relation, function);
+	origin_state_code(draft, relation, origin->name,
+			  origin->function[0] ? origin->function : NULL);
 	return origin;
 }
 

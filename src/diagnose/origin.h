@@ -12,8 +12,12 @@
  */
 const struct cause_detail *origin_state(struct draft *draft, enum cause_relation relation,
 					const char *function);
-/* Adds only the evidence for the origin's code. Returns false if no stack shows it. */
-bool origin_state_code(struct draft *draft, enum cause_relation relation, const char *function);
+/*
+ * Adds only the evidence for an origin's code. Returns false if no stack shows it. If `origin` is
+ * NULL, it is the one whose code cost most.
+ */
+bool origin_state_code(struct draft *draft, enum cause_relation relation, const char *origin,
+		       const char *function);
 
 /* Whether the run's source reports origins, so that a missing one was not there to be seen. */
 bool origin_was_traced(const struct draft *draft);

@@ -113,8 +113,10 @@ struct key_frames key_frames_of(const struct frames *frames)
 		return key;
 	choose_in_kernel(&key, frames, kernel_count);
 	choose_in_user_space(&key, frames, kernel_count);
-	if (!key.names[KEY_FRAME_ACTION] && !key.names[KEY_FRAME_FUNCTION])
+	if (!key.names[KEY_FRAME_ACTION] && !key.names[KEY_FRAME_FUNCTION]) {
 		key.names[KEY_FRAME_FUNCTION] = name_at(frames, 0);
+		key.is_plumbing = key.is_of_kernel;
+	}
 	return key;
 }
 
@@ -281,7 +283,9 @@ static bool is_selected(const struct selection *selection, const struct cause_st
 	return stack->frames.count && stack->relation == selection->relation &&
 	       stack->is_at_sleep == selection->is_at_sleep &&
 	       (!selection->origin || str_equal(stack->origin, selection->origin)) &&
-	       (!selection->function || str_equal(stack->function, selection->function));
+	       /* Some kernels do not tell which function an IPI was sent for. */
+	       (!selection->function || !stack->function[0] ||
+		str_equal(stack->function, selection->function));
 }
 
 static size_t make_groups(const struct cause *cause, struct selection selection,
@@ -303,15 +307,25 @@ static size_t make_groups(const struct cause *cause, struct selection selection,
 }
 
 size_t key_frames_groups(const struct cause *cause, enum cause_relation relation,
-			 const char *origin, struct key_frames_group *out, size_t limit)
+			 struct key_frames_group *out, size_t limit)
 {
-	return make_groups(cause, (struct selection){ relation, .origin = origin }, out, limit);
+	return make_groups(cause, (struct selection){ relation }, out, limit);
 }
 
-size_t key_frames_groups_for(const struct cause *cause, enum cause_relation relation,
-			     const char *function, struct key_frames_group *out, size_t limit)
+uint64_t key_frames_of_origin(const struct cause *cause, enum cause_relation relation,
+			      const char *origin, const char *function,
+			      struct key_frames_group *out)
 {
-	return make_groups(cause, (struct selection){ relation, .function = function }, out, limit);
+	struct selection selection = { relation, origin, function };
+	uint64_t count = 0;
+
+	if (!make_groups(cause, selection, out, 1))
+		return 0;
+	selection.origin = out->origin;
+	FOR_EACH(stack, cause->stacks, cause->stack_count)
+		if (is_selected(&selection, stack))
+			count += stack->count;
+	return count;
 }
 
 size_t key_frames_groups_at_sleep(const struct cause *cause, struct key_frames_group *out,

@@ -29,6 +29,7 @@ struct key_frames {
 	const char *names[KEY_FRAME_ROLES]; /* NULL where no frame has the role */
 	bool is_system_call;		    /* the action is one */
 	bool is_of_kernel;		    /* the stack has no user part */
+	bool is_plumbing; /* it is of the kernel, and has only such frames as try_to_wake_up */
 };
 
 /* A stack that is empty has no key frames. Every other has at least KEY_FRAME_FUNCTION or ACTION.
@@ -49,17 +50,21 @@ struct key_frames_group {
 
 /*
  * Writes up to `limit` groups of one relation, largest first, and returns their number. No stack
- * is in two groups. `origin` selects the stacks of one origin; NULL takes all. Stacks that show
- * only where a thread went to sleep are left out.
+ * is in two groups. Stacks that show only where a thread went to sleep are left out.
  */
 size_t key_frames_groups(const struct cause *cause, enum cause_relation relation,
-			 const char *origin, struct key_frames_group *out, size_t limit);
-/* The same for the stacks of those who armed, queued or sent for `function`. */
-size_t key_frames_groups_for(const struct cause *cause, enum cause_relation relation,
-			     const char *function, struct key_frames_group *out, size_t limit);
+			 struct key_frames_group *out, size_t limit);
 /* The same for the stacks that show only where a thread went to sleep. */
 size_t key_frames_groups_at_sleep(const struct cause *cause, struct key_frames_group *out,
 				  size_t limit);
+/*
+ * Writes the largest group among the stacks in which `origin` armed, queued or sent for `function`.
+ * A name that is NULL matches any. Returns how many such stacks were taken of the group's origin,
+ * or 0 if there is no group.
+ */
+uint64_t key_frames_of_origin(const struct cause *cause, enum cause_relation relation,
+			      const char *origin, const char *function,
+			      struct key_frames_group *out);
 
 /*
  * The one relation whose stacks say most about a cause's time. Stacks of different relations may

@@ -35,7 +35,7 @@ struct noise_gap {
 	struct noise_link *chain; /* in order of appearance; adds up to the duration */
 	size_t chain_count;
 	uint64_t unix_ns;  /* the start by the wall clock of that moment; 0 if not known */
-	uint64_t steal_ns; /* of its unexplained time; 0 if none is known to be */
+	uint64_t steal_ns; /* the part of it that was steal time, as far as is known */
 };
 
 /* Gaps of at least `from_ns` and less than `to_ns`. */

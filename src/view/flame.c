@@ -94,6 +94,26 @@ static int add_stacks(struct flame *flame, struct flame_path *rest, size_t depth
 	return 0;
 }
 
+/* The stacks of those who armed a timer or queued work each stand for one function's time. */
+static bool has_stacks_by_function(const struct cause *cause)
+{
+	enum cause_relation relation = key_frames_main_relation(cause);
+
+	return relation == RELATION_ARMED_BY || relation == RELATION_QUEUED_BY;
+}
+
+static uint64_t time_without_stack(const struct cause *cause, const struct cause_detail *function)
+{
+	enum cause_relation relation = key_frames_main_relation(cause);
+	uint64_t left_ns = function->total_ns;
+
+	FOR_EACH(stack, cause->stacks, cause->stack_count)
+		if (stack->relation == relation && stack->frames.count &&
+		    str_equal(stack->function, function->name))
+			left_ns -= MIN(left_ns, cause_stack_estimate_ns(cause, stack));
+	return left_ns;
+}
+
 static int add_functions(struct flame *flame, struct flame_path *rest)
 {
 	FOR_EACH(detail, rest->cause->details, rest->cause->detail_count) {
@@ -101,7 +121,7 @@ static int add_functions(struct flame *flame, struct flame_path *rest)
 
 		if (detail->relation != RELATION_FUNCTION)
 			continue;
-		path.weight_ns = detail->total_ns;
+		path.weight_ns = time_without_stack(rest->cause, detail);
 		path.function = detail->name;
 		if (add_path(flame, path, rest) < 0)
 			return -ENOMEM;
@@ -117,8 +137,9 @@ static int add_cause(struct flame *flame, const struct cause *cause, size_t dept
 		cause->id.kind == CAUSE_THREAD ? label_thread(&cause->id) : label_cause(&cause->id);
 	if (add_stacks(flame, &rest, depth_limit) < 0)
 		return -ENOMEM;
-	/* The functions' times overlap with those of any stacks, in a way that is not recorded. */
-	if (rest.weight_ns == cause->total_ns && add_functions(flame, &rest) < 0)
+	/* How other stacks overlap with the functions' times is not recorded. */
+	if ((rest.weight_ns == cause->total_ns || has_stacks_by_function(cause)) &&
+	    add_functions(flame, &rest) < 0)
 		return -ENOMEM;
 	return add_path(flame, rest, &rest);
 }

@@ -13,6 +13,8 @@
 #define SHOWN_ORIGIN_GROUPS 2
 /* A group after a relation's first is shown if it has this part of the cause's time. */
 #define LEAST_GROUP_SHARE 0.1
+/* Below this part even the main group says nothing about its cause. */
+#define LEAST_MAIN_SHARE 0.03
 /* A link that does not lead its gap has its stacks shown if it took this part of it. */
 #define LEAST_LINK_SHARE 0.25
 #define SHARE_LEAD "      %4s "
@@ -88,13 +90,13 @@ static void write_group(struct page *page, const struct cause *cause, struct pag
 	write_share(page, label_share(group->total_ns, cause->total_ns), &text);
 }
 
-/* That a sleeper's timer woke it adds nothing to "woken by local_timer". */
-static bool is_timer_of_sleeper(const struct key_frames *key)
+/* A sleeper's timer, or try_to_wake_up alone, adds nothing to "woken by local_timer". */
+static bool is_plain_wakeup(const struct key_frames *key)
 {
 	const char *function = key->names[KEY_FRAME_FUNCTION];
 
-	return key->is_of_kernel && function &&
-	       kernel_function_purpose(function) == PURPOSE_SLEEPER;
+	return key->is_plumbing || (key->is_of_kernel && function &&
+				    kernel_function_purpose(function) == PURPOSE_SLEEPER);
 }
 
 static void write_groups(struct page *page, const struct cause *cause, enum cause_relation relation)
@@ -102,14 +104,14 @@ static void write_groups(struct page *page, const struct cause *cause, enum caus
 	struct key_frames_group groups[SHOWN_OWN_GROUPS];
 	size_t limit = relation == RELATION_FUNCTION ? SHOWN_OWN_GROUPS : SHOWN_ORIGIN_GROUPS;
 	bool is_waker = relation == RELATION_WOKEN_BY;
-	size_t count = key_frames_groups(cause, relation, NULL, groups, is_waker ? 1 : limit);
+	size_t count = key_frames_groups(cause, relation, groups, is_waker ? 1 : limit);
 
 	FOR_EACH(group, groups, count) {
 		bool is_main = group == groups && relation == key_frames_main_relation(cause);
 
-		if (is_waker && is_timer_of_sleeper(&group->frames))
+		if (is_waker && is_plain_wakeup(&group->frames))
 			continue;
-		if (is_main || group->share >= LEAST_GROUP_SHARE)
+		if (group->share >= (is_main ? LEAST_MAIN_SHARE : LEAST_GROUP_SHARE))
 			write_group(page, cause,
 				    label_origin(relation, NULL, group->origin, group->function),
 				    group);
@@ -166,8 +168,11 @@ void report_write_unexplained_parts(struct page *page, const struct noise_cpu *c
 
 	FOR_EACH(train, cpu->trains, cpu->train_count) {
 		AUTO_BUF struct buf text = { 0 };
+		bool is_minor =
+			train != cpu->trains &&
+			(double)train->total_ns < LEAST_MAIN_SHARE * (double)cause->total_ns;
 
-		if (!train->count)
+		if (!train->count || (is_minor && !page->shows_all))
 			continue;
 		buf_printf(&text, "every %s, %s each (%ju times)",
 			   duration_label(train->period_ns).text,
@@ -189,7 +194,7 @@ static void write_link_stack(struct page *page, const char *words, const struct 
 		return;
 
 	struct key_frames key = key_frames_of(frames);
-	if (!page->shows_all && is_timer_of_sleeper(&key))
+	if (!page->shows_all && is_plain_wakeup(&key))
 		return;
 	buf_printf(&text, "%s ", words);
 	key_frames_add(&text, &key);

@@ -21,6 +21,7 @@ void advise_rcu_nocbs(struct draft *draft);
 void advise_tsc_watchdog(struct draft *draft);
 
 /* devices.c, kworker.c and timers.c */
+void advise_device_irq(struct draft *draft, int irq, const char *name);
 void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon);
 void advise_unbound_work(struct draft *draft);
 void advise_watchdog(struct draft *draft);
@@ -38,3 +39,10 @@ void advise_sibling(struct draft *draft);
 void advise_governor(struct draft *draft);
 /* For a timer whose armer is not known. `start_event` is the tracepoint that would show it. */
 void advise_unknown_armer(struct draft *draft, const char *goal, const char *start_event);
+
+/* origins.c */
+/*
+ * Advises on the thread or handler that armed, raised or queued most of the finding's time. False,
+ * with nothing written, if `origin` is NULL, has less than half of that time, or cannot be placed.
+ */
+bool advise_origin(struct draft *draft, const struct cause_detail *origin);

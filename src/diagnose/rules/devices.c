@@ -135,22 +135,16 @@ static void warn_of_irqbalance(struct draft *draft)
 	advise_irqbalance(draft, &daemon);
 }
 
-void rule_device_irq(struct draft *draft)
+void advise_device_irq(struct draft *draft, int irq, const char *name)
 {
-	AUTO_BUF struct buf name = { 0 };
 	const char *root = draft->host->root;
-	int irq = draft->candidate->key.irq;
+	enum irq_kind kind = irq_kind_of(root, irq, name);
 	struct cpuset affinity;
 	char path[64];
 
 	STR_FORMAT(path, "/proc/irq/%d/smp_affinity_list", irq);
-	if (kfile_read(root, &name, "/sys/kernel/irq/%d/actions", irq) < 0 || !name.length)
-		buf_puts(&name, draft->candidate->cause->id.name);
-	draft_summary(draft, "run", "IRQ %d (%s)", irq, buf_str(&name));
-
-	enum irq_kind kind = irq_kind_of(root, irq, buf_str(&name));
 	if (kind == IRQ_FIXED) {
-		advise_fixed(draft, buf_str(&name));
+		advise_fixed(draft, name);
 		return;
 	}
 	if (kfile_cpus(root, &affinity, "%s", path) < 0) {
@@ -179,4 +173,16 @@ void rule_device_irq(struct draft *draft)
 	draft_remedy(draft, "Move the IRQ to %s.", cpuset_label(&target).text);
 	warn_of_irqbalance(draft);
 	draft_move_irq(draft, irq, &target);
+}
+
+void rule_device_irq(struct draft *draft)
+{
+	AUTO_BUF struct buf name = { 0 };
+	int irq = draft->candidate->key.irq;
+
+	if (kfile_read(draft->host->root, &name, "/sys/kernel/irq/%d/actions", irq) < 0 ||
+	    !name.length)
+		buf_puts(&name, draft->candidate->cause->id.name);
+	draft_summary(draft, "run", "IRQ %d (%s)", irq, buf_str(&name));
+	advise_device_irq(draft, irq, buf_str(&name));
 }

@@ -6,7 +6,6 @@
 #include "diagnose/origin.h"
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
-#include "host/irq.h"
 #include "result/kernel_functions.h"
 
 #define IPI_EVENTS "/sys/kernel/tracing/events/ipi"
@@ -48,8 +47,11 @@ static const char *state_sender(struct draft *draft)
 static bool state_sending_code(struct draft *draft)
 {
 	const struct cause_detail *function = draft->candidate->function;
+	/* A function's sender is the main one only if it has the majority. */
+	bool has_main_sender = function && function->sender_count > function->count / 2;
 
-	return origin_state_code(draft, RELATION_SENT_BY, function ? function->name : NULL);
+	return origin_state_code(draft, RELATION_SENT_BY, has_main_sender ? function->sender : NULL,
+				 function ? function->name : NULL);
 }
 
 void advise_huge_pages(struct draft *draft)
@@ -270,9 +272,11 @@ static void advise_timer_softirq(struct draft *draft, const char *start_event)
 	if (draft_sysctl(draft, KNOB_TIMER_MIGRATION, 1,
 			 "Let the kernel move timers that are not pinned."))
 		return;
-	draft_remedy(draft, "This softirq runs timers that were started on this CPU. Move the "
-			    "threads and IRQs that start them, unless they are part of your "
-			    "workload.");
+	draft_remedy(draft, "This softirq runs timers that were started on this CPU.");
+	if (advise_origin(draft, armer))
+		return;
+	draft_remedy(draft, "Move the threads and IRQs that start them, unless they are part of "
+			    "your workload.");
 	if (!armer)
 		advise_unknown_armer(draft, "find them", start_event);
 }
@@ -281,11 +285,8 @@ static void advise_raiser(struct draft *draft)
 {
 	const struct cause_detail *raiser = origin_state(draft, RELATION_RAISED_BY, NULL);
 
-	if (raiser && irq_is_local_timer(raiser->name)) {
-		draft_remedy(draft,
-			     "The CPU's own timer raises this softirq, so it cannot be moved.");
+	if (advise_origin(draft, raiser))
 		return;
-	}
 	draft_remedy(draft, "A softirq runs on the CPU where it is raised: by a device's IRQ, by "
 			    "packet steering, or by a thread that sends data. Move that source, "
 			    "unless it is part of your workload.");

@@ -32,18 +32,23 @@ void advise_unbound_work(struct draft *draft)
 	draft_set_cpus(draft, KNOB_WORKQUEUE_MASK, "", &target);
 }
 
-/* Returns the function that the busiest kworker mostly ran, or NULL. */
-static const char *state_kworkers(struct draft *draft, const char *sort)
+/* What the busiest kworker mostly ran, and who mostly queued that. Either may be NULL. */
+struct main_work {
+	const struct cause_detail *function, *queuer;
+};
+
+static struct main_work state_kworkers(struct draft *draft, const char *sort)
 {
 	const struct cause *busiest = draft->candidate->cause;
-	const struct cause_detail *work = cause_top_detail(busiest, RELATION_FUNCTION);
+	struct main_work work = { cause_top_detail(busiest, RELATION_FUNCTION) };
 
 	draft_summary(draft, "run", "%s kworkers", sort);
-	if (!work)
-		return NULL;
-	draft_evidence(draft, "The busiest one, %s, mostly ran %s.", busiest->id.name, work->name);
-	origin_state(draft, RELATION_QUEUED_BY, work->name);
-	return work->name;
+	if (!work.function)
+		return work;
+	draft_evidence(draft, "The busiest one, %s, mostly ran %s.", busiest->id.name,
+		       work.function->name);
+	work.queuer = origin_state(draft, RELATION_QUEUED_BY, work.function->name);
+	return work;
 }
 
 void rule_unbound_kworker(struct draft *draft)
@@ -80,10 +85,12 @@ static bool advise_known_work(struct draft *draft, const char *function)
 
 void rule_kworker(struct draft *draft)
 {
-	const char *function = state_kworkers(draft, "Per-CPU");
+	struct main_work work = state_kworkers(draft, "Per-CPU");
 
 	draft_remedy(draft, "Per-CPU kworkers cannot be moved, so their work has to be avoided.");
-	if (function && advise_known_work(draft, function))
+	if (work.function && advise_known_work(draft, work.function->name))
+		return;
+	if (advise_origin(draft, work.queuer))
 		return;
 	draft_remedy(
 		draft,

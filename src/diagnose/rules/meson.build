@@ -4,6 +4,7 @@ core_sources += files(
   'devices.c',
   'interrupts.c',
   'kworker.c',
+  'origins.c',
   'owners.c',
   'realtime.c',
   'table.c',

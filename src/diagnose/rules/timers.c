@@ -14,15 +14,18 @@ static const struct {
 	const char *names, *reason, *remedy;
 } tick_dependencies[] = {
 	{ "sched", "the scheduler",
-	  "The tick stops only while one thread at most is runnable. Keep other threads off the "
-	  "CPU. "
-	  "A CPU quota on the thread's cgroup, or SCHED_DEADLINE, also keeps the tick running." },
+	  "The scheduler needs the tick to share the CPU among ordinary or SCHED_RR threads, so "
+	  "keep other threads off it. Even a single thread needs the tick if it has SCHED_DEADLINE "
+	  "or, from Linux 6.6, a CPU quota." },
 	{ "posix_timer", "a CPU-time timer",
 	  "Remove the timer or limit that counts CPU time: RLIMIT_CPU (ulimit -t), setitimer with "
 	  "ITIMER_PROF or ITIMER_VIRTUAL, or timer_create on a CPU clock. Profilers set such "
 	  "timers." },
 	{ "perf_events", "a perf event",
-	  "Stop the profiler that samples at a frequency, or have it sample by a fixed period." },
+	  "A profiler that samples at a frequency, on any CPU, keeps the tick running on all of "
+	  "them. "
+	  "So does, on its own CPU, one that samples so often that the kernel throttles it. Stop "
+	  "the profiler, or have it sample by a long, fixed period." },
 	{ "clock_unstable", "an unstable scheduler clock",
 	  "The tick cannot stop on any CPU while the kernel distrusts the TSC. Look in dmesg for "
 	  "the reason." },
@@ -30,6 +33,13 @@ static const struct {
 	  "RCU restarts the tick on a CPU that stays in the kernel for long while a grace period "
 	  "waits for it. Avoid long system calls on this CPU." },
 };
+
+static void explain_other_ticks(struct draft *draft)
+{
+	draft_remedy(draft,
+		     "The kernel also ticks when one of its timers is due on this CPU, while "
+		     "RCU has work there, and once more after a reason to tick has gone.");
+}
 
 /* Returns false if the run did not see what kept the tick running. */
 static bool advise_tick_dependency(struct draft *draft)
@@ -47,6 +57,8 @@ static bool advise_tick_dependency(struct draft *draft)
 			       "%ju of them.",
 			       known->reason, (uintmax_t)kept->count);
 		draft_remedy(draft, "%s", known->remedy);
+		if (kept->total_ns <= draft->candidate->largest_ns / 2)
+			explain_other_ticks(draft);
 		return true;
 	}
 	return false;
@@ -60,16 +72,16 @@ static void advise_tick(struct draft *draft)
 	}
 	if (advise_tick_dependency(draft))
 		return;
-	if (origin_was_traced(draft)) {
-		draft_remedy(draft,
-			     "nohz_full is set, and nothing was seen to keep the tick from "
-			     "stopping. The kernel still ticks for its own timers and RCU work "
-			     "on this CPU, and once more after each change of thread.");
+	/* What keeps the tick running is recorded only if the tick's function has a name. */
+	if (origin_was_traced(draft) && draft->candidate->function) {
+		draft_remedy(draft, "nohz_full is set, and nothing was seen to keep the tick from "
+				    "stopping.");
+		explain_other_ticks(draft);
 		return;
 	}
 	draft_remedy(draft, "nohz_full is set, but a second runnable thread, a perf event or a "
 			    "CPU-time timer keeps the tick running.");
-	if (origin_needs_other_tool(draft, "see which of them it is"))
+	if (!origin_was_traced(draft) && origin_needs_other_tool(draft, "see which of them it is"))
 		draft_hint_record(draft, "timer:tick_stop");
 }
 
@@ -156,12 +168,14 @@ static void count_sleeper(struct sleepers *sleepers, const struct cause *cause)
 	}
 }
 
-static void advise_sleeper(struct draft *draft, bool has_armer)
+static void advise_sleeper(struct draft *draft, const struct cause_detail *armer)
 {
 	const struct noise_result *noise = draft->context->noise;
 	uint64_t half = draft->candidate->count / 2;
 	struct sleepers sleepers = { 0 };
 
+	if (advise_origin(draft, armer))
+		return;
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		if (cpuset_has(&draft->candidate->cpus, cpu->cpu))
 			FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
@@ -186,7 +200,7 @@ static void advise_sleeper(struct draft *draft, bool has_armer)
 			draft,
 			"A timer fires on the CPU that started it. Move the thread that sleeps on "
 			"the timer, unless it is part of your workload.");
-		if (!has_armer)
+		if (!armer)
 			advise_unknown_armer(draft, "find that thread", "timer:hrtimer_start");
 	}
 }
@@ -235,6 +249,38 @@ static void advise_deadline_timer(struct draft *draft)
 				    "second on a CPU that has ordinary work.");
 }
 
+static void advise_other_timer(struct draft *draft, const struct cause_detail *armer)
+{
+	/* Whichever thread happens to run starts these, so they have no owner to move. */
+	static const struct {
+		const char *functions, *words;
+	} scheduler_timers[] = {
+		{ "hrtick",
+		  "The scheduler ends time slices with this timer while threads share the "
+		  "CPU. Keep other threads off it." },
+		{ "sched_cfs_period_timer sched_cfs_slack_timer",
+		  "This timer refills a cgroup's CPU quota. It stops when no cgroup with a quota "
+		  "has threads to run, so limit such cgroups by a cpuset instead." },
+		{ "sched_rt_period_timer",
+		  "This timer renews the runtime of real-time threads, once a second by default. "
+		  "It "
+		  "runs while any real-time thread does, and no affinity moves it." },
+	};
+
+	FOR_EACH(known, scheduler_timers, ARRAY_SIZE(scheduler_timers))
+		if (*draft->candidate->key.name &&
+		    str_has_word(known->functions, draft->candidate->key.name)) {
+			draft_remedy(draft, "%s", known->words);
+			return;
+		}
+	if (advise_origin(draft, armer))
+		return;
+	draft_remedy(draft, "A timer fires on the CPU that started it. Move the timer's owner, "
+			    "unless it is part of your workload.");
+	if (!armer)
+		advise_unknown_armer(draft, "find the owner", "timer:hrtimer_start");
+}
+
 void rule_timer(struct draft *draft)
 {
 	const char *function = draft->candidate->key.name;
@@ -243,13 +289,14 @@ void rule_timer(struct draft *draft)
 		      draft->candidate->cause->id.kind == CAUSE_SOFTIRQ ? "run" : "interrupt",
 		      "%s%s", *function ? "The timer " : "Timers", function);
 
-	bool has_armer = *function && origin_state(draft, RELATION_ARMED_BY, function);
+	const struct cause_detail *armer =
+		*function ? origin_state(draft, RELATION_ARMED_BY, function) : NULL;
 	switch (kernel_function_purpose(function)) {
 	case PURPOSE_WATCHDOG:
 		advise_watchdog(draft);
 		break;
 	case PURPOSE_SLEEPER:
-		advise_sleeper(draft, has_armer);
+		advise_sleeper(draft, armer);
 		break;
 	case PURPOSE_CLOCK_WATCHDOG:
 		advise_clock_watchdog(draft);
@@ -264,11 +311,7 @@ void rule_timer(struct draft *draft)
 		advise_deadline_timer(draft);
 		break;
 	default:
-		draft_remedy(draft,
-			     "A timer fires on the CPU that started it. Move the timer's owner, "
-			     "unless it is part of your workload.");
-		if (!has_armer)
-			advise_unknown_armer(draft, "find the owner", "timer:hrtimer_start");
+		advise_other_timer(draft, armer);
 		break;
 	}
 }

@@ -68,8 +68,7 @@ void rule_hypervisor(struct draft *draft)
 
 	state_unexplained(draft, &signs);
 	if (signs.unexplained_steal_ns)
-		draft_evidence(draft,
-			       "At least %s was steal time, in which the host ran other work.",
+		draft_evidence(draft, "About %s was steal time, in which the host ran other work.",
 			       duration_label(signs.unexplained_steal_ns).text);
 	else if (signs.steal_ns)
 		draft_evidence(draft, "Steal time was %s.", duration_label(signs.steal_ns).text);

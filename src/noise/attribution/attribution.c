@@ -529,8 +529,8 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		origins_note_tick_stop(&attribution->origins, event->tick_dependencies);
 		break;
 	case TRACE_STEAL:
-		steal_add_reading(&attribution->steal, event->runtime_ns, attribution->in_gap,
-				  attribution->out);
+		steal_add_reading(&attribution->steal, attribution->now_ns - attribution->origin_ns,
+				  event->runtime_ns, attribution->in_gap, attribution->out);
 		break;
 	case TRACE_LOST_BEGIN:
 		untraced_finish(&attribution->untraced);

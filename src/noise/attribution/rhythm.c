@@ -19,6 +19,10 @@
 #define SPREAD_PER_SQUARED_COUNT 0.0004
 #define LARGEST_SPREAD 0.05
 
+/* A longer interval is a pause, after which the cause may have another phase. */
+#define MOST_COUNTED_CYCLES 3
+#define CORRECTION_WITHIN 0.01
+
 /* A series speaks for a cause only if their times differ by at most this part. */
 #define SAME_TIME_WITHIN 0.1
 
@@ -66,6 +70,16 @@ static struct rhythm_series *get_series(struct rhythm *rhythm, uint64_t key)
 	return &rhythm->series[index];
 }
 
+static void count_cycles(struct rhythm_intervals *intervals, double interval_ns)
+{
+	double cycles = intervals->mean_ns > 0 ? round(interval_ns / intervals->mean_ns) : 1;
+
+	if (cycles > MOST_COUNTED_CYCLES)
+		return;
+	intervals->cycles += cycles;
+	intervals->cycles_ns += interval_ns;
+}
+
 static void add_interval(struct rhythm_intervals *intervals, uint64_t start_ns)
 {
 	double interval_ns = (double)(start_ns - intervals->last_start_ns);
@@ -74,6 +88,7 @@ static void add_interval(struct rhythm_intervals *intervals, uint64_t start_ns)
 	intervals->last_interval_ns = start_ns - intervals->last_start_ns;
 	intervals->last_start_ns = start_ns;
 	intervals->count++;
+	count_cycles(intervals, interval_ns);
 	if (change_ns > REGULAR_WITHIN * interval_ns)
 		return;
 
@@ -139,6 +154,19 @@ static bool is_regular(const struct rhythm_intervals *intervals)
 }
 
 /*
+ * A late burst makes a long interval and then a short one, and often only the first counts as
+ * regular. That makes the mean too long. In the sum of all cycles the two cancel out.
+ */
+static double exact_period_ns(const struct rhythm_intervals *intervals)
+{
+	double cycle_ns = intervals->cycles_ns / MAX(intervals->cycles, 1);
+
+	if (fabs(cycle_ns - intervals->mean_ns) > CORRECTION_WITHIN * intervals->mean_ns)
+		return intervals->mean_ns;
+	return cycle_ns;
+}
+
+/*
  * The longest regular interval is the period. A shorter one, if there is any, is that of the runs
  * within a burst.
  */
@@ -146,7 +174,7 @@ static uint64_t period_of(const struct rhythm_series *series)
 {
 	for (size_t scale = RHYTHM_SCALES; scale-- > 0;)
 		if (is_regular(&series->scales[scale]))
-			return (uint64_t)llround(series->scales[scale].mean_ns);
+			return (uint64_t)llround(exact_period_ns(&series->scales[scale]));
 	return 0;
 }
 

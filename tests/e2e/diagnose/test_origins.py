@@ -60,9 +60,51 @@ def finding(diagnose, sample):
 def test_the_origin_and_its_code_are_the_answer(finding, planted, words):
     found = finding(planted)
     assert words in found["evidence"]
-    assert "5 of the 6 stacks that were taken show app in" in found["evidence"]
-    assert "planted <- main." in found["evidence"]
+    assert "The stacks of app show" in found["evidence"]
+    assert "planted <- main (5 of 6)." in found["evidence"]
     assert not found.get("command") and "run:" not in found["remedy"]
+
+
+def test_the_code_is_that_of_the_origin_that_is_named(finding):
+    planted = brought_about(TIMER, "armed_by", "timerfd_settime", "timerfd_tmrproc")
+    rare = stack("armed_by", "poll", "watch", 50, "timerfd_tmrproc") | dict(origin="tail")
+    planted["stacks"].insert(0, rare | dict(total_ns=100_000))
+    evidence = finding(planted)["evidence"]
+    assert "tail" not in evidence and "planted <- main (5 of 6)." in evidence
+
+
+def small(kind, name, **more):
+    return cause(kind, name, total_ns=10, max_ns=10, **more)
+
+
+@pytest.mark.parametrize("planted, relation, function", [
+    (SOFTIRQ, "raised_by", ""), (TIMER, "armed_by", "timerfd_tmrproc"),
+    (TIMER_SOFTIRQ, "armed_by", "tcp_write_timer"), (WORK, "queued_by", "flush_to_ldisc")])
+@pytest.mark.parametrize("origin, words", [
+    (small("thread", "app"), "Keep that thread off CPU 2"),
+    (small("thread", "app", own=True), "nothing needs to be moved"),
+    (small("thread", "quietcore", self=True), "quietcore itself"),
+    (small("thread", "ksoftirqd/2"), "that you cannot move"),
+    (small("irq", "eth0", device=True, irq=40), "follows IRQ 40 (eth0). Move the IRQ to"),
+    (small("irq", "nvme0q3", device=True, irq=40), "cannot be moved by hand"),
+    (small("irq", "local_timer"), "cannot be moved"),
+    (small("ipi", "call_function_single"), "handed over by another CPU")])
+def test_only_an_origin_that_may_be_moved_is_to_be_moved(diagnose, sample, planted, relation,
+                                                         function, origin, words):
+    sample.update(BPF)
+    [found] = diagnose([with_detail(planted, relation, origin["name"], function), origin], {})
+    assert words in found["remedy"]
+    assert "Move the th" not in found["remedy"] and "Move that" not in found["remedy"]
+
+
+@pytest.mark.parametrize("function", ["hrtick", "sched_cfs_period_timer", "sched_rt_period_timer"])
+def test_a_timer_of_the_scheduler_has_no_owner_to_move(finding, function):
+    remedy = finding(cause("irq", "local_timer", function))["remedy"]
+    assert "Move" not in remedy and "before the run" not in remedy
+
+
+def test_unnamed_timers_do_not_show_that_nothing_keeps_the_tick(finding):
+    assert "nothing was seen" not in finding(cause("irq", "local_timer"))["remedy"]
 
 
 def test_the_armer_of_another_timer_is_not_blamed(finding):
@@ -71,7 +113,7 @@ def test_the_armer_of_another_timer_is_not_blamed(finding):
 
 
 @pytest.mark.parametrize("dependency, reason, remedy", [
-    ("sched", "the scheduler", "Keep other threads off"),
+    ("sched", "the scheduler", "keep other threads off"),
     ("posix_timer", "a CPU-time timer", "RLIMIT_CPU"), ("perf_events", "a perf event", "profiler"),
     ("clock_unstable", "an unstable scheduler clock", "dmesg"), ("rcu_exp", "RCU", "system calls")])
 def test_what_keeps_the_tick_running_is_named(finding, dependency, reason, remedy):

@@ -152,11 +152,18 @@ def test_the_choice_of_frames(sample, user, kernel, shown):
 
 
 @pytest.mark.parametrize("weights, shown", [
-    ((1, 0), "<1% in f <- a"), ((999, 0), "99% in f <- a"), ((900, 100), "90% in f <- a"),
+    ((40, 0), "4% in f <- a"), ((999, 0), "99% in f <- a"), ((900, 100), "90% in f <- a"),
     ((500, 500), "100% in f")])
 def test_frames_claim_only_the_time_of_the_stacks_that_have_them(sample, weights, shown):
     stacks = [stack(weight, ["f", caller]) for weight, caller in zip(weights, "ab") if weight]
     assert shown in lines(with_causes(sample, thread("t", 1, 1000, stacks=stacks)))
+
+
+def test_stacks_that_say_nothing_are_left_out(sample):
+    waker = dict(relation="woken_by", origin="TIMER", count=9, total_ns=900, kernel_frames=1,
+                 frames=["try_to_wake_up"])
+    shown = lines(with_causes(sample, thread("t", 1, 1000, stacks=[stack(1, ["f", "a"]), waker])))
+    assert not [line for line in shown if "f <- a" in line or "try_to_wake_up" in line]
 
 
 def test_the_folded_stacks(rich):
@@ -319,3 +326,15 @@ def test_a_comparison_matches_short_lived_processes_by_their_owner(sample, tmp_p
                      for name in ("sh", "sed, sh, awk"))
     assert changes(tmp_path, sample, before, after) == {
         ("(short-lived processes)", "Slurm job 211 of alice"): "same"}
+
+
+def test_the_tick_keeps_its_name_beside_the_stacks_of_another_timer(sample):
+    armed = dict(relation="armed_by", function="hrtimer_wakeup")
+    details = [dict(relation="function", name="tick_nohz_handler", count=5, total_ns=700),
+               dict(relation="function", name="hrtimer_wakeup", count=5, total_ns=300),
+               dict(name="feed", count=4, total_ns=200, **armed)]
+    timer = cause("irq", "local_timer", 1000, details=details,
+                  stacks=[stack(50, ["pace"], origin="feed", **armed)])
+    assert folded(with_causes(sample, timer)) == {
+        "irq local_timer;tick_nohz_handler_[k]": 700, "irq local_timer;hrtimer_wakeup_[k]": 100,
+        "irq local_timer;hrtimer_wakeup armed by feed;pace": 200}

@@ -130,6 +130,20 @@ TEST(a_thread_that_wakes_regularly_has_its_period_among_random_ones)
 	}
 }
 
+TEST(late_runs_do_not_lengthen_the_period)
+{
+	const uint64_t period_ns = 7 * NS_PER_MS;
+
+	begin(1, 5);
+	for (uint64_t cycle = 1; cycle * period_ns < run_ns; cycle++) {
+		uint64_t late_ns = cycle % 15 ? 0 : 600 * NS_PER_US;
+
+		plant((struct planted){ cycle * period_ns + late_ns, 80 * NS_PER_US, CULPRIT });
+	}
+	replay("probe");
+	assert_in_range(cpu.causes.causes[0].period_ns, period_ns - 2000, period_ns + 2000);
+}
+
 TEST(the_runs_of_one_burst_are_not_the_period)
 {
 	begin(1, 10);
@@ -257,6 +271,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RUN(a_thread_that_wakes_regularly_has_its_period_among_random_ones),
+		RUN(late_runs_do_not_lengthen_the_period),
 		RUN(the_runs_of_one_burst_are_not_the_period),
 		RUN(the_time_slices_of_a_busy_thread_are_no_period),
 		RUN(short_lived_processes_have_the_period_of_their_sum),

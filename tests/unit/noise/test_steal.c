@@ -65,8 +65,9 @@ TEST(steal_goes_to_the_longest_gaps_since_the_last_tick)
 TEST(a_gap_that_ends_with_the_tick_has_its_own_steal)
 {
 	tick(3000 * US, 20 * US, 2990 * US);
-	assert_in_range(cpu.worst[0].steal_ns, 2900 * US, 2970 * US);
-	assert_true(cpu.worst[0].steal_ns <= find_cause(&cpu, "unexplained")->total_ns);
+	assert_int_equal(cpu.worst[0].steal_ns, 2990 * US);
+	assert_in_range(cpu.unexplained_steal_ns, 2900 * US, 2970 * US);
+	assert_true(cpu.unexplained_steal_ns <= find_cause(&cpu, "unexplained")->total_ns);
 }
 
 TEST(steal_within_a_handler_is_not_given_to_an_unexplained_gap)
@@ -74,6 +75,21 @@ TEST(steal_within_a_handler_is_not_given_to_an_unexplained_gap)
 	unexplained_gap(40 * US);
 	tick(0, 2000 * US, 1990 * US);
 	assert_int_equal(cpu.unexplained_steal_ns, 0);
+	assert_int_equal(cpu.worst[0].steal_ns, 1950 * US);
+	assert_int_equal(cpu.worst[1].steal_ns, 0);
+}
+
+TEST(steal_in_the_rest_of_a_gap_is_not_given_to_later_gaps)
+{
+	step(100 * US, TRACE_GAP_BEGIN, 0);
+	step(0, TRACE_ENTER, 0);
+	step(5 * US, TRACE_STEAL, 0);
+	step(3000 * US, TRACE_EXIT, 0);
+	step(0, TRACE_GAP_END, 0);
+	unexplained_gap(40 * US);
+	tick(0, 5 * US, 500 * US);
+	assert_int_equal(cpu.unexplained_steal_ns, 0);
+	assert_int_equal(cpu.worst[0].steal_ns, 455 * US);
 }
 
 TEST(steal_that_no_gap_can_hold_is_not_kept_for_later_gaps)
@@ -91,6 +107,7 @@ int main(void)
 		RUN_FRESH(steal_goes_to_the_longest_gaps_since_the_last_tick),
 		RUN_FRESH(a_gap_that_ends_with_the_tick_has_its_own_steal),
 		RUN_FRESH(steal_within_a_handler_is_not_given_to_an_unexplained_gap),
+		RUN_FRESH(steal_in_the_rest_of_a_gap_is_not_given_to_later_gaps),
 		RUN_FRESH(steal_that_no_gap_can_hold_is_not_kept_for_later_gaps),
 	};
 
