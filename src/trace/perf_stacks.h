@@ -23,5 +23,5 @@ struct trace_sink perf_stacks_sink(struct perf_stacks *stacks);
 /* A filter cannot be changed, so call this only once the workload's threads are known. */
 void perf_stacks_start(struct perf_stacks *stacks);
 /* For a measured CPU that has come back online. */
-void perf_stacks_reopen(struct perf_stacks *stacks, int cpu);
+void perf_stacks_reopen(struct perf_stacks *stacks, int number);
 void perf_stacks_stop(struct perf_stacks *stacks);

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154 # it shares variables with common.sh and why.sh
 # A part of why.sh, which has pinned the shell to CPU 0. Both sources watch one thread on CPU 2 at
 # once, while each load takes its turn there.
-# shellcheck disable=SC2154 # common.sh sets load and pid, and why.sh sets irq
 
 load spin 2
 work=$load

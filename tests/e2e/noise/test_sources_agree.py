@@ -9,7 +9,7 @@ import pytest
 
 from busy import let_run
 from comparing import EXPECTED, find_load, identity
-from harness import (CPU, FAVOURED, OTHER, causes, details, disturbing, each_source, load_result,
+from harness import (FAVOURED, OTHER, causes, details, disturbing, each_source, load_result,
                      measuring, needs_bpf, needs_root, needs_two_cpus, stat_fields, stop, wait_for,
                      watching)
 

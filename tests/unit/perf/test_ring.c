@@ -25,8 +25,8 @@ static void write_record(uint16_t size)
 	struct perf_event_header header = { PERF_RECORD_SAMPLE, .size = size };
 
 	for (size_t i = 0; i < size; i++)
-		memory.data[(memory.page.data_head + i) % RING_BYTES] =
-			i < sizeof(header) ? ((unsigned char *)&header)[i] : i % 251;
+		memory.data[(memory.page.data_head + i) % RING_BYTES] = i % 251;
+	memcpy(&memory.data[memory.page.data_head % RING_BYTES], &header, sizeof(header));
 	memory.page.data_head += size;
 }
 
