@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from busy import ahead_of_other_work, separate_bursts  # noqa: F401
-from harness import (CPU, CPUS, QUIETCORE, causes, check_page, check_result, descendants,
+from harness import (CPU, CPUS, FAVOURED, QUIETCORE, causes, check_page, check_result, descendants,
                      disturbing, is_gone, load_result, needs_root, needs_two_cpus, refusal, run,
                      started, stop, tracing_state, user_ticks, wait_for, wait_for_probe)
 from layouts import read_hist, read_top
@@ -153,7 +153,7 @@ def test_8_and_13_a_run_shorter_than_its_period_has_a_row():
     ("-r 500", "period 1000000 us, runtime 500 us"),
 ])
 def test_9_period_and_runtime_follow_each_other(flags, settings):
-    assert settings in hist("-D", "-d", "10ms", *flags.split()).stderr
+    assert settings in hist("-D", "-d", "10ms", *flags.split(), prefix=FAVOURED).stderr
 
 
 @pytest.mark.timing

@@ -111,6 +111,7 @@ def test_a_command_outlasts_the_duration_and_gets_our_signal():
         stop(process, status=128 + signal.SIGTERM)
 
 
+@pytest.mark.lengthy
 @each_source
 def test_a_run_that_lost_events_does_not_pass(work, tmp_path, source):
     with watching("-p", work.pid, "--max-gap", "1m", "-d", 2, "--source", source, "--json",

@@ -51,8 +51,8 @@ def test_the_culprits_stacks_are_taken_and_not_the_measured_threads(tmp_path, is
             measured = process.probe
         else:
             measured = stack.enter_context(disturbing("spin", name="work", prefix=FAVOURED)).pid
-            process = stack.enter_context(watching("-p", measured, "--source", "perf", "--json",
-                                                   tmp_path / "r.json"))
+            process = stack.enter_context(watching("-p", measured, "-H", OTHER, "--source", "perf",
+                                                   "--json", tmp_path / "r.json", prefix=FAVOURED))
 
         def taken_while(action):
             before = stacks_taken(process.pid)
@@ -72,11 +72,12 @@ def test_the_culprits_stacks_are_taken_and_not_the_measured_threads(tmp_path, is
     assert "only at timer ticks" in result["missing"]["some stacks"]
 
 
+@pytest.mark.lengthy
 def test_it_stops_taking_stacks_of_a_thread_that_joins_the_workload(tmp_path):
     with started(*FAVOURED, "taskset", "-c", CPU, "sh", "-c",
                  "echo ready; read _; timeout 60 sha1sum /dev/zero") as shell:
         assert shell.stdout.readline() == "ready\n"
-        with watching("-p", shell.pid, "-c", CPU, "--source", "perf") as process:
+        with watching("-p", shell.pid, "-c", CPU, "-H", OTHER, "--source", "perf") as process:
             sampler = max(perf_fds(process.pid))
             print(file=shell.stdin, flush=True)
             try:

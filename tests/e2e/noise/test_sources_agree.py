@@ -15,7 +15,6 @@ from harness import (FAVOURED, OTHER, causes, details, disturbing, each_source, 
 
 pytestmark = [needs_root, needs_two_cpus]
 SOURCES = ["bpf", "perf"]
-ON_OTHER = [*FAVOURED, "taskset", "-c", OTHER]
 
 
 def plant_each_load(victim):
@@ -45,8 +44,8 @@ def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("watched")
     with contextlib.ExitStack() as stack:
         work = stack.enter_context(disturbing("spin", name="work", prefix=FAVOURED))
-        runs = [stack.enter_context(watching("-p", work.pid, "--source", source, "--json",
-                                             folder / source, prefix=ON_OTHER))
+        runs = [stack.enter_context(watching("-p", work.pid, "-H", OTHER, "--source", source,
+                                             "--json", folder / source, prefix=FAVOURED))
                 for source in SOURCES]
         planted = plant_each_load(work.pid)
         for process in reversed(runs):
