@@ -29,8 +29,9 @@ def per_switch(pair: "subprocess.Popen[str]", *command: object) -> tuple[float, 
         time.sleep(RELEASE_SECONDS)
         before = so_far()
         time.sleep(2)
-        switches, ns, run_ns, interrupts = (late - early for early, late in zip(before, so_far()))
+        after = so_far()
         assert tracer.poll() is None, f"{command} has ended early"
+    switches, ns, run_ns, interrupts = (late - early for early, late in zip(before, after))
     return run_ns / switches, interrupts * 1e9 / ns
 
 

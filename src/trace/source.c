@@ -29,7 +29,7 @@ static bool is_candidate(const struct source_row *row, const struct trace_reques
 int trace_source_open(const struct trace_request *request, struct trace_source **out,
 		      struct error *err)
 {
-	struct error passed_over = { 0 };
+	struct error passed_over = { 0 }, lockdown = { 0 };
 	int rc = 0;
 
 	trace_release_await(request->tasks);
@@ -41,12 +41,16 @@ int trace_source_open(const struct trace_request *request, struct trace_source *
 			STR_COPY((*out)->fallback_reason, passed_over.text);
 			return 0;
 		}
+		if (rc == -TRACE_LOCKED_DOWN)
+			lockdown = *err;
 		passed_over = *err;
 		error_prefix(&passed_over, "the %s source cannot be used", row->title);
 	}
 	assert(rc < 0 && "no source supplies these classes of events together");
 	if (request->choice != TRACE_SOURCE_AUTO)
 		*err = passed_over;
+	else if (lockdown.text[0])
+		*err = lockdown; /* the later sources see only its effects */
 	return rc;
 }
 

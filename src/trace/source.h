@@ -42,6 +42,9 @@ struct trace_sink {
 	void (*on_cgroup)(void *context, uint64_t cgroup_id, const char *path);
 };
 
+/* The error code of a source that the kernel's lockdown keeps out. */
+#define TRACE_LOCKED_DOWN ENOLCK
+
 /* Which source the user has asked for. */
 enum trace_source_choice {
 	TRACE_SOURCE_AUTO,

@@ -47,7 +47,7 @@ static bool is_locked_down(void)
 	return str_has_word(buf_str(&modes), "[confidentiality]");
 }
 
-/* libbpf's own call would raise our limit on locked memory, on a kernel that is too old anyway. */
+/* libbpf's own call would raise our limit on locked memory if the kernel refused its probes. */
 static int create_small_map(void)
 {
 	union bpf_attr attr;
@@ -60,11 +60,7 @@ static int create_small_map(void)
 	return fd < 0 ? -errno : fd;
 }
 
-/*
- * Creating a map is the cheapest call that a seccomp profile, a user namespace or a lack of CAP_BPF
- * refuses. Trying it first spares a user without the right the time to read the kernel's types.
- */
-static int check_permission(struct error *err)
+static int check_capabilities(struct error *err)
 {
 	bool is_admin = user_has_capability(CAP_SYS_ADMIN);
 	bool has_bpf = is_admin || user_has_capability(CAP_BPF);
@@ -75,8 +71,18 @@ static int check_permission(struct error *err)
 	if (!has_bpf || !has_perfmon)
 		return error_set(err, EACCES, "it needs %s too",
 				 has_bpf ? "CAP_PERFMON" : "CAP_BPF");
+	return 0;
+}
 
+/*
+ * Creating a map is the cheapest call that a seccomp profile or a user namespace refuses. Before
+ * Linux 5.11 the limit on locked memory gives the same error, so such kernels must be ruled out
+ * first.
+ */
+static int check_system_call(struct error *err)
+{
 	AUTO_CLOSE int fd = create_small_map();
+
 	if (fd == -EPERM || fd == -EACCES)
 		return error_set(err, EACCES,
 				 "the kernel refuses the bpf system call; it needs CAP_BPF on the "
@@ -189,9 +195,11 @@ int object_open(const struct trace_request *request, struct object **out, struct
 
 	int rc = libbpf_load(err);
 	if (rc == 0)
-		rc = check_permission(err);
+		rc = check_capabilities(err);
 	if (rc == 0)
 		rc = btf_facts_read(&facts, err);
+	if (rc == 0)
+		rc = check_system_call(err);
 	if (rc < 0)
 		return rc;
 	object->in_pid_namespace = request->tasks->in_pid_namespace;
@@ -225,7 +233,7 @@ static int explain_load(int rc, struct error *err)
 	const char *complaint = libbpf_complaint();
 
 	if (is_locked_down() || (strstr(complaint, " bpf_probe_read") && strchr(complaint, '#')))
-		return error_set(err, EACCES,
+		return error_set(err, TRACE_LOCKED_DOWN,
 				 "the kernel is locked down for confidentiality, so no program may "
 				 "read its memory");
 	if (rc == -ENOMEM || !*complaint)

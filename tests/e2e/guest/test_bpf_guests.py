@@ -6,6 +6,7 @@ from guests import KERNELS, Boot
 
 pytestmark = [pytest.mark.guest, pytest.mark.long]
 BOOTS = [Boot("bpf.sh", kernel, (), 90) for kernel in [*KERNELS, "5.10"]]
+BOOTS += [Boot("lockdown.sh", "6.12", ("-a", "lockdown=confidentiality"), 20)]
 
 
 @pytest.fixture(params=KERNELS)
@@ -30,9 +31,15 @@ def test_lockdown_is_named(guest, step):
     assert "locked down for confidentiality" in guest[step].err
 
 
-def test_lockdown_leaves_the_gaps(guest):
+def test_perf_outlasts_a_lockdown_that_came_after_the_boot(guest):
     result = guest["confidentiality-auto"].result()
-    assert result["cpus"][0]["count"] and "locked down for confidentiality" in result["not_traced"]
+    assert result["source"] == "perf" and "locked down" in result["fallback_reason"]
+
+
+def test_a_lockdown_from_the_boot_leaves_only_the_gaps(booted):
+    result = booted["lockdown.sh", "6.12"]["locked"].result()
+    assert result["cpus"][0]["count"]
+    assert result["not_traced"].startswith("the kernel is locked down for confidentiality")
 
 
 def test_an_older_kernel_gets_perf(booted):
