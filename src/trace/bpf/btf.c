@@ -2,9 +2,11 @@
 
 #include "trace/bpf/btf.h"
 
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "trace/bpf/libbpf.h"
+#include "trace/bpf/user_copy.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define NOT_FOUND (-1)
@@ -19,6 +21,8 @@ struct btf_facts {
 	struct tracepoint_type *tracepoints;
 	size_t tracepoint_count;
 	bool has_typed_current_task, has_run_queue_pointer, has_count_in_thread;
+	bool ring_lock_sleeps;
+	struct user_copy_facts user_copy;
 	int64_t run_queue_at, preempt_count_at; /* among the per-CPU variables */
 };
 
@@ -70,6 +74,19 @@ static int note_typedef(struct btf_facts *facts, const struct btf_type *type)
 	return 0;
 }
 
+/* On PREEMPT_RT, a spinlock_t is a mutex. Elsewhere it holds a raw spinlock, called rlock. */
+static bool has_sleeping_lock(const struct btf_facts *facts, const struct btf_type *type)
+{
+	FOR_EACH(member, btf_members(type), btf_vlen(type)) {
+		const struct btf_type *lock = type_of(facts, member->type);
+
+		if (str_equal(name_at(facts, lock->name_off), "spinlock_t"))
+			return member_offset(facts, type_of(facts, lock->type), "rlock") ==
+			       NOT_FOUND;
+	}
+	return false;
+}
+
 static void note_struct(struct btf_facts *facts, const struct btf_type *type)
 {
 	const char *name = name_at(facts, type->name_off);
@@ -79,15 +96,24 @@ static void note_struct(struct btf_facts *facts, const struct btf_type *type)
 	else if (str_equal(name, "thread_info"))
 		facts->has_count_in_thread |=
 			member_offset(facts, type, "preempt_count") != NOT_FOUND;
+	else if (str_equal(name, "bpf_ringbuf"))
+		facts->ring_lock_sleeps |= has_sleeping_lock(facts, type);
+	else if (str_equal(name, "folio"))
+		facts->user_copy.has_folios = true;
+	else if (str_equal(name, "bpf_iter_num"))
+		facts->user_copy.has_number_iterator = true;
 }
 
 static void note_enum(struct btf_facts *facts, const struct btf_type *type)
 {
 	if (!str_equal(name_at(facts, type->name_off), "bpf_func_id"))
 		return;
-	FOR_EACH(helper, btf_enum(type), btf_vlen(type))
-		if (str_equal(name_at(facts, helper->name_off), "BPF_FUNC_get_current_task_btf"))
-			facts->has_typed_current_task = true;
+	FOR_EACH(helper, btf_enum(type), btf_vlen(type)) {
+		const char *name = name_at(facts, helper->name_off);
+
+		facts->has_typed_current_task |= str_equal(name, "BPF_FUNC_get_current_task_btf");
+		facts->user_copy.has_registers |= str_equal(name, "BPF_FUNC_task_pt_regs");
+	}
 }
 
 static void note_section(struct btf_facts *facts, const struct btf_type *type)
@@ -158,6 +184,12 @@ int btf_facts_read(struct btf_facts **out, struct error *err)
 		return error_set(
 			err, ENOSYS,
 			"this kernel lacks bpf_get_current_task_btf, which came with Linux 5.11");
+	/* The programs take that lock in hard interrupts, and under the scheduler's lock. */
+	if (facts->ring_lock_sleeps)
+		return error_set(
+			err, ENOSYS,
+			"this real-time kernel's ring buffers have a lock that may sleep, "
+			"which could hang it; Linux 6.1.115, 6.6.59 and 6.12 have the fix");
 	if (!finds_preempt_count(facts))
 		return error_set(err, ENOSYS,
 				 "this kernel's BTF does not lead to its preempt count; that takes "
@@ -186,4 +218,12 @@ int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint)
 int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts)
 {
 	return facts->preempt_count_at - facts->run_queue_at;
+}
+
+const char *btf_facts_user_copy_obstacle(const struct btf_facts *facts)
+{
+	struct utsname kernel = { 0 };
+
+	uname(&kernel);
+	return user_copy_obstacle(&facts->user_copy, kernel.release, kernel.version);
 }

@@ -16,3 +16,5 @@ DEFINE_AUTO(struct btf_facts *, btf_facts_free)
 int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint);
 /* See struct record_settings. */
 int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts);
+/* Why the programs must not copy user stacks, or NULL. The text outlives the facts. */
+const char *btf_facts_user_copy_obstacle(const struct btf_facts *facts);

@@ -35,4 +35,5 @@ core_sources += files(
   'ring.c',
   'source.c',
   'timebase.c',
+  'user_copy.c',
 )

@@ -37,6 +37,7 @@ struct object {
 	size_t program_count;
 	int cpu_limit;
 	bool in_pid_namespace;
+	const char *no_user_stacks;
 };
 
 static bool is_locked_down(void)
@@ -166,6 +167,7 @@ static int configure(struct object *object, const struct btf_facts *facts,
 		.mask_words = (object->cpu_limit + 63) / 64,
 		.in_pid_namespace = object->in_pid_namespace,
 		.wakes_reader = request->wakes_reader,
+		.copies_user_stacks = !object->no_user_stacks,
 		.switch_has_state = btf_facts_arguments(facts, "sched_switch") > 3,
 	};
 
@@ -203,6 +205,7 @@ int object_open(const struct trace_request *request, struct object **out, struct
 	if (rc < 0)
 		return rc;
 	object->in_pid_namespace = request->tasks->in_pid_namespace;
+	object->no_user_stacks = btf_facts_user_copy_obstacle(facts);
 	object->cpu_limit = libbpf.libbpf_num_possible_cpus();
 	if (object->cpu_limit < 0)
 		return error_system(err, -object->cpu_limit, "cannot count the possible CPUs");
@@ -310,6 +313,11 @@ struct bpf_object *object_handle(const struct object *object)
 int object_cpu_limit(const struct object *object)
 {
 	return object->cpu_limit;
+}
+
+const char *object_no_user_stacks(const struct object *object)
+{
+	return object->no_user_stacks;
 }
 
 int object_map_fd(const struct object *object, const char *name)

@@ -32,6 +32,8 @@ void object_close(struct object *object);
 struct bpf_object *object_handle(const struct object *object);
 /* The number of CPUs that this kernel can ever have. */
 int object_cpu_limit(const struct object *object);
+/* Why stacks have no user part on this kernel, or NULL. */
+const char *object_no_user_stacks(const struct object *object);
 /* The object keeps these descriptors. The names must exist. */
 int object_map_fd(const struct object *object, const char *name);
 int object_program_fd(const struct object *object, const char *name);

@@ -21,6 +21,7 @@ struct record_settings {
 	__u32 mask_words; /* the length of the kernel's CPU masks */
 	__u8 in_pid_namespace;
 	__u8 wakes_reader;
+	__u8 copies_user_stacks;
 	__u8 switch_has_state; /* sched_switch has a fourth argument */
 };
 

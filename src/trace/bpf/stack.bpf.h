@@ -60,10 +60,6 @@ struct pt_regs___stack {
 
 #pragma clang attribute pop
 
-enum bpf_func_id___stack {
-	BPF_FUNC_task_pt_regs___stack
-};
-
 enum stack_reason {
 	STACK_OF_WAKER,
 	STACK_OF_SENDER,
@@ -204,11 +200,6 @@ static __always_inline void stack_count_skipped(void)
 		__sync_fetch_and_add(&shared->skipped, 1);
 }
 
-static __always_inline bool can_read_user_registers(void)
-{
-	return bpf_core_enum_value_exists(enum bpf_func_id___stack, BPF_FUNC_task_pt_regs___stack);
-}
-
 static __always_inline bool has_user_stack(const struct task_struct *task)
 {
 	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
@@ -277,8 +268,7 @@ __noinline int stack_admit_origin(__u64 now_ns, __u32 reason, __u64 subject)
 	return is_sensitive ? STACK_FEW_BYTES : CAPTURE_USER_BYTES;
 }
 
-/* How much of a user stack can be read, up to two pages' worth. No read takes a page fault or a
- * lock. */
+/* How much of a user stack can be read, up to two pages' worth. A missing page is not fetched. */
 __noinline int stack_readable_size(__u64 start)
 {
 	__u64 second_page = (start | (SMALLEST_PAGE_SIZE - 1)) + 1;
@@ -335,7 +325,7 @@ static __always_inline __u32 stack_take(void *context, int admission, bool is_of
 	stack->is_of_interrupted = is_of_interrupted;
 	stack->kernel_size = bpf_get_stack(context, stack->kernel, sizeof(stack->kernel), 0);
 	stack->user_size = 0;
-	if (can_read_user_registers() && admission != STACK_KERNEL_ONLY)
+	if (settings.copies_user_stacks && admission != STACK_KERNEL_ONLY)
 		copy_user_part(stack, admission);
 	bpf_ringbuf_submit(stack, BPF_RB_NO_WAKEUP);
 	return serial;

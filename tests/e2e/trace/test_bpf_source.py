@@ -9,6 +9,7 @@ import pytest
 
 from harness import (BUILD, CPU, causes, disturbing, measuring, needs_bpf, needs_root,
                      needs_two_cpus, refusal, run, stop, wait_for, why)
+from planted import planting, stacks, user_frames
 
 pytestmark = [needs_root, needs_two_cpus, needs_bpf]
 
@@ -54,6 +55,33 @@ def test_perf_takes_over_and_the_result_says_why():
     prefix, reason = OBSTACLES["no-btf"]
     result = why("-d", "100ms", prefix=prefix())
     assert result["source"] == "perf" and reason in result["fallback_reason"]
+
+
+def renaming_types(folder, names):
+    """A prefix under which the kernel's BTF has other names, which may be no longer than the old."""
+    types = Path("/sys/kernel/btf/vmlinux").read_bytes()
+    for old, new in names.items():
+        types = types.replace(f"\0{old}\0".encode(), f"\0{new:\0<{len(old)}}\0".encode())
+    (folder / "vmlinux").write_bytes(types)
+    return hiding(f"mount --bind {folder}/vmlinux /sys/kernel/btf/vmlinux")
+
+
+def test_a_ring_whose_lock_sleeps_is_not_used(tmp_path):
+    """Older real-time kernels give the ring a spinlock_t, and that has no raw lock in it."""
+    prefix = renaming_types(tmp_path, {"raw_spinlock_t": "spinlock_t", "rqspinlock_t": "spinlock_t"})
+    result = why("-d", "100ms", prefix=prefix)
+    assert result["source"] == "perf" and "a lock that may sleep" in result["fallback_reason"]
+
+
+@pytest.mark.skipif(Path("/proc/sys/kernel/osrelease").read_text().startswith(("5.", "6.1.")),
+                    reason="on this kernel, the renamed type does not decide")
+def test_no_user_stack_is_copied_where_that_may_hang(tmp_path):
+    prefix = renaming_types(tmp_path, {"bpf_iter_num": "other"})
+    with planting("burn", 2000, prefix=["chrt", "-f", "10"]):
+        result = why("-d", "500ms", "--source", "bpf", prefix=prefix)
+    taken = [stack for cause in result["cpus"][0]["causes"] for stack in stacks(cause)]
+    assert not [stack for stack in taken if user_frames(stack)]
+    assert "may hang this kernel" in str(result["missing"])
 
 
 @pytest.mark.parametrize("count", [256, pytest.param(8192, marks=pytest.mark.long)])

@@ -1,4 +1,4 @@
-/* The parts of the BPF source that need no kernel: reading a ring, and converting times. */
+/* The parts of the BPF source that need no kernel: rings, times, and unsafe releases. */
 
 #include "unit.h"
 
@@ -9,6 +9,7 @@
 #include "base/duration.h"
 #include "trace/bpf/ring.h"
 #include "trace/bpf/timebase.h"
+#include "trace/bpf/user_copy.h"
 
 #define RING_BYTES 512
 #define RECORD_BYTES 16 /* a header, and a letter with its padding */
@@ -120,6 +121,37 @@ static void times_follow_a_clock_that_is_slewed(UNUSED void **state)
 	assert_int_equal(timebase_noise_ns(&timebase, 1109 * NS_PER_MS), 5101 * NS_PER_MS);
 }
 
+static void user_stacks_are_not_copied_where_that_may_hang(UNUSED void **state)
+{
+	static const struct user_copy_facts as_5_11 = { 0 }, as_5_15 = { true },
+					    as_6_1 = { true, true }, as_6_4 = { true, true, true };
+	static const struct kernel {
+		const struct user_copy_facts *facts;
+		const char *release, *version;
+		bool may_copy;
+	} kernels[] = {
+		{ &as_5_11, "5.11.0-49-generic", "#55-Ubuntu SMP", false },
+		{ &as_5_15, "5.15.0-91-generic", "#101-Ubuntu SMP", true },
+		{ &as_6_1, "5.19.0-50-generic", "#50-Ubuntu SMP", false },
+		{ &as_6_1, "6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1", false },
+		{ &as_6_1, "6.1.0-10-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.37-1", true },
+		{ &as_6_1, "6.1.25-37.47.amzn2023.x86_64", "#1 SMP", false },
+		{ &as_6_1, "6.1.112", "#1 SMP", true },
+		{ &as_6_1, "6.2.0-39-generic", "#40~22.04.1-Ubuntu SMP", false },
+		{ &as_6_1, "5.14.0-286.1.40.el9.x86_64", "#1 SMP", false },
+		{ &as_6_4, "5.14.0-427.13.1.el9_4.x86_64", "#1 SMP", true },
+		{ &as_6_4, "6.12.9", "#1 SMP", true },
+	};
+
+	FOR_EACH(kernel, kernels, ARRAY_SIZE(kernels)) {
+		bool may_copy =
+			!user_copy_obstacle(kernel->facts, kernel->release, kernel->version);
+
+		if (may_copy != kernel->may_copy)
+			fail_msg("the answer for %s is wrong", kernel->release);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +159,7 @@ int main(void)
 		cmocka_unit_test(an_unfinished_record_holds_up_no_other),
 		cmocka_unit_test(too_many_unfinished_records_are_reported),
 		cmocka_unit_test(times_follow_a_clock_that_is_slewed),
+		cmocka_unit_test(user_stacks_are_not_copied_where_that_may_hang),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
