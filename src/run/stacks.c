@@ -7,6 +7,8 @@
 
 /* The table gives up on a file that hangs within this time, and goes on with the others. */
 #define NAMES_WAIT_NS (5 * NS_PER_S)
+/* On a slow or crowded CPU, the kernel's symbols alone can take several of those. */
+#define NAMES_WAITS 6
 /* The gap log is long, and the table takes much more than this to forget a stack. */
 #define LOG_KEEP_STEP_NS NS_PER_S
 
@@ -85,7 +87,9 @@ static int take_from_table(struct stack_table *table, struct result *result)
 {
 	struct noise_result *noise = &result->noise;
 
-	stack_table_settle(table, NAMES_WAIT_NS);
+	for (int wait = 0; wait < NAMES_WAITS; wait++)
+		if (!stack_table_settle(table, NAMES_WAIT_NS))
+			break;
 	if (run_stacks_name(table, noise) < 0)
 		return -ENOMEM;
 

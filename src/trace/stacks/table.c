@@ -329,15 +329,26 @@ uint64_t stack_table_skipped(const struct stack_table *table)
 	return table->skipped + table->unsettled;
 }
 
-void stack_table_settle(struct stack_table *table, uint64_t limit_ns)
+static uint64_t worked_ns(const struct stack_table *table)
 {
+	clockid_t clock;
+
+	return pthread_getcpuclockid(table->thread.id, &clock) ? 0 : clock_ns(clock);
+}
+
+bool stack_table_settle(struct stack_table *table, uint64_t limit_ns)
+{
+	uint64_t worked_before_ns = worked_ns(table);
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + limit_ns;
 
 	pthread_mutex_lock(&table->lock);
 	while (table->queue && wait_until(table, &table->has_progressed, deadline_ns))
 		continue;
 	table->unsettled = table->queued;
+
+	bool is_slow = table->queue && worked_ns(table) - worked_before_ns > limit_ns / 100;
 	pthread_mutex_unlock(&table->lock);
+	return is_slow;
 }
 
 int stack_table_frames(struct stack_table *table, uint32_t id, struct frames *out)

@@ -45,9 +45,10 @@ uint64_t stack_table_skipped(const struct stack_table *table);
 bool stack_table_is_pending(struct stack_table *table, uint32_t id);
 /*
  * Waits until the stacks added so far have their names, but no longer than `limit_ns`. Until the
- * next call, those that are left count as skipped, and the limit note says so.
+ * next call, those that are left count as skipped, and the limit note says so. Returns true if some
+ * are left although the thread has been at work, so that it is slow and does not hang.
  */
-void stack_table_settle(struct stack_table *table, uint64_t limit_ns);
+bool stack_table_settle(struct stack_table *table, uint64_t limit_ns);
 /* Copies a stack's frames to `out`, which is left empty if there are none. 0 or -ENOMEM. */
 int stack_table_frames(struct stack_table *table, uint32_t id, struct frames *out);
 /* Why user frames are missing or unnamed and how to get them, or "". */
