@@ -526,7 +526,8 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 				   attribution->task.id.name, attribution->now_ns);
 		break;
 	case TRACE_TICK_STOP:
-		origins_note_tick_stop(&attribution->origins, event->tick_dependencies);
+		origins_note_tick_stop(&attribution->origins, event->tick_dependencies,
+				       attribution->now_ns);
 		break;
 	case TRACE_STEAL:
 		steal_add_reading(&attribution->steal, attribution->now_ns - attribution->origin_ns,

@@ -5,6 +5,11 @@
 #include "base/duration.h"
 
 #define ORIGIN_LIFETIME_NS (50 * NS_PER_MS)
+/*
+ * A dependency of the tick is reported again every 100 ms while it lasts. Nothing reports its end
+ * if timers then keep the tick running.
+ */
+#define DEPENDENCY_LIFETIME_NS (150 * NS_PER_MS)
 
 static bool is_fresh(const struct origins_pending *pending, uint64_t now_ns)
 {
@@ -78,12 +83,13 @@ void origins_note_raise(struct origins *origins, const struct trace_event *event
 }
 
 /* The kernel looks at the dependencies in the order of their bits, and reports the first. */
-void origins_note_tick_stop(struct origins *origins, uint64_t dependencies)
+void origins_note_tick_stop(struct origins *origins, uint64_t dependencies, uint64_t now_ns)
 {
 	static const char *const names[] = { "posix_timer",    "perf_events", "sched",
 					     "clock_unstable", "rcu",	      "rcu_exp" };
 
 	origins->tick_kept_by = NULL;
+	origins->tick_kept_ns = now_ns;
 	for (size_t bit = 0; bit < ARRAY_SIZE(names) && !origins->tick_kept_by; bit++)
 		if (dependencies & (1U << bit))
 			origins->tick_kept_by = names[bit];
@@ -117,7 +123,7 @@ void origins_explain_handler(struct origins *origins, struct accounting_span *sp
 		span->origin = *take(raiser, now_ns);
 	else if (channel != IPI_NO_CHANNEL)
 		span->origin = *take(&origins->senders[channel], now_ns);
-	if (span->id.kind == CAUSE_IRQ)
+	if (span->id.kind == CAUSE_IRQ && now_ns - origins->tick_kept_ns < DEPENDENCY_LIFETIME_NS)
 		span->tick_kept_by = origins->tick_kept_by;
 }
 

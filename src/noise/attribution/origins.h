@@ -24,6 +24,7 @@ struct origins {
 	struct origins_pending senders[IPI_CHANNELS];
 	struct origins_softirq softirqs[12]; /* Linux has ten */
 	const char *tick_kept_by; /* NULL unless the kernel has failed to stop the tick */
+	uint64_t tick_kept_ns;	  /* when it last did */
 };
 
 /* Remembers the origin of a TRACE_WAKING or a TRACE_IPI_SENT. */
@@ -33,7 +34,7 @@ void origins_pending_note(struct origins_pending *pending, const struct trace_ev
 void origins_note_raise(struct origins *origins, const struct trace_event *event,
 			const struct accounting_span *handler, const char *thread, uint64_t now_ns);
 /* `dependencies` is that of a TRACE_TICK_STOP. */
-void origins_note_tick_stop(struct origins *origins, uint64_t dependencies);
+void origins_note_tick_stop(struct origins *origins, uint64_t dependencies, uint64_t now_ns);
 
 /* The waker in a TRACE_WAKEUP. `call` is the function-call IPI that does the wake-up, or NULL. */
 struct accounting_origin origins_find_waker(struct origins_pending *waking,

@@ -19,9 +19,9 @@
 #define SPREAD_PER_SQUARED_COUNT 0.0004
 #define LARGEST_SPREAD 0.05
 
-/* A longer interval is a pause, after which the cause may have another phase. */
-#define MOST_COUNTED_CYCLES 3
-#define CORRECTION_WITHIN 0.01
+/* The cycles between two punctual bursts are counted only if their number is certain. */
+#define MOST_COUNTED_CYCLES 16
+#define SAME_PHASE_WITHIN 0.3
 
 /* A series speaks for a cause only if their times differ by at most this part. */
 #define SAME_TIME_WITHIN 0.1
@@ -70,14 +70,16 @@ static struct rhythm_series *get_series(struct rhythm *rhythm, uint64_t key)
 	return &rhythm->series[index];
 }
 
-static void count_cycles(struct rhythm_intervals *intervals, double interval_ns)
+/* Call it at a punctual burst. Late ones in between do not change how many cycles have passed. */
+static void count_cycles(struct rhythm_intervals *intervals)
 {
-	double cycles = intervals->mean_ns > 0 ? round(interval_ns / intervals->mean_ns) : 1;
+	double passed = intervals->uncounted_ns / intervals->mean_ns, cycles = round(passed);
 
-	if (cycles > MOST_COUNTED_CYCLES)
-		return;
-	intervals->cycles += cycles;
-	intervals->cycles_ns += interval_ns;
+	if (cycles <= MOST_COUNTED_CYCLES && fabs(passed - cycles) <= SAME_PHASE_WITHIN) {
+		intervals->cycles += cycles;
+		intervals->cycles_ns += intervals->uncounted_ns;
+	}
+	intervals->uncounted_ns = 0;
 }
 
 static void add_interval(struct rhythm_intervals *intervals, uint64_t start_ns)
@@ -88,7 +90,7 @@ static void add_interval(struct rhythm_intervals *intervals, uint64_t start_ns)
 	intervals->last_interval_ns = start_ns - intervals->last_start_ns;
 	intervals->last_start_ns = start_ns;
 	intervals->count++;
-	count_cycles(intervals, interval_ns);
+	intervals->uncounted_ns += interval_ns;
 	if (change_ns > REGULAR_WITHIN * interval_ns)
 		return;
 
@@ -97,6 +99,8 @@ static void add_interval(struct rhythm_intervals *intervals, uint64_t start_ns)
 	intervals->regular_count++;
 	intervals->mean_ns += deviation_ns / (double)intervals->regular_count;
 	intervals->squared_deviations += deviation_ns * (interval_ns - intervals->mean_ns);
+	if (fabs(interval_ns - intervals->mean_ns) <= REGULAR_WITHIN * intervals->mean_ns)
+		count_cycles(intervals);
 }
 
 /* The time slices of a thread that stays runnable have the scheduler's rhythm, and not its own. */
@@ -161,7 +165,7 @@ static double exact_period_ns(const struct rhythm_intervals *intervals)
 {
 	double cycle_ns = intervals->cycles_ns / MAX(intervals->cycles, 1);
 
-	if (fabs(cycle_ns - intervals->mean_ns) > CORRECTION_WITHIN * intervals->mean_ns)
+	if (fabs(cycle_ns - intervals->mean_ns) > LARGEST_SPREAD * intervals->mean_ns)
 		return intervals->mean_ns;
 	return cycle_ns;
 }

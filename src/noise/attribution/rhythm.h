@@ -16,7 +16,8 @@ struct rhythm_intervals {
 	uint64_t count;
 	uint64_t regular_count;		    /* of those that were about as long as the one before */
 	double mean_ns, squared_deviations; /* of the regular ones */
-	double cycles, cycles_ns; /* of nearly all, each rounded to whole cycles of the mean */
+	double cycles, cycles_ns;	    /* from each punctual burst to the next */
+	double uncounted_ns;		    /* since the last punctual burst */
 };
 
 /* The gaps of one cause, or of all threads with one name. */

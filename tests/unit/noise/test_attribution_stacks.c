@@ -305,6 +305,15 @@ static void timer_interrupt(uint64_t dependencies)
 	MARK(0, TRACE_GAP_END);
 }
 
+TEST(a_dependency_that_is_no_longer_reported_keeps_no_tick)
+{
+	timer_interrupt(1 << 1);
+	now_ns += 200 * MS;
+	timer_interrupt(0);
+	finish_and_name();
+	assert_null(cause_top_detail(find_cause(&cpu, "local_timer"), RELATION_KEPT_BY));
+}
+
 TEST(an_armer_and_a_kept_tick_have_their_functions_time)
 {
 	timer_interrupt(1 << 1);
@@ -494,6 +503,7 @@ int main(void)
 		RUN_NAMED(time_outside_gaps_and_stacks_without_frames_are_left_out),
 		RUN_NAMED(a_wakers_stack_has_only_the_runs_that_it_caused),
 		RUN_NAMED(a_senders_stack_names_the_function_that_it_sent_for),
+		RUN_NAMED(a_dependency_that_is_no_longer_reported_keeps_no_tick),
 		RUN_NAMED(an_armer_and_a_kept_tick_have_their_functions_time),
 		RUN_NAMED(queued_work_keeps_its_queuer_while_it_sleeps),
 		RUN_NAMED(a_softirq_belongs_to_whoever_raised_it_first),

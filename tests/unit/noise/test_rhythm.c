@@ -133,10 +133,11 @@ TEST(a_thread_that_wakes_regularly_has_its_period_among_random_ones)
 TEST(late_runs_do_not_lengthen_the_period)
 {
 	const uint64_t period_ns = 7 * NS_PER_MS;
+	const uint64_t late_us[50] = { [10] = 600, [20] = 600, [30] = 2000, [31] = 4000 };
 
 	begin(1, 5);
 	for (uint64_t cycle = 1; cycle * period_ns < run_ns; cycle++) {
-		uint64_t late_ns = cycle % 15 ? 0 : 600 * NS_PER_US;
+		uint64_t late_ns = late_us[cycle % ARRAY_SIZE(late_us)] * NS_PER_US;
 
 		plant((struct planted){ cycle * period_ns + late_ns, 80 * NS_PER_US, CULPRIT });
 	}
