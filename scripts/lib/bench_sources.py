@@ -21,7 +21,7 @@ LOOK_MS = 60
 
 
 def per_switch(pair: "subprocess.Popen[str]", *command: object) -> tuple[float, float]:
-    """The pair's CPU time a switch in nanoseconds, and interrupts a second, while the command runs."""
+    """The pair's nanoseconds of CPU time a switch, and interrupts a second, under the command."""
     def so_far() -> list[int]:
         return [*pair_so_far(pair), cpu_ns(pair.pid), interrupts_and_preemptions(pair.pid)[0]]
 
@@ -57,8 +57,8 @@ def switch(quietcore: str) -> None:
     ns, interrupts = ({name: statistics.median(row[column] for row in rows)
                        for name, rows in zip(commands, zip(*rounds))} for column in (0, 1))
     added = {name: ns[name] - ns["nothing"] for name in commands}
-    print(f"  a switch takes {ns['nothing']:.0f} ns; BPF adds {added['bpf']:.0f} ns "
-          f"({lost} events lost)")
+    print(f"  a switch takes {ns['nothing']:.0f} ns; BPF adds {added['bpf']:.0f} ns")
+    print("  events lost", verdict(lost, 0))
     for name, limit in ("the perf source", 0.35), ("perf sched record", 0.27), ("offcputime", 0.25):
         print(f"  {name} adds {added[name]:.0f} ns; ratio",
               verdict(added["bpf"] / added[name], limit))

@@ -10,7 +10,8 @@
 /* Bits of a thread's state in the kernel; the same since Linux 4.14, or since they came. */
 #define STATE_DEAD 0x80
 #define STATE_IDLE 0x402
-#define STATE_ANY_SLEEP (0x7f | 0x1000 | 0x8000) /* with waits for an RT lock, and the freezer */
+/* With a sleep that another CPU is ending, a wait for an RT lock, and the freezer. */
+#define STATE_ANY_SLEEP (0x7f | 0x200 | 0x1000 | 0x8000)
 
 #if defined(__aarch64__)
 #define IPIS_ARE_NAMED true

@@ -100,11 +100,14 @@ static __always_inline __u32 state_at_switch(const __u64 *arguments, const struc
 
 	if (is_preempted)
 		return 0;
-	if (settings.switch_has_state)
+	if (!bpf_core_field_exists(task->__state))
+		return ((const struct task_struct___old *)task)->state;
+
+	/* A pending signal keeps a thread runnable, and the argument may not show that. */
+	__u32 state = task->__state;
+	if (state && settings.switch_has_state)
 		return ((const volatile __u64 *)arguments)[3];
-	if (bpf_core_field_exists(task->__state))
-		return task->__state;
-	return ((const struct task_struct___old *)task)->state;
+	return state;
 }
 
 PROGRAM(sched_switch)
