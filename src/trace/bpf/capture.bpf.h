@@ -11,6 +11,8 @@
 #define CULPRITS 1024
 /* Timer interrupts can come far more often than ticks. */
 #define SAMPLES_APART_NS 500000
+/* An IPI that comes this soon after a wake-up is taken to be a part of it. */
+#define WAKEUP_TO_IPI_NS 100000
 #define TASK_NOLOAD 0x400 /* set while a kernel thread waits for work */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -37,9 +39,11 @@ struct mm_struct___cpus {
 #pragma clang attribute pop
 
 struct capture_cpu {
-	__u64 thread_since_ns, softirq_since_ns; /* 0 if not known */
-	__u64 sampled_ns; /* the latest tick that was considered for a sample */
-	__u32 has_sample; /* a tick has sampled the running thread in this run */
+	__u64 thread_since_ns;	/* 0 if not known */
+	__u64 softirq_since_ns; /* 0 between the softirqs' handlers */
+	__u64 sampled_ns;	/* the latest tick that was considered for a sample */
+	__u32 has_sample;	/* a tick has sampled the running thread in this run */
+	__u64 urgent_until_ns;	/* see capture_arrival */
 
 	__u64 steal_ns, jiffies; /* at the last reading */
 	__u64 clock_at_entry_ns; /* the run queue's, as the timer interrupt began */
@@ -178,13 +182,16 @@ static __always_inline void capture_switch(struct ring_writer *writer, __u32 sta
 	cpu->has_sample = false;
 }
 
-/* Call it on a target. */
-static __always_inline void capture_softirq_entry(const struct ring_writer *writer)
+/*
+ * Call it on a target, with the time at a handler's entry and with 0 at its exit. The preempt count
+ * shows a softirq for longer than that, but a sample from then would be taken for the thread's.
+ */
+static __always_inline void capture_softirq_since(__u64 since_ns)
 {
 	struct capture_cpu *cpu = settings.stacks_above_ns ? only_element(&capture_cpus) : NULL;
 
 	if (cpu)
-		cpu->softirq_since_ns = writer->now_ns;
+		cpu->softirq_since_ns = since_ns;
 }
 
 /*
@@ -304,15 +311,42 @@ static __always_inline bool capture_wants_waker(const struct task_struct *woken)
 	return settings.stacks_above_ns && culprit_find(woken);
 }
 
-/* These two return a stack's serial, or 0. */
+/*
+ * Call it as a thread is woken for a target, or moved there. The IPI that may follow is traced
+ * before it goes out, so a stack of its sender would delay that thread.
+ */
+static __always_inline void capture_arrival(const struct ring_writer *writer,
+					    const struct task_struct *arriving)
+{
+	struct capture_cpu *cpu = settings.stacks_above_ns ? only_element(&capture_cpus) : NULL;
+
+	if (cpu && (is_real_time(arriving) || is_workload(arriving->pid)))
+		cpu->urgent_until_ns = writer->now_ns + WAKEUP_TO_IPI_NS;
+}
+
+/*
+ * These two return a stack's serial, or 0. A waker's stack delays the woken thread. A watched
+ * thread can be a culprit, from the time before the reader knew it.
+ */
 static __always_inline __u32 capture_waker(const struct ring_writer *writer,
 					   const struct task_struct *woken)
 {
-	return capture_wants_waker(woken) ? stack_of_origin(writer, STACK_OF_WAKER, woken->pid) : 0;
+	if (!capture_wants_waker(woken) || is_workload(woken->pid))
+		return 0;
+	return stack_take(
+		writer->context,
+		stack_admit_origin(writer->now_ns, STACK_OF_WAKER, woken->pid, is_real_time(woken)),
+		false);
 }
 
 static __always_inline __u32 capture_sender(const struct ring_writer *writer, const void *callback)
 {
+	struct capture_cpu *cpu = settings.stacks_above_ns ? only_element(&capture_cpus) : NULL;
+
+	if (cpu && writer->now_ns < cpu->urgent_until_ns) {
+		cpu->urgent_until_ns = 0;
+		return 0;
+	}
 	return stack_of_origin(writer, STACK_OF_SENDER, (__u64)callback);
 }
 

@@ -165,6 +165,9 @@ PROGRAM(sched_waking)
 	    !begin_anywhere(&writer, arguments))
 		return 0;
 
+	if (!is_local)
+		capture_arrival(&writer, task);
+
 	__u32 stack = capture_waker(&writer, task);
 	return is_local && !stack ? 0 : write_arrival(&writer, RECORD_WAKING, task, cpu, stack);
 }
@@ -198,6 +201,8 @@ PROGRAM(sched_migrate_task)
 
 	if (!(is_target(cpu) || is_target(task_cpu(task))) || !begin_anywhere(&writer, arguments))
 		return 0;
+	if (is_target(cpu))
+		capture_arrival(&writer, task);
 	return write_arrival(&writer, RECORD_MIGRATE, task, cpu, 0);
 }
 
@@ -250,7 +255,6 @@ HANDLER_EXIT(reschedule, RECORD_HANDLER_IPI)
 HANDLER_EXIT(call_function, RECORD_HANDLER_IPI)
 HANDLER_EXIT(call_function_single, RECORD_HANDLER_IPI)
 HANDLER_EXIT(ipi, RECORD_HANDLER_IPI)
-HANDLER_EXIT(softirq, RECORD_HANDLER_SOFTIRQ)
 
 PROGRAM(local_timer_exit)
 {
@@ -305,8 +309,21 @@ PROGRAM(softirq_entry)
 
 	if (!begin_on_target(&writer, arguments))
 		return 0;
-	capture_softirq_entry(&writer);
-	return write_event(&writer, RECORD_SOFTIRQ, arguments[0]);
+	write_event(&writer, RECORD_SOFTIRQ, arguments[0]);
+	capture_softirq_since(writer.now_ns);
+	return 0;
+}
+
+PROGRAM(softirq_exit)
+{
+	struct ring_writer writer;
+
+	if (!ring_find(&writer, arguments, RECORD_CPU_TARGET))
+		return 0;
+	/* A tick may come at any point, and no sample may have a later time than the exit. */
+	capture_softirq_since(0);
+	ring_begin(&writer);
+	return write_head(&writer, RECORD_EXIT, RECORD_HANDLER_SOFTIRQ);
 }
 
 PROGRAM(nmi_handler)

@@ -153,7 +153,7 @@ __noinline int request_admit_stack(__u64 function, __u32 reason, int is_for_targ
 	if (*run_function_entry(function) != function &&
 	    (!is_for_target || is_workload(bpf_get_current_task_btf()->pid)))
 		return STACK_REFUSED;
-	return stack_admit_origin(bpf_ktime_get_ns(), reason, function);
+	return stack_admit_origin(bpf_ktime_get_ns(), reason, function, false);
 }
 
 static __always_inline void request_note_new(void *context, const struct request *request,
@@ -278,7 +278,8 @@ PROGRAM(timer_start)
 	struct request request = timer_request(arguments);
 	if (cpu->timer.object == request.object && handler_runs())
 		request_note(&request, &cpu->timer.origin);
-	else if (timer_of_work(cpu->work.object) == request.object && cpu->worker == task->pid)
+	else if (timer_of_work(cpu->work.object) == request.object && cpu->worker == task->pid &&
+		 !handler_runs())
 		request_note(&request, &cpu->work.origin);
 	else
 		request_note_new(arguments, &request, STACK_OF_ARMER,

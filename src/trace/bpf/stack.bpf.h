@@ -237,8 +237,11 @@ __noinline int stack_afford_origin(__u64 now_ns, __u64 reason, int is_sensitive,
 	return false;
 }
 
-/* Asks for the stack of whoever gives a target work. `subject` tells a thread's requests apart. */
-__noinline int stack_admit_origin(__u64 now_ns, __u32 reason, __u64 subject)
+/*
+ * Asks for the stack of whoever gives a target work. `subject` tells a thread's requests apart.
+ * `is_awaited` says that a real-time thread waits for the request, and so pays for the stack too.
+ */
+__noinline int stack_admit_origin(__u64 now_ns, __u32 reason, __u64 subject, int is_awaited)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
 	struct ring_writer writer;
@@ -255,7 +258,7 @@ __noinline int stack_admit_origin(__u64 now_ns, __u32 reason, __u64 subject)
 	if (is_handler ? is_on_target && reason != STACK_OF_WAKER : is_measurer(&writer, task))
 		return STACK_REFUSED;
 
-	int is_sensitive = is_workload(task->pid) | is_real_time(task);
+	int is_sensitive = is_workload(task->pid) | is_real_time(task) | is_awaited;
 	__u32 requester = is_handler ? ~writer.cpu_number : task->pid;
 	int pick = stack_quota_picks(hash_add(hash_add(reason, subject), requester), now_ns,
 				     is_sensitive || is_on_target ? QUOTA_OF_COSTLY_ORIGIN
@@ -336,6 +339,6 @@ static __always_inline __u32 stack_of_origin(const struct ring_writer *writer,
 {
 	if (!settings.stacks_above_ns)
 		return 0;
-	return stack_take(writer->context, stack_admit_origin(writer->now_ns, reason, subject),
-			  false);
+	return stack_take(writer->context,
+			  stack_admit_origin(writer->now_ns, reason, subject, false), false);
 }

@@ -1,6 +1,7 @@
 """Live runs name the planted function, and whoever asked for the work."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -79,3 +80,14 @@ def test_a_real_time_sender_pays_for_at_most_one_stack_a_second():
     assert planted.origins(cpu, "queued_by", "refresh_vm_stats")["planted"] > 20
     assert {planted_frame(stack) for stack in queued} <= {"planted_queue"}
     assert sum(stack["count"] for stack in queued) <= 3
+
+
+def test_stacks_seldom_delay_the_wakeup_of_a_real_time_thread():
+    """An ordinary thread wakes it. Both of its stacks would be taken before the IPI goes out."""
+    with planting("wake", 2000, prefix=FAVOURED) as load:
+        os.sched_setscheduler(load.pid, os.SCHED_FIFO, os.sched_param(10))
+        cpu = measure()
+    assert planted.origins(cpu, "sent_by", None)["planted-waker"] > 20
+    assert not planted.origin_stacks(cpu, "sent_by", "planted-waker")
+    woken = planted.origin_stacks(cpu, "woken_by", "planted-waker")
+    assert 0 < sum(stack["count"] for stack in woken) <= 3
