@@ -133,6 +133,7 @@ static void tracefs_source_close(struct trace_source *base)
 }
 
 const struct trace_source_ops tracefs_source_ops = {
+	.name = "tracefs",
 	.supplies = TRACE_WANT_TRACER | TRACE_WANT_DETAILS,
 	.open = tracefs_source_open,
 	.drain = tracefs_source_drain,

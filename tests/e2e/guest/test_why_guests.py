@@ -37,7 +37,7 @@ def test_the_isolated_cpu_is_the_default_and_its_disturber_is_named(guest):
 
 def test_osnoise_uses_the_tracer_or_works_where_rtla_fails(guest):
     engine = "tracer" if guest.kernel.endswith("-rt") else "probe"
-    assert f"with the {engine} engine" in guest["osnoise"].err
+    assert guest["osnoise"].status == 0 and f"with the {engine} engine" in guest["osnoise"].err
     assert read_top(guest["osnoise"].out)[0][1]["irq"] is not None
     assert engine == "tracer" or guest["rtla"].status != 0
 
