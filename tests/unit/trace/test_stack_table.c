@@ -208,7 +208,9 @@ TEST(a_file_that_hangs_delays_only_the_names)
 		assert_int_equal(stack_table_skipped(table), 0);
 	assert_int_equal(stack_table_skipped(table), 1);
 	assert_false(stack_table_is_keep_due(table));
-	stack_table_settle(table, NS_PER_MS);
+	/* The first wait lets the thread reach the read. In the second, it does no work. */
+	stack_table_settle(table, 100 * NS_PER_MS);
+	assert_false(stack_table_settle(table, 100 * NS_PER_MS));
 	assert_true(stack_table_skipped(table) > 2);
 	assert_contains(stack_table_limit_note(table), "too long");
 
