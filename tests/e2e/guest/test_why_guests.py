@@ -99,7 +99,10 @@ LOADS = EXPECTED | {"device": Expected("irq", ["virtio1-requests"]),
 def test_both_sources_name_the_same_cause(guest, load):
     results = [guest[f"by-{source}"].result() for source in ("bpf", "perf")]
     assert [result["source"] for result in results] == ["bpf", "perf"]
-    (by_bpf, bpf_sums), (by_perf, perf_sums) = (find_load(result["cpus"][0], LOADS[load])
+    expected = LOADS[load]
+    if (load, guest.kernel) == ("packets", "6.12-rt"):
+        expected = Expected("thread", ["backlog_napi/2"])  # it takes the steered packets there
+    (by_bpf, bpf_sums), (by_perf, perf_sums) = (find_load(result["cpus"][0], expected)
                                                 for result in results)
     assert identity(by_bpf) == identity(by_perf)
     assert bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.2, abs=2)

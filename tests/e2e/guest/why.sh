@@ -7,7 +7,7 @@
 why() { begin "$1" quietcore why -T 50 --json "/tmp/$1.json" "${@:2}"; }
 cgroups=/sys/fs/cgroup
 
-why bursts -d 1m
+why bursts -d 5m
 await probe_runs
 load bursts 1 10 50000 50000
 cp /tmp/said bursts.said
@@ -30,7 +30,7 @@ unload
 irq=$(sed -n 's/^ *\([0-9]*\):.*virtio1-requests$/\1/p' /proc/interrupts)
 echo 2 >"/proc/irq/$irq/smp_affinity_list"
 taskset -pc 0 $$ >/dev/null
-why device -c 2 -d 1m --force
+why device -c 2 -d 5m --force
 await probe_runs
 for _ in {1..150}; do
 	echo x >scratch
