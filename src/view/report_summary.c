@@ -128,6 +128,8 @@ static void write_pass(struct page *page, const struct result *result)
 		buf_puts(&text, "; firmware and a hypervisor");
 	if (has_unwatched)
 		buf_puts(&text, "; the threads outside -c");
+	if (noise->workload.cgroup[0])
+		buf_puts(&text, "; a thread that was moved into the cgroup for only a moment");
 	if (has_passive && !noise_workload_is_named(&noise->workload))
 		buf_puts(&text, "; all threads but the busiest on each CPU");
 	buf_puts(&text, ".");

@@ -1,7 +1,9 @@
 """Watching all threads of a cgroup or of a Slurm job, and the owners that watching finds."""
 
 import contextlib
+import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -88,6 +90,7 @@ def threads(result):
     return {thread["name"]: thread for thread in result["threads"]}
 
 
+@pytest.mark.lengthy
 def test_threads_that_join_fork_and_leave_are_watched_while_they_belong(group, tmp_path):
     with shell_in(group) as shell, disturbing("spin", name="joiner") as joiner, \
             watching("--cgroup", f"/{group.name}", "--json", tmp_path / "r.json") as process:
@@ -126,14 +129,15 @@ def test_a_thread_that_joins_and_is_held_up_at_once_fails_the_run_and_is_recorde
 
 @each_source
 def test_a_process_that_comes_and_goes_between_two_listings_is_watched(v2, tmp_path, source):
+    """It sleeps once, as a thread that runs from start to end without an event is not seen."""
     (v2 / "inner").mkdir()
     with shell_in(v2), watching("--cgroup", v2, "--source", source, "--json",
                                 tmp_path / "r.json") as process:
         for _ in range(5):
-            run("-c", CPU, *in_cgroup(v2 / "inner"), "/bin/true", program="taskset")
+            run("-c", CPU, *in_cgroup(v2 / "inner"), "sleep", "0.001", program="taskset")
         stop(process)
-    visitors = [one for one in load_result(tmp_path / "r.json")["threads"] if one["name"] == "true"]
-    assert [one["cgroup"] for one in visitors] == [f"/{v2.name}/inner"] * 5
+    assert [one["cgroup"] for one in load_result(tmp_path / "r.json")["threads"]
+            if one["name"] == "sleep"] == [f"/{v2.name}/inner"] * 5
 
 
 def test_sleeping_threads_do_not_pass(v2):
@@ -142,13 +146,16 @@ def test_sleeping_threads_do_not_pass(v2):
     assert "ever ran" in result["verdict_reason"]
 
 
-def test_a_working_cgroup_passes_and_quietcore_in_it_is_no_workload(v2):
+def test_a_working_cgroup_passes_and_quietcore_in_it_is_no_workload(v2, tmp_path):
     with disturbing("spin", name="work") as work:
         move(work.pid, v2)
         result = watch("--cgroup", v2, "-d", "100ms", "--max-gap", "10s", prefix=in_cgroup(v2))
     assert result["verdict"] == "pass" and list(threads(result)) == ["work"]
+    (tmp_path / "r.json").write_text(json.dumps(result))
+    assert "for only a moment" in " ".join(run("report", tmp_path / "r.json").stdout.split())
 
 
+@pytest.mark.lengthy
 def test_inside_a_pid_namespace_its_own_threads_are_watched_and_no_others_accepted(v2):
     inside = ["unshare", "--pid", "--kill-child", "--mount-proc"]
     script = (f'read -r < <({DISTURB} spin {CPU} work); pgrep -x work >{v2}/cgroup.procs; '
@@ -159,6 +166,7 @@ def test_inside_a_pid_namespace_its_own_threads_are_watched_and_no_others_accept
         assert "outside this PID namespace" in refusal("why", "--cgroup", v2, prefix=inside)
 
 
+@pytest.mark.lengthy
 def test_the_top_of_a_cgroup_namespace_is_not_taken_for_that_of_the_machine(v2):
     with disturbing("spin", name="work") as work, disturbing("naps", name="stranger"):
         move(work.pid, v2)
@@ -200,11 +208,37 @@ def test_the_threads_of_a_process_have_their_cgroup_and_owner(v2):
     assert thread["owner"] == {"kind": "unit", "name": "db.service"}
 
 
+@pytest.mark.lengthy
 def test_the_agent_names_the_owner_of_a_spike(v2, tmp_path):
     (v2 / "db.service").mkdir()
     config = configure(tmp_path, {"noise": {"cpus": CPU, "spike_above": "10ms"}})
     with disturbing("spin", name="work") as work, running(config) as agent:
         agent.more("noise_runtime")
-        separate_bursts(work.pid, 1, 20000, prefix=in_cgroup(v2 / "db.service"))
-        wait_for(lambda: any(line.value.endswith(") in unit db.service")
-                             for line in agent.lines("noise_spike")), "the spike")
+
+        def has_spike():
+            """Beside other work, the spinner may not be the busiest thread at first."""
+            separate_bursts(work.pid, 1, 20000, prefix=in_cgroup(v2 / "db.service"))
+            return any(line.value.endswith(") in unit db.service")
+                       for line in agent.lines("noise_spike"))
+        wait_for(has_spike, "the spike")
+
+
+def test_the_quota_of_a_cgroup_that_holds_one_thread_of_a_process_is_found():
+    folder = TOP / f"cpu/watched{os.getpid()}"
+    if not os.access(folder.parent / "cpu.cfs_quota_us", os.W_OK):
+        pytest.skip("no writable cpu hierarchy of cgroup v1")
+    script = ("import os, threading\n"
+              "def spin():\n"
+              f"    os.sched_setaffinity(0, [{CPU}])\n"
+              "    print(threading.get_native_id(), flush=True)\n"
+              "    while True: pass\n"
+              "threading.Thread(target=spin).start()")
+    folder.mkdir()
+    try:
+        (folder / "cpu.cfs_period_us").write_text("20000")
+        (folder / "cpu.cfs_quota_us").write_text("1000")
+        with started(sys.executable, "-c", script) as process:
+            (folder / "tasks").write_text(process.stdout.readline())
+            assert watch("--cgroup", folder, "-d", "200ms")["throttled_ns"] > 0
+    finally:
+        remove(folder)

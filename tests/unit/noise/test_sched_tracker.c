@@ -224,6 +224,18 @@ static void a_thread_that_joins_while_running_or_asleep_has_not_waited(void **st
 	assert_true(!cpu->count && !rig.result.workload.longest_wait_ns);
 }
 
+/* From Linux 6.12 on, a sleeping thread may stay on a run queue, and be moved to another. */
+static void a_thread_that_migrated_in_its_sleep_does_not_wait_when_it_joins(void **state)
+{
+	(void)state;
+	begin_group();
+	SWITCH(0, 10, OTHER, TASK_PREEMPTED);
+	feed(0, 100, TRACE_MIGRATE, thread(WORK), 0);
+	join(1000, WORK);
+	assert_int_equal(finish()->noise_ns, 0);
+	assert_int_equal(rig.result.workload.longest_wait_ns, 0);
+}
+
 static void the_first_wait_of_a_member_that_no_listing_showed_counts(void **state)
 {
 	(void)state;
@@ -339,6 +351,8 @@ int main(void)
 					  clear),
 		cmocka_unit_test_teardown(
 			a_thread_that_joins_while_running_or_asleep_has_not_waited, clear),
+		cmocka_unit_test_teardown(
+			a_thread_that_migrated_in_its_sleep_does_not_wait_when_it_joins, clear),
 		cmocka_unit_test_teardown(the_first_wait_of_a_member_that_no_listing_showed_counts,
 					  clear),
 		cmocka_unit_test_teardown(a_wait_from_before_a_thread_was_a_member_does_not_count,

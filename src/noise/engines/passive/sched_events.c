@@ -140,6 +140,23 @@ static void switch_unmatched(struct sched_tracker *tracker, struct sched_tracker
 		cpu->unmatched_wait_since = (struct wait_span){ since_ns, tracker->now_ns, !old };
 }
 
+/* The same for a wake-up or a migration. `cpu` is NULL if the thread goes to no watched CPU. */
+static void arrive_unmatched(struct sched_tracker *tracker, const struct sched_tracker_cpu *cpu,
+			     const struct trace_event *event)
+{
+	pid_t host_tid = event->cause.task.host_tid;
+	uint64_t since_ns = unmatched_waits_take(&tracker->unmatched, host_tid).since_ns;
+
+	/*
+	 * A migration neither ends a wait nor proves one, as a thread can migrate while it sleeps.
+	 * In a PID namespace the entry is used only if the thread runs before it is next woken.
+	 */
+	if (event->type == TRACE_WAKEUP || (!since_ns && tracker->is_in_pid_namespace))
+		since_ns = tracker->now_ns;
+	if (cpu && since_ns)
+		note_unmatched(tracker, cpu, host_tid, since_ns);
+}
+
 static void on_interrupt(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu,
 			 const struct trace_event *event)
 {
@@ -269,16 +286,8 @@ static void on_arrival(struct sched_tracker *tracker, struct sched_tracker_cpu *
 		thread_table_find(&tracker->threads, event->cause.task.host_tid);
 	bool counts = thread && cpu && !cpu->is_losing && (!thread->home || thread->home == cpu);
 
-	if (!thread && matches_late(tracker)) {
-		/* A move within the watched CPUs does not end the wait. */
-		pid_t host_tid = event->cause.task.host_tid;
-		uint64_t since_ns = unmatched_waits_take(&tracker->unmatched, host_tid).since_ns;
-
-		if (event->type == TRACE_WAKEUP || !since_ns)
-			since_ns = tracker->now_ns;
-		if (cpu)
-			note_unmatched(tracker, cpu, host_tid, since_ns);
-	}
+	if (!thread && matches_late(tracker))
+		arrive_unmatched(tracker, cpu, event);
 	if (!thread || (event->type == TRACE_RUNNABLE && thread->was_seen))
 		return;
 	thread->was_seen = true;

@@ -68,6 +68,14 @@ static bool has_exited(pid_t tid)
 	return tid && sched_getscheduler(tid) < 0 && errno == ESRCH;
 }
 
+/* A process's threads have its quota, unless the cgroup holds them apart, as libvirt's does. */
+static bool may_have_own_quota(const struct passive *passive, const struct task_ids *ids)
+{
+	return !workload_is_named(&passive->setup->options.passive) || ids->tid == ids->pid ||
+	       membership_folder_of(&passive->membership, ids->tid) !=
+		       membership_folder_of(&passive->membership, ids->pid);
+}
+
 /* Follows the CPU quota of a thread that lives. */
 static enum sched_tracker_fate check_thread(void *context, struct noise_thread *thread)
 {
@@ -76,8 +84,7 @@ static enum sched_tracker_fate check_thread(void *context, struct noise_thread *
 	/* A cgroup's events are held back for longer, so check_member decides on its threads. */
 	if (!passive->membership.folder && has_exited(thread->ids.tid))
 		return SCHED_TRACKER_HAS_EXITED;
-	if (!workload_is_named(&passive->setup->options.passive) ||
-	    thread->ids.tid == thread->ids.pid)
+	if (may_have_own_quota(passive, &thread->ids))
 		quotas_follow(&passive->quotas, task_view_id(passive->setup->tasks, &thread->ids));
 	return SCHED_TRACKER_STAYS;
 }
