@@ -12,6 +12,7 @@
 
 #define REQUESTS 4096
 #define RUN_FUNCTIONS 256
+#define NO_WORKER (~0U)
 
 #define TIMER_CPU_MASK 0x0003ffff
 /* Only the tick and the scheduler's timers are started so, by whichever thread happens to run. */
@@ -343,7 +344,8 @@ PROGRAM(workqueue_execute_start)
 
 	struct request request = { (__u64)untyped_argument(arguments, 0),
 				   (__u64)BPF_CORE_READ(work, func) };
-	cpu->worker = bpf_get_current_task_btf()->pid;
+	/* From Linux 6.9, a softirq can run work too, on top of any thread. */
+	cpu->worker = handler_runs() ? NO_WORKER : bpf_get_current_task_btf()->pid;
 	callback_begin(arguments, &cpu->work, &request, CAPTURE_WORK);
 	return 0;
 }
