@@ -53,7 +53,9 @@ def switch(quietcore: str) -> None:
                                           "-o", "/dev/null"],
                     "offcputime": [*WITH_TRACEFS, "/usr/sbin/offcputime", "-m", 1000, 60]}
                 rounds.append([per_switch(pair, *command) for command in commands.values()])
-            lost += json.loads(saved.read_text())["cpus"][0]["lost_events"]
+            result = json.loads(saved.read_text())
+            assert result["stacks_above_ns"] and "stacks" not in str([*result.get("missing", ())])
+            lost += result["cpus"][0]["lost_events"]
     ns, interrupts = ({name: statistics.median(row[column] for row in rows)
                        for name, rows in zip(commands, zip(*rounds))} for column in (0, 1))
     added = {name: ns[name] - ns["nothing"] for name in commands}

@@ -58,7 +58,7 @@ def test_perf_takes_over_and_the_result_says_why():
 
 
 def renaming_types(folder, names):
-    """A prefix under which the kernel's BTF has other names, which may be no longer than the old."""
+    """A prefix under which the kernel's BTF has other names. None may be longer than the old."""
     types = Path("/sys/kernel/btf/vmlinux").read_bytes()
     for old, new in names.items():
         types = types.replace(f"\0{old}\0".encode(), f"\0{new:\0<{len(old)}}\0".encode())
@@ -68,8 +68,8 @@ def renaming_types(folder, names):
 
 def test_a_ring_whose_lock_sleeps_is_not_used(tmp_path):
     """Older real-time kernels give the ring a spinlock_t, and that has no raw lock in it."""
-    prefix = renaming_types(tmp_path, {"raw_spinlock_t": "spinlock_t", "rqspinlock_t": "spinlock_t"})
-    result = why("-d", "100ms", prefix=prefix)
+    names = {"raw_spinlock_t": "spinlock_t", "rqspinlock_t": "spinlock_t"}
+    result = why("-d", "100ms", prefix=renaming_types(tmp_path, names))
     assert result["source"] == "perf" and "a lock that may sleep" in result["fallback_reason"]
 
 
