@@ -11,20 +11,19 @@ static bool is_of(const struct candidate *candidate, const struct owner *owner)
 	       owner_equal(&candidate->cause->owner, owner);
 }
 
-/* A child whose own cgroup was not seen is in its parent's finding, and so must stay in the sum. */
+/* A child goes with its parent's candidate, whether or not its own cgroup was seen. */
 static bool is_in_sum(const struct candidate_list *list, const struct noise_result *noise,
 		      const struct cause *cause, const struct owner *owner)
 {
 	if (cause->id.kind != CAUSE_THREAD)
 		return false;
-	if (owner_is_known(&cause->owner))
-		return owner_equal(&cause->owner, owner);
 
 	const struct cause_parent *parent = process_tree_root(noise, cause);
 	FOR_EACH(candidate, list->candidates, list->count)
-		if (parent && is_of(candidate, owner) && candidate->key.tid == parent->ids.host_tid)
-			return true;
-	return false;
+		if (parent && candidate->key.rule == RULE_THREAD &&
+		    candidate->key.tid == parent->ids.host_tid)
+			return is_of(candidate, owner);
+	return owner_equal(&cause->owner, owner);
 }
 
 /* The sums are taken from the causes, because a small thread has no candidate. */

@@ -117,6 +117,16 @@ static bool has_lasting_setting(const struct owner_plan *plan)
 	       !owner_starts_others(&plan->owner);
 }
 
+/* A sum's cgroup is the nearest that holds all of its threads, and that may be another owner's. */
+static bool is_owners_cgroup(const struct owner_plan *plan)
+{
+	const struct owner_path *parsed = &plan->parsed;
+
+	return parsed->manager != OWNER_NONE &&
+	       str_equal(plan->owner.kind, owner_path_kind(parsed)) &&
+	       (parsed->manager != OWNER_SYSTEMD || str_equal(plan->owner.name, parsed->id));
+}
+
 static enum owner_plan_outcome decide(const struct diagnose_context *context,
 				      const struct cpuset *disturbed, pid_t id,
 				      struct owner_plan *plan)
@@ -125,8 +135,7 @@ static enum owner_plan_outcome decide(const struct diagnose_context *context,
 		isolation_plan_housekeeping(&context->plan, context->host, disturbed);
 	enum owner_path_manager manager = plan->parsed.manager;
 
-	if (manager == OWNER_NONE || !str_equal(plan->owner.kind, owner_path_kind(&plan->parsed)) ||
-	    is_shared(context, &plan->owner))
+	if (!is_owners_cgroup(plan) || is_shared(context, &plan->owner))
 		return OWNER_PLAN_NONE;
 	if (manager == OWNER_SLURM || manager == OWNER_KUBERNETES)
 		return OWNER_PLAN_MANAGED;

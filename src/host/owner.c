@@ -79,9 +79,14 @@ bool owner_starts_others(const struct owner *owner)
 		"slurmd*", "*slurmstepd.scope", "pbs*", "sge*", "gridengine*", "lsf*", "condor*",
 		"containerd.service", "docker.service", "crio.service", "podman.service",
 		"kubelet.service", "k3s*", "rke2*", "libvirtd.service", "virtqemud.service",
+		"k0s*", "snap.docker.*", "snap.microk8s.*", "snap.lxd.*", "lxd*", "incus*",
+		"nomad.service", "flux.service", "supervisor*", "rc-local.service",
+		"dropbear*", "tailscaled.service", "xrdp*", "*vncserver*", "jupyterhub*",
 	};
 	/* clang-format on */
-	static const char *const user_units[] = { "*.scope", "app-*", "*terminal*", "tmux*" };
+	static const char *const user_units[] = { "*.scope", "app-*", "*terminal*",
+						  "tmux*",   "dbus*", "org.gnome.Shell*",
+						  "plasma-*" };
 
 	if (!str_equal(owner->kind, "unit"))
 		return false;

@@ -36,10 +36,10 @@ static void add_first_processes(const struct task_view *tasks, const char *file,
 
 /* The folder has only names that root chose, so it holds no pattern. */
 static struct processes list_processes(const struct task_view *tasks, const char *folder,
-				       const char *below_step)
+				       const char *pattern)
 {
 	AUTO_KFILE_LIST struct kfile_list files =
-		kfile_glob(tasks->root, "%s/step_*/%s/cgroup.procs", folder, below_step);
+		kfile_glob(tasks->root, "%s/%s/cgroup.procs", folder, pattern);
 	struct processes processes = { 0 };
 
 	FOR_EACH(file, files.paths, files.count)
@@ -51,7 +51,7 @@ static struct processes list_processes(const struct task_view *tasks, const char
 bool owner_slurm_read_id(const struct task_view *tasks, const char *folder,
 			 char id[OWNER_JOB_ID_SIZE])
 {
-	struct processes daemons = list_processes(tasks, folder, "slurm");
+	struct processes daemons = list_processes(tasks, folder, "step_*/slurm");
 	AUTO_BUF struct buf command = { 0 };
 
 	FOR_EACH(daemon, daemons.ids, daemons.count) {
@@ -69,27 +69,33 @@ bool owner_slurm_read_id(const struct task_view *tasks, const char *folder,
 	return false;
 }
 
+/* The extern step has root's processes in every job: its sleep, and an sshd that it has adopted. */
+static bool is_roots_job(const struct task_view *tasks, const char *folder)
+{
+	struct processes processes = list_processes(tasks, folder, "step_[!e]*/user/task_*");
+	struct task task;
+
+	FOR_EACH(process, processes.ids, processes.count)
+		if (task_read(tasks, *process, &task) && !task.uid &&
+		    !str_equal(task.name, "slurmstepd"))
+			return true;
+	return false;
+}
+
 /*
- * Some of a job's processes are root's: Slurm's own until they change their user, the sleep of the
- * extern step, and whatever sudo starts. A rootless container's have high uids. So the lowest uid
- * other than root's is the user's.
+ * Some of a job's processes are root's: Slurm's own until they change their user, and whatever sudo
+ * starts. A rootless container's have high uids. So the lowest uid other than root's is the user's.
  */
 bool owner_slurm_read_uid(const struct task_view *tasks, const char *folder, uid_t *uid)
 {
-	struct processes processes = list_processes(tasks, folder, "user/task_*");
-	bool is_roots = false;
+	struct processes processes = list_processes(tasks, folder, "step_*/user/task_*");
 	struct task task;
 
 	*uid = 0;
-	FOR_EACH(process, processes.ids, processes.count) {
-		if (!task_read(tasks, *process, &task))
-			continue;
-		if (task.uid && (!*uid || task.uid < *uid))
+	FOR_EACH(process, processes.ids, processes.count)
+		if (task_read(tasks, *process, &task) && task.uid && (!*uid || task.uid < *uid))
 			*uid = task.uid;
-		is_roots |= !task.uid && !str_equal(task.name, "slurmstepd") &&
-			    !str_equal(task.name, "sleep");
-	}
-	return *uid || is_roots;
+	return *uid || is_roots_job(tasks, folder);
 }
 
 static bool is_job(const struct task_view *tasks, const char *folder, const char *id)

@@ -124,6 +124,15 @@ static bool advise_vm(struct draft *draft, const struct owner_plan *plan)
 	return true;
 }
 
+/* As the units of systemd-run are. */
+static bool is_transient(const struct draft *draft, const struct owner_path *unit)
+{
+	/* A user could put a link to a file server that hangs into the user's own folder. */
+	if (unit->is_users)
+		return str_after(unit->id, "run-");
+	return kfile_exists(draft->host->root, "/run/systemd/transient/%s", unit->id);
+}
+
 bool owners_advise(struct draft *draft, const struct owner_plan *plan)
 {
 	const struct owner_path *parsed = &plan->parsed;
@@ -151,8 +160,9 @@ bool owners_advise(struct draft *draft, const struct owner_plan *plan)
 	case OWNER_SYSTEMD:
 		confine(draft, plan, parsed->is_users ? KNOB_USER_UNIT_CPUS : KNOB_UNIT_CPUS,
 			target_of_unit(plan).text);
-		draft_remedy(draft,
-			     "systemd applies the limit at once, and keeps it across restarts.");
+		draft_remedy(draft, "systemd applies the limit at once, and %s.",
+			     is_transient(draft, parsed) ? "forgets it with this transient unit"
+							 : "keeps it across restarts");
 		return true;
 	default:
 		return false;
@@ -181,10 +191,13 @@ static void advise_unit_affinity(struct draft *draft, const struct owner_plan *p
 }
 
 /* What sets the CPUs of such an owner when it starts. */
-static const char *setting_of(const struct owner_plan *plan)
+static const char *setting_of(const struct draft *draft, const struct owner_plan *plan)
 {
 	switch (plan->parsed.manager) {
 	case OWNER_SYSTEMD:
+		/* See OWNER_PLAN_UNPINS. */
+		if (plan->outcome == OWNER_PLAN_UNSEEN && !host_kernel_is_from(draft->host, 6, 2))
+			return "CPUAffinity=";
 		return "CPUAffinity= or AllowedCPUs=";
 	case OWNER_LIBVIRT:
 		return "<cputune>";
@@ -206,7 +219,8 @@ void owners_advise_lasting(struct draft *draft, const struct owner_plan *plan)
 		draft_remedy(draft,
 			     "The threads of %s may use only %s. If that is not intended, change "
 			     "what pins them, such as its %s.",
-			     label.text, cpuset_label(&plan->allowed).text, setting_of(plan));
+			     label.text, cpuset_label(&plan->allowed).text,
+			     setting_of(draft, plan));
 		break;
 	case OWNER_PLAN_MIXED:
 		draft_remedy(
@@ -220,7 +234,8 @@ void owners_advise_lasting(struct draft *draft, const struct owner_plan *plan)
 			draft,
 			"The settings of %s cannot be seen, as it has stopped or is outside this "
 			"namespace. Unless it is meant to run there, limit it to %s with its %s.",
-			label.text, cpuset_label(&draft->housekeeping).text, setting_of(plan));
+			label.text, cpuset_label(&draft->housekeeping).text,
+			setting_of(draft, plan));
 		break;
 	default:
 		break;

@@ -57,6 +57,8 @@ def by_affinity(unit="cron.service"):
     (cgroup(CRON), "confine unit cron.service",
      "systemctl set-property cron.service AllowedCPUs=0-1,3",
      [("unit-cpus", "cron.service", "", "0-1,3")]),
+    (cgroup(CRON) | {"run/systemd/transient/cron.service": ""}, "this transient unit", None,
+     [("unit-cpus", "cron.service", "", "0-1,3")]),
     # A limit is only ever narrowed.
     (cgroup(CRON, "1-2") | {f"{MOUNT}{CRON}/cpuset.cpus": "1-2"}, "to CPU 1", None,
      [("unit-cpus", "cron.service", "1-2", "1")]),
@@ -73,6 +75,7 @@ def by_affinity(unit="cron.service"):
      "cannot be seen", None, MOVED),
     (cgroup("/user.slice/user-1000.slice/session-3.scope"), "Move the thread", None, MOVED),
     (cgroup("/system.slice/slurmd.service"), "Move the thread", None, MOVED),
+    (cgroup("/system.slice/supervisor.service"), "Move the thread", None, MOVED),
     (cgroup("/system.slice/--now.service"), "Move the thread", None, MOVED),
     (cgroup(f"{ALICE}/system.slice/sshd.service"), "Move the thread", None, MOVED),
     (cgroup(f"{ALICE}/app.slice/cron.service"), "no effect", None,
@@ -124,3 +127,18 @@ def test_an_owners_threads_are_one_finding_if_they_have_one_remedy(diagnose, all
         for tid, total_ns in [(77, 900_000), (78, 800_000), (79, 1000)]))
     assert [found["total_ns"] for found in findings] == totals
     assert ("systemctl" in findings[0]["command"]) == (len(totals) == 1)
+
+
+def test_a_sum_whose_cgroup_is_another_units_does_not_confine_that_unit(diagnose):
+    """A user can have units of one name in two slices."""
+    [found] = diagnose(cgroup(ALICE), cause(threads=40, ended=True, cgroup=ALICE, owner=dict(
+        kind="unit", name="a.service", user="alice")))
+    assert "a.service" in found["evidence"] and "systemctl" not in found.get("command", [])
+
+
+@pytest.mark.parametrize("release, is_advised", [("6.1.0", False), ("6.2.0", True)])
+def test_a_stopped_unit_is_told_of_allowed_cpus_only_if_that_unpins_nobody(diagnose, release,
+                                                                           is_advised):
+    [found] = diagnose({RELEASE: release}, cause(threads=40, ended=True, cgroup=CRON, owner=dict(
+        kind="unit", name="cron.service")))
+    assert "CPUAffinity=" in found["remedy"] and ("AllowedCPUs=" in found["remedy"]) == is_advised

@@ -188,10 +188,14 @@ TEST(a_jobs_id_and_user_come_from_its_processes)
 		 "11\n12\n13");
 	tree_put(&tree, "/proc/10/cmdline", "slurmstepd: [211.0]");
 	put_task(11, "slurmstepd", 0, 0);
+	tree_put(&tree, CGROUPS STEPD "/sEKNKTV3WPV500/step_extern/user/task_special/cgroup.procs",
+		 "14");
+	put_task(14, "sshd", 0, 0);
 	assert_false(owner_of_cgroup(&tasks, STEPD "/sEKNKTV3WPV500/step_0", &owner));
 	assert_string_equal(owner_label(&owner).text, "Slurm job 211");
 
 	put_task(11, "sudo", 0, 0);
+	assert_owner(STEPD "/sEKNKTV3WPV500/step_0", "Slurm job 211 of root");
 	put_task(12, "contained", 100000, 0);
 	put_task(13, "python", 1000, 0);
 	assert_owner(STEPD "/sEKNKTV3WPV500/step_0", "Slurm job 211 of alice");
