@@ -131,8 +131,8 @@ NAMESPACES = ["unshare", "--pid", "--fork", "--mount-proc", "--time", "--monoton
 def test_a_thread_outside_our_pid_namespace_has_only_its_host_id():
     with disturbing("switches") as load:
         [cpu] = why("-d", "300ms", "--source", "bpf", prefix=NAMESPACES)["cpus"]
-    [planted] = causes(cpu, name="planted")
-    assert planted["host_tid"] == load.pid and not planted.get("pid")
+    [planted] = causes(cpu, host_tid=load.pid)
+    assert planted["name"] == "planted" and not planted.get("pid")
 
 
 @pytest.mark.lengthy
