@@ -131,6 +131,9 @@ static void run_tick(struct worker *worker, enum collector_tick_kind kind, int64
 			run_collector(*each, worker->pipeline, &tick);
 			worker->running = NULL;
 		}
+	/* A sample that a sink may have seen counts as finished, so a stop sends its aggregates. */
+	if (kind == TICK_SAMPLE)
+		worker->finished_tick = worker->pipeline->tick;
 	out->flush(out);
 }
 
@@ -182,7 +185,6 @@ static void *work(void *context)
 		pipeline_begin_tick(worker->pipeline, last);
 		run_tick(worker, TICK_SAMPLE, unix_ns,
 			 schedule->start_ns + (last + 1) * interval_ns);
-		worker->finished_tick = last;
 		if (schedule->is_once)
 			break;
 	}

@@ -278,8 +278,7 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	if (reading->warning.text[0])
 		notices_report(&collector->notices, "%s", reading->warning.text);
 	if (reading->fallback_reason.text[0])
-		notices_report_once(&collector->notices,
-				    "perf's ring buffers are used, as %s",
+		notices_report_once(&collector->notices, "perf's ring buffers are used, as %s",
 				    reading->fallback_reason.text);
 	return keep_running(self, err);
 }
