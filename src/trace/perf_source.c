@@ -247,7 +247,10 @@ static struct cpuset perf_source_follow_hotplug(struct trace_source *base)
 		cpuset_add(&changed, cpu->cpu);
 		perf_reader_drain(&source->reader, cpu);
 
-		bool is_traced = generation && perf_cpu_reopen(cpu) == 0;
+		int rc = generation ? perf_cpu_reopen(cpu) : -ENODEV;
+		bool is_traced = rc == 0;
+		if (rc == -ENODEV)
+			cpu->generation = 0; /* to try again; see host_cpu_generation */
 		if (is_traced && cpu->is_target && source->stacks)
 			perf_stacks_reopen(source->stacks, cpu->cpu);
 		/* A CPU that is no target and stays offline does nothing that could be missed. */

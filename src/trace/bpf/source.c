@@ -437,11 +437,13 @@ static struct cpuset bpf_source_follow_hotplug(struct trace_source *base)
 			continue;
 		bpf_source_drain(base, NULL);
 
-		bool is_traced = generation;
-		if (is_traced && wants_faults(cpu))
-			is_traced = fault_events_open(&cpu->faults, source->object, number) == 0;
+		int rc = generation ? 0 : -ENODEV;
+		if (rc == 0 && wants_faults(cpu))
+			rc = fault_events_open(&cpu->faults, source->object, number);
+		if (rc == -ENODEV)
+			cpu->generation = 0; /* to try again; see host_cpu_generation */
 		mark_loss(cpu, clock_ns(NOISE_CLOCK));
-		if (is_traced)
+		if (rc == 0)
 			object_interrupt(source->object, number);
 		else
 			emit(cpu, TRACE_LOST_BEGIN, cpu->last_ns);
