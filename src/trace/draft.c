@@ -56,6 +56,9 @@ void trace_draft_emit(struct trace_draft *draft, enum trace_event_type type, int
 {
 	draft->event.type = type;
 	draft->event.cpu = cpu;
+	/* Our own new threads must not pass for those of a watched cgroup that holds us. */
+	if (type == TRACE_FORK)
+		draft->event.task.is_quietcore = is_ours(draft, &draft->event.task.ids);
 	draft->sink->on_event(draft->sink->context, &draft->event);
 }
 
