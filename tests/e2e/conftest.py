@@ -51,6 +51,7 @@ def quick_exits(request):
 def booted(request, tmp_path_factory):
     """The BOOTS of every module that has a test to run. One boot serves many tests."""
     return boot_all(tmp_path_factory, {boot for item in request.session.items
+                                       if IS_LONG or not item.get_closest_marker("long")
                                        for boot in getattr(item.module, "BOOTS", [])})
 
 

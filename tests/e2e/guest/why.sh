@@ -7,7 +7,8 @@
 why() { begin "$1" quietcore why -T 50 --json "/tmp/$1.json" "${@:2}"; }
 cgroups=/sys/fs/cgroup
 
-why bursts -d 5m
+# Under emulation, naming stacks on one CPU stretches the untimed parts of a burst on another.
+why bursts -d 5m --no-stacks
 await probe_runs
 load bursts 1 10 50000 50000
 cp /tmp/said bursts.said
@@ -118,7 +119,7 @@ in_box() (
 )
 step outside-cpuset in_box quietcore why -c 1
 step container in_box sh -c "umount $cgroups && mount -t cgroup2 none $cgroups &&
-	quietcore why -T 50 -d 1 --force --json /tmp/container.json"
+	quietcore why -T 50 -d 3 --force --no-stacks --json /tmp/container.json"
 rmdir $cgroups/box
 
 echo 2 >$cgroups/partition/cpuset.cpus

@@ -92,11 +92,15 @@ def test_the_layout_switches(switches):
     assert len(lines) == 11 and all(line == f"{int(line):9d} " for line in lines)
 
 
-def test_the_largest_histogram_takes_little_memory():
-    with started(QUIETCORE, "osnoise", "hist", "--engine", "probe", "-E", 9999999) as process:
+def peak_kb(entries):
+    with started(QUIETCORE, "osnoise", "hist", "--engine", "probe", "-E", entries) as process:
         wait_for_probe(process)
         status = Path(f"/proc/{process.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 40_000  # one dense column has 80,000 kB
+    return int(status.split("VmHWM:")[1].split()[0])
+
+
+def test_the_largest_histogram_takes_little_memory():
+    assert peak_kb(9999999) - peak_kb(10) < 10_000  # one dense column has 80,000 kB
 
 
 @pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP", "closed pipe", "SIGKILL"])

@@ -2,7 +2,9 @@
  * Waits at a known place, so that a test can take its stack. Each line of input is a command. At
  * the place, it prints its process and thread, and waits for an empty line.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -19,6 +21,9 @@
 #define INNER inner
 #endif
 #define KEPT __attribute__((noipa))
+
+void INNER(void);
+void outer(void);
 
 static volatile int after; /* a store to it prevents a tail call */
 
