@@ -38,8 +38,8 @@ bool host_refresh(struct host *host);
 struct cpuset host_online_now(const struct host *host);
 bool host_is_online_now(const struct host *host, int cpu);
 /*
- * A number that changes each time the CPU comes online. It is 0 while the CPU is offline. The kernel
- * sets it early, so for a moment perf may still refuse the CPU with ENODEV.
+ * A number that changes each time the CPU comes online. It is 0 while the CPU is offline. The
+ * kernel sets it early, so for a moment perf may still refuse the CPU with ENODEV.
  */
 uint64_t host_cpu_generation(const struct host *host, int cpu);
 

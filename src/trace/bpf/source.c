@@ -17,6 +17,9 @@
 /* A record is about 90 bytes, and rings are read every 10 ms, or as they fill. */
 #define TARGET_RING_BYTES (2U << 20)
 #define TARGET_RINGS_BYTES (256U << 20) /* together, unless that leaves each under 256 kB */
+/* Naming the first stacks takes the reader's CPU for a while, which larger rings bridge. */
+#define STACKS_RING_BYTES (8U << 20)
+#define STACKS_RINGS_BYTES (64U << 20)
 #define OTHER_RING_BYTES (256U << 10)
 #define SMALLEST_RING_BYTES (64U << 10) /* the largest size of a page */
 /* For the files that are read while the run lasts. */
@@ -63,6 +66,9 @@ static size_t full_ring_bytes(const struct trace_request *request)
 {
 	size_t bytes = request->wakes_reader ? 2 * TARGET_RING_BYTES : TARGET_RING_BYTES;
 
+	while (request->stacks && bytes < STACKS_RING_BYTES &&
+	       2 * bytes * request->targets->count <= STACKS_RINGS_BYTES)
+		bytes *= 2;
 	while (bytes > OTHER_RING_BYTES && bytes * request->targets->count > TARGET_RINGS_BYTES)
 		bytes /= 2;
 	return bytes;
