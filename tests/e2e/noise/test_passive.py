@@ -119,7 +119,7 @@ def test_a_run_that_lost_events_does_not_pass(work, tmp_path, source):
         process.send_signal(signal.SIGSTOP)
         with disturbing("switches") as load:
             runs = Path(f"/proc/{load.pid}/schedstat")
-            wait_for(lambda: int(runs.read_text().split()[2]) > 7000, "the ring to fill")
+            wait_for(lambda: int(runs.read_text().split()[2]) > 28000, "the ring to fill")
         process.send_signal(signal.SIGCONT)
         assert process.wait(60) == 1
     result = load_result(tmp_path / "r.json")

@@ -145,7 +145,7 @@ def test_lost_events_are_counted_and_their_time_is_unknown(tmp_path, source):
     with measuring(tmp_path / "r.json", "--source", source, prefix=FAVOURED) as process, \
             disturbing("switches") as load:
         process.send_signal(signal.SIGSTOP)
-        target = sleeps_of(load.pid) + 7000  # more events than their ring holds
+        target = sleeps_of(load.pid) + 28000  # more events than their ring holds
         wait_for(lambda: sleeps_of(load.pid) > target, "the ring to fill")
         process.send_signal(signal.SIGCONT)
         load.kill()
