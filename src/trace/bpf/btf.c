@@ -13,7 +13,7 @@
 
 struct tracepoint_type {
 	const char *name;
-	int arguments;
+	int id, arguments;
 };
 
 struct btf_facts {
@@ -58,7 +58,7 @@ static int64_t member_offset(const struct btf_facts *facts, const struct btf_typ
 }
 
 /* Each tracepoint has a type for a pointer to its handlers, whose first argument is their own. */
-static int note_typedef(struct btf_facts *facts, const struct btf_type *type)
+static int note_typedef(struct btf_facts *facts, uint32_t id, const struct btf_type *type)
 {
 	const char *name = str_after(name_at(facts, type->name_off), "btf_trace_");
 
@@ -70,6 +70,7 @@ static int note_typedef(struct btf_facts *facts, const struct btf_type *type)
 	if (!tracepoint)
 		return -ENOMEM;
 	tracepoint->name = name;
+	tracepoint->id = (int)id;
 	tracepoint->arguments = btf_vlen(type_of(facts, type_of(facts, type->type)->type)) - 1;
 	return 0;
 }
@@ -151,7 +152,7 @@ static int note_types(struct btf_facts *facts)
 			note_enum(facts, type);
 		else if (btf_is_datasec(type))
 			note_section(facts, type);
-		else if (btf_is_typedef(type) && note_typedef(facts, type) < 0)
+		else if (btf_is_typedef(type) && note_typedef(facts, id, type) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -207,12 +208,27 @@ void btf_facts_free(struct btf_facts *facts)
 	free(facts);
 }
 
-int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint)
+const struct btf *btf_facts_types(const struct btf_facts *facts)
+{
+	return facts->btf;
+}
+
+static struct tracepoint_type find_tracepoint(const struct btf_facts *facts, const char *name)
 {
 	FOR_EACH(type, facts->tracepoints, facts->tracepoint_count)
-		if (str_equal(type->name, tracepoint))
-			return type->arguments;
-	return NOT_FOUND;
+		if (str_equal(type->name, name))
+			return *type;
+	return (struct tracepoint_type){ name, NOT_FOUND, NOT_FOUND };
+}
+
+int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint)
+{
+	return find_tracepoint(facts, tracepoint).arguments;
+}
+
+int btf_facts_type_id(const struct btf_facts *facts, const char *tracepoint)
+{
+	return find_tracepoint(facts, tracepoint).id;
 }
 
 int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts)

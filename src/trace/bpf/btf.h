@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+struct btf;
 struct btf_facts;
 
 /* Fails with the reason if the programs cannot work on this kernel. libbpf must be loaded. */
@@ -12,8 +13,12 @@ int btf_facts_read(struct btf_facts **out, struct error *err);
 void btf_facts_free(struct btf_facts *facts);
 DEFINE_AUTO(struct btf_facts *, btf_facts_free)
 
+/* All of the kernel's types. They last as long as the facts. */
+const struct btf *btf_facts_types(const struct btf_facts *facts);
 /* How many arguments the tracepoint has; -1 if the kernel lacks it. */
 int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint);
+/* The id of the tracepoint's type; -1 if the kernel lacks it. */
+int btf_facts_type_id(const struct btf_facts *facts, const char *tracepoint);
 /* See struct record_settings. */
 int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts);
 /* Why the programs must not copy user stacks, or NULL. The text outlives the facts. */

@@ -44,14 +44,35 @@ static int keep_complaint(enum libbpf_print_level level, const char *format, va_
 	return 0;
 }
 
+/* libbpf has no call that takes the id, so it travels to the load in the place of a descriptor. */
+int libbpf_set_tracepoint(struct bpf_program *program, int type_id)
+{
+	return libbpf.bpf_program__set_attach_target(program, type_id, NULL);
+}
+
+static int restore_type_id(UNUSED struct bpf_program *program, struct bpf_prog_load_opts *options,
+			   UNUSED long cookie)
+{
+	options->attach_btf_id = options->attach_prog_fd;
+	options->attach_prog_fd = 0;
+	return 0;
+}
+
 int libbpf_load(struct error *err)
 {
+	static bool has_handler;
+	struct libbpf_prog_handler_opts handler = { sizeof(handler),
+						    .prog_prepare_load_fn = restore_type_id };
 	int rc = library_load(LIBRARY_OF(libbpf, "libbpf.so.1", LIBBPF_FUNCTIONS), err);
 
 	if (rc < 0)
 		return rc;
 	complaint[0] = '\0';
 	libbpf.libbpf_set_print(keep_complaint);
+	if (!has_handler && libbpf.libbpf_register_prog_handler("tp_btf/", BPF_PROG_TYPE_TRACING,
+								BPF_TRACE_RAW_TP, &handler) < 0)
+		return error_no_memory(err);
+	has_handler = true;
 	return 0;
 }
 

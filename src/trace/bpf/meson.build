@@ -25,6 +25,7 @@ core_sources += custom_target('object_bytes.c',
 
 core_sources += files(
   'btf.c',
+  'btf_excerpt.c',
   'capture.c',
   'capture_decode.c',
   'cpu_rings.c',

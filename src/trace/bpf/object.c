@@ -4,12 +4,14 @@
 
 #include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/kfile.h"
 #include "host/user.h"
 #include "trace/bpf/btf.h"
+#include "trace/bpf/btf_excerpt.h"
 #include "trace/bpf/libbpf.h"
 #include "trace/bpf/records.h"
 #include "trace/release.h"
@@ -35,6 +37,7 @@ struct object {
 	struct bpf_object *handle;
 	struct program *programs;
 	size_t program_count;
+	int excerpt_fd; /* see btf_excerpt.h; open until the load */
 	int cpu_limit;
 	bool in_pid_namespace;
 	const char *no_user_stacks;
@@ -135,13 +138,18 @@ static int choose_program(struct object *object, const struct btf_facts *facts, 
 
 	const struct tracepoint_row *row = tracepoints_find(name);
 	bool is_wanted = wants_tracepoint(facts, wants, name);
-	bool exists = btf_facts_arguments(facts, name) >= 0;
+	int type_id = btf_facts_type_id(facts, name);
+	bool exists = type_id >= 0;
 
 	if (is_wanted && !exists && row && row->is_required)
 		return error_set(err, ENOENT, "this kernel's BTF lacks the tracepoint %s", name);
 	libbpf.bpf_program__set_autoload(handle, is_wanted && exists);
 	if (!is_wanted || !exists)
 		return 0;
+
+	int rc = libbpf_set_tracepoint(handle, type_id);
+	if (rc < 0)
+		return error_system(err, -rc, "libbpf refuses the tracepoint %s", name);
 
 	struct program *program = ARRAY_PUSH(object->programs, object->program_count);
 	if (!program)
@@ -184,16 +192,35 @@ static int configure(struct object *object, const struct btf_facts *facts,
 	return rc < 0 ? error_system(err, -rc, "libbpf refuses the programs' settings") : 0;
 }
 
+static int open_handle(struct object *object, const struct btf_facts *facts, struct error *err)
+{
+	char path[32];
+	struct bpf_object_open_opts options = { sizeof(options), .object_name = "quietcore",
+						.btf_custom_path = path };
+
+	object->excerpt_fd = memfd_create("quietcore-types", MFD_CLOEXEC);
+	if (object->excerpt_fd < 0)
+		return error_system(err, errno, "cannot create a file in memory");
+	STR_FORMAT(path, "/proc/self/fd/%d", object->excerpt_fd);
+	object->handle = libbpf.bpf_object__open_mem(object_bytes, object_size, &options);
+	if (!object->handle)
+		return error_system(err, errno, "libbpf cannot open the programs");
+
+	int rc = btf_excerpt_write(btf_facts_types(facts), libbpf.bpf_object__btf(object->handle),
+				   object->excerpt_fd);
+	return rc < 0 ? error_system(err, -rc, "cannot copy the kernel's types") : 0;
+}
+
 DEFINE_AUTO(struct object *, object_close)
 
 int object_open(const struct trace_request *request, struct object **out, struct error *err)
 {
 	AUTO(btf_facts_free) struct btf_facts *facts = NULL;
 	AUTO(object_close) struct object *object = calloc(1, sizeof(*object));
-	struct bpf_object_open_opts options = { sizeof(options), .object_name = "quietcore" };
 
 	if (!object)
 		return error_no_memory(err);
+	object->excerpt_fd = -1;
 
 	int rc = libbpf_load(err);
 	if (rc == 0)
@@ -209,9 +236,9 @@ int object_open(const struct trace_request *request, struct object **out, struct
 	object->cpu_limit = libbpf.libbpf_num_possible_cpus();
 	if (object->cpu_limit < 0)
 		return error_system(err, -object->cpu_limit, "cannot count the possible CPUs");
-	object->handle = libbpf.bpf_object__open_mem(object_bytes, object_size, &options);
-	if (!object->handle)
-		return error_system(err, errno, "libbpf cannot open the programs");
+	rc = open_handle(object, facts, err);
+	if (rc < 0)
+		return rc;
 	for (struct bpf_program *program = NULL;
 	     (program = libbpf.bpf_object__next_program(object->handle, program));) {
 		rc = choose_program(object, facts, request->wants, program, err);
@@ -249,6 +276,7 @@ int object_load(struct object *object, struct error *err)
 	struct bpf_test_run_opts once = { sizeof(once) };
 	int rc = libbpf.bpf_object__load(object->handle);
 
+	close_fd(&object->excerpt_fd);
 	/* The kernel's types took some 10 MB, which a long run should not keep. */
 	malloc_trim(0);
 	if (rc < 0)
@@ -301,6 +329,7 @@ void object_close(struct object *object)
 	detach(object);
 	if (object->handle)
 		libbpf.bpf_object__close(object->handle);
+	close_fd(&object->excerpt_fd);
 	free(object->programs);
 	free(object);
 }

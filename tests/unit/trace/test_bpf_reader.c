@@ -1,12 +1,14 @@
-/* The parts of the BPF source that need no kernel: rings, times, and unsafe releases. */
+/* The parts of the BPF source that load no program: rings, times, types and unsafe releases. */
 
 #include "unit.h"
 
 #if HAS_BPF
 #include <linux/bpf.h>
+#include <sys/mman.h>
 
 #include "base/buf.h"
 #include "base/duration.h"
+#include "trace/bpf/btf_excerpt.h"
 #include "trace/bpf/ring.h"
 #include "trace/bpf/timebase.h"
 #include "trace/bpf/user_copy.h"
@@ -152,6 +154,78 @@ static void user_stacks_are_not_copied_where_that_may_hang(UNUSED void **state)
 	}
 }
 
+extern const unsigned char object_bytes[];
+extern const unsigned long object_size;
+
+static int find_struct(const struct btf *btf, const char *name)
+{
+	for (uint32_t id = 1; id < libbpf.btf__type_cnt(btf); id++) {
+		const struct btf_type *type = libbpf.btf__type_by_id(btf, id);
+
+		if (btf_is_struct(type) &&
+		    str_equal(libbpf.btf__name_by_offset(btf, type->name_off), name))
+			return (int)id;
+	}
+	return 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no type contains itself. */
+static void assert_same_layout(const struct btf *kernel, int id, const struct btf *copy,
+			       int copy_id)
+{
+	const struct btf_type *ours = libbpf.btf__type_by_id(copy, copy_id);
+	const struct btf_type *theirs =
+		libbpf.btf__type_by_id(kernel, libbpf.btf__resolve_type(kernel, id));
+
+	assert_int_equal(ours->info, theirs->info);
+	if (btf_is_ptr(theirs))
+		return;
+	assert_int_equal(ours->size, theirs->size);
+	if (btf_is_array(theirs))
+		assert_same_layout(kernel, (int)btf_array(theirs)->type, copy,
+				   (int)btf_array(ours)->type);
+	for (int i = 0; btf_is_composite(theirs) && i < btf_vlen(theirs); i++) {
+		const struct btf_member *our = &btf_members(ours)[i],
+					*their = &btf_members(theirs)[i];
+
+		assert_int_equal(our->offset, their->offset);
+		assert_string_equal(libbpf.btf__name_by_offset(copy, our->name_off),
+				    libbpf.btf__name_by_offset(kernel, their->name_off));
+		assert_same_layout(kernel, (int)their->type, copy, (int)our->type);
+	}
+}
+
+static void the_excerpt_has_the_kernels_layouts_and_little_else(UNUSED void **state)
+{
+	/* The programs know the last two only under names with a suffix. */
+	static const char *const read[] = { "task_struct", "cgroup", "mm_struct", "pt_regs" };
+	AUTO_CLOSE int fd = memfd_create("excerpt", MFD_CLOEXEC);
+	struct error why;
+	char path[32];
+
+	assert_int_equal(libbpf_load(&why), 0);
+
+	struct btf *kernel = libbpf.btf__parse_raw("/sys/kernel/btf/vmlinux");
+	if (!kernel)
+		skip();
+
+	struct bpf_object *object = libbpf.bpf_object__open_mem(object_bytes, object_size, NULL);
+	assert_int_equal(btf_excerpt_write(kernel, libbpf.bpf_object__btf(object), fd), 0);
+	STR_FORMAT(path, "/proc/self/fd/%d", fd);
+
+	struct btf *copy = libbpf.btf__parse_raw(path);
+	assert_non_null(copy);
+	FOR_EACH(name, read, ARRAY_SIZE(read)) {
+		assert_true(find_struct(copy, *name));
+		assert_same_layout(kernel, find_struct(kernel, *name), copy,
+				   find_struct(copy, *name));
+	}
+	assert_false(find_struct(copy, "sk_buff"));
+	libbpf.btf__free(copy);
+	libbpf.btf__free(kernel);
+	libbpf.bpf_object__close(object);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -160,6 +234,7 @@ int main(void)
 		cmocka_unit_test(too_many_unfinished_records_are_reported),
 		cmocka_unit_test(times_follow_a_clock_that_is_slewed),
 		cmocka_unit_test(user_stacks_are_not_copied_where_that_may_hang),
+		cmocka_unit_test(the_excerpt_has_the_kernels_layouts_and_little_else),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
