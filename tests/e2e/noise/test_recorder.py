@@ -91,8 +91,9 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
             QUIETCORE, "why", "-p", work.pid, "--record-above", 1, "--out", folder) as tracer:
         first = wait_for(lambda: list(folder.glob("gap-*")), "the first file")
         pid = descendants(tracer.pid)[0]
-        assert "qc-recorder\n" in [path.read_text()
-                                   for path in Path(f"/proc/{pid}/task").glob("*/comm")]
+        threads = {path.read_text().strip(): path.parent.name
+                   for path in Path(f"/proc/{pid}/task").glob("*/comm")}
+        assert "qc-recorder" in threads
         os.kill(pid, signal.SIGUSR1)
         wait_for(lambda: list(folder.glob("now-*")), "the file on demand")
         wait_for(lambda: len(list(folder.glob("gap-*"))) >= min(len(first) + 50, 100), "a batch")
@@ -106,7 +107,10 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
     batches = (calls[-1][0] - calls[0][0]) // 5 + 2
     assert 50 <= sum("/gap-" in call for _, call in calls) <= 100 * batches
     # Function names are read once for a batch, for the file on demand, and at the end.
-    assert 2 <= sum("/proc/kallsyms" in call for _, call in calls) <= batches + 2
+    # The thread that names stacks reads them once, and keeps them.
+    readers = re.findall(r"(?m)^(\d+) .*/proc/kallsyms", text)
+    for_stacks = readers.count(threads["qc-stacks"])
+    assert for_stacks <= 1 and 2 <= len(readers) - for_stacks <= batches + 2
 
 
 CONTROLLER = "sys/devices/pci0/0000:00:02.0"

@@ -38,19 +38,27 @@ def cpu_of(path, source):
     return cpu
 
 
-@pytest.fixture(scope="module")
-def watched(tmp_path_factory):
+def watch_with_both(folder, order):
     """Two runs at once, so that a busy machine disturbs both alike. Each load is within both."""
-    folder = tmp_path_factory.mktemp("watched")
     with contextlib.ExitStack() as stack:
         work = stack.enter_context(disturbing("spin", name="work", prefix=FAVOURED))
         runs = [stack.enter_context(watching("-p", work.pid, "-H", OTHER, "--source", source,
                                              "--json", folder / source, prefix=FAVOURED))
-                for source in SOURCES]
+                for source in order]
         planted = plant_each_load(work.pid)
         for process in reversed(runs):
             stop(process)
     return planted, [cpu_of(folder / source, source) for source in SOURCES]
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    """
+    The run that starts first sees the IPIs that attach the second. A tracepoint also serves it
+    first, so its time for a handler includes the other's record. Each source gets a turn at that.
+    """
+    return [watch_with_both(tmp_path_factory.mktemp("watched"), order)
+            for order in (SOURCES, SOURCES[::-1])]
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +79,12 @@ def found_by_each(runs, load):
     return [find_load(cpu, EXPECTED[load]) for cpu in cpus]
 
 
+def sums_of(turns, loads, key):
+    """For each source, the sum over these loads in all turns."""
+    found = [found_by_each(runs, load) for runs in turns for load in loads]
+    return [sum(sums[key] for _, sums in by_source) for by_source in zip(*found)]
+
+
 def check_same_details(by_bpf, by_perf, load):
     if load == "tlb":
         assert details(by_bpf, "function")[:1] == details(by_perf, "function")[:1]
@@ -81,23 +95,21 @@ def check_same_details(by_bpf, by_perf, load):
 @pytest.mark.timing
 @pytest.mark.parametrize("load", EXPECTED)
 def test_a_watched_load_has_the_same_cause_count_and_total(watched, load):
-    (by_bpf, bpf_sums), (by_perf, perf_sums) = found_by_each(watched, load)
-    assert identity(by_bpf) == identity(by_perf)
-    check_same_details(by_bpf, by_perf, load)
-    assert bpf_sums["count"] == pytest.approx(perf_sums["count"], rel=0.05)
-    # These handlers take two or three microseconds, of which each source's own records are a part.
-    own_cost_ns = 500 * perf_sums["count"] if load in ("timers", "tlb") else 0
-    assert abs(bpf_sums["total_ns"] - perf_sums["total_ns"]) <= (
-        0.05 * perf_sums["total_ns"] + own_cost_ns)
+    for runs in watched:
+        (by_bpf, _), (by_perf, _) = found_by_each(runs, load)
+        assert identity(by_bpf) == identity(by_perf)
+        check_same_details(by_bpf, by_perf, load)
+    for key in "count", "total_ns":
+        bpf_sum, perf_sum = sums_of(watched, [load], key)
+        assert bpf_sum == pytest.approx(perf_sum, rel=0.05), key
 
 
 @needs_bpf
 @pytest.mark.timing
 def test_all_watched_loads_together_have_the_same_total(watched):
-    planted, cpus = watched
-    by_bpf, by_perf = (sum(find_load(cpu, EXPECTED[load])[1]["total_ns"] for load in planted)
-                       for cpu in cpus)
-    assert by_bpf == pytest.approx(by_perf, rel=0.05)
+    planted, _ = watched[0]
+    bpf_ns, perf_ns = sums_of(watched, planted, "total_ns")
+    assert bpf_ns == pytest.approx(perf_ns, rel=0.05)
 
 
 @needs_bpf
