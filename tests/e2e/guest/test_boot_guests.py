@@ -9,17 +9,13 @@ import models
 from guests import Boot, Guest
 from trees import members
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.long]
 COMPLAINT = re.compile(r"Housekeeping:|isolcpus:|NO_HZ: Clearing|bad CPU range|nonexistent CPUs|"
                        r"Unknown kernel command line.*(isolcpus|nohz|nocbs|tsc)|WARNING:")
 # Debian 11's kernel can neither stop the tick nor offload RCU.
 KERNELS = {"5.10": models.Kernel((5, 10), 4, False), "6.1": models.Kernel((6, 1), 4, True),
            "6.12": models.Kernel((6, 12), 4, True)}
 ALL = "isolcpus nohz-full rcu-nocbs managed-irq"
-
-
-def long(*values):
-    return pytest.param(*values, marks=pytest.mark.long)
 
 
 class Booted:
@@ -47,14 +43,13 @@ class Booted:
 
 
 @pytest.mark.parametrize("kernel, cmdline, followed", [
-    ("6.1", "nohz_full=3 isolcpus=nohz,domain,2-3", ALL),
-    long("6.12", "nohz_full=3 isolcpus=nohz,domain,2-3", ALL),
-    *[long(kernel, *case) for kernel in ("6.1", "6.12") for case in [
+    *[(kernel, *case) for kernel in ("6.1", "6.12") for case in [
+        ("nohz_full=3 isolcpus=nohz,domain,2-3", ALL),
         ("", ALL), ("", "managed-irq"), ('rcu-nocbs="2"', "rcu-nocbs"),
         ("isolcpus=2 nohz_full=3", "nohz-full"), ("isolcpus=nohz,domain,2", "isolcpus")]],
-    long("5.10", "", "isolcpus managed-irq"),
-    long("5.10", "isolcpus=2", "managed-irq"),
-    long("5.10", "isolcpus=nohz,domain,2-3", "isolcpus")])
+    ("5.10", "", "isolcpus managed-irq"),
+    ("5.10", "isolcpus=2", "managed-irq"),
+    ("5.10", "isolcpus=nohz,domain,2-3", "isolcpus")])
 def test_the_advised_options_give_the_advised_isolation(tmp_path, kernel, cmdline, followed):
     before = Booted(tmp_path / "before", kernel, cmdline)
     remedies = [before.findings[name]["remedy"] for name in followed.split()]
@@ -77,7 +72,6 @@ def test_the_advised_options_give_the_advised_isolation(tmp_path, kernel, cmdlin
     assert "irq-affinity" not in [found["id"] for found in before.json("again")["findings"]]
 
 
-@pytest.mark.long
 def test_an_old_kernels_cpuinfo_is_not_opened(tmp_path):
     step = Booted(tmp_path / "guest", "5.10", "").guest["opened"]
     opened = [line for line in step.err.splitlines() if "/proc/cpuinfo" in line]
@@ -85,7 +79,6 @@ def test_an_old_kernels_cpuinfo_is_not_opened(tmp_path):
     assert step.result()["host"]["cpu_model"] == step.read("model").strip() != ""
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_option_against_the_clocks_watchdog_ends_its_timer(tmp_path_factory, kernel):
     def has_timer(cmdline):

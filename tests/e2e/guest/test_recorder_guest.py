@@ -11,7 +11,8 @@ from guests import Boot
 from harness import load_result, run
 
 HAS_ZONES = os.path.exists("/etc/localtime") and os.path.exists("/usr/share/zoneinfo/Asia/Tokyo")
-pytestmark = [pytest.mark.guest, pytest.mark.skipif(not HAS_ZONES, reason="tzdata is missing")]
+pytestmark = [pytest.mark.guest, pytest.mark.long,
+              pytest.mark.skipif(not HAS_ZONES, reason="tzdata is missing")]
 BOOTS = [Boot("recorder.sh", "6.1", (), 20)] * HAS_ZONES
 TOKYO_S = 9 * 3600
 
