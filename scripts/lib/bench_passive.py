@@ -18,6 +18,8 @@ WITH_TRACEFS = ["unshare", "-m", "sh", "-c", "mountpoint -q /sys/kernel/tracing 
 EVENTS = ("irq:*,irq_vectors:*,sched:sched_switch,sched:sched_wakeup,sched:sched_migrate_task,"
           "timer:*_expire_entry,workqueue:workqueue_execute_start,page-faults")
 SECONDS = 10
+# After a run on perf's rings, the kernel takes this long to release the tracepoints.
+RELEASE_SECONDS = 3
 
 
 def disturbance(loop: int, *command: object) -> list[float]:
@@ -43,13 +45,24 @@ def pair_so_far(pair: "subprocess.Popen[str]") -> list[int]:
     return [int(word) for word in pair.stdout.readline().split()]
 
 
-def switch_ns(pair: "subprocess.Popen[str]", *command: object) -> float:
-    with running(*command):
-        time.sleep(1)
+def switch_ns(pair: "subprocess.Popen[str]") -> float:
+    """
+    The pair's time a switch in the next two seconds. A shared host slows a guest by a third for
+    seconds at a time, which is more than a tracer adds. So this is the lower quartile of windows.
+    """
+    times = []
+    for _ in range(40):
         before = pair_so_far(pair)
-        time.sleep(2)
+        time.sleep(0.05)
         switches, ns = (late - early for early, late in zip(before, pair_so_far(pair)))
-    return ns / switches
+        times.append(ns / switches)
+    return statistics.quantiles(times)[0]
+
+
+def switch_ns_under(pair: "subprocess.Popen[str]", *command: object) -> float:
+    with running(*command):
+        time.sleep(RELEASE_SECONDS)
+        return switch_ns(pair)
 
 
 def passive(quietcore: str) -> None:
@@ -67,17 +80,17 @@ def passive(quietcore: str) -> None:
         with running(disturb, "pingpong", CPU, "pair", stdout=subprocess.PIPE) as pair:
             assert pair.stdout and pair.stdout.readline()
             theirs = [*WITH_TRACEFS, "perf", "sched", "record", "-C", CPU, "-o", "/dev/null"]
-            times = [[switch_ns(pair, *command)
+            times = [[switch_ns_under(pair, *command)
                       for command in (["sleep", 60], [*ours, pair.pid], theirs)]
                      for _ in range(ROUNDS)]
         lost = json.loads(saved.read_text())["cpus"][0].get("lost_events")
     alone, watched = ([statistics.median(column) for column in zip(*rows)] for rows in zip(*rounds))
     bare, we, perf = (statistics.median(column) for column in zip(*times))
-    each_ns = (we - bare) / 2  # a wake-up and a switch
+    each_ns = we - bare  # at most, as some switches come with a wake-up
     print(f"  a second: {watched[0]:.2f} interrupts and {watched[1]:.2f} preemptions, beside "
           f"{alone[0]:.2f} and {alone[1]:.2f} unwatched; our threads ran there {own} times")
     print("  added interrupts", verdict(watched[0] - alone[0], 0.5))
-    print(f"  {each_ns:.0f} ns an event, {rate:.0f} events a second; percent of the core",
+    print(f"  at most {each_ns:.0f} ns an event, {rate:.0f} events a second; percent of the core",
           verdict(each_ns * rate / 1e7, 0.5))
     print(f"  a switch takes {bare:.0f} ns, {we:.0f} ns watched ({lost} events lost), and "
           f"{perf:.0f} ns under perf")

@@ -9,30 +9,24 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench_common import (CPU, ROUNDS, cpu_ns, interrupts_and_preemptions, off_the_measured_cpu,
+from bench_common import (CPU, ROUNDS, interrupts_and_preemptions, off_the_measured_cpu,
                           resident_kb, running, verdict)
-from bench_passive import WITH_TRACEFS, pair_so_far
+from bench_passive import RELEASE_SECONDS, WITH_TRACEFS, switch_ns
 
 SOURCES = "bpf", "perf"
-# After a run on perf's rings, the kernel takes this long to release the tracepoints.
-RELEASE_SECONDS = 3
 # How long why first looks at what the CPUs do, if it need not choose a mode; see src/run/setup.c.
 LOOK_MS = 60
 
 
 def per_switch(pair: "subprocess.Popen[str]", *command: object) -> tuple[float, float]:
-    """The pair's nanoseconds of CPU time a switch, and interrupts a second, under the command."""
-    def so_far() -> list[int]:
-        return [*pair_so_far(pair), cpu_ns(pair.pid), interrupts_and_preemptions(pair.pid)[0]]
-
+    """The pair's nanoseconds a switch, and interrupts a second, under the command."""
     with running(*command) as tracer:
         time.sleep(RELEASE_SECONDS)
-        before = so_far()
-        time.sleep(2)
-        after = so_far()
+        began, before = time.monotonic(), interrupts_and_preemptions(pair.pid)[0]
+        ns = switch_ns(pair)
+        interrupts = interrupts_and_preemptions(pair.pid)[0] - before
         assert tracer.poll() is None, f"{command} has ended early"
-    switches, ns, run_ns, interrupts = (late - early for early, late in zip(before, after))
-    return run_ns / switches, interrupts * 1e9 / ns
+        return ns, interrupts / (time.monotonic() - began)
 
 
 def switch(quietcore: str) -> None:
