@@ -22,11 +22,13 @@ def per_switch(pair: "subprocess.Popen[str]", *command: object) -> tuple[float, 
     """The pair's nanoseconds a switch, and interrupts a second, under the command."""
     with running(*command) as tracer:
         time.sleep(RELEASE_SECONDS)
-        began, before = time.monotonic(), interrupts_and_preemptions(pair.pid)[0]
         ns = switch_ns(pair)
+        # The signals that ask the pair for its count may themselves come as interrupts.
+        before = interrupts_and_preemptions(pair.pid)[0]
+        time.sleep(2)
         interrupts = interrupts_and_preemptions(pair.pid)[0] - before
         assert tracer.poll() is None, f"{command} has ended early"
-        return ns, interrupts / (time.monotonic() - began)
+        return ns, interrupts / 2
 
 
 def switch(quietcore: str) -> None:

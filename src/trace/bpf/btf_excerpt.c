@@ -5,7 +5,11 @@
 
 #include "trace/bpf/btf_excerpt.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/buf.h"
 
@@ -98,6 +102,18 @@ static int copy_type(struct excerpt *excerpt, uint32_t declared_id)
 		*part_of(excerpt->copy, copy_id, i) = part_id;
 	}
 	return copy_id;
+}
+
+int btf_excerpt_create(char path[BTF_EXCERPT_PATH_SIZE])
+{
+	AUTO_CLOSE int fd = memfd_create("quietcore-types", MFD_CLOEXEC);
+	struct rlimit size;
+
+	/* The limit on a file's size holds for files in memory too. */
+	if (fd < 0 || getrlimit(RLIMIT_FSIZE, &size) < 0 || size.rlim_cur != RLIM_INFINITY)
+		return -1;
+	snprintf(path, BTF_EXCERPT_PATH_SIZE, "/proc/self/fd/%d", fd);
+	return access(path, R_OK) == 0 ? MOVE_FD(fd) : -1;
 }
 
 int btf_excerpt_write(const struct btf *kernel, const struct btf *ours, int fd)

@@ -4,7 +4,6 @@
 
 #include <malloc.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -194,17 +193,17 @@ static int configure(struct object *object, const struct btf_facts *facts,
 
 static int open_handle(struct object *object, const struct btf_facts *facts, struct error *err)
 {
-	char path[32];
-	struct bpf_object_open_opts options = { sizeof(options), .object_name = "quietcore",
-						.btf_custom_path = path };
+	struct bpf_object_open_opts options = { sizeof(options), .object_name = "quietcore" };
+	char path[BTF_EXCERPT_PATH_SIZE];
 
-	object->excerpt_fd = memfd_create("quietcore-types", MFD_CLOEXEC);
-	if (object->excerpt_fd < 0)
-		return error_system(err, errno, "cannot create a file in memory");
-	STR_FORMAT(path, "/proc/self/fd/%d", object->excerpt_fd);
+	object->excerpt_fd = btf_excerpt_create(path);
+	if (object->excerpt_fd >= 0)
+		options.btf_custom_path = path;
 	object->handle = libbpf.bpf_object__open_mem(object_bytes, object_size, &options);
 	if (!object->handle)
 		return error_system(err, errno, "libbpf cannot open the programs");
+	if (object->excerpt_fd < 0)
+		return 0;
 
 	int rc = btf_excerpt_write(btf_facts_types(facts), libbpf.bpf_object__btf(object->handle),
 				   object->excerpt_fd);

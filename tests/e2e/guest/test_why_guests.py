@@ -14,13 +14,13 @@ pytestmark = pytest.mark.guest
 FULL = ["6.12", "6.1-rt"] if IS_LONG else []
 BOOTS = [Boot("why.sh", kernel, ("-c", 3, "-a", "isolcpus=1 nohz_full=1"),
               110 if kernel in FULL else 55, kernel in FULL)
-         for kernel in KERNELS if IS_LONG or kernel == "6.12"]
+         for kernel in KERNELS if IS_LONG or not kernel.endswith("-rt")]
 thorough = pytest.mark.parametrize(
     "guest", [pytest.param(kernel, marks=pytest.mark.long) for kernel in ("6.12", "6.1-rt")],
     indirect=True)
 
 
-@pytest.fixture(params=[pytest.param(kernel, marks=[pytest.mark.long] * (kernel != "6.12"))
+@pytest.fixture(params=[pytest.param(kernel, marks=[pytest.mark.long] * kernel.endswith("-rt"))
                         for kernel in KERNELS])
 def guest(booted, request):
     return booted["why.sh", request.param]
@@ -73,6 +73,7 @@ def test_a_starved_osnoise_ends_and_fails_with_either_engine(guest):
     assert guest["resize"].status == 1 and "may never yield CPU 1" in guest["resize"].err
 
 
+@pytest.mark.long
 def test_the_reader_shares_the_measured_cpu_rather_than_wait_for_a_real_time_loop(booted):
     notes = booted["why.sh", "6.12"]["beside-hog"].result()["notes"]
     assert "quietcore itself shared CPU 0" in notes[0]

@@ -109,7 +109,7 @@ def test_no_file_is_synced_and_those_of_gaps_come_in_rare_batches(tmp_path):
     # Function names are read once for a batch, for the file on demand, and at the end.
     # The thread that names stacks reads them once, and keeps them.
     readers = re.findall(r"(?m)^(\d+) .*/proc/kallsyms", text)
-    for_stacks = readers.count(threads["qc-stacks"])
+    for_stacks = readers.count(threads.get("qc-stacks"))
     assert for_stacks <= 1 and 2 <= len(readers) - for_stacks <= batches + 2
 
 

@@ -57,6 +57,13 @@ def test_perf_takes_over_and_the_result_says_why():
     assert result["source"] == "perf" and reason in result["fallback_reason"]
 
 
+def test_a_limit_on_the_size_of_files_is_no_obstacle():
+    """It holds for the file in memory that has an excerpt of the kernel's types."""
+    limited = ["prlimit", "--fsize=500"]
+    assert why("-d", "100ms", prefix=limited)["source"] == "bpf"
+    assert run("check", prefix=limited).stdout
+
+
 def renaming_types(folder, names):
     """A prefix under which the kernel's BTF has other names. None may be longer than the old."""
     types = Path("/sys/kernel/btf/vmlinux").read_bytes()

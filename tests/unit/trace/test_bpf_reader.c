@@ -4,7 +4,6 @@
 
 #if HAS_BPF
 #include <linux/bpf.h>
-#include <sys/mman.h>
 
 #include "base/buf.h"
 #include "base/duration.h"
@@ -199,19 +198,20 @@ static void the_excerpt_has_the_kernels_layouts_and_little_else(UNUSED void **st
 {
 	/* The programs know the last two only under names with a suffix. */
 	static const char *const read[] = { "task_struct", "cgroup", "mm_struct", "pt_regs" };
-	AUTO_CLOSE int fd = memfd_create("excerpt", MFD_CLOEXEC);
+	char path[BTF_EXCERPT_PATH_SIZE];
+	AUTO_CLOSE int fd = btf_excerpt_create(path);
 	struct error why;
-	char path[32];
 
 	assert_int_equal(libbpf_load(&why), 0);
 
 	struct btf *kernel = libbpf.btf__parse_raw("/sys/kernel/btf/vmlinux");
-	if (!kernel)
+	if (!kernel || fd < 0) {
+		libbpf.btf__free(kernel);
 		skip();
+	}
 
 	struct bpf_object *object = libbpf.bpf_object__open_mem(object_bytes, object_size, NULL);
 	assert_int_equal(btf_excerpt_write(kernel, libbpf.bpf_object__btf(object), fd), 0);
-	STR_FORMAT(path, "/proc/self/fd/%d", fd);
 
 	struct btf *copy = libbpf.btf__parse_raw(path);
 	assert_non_null(copy);
