@@ -32,7 +32,7 @@ def test_lockdown_is_named(guest, step):
 
 
 def test_perf_outlasts_a_lockdown_that_came_after_the_boot(guest):
-    result = guest["confidentiality-auto"].result()
+    result = guest["confidentiality-auto"].result(may_fall_back=True)
     assert result["source"] == "perf" and "locked down" in result["fallback_reason"]
 
 
@@ -43,5 +43,5 @@ def test_a_lockdown_from_the_boot_leaves_only_the_gaps(booted):
 
 
 def test_an_older_kernel_gets_perf(booted):
-    result = booted["bpf.sh", "5.10"]["plain"].result()
+    result = booted["bpf.sh", "5.10"]["plain"].result(may_fall_back=True)
     assert result["source"] == "perf" and "Linux 5.11" in result["fallback_reason"]
