@@ -245,6 +245,8 @@ static struct cpuset perf_source_follow_hotplug(struct trace_source *base)
 			continue;
 		cpu->generation = generation;
 		cpuset_add(&changed, cpu->cpu);
+		if (generation && source->plan.request.stacks)
+			stack_table_note_hotplug(source->plan.request.stacks);
 		perf_reader_drain(&source->reader, cpu);
 
 		int rc = generation ? perf_cpu_reopen(cpu) : -ENODEV;

@@ -439,6 +439,8 @@ static struct cpuset bpf_source_follow_hotplug(struct trace_source *base)
 			continue;
 		cpu->generation = generation;
 		cpuset_add(&changed, number);
+		if (generation && source->request.stacks)
+			stack_table_note_hotplug(source->request.stacks);
 		if (!cpu->target)
 			continue;
 		bpf_source_drain(base, NULL);

@@ -198,6 +198,12 @@ bool stack_namer_is_behind(struct stack_namer *namer)
 	return namer->processes.band && side_band_is_behind(namer->processes.band);
 }
 
+void stack_namer_note_hotplug(struct stack_namer *namer)
+{
+	if (namer->processes.band)
+		side_band_note_hotplug(namer->processes.band);
+}
+
 uint64_t stack_namer_follow(struct stack_namer *namer)
 {
 	return processes_follow(&namer->processes);

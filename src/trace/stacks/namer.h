@@ -22,5 +22,7 @@ unsigned stack_namer_limits(const struct stack_namer *namer);
 
 /* Whether stack_namer_follow has much to read. Any thread may ask. */
 bool stack_namer_is_behind(struct stack_namer *namer);
+/* See side_band_note_hotplug. Any thread may call it. */
+void stack_namer_note_hotplug(struct stack_namer *namer);
 /* Reads what has happened to processes. Returns how soon to do so again, or 0 if there is time. */
 uint64_t stack_namer_follow(struct stack_namer *namer);

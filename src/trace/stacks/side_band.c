@@ -36,6 +36,7 @@ struct side_band {
 	struct followed_cpu *cpus;
 	size_t cpu_count;
 	uint64_t drained_ns, checked_ns;
+	_Atomic bool has_hotplug;
 
 	struct side_band_record *records; /* those that are not yet passed on */
 	size_t record_count;
@@ -192,7 +193,7 @@ static uint64_t unread_bytes(const struct perf_ring *ring)
 
 bool side_band_is_behind(struct side_band *band)
 {
-	bool is_behind = false;
+	bool is_behind = band->has_hotplug;
 
 	if (pthread_mutex_trylock(&band->lock))
 		return false;
@@ -200,6 +201,11 @@ bool side_band_is_behind(struct side_band *band)
 		is_behind |= unread_bytes(&cpu->ring) > band->ring_size / 8;
 	pthread_mutex_unlock(&band->lock);
 	return is_behind;
+}
+
+void side_band_note_hotplug(struct side_band *band)
+{
+	band->has_hotplug = true;
 }
 
 static void note_loss(struct side_band *band, uint64_t from_ns)
@@ -307,7 +313,8 @@ uint64_t side_band_drain(struct side_band *band,
 	band->lost_from_ns = UINT64_MAX;
 
 	size_t bytes = collect_all(band);
-	if (now_ns - band->checked_ns >= HOTPLUG_CHECK_NS) {
+	if (band->has_hotplug || now_ns - band->checked_ns >= HOTPLUG_CHECK_NS) {
+		band->has_hotplug = false;
 		band->checked_ns = now_ns;
 		follow_hotplug(band);
 	}

@@ -38,8 +38,11 @@ struct side_band *side_band_open(const struct host *host);
 void side_band_close(struct side_band *band);
 DEFINE_AUTO(struct side_band *, side_band_close)
 
-/* Whether a ring is filling up. This one may be called from any thread, and never waits. */
+/* These two may be called from any thread, and never wait. */
+/* Whether a ring is filling up, or has to be replaced. */
 bool side_band_is_behind(struct side_band *band);
+/* Says that a CPU has come online. What happens from then until the next drain counts as lost. */
+void side_band_note_hotplug(struct side_band *band);
 /*
  * Passes all that has happened up to now to `visit`, in order. Returns how soon the rings should be
  * read again if they go on filling as they did, or 0 if they fill slowly.

@@ -244,6 +244,11 @@ void stack_table_poll(struct stack_table *table)
 	pthread_mutex_unlock(&table->lock);
 }
 
+void stack_table_note_hotplug(struct stack_table *table)
+{
+	stack_namer_note_hotplug(table->namer);
+}
+
 /* Returns the id that the thread finds for a job, or the job's own if that takes too long. */
 static uint32_t await_id(struct stack_table *table, uint32_t id)
 {

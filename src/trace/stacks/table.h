@@ -24,6 +24,8 @@ void stack_table_close(struct stack_table *table);
 
 /* Call it at each poll, before the sources are drained. It follows the processes' mappings. */
 void stack_table_poll(struct stack_table *table);
+/* Call it when a CPU has come online. The next poll then follows the mappings there again. */
+void stack_table_note_hotplug(struct stack_table *table);
 /*
  * Returns the stack's id, or 0 if it was skipped. Samples with the same frames usually get the same
  * id, but a reader of the frames must still merge equal stacks.

@@ -72,8 +72,13 @@ for source in bpf perf; do
 	quietcore why -c 2 2>offline.said
 	echo 1 >/sys/devices/system/cpu/cpu2/online
 	await probe_runs
-	load bursts 2 3 50000 50000
+	# A slow guest may still be reading the kernel's symbols. It then misses the load's mappings,
+	# and lists them later, so the load lives on until its input ends.
+	rm -f /tmp/said
+	exec {input}> >(exec disturb bursts 2 planted 3 50000 50000 >/tmp/said)
+	await test -s /tmp/said
 	stop
+	exec {input}>&-
 done
 
 # Both ways of reading, and the agent, see the same CPU go and come.
