@@ -76,7 +76,7 @@ def test_an_old_kernels_cpuinfo_is_not_opened(tmp_path):
     step = Booted(tmp_path / "guest", "5.10", "").guest["opened"]
     opened = [line for line in step.err.splitlines() if "/proc/cpuinfo" in line]
     assert opened and all("O_PATH" in line for line in opened)
-    assert step.result()["host"]["cpu_model"] == step.read("model").strip() != ""
+    assert step.result(may_fall_back=True)["host"]["cpu_model"] == step.read("model").strip() != ""
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -122,7 +122,7 @@ def test_measuring_resumes_after_hotplug(guest, source):
     [cpu] = result["cpus"]
     assert "offline" in cpu["caveat"] and cpu["runtime_ns"] < result["duration_ns"]
     assert causes(cpu, name="planted")[0]["total_ns"] > 75e6
-    assert causes(cpu, name="planted")[0]["stacks"]
+    assert any("main" in stack["frames"] for stack in causes(cpu, name="planted")[0]["stacks"])
     assert "CPU 2 is offline" in (guest.folder / "offline.said").read_text()
 
 

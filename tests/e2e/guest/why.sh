@@ -64,6 +64,8 @@ if [[ $(uname -r) != *-rt-* ]]; then
 	unload
 fi
 
+# While that thread reads the kernel's symbols, it cannot follow the mappings on a CPU that is back.
+namer_rests() { grep -qs '(qc-stacks) S' "/proc/$pid/task"/*/stat; }
 for source in bpf perf; do
 	why "hotplug-$source" -c 2 -d 1m --force --source $source
 	await probe_runs
@@ -72,13 +74,9 @@ for source in bpf perf; do
 	quietcore why -c 2 2>offline.said
 	echo 1 >/sys/devices/system/cpu/cpu2/online
 	await probe_runs
-	# A slow guest may still be reading the kernel's symbols. It then misses the load's mappings,
-	# and lists them later, so the load lives on until its input ends.
-	rm -f /tmp/said
-	exec {input}> >(exec disturb bursts 2 planted 3 50000 50000 >/tmp/said)
-	await test -s /tmp/said
+	await namer_rests
+	load bursts 2 3 50000 50000
 	stop
-	exec {input}>&-
 done
 
 # Both ways of reading, and the agent, see the same CPU go and come.
