@@ -13,7 +13,7 @@ from harness import IS_LONG, run
 from remedies import actions
 from trees import cpu_text, members, thread, write
 
-pytestmark = pytest.mark.shared
+pytestmark = [pytest.mark.lengthy, pytest.mark.shared]
 CPUS = "sys/devices/system/cpu"
 ENTRY = "boot/loader/entries/host-{}.{}.0.conf"
 KINDS = {"isolcpus": "domain", "nohz-full": "tick", "managed-irq": "managed_irq",
@@ -220,7 +220,6 @@ def some_environment(chance, count):
             if value is not None}
 
 
-@pytest.mark.lengthy
 def test_irqbalance_keeps_every_ban(tmp_path):
     chance, followed = random.Random(0), 0
 

@@ -20,7 +20,8 @@ from harness import (CPU, QUIETCORE, check_result, descendants, disturbing, load
 from layouts import read_hist, read_top
 from resctrl import machine, needs_simulator
 
-pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("ahead_of_other_work")]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus,
+              pytest.mark.usefixtures("ahead_of_other_work")]
 WHY = ["why", "--force", "-c", CPU]
 PROBE = ["--engine", "probe", "-c", CPU]
 GAVE_UP = "a signal ended the wait for the reader of"

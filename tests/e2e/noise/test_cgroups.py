@@ -14,7 +14,7 @@ from harness import (CPU, DISTURB, QUIETCORE, causes, check_page, disturbing, ea
                      is_tracing, load_result, needs_root, needs_two_cpus, refusal, run, started,
                      stop, wait_for, watch, watching)
 
-pytestmark = [needs_root, needs_two_cpus,
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus,
               pytest.mark.usefixtures("off_the_measured_cpu", "ahead_of_other_work")]
 TOP = Path("/sys/fs/cgroup")
 # A new cgroup in these hierarchies limits nothing.
@@ -90,7 +90,6 @@ def threads(result):
     return {thread["name"]: thread for thread in result["threads"]}
 
 
-@pytest.mark.lengthy
 def test_threads_that_join_fork_and_leave_are_watched_while_they_belong(group, tmp_path):
     with shell_in(group) as shell, disturbing("spin", name="joiner") as joiner, \
             watching("--cgroup", f"/{group.name}", "--json", tmp_path / "r.json") as process:
@@ -155,7 +154,6 @@ def test_a_working_cgroup_passes_and_quietcore_in_it_is_no_workload(v2, tmp_path
     assert "for only a moment" in " ".join(run("report", tmp_path / "r.json").stdout.split())
 
 
-@pytest.mark.lengthy
 def test_inside_a_pid_namespace_its_own_threads_are_watched_and_no_others_accepted(v2):
     inside = ["unshare", "--pid", "--kill-child", "--mount-proc"]
     script = (f'read -r < <({DISTURB} spin {CPU} work); pgrep -x work >{v2}/cgroup.procs; '
@@ -166,7 +164,6 @@ def test_inside_a_pid_namespace_its_own_threads_are_watched_and_no_others_accept
         assert "outside this PID namespace" in refusal("why", "--cgroup", v2, prefix=inside)
 
 
-@pytest.mark.lengthy
 def test_the_top_of_a_cgroup_namespace_is_not_taken_for_that_of_the_machine(v2):
     with disturbing("spin", name="work") as work, disturbing("naps", name="stranger"):
         move(work.pid, v2)
@@ -208,7 +205,6 @@ def test_the_threads_of_a_process_have_their_cgroup_and_owner(v2):
     assert thread["owner"] == {"kind": "unit", "name": "db.service"}
 
 
-@pytest.mark.lengthy
 def test_the_agent_names_the_owner_of_a_spike(v2, tmp_path):
     (v2 / "db.service").mkdir()
     config = configure(tmp_path, {"noise": {"cpus": CPU, "spike_above": "10ms"}})

@@ -14,7 +14,8 @@ from harness import (CPU, FAVOURED, OTHER, QUIETCORE, check_page, disturbing, fi
                      wait_for, watch, watching)
 from trees import machine, write
 
-pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus,
+              pytest.mark.usefixtures("off_the_measured_cpu")]
 HEAT = f"sys/devices/system/cpu/cpu{CPU}/thermal_throttle"
 ZONE = "sys/class/powercap/intel-rapl:0"
 

@@ -12,7 +12,8 @@ from harness import (CPU, DISTURB, FAVOURED, OTHER, causes, check_page, disturbi
                      measuring, needs_root, needs_two_cpus, run, started, stat_fields, stop,
                      wait_for, watch, watching, why)
 
-pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus,
+              pytest.mark.usefixtures("off_the_measured_cpu")]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -118,7 +119,6 @@ def test_a_shell_loop_is_one_finding_and_its_command_ends_it(tmp_path, is_probed
     assert run("report", tmp_path / "r.json").stdout == report
 
 
-@pytest.mark.lengthy
 def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     with disturbing("pool", 5000, name="pool") as pool, \
             watching("-p", pool.pid, "-c", CPU, "-H", OTHER, "--json", tmp_path / "r.json",
@@ -134,7 +134,6 @@ def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     assert f"a pool of {cause['threads']} threads" in report and "thread pool (workload)" in report
 
 
-@pytest.mark.lengthy
 def test_another_programs_pool_is_one_finding_and_its_command_moves_it_all(tmp_path):
     with measuring(tmp_path / "r.json") as process, disturbing("pool", 300, name="pool") as pool:
         wait_for_ticks(pool.pid, 10)

@@ -11,7 +11,8 @@ from harness import (CPU, CPUS, DISTURB, OTHER, QUIETCORE, RT_SIGTIMEDWAIT, chec
                      disturbing, each_source, needs_bpf, needs_root, needs_two_cpus, run, started,
                      wait_for, why, words)
 
-pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus,
+              pytest.mark.usefixtures("off_the_measured_cpu")]
 # A user of its own, as the kernel shares its grant of locked memory among all of a user's programs.
 CAPABILITIES = "+sys_admin,+dac_override,+sys_ptrace"
 LIMITED = ["setpriv", f"--reuid={2**20 + os.getpid()}", f"--inh-caps={CAPABILITIES}",

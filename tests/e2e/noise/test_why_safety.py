@@ -16,7 +16,7 @@ from harness import (CPU, CPUS, DISTURB, FAVOURED, OTHER, QUIETCORE, causes, che
                      load_result, measuring, needs_root, needs_two_cpus, run, started, stat_fields,
                      stop, tracing_state, user_ticks, wait_for, wait_for_probe, why)
 
-pytestmark = [needs_root, needs_two_cpus]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from agents import SINKS, running
 from harness import (CPU, FAVOURED, PROJECT, QUIETCORE, causes, check_result, disturbing,
                      each_source, needs_bpf, needs_root, needs_two_cpus, run)
 
-pytestmark = [needs_root, needs_two_cpus]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus]
 
 
 def manifest(name):

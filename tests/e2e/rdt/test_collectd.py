@@ -12,7 +12,7 @@ from harness import BUILD, run, wait_for
 from resctrl import (collectd, collectd_config, collectd_prefix, machine, named_process,
                      needs_simulator, occupancy, traffic)
 
-pytestmark = [needs_simulator, pytest.mark.shared]
+pytestmark = [pytest.mark.lengthy, needs_simulator, pytest.mark.shared]
 
 
 @pytest.mark.parametrize("block", ['Cores "0-2" "3,4,6" "[8-9]" "0xb-10"', 'cores ""',

@@ -9,7 +9,8 @@ import planted
 from harness import CPU, FAVOURED, causes, needs_root, needs_two_cpus, watch, why
 from planted import planted_frame, planting, stacks
 
-pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+pytestmark = [pytest.mark.lengthy, needs_root, needs_two_cpus,
+              pytest.mark.usefixtures("off_the_measured_cpu")]
 
 REAL_TIME = ["chrt", "-f", "10"]
 ORIGINS = ["timer", "periodic", "work", "softirq"]
