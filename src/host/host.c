@@ -147,12 +147,15 @@ bool host_is_online_now(const struct host *host, int cpu)
 	return cpuset_has(&online, cpu);
 }
 
-uint64_t host_cpu_generation(const struct host *host, int cpu)
+uint64_t host_cpu_generation(const struct host *host, int cpu, uint64_t known)
 {
 	AUTO_CLOSE int fd = kfile_open(host->root, O_PATH, CPU_DIR "/cpu%d/topology", cpu);
 	struct stat folder;
 
-	return fd >= 0 && fstat(fd, &folder) == 0 ? folder.st_ino : 0;
+	if (fd < 0 || fstat(fd, &folder) < 0)
+		return 0;
+	/* The folder comes before the CPU does. Meanwhile perf may accept events that never run. */
+	return folder.st_ino == known || host_is_online_now(host, cpu) ? folder.st_ino : 0;
 }
 
 void host_choose_quiet(struct host *host, const struct cpuset *quiet)

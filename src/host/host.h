@@ -38,10 +38,11 @@ bool host_refresh(struct host *host);
 struct cpuset host_online_now(const struct host *host);
 bool host_is_online_now(const struct host *host, int cpu);
 /*
- * A number that changes each time the CPU comes online. It is 0 while the CPU is offline. The
- * kernel sets it early, so for a moment perf may still refuse the CPU with ENODEV.
+ * A number that changes each time the CPU comes online. It is 0 while the CPU is offline. For a
+ * moment after it changes, perf may still refuse the CPU with ENODEV. `known` is the caller's last
+ * answer, or 0; while that still holds, the answer costs less.
  */
-uint64_t host_cpu_generation(const struct host *host, int cpu);
+uint64_t host_cpu_generation(const struct host *host, int cpu, uint64_t known);
 
 /* Fails with the reason if any of `cpus` is not online. */
 int host_check_online(const struct host *host, const struct cpuset *cpus, struct error *err);

@@ -95,7 +95,7 @@ static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 	bool was_quiet = cpu->is_quiet;
 
 	cpu->is_new = true;
-	cpu->generation = host_cpu_generation(counting->request->host, cpu->cpu);
+	cpu->generation = host_cpu_generation(counting->request->host, cpu->cpu, 0);
 	cpu->is_quiet = cpuset_has(&counting->request->host->quiet, cpu->cpu);
 	event_sets_open(counting, cpu, uncore_too);
 
@@ -321,8 +321,8 @@ static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 			give_way(counting, cpu, set, &before);
 	}
 	/* Without an interrupt, a dead group looks like a stopped tick. sysfs tells them apart. */
-	if (is_alive && (!is_silent || host_cpu_generation(counting->request->host, cpu->cpu) ==
-					       cpu->generation)) {
+	if (is_alive && (!is_silent || host_cpu_generation(counting->request->host, cpu->cpu,
+							   cpu->generation) == cpu->generation)) {
 		if (reopens) {
 			event_sets_close(cpu, false);
 			open_cpu(counting, cpu, false);

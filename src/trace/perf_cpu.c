@@ -99,7 +99,7 @@ struct perf_cpu perf_cpu_of(const struct perf_cpu_plan *plan, int number)
 		.plan = plan,
 		.cpu = number,
 		.is_target = cpuset_has(&plan->request.targets->cpus, number),
-		.generation = host_cpu_generation(plan->request.host, number),
+		.generation = host_cpu_generation(plan->request.host, number, 0),
 	};
 
 	cpu.sample_type = sample_type_of(&cpu);

@@ -239,7 +239,8 @@ static struct cpuset perf_source_follow_hotplug(struct trace_source *base)
 	struct cpuset changed = { 0 };
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
-		uint64_t generation = host_cpu_generation(source->plan.request.host, cpu->cpu);
+		uint64_t generation =
+			host_cpu_generation(source->plan.request.host, cpu->cpu, cpu->generation);
 
 		if (generation == cpu->generation)
 			continue;

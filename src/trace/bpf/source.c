@@ -150,7 +150,7 @@ static int map_shared_state(struct bpf_source *source, struct error *err)
 			.decoder.number = number,
 			.shared = &source->shared[number],
 			.target = trace_targets_find(source->request.targets, number),
-			.generation = host_cpu_generation(source->request.host, number),
+			.generation = host_cpu_generation(source->request.host, number, 0),
 		};
 	return 0;
 }
@@ -433,7 +433,8 @@ static struct cpuset bpf_source_follow_hotplug(struct trace_source *base)
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
 		int number = cpu->decoder.number;
-		uint64_t generation = host_cpu_generation(source->request.host, number);
+		uint64_t generation =
+			host_cpu_generation(source->request.host, number, cpu->generation);
 
 		if (generation == cpu->generation)
 			continue;

@@ -127,7 +127,7 @@ static bool follow_cpu(const struct side_band *band, struct followed_cpu *cpu)
 		.wakeup_watermark = band->ring_size,
 	};
 
-	cpu->generation = host_cpu_generation(&band->host, cpu->cpu);
+	cpu->generation = host_cpu_generation(&band->host, cpu->cpu, 0);
 
 	/* The mapping keeps the event, so it costs no descriptor. */
 	AUTO_CLOSE int fd = perf_open_on_cpu(&attr, cpu->cpu, -1);
@@ -261,7 +261,7 @@ static size_t collect_all(struct side_band *band)
 static void follow_hotplug(struct side_band *band)
 {
 	FOR_EACH(cpu, band->cpus, band->cpu_count) {
-		uint64_t generation = host_cpu_generation(&band->host, cpu->cpu);
+		uint64_t generation = host_cpu_generation(&band->host, cpu->cpu, cpu->generation);
 
 		if (generation == cpu->generation && (cpu->ring.page || !generation))
 			continue;

@@ -41,6 +41,18 @@ TEST(a_value_may_end_in_blank_lines)
 	assert_cpus(&set, "0-7");
 }
 
+TEST(a_cpu_that_is_still_coming_online_has_no_generation)
+{
+	AUTO_TREE struct tree tree = tree_new();
+	struct host host = { .root = tree.root };
+
+	tree_put(&tree, "/sys/devices/system/cpu/cpu1/topology/core_id", "1\n");
+	tree_put(&tree, "/sys/devices/system/cpu/online", "0\n");
+	assert_int_equal(host_cpu_generation(&host, 1, 0), 0);
+	tree_put(&tree, "/sys/devices/system/cpu/online", "0-1\n");
+	assert_int_not_equal(host_cpu_generation(&host, 1, 0), 0);
+}
+
 TEST(a_name_may_look_like_the_rest_of_stat)
 {
 	AUTO_TREE struct tree tree = tree_new();
@@ -108,6 +120,7 @@ int main(void)
 		RUN(steal_time_that_jumps_or_runs_backwards_is_not_believed),
 		RUN(interrupt_columns_follow_the_header),
 		RUN(a_value_may_end_in_blank_lines),
+		RUN(a_cpu_that_is_still_coming_online_has_no_generation),
 		RUN(a_name_may_look_like_the_rest_of_stat),
 		RUN(throttling_is_summed_up_the_tree_in_both_versions),
 		RUN(a_counter_that_the_kernel_gave_up_is_not_trusted),

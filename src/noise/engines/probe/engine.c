@@ -199,7 +199,7 @@ static int probes_open(void **state, const struct noise_setup *setup, struct cpu
 	FOR_EACH(queue, queues->queues, queues->count) {
 		struct probe *probe = &probes->list[probes->count++];
 
-		probe->generation = host_cpu_generation(setup->host, queue->cpu);
+		probe->generation = host_cpu_generation(setup->host, queue->cpu, 0);
 		probe->reader.trace_clock = &probes->trace_clock;
 		probe->reader.writer = (struct gap_writer){
 			.queues = queues,
@@ -391,7 +391,7 @@ static int probes_stop(void *state, struct error *err)
 
 		/* A cpuset may have put the probe back before we saw that it had been moved. */
 		if (!cpu->caveat[0] &&
-		    host_cpu_generation(probes->setup->host, cpu->cpu) != probe->generation)
+		    host_cpu_generation(probes->setup->host, cpu->cpu, 0) != probe->generation)
 			STR_COPY(cpu->caveat, "it went offline for a while");
 		if (queue->delayed) {
 			delayed_threads_advance(queue->delayed, queue->flushed_ns);
