@@ -14,13 +14,13 @@ pytestmark = pytest.mark.guest
 FULL = ["6.12", "6.1-rt"] if IS_LONG else []
 BOOTS = [Boot("why.sh", kernel, ("-c", 3, "-a", "isolcpus=1 nohz_full=1"),
               110 if kernel in FULL else 55, kernel in FULL)
-         for kernel in KERNELS if IS_LONG or not kernel.endswith("-rt")]
+         for kernel in KERNELS if IS_LONG or kernel == "6.1"]
 thorough = pytest.mark.parametrize(
     "guest", [pytest.param(kernel, marks=pytest.mark.long) for kernel in ("6.12", "6.1-rt")],
     indirect=True)
 
 
-@pytest.fixture(params=[pytest.param(kernel, marks=[pytest.mark.long] * kernel.endswith("-rt"))
+@pytest.fixture(params=[pytest.param(kernel, marks=[pytest.mark.long] * (kernel != "6.1"))
                         for kernel in KERNELS])
 def guest(booted, request):
     return booted["why.sh", request.param]
