@@ -174,16 +174,12 @@ def test_threads_that_share_a_cpu_are_the_workloads_and_their_wait_counts_once()
 @pytest.mark.timing
 @pytest.mark.parametrize("load, first", [("timers", "timer"), ("tlb", "tlb-shootdown")])
 def test_a_planted_load_gives_the_first_finding(work, load, first):
-    """A crowded host slows the sender and the tick, so measure until the load has the most time."""
     if first == "tlb-shootdown" and tuple(map(int, os.uname().release.split(".")[:2])) < (6, 5):
         pytest.skip("this kernel does not name an IPI's function")
+    # A shootdown's handler can take less than the usual threshold of a microsecond.
     with disturbing(load, prefix=FAVOURED):
-        for _ in range(5):
-            result = watch("-p", work.pid, "-d", 1)
-            handlers = [cause for cause in result["cpus"][0]["causes"] if cause["kind"] != "thread"]
-            if load != "tlb" or max(handlers, key=lambda cause: cause["total_ns"])["kind"] == "ipi":
-                break
-    assert controlled_findings(result)[0]["id"] == first, handlers[:4]
+        result = watch("-p", work.pid, "-d", 1, "-T", "100ns")
+    assert controlled_findings(result)[0]["id"] == first
 
 
 @pytest.mark.timing

@@ -39,11 +39,15 @@ def cpu_of(path, source):
 
 
 def watch_with_both(folder, order):
-    """Two runs at once, so that a busy machine disturbs both alike. Each load is within both."""
+    """
+    Two runs at once, so that a busy machine disturbs both alike. Each load is within both. The
+    threshold is low, as a shootdown's handler can take less than a microsecond.
+    """
     with contextlib.ExitStack() as stack:
         work = stack.enter_context(disturbing("spin", name="work", prefix=FAVOURED))
         runs = [stack.enter_context(watching("-p", work.pid, "-H", OTHER, "--source", source,
-                                             "--json", folder / source, prefix=FAVOURED))
+                                             "-T", "100ns", "--json", folder / source,
+                                             prefix=FAVOURED))
                 for source in order]
         planted = plant_each_load(work.pid)
         for process in reversed(runs):
@@ -99,9 +103,12 @@ def test_a_watched_load_has_the_same_cause_count_and_total(watched, load):
         (by_bpf, _), (by_perf, _) = found_by_each(runs, load)
         assert identity(by_bpf) == identity(by_perf)
         check_same_details(by_bpf, by_perf, load)
-    for key in "count", "total_ns":
-        bpf_sum, perf_sum = sums_of(watched, [load], key)
-        assert bpf_sum == pytest.approx(perf_sum, rel=0.05), key
+    bpf_count, perf_count = sums_of(watched, [load], "count")
+    assert bpf_count == pytest.approx(perf_count, rel=0.05)
+    bpf_ns, perf_ns = sums_of(watched, [load], "total_ns")
+    # These handlers take a few microseconds, of which each source's own records are a part.
+    own_cost_ns = 500 * perf_count if load in ("timers", "tlb") else 0
+    assert abs(bpf_ns - perf_ns) <= 0.05 * perf_ns + own_cost_ns
 
 
 @needs_bpf
