@@ -5,7 +5,6 @@
 
 #include "trace/bpf/btf_excerpt.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -112,7 +111,7 @@ int btf_excerpt_create(char path[BTF_EXCERPT_PATH_SIZE])
 	/* The limit on a file's size holds for files in memory too. */
 	if (fd < 0 || getrlimit(RLIMIT_FSIZE, &size) < 0 || size.rlim_cur != RLIM_INFINITY)
 		return -1;
-	snprintf(path, BTF_EXCERPT_PATH_SIZE, "/proc/self/fd/%d", fd);
+	str_format(path, BTF_EXCERPT_PATH_SIZE, "/proc/self/fd/%d", fd);
 	return access(path, R_OK) == 0 ? MOVE_FD(fd) : -1;
 }
 
@@ -132,9 +131,12 @@ int btf_excerpt_write(const struct btf *kernel, const struct btf *ours, int fd)
 	excerpt.pointer_id = libbpf.btf__add_ptr(excerpt.copy, 0);
 	if (excerpt.pointer_id < 0)
 		return excerpt.pointer_id;
-	for (uint32_t id = 1; id < our_count; id++)
-		if (name_of(ours, id).length)
-			excerpt.names[excerpt.name_count++] = name_of(ours, id);
+	for (uint32_t id = 1; id < our_count; id++) {
+		struct name name = name_of(ours, id);
+
+		if (name.length)
+			excerpt.names[excerpt.name_count++] = name;
+	}
 	for (uint32_t id = 1; id < kernel_count; id++) {
 		int rc = is_wanted(&excerpt, name_of(kernel, id)) ? copy_type(&excerpt, id) : 0;
 
