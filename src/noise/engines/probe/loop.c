@@ -125,7 +125,17 @@ ALWAYS_INLINE void spin(struct probe_shared *shared, bool uses_counter)
 	}
 }
 
-void probe_loop(struct probe_shared *shared)
+/* The loop has a section of its own, so that the linker tells us where its code begins and ends. */
+extern const char probe_code_start[] __asm__("__start_probe_code");
+extern const char probe_code_stop[] __asm__("__stop_probe_code");
+
+void probe_loop_touch_code(void)
+{
+	for (const volatile char *code = probe_code_start; code < probe_code_stop; code++)
+		(void)*code;
+}
+
+__attribute__((section("probe_code"), noinline)) void probe_loop(struct probe_shared *shared)
 {
 	if (shared->settings.uses_counter)
 		spin(shared, true);

@@ -56,5 +56,7 @@ struct probe_shared {
 	PROBE_OWN_LINE struct probe_record ring[PROBE_RING_SLOTS];
 };
 
+/* Maps every page of the loop's code, including those that only a rare branch reaches. */
+void probe_loop_touch_code(void);
 /* Returns at `control.stop`. */
 void probe_loop(struct probe_shared *shared);

@@ -52,6 +52,7 @@ static void fault_in(struct probe_shared *shared)
 	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
 	shared->control.stop = 1;
 	probe_loop(shared);
+	probe_loop_touch_code();
 	sleep_ns(0);
 	memset(shared, 0, sizeof(*shared));
 	shared->settings = settings;
