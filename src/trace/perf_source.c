@@ -239,18 +239,14 @@ static struct cpuset perf_source_follow_hotplug(struct trace_source *base)
 	struct cpuset changed = { 0 };
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
-		uint64_t generation =
-			host_cpu_generation(source->plan.request.host, cpu->cpu, cpu->generation);
-
-		if (generation == cpu->generation)
+		if (!trace_source_has_cpu_changed(&source->plan.request, cpu->cpu,
+						  &cpu->generation))
 			continue;
-		cpu->generation = generation;
 		cpuset_add(&changed, cpu->cpu);
-		if (generation && source->plan.request.stacks)
-			stack_table_note_hotplug(source->plan.request.stacks);
 		perf_reader_drain(&source->reader, cpu);
 
-		int rc = generation ? perf_cpu_reopen(cpu) : -ENODEV;
+		bool is_online = cpu->generation;
+		int rc = is_online ? perf_cpu_reopen(cpu) : -ENODEV;
 		bool is_traced = rc == 0;
 		if (rc == -ENODEV)
 			cpu->generation = 0; /* to try again; see host_cpu_generation */
@@ -258,7 +254,7 @@ static struct cpuset perf_source_follow_hotplug(struct trace_source *base)
 			perf_stacks_reopen(source->stacks, cpu->cpu);
 		/* A CPU that is no target and stays offline does nothing that could be missed. */
 		perf_reader_mark_break(&source->reader, cpu,
-				       !is_traced && (cpu->is_target || generation));
+				       !is_traced && (cpu->is_target || is_online));
 	}
 	return changed;
 }

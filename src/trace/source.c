@@ -88,6 +88,19 @@ struct cpuset trace_source_follow_hotplug(struct trace_source *source)
 	return source->ops->follow_hotplug(source);
 }
 
+bool trace_source_has_cpu_changed(const struct trace_request *request, int cpu,
+				  uint64_t *generation)
+{
+	uint64_t earlier = *generation;
+
+	*generation = host_cpu_generation(request->host, cpu, earlier);
+	if (*generation == earlier)
+		return false;
+	if (*generation && request->stacks)
+		stack_table_note_hotplug(request->stacks);
+	return true;
+}
+
 void trace_source_stop(struct trace_source *source)
 {
 	if (source->ops->stop)

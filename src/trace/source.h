@@ -123,3 +123,10 @@ struct cpuset trace_source_follow_hotplug(struct trace_source *source);
 void trace_source_stop(struct trace_source *source);
 /* Accepts NULL. The tracepoints may be released only after it has returned. */
 void trace_source_close(struct trace_source *source);
+
+/*
+ * For a source's follow_hotplug: whether the CPU has come or gone since `*generation` was read from
+ * host_cpu_generation. It updates that value, which is 0 for a CPU that is offline.
+ */
+bool trace_source_has_cpu_changed(const struct trace_request *request, int cpu,
+				  uint64_t *generation);

@@ -230,10 +230,12 @@ static __always_inline int record_vector(void *context, enum record_vector vecto
 
 	if (!begin_on_target(&writer, context))
 		return 0;
-	if (vector < RECORD_FIRST_RARE_VECTOR) {
+	if (vector < RECORD_FIRST_RARE_VECTOR)
 		learn_hardirq_offset(writer.task);
+	/* A thread that never leaves its CPU is seen at the ticks, and at the reader's first IPI.
+	 */
+	if (vector == RECORD_VECTOR_local_timer || vector == RECORD_VECTOR_call_function_single)
 		cgroup_remember(writer.cpu, writer.task);
-	}
 	if (vector == RECORD_VECTOR_local_timer)
 		capture_tick_entry(&writer);
 	return write_event(&writer, RECORD_VECTOR, vector);
@@ -286,9 +288,10 @@ PROGRAM(irq_handler_entry)
 
 	if (!begin_on_target(&writer, arguments))
 		return 0;
-	cgroup_remember(writer.cpu, writer.task);
-	if (capture_is_tick(action))
+	if (capture_is_tick(action)) {
+		cgroup_remember(writer.cpu, writer.task);
 		capture_tick_entry(&writer);
+	}
 	return write_named(&writer, RECORD_DEVICE, arguments[0], action->name);
 }
 

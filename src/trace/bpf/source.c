@@ -433,20 +433,15 @@ static struct cpuset bpf_source_follow_hotplug(struct trace_source *base)
 
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
 		int number = cpu->decoder.number;
-		uint64_t generation =
-			host_cpu_generation(source->request.host, number, cpu->generation);
 
-		if (generation == cpu->generation)
+		if (!trace_source_has_cpu_changed(&source->request, number, &cpu->generation))
 			continue;
-		cpu->generation = generation;
 		cpuset_add(&changed, number);
-		if (generation && source->request.stacks)
-			stack_table_note_hotplug(source->request.stacks);
 		if (!cpu->target)
 			continue;
 		bpf_source_drain(base, NULL);
 
-		int rc = generation ? 0 : -ENODEV;
+		int rc = cpu->generation ? 0 : -ENODEV;
 		if (rc == 0 && wants_faults(cpu))
 			rc = fault_events_open(&cpu->faults, source->object, number);
 		if (rc == -ENODEV)
