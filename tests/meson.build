@@ -10,9 +10,11 @@ endforeach
 foreach name : ['disturb', 'lines', 'name_stacks', 'perf_rows', 'rediagnose']
   executable(name, 'tools/' + name + '.c', dependencies: core)
 endforeach
-executable('planted', 'tools/planted.c', dependencies: dependency('threads'),
-           override_options: ['b_sanitize=none', 'optimization=2'],
-           c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'])
+foreach name : ['planted', 'staller']
+  executable(name, 'tools/' + name + '.c', dependencies: dependency('threads'),
+             override_options: ['b_sanitize=none', 'optimization=2'],
+             c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'])
+endforeach
 executable('crowded_top', 'tools/crowded_top.c', '../src/cli/screen.c', dependencies: [core, ncurses])
 executable('failing', 'tools/failing.c', dependencies: program,
            link_args: '-Wl,--wrap=' + ',--wrap='.join(['malloc', 'calloc', 'realloc', 'reallocarray',

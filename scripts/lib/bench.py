@@ -20,7 +20,7 @@ from bench_common import (CPU, PROJECT, ROUNDS, cpu_ns, interrupts_and_preemptio
 from bench_noise import noise
 from bench_passive import passive
 from bench_recorder import recorder
-from bench_sources import start, storm, switch
+from bench_sources import start, storm, switch, threads
 
 
 def why(quietcore: str, seconds: int) -> Any:
@@ -185,7 +185,7 @@ def memory(quietcore: str) -> None:
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     run.__name__: run
     for run in (probe, footprint, start, stop, passive, switch, recorder, counters, rdt, agent,
-                noise, relay, memory, storm)
+                noise, relay, threads, memory, storm)
 }
 
 

@@ -45,9 +45,10 @@ def interrupts_and_preemptions(loop: int) -> tuple[int, int]:
 
 @contextlib.contextmanager
 def running(*command: object, stdout: int | IO[Any] = subprocess.DEVNULL,
-            stop: int = signal.SIGINT) -> Iterator["subprocess.Popen[str]"]:
+            stop: int = signal.SIGINT,
+            stdin: int | None = None) -> Iterator["subprocess.Popen[str]"]:
     with subprocess.Popen([str(word) for word in command], text=True, stdout=stdout,
-                          stderr=subprocess.DEVNULL) as process:
+                          stderr=subprocess.DEVNULL, stdin=stdin) as process:
         try:
             yield process
         finally:

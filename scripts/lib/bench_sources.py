@@ -1,6 +1,7 @@
 """The two sources of kernel events: their cost a switch, their start and exit, and their memory."""
 
 import json
+import os
 import signal
 import statistics
 import subprocess
@@ -93,6 +94,33 @@ def start(quietcore: str) -> None:
                 starts, exits = zip(*times)
                 print(f"  {source}, {mode}: worst of {ROUNDS}, in ms: start after the look",
                       verdict(max(starts) - LOOK_MS, 200), "and exit", verdict(max(exits), 100))
+
+
+def cost_of_threads(quietcore: str, count: int) -> tuple[float, float, int]:
+    """Our microseconds for each wake-up of that many threads, our peak kB, and the events lost."""
+    staller = Path(quietcore).parent / "tests/staller"
+    with tempfile.NamedTemporaryFile("r") as saved, \
+            running("env", f"STALLER_CROWD={count}", staller, CPU, CPU, "/", "crowd",
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE) as crowd:
+        assert crowd.stdin and crowd.stdout and crowd.stdout.readline()
+        with running(quietcore, "why", "-d", "5m", "-p", crowd.pid, "--json", saved.name) as run:
+            time.sleep(2)
+            print(file=crowd.stdin, flush=True)
+            wakeups = int(crowd.stdout.readline().split()[1])
+            run.terminate()
+            usage = os.wait4(run.pid, 0)[2]
+        lost = sum(cpu["lost_events"] for cpu in json.loads(saved.read())["cpus"])
+    return (usage.ru_utime + usage.ru_stime) * 1e6 / wakeups, usage.ru_maxrss, lost
+
+
+def threads(quietcore: str) -> None:
+    """time and memory with 10,000 watched threads, against 1,000 that each do the same"""
+    with off_the_measured_cpu():
+        few, many = (cost_of_threads(quietcore, count) for count in (1_000, 10_000))
+    print(f"  a wake-up takes {few[0]:.1f} us and {many[0]:.1f} us; ratio",
+          verdict(many[0] / few[0], 1))
+    print(f"  {few[1]} kB and {many[1]} kB; ratio", verdict(many[1] / few[1], 10))
+    print("  events lost", verdict(few[2] + many[2], 0))
 
 
 # Each shell works for long enough to have its stack taken, and then starts a second program.

@@ -10,7 +10,7 @@ from pathlib import Path
 # nearest listed folder around it.
 LAYERS = [
     "base", "host", "perf", "rdt", "trace", "result",
-    "noise/attribution", "noise/stream", "noise/engines",
+    "noise/attribution", "noise/stalls", "noise/stream", "noise/engines",
     "contention", "remedy", "diagnose", "run", "view",
     "agent/config", "agent/metric", "agent/processor", "agent/delivery",
     "agent/collectors", "agent/receivers", "agent/sinks", "agent",
@@ -23,6 +23,7 @@ FORBIDDEN = {
     "rdt": PRINTING_AND_JSON,
     "trace": PRINTING_AND_JSON,
     "noise/attribution": PRINTING_AND_JSON,
+    "noise/stalls": PRINTING_AND_JSON,
     "noise/stream": PRINTING_AND_JSON,
     "noise/engines": PRINTING_AND_JSON,
     "agent/delivery": ("agent/processor/",),

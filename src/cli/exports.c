@@ -50,8 +50,7 @@ int exports_check(const struct exports *exports, int others_printed, struct erro
 	return 0;
 }
 
-/* It is no error if the reader of a pipe has gone away. */
-static int save(const char *path, const struct buf *content, struct error *err)
+int exports_save_file(const char *path, const struct buf *content, struct error *err)
 {
 	int rc = outfile_save(path, content, err);
 
@@ -66,7 +65,7 @@ static int save_page(const struct exports *exports, const struct result *result,
 
 	if (rc < 0)
 		return error_wrap(err, rc, "cannot save %s", exports->html);
-	return save(exports->html, &page, err);
+	return exports_save_file(exports->html, &page, err);
 }
 
 static int save_timeline(const char *path, const struct result *result, struct error *err)
@@ -74,7 +73,7 @@ static int save_timeline(const char *path, const struct result *result, struct e
 	AUTO_BUF struct buf trace = { 0 };
 
 	timeline_write(&trace, result);
-	return save(path, &trace, err);
+	return exports_save_file(path, &trace, err);
 }
 
 static int save_folded(const char *path, const struct result *result, struct error *err)
@@ -84,7 +83,7 @@ static int save_folded(const char *path, const struct result *result, struct err
 
 	if (rc < 0)
 		return error_wrap(err, rc, "cannot save %s", path);
-	return save(path, &lines, err);
+	return exports_save_file(path, &lines, err);
 }
 
 int exports_save(const struct exports *exports, const struct result *result,

@@ -19,6 +19,8 @@ int exports_count_printed(const struct exports *exports);
  * command's other files that are "-".
  */
 int exports_check(const struct exports *exports, int others_printed, struct error *err);
+/* It is no error if the reader of a pipe has gone away. */
+int exports_save_file(const char *path, const struct buf *content, struct error *err);
 /* `compare` may be NULL. If one file cannot be saved, the others are still tried. */
 int exports_save(const struct exports *exports, const struct result *result,
 		 const struct compare *compare, struct error *err);

@@ -11,9 +11,11 @@ cli_sources += files(
   'osnoise_flags.c',
   'rdt.c',
   'report.c',
+  'spike_command.c',
   'stat.c',
   'top.c',
   'values.c',
   'why.c',
+  'why_flags.c',
 )
 cli_sources += files(has['ncurses'] ? 'screen.c' : 'screen_none.c')

@@ -7,6 +7,7 @@
 
 struct live {
 	struct run_request request;
+	const char *process;
 	struct result result;
 	struct top_model model;
 	struct top top;
@@ -17,9 +18,10 @@ struct live {
 static const struct cli_flag flags[] = {
 	{ 'c', "cpus", "CPUS", parse_cpus, offsetof(struct live, request.cpus.measured),
 	  "the CPUs to watch, such as 1,3-5 (default: all)" },
-	{ 'p', "pid", "PID", parse_pid, offsetof(struct live, request.options.passive.pid),
-	  "watch this process, its threads and its children (default: the busiest thread on "
-	  "each CPU)" },
+	{ 'p', "pid", "PID|NAME", parse_process, offsetof(struct live, process),
+	  "watch this process, its threads and its children, and show their stalls (default: the "
+	  "busiest thread on each CPU)" },
+	THREAD_FLAG(offsetof(struct live, request.options.passive.picked)),
 	{ 'H', "house-keeping", "CPUS", parse_cpus,
 	  offsetof(struct live, request.cpus.housekeeping), "run quietcore itself on these CPUs" },
 	SOURCE_FLAG(offsetof(struct live, request.options.source)),
@@ -99,8 +101,14 @@ static int run_top(const struct command *command, int argc, char **argv, struct 
 	signals_hold();
 	live.request.root = arguments.root;
 	top_take_key(&live.top, 'n'); /* sorts by noise */
-	if (live.request.options.passive.pid) {
-		rc = find_process(arguments.root, &live.request.options.passive.pid, err);
+	if (live.request.options.passive.picked.count && !live.process)
+		return error_set(err, EINVAL,
+				 "--thread picks among a process's threads; give -p too");
+	if (live.process) {
+		live.request.options.passive.follows_stalls = true;
+		live.request.options.passive.skips_faults = false;
+		rc = find_process(arguments.root, live.process, &live.request.options.passive.pid,
+				  err);
 		if (rc < 0)
 			return rc;
 	}

@@ -1,6 +1,8 @@
 /* Parses the values of flags that several commands share. */
 #include "cli/values.h"
 
+#include <string.h>
+
 #include "base/log.h"
 #include "host/cgroup_threads.h"
 #include "host/owner.h"
@@ -88,6 +90,35 @@ int parse_pid(const char *text, void *place, struct error *err)
 	return 0;
 }
 
+/* Such a text is not taken for a name, so that a wrong number gets its own message. */
+static bool looks_like_number(const char *text)
+{
+	return strspn(text, "0123456789+-., ") == strlen(text);
+}
+
+int parse_process(const char *text, void *place, struct error *err)
+{
+	pid_t ignored;
+
+	*(const char **)place = text;
+	return looks_like_number(text) ? parse_pid(text, &ignored, err) : 0;
+}
+
+int parse_thread(const char *text, void *place, struct error *err)
+{
+	struct noise_picked_threads *picked = place;
+
+	if (!*text)
+		return error_set(err, EINVAL, "give a thread's name or id");
+	if (picked->count == NOISE_PICKED_LIMIT)
+		return error_set(err, E2BIG,
+				 "it may be given at most %d times; use a wildcard, like "
+				 "'worker-*'",
+				 NOISE_PICKED_LIMIT);
+	picked->words[picked->count++] = text;
+	return 0;
+}
+
 int check_source(const struct run_request *request, struct error *err)
 {
 	if (request->options.source != TRACE_SOURCE_AUTO &&
@@ -104,7 +135,7 @@ static void note_if_alive(void *is_alive, UNUSED pid_t pid, UNUSED pid_t id,
 	*(bool *)is_alive |= task->state != 'Z';
 }
 
-int find_process(const char *root, pid_t *pid, struct error *err)
+static int check_process(const char *root, pid_t *pid, struct error *err)
 {
 	struct task_view tasks = task_view_read(root);
 	pid_t process = task_read_process(&tasks, *pid);
@@ -127,10 +158,72 @@ int find_process(const char *root, pid_t *pid, struct error *err)
 	if (!is_alive)
 		return error_set(err, ESRCH, "-p: process %d has already ended", process);
 	if (*pid != process)
-		log_line("%d is a thread of process %d; all threads of that process are watched",
-			 *pid, process);
+		log_line("%d is a thread of process %d; all threads of that process are watched, "
+			 "unless you add --thread %d",
+			 *pid, process, *pid);
 	*pid = process;
 	return 0;
+}
+
+#define LISTED_NAMESAKES 8
+
+/* The processes that run a program of one name. */
+struct namesakes {
+	const struct task_view *tasks;
+	const char *name;
+	struct buf listed;
+	size_t count;
+	pid_t first;
+};
+
+/* The kernel cuts a long name short. */
+static bool has_name(const struct namesakes *namesakes, const struct task *task)
+{
+	return !task->is_kernel && strncmp(task->name, namesakes->name, TASK_NAME_SIZE - 1) == 0;
+}
+
+/* A child of the same name, such as a server's worker, is watched with its parent. */
+static void add_if_namesake(void *context, pid_t id, const struct task *task)
+{
+	struct namesakes *namesakes = context;
+	struct task parent;
+
+	if (id == namesakes->tasks->our_id || task->state == 'Z' || !has_name(namesakes, task) ||
+	    (task_read(namesakes->tasks, task->parent, &parent) && has_name(namesakes, &parent)))
+		return;
+	if (!namesakes->count)
+		namesakes->first = id;
+	if (namesakes->count++ < LISTED_NAMESAKES)
+		buf_printf(&namesakes->listed, "%s%d", namesakes->listed.length ? ", " : "", id);
+}
+
+static int find_by_name(const char *root, const char *name, pid_t *pid, struct error *err)
+{
+	struct task_view tasks = task_view_read(root);
+	struct namesakes namesakes = { &tasks, name };
+	int rc = 0;
+
+	task_for_each_process(&tasks, add_if_namesake, &namesakes);
+	if (!namesakes.count)
+		rc = error_set(err, ESRCH,
+			       "-p: no process is called '%.40s'; ps -e lists the names", name);
+	else if (namesakes.count > 1)
+		rc = error_set(
+			err, EINVAL,
+			"-p: %zu processes are called '%.40s' (%s%s); give the number of one",
+			namesakes.count, name, buf_str(&namesakes.listed),
+			namesakes.count > LISTED_NAMESAKES ? ", ..." : "");
+	buf_free(&namesakes.listed);
+	*pid = namesakes.first;
+	return rc;
+}
+
+int find_process(const char *root, const char *text, pid_t *pid, struct error *err)
+{
+	int rc = looks_like_number(text) ? parse_pid(text, pid, err)
+					 : find_by_name(root, text, pid, err);
+
+	return rc < 0 ? rc : check_process(root, pid, err);
 }
 
 static int check_members(const struct task_view *tasks, const char *folder, struct error *err)

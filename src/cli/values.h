@@ -3,12 +3,14 @@
 
 #include "cli/command.h"
 
-cli_flag_parser parse_switch; /* bool */
-cli_flag_parser parse_path;   /* const char *, not empty */
-cli_flag_parser parse_engine; /* const struct noise_engine * */
-cli_flag_parser parse_source; /* enum trace_source_choice */
-cli_flag_parser parse_pid;    /* pid_t */
-cli_flag_parser parse_cpus;   /* struct cpuset, not empty */
+cli_flag_parser parse_switch;  /* bool */
+cli_flag_parser parse_path;    /* const char *, not empty */
+cli_flag_parser parse_engine;  /* const struct noise_engine * */
+cli_flag_parser parse_source;  /* enum trace_source_choice */
+cli_flag_parser parse_pid;     /* pid_t */
+cli_flag_parser parse_process; /* const char *: a process's number, or a program's name */
+cli_flag_parser parse_thread;  /* adds to a struct noise_picked_threads */
+cli_flag_parser parse_cpus;    /* struct cpuset, not empty */
 
 /* uint64_t nanoseconds */
 cli_flag_parser parse_time;	    /* a bare number is seconds; may be 0 */
@@ -30,12 +32,22 @@ cli_flag_parser parse_priority;
 			CLI_ADDED_0_2                                                            \
 	}
 
+/* The row of --thread, for a command whose options have the picked threads at `offset`. */
+#define THREAD_FLAG(offset)                                                               \
+	{                                                                                 \
+		0, "thread", "NAME|TID", parse_thread, offset,                            \
+			"watch only the workload's threads of this name, which may have " \
+			"wildcards, or this id; "                                         \
+			"may be repeated",                                                \
+			CLI_ADDED_0_2                                                     \
+	}
+
 /* Fails if --source names a source that the request's engine cannot use. */
 struct run_request;
 int check_source(const struct run_request *request, struct error *err);
 
-/* Checks the id that -p gave. If it is a thread's, `*pid` becomes that of its process. */
-int find_process(const char *root, pid_t *pid, struct error *err);
+/* Finds the process that -p gave. For a thread's id, that is the thread's process. */
+int find_process(const char *root, const char *text, pid_t *pid, struct error *err);
 /* These find the folder of what --cgroup or --job gave, and check that it has threads to watch. */
 int find_cgroup(const char *root, const char *name, struct buf *folder, struct error *err);
 int find_job(const char *root, const char *id, struct buf *folder, struct error *err);

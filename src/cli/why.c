@@ -2,93 +2,18 @@
 #include <signal.h>
 
 #include "base/log.h"
-#include "base/outfile.h"
 #include "base/output.h"
 #include "base/signals.h"
-#include "cli/exports.h"
-#include "cli/launch.h"
 #include "cli/values.h"
+#include "cli/why_flags.h"
 #include "result/file.h"
 #include "result/verdict.h"
-#include "run/recorder/recorder.h"
-#include "run/recorder/store.h"
 #include "view/report.h"
 
-#define KEPT_FILES "the " TEXT_OF(RECORDER_STORE_LIMIT) " longest gaps are kept"
-#define DEFAULT_STACKS_ABOVE_US 100
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
 /* If the recorder's last files take longer than this, tracing is stopped in the meantime. */
 #define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
 #define PROGRESS_STEP_NS (200 * NS_PER_MS)
-
-struct why {
-	/* From the flags. */
-	struct exports exports;
-	struct run_request request;
-	bool is_passive, takes_no_stacks;
-	uint64_t max_gap_ns, above_ns;
-	const char *json, *out, *cgroup, *job;
-
-	/* While running. */
-	struct buf cgroup_folder;
-	struct launch launch;
-	struct recorder *recorder;
-	struct error disk_warning;
-	struct gap_log gap_log;
-	uint64_t progress_due_ns;
-};
-
-#define AT(member) offsetof(struct why, member)
-
-static const struct cli_flag flags[] = {
-	{ 'c', "cpus", "CPUS", parse_cpus, AT(request.cpus.measured),
-	  "the CPUs to measure, like 1,3-5 (default: the isolated CPUs, or else all but one "
-	  "core)" },
-	{ 'd', "duration", "TIME", parse_duration, AT(request.duration_ns),
-	  "how long to measure, like 500ms, 30, 1m30s or 2d (default: 5s, or until COMMAND ends, "
-	  "or with --record-above until Ctrl-C)" },
-	{ 'T', "threshold", "US", parse_gap, AT(request.options.threshold_ns),
-	  "the shortest gap that counts, in microseconds (default: 1)" },
-	{ 'P', "priority", "PRIORITY", parse_priority, AT(request),
-	  "the busy loop's scheduling policy: o:NICE (ordinary), f:N (FIFO), r:N (round robin) or "
-	  "d:RUNTIME:PERIOD (deadline)" },
-	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.cpus.housekeeping),
-	  "the CPUs on which quietcore does its own work" },
-	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
-	  "run the busy loop for this long before measuring" },
-	{ 0, "engine", "ENGINE", parse_engine, AT(request.engine),
-	  "whose busy loop to run: probe (quietcore's, the default) or tracer (the kernel's "
-	  "osnoise tracer)" },
-	{ 0, "force", NULL, parse_switch, AT(request.options.loop.is_forced),
-	  "run the busy loop even on CPUs that are in use, and at a real-time priority even beside "
-	  "a pinned thread; this takes time from that work" },
-	{ 0, "passive", NULL, parse_switch, AT(is_passive),
-	  "trace the busiest thread on each CPU instead of running a busy loop" },
-	{ 'p', "pid", "PID", parse_pid, AT(request.options.passive.pid),
-	  "trace this process, its threads and its children instead of running a busy loop" },
-	{ 0, "cgroup", "PATH", parse_path, AT(cgroup),
-	  "trace all threads of this cgroup and of its descendants, like /system.slice/db.service",
-	  CLI_ADDED_0_2 },
-	{ 0, "job", "ID", parse_path, AT(job),
-	  "trace all threads that this Slurm job has on this machine", CLI_ADDED_0_2 },
-	SOURCE_FLAG(AT(request.options.source)),
-	{ 0, "stacks-above", "US", parse_gap, AT(request.options.stacks_above_ns),
-	  "take the call stacks of what holds a CPU for longer than this; each one makes its gap "
-	  "some microseconds longer (default: " TEXT_OF(DEFAULT_STACKS_ABOVE_US) ")",
-	  CLI_ADDED_0_2 },
-	{ 0, "no-stacks", NULL, parse_switch, AT(takes_no_stacks), "take no call stacks",
-	  CLI_ADDED_0_2 },
-	{ 0, "max-gap", "US", parse_gap, AT(max_gap_ns),
-	  "pass or fail the run: exit with 0 if no gap is longer than this, 2 if one is, and 1 "
-	  "if a gap may have been missed" },
-	{ 0, "record-above", "US", parse_gap, AT(above_ns),
-	  "save a result file for each gap that is longer than this, and one on "
-	  "SIGUSR1; " KEPT_FILES },
-	{ 0, "out", "DIR", parse_path, AT(out), "the folder for the files of --record-above" },
-	{ 0, "json", "FILE", parse_path, AT(json),
-	  "also save the result, for quietcore report; - prints it instead of the report" },
-	{ 0 },
-};
 
 static void show_progress(struct why *why, const struct run_progress *progress)
 {
@@ -136,12 +61,23 @@ static void on_start(void *context)
 		launch_release(&why->launch);
 }
 
+static void on_stall(void *context, const struct noise_thread *thread, const struct stall *stall)
+{
+	struct why *why = context;
+
+	if (why->recorder)
+		recorder_take_stall(why->recorder, thread, stall);
+	spike_command_take_stall(&why->on_spike, thread, stall);
+}
+
 static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 {
 	struct why *why = context;
 
 	if (why->recorder)
 		recorder_take_gap(why->recorder, cpu, gap);
+	if (why_gap_spike_ns(why) && gap->duration_ns > why_gap_spike_ns(why))
+		spike_command_take_gap(&why->on_spike, cpu, gap);
 	if (why->exports.timeline)
 		gap_log_add(&why->gap_log, cpu, gap);
 	return false;
@@ -152,136 +88,14 @@ static void on_event(void *context, int cpu, const struct trace_event *event)
 	recorder_take_event(((struct why *)context)->recorder, cpu, event);
 }
 
-static int check_limit(const struct why *why, const char *flag, uint64_t limit_ns,
-		       struct error *err)
-{
-	if (limit_ns && limit_ns < why->request.options.threshold_ns)
-		return error_set(err, EINVAL,
-				 "%s is below the threshold of %s, so a gap that exceeds it could "
-				 "be missed; lower -T",
-				 flag,
-				 duration_label_exact(why->request.options.threshold_ns).text);
-	return 0;
-}
-
-/* The first given flag that only makes sense with a measuring thread, or NULL. */
-static const char *find_loop_flag(const struct run_request *request)
-{
-	if (request->options.loop.has_priority)
-		return "-P";
-	if (request->options.loop.is_forced)
-		return "--force";
-	if (noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
-		return "--engine";
-	return NULL;
-}
-
-/* What the user gave to name a workload, after `skipped` others, or NULL. */
-static const char *find_workload_flag(const struct why *why, char **program, int skipped)
-{
-	const char *const given[] = { why->request.options.passive.pid ? "-p" : NULL,
-				      why->cgroup ? "--cgroup" : NULL, why->job ? "--job" : NULL,
-				      program ? "a command" : NULL };
-
-	FOR_EACH(flag, given, ARRAY_SIZE(given))
-		if (*flag && skipped-- == 0)
-			return *flag;
-	return NULL;
-}
-
-/* What the user gave to ask for passive mode, or NULL. */
-static const char *find_passive_flag(const struct why *why, char **program)
-{
-	const char *flag = find_workload_flag(why, program, 0);
-
-	return !flag && why->is_passive ? "--passive" : flag;
-}
-
-static bool prints_json(const struct why *why)
-{
-	return why->json && str_equal(why->json, "-");
-}
-
-/* A file that goes to standard output takes the report's place there. */
-static bool prints_a_file(const struct why *why)
-{
-	return prints_json(why) || exports_count_printed(&why->exports) > 0;
-}
-
-static int check_files(const struct why *why, char **program, struct error *err)
-{
-	int rc = exports_check(&why->exports, prints_json(why), err);
-
-	if (rc < 0)
-		return rc;
-	if (program && prints_a_file(why))
-		return error_set(err, EINVAL,
-				 "standard output is the command's; name a file instead of -");
-	if (!why->json)
-		return 0;
-	return outfile_check(why->json, err);
-}
-
-static int check_tracing(const struct why *why, struct error *err)
-{
-	const struct run_request *request = &why->request;
-
-	if (request->options.stacks_above_ns && why->takes_no_stacks)
-		return error_set(err, EINVAL,
-				 "give either --stacks-above or --no-stacks, not both");
-	if (request->options.stacks_above_ns &&
-	    noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
-		return error_set(err, EINVAL,
-				 "--stacks-above cannot be used with --engine tracer, which takes "
-				 "no stacks; use --engine probe");
-	return check_source(request, err);
-}
-
-static int check_flags(const struct why *why, char **program, struct error *err)
-{
-	const char *loop_flag = find_loop_flag(&why->request);
-	const char *passive_flag = find_passive_flag(why, program);
-	const char *second_workload = find_workload_flag(why, program, 1);
-
-	if (second_workload)
-		return error_set(err, EINVAL, "give either %s or %s, not both", passive_flag,
-				 second_workload);
-	if (loop_flag && passive_flag)
-		return error_set(err, EINVAL,
-				 "%s cannot be used with %s: passive mode has no measuring thread",
-				 loop_flag, passive_flag);
-	if (!why->above_ns != !why->out)
-		return error_set(err, EINVAL,
-				 "--record-above and --out go together; give both or neither");
-
-	int rc = check_tracing(why, err);
-	if (rc < 0)
-		return rc;
-	rc = check_limit(why, "--max-gap", why->max_gap_ns, err);
-	if (rc < 0)
-		return rc;
-	rc = check_limit(why, "--record-above", why->above_ns, err);
-	if (rc < 0)
-		return rc;
-	return check_files(why, program, err);
-}
-
-/* The lower of the two limits, or 0 if neither was given. */
-static uint64_t lowest_limit_ns(const struct why *why)
-{
-	if (why->max_gap_ns && why->above_ns)
-		return MIN(why->max_gap_ns, why->above_ns);
-	return MAX(why->max_gap_ns, why->above_ns);
-}
-
 static int find_workload(struct why *why, struct error *err)
 {
 	struct noise_passive_options *passive = &why->request.options.passive;
 	const char *root = why->request.root;
 	int rc = 0;
 
-	if (passive->pid)
-		return find_process(root, &passive->pid, err);
+	if (why->process)
+		return find_process(root, why->process, &passive->pid, err);
 	if (why->cgroup)
 		rc = find_cgroup(root, why->cgroup, &why->cgroup_folder, err);
 	else if (why->job)
@@ -293,14 +107,14 @@ static int find_workload(struct why *why, struct error *err)
 static int prepare(struct why *why, char **program, const struct result *result, struct error *err)
 {
 	struct run_request *request = &why->request;
-	int rc = check_flags(why, program, err);
+	int rc = why_check_flags(why, program, err);
 
 	if (rc < 0)
 		return rc;
-	request->options.passive.limit_ns = lowest_limit_ns(why);
+	why_set_limits(why);
 	if (!request->options.stacks_above_ns && !why->takes_no_stacks)
 		request->options.stacks_above_ns = DEFAULT_STACKS_ABOVE_US * NS_PER_US;
-	if (find_passive_flag(why, program))
+	if (why_passive_flag(why, program))
 		request->engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	if (!request->duration_ns && !program && !why->out)
 		request->duration_ns = DEFAULT_DURATION_NS;
@@ -332,14 +146,17 @@ static int measure(struct why *why, char **program, struct run **run, struct res
 	return run_finish(*run, &why->gap_log, err);
 }
 
-static int add_notes(const struct why *why, struct result *result, struct error *err)
+static int add_notes(struct why *why, struct result *result, struct error *err)
 {
 	const char *longest_file = why->recorder ? recorder_longest(why->recorder) : NULL;
 
 	if (why->disk_warning.text[0] && result_add_note(result, "%s.", why->disk_warning.text) < 0)
 		return error_no_memory(err);
 	if (longest_file &&
-	    result_add_note(result, "The longest gap's file is %s.", longest_file) < 0)
+	    result_add_note(result, "The longest %s's file is %s.",
+			    result->recording.takes_stalls ? "stall" : "gap", longest_file) < 0)
+		return error_no_memory(err);
+	if (spike_command_finish(&why->on_spike, result) < 0)
 		return error_no_memory(err);
 	if (why->gap_log.floor_ns &&
 	    result_add_note(result,
@@ -370,15 +187,16 @@ static int save_and_show(struct why *why, struct result *result, struct error *e
 
 	if (why->recorder)
 		rc = recorder_finish(why->recorder, &result->recording, err);
-	if (why->max_gap_ns)
-		verdict_judge(result, why->max_gap_ns, must_workload_last);
+	if (why->max_gap_ns || why->max_stall_ns)
+		verdict_judge(result, (struct verdict_limits){ why->max_gap_ns, why->max_stall_ns },
+			      must_workload_last);
 	log_keep_first(&rc, err, add_notes(why, result, &step), &step);
 	log_keep_first(&rc, err, exports_save(&why->exports, result, NULL, &step), &step);
 	/* The lists of all gaps are for the timeline, and would make the file very large. */
 	noise_result_drop_gaps(&result->noise);
 	if (why->json)
 		log_keep_first(&rc, err, result_save(result, why->json, &step), &step);
-	if (!prints_a_file(why))
+	if (!why_prints_a_file(why))
 		log_keep_first(&rc, err, show_report(why, result, &step), &step);
 	return rc;
 }
@@ -406,7 +224,9 @@ static int run_why(const struct command *command, int argc, char **argv, struct 
 {
 	struct why why = { .request = { .options.threshold_ns = NS_PER_US,
 					.reads_contention = true,
-					.hooks.observer = { on_gap, .context = &why },
+					.hooks.observer = { on_gap, .context = &why,
+							    .on_stall = on_stall },
+					.options.passive.follows_stalls = true,
 					.hooks.gap_log = &why.gap_log,
 					.hooks.on_progress = on_progress,
 					.hooks.on_start = on_start },
@@ -451,17 +271,19 @@ const struct command why_command = {
 		"which something else, such as another thread, an interrupt or firmware, took the "
 		"CPU. quietcore times every gap, names its causes, and says what to do about them. "
 		"It runs a busy loop on each free CPU, and only traces a CPU that is in use, a "
-		"running process (-p), a cgroup, a Slurm job or a COMMAND. "
+		"running process (-p), a cgroup, a Slurm job or a COMMAND. For a traced thread, it "
+		"also explains each stall: a lock, page faults, I/O or a long system call. "
 		"Naming the causes needs root.",
 	.operands = "[-- COMMAND...]",
 	.takes_program = true,
-	.flags = { flags, export_flags },
+	.flags = { why_flags, export_flags },
 	.examples =
 		"  quietcore why                           measure the default CPUs for 5 seconds\n"
 		"  quietcore why -c 2-5 -d 1m --json a.json\n"
 		"  quietcore why -c 3 -P f:80              the gaps that a FIFO thread would see\n"
 		"  quietcore why -d 10m --max-gap 20       fail if any gap is over 20 us\n"
 		"  quietcore why -p 4711 --html run.html   trace a running process\n"
+		"  quietcore why -p trader --thread poller --max-stall 200\n"
 		"  quietcore why --job 211 -d 1m           trace all threads of a Slurm job\n"
 		"  quietcore why -c 3 -- ./trader --fast   run a command on CPU 3, and trace it\n"
 		"  quietcore why -p 4711 --record-above 50 --out spikes\n",

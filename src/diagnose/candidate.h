@@ -15,12 +15,23 @@ struct candidate_key {
 	const struct owner *owner;
 };
 
+/* The longest of the stalls that a candidate stands for. It points into the result. */
+struct candidate_stall {
+	struct stall_party victim;
+	const struct stall_link *link; /* the leading one; NULL if there is no stall */
+	const struct stall *worst;     /* the stall with its chain, or NULL if that was not kept */
+	const struct stall_group *group; /* NULL in a spike's file */
+	uint64_t max_ns;
+};
+
 struct candidate {
 	struct candidate_key key;
 	struct cpuset cpus;
 	uint64_t count, total_ns;
 	uint64_t max_ns;  /* 0 if unknown, as some of the time is only a part of a cause */
 	double weight_ns; /* for ranking: the time that it took, or an estimate of that */
+	/* By how much its gaps have passed the run's limit, and the same for its stalls. */
+	uint64_t over_limit_ns, stall_over_limit_ns;
 	enum result_basis basis;
 	bool matters; /* it is large enough for a finding */
 
@@ -30,6 +41,7 @@ struct candidate {
 	const struct cause_detail *function; /* if the share is only this function of the cause */
 	const struct noise_cpu *cpu;	     /* contention, which has no cause */
 
+	struct candidate_stall stall;
 	const struct noise_link *link; /* RULE_FAIR_SERVER: the thread that it let run */
 	bool is_whole_owner;	       /* RULE_THREAD: it has all threads of its cause's owner */
 	bool was_steered;	       /* RULE_SOFTIRQ: packet steering was seen to raise it */

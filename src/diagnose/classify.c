@@ -26,6 +26,7 @@ struct share {
 	uint64_t count, total_ns;
 	uint64_t max_ns; /* 0 if it is not known */
 	const struct cause_detail *function;
+	uint64_t over_limit_ns;
 };
 
 static struct candidate_key key_of(enum rule_id rule)
@@ -64,7 +65,8 @@ static int add_share(const struct classifier *classifier, struct candidate_key k
 		     struct share share)
 {
 	const struct noise_cpu *cpu = classifier->cpu;
-	bool matters = (double)share.total_ns >= MATTERS_OF_NOISE * (double)cpu->noise_ns ||
+	bool matters = share.over_limit_ns ||
+		       (double)share.total_ns >= MATTERS_OF_NOISE * (double)cpu->noise_ns ||
 		       (double)share.max_ns >= MATTERS_OF_WORST * (double)cpu->max_ns;
 
 	/* A thread is kept only for the CPUs where it matters, so that the list stays short. */
@@ -88,6 +90,7 @@ static int add_share(const struct classifier *classifier, struct candidate_key k
 	candidate->count += share.count;
 	candidate->total_ns += share.total_ns;
 	candidate->weight_ns += (double)share.total_ns;
+	candidate->over_limit_ns += share.over_limit_ns;
 	candidate->matters |= matters;
 	candidate->was_steered |=
 		key.rule == RULE_SOFTIRQ && classifier->cause->id.kind == CAUSE_IPI;
@@ -124,7 +127,8 @@ static int classify_process_tree(const struct classifier *classifier,
 			return 0;
 	process_tree_add(&tree, parent, cpu);
 	return add_share(classifier, thread_key(parent->ids.host_tid, parent->name),
-			 (struct share){ tree.count, tree.total_ns, tree.max_ns });
+			 (struct share){ tree.count, tree.total_ns, tree.max_ns,
+					 .over_limit_ns = tree.over_limit_ns });
 }
 
 static int classify_thread(const struct classifier *classifier, struct share whole)
@@ -170,13 +174,19 @@ static struct share share_of_function(const struct cause *cause,
 {
 	uint64_t max_ns = function->total_ns == cause->total_ns ? cause->max_ns : 0;
 
-	return (struct share){ function->count, function->total_ns, max_ns, function };
+	/* Which function was in the long gaps is not known, so it takes most of the time to be
+	 * blamed. */
+	return (struct share){ function->count, function->total_ns, max_ns, function,
+			       function->total_ns > cause->total_ns / 2 ? cause->over_limit_ns
+									: 0 };
 }
 
 static struct share share_without(struct share whole, struct share part)
 {
 	return (struct share){ .count = whole.count - MIN(whole.count, part.count),
-			       .total_ns = whole.total_ns - MIN(whole.total_ns, part.total_ns) };
+			       .total_ns = whole.total_ns - MIN(whole.total_ns, part.total_ns),
+			       .over_limit_ns = whole.over_limit_ns -
+						MIN(whole.over_limit_ns, part.over_limit_ns) };
 }
 
 static int classify_function(const struct classifier *classifier, struct share part,
@@ -256,7 +266,8 @@ static int classify_softirq(const struct classifier *classifier, struct share re
 static int classify_cause(const struct classifier *classifier)
 {
 	const struct cause *cause = classifier->cause;
-	struct share whole = { cause->count, cause->total_ns, cause->max_ns };
+	struct share whole = { cause->count, cause->total_ns, cause->max_ns,
+			       .over_limit_ns = cause->over_limit_ns };
 
 	switch (cause->id.kind) {
 	case CAUSE_THREAD:

@@ -41,6 +41,9 @@ static int complete_finding(struct draft *draft)
 	cpuset_format(&draft->candidate->cpus, &cpus);
 	STR_COPY(finding->id, draft->id);
 	finding->total_ns = draft->candidate->total_ns;
+	/* A preemption is a gap and a stall at once, so the two are not added. */
+	finding->over_limit_ns =
+		MAX(draft->candidate->over_limit_ns, draft->candidate->stall_over_limit_ns);
 	finding->basis = draft->candidate->basis;
 	finding->cpus = buf_take(&cpus);
 	finding->evidence = buf_take(&draft->evidence);

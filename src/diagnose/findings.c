@@ -13,7 +13,10 @@ static int replace_findings(struct result *result, struct diagnose_context *cont
 	size_t count = 0;
 
 	FOR_EACH(candidate, list->candidates, list->count) {
-		if (!candidate->matters || count == FINDING_LIMIT)
+		bool is_over_limit = candidate->over_limit_ns || candidate->stall_over_limit_ns;
+
+		/* What has passed the run's limit is kept, however little time it took. */
+		if (!candidate->matters || count >= (is_over_limit ? 2 : 1) * FINDING_LIMIT)
 			continue;
 
 		struct draft draft = draft_start(context, candidate);
@@ -39,6 +42,9 @@ int diagnose_in_context(struct result *result, struct diagnose_context *context)
 	if (rc < 0)
 		return rc;
 	rc = rule_find_contention(&list, context->noise);
+	if (rc < 0)
+		return rc;
+	rc = rule_find_stalls(&list, context->noise);
 	if (rc < 0)
 		return rc;
 	candidate_list_rank(&list);

@@ -38,7 +38,9 @@ bool isolation_plan_is_pinned(const struct host *host, const struct cpuset *affi
 
 static bool is_mostly_idle(const struct noise_thread *thread, const struct noise_result *noise)
 {
-	return thread->wakeups < IDLE_WAKEUPS && thread->run_ns * IDLE_ONE_IN < noise->duration_ns;
+	/* The user has said that a picked thread matters. */
+	return !noise->workload.picked[0] && thread->wakeups < IDLE_WAKEUPS &&
+	       thread->run_ns * IDLE_ONE_IN < noise->duration_ns;
 }
 
 static void add_thread(struct isolation_plan *plan, const struct host *host,

@@ -40,6 +40,7 @@ static void add_causes(struct candidate *whole, const struct candidate_list *lis
 				continue;
 			whole->count += cause->count;
 			whole->total_ns += cause->total_ns;
+			whole->over_limit_ns += cause->over_limit_ns;
 			whole->max_ns = MAX(whole->max_ns, cause->max_ns);
 			if (owner_is_known(&cause->owner) &&
 			    cause->total_ns > whole->cause->total_ns)

@@ -273,3 +273,64 @@ int cgroup_folder_throttled_ns(const char *root, const char *path, uint64_t *out
 	} while (move_to_parent(&folder));
 	return rc;
 }
+
+/* A limit's file, and where the kernel counts how often the limit was hit. */
+struct limit_files {
+	const char *limit, *counts;
+	const char *key; /* NULL if `counts` holds only that number */
+};
+
+static bool was_hit(const char *root, const char *folder, const struct limit_files *files)
+{
+	AUTO_BUF struct buf text = { 0 };
+	uint64_t count;
+
+	kfile_read(root, &text, "%s/%s", folder, files->counts);
+
+	const char *number =
+		files->key ? kfile_find_key(buf_str(&text), files->key) : buf_str(&text);
+	return number && scan_u64(&number, &count) && count;
+}
+
+static bool find_limit(const char *root, const char *path, const struct limit_files *kinds,
+		       size_t count, struct cgroup_limit *out)
+{
+	AUTO_BUF struct buf folder = { 0 }, value = { 0 };
+
+	buf_puts(&folder, path);
+	if (!folder.length)
+		return false;
+	do {
+		FOR_EACH(files, kinds, count) {
+			if (!was_hit(root, folder.data, files) ||
+			    kfile_read(root, &value, "%s/%s", folder.data, files->limit) < 0 ||
+			    str_after(buf_str(&value), "max") || str_equal(buf_str(&value), "-1"))
+				continue;
+			STR_FORMAT(out->file, "%s/%s", folder.data, files->limit);
+			STR_COPY(out->value, buf_str(&value));
+			return true;
+		}
+	} while (move_to_parent(&folder));
+	return false;
+}
+
+bool cgroup_find_quota(const char *root, const char *folder, struct cgroup_limit *out)
+{
+	static const struct limit_files kinds[] = {
+		{ "cpu.max", "cpu.stat", "nr_throttled" },
+		{ "cpu.cfs_quota_us", "cpu.stat", "nr_throttled" },
+	};
+
+	return find_limit(root, folder, kinds, ARRAY_SIZE(kinds), out);
+}
+
+bool cgroup_find_memory_limit(const char *root, const char *folder, struct cgroup_limit *out)
+{
+	static const struct limit_files kinds[] = {
+		{ "memory.high", "memory.events.local", "high" },
+		{ "memory.max", "memory.events.local", "max" },
+		{ "memory.limit_in_bytes", "memory.failcnt" },
+	};
+
+	return find_limit(root, folder, kinds, ARRAY_SIZE(kinds), out);
+}

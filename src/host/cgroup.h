@@ -37,3 +37,13 @@ bool cgroup_cpus_of(const char *root, pid_t tid, struct cpuset *out, struct buf 
 /* The total time for which CPU quotas have throttled a cgroup and its ancestors. */
 int cgroup_throttled_ns(const char *root, pid_t pid, uint64_t *out);
 int cgroup_folder_throttled_ns(const char *root, const char *path, uint64_t *out);
+
+/* A limit of a cgroup: the path of its file, and that file's text. */
+struct cgroup_limit {
+	char file[512], value[64];
+};
+
+/* Finds the nearest CPU quota, from `folder` upwards, that has ever throttled its cgroup. */
+bool cgroup_find_quota(const char *root, const char *folder, struct cgroup_limit *out);
+/* The same for a memory limit that its cgroup has ever reached. */
+bool cgroup_find_memory_limit(const char *root, const char *folder, struct cgroup_limit *out);

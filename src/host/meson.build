@@ -18,9 +18,17 @@ core_sources += files(
   'priority.c',
   'quotas.c',
   'realtime.c',
+  'system_call.c',
+  'task_sleep.c',
   'tasks.c',
   'tlb.c',
   'topology.c',
   'tracefs.c',
   'user.c',
 )
+
+core_sources += custom_target('system_call_names.h',
+  input: meson.project_source_root() / 'scripts/lib/system_calls.py',
+  output: 'system_call_names.h',
+  command: [find_program('python3', native: true), '@INPUT@', '@OUTPUT@',
+            meson.get_compiler('c').cmd_array()])

@@ -13,9 +13,11 @@ static const struct policy {
 	char letter;
 	int policy;
 	int min, max;
+	const char *name;
 } policies[] = {
-	{ 'o', SCHED_OTHER, -20, 19 }, { 'f', SCHED_FIFO, 1, 99 },    { 'r', SCHED_RR, 1, 99 },
-	{ 'd', SCHED_DEADLINE, 0, 0 }, { 'b', SCHED_BATCH, -20, 19 }, { 'i', SCHED_IDLE, -20, 19 },
+	{ 'o', SCHED_OTHER, -20, 19, "other" }, { 'f', SCHED_FIFO, 1, 99, "fifo" },
+	{ 'r', SCHED_RR, 1, 99, "rr" },		{ 'd', SCHED_DEADLINE, 0, 0, "deadline" },
+	{ 'b', SCHED_BATCH, -20, 19, "batch" }, { 'i', SCHED_IDLE, -20, 19, "idle" },
 };
 
 /* The kernel's struct sched_attr; its header clashes with glibc's. */
@@ -100,13 +102,27 @@ int priority_kernel_rank(const struct priority *priority)
 	return priority_is_realtime(priority) ? 99 - priority->level : 120 + priority->level;
 }
 
-bool priority_is_inherited(struct priority *out)
+const char *priority_policy_name(const struct priority *priority)
+{
+	FOR_EACH(policy, policies, ARRAY_SIZE(policies))
+		if (policy->policy == priority->policy)
+			return policy->name;
+	return "unknown";
+}
+
+bool priority_read(pid_t tid, struct priority *out)
 {
 	struct scheduling attr = { 0 };
+	long rc = syscall(SYS_sched_getattr, tid, &attr, sizeof(attr), 0);
 
-	syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0);
 	*out = (struct priority){ .policy = (int)attr.policy };
 	out->level = priority_is_realtime(out) ? (int)attr.priority : attr.nice;
+	return rc == 0;
+}
+
+bool priority_is_inherited(struct priority *out)
+{
+	priority_read(0, out);
 	return out->policy != SCHED_DEADLINE && (out->policy != SCHED_OTHER || out->level);
 }
 

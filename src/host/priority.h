@@ -27,6 +27,10 @@ bool priority_outranks_ordinary(const struct priority *priority);
  */
 int priority_kernel_rank(const struct priority *priority);
 
+/* "other", "fifo", "rr", "batch", "idle", "deadline", or "unknown". */
+const char *priority_policy_name(const struct priority *priority);
+/* Reads a thread's policy and level, but not a deadline's times. False if the thread is gone. */
+bool priority_read(pid_t tid, struct priority *out);
 /* Reads the calling thread's priority. False if that is the default, or SCHED_DEADLINE. */
 bool priority_is_inherited(struct priority *out);
 /* Sets a thread's priority. If the kernel refuses, the error says what would allow it. */

@@ -37,6 +37,19 @@ uint64_t quotas_read(struct quotas *quotas)
 	return most_ns;
 }
 
+const char *quotas_most_throttled(const struct quotas *quotas)
+{
+	const char *folder = NULL;
+	uint64_t most_ns = 0;
+
+	FOR_EACH(group, quotas->groups, quotas->count)
+		if (group->latest_ns - group->first_ns > most_ns) {
+			most_ns = group->latest_ns - group->first_ns;
+			folder = group->folder;
+		}
+	return folder;
+}
+
 void quotas_free(struct quotas *quotas)
 {
 	FOR_EACH(group, quotas->groups, quotas->count)

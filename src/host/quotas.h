@@ -22,4 +22,6 @@ struct quotas {
 void quotas_follow(struct quotas *quotas, pid_t id);
 /* Returns the longest time for which one of the cgroups was throttled since it was added. */
 uint64_t quotas_read(struct quotas *quotas);
+/* The folder of that cgroup at the last reading, or NULL if none was throttled. */
+const char *quotas_most_throttled(const struct quotas *quotas);
 void quotas_free(struct quotas *quotas);

@@ -1,3 +1,4 @@
 subdir('attribution')
 subdir('engines')
+subdir('stalls')
 subdir('stream')

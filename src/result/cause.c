@@ -168,6 +168,8 @@ void cause_table_fold(struct cause_table *table, struct cause *from, struct caus
 	into->count += from->count;
 	into->total_ns += from->total_ns;
 	into->max_ns = MAX(into->max_ns, from->max_ns);
+	into->over_limit += from->over_limit;
+	into->over_limit_ns += from->over_limit_ns;
 	if (into->id.kind == CAUSE_THREAD) {
 		FOR_EACH(detail, from->details, from->detail_count)
 			cause_add_detail(into, detail);

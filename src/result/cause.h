@@ -84,6 +84,8 @@ struct cause {
 	uint64_t threads;
 	uint64_t count; /* times that it began to run within a gap */
 	uint64_t total_ns, max_ns;
+	/* The gaps above the run's limit that it led, and their time beyond that limit. */
+	uint64_t over_limit, over_limit_ns;
 	struct cause_detail *details;
 	size_t detail_count;
 	char *summary;		    /* the details in a few words, or NULL */

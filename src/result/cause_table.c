@@ -89,6 +89,26 @@ void cause_table_end_thread(struct cause_table *table, const struct cause_id *id
 		cause->has_ended = true;
 }
 
+void cause_table_add_excess(struct cause_table *table, const struct cause_id *id,
+			    uint64_t excess_ns)
+{
+	struct cause *found = cause_table_find(table, id);
+
+	/* A thread may have exited within the gap, and have been summed with its namesakes since.
+	 */
+	FOR_EACH(cause, table->causes, found ? 0 : table->count) {
+		if (cause->id.kind != id->kind)
+			continue;
+		if (cause_id_equal(&cause->id, id) ||
+		    (!found && str_equal(cause->id.name, id->name)))
+			found = cause;
+	}
+	if (!found)
+		return;
+	found->over_limit++;
+	found->over_limit_ns += excess_ns;
+}
+
 static struct cause *append(struct cause_table *table, const struct cause_id *id)
 {
 	struct cause *cause = ARRAY_PUSH(table->causes, table->count);
@@ -119,6 +139,8 @@ static void add_other(struct cause_table *table, const struct cause *part, bool 
 		sum->count += part->count;
 		sum->total_ns += part->total_ns;
 		sum->max_ns = MAX(sum->max_ns, part->max_ns);
+		sum->over_limit += part->over_limit;
+		sum->over_limit_ns += part->over_limit_ns;
 	}
 }
 

@@ -12,6 +12,9 @@ struct cause *cause_table_get(struct cause_table *table, const struct cause_id *
 struct cause *cause_table_find(struct cause_table *table, const struct cause_id *id);
 /* A thread has exited. A later thread with the same number will be another cause. */
 void cause_table_end_thread(struct cause_table *table, const struct cause_id *id);
+/* Counts a gap that the cause has led, and that has passed the run's limit by `excess_ns`. */
+void cause_table_add_excess(struct cause_table *table, const struct cause_id *id,
+			    uint64_t excess_ns);
 /*
  * Sums the threads of each group (result/cause_groups.h), and sorts causes and details by time,
  * largest first. Returns -ENOMEM if memory has ever run out, as time is then missing.

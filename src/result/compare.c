@@ -345,7 +345,10 @@ int compare_results(const struct result *before, const struct result *after, str
 
 	if (describe_run(&compare.runs[COMPARE_BEFORE], before, after) < 0 ||
 	    describe_run(&compare.runs[COMPARE_AFTER], after, before) < 0 ||
-	    find_mismatches(&compare, before, after) < 0 || match_cpus(&compare, before, after) < 0)
+	    find_mismatches(&compare, before, after) < 0 ||
+	    match_cpus(&compare, before, after) < 0 ||
+	    compare_threads(&before->noise, &after->noise, &compare.threads,
+			    &compare.thread_count) < 0)
 		return error_no_memory(err);
 	*out = compare;
 	compare = (struct compare){ 0 };
@@ -361,6 +364,7 @@ void compare_free(struct compare *compare)
 	FOR_EACH(cpu, compare->cpus, compare->cpu_count)
 		free(cpu->causes);
 	free(compare->cpus);
+	free(compare->threads);
 	free(compare->mismatches);
 	*compare = (struct compare){ 0 };
 }

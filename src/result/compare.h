@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "result/compare_threads.h"
 #include "result/run.h"
 
 /* The index into every array below that has two elements. */
@@ -51,6 +52,8 @@ struct compare {
 	struct compare_run runs[COMPARE_SIDES];
 	struct compare_cpu *cpus; /* largest change first */
 	size_t cpu_count;
+	struct compare_threads_row *threads;
+	size_t thread_count;
 	struct compare_mismatch *mismatches;
 	size_t mismatch_count;
 	bool durations_differ; /* by so much that the maxima are not comparable */

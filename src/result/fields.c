@@ -1,78 +1,9 @@
 /* One table for each object of a result file. A key that has been released never changes. */
 #include "result/fields.h"
 
+#include "result/cause_fields.h"
+#include "result/stall_fields.h"
 #include "result/timeline_causes.h"
-
-static bool is_device(const void *record, UNUSED const struct schema_field *field)
-{
-	return ((const struct cause_id *)record)->is_device;
-}
-
-static const struct schema_field id_fields[] = {
-	FIELD_OPEN_ENUM(struct cause_id, kind, "kind", cause_kind_names, CAUSE_UNRECOGNISED,
-			unrecognised_kind),
-	FIELD(struct cause_id, name, "name", SCHEMA_CHARS),
-	FIELD(struct cause_id, task.pid, "pid", SCHEMA_INT, .optional = true),
-	FIELD(struct cause_id, task.tid, "tid", SCHEMA_INT, .optional = true),
-	FIELD(struct cause_id, task.host_tid, "host_tid", SCHEMA_INT, .optional = true),
-	FIELD(struct cause_id, is_quietcore, "self", SCHEMA_BOOL, .optional = true),
-	FIELD(struct cause_id, is_workload, "own", SCHEMA_BOOL, .optional = true),
-	FIELD(struct cause_id, is_device, "device", SCHEMA_BOOL, .optional = true),
-	FIELD(struct cause_id, irq, "irq", SCHEMA_INT, .applies = is_device),
-	{ 0 },
-};
-
-static const struct schema_field detail_fields[] = {
-	FIELD_OPEN_ENUM(struct cause_detail, relation, "relation", relation_names,
-			RELATION_UNRECOGNISED, unrecognised_relation),
-	FIELD(struct cause_detail, name, "name", SCHEMA_CHARS),
-	FIELD(struct cause_detail, function, "function", SCHEMA_CHARS, .optional = true),
-	FIELD(struct cause_detail, count, "count", SCHEMA_U64),
-	FIELD(struct cause_detail, total_ns, "total_ns", SCHEMA_U64),
-	FIELD(struct cause_detail, sender, "sender", SCHEMA_CHARS, .optional = true),
-	FIELD(struct cause_detail, sender_count, "sender_count", SCHEMA_U64, .optional = true),
-	{ 0 },
-};
-
-static const struct schema_field parent_fields[] = {
-	FIELD(struct cause_parent, name, "name", SCHEMA_CHARS, .optional = true),
-	FIELD(struct cause_parent, ids.pid, "pid", SCHEMA_INT, .optional = true),
-	FIELD(struct cause_parent, ids.tid, "tid", SCHEMA_INT, .optional = true),
-	FIELD(struct cause_parent, ids.host_tid, "host_tid", SCHEMA_INT, .optional = true),
-	{ 0 },
-};
-
-static const struct schema_field frame_fields[] = {
-	FIELD(struct frames_entry, name, NULL, SCHEMA_STRING),
-	{ 0 },
-};
-
-static const struct schema_field frames_fields[] = {
-	FIELD_ARRAY(struct frames, entries, count, "frames", SCHEMA_VALUES, frame_fields),
-	FIELD(struct frames, kernel_count, "kernel_frames", SCHEMA_U64, .optional = true),
-	{ 0 },
-};
-
-static const struct schema_field stack_fields[] = {
-	FIELD_OPEN_ENUM(struct cause_stack, relation, "relation", relation_names,
-			RELATION_UNRECOGNISED, unrecognised_relation, .optional = true),
-	FIELD(struct cause_stack, origin, "origin", SCHEMA_CHARS, .optional = true),
-	FIELD(struct cause_stack, function, "function", SCHEMA_CHARS, .optional = true),
-	FIELD(struct cause_stack, is_at_sleep, "at_sleep", SCHEMA_BOOL, .optional = true),
-	FIELD(struct cause_stack, frames, NULL, SCHEMA_INLINE, .fields = frames_fields),
-	FIELD(struct cause_stack, count, "count", SCHEMA_U64),
-	FIELD(struct cause_stack, total_ns, "total_ns", SCHEMA_U64),
-	{ 0 },
-};
-
-static const struct schema_field owner_fields[] = {
-	FIELD(struct owner, kind, "kind", SCHEMA_CHARS, .optional = true),
-	FIELD(struct owner, name, "name", SCHEMA_CHARS, .optional = true),
-	FIELD(struct owner, user, "user", SCHEMA_CHARS, .optional = true),
-	FIELD(struct owner, namespace, "namespace", SCHEMA_CHARS, .optional = true),
-	FIELD(struct owner, container, "container", SCHEMA_CHARS, .optional = true),
-	{ 0 },
-};
 
 static const struct schema_field train_fields[] = {
 	FIELD(struct noise_train, period_ns, "period_ns", SCHEMA_U64),
@@ -81,28 +12,8 @@ static const struct schema_field train_fields[] = {
 	{ 0 },
 };
 
-static const struct schema_field cause_fields[] = {
-	FIELD(struct cause, id, NULL, SCHEMA_INLINE, .fields = id_fields),
-	FIELD(struct cause, has_ended, "ended", SCHEMA_BOOL, .optional = true),
-	FIELD(struct cause, threads, "threads", SCHEMA_U64, .optional = true),
-	FIELD(struct cause, parent, "parent", SCHEMA_GROUP, .fields = parent_fields,
-	      .optional = true),
-	FIELD(struct cause, summary, "detail", SCHEMA_STRING, .optional = true),
-	FIELD(struct cause, count, "count", SCHEMA_U64),
-	FIELD(struct cause, total_ns, "total_ns", SCHEMA_U64),
-	FIELD(struct cause, max_ns, "max_ns", SCHEMA_U64),
-	FIELD_ARRAY(struct cause, details, detail_count, "details", SCHEMA_LIST, detail_fields,
-		    .optional = true),
-	FIELD(struct cause, cgroup, "cgroup", SCHEMA_CHARS, .optional = true),
-	FIELD(struct cause, owner, "owner", SCHEMA_GROUP, .fields = owner_fields, .optional = true),
-	FIELD(struct cause, period_ns, "period_ns", SCHEMA_U64, .optional = true),
-	FIELD_ARRAY(struct cause, stacks, stack_count, "stacks", SCHEMA_LIST, stack_fields,
-		    .optional = true),
-	{ 0 },
-};
-
 static const struct schema_field link_fields[] = {
-	FIELD(struct noise_link, id, NULL, SCHEMA_INLINE, .fields = id_fields),
+	FIELD(struct noise_link, id, NULL, SCHEMA_INLINE, .fields = cause_id_fields),
 	FIELD(struct noise_link, function, "function", SCHEMA_CHARS, .optional = true),
 	FIELD(struct noise_link, origin, "origin", SCHEMA_CHARS, .optional = true),
 	FIELD_OPEN_ENUM(struct noise_link, relation, "relation", relation_names,
@@ -143,7 +54,7 @@ static const struct schema_field step_index_fields[] = {
 };
 
 static const struct schema_field timeline_cause_fields[] = {
-	FIELD(struct timeline_causes_entry, id, NULL, SCHEMA_INLINE, .fields = id_fields),
+	FIELD(struct timeline_causes_entry, id, NULL, SCHEMA_INLINE, .fields = cause_id_fields),
 	FIELD_ARRAY(struct timeline_causes_entry, steps, step_count, "steps", SCHEMA_VALUES,
 		    step_index_fields),
 	{ 0 },
@@ -192,7 +103,7 @@ static const struct schema_field absent_fields[] = {
 static const struct schema_field recorded_event_fields[] = {
 	FIELD(struct noise_recorded_event, at_ns, "at_ns", SCHEMA_U64),
 	FIELD(struct noise_recorded_event, type, "event", SCHEMA_CHARS),
-	FIELD(struct noise_recorded_event, id, NULL, SCHEMA_INLINE, .fields = id_fields),
+	FIELD(struct noise_recorded_event, id, NULL, SCHEMA_INLINE, .fields = cause_id_fields),
 	{ 0 },
 };
 
@@ -218,6 +129,11 @@ static const struct schema_field contention_fields[] = {
 	{ 0 },
 };
 
+static bool has_policy(const void *record, UNUSED const struct schema_field *field)
+{
+	return ((const struct noise_thread *)record)->policy[0];
+}
+
 #define THREAD_SUM(member) FIELD(struct noise_thread, member, #member, SCHEMA_U64)
 
 static const struct schema_field thread_fields[] = {
@@ -228,6 +144,8 @@ static const struct schema_field thread_fields[] = {
 	FIELD(struct noise_thread, has_ended, "ended", SCHEMA_BOOL, .optional = true),
 	FIELD(struct noise_thread, is_unwatched, "unwatched", SCHEMA_BOOL, .optional = true),
 	FIELD(struct noise_thread, cpu, "cpu", SCHEMA_INT),
+	FIELD(struct noise_thread, policy, "policy", SCHEMA_CHARS, .optional = true),
+	FIELD(struct noise_thread, priority, "priority", SCHEMA_INT, .applies = has_policy),
 	THREAD_SUM(run_ns),
 	THREAD_SUM(noise_ns),
 	THREAD_SUM(count),
@@ -240,8 +158,9 @@ static const struct schema_field thread_fields[] = {
 	THREAD_SUM(major_faults),
 	THREAD_SUM(fault_ns),
 	FIELD(struct noise_thread, cgroup, "cgroup", SCHEMA_CHARS, .optional = true),
-	FIELD(struct noise_thread, owner, "owner", SCHEMA_GROUP, .fields = owner_fields,
+	FIELD(struct noise_thread, owner, "owner", SCHEMA_GROUP, .fields = cause_owner_fields,
 	      .optional = true),
+	FIELD(struct noise_thread, stalls, NULL, SCHEMA_INLINE, .fields = stall_summary_fields),
 	{ 0 },
 };
 
@@ -348,6 +267,24 @@ static const struct schema_field recording_fields[] = {
 	FIELD(struct result_recording, trigger_at_ns, "trigger_at_ns", SCHEMA_U64,
 	      .optional = true),
 	FIELD(struct result_recording, trigger_ns, "trigger_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct result_recording, takes_stalls, "stalls", SCHEMA_BOOL, .optional = true),
+	FIELD(struct result_recording, is_of_stall, "of_stall", SCHEMA_BOOL, .optional = true),
+	{ 0 },
+};
+
+static bool has_stall(const void *record, UNUSED const struct schema_field *field)
+{
+	return ((const struct result *)record)->recording.is_of_stall;
+}
+
+static const struct schema_field stall_sight_fields[] = {
+	FIELD(struct noise_stall_sight, are_followed, "followed", SCHEMA_BOOL),
+	FIELD(struct noise_stall_sight, has_sleeps, "sleeps", SCHEMA_BOOL),
+	FIELD(struct noise_stall_sight, calls, "calls", SCHEMA_CHARS, .optional = true),
+	FIELD(struct noise_stall_sight, lacks_first_sleeps, "lacks_first_sleeps", SCHEMA_BOOL,
+	      .optional = true),
+	FIELD(struct noise_stall_sight, longest_unclassified_ns, "longest_unclassified_ns",
+	      SCHEMA_U64, .optional = true),
 	{ 0 },
 };
 
@@ -362,6 +299,8 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.was_interrupted, "interrupted", SCHEMA_BOOL, .optional = true),
 	FIELD(struct result, noise.abort_reason, "spoilt", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.throttled_ns, "throttled_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct result, noise.quota.file, "quota_file", SCHEMA_CHARS, .optional = true),
+	FIELD(struct result, noise.quota.value, "quota_value", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.not_traced, "not_traced", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.source, "source", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.fallback_reason, "fallback_reason", SCHEMA_CHARS,
@@ -371,22 +310,33 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.stacks_skipped, "stacks_skipped", SCHEMA_U64, .optional = true),
 	FIELD(struct result, noise.workload.pid, "pid", SCHEMA_INT, .optional = true),
 	FIELD(struct result, noise.workload.cgroup, "cgroup", SCHEMA_CHARS, .optional = true),
-	FIELD(struct result, noise.workload.owner, "owner", SCHEMA_GROUP, .fields = owner_fields,
-	      .optional = true),
+	FIELD(struct result, noise.workload.owner, "owner", SCHEMA_GROUP,
+	      .fields = cause_owner_fields, .optional = true),
 	FIELD(struct result, noise.workload.has_ended, "workload_ended", SCHEMA_BOOL,
 	      .optional = true),
 	FIELD(struct result, noise.workload.longest_wait_ns, "longest_wait_ns", SCHEMA_U64,
 	      .optional = true),
 	FIELD(struct result, recording, "recording", SCHEMA_GROUP, .fields = recording_fields,
 	      .optional = true),
+	FIELD(struct result, noise.workload.victim, "victim", SCHEMA_GROUP,
+	      .fields = stall_party_fields, .optional = true),
+	FIELD(struct result, noise.workload.spike, "stall", SCHEMA_GROUP, .fields = stall_fields,
+	      .applies = has_stall),
+	FIELD(struct result, noise.workload.sight, "stall_sight", SCHEMA_GROUP,
+	      .fields = stall_sight_fields, .optional = true),
+	FIELD(struct result, noise.workload.picked, "picked_threads", SCHEMA_CHARS,
+	      .optional = true),
+	FIELD(struct result, noise.gap_limit_ns, "gap_limit_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct result, noise.stall_limit_ns, "stall_limit_ns", SCHEMA_U64, .optional = true),
 	FIELD(struct result, max_gap_ns, "max_gap_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct result, max_stall_ns, "max_stall_ns", SCHEMA_U64, .optional = true),
 	FIELD_OPEN_ENUM(struct result, verdict, "verdict", verdict_names, VERDICT_UNRECOGNISED,
 			unrecognised_verdict, .optional = true),
 	FIELD(struct result, verdict_reason, "verdict_reason", SCHEMA_CHARS, .optional = true),
 	{ .key = "host", .type = SCHEMA_GROUP, .fields = host_fields },
 	FIELD_ARRAY(struct result, noise.cpus, noise.cpu_count, "cpus", SCHEMA_LIST, cpu_fields),
 	FIELD_ARRAY(struct result, noise.gap_stacks, noise.gap_stack_count, "gap_stacks",
-		    SCHEMA_LIST, frames_fields, .optional = true),
+		    SCHEMA_LIST, cause_frames_fields, .optional = true),
 	FIELD_ARRAY(struct result, noise.workload.threads, noise.workload.thread_count, "threads",
 		    SCHEMA_LIST, thread_fields, .optional = true),
 	FIELD(struct result, noise.workload.threads_left_out, "threads_left_out", SCHEMA_U64,

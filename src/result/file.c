@@ -31,13 +31,15 @@ static const struct schema_field envelope_fields[] = {
 	{ 0 },
 };
 
-int result_to_json(const struct result *result, struct buf *out)
+int result_write_json(const char *format, int version, const struct schema_field *fields,
+		      const void *record, struct buf *out)
 {
 	AUTO(json_object_put) json_object *object = json_object_new_object();
-	const struct envelope envelope = { RESULT_FORMAT, RESULT_VERSION };
+	struct envelope envelope = { .version = version };
 
+	STR_COPY(envelope.format, format);
 	if (!object || schema_write(envelope_fields, &envelope, object) < 0 ||
-	    schema_write(result_fields, result, object) < 0)
+	    schema_write(fields, record, object) < 0)
 		return -ENOMEM;
 
 	const char *text = schema_to_text(object, SCHEMA_STYLE);
@@ -45,6 +47,11 @@ int result_to_json(const struct result *result, struct buf *out)
 		return -ENOMEM;
 	buf_printf(out, "%s\n", text);
 	return out->failed ? -ENOMEM : 0;
+}
+
+int result_to_json(const struct result *result, struct buf *out)
+{
+	return result_write_json(RESULT_FORMAT, RESULT_VERSION, result_fields, result, out);
 }
 
 static size_t count_byte(const char *text, size_t length, char byte)
@@ -184,6 +191,43 @@ static int check_cpus(const struct noise_result *noise, struct error *err)
 	return 0;
 }
 
+/* The views take a stall's reason and name from its first link. */
+static bool is_sound_stall(const struct stall *stall)
+{
+	return stall->chain_count && !stall->chain->depth;
+}
+
+static bool has_sound_stalls(const struct stall_summary *summary)
+{
+	if (MAX(summary->worst_count, summary->group_count) > 16 * STALL_GROUP_LIMIT)
+		return false;
+	FOR_EACH(stall, summary->worst, summary->worst_count)
+		if (!is_sound_stall(stall))
+			return false;
+	FOR_EACH(group, summary->groups, summary->group_count)
+		FOR_EACH(stack, group->stacks, group->stack_count)
+			if (!has_sound_frames(&stack->frames))
+				return false;
+	return true;
+}
+
+static int check_stalls(const struct result *result, struct error *err)
+{
+	const struct noise_workload *workload = &result->noise.workload;
+
+	if (noise_workload_last_stack(workload) > result->noise.gap_stack_count)
+		return error_set(err, EINVAL, "a stall has a stack that \"gap_stacks\" lacks");
+	if (result->recording.is_of_stall && !is_sound_stall(&workload->spike))
+		return error_set(err, EINVAL, "\"stall\" has no chain");
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		if (!has_sound_stalls(&thread->stalls))
+			return error_set(err, EINVAL,
+					 "thread %d has too many stalls, or one without a chain or "
+					 "with a damaged stack",
+					 thread->ids.host_tid);
+	return 0;
+}
+
 static int explain_damage(int rc, struct error *err)
 {
 	if (rc == -ENOMEM)
@@ -232,6 +276,8 @@ int result_from_json(const struct buf *text, struct result *out, struct error *e
 	if (rc < 0)
 		return explain_damage(rc, err);
 	rc = check_cpus(&result.noise, err);
+	if (rc == 0)
+		rc = check_stalls(&result, err);
 	if (rc < 0)
 		return explain_damage(rc, err);
 	*out = result;

@@ -8,6 +8,9 @@
 #define RESULT_FILE_LIMIT_MB 1024
 #define RESULT_STREAM_LIMIT_MB 128 /* for a pipe or device, which may never end */
 
+/* Writes any record as a file of that format. Both return 0 or -ENOMEM. */
+int result_write_json(const char *format, int version, const struct schema_field *fields,
+		      const void *record, struct buf *out);
 int result_to_json(const struct result *result, struct buf *out);
 /*
  * Keys and words from a later release are accepted. A result that lacks a key, has a value of the

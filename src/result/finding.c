@@ -74,6 +74,7 @@ const struct schema_field finding_fields[] = {
 	FIELD(struct result_finding, id, "id", SCHEMA_CHARS),
 	FIELD(struct result_finding, cpus, "cpus", SCHEMA_STRING),
 	FIELD(struct result_finding, total_ns, "total_ns", SCHEMA_U64),
+	FIELD(struct result_finding, over_limit_ns, "over_limit_ns", SCHEMA_U64, .optional = true),
 	FIELD_OPEN_ENUM(struct result_finding, basis, "basis", basis_names, BASIS_UNRECOGNISED,
 			unrecognised_basis, .optional = true),
 	FIELD(struct result_finding, evidence, "evidence", SCHEMA_STRING),

@@ -42,8 +42,9 @@ struct result_finding {
 	size_t action_count;
 	struct result_line *command; /* one word in each element */
 	size_t command_count;
-	bool is_hint;	   /* the command fixes nothing, but shows where to look */
-	uint64_t total_ns; /* the lost time that the finding accounts for */
+	bool is_hint;		/* the command fixes nothing, but shows where to look */
+	uint64_t total_ns;	/* the lost time that the finding accounts for */
+	uint64_t over_limit_ns; /* by how much its gaps or stalls passed the run's limit, in all */
 	enum result_basis basis;
 	const char *unrecognised_basis; /* the word for BASIS_UNRECOGNISED; the result owns it */
 };

@@ -30,6 +30,32 @@ int noise_thread_compare(const void *left, const void *right)
 	return COMPARE(a->ids.host_tid, b->ids.host_tid);
 }
 
+const struct noise_thread *noise_workload_most_stalled(const struct noise_workload *workload)
+{
+	const struct noise_thread *most = NULL;
+
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		if (thread->stalls.worst_count &&
+		    (!most || thread->stalls.max_ns > most->stalls.max_ns))
+			most = thread;
+	return most;
+}
+
+struct stall_party noise_thread_as_party(const struct noise_thread *thread)
+{
+	struct stall_party party = { { CAUSE_THREAD, .is_workload = true, .task = thread->ids },
+				     .priority = thread->priority };
+
+	STR_COPY(party.id.name, thread->name);
+	if (str_has_word("fifo rr", thread->policy))
+		party.class = STALL_CLASS_REALTIME;
+	else if (str_equal(thread->policy, "deadline"))
+		party.class = STALL_CLASS_DEADLINE;
+	else if (thread->policy[0])
+		party.class = STALL_CLASS_ORDINARY;
+	return party;
+}
+
 /* An earlier sum of small links goes first, so that a chain never has two such sums. */
 static struct noise_link *find_link_to_drop(struct noise_link *chain, size_t count)
 {
@@ -105,15 +131,37 @@ void noise_result_free(struct noise_result *result)
 	FOR_EACH(stack, result->gap_stacks, result->gap_stack_count)
 		frames_free(stack);
 	free(result->gap_stacks);
+	FOR_EACH(thread, result->workload.threads, result->workload.thread_count)
+		stall_summary_free(&thread->stalls);
 	free(result->workload.threads);
+	free(result->workload.spike.chain);
 	free(result->loop.delayed);
 	*result = (struct noise_result){ 0 };
 }
 
-/* The stacks of the worst gaps come first in the list, so the others can be cut off. */
+static uint64_t last_stack_of(const struct stall *stall)
+{
+	uint64_t last = 0;
+
+	FOR_EACH(link, stall->chain, stall->chain_count)
+		last = MAX(last, MAX(link->stack, link->other_stack));
+	return last;
+}
+
+uint64_t noise_workload_last_stack(const struct noise_workload *workload)
+{
+	uint64_t last = last_stack_of(&workload->spike);
+
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		FOR_EACH(stall, thread->stalls.worst, thread->stalls.worst_count)
+			last = MAX(last, last_stack_of(stall));
+	return last;
+}
+
+/* The stacks of the worst gaps and stalls come first in the list, so the others can be cut off. */
 void noise_result_drop_gaps(struct noise_result *result)
 {
-	uint64_t used = 0;
+	uint64_t used = noise_workload_last_stack(&result->workload);
 
 	FOR_EACH(cpu, result->cpus, result->cpu_count) {
 		noise_gaps_free(MOVE(cpu->gaps), cpu->gap_count);

@@ -1,7 +1,8 @@
 /* What a noise measurement found: each CPU's gaps, their causes, and the watched threads. */
 #pragma once
 
-#include "result/cause.h"
+#include "host/cgroup.h"
+#include "result/stall.h"
 
 #define NOISE_WORST_LIMIT 10
 #define NOISE_CHAIN_LIMIT 8
@@ -85,6 +86,8 @@ struct noise_thread {
 	bool has_ended;
 	bool is_unwatched; /* the thread stayed on unmeasured CPUs, so its sums mean nothing */
 	int cpu;	   /* where the thread ran last */
+	char policy[16];   /* "other", "fifo", "rr", "batch", "idle" or "deadline"; or "" */
+	int priority;	   /* the real-time priority, or else the nice value */
 	uint64_t run_ns;
 	uint64_t noise_ns, count, max_ns; /* of the thread's own gaps */
 	uint64_t wakeups, wakeup_ns, wakeup_max_ns;
@@ -92,6 +95,7 @@ struct noise_thread {
 	uint64_t minor_faults, major_faults, fault_ns;
 	char cgroup[OWNER_CGROUP_SIZE]; /* "" if it is not known */
 	struct owner owner;
+	struct stall_summary stalls;
 };
 
 /* A pinned or real-time thread that waited for its CPU while a measuring thread ran there. */
@@ -178,6 +182,19 @@ struct noise_loop {
 	size_t delayed_count;
 };
 
+#define NOISE_CALLS_EXACT "exact"
+#define NOISE_CALLS_SAMPLED "sampled"
+
+/* Which stalls a run could see. */
+struct noise_stall_sight {
+	bool are_followed;
+	bool has_sleeps; /* a wait for a lock could be told from a wait for work */
+	char calls[16];	 /* how long system calls were seen: NOISE_CALLS_*, or "" for not at all */
+	bool lacks_first_sleeps;	  /* those that began before the run */
+	uint64_t longest_unclassified_ns; /* of a watched thread's sleeps whose reason is not known
+					   */
+};
+
 /* The workload that passive mode watched. */
 struct noise_workload {
 	pid_t pid;			/* 0 for a cgroup, or for each CPU's busiest thread */
@@ -190,6 +207,12 @@ struct noise_workload {
 	uint64_t faults, major_faults, fault_ns; /* of all threads, including those left out */
 	/* This can exceed every CPU's longest gap, which ends when any watched thread runs. */
 	uint64_t longest_wait_ns;
+	char picked[128];   /* the names that --thread gave, with commas between them; or "" */
+	char not_found[64]; /* while measuring: one of them that no thread had, or "" */
+	struct noise_stall_sight sight;
+	/* Only in a spike's file: the thread that it hit, if that is known, and the stall. */
+	struct stall_party victim;
+	struct stall spike;
 };
 
 /* Whether the user chose the workload, as a process or a cgroup. */
@@ -202,8 +225,11 @@ struct noise_result {
 	char engine[32];
 	char clock[16]; /* the clock that the engine read */
 	uint64_t threshold_ns;
+	uint64_t gap_limit_ns,
+		stall_limit_ns; /* for the counts of `over_limit`; 0 if there is none */
 	uint64_t start_unix_ns, duration_ns;
-	uint64_t throttled_ns; /* how long CPU quotas held the measuring threads back */
+	uint64_t throttled_ns;	   /* how long CPU quotas held the measuring threads back */
+	struct cgroup_limit quota; /* the one that did so to a workload; "" if it is not known */
 	bool was_interrupted;
 	char abort_reason[200];	   /* why the run ended early; its end cannot be trusted */
 	char not_traced[256];	   /* why causes are unknown, and how to get them; "" if traced */
@@ -265,6 +291,12 @@ static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
 
 /* For qsort: the thread that has lost most comes first. */
 int noise_thread_compare(const void *left, const void *right);
+/* The watched thread with the longest stall, or NULL if none has had one. */
+const struct noise_thread *noise_workload_most_stalled(const struct noise_workload *workload);
+/* The highest position in `gap_stacks` that a stall of a finished result refers to, or 0. */
+uint64_t noise_workload_last_stack(const struct noise_workload *workload);
+/* The thread as a party to a stall. */
+struct stall_party noise_thread_as_party(const struct noise_thread *thread);
 /* Keeps the longest links in their order, and sums the rest in a last one. */
 void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);

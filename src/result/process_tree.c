@@ -141,6 +141,7 @@ void process_tree_add(struct process_tree *tree, const struct cause_parent *pare
 			tree->children += MAX(cause->threads, 1);
 		tree->count += cause->count;
 		tree->total_ns += cause->total_ns;
+		tree->over_limit_ns += cause->over_limit_ns;
 		tree->max_ns = MAX(tree->max_ns, cause->max_ns);
 	}
 }

@@ -8,7 +8,7 @@ void process_tree_find_parents(struct noise_result *result, const struct task_vi
 
 /* What one parent and its children took of some CPUs. */
 struct process_tree {
-	uint64_t children, count, total_ns, max_ns;
+	uint64_t children, count, total_ns, max_ns, over_limit_ns;
 };
 
 /* Whether the cause is that parent, or one of its children. */

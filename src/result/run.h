@@ -21,6 +21,8 @@ struct result_recording {
 	uint64_t saved;			    /* spikes that have a file */
 	uint64_t unwritten;		    /* spikes whose file could not be written */
 	uint64_t trigger_at_ns, trigger_ns; /* in a spike's file, that spike's start and length */
+	bool takes_stalls; /* the watched threads' stalls are spikes, in place of their gaps */
+	bool is_of_stall;  /* the file's spike is such a stall */
 };
 
 struct result {
@@ -29,10 +31,10 @@ struct result {
 	int utc_offset_s; /* of the machine's local time at the start */
 	struct noise_result noise;
 	enum result_verdict verdict;
-	const char *unrecognised_verdict; /* for VERDICT_UNRECOGNISED, the file's word */
-	uint64_t max_gap_ns;
-	char verdict_reason[400];	 /* why the verdict is inconclusive */
-	struct result_finding *findings; /* most noise first */
+	const char *unrecognised_verdict;  /* for VERDICT_UNRECOGNISED, the file's word */
+	uint64_t max_gap_ns, max_stall_ns; /* the verdict's limits; 0 if one was not given */
+	char verdict_reason[400];	   /* why the verdict is inconclusive */
+	struct result_finding *findings;   /* most noise first */
 	size_t finding_count;
 	struct result_finding *settings; /* failed isolation checks, most noise first */
 	size_t setting_count;

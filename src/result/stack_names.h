@@ -12,6 +12,10 @@ struct stack_names_source {
 
 /* Passes the ids of a gap to `keep`, and holds those that it returns. */
 void stack_names_keep_gap(struct noise_gap *gap, const struct stack_names_source *source);
+/* The same for a stall, and for all stalls of a thread. */
+void stack_names_keep_stall(struct stall *stall, const struct stack_names_source *source);
+void stack_names_keep_stalls(struct stall_summary *summary,
+			     const struct stack_names_source *source);
 /* The same for a whole result. It sums the stacks of a cause that have proved equal. */
 void stack_names_keep(struct noise_result *result, const struct stack_names_source *source);
 /*

@@ -14,17 +14,30 @@ static bool has_longer_gap(const struct noise_result *noise, uint64_t max_gap_ns
 	return false;
 }
 
+static bool has_longer_stall(const struct noise_result *noise, uint64_t max_stall_ns)
+{
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
+		if (thread->stalls.certain_max_ns > max_stall_ns)
+			return true;
+	return false;
+}
+
+static uint64_t lowest_limit_ns(const struct result *result)
+{
+	return MIN(result->max_gap_ns ?: UINT64_MAX, result->max_stall_ns ?: UINT64_MAX);
+}
+
 /* Whether a gap above the limit fits into the time in which the CPU was not measured. */
 static bool has_blind_spot(const struct result *result, const struct noise_cpu *cpu)
 {
 	uint64_t duration_ns = result->noise.duration_ns;
 
-	if (cpu->loop.blind_ns > result->max_gap_ns)
+	if (cpu->loop.blind_ns > lowest_limit_ns(result))
 		return true;
 	/* The time between such an engine's periods is never runtime, and `blind_ns` covers it. */
 	if (noise_method_of(cpu->engine)->skips_between_periods)
 		return false;
-	return duration_ns - MIN(duration_ns, cpu->runtime_ns) > result->max_gap_ns;
+	return duration_ns - MIN(duration_ns, cpu->runtime_ns) > lowest_limit_ns(result);
 }
 
 /* Sets the verdict's reason if a gap on this CPU may have gone unseen. */
@@ -76,25 +89,61 @@ static void find_doubt(struct result *result, bool must_workload_last)
 		if (result->verdict_reason[0])
 			return;
 	}
-	if (noise->threshold_ns > result->max_gap_ns)
+	if (noise->threshold_ns > lowest_limit_ns(result))
 		STR_FORMAT(result->verdict_reason,
 			   "the clock source is too slow to show gaps under %s",
 			   duration_label_exact(noise->threshold_ns).text);
+	else if (noise->workload.not_found[0])
+		STR_FORMAT(result->verdict_reason, "no thread was called \"%s\"",
+			   noise->workload.not_found);
 	else if (must_workload_last && noise->workload.has_ended)
 		STR_FORMAT(result->verdict_reason, "%s ended before the time was up", workload);
 	else if (noise_workload_is_named(&noise->workload) && !has_workload_run(noise))
 		STR_FORMAT(result->verdict_reason, "%s never ran", workload);
 }
 
-void verdict_judge(struct result *result, uint64_t max_gap_ns, bool must_workload_last)
+/* Sets the verdict's reason if a stall may have gone unseen, though no gap did. */
+static void find_doubt_on_stalls(struct result *result)
 {
-	assert(max_gap_ns > 0);
-	result->max_gap_ns = max_gap_ns;
+	const struct noise_workload *workload = &result->noise.workload;
+	const struct noise_stall_sight *sight = &workload->sight;
+	const struct noise_thread *stalled = noise_workload_most_stalled(workload);
+	/* A thread's stalls count only from when it is recognised, but its first wait is known. */
+	bool joins_late = sight->lacks_first_sleeps || workload->cgroup[0];
+
+	if (!sight->are_followed)
+		STR_COPY(result->verdict_reason, "no thread was watched");
+	else if (stalled && stalled->stalls.max_ns > result->max_stall_ns)
+		STR_FORMAT(result->verdict_reason,
+			   "ticks put a system call at about %s; --syscalls would time it exactly",
+			   duration_label(stalled->stalls.max_ns).text);
+	else if (joins_late && workload->longest_wait_ns > result->max_stall_ns)
+		STR_FORMAT(
+			result->verdict_reason,
+			"a thread waited %s for its CPU, perhaps before it was known to be watched",
+			duration_label(workload->longest_wait_ns).text);
+	else if (sight->longest_unclassified_ns > result->max_stall_ns)
+		STR_FORMAT(result->verdict_reason, "a watched thread slept for %s, and %s",
+			   duration_label(sight->longest_unclassified_ns).text,
+			   sight->has_sleeps ? "the reason could not be read"
+					     : "only the BPF source on Linux 5.15 or later can "
+					       "tell a wait for a "
+					       "lock from a wait for work");
+}
+
+void verdict_judge(struct result *result, struct verdict_limits limits, bool must_workload_last)
+{
+	assert(limits.max_gap_ns || limits.max_stall_ns);
+	result->max_gap_ns = limits.max_gap_ns;
+	result->max_stall_ns = limits.max_stall_ns;
 	result->verdict_reason[0] = '\0';
-	if (has_longer_gap(&result->noise, max_gap_ns)) {
+	if ((limits.max_gap_ns && has_longer_gap(&result->noise, limits.max_gap_ns)) ||
+	    (limits.max_stall_ns && has_longer_stall(&result->noise, limits.max_stall_ns))) {
 		result->verdict = VERDICT_FAIL;
 		return;
 	}
 	find_doubt(result, must_workload_last);
+	if (limits.max_stall_ns && !result->verdict_reason[0])
+		find_doubt_on_stalls(result);
 	result->verdict = result->verdict_reason[0] ? VERDICT_INCONCLUSIVE : VERDICT_PASS;
 }

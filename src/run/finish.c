@@ -3,6 +3,7 @@
 #include "base/duration.h"
 #include "diagnose/audit/audit.h"
 #include "diagnose/findings.h"
+#include "noise/stream/workload.h"
 #include "result/cause_table.h"
 #include "result/fields.h"
 #include "result/kernel_functions.h"
@@ -133,6 +134,50 @@ static int add_notes(const struct run *run, bool functions_unnamed)
 	return 0;
 }
 
+static bool has_thread(const struct noise_workload *workload, const char *word)
+{
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		if (workload_word_picks(word, &thread->ids, thread->name))
+			return true;
+	return workload->threads_left_out;
+}
+
+static int note_unpicked(const struct run *run)
+{
+	const struct noise_picked_threads *picked = &run->setup.options.passive.picked;
+	struct noise_workload *workload = &run->result->noise.workload;
+
+	FOR_EACH(word, picked->words, picked->count) {
+		if (has_thread(workload, *word))
+			continue;
+		STR_COPY(workload->not_found, *word);
+		if (result_add_note(run->result,
+				    "No thread of the workload had the name or id \"%s\", which "
+				    "--thread gave. ps -L lists a process's threads.",
+				    *word) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_missing_stalls(struct result *result)
+{
+	const struct noise_stall_sight *sight = &result->noise.workload.sight;
+	static const char needs_bpf[] = "they need the BPF source, on Linux 5.15 or later";
+
+	if (!sight->are_followed)
+		return 0;
+	if (!sight->has_sleeps && result_add_missing(result, "lock waits", needs_bpf) < 0)
+		return -ENOMEM;
+	if (sight->calls[0])
+		return 0;
+	return result_add_missing(result, "long system calls",
+				  sight->has_sleeps
+					  ? "ticks show them only with randomize_kstack_offset=on, "
+					    "in a kernel from mid-2024 or later; use --syscalls"
+					  : needs_bpf);
+}
+
 static int add_missing_contention(const struct run *run)
 {
 	if (!run->contention)
@@ -184,7 +229,8 @@ static int complete_result(struct run *run, struct gap_log *gap_log)
 	if (run_stacks_finish(run->setup.stacks, result) < 0 ||
 	    kernel_functions_name(noise, run->host.root, &unnamed) < 0)
 		return -ENOMEM;
-	if (add_notes(run, unnamed) < 0 || add_missing_contention(run) < 0)
+	if (add_notes(run, unnamed) < 0 || note_unpicked(run) < 0 ||
+	    add_missing_stalls(result) < 0 || add_missing_contention(run) < 0)
 		return -ENOMEM;
 	if (run->setup.options.depth != NOISE_CAUSES)
 		return 0;

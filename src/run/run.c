@@ -26,6 +26,18 @@
 	FOR_EACH_OPEN_ENGINE(queue##_engine, run) \
 		FOR_EACH(queue, queue##_engine->queues.queues, queue##_engine->queues.count)
 
+static void keep_stacks(struct run *run)
+{
+	struct stack_names_source source = run_stacks_source(run->setup.stacks);
+
+	if (!run->setup.stacks || !stack_table_is_keep_due(run->setup.stacks))
+		return;
+	run_stacks_keep(&source, &run->result->noise, run->request->hooks.gap_log);
+	FOR_EACH_OPEN_ENGINE(engine, run)
+		if (engine->ops->keep_stacks)
+			engine->ops->keep_stacks(engine->state, &source);
+}
+
 static int poll_engines(struct run *run, struct error *err)
 {
 	if (run->setup.stacks)
@@ -38,7 +50,7 @@ static int poll_engines(struct run *run, struct error *err)
 		if (cpu_queues_flush(&engine->queues, run->window.end_ns) < 0)
 			return error_no_memory(err);
 	}
-	run_stacks_keep(run->setup.stacks, &run->result->noise, run->request->hooks.gap_log);
+	keep_stacks(run);
 	return 0;
 }
 
@@ -154,6 +166,7 @@ static int open_window(struct run *run, struct error *err)
 	stamp_start(run->result, run->window.start_ns);
 	FOR_EACH_CPU_QUEUE(queue, run) {
 		attribution_expect_stacks(queue->attribution, run->result->noise.stacks_above_ns);
+		attribution_set_limit(queue->attribution, run->setup.options.gap_limit_ns);
 		cpu_queues_mark(&queue_engine->queues, queue, TRACE_RUN_START,
 				run->window.start_ns);
 	}
@@ -399,6 +412,13 @@ struct attribution_snapshot run_snapshot(const struct run *run, int cpu)
 						    MIN(queue->watermark_ns, run->window.end_ns));
 	}
 	return (struct attribution_snapshot){ 0 };
+}
+
+void run_for_each_thread(const struct run *run, noise_thread_visitor *visit, void *context)
+{
+	FOR_EACH_OPEN_ENGINE(engine, run)
+		if (engine->ops->for_each_thread)
+			engine->ops->for_each_thread(engine->state, visit, context);
 }
 
 /* Closes the engines and the counters. It may be called again. */

@@ -84,6 +84,8 @@ struct stack_table *run_stack_table(const struct run *run);
 uint64_t run_elapsed_ns(const struct run *run);
 /* For a CPU of the result. All zero if it is not being measured. */
 struct attribution_snapshot run_snapshot(const struct run *run, int cpu);
+/* Visits the threads that are being watched. Their stalls have no percentiles yet. */
+void run_for_each_thread(const struct run *run, noise_thread_visitor *visit, void *context);
 /*
  * After run_measure, for a caller that has to wait before it can close the run: closes every
  * tracepoint and counter. The trace is kept in memory, so it can still be saved. Accepts NULL.

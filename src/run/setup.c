@@ -81,6 +81,7 @@ static int choose_engine(struct run *run, struct error *err)
 
 struct workload {
 	const struct task_view *tasks;
+	const struct noise_picked_threads *picked;
 	struct cpu_select_limits *limits;
 };
 
@@ -93,7 +94,8 @@ static void place_thread(void *context, pid_t pid, pid_t id, const struct task *
 	if (pid == workload->tasks->our_id || !task_read(workload->tasks, id, &whole))
 		return;
 	limits->workload_allowed = cpuset_union(&limits->workload_allowed, &whole.affinity);
-	cpuset_add(&limits->workload_used, task->cpu);
+	if (workload_picks(workload->picked, &(struct task_ids){ .tid = id }, task->name))
+		cpuset_add(&limits->workload_used, task->cpu);
 }
 
 static int add_cpus(struct run *run, const struct cpuset *cpus, const struct occupancy *occupancy)
@@ -235,7 +237,7 @@ static void describe_setup(const struct run *run)
 {
 	const struct noise_setup *setup = &run->setup;
 	struct noise_result *noise = &run->result->noise;
-	AUTO_BUF struct buf priority = { 0 };
+	AUTO_BUF struct buf priority = { 0 }, picked = { 0 };
 
 	noise_result_name_engine(noise);
 	noise->workload.pid = setup->options.passive.pid;
@@ -245,6 +247,12 @@ static void describe_setup(const struct run *run)
 		owner_of_cgroup(&run->tasks, noise->workload.cgroup, &noise->workload.owner);
 	}
 	noise->threshold_ns = setup->options.threshold_ns;
+	noise->gap_limit_ns = setup->options.gap_limit_ns;
+	if (run->passive.queues.count)
+		noise->stall_limit_ns = setup->options.passive.stall_limit_ns;
+	FOR_EACH(word, setup->options.passive.picked.words, setup->options.passive.picked.count)
+		buf_printf(&picked, "%s%s", picked.length ? ", " : "", *word);
+	STR_COPY(noise->workload.picked, buf_str(&picked));
 	if (noise_setup_priority(setup) && run->active.queues.count)
 		priority_format(noise_setup_priority(setup), &priority);
 	STR_COPY(noise->loop.priority, buf_str(&priority));
@@ -309,8 +317,9 @@ static int select_cpus(struct run *run, struct occupancy *occupancy,
 		return rc;
 	limits.occupied = occupancy->occupied;
 	limits.rt_busy = occupancy->rt_busy;
-	workload_for_each_thread(&request->options.passive, &run->tasks, place_thread,
-				 &(struct workload){ &run->tasks, &limits });
+	workload_for_each_thread(
+		&request->options.passive, &run->tasks, place_thread,
+		&(struct workload){ &run->tasks, &request->options.passive.picked, &limits });
 	rc = cpu_select(request, &run->host, &limits, selection, err);
 	if (rc < 0)
 		return rc;
@@ -345,6 +354,7 @@ int run_set_up(struct run *run, struct error *err)
 		.warms_up = request->warm_up_ns > 0,
 		.wakes_reader = request->hooks.wait_for_rings && run_is_passive(request),
 		.no_tracefs = run->no_tracefs.text,
+		.observer = request->hooks.observer,
 	};
 	rc = choose_engine(run, err);
 	if (rc < 0)

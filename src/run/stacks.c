@@ -22,7 +22,7 @@ static int copy_frames(void *table, uint32_t id, struct frames *out)
 	return stack_table_frames(table, id, out);
 }
 
-static struct stack_names_source source_of(struct stack_table *table)
+struct stack_names_source run_stacks_source(struct stack_table *table)
 {
 	return (struct stack_names_source){ keep_id, copy_frames, table };
 }
@@ -56,20 +56,17 @@ static void keep_log(struct gap_log *log, const struct stack_names_source *sourc
 }
 
 /* The causes come last, so that the table forgets them last if the log holds more than it can. */
-void run_stacks_keep(struct stack_table *table, struct noise_result *result, struct gap_log *log)
+void run_stacks_keep(const struct stack_names_source *source, struct noise_result *result,
+		     struct gap_log *log)
 {
-	struct stack_names_source source = source_of(table);
-
-	if (!table || !stack_table_is_keep_due(table))
-		return;
 	if (log)
-		keep_log(log, &source);
-	stack_names_keep(result, &source);
+		keep_log(log, source);
+	stack_names_keep(result, source);
 }
 
 int run_stacks_name(struct stack_table *table, struct noise_result *result)
 {
-	struct stack_names_source source = source_of(table);
+	struct stack_names_source source = run_stacks_source(table);
 
 	return stack_names_resolve(result, &source);
 }
@@ -80,7 +77,7 @@ static bool has_stacks(const struct noise_result *noise)
 		FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 			if (cause->stack_count)
 				return true;
-	return false;
+	return noise_workload_last_stack(&noise->workload);
 }
 
 static int take_from_table(struct stack_table *table, struct result *result)

@@ -15,8 +15,10 @@ void run_stacks_open(struct noise_setup *setup, const struct noise_engine *activ
 
 /* The table may be NULL in the rest of these. There are then no stacks. */
 
-/* Keeps the held stacks from being forgotten. Call it after each poll. `log` may be NULL. */
-void run_stacks_keep(struct stack_table *table, struct noise_result *result, struct gap_log *log);
+struct stack_names_source run_stacks_source(struct stack_table *table);
+/* Keeps the held stacks from being forgotten, when the table says so. `log` may be NULL. */
+void run_stacks_keep(const struct stack_names_source *source, struct noise_result *result,
+		     struct gap_log *log);
 /* Gives a result of this run its frames, as far as they are known by now. 0 or -ENOMEM. */
 int run_stacks_name(struct stack_table *table, struct noise_result *result);
 /* Waits for the names, and gives the run's result its frames and notes. 0 or -ENOMEM. */

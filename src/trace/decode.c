@@ -13,6 +13,8 @@
 
 /* Bits of common_flags, and of sched_switch's prev_state; the same since Linux 4.14. */
 #define FLAG_IN_INTERRUPT (0x08 | 0x10 | 0x40)
+#define STATE_UNINTERRUPTIBLE 0x02
+#define STATE_STOPPED (0x04 | 0x08)
 #define STATE_ENDED (0x10 | 0x20)
 #define STATE_IDLE 0x80
 #define STATE_ANY_SLEEP 0xff
@@ -128,6 +130,10 @@ static void decode_switch(struct record *record)
 	TEXT(record, 2, event->cause.name);
 	remember_name(record, next, event->cause.name);
 	event->state = task_state_of(number(record, 1));
+	if (number(record, 1) & STATE_UNINTERRUPTIBLE)
+		event->place.flags |= PLACE_UNINTERRUPTIBLE;
+	if (number(record, 1) & STATE_STOPPED)
+		event->place.flags |= PLACE_STOPPED;
 	event->cause.task.host_tid = next;
 	event->rank = (int)number(record, 4);
 	trace_draft_emit_switch(&record->draft);

@@ -8,6 +8,7 @@
 #include <assert.h>
 
 #include "trace/cause_id.h"
+#include "trace/place.h"
 
 /* The order of the types means nothing. Each needs a row in trace_event_traits (event.c). */
 enum trace_event_type {
@@ -25,6 +26,7 @@ enum trace_event_type {
 	/* Passive mode: `cause` has waited `runtime_ns`, over several gaps or on several CPUs. */
 	TRACE_WAIT,
 	TRACE_RUNNABLE, /* passive mode: /proc showed `cause.task` running or waiting here */
+	TRACE_ASLEEP, /* passive mode: /proc showed `cause.task` asleep at `place` and `address` */
 
 	/* Events of this CPU are missing from BEGIN to END. */
 	TRACE_LOST_BEGIN,
@@ -41,10 +43,22 @@ enum trace_event_type {
 	TRACE_TICK_STOP,     /* the kernel has tried to stop the tick; see `tick_dependencies` */
 	TRACE_STEAL, /* a hypervisor has kept the CPU for `runtime_ns` since the last such event */
 
-	/* The running thread takes a page fault. These carry only a time and a CPU. */
-	TRACE_FAULT,
+	/* The running thread takes a page fault. These do not carry `task`. */
+	TRACE_FAULT, /* it may have `place` and `address` */
 	TRACE_MINOR_FAULT_END,
 	TRACE_MAJOR_FAULT_END,
+
+	/* Only for a request that follows stalls. These have the running thread's `place`. */
+	TRACE_TICK_PLACE, /* just before the entry of a timer interrupt */
+	TRACE_CALL_BEGIN, /* the call began `runtime_ns` ago, and the CPU has had no event since */
+	TRACE_CALL_END,
+	TRACE_RECLAIM_BEGIN,
+	TRACE_RECLAIM_END,
+	/* These two are about `cause.task`, and follow the event with which its stall began. */
+	TRACE_STALL_STACK,
+	TRACE_STALL_DISK, /* it has sent a request to the disk `cause.name` */
+	TRACE_PROGRESS,	  /* `cause.task` has woken a thread on a CPU that is no target */
+	TRACE_SIGNALLED,  /* the wake-up of `cause.task` that follows is only for a signal */
 
 	/* Done by any CPU, and aimed at this one. `cause.name` is the waker or the sender. */
 	TRACE_WAKING, /* of `cause.task`, which may still go to another CPU */
@@ -114,6 +128,8 @@ struct trace_task {
 	struct task_ids ids; /* a host_tid of 0 is the idle thread */
 	bool is_measuring;   /* the thread whose lost time is measured on this CPU */
 	bool is_quietcore, is_workload;
+	bool has_rank;
+	int16_t rank; /* see priority_kernel_rank */
 	char name[TASK_NAME_SIZE];
 	uint64_t cgroup_id; /* as in struct cause_id */
 };
@@ -154,7 +170,10 @@ struct trace_event {
 		/* WAIT, STEAL; and PERIOD_END: the period's length if MEASURE_ON was a guess, else
 		 * 0. */
 		uint64_t runtime_ns;
+		uint64_t address; /* FAULT; and SWITCH, ASLEEP: of the futex that the thread waits
+				     for */
 	};
+	struct place place; /* SWITCH: of `task` */
 	struct trace_task task;
 	struct cause_id cause;
 };

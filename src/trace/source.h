@@ -52,6 +52,14 @@ enum trace_source_choice {
 	TRACE_SOURCE_PERF,
 };
 
+/* How much a source tells of threads' places in the kernel. Each value includes those before it. */
+enum trace_places {
+	TRACE_PLACES_NONE,	/* only whether a sleep is uninterruptible */
+	TRACE_PLACES_OF_SLEEPS, /* the call and the reason of each sleep */
+	TRACE_PLACES_SAMPLED,	/* PLACE_SAME_CALL is valid, so ticks show long calls */
+	TRACE_PLACES_EXACT,	/* calls have events of their own, in place of PLACE_SAME_CALL */
+};
+
 /* The source copies the request. What the request points to must outlive the source. */
 struct trace_request {
 	const struct host *host;
@@ -60,8 +68,10 @@ struct trace_request {
 	const char *no_tracefs;	       /* the reason for that */
 	const struct trace_targets *targets;
 	struct trace_sink sink;
-	unsigned wants;		  /* of enum trace_want */
-	bool needs_all_wakeups;	  /* fail rather than leave the other CPUs untraced */
+	unsigned wants;		/* of enum trace_want */
+	bool needs_all_wakeups; /* fail rather than leave the other CPUs untraced */
+	/* Two wishes, which a source may not meet; see `places` in struct trace_source. */
+	bool follows_stalls, traces_calls;
 	bool wakes_reader;	  /* the caller wants a wake_fd, so that it can sleep long */
 	bool shares_limits;	  /* leave half of the files and locked memory to a second source */
 	int64_t tracer_offset_ns; /* TRACE_WANT_TRACER: from the tracer's clock to NOISE_CLOCK */
@@ -79,6 +89,7 @@ struct trace_drain_limit {
 /* The first member of each source's own state. */
 struct trace_source {
 	const struct trace_source_ops *ops;
+	enum trace_places places;
 	char limit_note[320];	   /* what a limit on files or locked memory has cost, or "" */
 	char fallback_reason[256]; /* why a preferred source was not taken, or "" */
 	char no_stacks[200];	   /* which of the requested stacks it cannot take and why, or "" */

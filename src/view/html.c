@@ -1,11 +1,13 @@
-/* The HTML page: the order of its sections, its findings and its table of threads. */
+/* The HTML page: the order of its sections, and its findings. */
 #include "view/html.h"
 
+#include "result/tail.h"
 #include "view/findings.h"
 #include "view/html_cpu.h"
 #include "view/html_flame.h"
 #include "view/html_style.h"
 #include "view/html_text.h"
+#include "view/html_threads.h"
 #include "view/report.h"
 #include "view/report_compare.h"
 
@@ -15,11 +17,7 @@
 static void add_head(struct buf *out, const struct result *result,
 		     const struct html_palette *palette)
 {
-	buf_puts(out, "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
-		      "<meta http-equiv='Content-Security-Policy' "
-		      "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-		      "<meta name='viewport' content='width=device-width,initial-scale=1'>\n"
-		      "<style>\n");
+	buf_puts(out, HTML_STYLE_START);
 	buf_puts(out, html_style);
 	html_palette_add_style(out, palette);
 	html_add_element(out, "</style>\n<title>quietcore on ", result->host.name,
@@ -175,43 +173,6 @@ static int add_cpus(const struct html_charts *charts, const struct compare *comp
 	return add_cpus_by_noise(charts, err);
 }
 
-static void add_thread(struct page *page, const struct noise_workload *workload,
-		       const struct noise_thread *thread)
-{
-	struct buf *out = &page->text;
-
-	html_add_element(out, "<tr><td class='name'>", thread->name, "");
-	buf_printf(out, " (%d)", shown_tid(&thread->ids));
-	report_write_thread_owner(page, workload, thread);
-	if (thread->is_unwatched) {
-		buf_puts(out, "<td>-<td>-<td>-<td>-<td>-<td>-<td>-<td>-\n");
-		return;
-	}
-	buf_printf(out, "<td>%s<td>%s<td>%s<td>%ju<td>%s<td>%ju<td>%ju<td>%s\n",
-		   duration_label(thread->run_ns).text, duration_label(thread->noise_ns).text,
-		   thread->count ? duration_label(thread->max_ns).text : "-",
-		   (uintmax_t)thread->wakeups,
-		   thread->wakeups ? duration_label(thread->wakeup_max_ns).text : "-",
-		   (uintmax_t)thread->migrations,
-		   (uintmax_t)(thread->minor_faults + thread->major_faults),
-		   duration_label(thread->fault_ns).text);
-}
-
-static void add_threads(struct page *page, const struct noise_result *noise)
-{
-	if (!noise->workload.thread_count)
-		return;
-	page_heading(page, "Watched threads");
-	buf_puts(&page->text,
-		 "<div class='scroll'><table><tr><th class='name'>Thread<th>ran<th>lost"
-		 "<th>longest gap<th>wake-ups<th>slowest wake-up<th>migrations"
-		 "<th>page faults<th>time in faults\n");
-	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
-		add_thread(page, &noise->workload, thread);
-	buf_puts(&page->text, "</table></div>\n");
-	report_write_thread_remarks(page, noise, noise->workload.thread_count);
-}
-
 static int add_body(const struct html_charts *charts, const struct compare *compare,
 		    struct error *err)
 {
@@ -226,10 +187,14 @@ static int add_body(const struct html_charts *charts, const struct compare *comp
 	if (compare) {
 		page_heading(page, "Before and after");
 		report_compare_write_summary(page, compare);
+		html_threads_add_changes(page, compare);
 	}
+	report_write_worst_stalls(page, result);
 	add_findings(page, result);
 	add_failed_checks(page, result);
 	report_write_delayed_threads(page, &result->noise.loop);
+	html_threads_add_stalls(page, &result->noise.workload);
+	report_write_events(page, result);
 
 	int rc = html_flame_add(charts, err);
 	if (rc < 0)
@@ -237,14 +202,14 @@ static int add_body(const struct html_charts *charts, const struct compare *comp
 	rc = add_cpus(charts, compare, err);
 	if (rc < 0)
 		return rc;
-	add_threads(page, &result->noise);
+	html_threads_add_gaps(page, &result->noise);
 	report_write_notes(page, result);
 	buf_puts(&page->text, "</body></html>\n");
 	return 0;
 }
 
-int html_write(struct buf *out, const struct result *result, const struct compare *compare,
-	       bool shows_all, struct error *err)
+static int write_page(struct buf *out, const struct result *result, const struct compare *compare,
+		      bool shows_all, struct error *err)
 {
 	AUTO_PAGE struct page page = { .is_html = true, .shows_all = shows_all };
 	AUTO_HTML_PALETTE struct html_palette palette = { 0 };
@@ -266,4 +231,13 @@ int html_write(struct buf *out, const struct result *result, const struct compar
 	*out = page.text;
 	page.text = (struct buf){ 0 };
 	return 0;
+}
+
+int html_write(struct buf *out, const struct result *result, const struct compare *compare,
+	       bool shows_all, struct error *err)
+{
+	AUTO_TAIL struct tail tail = { 0 };
+	int rc = tail_order(result, &tail, err);
+
+	return rc < 0 ? rc : write_page(out, &tail.result, compare, shows_all, err);
 }

@@ -82,6 +82,12 @@ const char html_style[] =
 	".gaps .bars{min-width:24em}\n"
 	".gaps .link{border:0}\n"
 
+	/* Stalls, and a spike's events */
+	".stall{margin:0 0 .8em 1.2em}\n"
+	".stall .dim{margin:0 0 0 1.2em;font-size:.9em}\n"
+	".events{max-height:24em;overflow-y:auto}\n"
+	".events .name{width:100%}\n"
+
 	"@media(max-width:640px){body{padding:.8em}header p{font-size:1.1em}"
 		"table{font-size:.87em}td,th{padding:.15em .3em}.keyed{padding-left:1.3em}"
 		".bars{display:none}}\n";

@@ -1,6 +1,7 @@
 /* The text report: the order of its sections, and those that need no file of their own. */
 #include "view/report.h"
 
+#include "result/tail.h"
 #include "view/findings.h"
 
 #define LISTED_CPUS 8
@@ -98,7 +99,7 @@ static void write_other_cpus(struct page *page, const struct rank *rank)
 	}
 }
 
-int report_write(struct page *page, const struct result *result, struct error *err)
+static int write_sections(struct page *page, const struct result *result, struct error *err)
 {
 	size_t featured = page_limit(page, REPORT_FEATURED_CPUS);
 	AUTO_RANK struct rank rank = { 0 };
@@ -109,9 +110,12 @@ int report_write(struct page *page, const struct result *result, struct error *e
 	report_write_verdict(page, result, &rank);
 	page_blank(page);
 	report_write_conditions(page, result);
+	report_write_worst_stalls(page, result);
 	write_findings(page, result);
 	write_failed_checks(page, result);
 	report_write_delayed_threads(page, &result->noise.loop);
+	report_write_stalled_threads(page, &result->noise.workload);
+	report_write_events(page, result);
 	for (size_t place = 0; place < rank.count; place++)
 		if (rank_is_featured(&rank, place, featured))
 			report_write_cpu(page, result, rank.cpus[place]);
@@ -120,4 +124,12 @@ int report_write(struct page *page, const struct result *result, struct error *e
 	report_write_threads(page, &result->noise);
 	report_write_notes(page, result);
 	return 0;
+}
+
+int report_write(struct page *page, const struct result *result, struct error *err)
+{
+	AUTO_TAIL struct tail tail = { 0 };
+	int rc = tail_order(result, &tail, err);
+
+	return rc < 0 ? rc : write_sections(page, &tail.result, err);
 }

@@ -18,7 +18,7 @@
 /* The whole report as text: the verdict, what to do, and then the details. */
 int report_write(struct page *page, const struct result *result, struct error *err);
 
-/* report_summary.c, for both. */
+/* report_verdict.c and report_summary.c, for both. */
 
 /* The verdict, if a limit was given, and the main loss in one sentence. */
 void report_write_verdict(struct page *page, const struct result *result, const struct rank *rank);
@@ -66,6 +66,28 @@ void report_write_unexplained_parts(struct page *page, const struct noise_cpu *c
 void report_write_link_stacks(struct page *page, const struct noise_result *noise,
 			      const struct noise_gap *gap, const struct noise_link *link);
 
+/* "WORDS f <- g", and with --all every frame. `frames` may be NULL. */
+void report_write_stack(struct page *page, const char *words, const struct frames *frames);
+
+/* report_stalls.c. Each may write nothing. */
+
+/* For both: the longest stall in a few sentences. False if there was none. */
+bool report_write_stall_headline(struct page *page, const struct result *result);
+/* For both: the longest stalls, each with its chain. */
+void report_write_worst_stalls(struct page *page, const struct result *result);
+/* The text table of the threads' stalls. */
+void report_write_stalled_threads(struct page *page, const struct noise_workload *workload);
+/* For both: below a thread's row in that table, where its time went. */
+void report_write_thread_time(struct page *page, const struct noise_thread *thread);
+/* The cells of that row: the CPU, the policy, the count, p50, p99 and the maximum. */
+struct report_stall_row {
+	char cells[6][32];
+};
+struct report_stall_row report_stall_row_of(const struct noise_thread *thread);
+
+/* report_events.c, for both: the kernel's events around a recorded spike. It may write nothing. */
+void report_write_events(struct page *page, const struct result *result);
+
 /* report_workload.c */
 
 /* The text table of the watched threads. */
@@ -84,6 +106,8 @@ void report_add_contention(struct buf *out, const struct noise_contention *conte
 
 /* The time `at_ns` into the run: with the date and the zone, or else with microseconds. */
 struct page_label report_time(const struct result *result, uint64_t at_ns, bool with_date);
+/* "2026-01-31 23:59:59.123456", in a zone with that offset. */
+struct page_label report_date_and_time(uint64_t unix_ns, int utc_offset_s);
 /* The start of a gap, by the wall clock of that moment if the result has it. */
 struct page_label report_gap_time(const struct result *result, const struct noise_gap *gap);
 /* The time `at_ns` into the run, with just enough digits for times that are `spacing_ns` apart. */

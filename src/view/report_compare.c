@@ -6,6 +6,7 @@
 #include "view/report.h"
 
 #define SHOWN_CPUS 8
+#define SHOWN_THREADS 6
 #define SHOWN_CAUSES 12
 #define NAME_WIDTH 40
 #define COLUMNS " %12s %12s %12s"
@@ -64,6 +65,34 @@ struct report_compare_totals report_compare_totals_of(const struct compare_cpu *
 	} };
 }
 
+struct report_compare_thread report_compare_thread_of(const struct compare_threads_row *thread)
+{
+	const struct compare_threads_side *before = &thread->before, *after = &thread->after;
+	struct report_compare_thread table = { .count = 0 };
+
+	table.rows[table.count++] =
+		time_row("longest stall", (double)before->max_ns, (double)after->max_ns);
+	table.rows[table.count++] = time_row("p99", (double)before->p99_ns, (double)after->p99_ns);
+	table.rows[table.count++] =
+		time_row("stalled per second", before->stalled_ns_per_s, after->stalled_ns_per_s);
+	for (int reason = 0; reason < STALL_REASONS; reason++) {
+		char name[48];
+
+		STR_FORMAT(name, "longest of reason %s", stall_reason_names[reason]);
+		if (before->reason_max_ns[reason] || after->reason_max_ns[reason])
+			table.rows[table.count++] =
+				time_row(name, (double)before->reason_max_ns[reason],
+					 (double)after->reason_max_ns[reason]);
+	}
+	/* A thread that one run lacks has not lost its stalls. */
+	FOR_EACH(row, table.rows, before->is_present && after->is_present ? 0 : table.count) {
+		STR_COPY(row->values[before->is_present ? COMPARE_AFTER : COMPARE_BEFORE],
+			 "not there");
+		STR_COPY(row->change, "-");
+	}
+	return table;
+}
+
 struct report_compare_row report_compare_row_of(const struct compare_cause *cause)
 {
 	return time_row(label_cause(&cause->id).text, cause->ns_per_s[COMPARE_BEFORE],
@@ -111,6 +140,18 @@ static void write_headline(struct page *page, const struct compare *compare)
 	page_paragraph_of(page, STYLE_BOLD, "", &text);
 }
 
+static void write_thread_headline(struct page *page, const struct compare *compare)
+{
+	const struct compare_threads_row *thread = compare->threads;
+
+	if (compare->thread_count && thread->before.is_present && thread->after.is_present)
+		page_paragraph(page, STYLE_BOLD, "",
+			       "The longest stall of thread %s%s went from %s to %s.", thread->name,
+			       compare->thread_count > 1 ? ", which changed most," : "",
+			       duration_label(thread->before.max_ns).text,
+			       duration_label(thread->after.max_ns).text);
+}
+
 #define WARN(page, ...) page_paragraph(page, STYLE_WARNING, "Warning: ", __VA_ARGS__)
 
 static void warn_about_run(struct page *page, const char *side, const struct compare_run *run,
@@ -149,6 +190,10 @@ static void write_warnings(struct page *page, const struct compare *compare)
 		     "run meets rarer gaps.");
 	if (compare->seems_swapped)
 		WARN(page, "the run before is the later one; are the files swapped?");
+	if (compare->thread_count && !str_equal(before->result->noise.workload.sight.calls,
+						after->result->noise.workload.sight.calls))
+		WARN(page,
+		     "the runs saw system calls differently, so their stalls are not comparable.");
 	warn_about_run(page, "before", before, after);
 	warn_about_run(page, "after", after, before);
 }
@@ -175,6 +220,7 @@ void report_compare_write_summary(struct page *page, const struct compare *compa
 	const struct compare_run *before = &compare->runs[COMPARE_BEFORE];
 	const struct compare_run *after = &compare->runs[COMPARE_AFTER];
 
+	write_thread_headline(page, compare);
 	write_headline(page, compare);
 	write_warnings(page, compare);
 	page_blank(page);
@@ -214,11 +260,31 @@ static void write_cpu(struct page *page, const struct compare_cpu *cpu)
 		write_row(page, report_compare_rest_of(cpu, shown));
 }
 
+static void write_threads(struct page *page, const struct compare *compare)
+{
+	size_t shown = MIN(compare->thread_count, page_limit(page, SHOWN_THREADS));
+
+	FOR_EACH(thread, compare->threads, shown) {
+		struct report_compare_thread table = report_compare_thread_of(thread);
+		char name[CAUSE_NAME_SIZE + 8];
+
+		STR_FORMAT(name, "Thread %s", thread->name);
+		page_blank(page);
+		page_row(page, STYLE_BOLD, name, NAME_WIDTH, COLUMNS, "before", "after", "change");
+		FOR_EACH(row, table.rows, table.count)
+			write_row(page, *row);
+	}
+	if (compare->thread_count > shown)
+		page_paragraph(page, STYLE_DIM, "  ", "%s",
+			       label_more(compare->thread_count - shown, "thread").text);
+}
+
 void report_compare_write(struct page *page, const struct compare *compare)
 {
 	size_t shown = MIN(compare->cpu_count, page_limit(page, SHOWN_CPUS));
 
 	report_compare_write_summary(page, compare);
+	write_threads(page, compare);
 	FOR_EACH(cpu, compare->cpus, shown)
 		write_cpu(page, cpu);
 	if (compare->cpu_count > shown) {

@@ -16,6 +16,12 @@ struct report_compare_totals {
 	struct report_compare_row rows[7];
 };
 
+/* The rows about the threads of one name. Their names are our own text. */
+struct report_compare_thread {
+	struct report_compare_row rows[3 + STALL_REASONS];
+	size_t count;
+};
+
 /* The whole report as text. */
 void report_compare_write(struct page *page, const struct compare *compare);
 
@@ -24,6 +30,7 @@ void report_compare_write(struct page *page, const struct compare *compare);
 /* The largest change, the warnings, and how the runs' conditions differed. */
 void report_compare_write_summary(struct page *page, const struct compare *compare);
 struct report_compare_totals report_compare_totals_of(const struct compare_cpu *cpu);
+struct report_compare_thread report_compare_thread_of(const struct compare_threads_row *thread);
 struct report_compare_row report_compare_row_of(const struct compare_cause *cause);
 /* The row that sums the CPU's causes after the first `shown`. */
 struct report_compare_row report_compare_rest_of(const struct compare_cpu *cpu, size_t shown);

@@ -148,6 +148,9 @@ static void write_owner_and_period(struct page *page, const struct cause *cause)
 void report_write_cause_remarks(struct page *page, const struct noise_cpu *cpu,
 				const struct cause *cause)
 {
+	if (cause->over_limit)
+		page_paragraph(page, STYLE_WARNING, REMARK_LEAD, "led %ju gap%s over the limit",
+			       (uintmax_t)cause->over_limit, plural(cause->over_limit));
 	write_owner_and_period(page, cause);
 	write_group(page, cause);
 	if (cause->summary)

@@ -186,7 +186,7 @@ void report_write_unexplained_parts(struct page *page, const struct noise_cpu *c
 	write_share(page, label_share(cpu->unexplained_steal_ns, cause->total_ns), &steal);
 }
 
-static void write_link_stack(struct page *page, const char *words, const struct frames *frames)
+void report_write_stack(struct page *page, const char *words, const struct frames *frames)
 {
 	AUTO_BUF struct buf text = { 0 };
 
@@ -215,7 +215,7 @@ void report_write_link_stacks(struct page *page, const struct noise_result *nois
 	/* "woken by" becomes "woken from". */
 	if (words)
 		STR_FORMAT(origin, "%.*s from", (int)strcspn(words, " "), words);
-	write_link_stack(page, link->is_at_sleep ? "went to sleep in" : "seen in",
-			 noise_result_gap_stack(noise, link->stack));
-	write_link_stack(page, origin, noise_result_gap_stack(noise, link->origin_stack));
+	report_write_stack(page, link->is_at_sleep ? "went to sleep in" : "seen in",
+			   noise_result_gap_stack(noise, link->stack));
+	report_write_stack(page, origin, noise_result_gap_stack(noise, link->origin_stack));
 }

@@ -1,4 +1,5 @@
-/* The report's opening and closing paragraphs, for the text and for the HTML page. */
+/* The report's paragraphs on the run's conditions and limits, for the text and for the HTML page.
+ */
 #include <string.h>
 
 #include "view/report.h"
@@ -6,201 +7,6 @@
 #define SHOWN_UNMEASURED_CPUS 3
 #define SHOWN_DELAYED_THREADS 4
 #define SHOWN_UNRECOGNISED_WORDS 8
-
-static struct page_label name_in_sentence(const struct noise_cpu *cpu, const struct cause_id *id)
-{
-	struct page_label label = label_cause(id);
-
-	if (id->kind == CAUSE_UNEXPLAINED && noise_cpu_is_passive(cpu))
-		STR_COPY(label.text, "slow wake-ups (unexplained)");
-	else if (id->kind == CAUSE_UNEXPLAINED && noise_method_of(cpu->engine)->is_recognised)
-		STR_COPY(label.text, "firmware or a hypervisor (unexplained)");
-	else if (id->kind == CAUSE_THROTTLE)
-		STR_COPY(label.text, "throttling");
-	else if (id->kind == CAUSE_OTHER && id->is_workload)
-		STR_COPY(label.text, "many of the workload's own threads");
-	else if (!cause_id_is_specific(id))
-		STR_FORMAT(label.text, "%s causes", cause_id_kind_name(id));
-	return label;
-}
-
-static void add_leading_cause(struct buf *text, const struct noise_cpu *cpu)
-{
-	struct rank_leader leader = rank_leader_of(cpu);
-
-	if (!leader.total_ns)
-		return;
-	if (leader.total_ns == cpu->noise_ns)
-		buf_puts(text, ", all to ");
-	else if (leader.total_ns > cpu->noise_ns / 2)
-		buf_puts(text, ", mostly to ");
-	else
-		buf_puts(text, ", the largest part to ");
-	if (leader.parent)
-		buf_puts(text, label_leader(&leader).text);
-	else
-		buf_puts(text, name_in_sentence(cpu, &leader.cause->id).text);
-	if (leader.cause && owner_is_known(&leader.cause->owner) && !leader.cause->id.is_quietcore)
-		buf_printf(text, " in %s", owner_label(&leader.cause->owner).text);
-}
-
-static void add_workload_part(struct buf *text, const struct noise_cpu *cpu)
-{
-	uint64_t workload_ns = rank_workload_ns(cpu);
-	double runtime_ns = (double)cpu->runtime_ns;
-
-	if (workload_ns > cpu->noise_ns / 10)
-		buf_printf(text, " (%s went to the workload's own threads, and %s to all else)",
-			   label_percent((double)workload_ns / runtime_ns).text,
-			   label_percent((double)(cpu->noise_ns - workload_ns) / runtime_ns).text);
-}
-
-static void add_longest_gap(struct buf *text, const struct rank *rank)
-{
-	const struct noise_cpu *cpu = rank->cpus[rank->longest];
-	const struct noise_link *leader = cpu->worst_count ? noise_gap_leader(cpu->worst) : NULL;
-
-	buf_printf(text, " The longest gap was %s", duration_label(cpu->max_ns).text);
-	if (rank->longest > 0)
-		buf_printf(text, " on CPU %d", cpu->cpu);
-	if (leader && leader->id.kind != CAUSE_UNKNOWN) {
-		bool is_most = leader->duration_ns > cpu->worst->duration_ns / 2;
-
-		buf_puts(text, is_most ? ", mainly due to " : ", with the largest part due to ");
-		buf_puts(text, name_in_sentence(cpu, &leader->id).text);
-	}
-	buf_puts(text, ".");
-}
-
-static void add_loss(struct buf *text, const struct rank *rank)
-{
-	const struct noise_cpu *cpu = rank->cpus[0];
-
-	buf_printf(text, "CPU %d", cpu->cpu);
-	if (rank->count > 1)
-		buf_printf(text, ", the noisiest of %zu,", rank->count);
-	buf_printf(text, " lost %s of its time", label_percent(noise_cpu_share(cpu)).text);
-	add_leading_cause(text, cpu);
-	add_workload_part(text, cpu);
-	buf_puts(text, ".");
-	add_longest_gap(text, rank);
-}
-
-/* Such a slowdown makes no gap, so the CPUs' numbers alone would look fine. */
-static bool is_slowdown(const struct result_finding *finding)
-{
-	return finding->basis == BASIS_CORRELATED || str_equal(finding->id, "page-faults");
-}
-
-static void write_headline(struct page *page, const struct result *result, const struct rank *rank)
-{
-	AUTO_BUF struct buf text = { 0 };
-
-	if (!rank->count)
-		buf_puts(&text, "Nothing was measured.");
-	else if (!rank->cpus[rank->longest]->count)
-		buf_printf(&text, "Nothing took %s or more from %s.",
-			   duration_label_exact(result->noise.threshold_ns).text,
-			   rank->count > 1 ? "any measured CPU" : "the measured CPU");
-	else
-		add_loss(&text, rank);
-	if (result->finding_count && is_slowdown(result->findings))
-		buf_printf(&text, " %s", result->findings->evidence);
-	page_paragraph_of(page, STYLE_BOLD, "", &text);
-}
-
-static void write_pass(struct page *page, const struct result *result)
-{
-	const struct noise_result *noise = &result->noise;
-	bool has_passive = false, has_unwatched = false;
-	AUTO_BUF struct buf text = { 0 };
-
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		has_passive |= noise_cpu_is_passive(cpu);
-	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
-		has_unwatched |= thread->is_unwatched;
-	buf_printf(
-		&text,
-		"PASS: no gap was longer than %s. Not judged: a thread's sleeps, page faults and "
-		"system calls",
-		duration_label_exact(result->max_gap_ns).text);
-	if (has_passive)
-		buf_puts(&text, "; firmware and a hypervisor");
-	if (has_unwatched)
-		buf_puts(&text, "; the threads outside -c");
-	if (noise->workload.cgroup[0])
-		buf_puts(&text, "; a thread that was moved into the cgroup for only a moment");
-	if (has_passive && !noise_workload_is_named(&noise->workload))
-		buf_puts(&text, "; all threads but the busiest on each CPU");
-	buf_puts(&text, ".");
-	page_paragraph_of(page, STYLE_GOOD, "", &text);
-}
-
-static void write_failure(struct page *page, const struct result *result, const struct rank *rank)
-{
-	struct duration_label limit = duration_label_exact(result->max_gap_ns);
-	uint64_t wait_ns = result->noise.workload.longest_wait_ns;
-
-	if (rank->count && rank->cpus[rank->longest]->max_ns > result->max_gap_ns)
-		page_paragraph(page, STYLE_BAD, "", "FAIL: a gap was longer than %s.", limit.text);
-	else if (wait_ns > result->max_gap_ns)
-		page_paragraph(page, STYLE_BAD, "",
-			       "FAIL: a watched thread waited for %s, which is longer than %s.",
-			       duration_label(wait_ns).text, limit.text);
-	else
-		page_paragraph(page, STYLE_BAD, "", "FAIL: %s.",
-			       result->verdict_reason[0]
-				       ? result->verdict_reason
-				       : "the run broke a limit that this release does not know");
-}
-
-/* A later release may judge a run by another limit than the longest gap. */
-static void write_verdict_of_unknown_limit(struct page *page, const struct result *result)
-{
-	page_paragraph(
-		page, result->verdict == VERDICT_FAIL ? STYLE_BAD : STYLE_WARNING, "",
-		"The verdict is \"%s\", against a limit that this release does not know%s%s.",
-		verdict_names[result->verdict], result->verdict_reason[0] ? ". Its reason: " : "",
-		result->verdict_reason);
-}
-
-static void write_verdict(struct page *page, const struct result *result, const struct rank *rank)
-{
-	bool is_known = result->verdict != VERDICT_NONE && result->verdict != VERDICT_UNRECOGNISED;
-
-	if (is_known && !result->max_gap_ns) {
-		write_verdict_of_unknown_limit(page, result);
-		return;
-	}
-	switch (result->verdict) {
-	case VERDICT_NONE:
-		break;
-	case VERDICT_PASS:
-		write_pass(page, result);
-		break;
-	case VERDICT_FAIL:
-		write_failure(page, result, rank);
-		break;
-	case VERDICT_INCONCLUSIVE:
-		page_paragraph(
-			page, STYLE_WARNING, "", "INCONCLUSIVE: no gap over %s was seen, but %s.",
-			duration_label_exact(result->max_gap_ns).text, result->verdict_reason);
-		break;
-	case VERDICT_UNRECOGNISED:
-		page_paragraph(page, STYLE_WARNING, "",
-			       "The verdict is \"%s\", which this release does not know%s%s.",
-			       result->unrecognised_verdict,
-			       result->verdict_reason[0] ? ". Its reason: " : "",
-			       result->verdict_reason);
-		break;
-	}
-}
-
-void report_write_verdict(struct page *page, const struct result *result, const struct rank *rank)
-{
-	write_verdict(page, result, rank);
-	write_headline(page, result, rank);
-}
 
 static bool has_unrecognised_engine(const struct noise_result *noise)
 {
@@ -251,6 +57,8 @@ static void write_method(struct page *page, const struct result *result)
 	buf_printf(&text, "%s %s ", noise->was_interrupted ? "Interrupted after" : "Measured for",
 		   duration_label(noise->duration_ns).text);
 	add_method(&text, noise);
+	if (noise->workload.picked[0])
+		buf_printf(&text, " (only the threads %s)", noise->workload.picked);
 	buf_printf(&text, "%s%s; a gap is %s or more",
 		   noise->loop.priority[0] ? " at priority " : "", noise->loop.priority,
 		   duration_label_exact(noise->threshold_ns).text);
@@ -261,8 +69,12 @@ static void write_recording(struct page *page, const struct result *result)
 {
 	const struct result_recording *recording = &result->recording;
 	struct duration_label above = duration_label_exact(recording->above_ns);
+	const char *noun = recording->takes_stalls ? "stall" : "gap";
 	AUTO_BUF struct buf text = { 0 };
 
+	/* The headline has a stall's length and time. */
+	if (recording->is_of_stall)
+		return;
 	if (recording->trigger_ns) {
 		page_paragraph(page, STYLE_PLAIN, "", "Recorded for the gap of %s at %s.",
 			       duration_label(recording->trigger_ns).text,
@@ -272,15 +84,15 @@ static void write_recording(struct page *page, const struct result *result)
 	if (!recording->above_ns)
 		return;
 	if (!recording->spikes) {
-		page_paragraph(page, STYLE_PLAIN, "", "No gap was over %s, so none was recorded.",
-			       above.text);
+		page_paragraph(page, STYLE_PLAIN, "", "No %s was over %s, so none was recorded.",
+			       noun, above.text);
 		return;
 	}
-	buf_printf(&text, "%ju %s over %s. The recorder saved %ju file%s",
-		   (uintmax_t)recording->spikes, recording->spikes == 1 ? "gap was" : "gaps were",
+	buf_printf(&text, "%ju %s%s over %s. The recorder saved %ju file%s",
+		   (uintmax_t)recording->spikes, noun, recording->spikes == 1 ? " was" : "s were",
 		   above.text, (uintmax_t)recording->saved, plural(recording->saved));
 	if (recording->spikes > recording->saved + recording->unwritten)
-		buf_puts(&text, " (it keeps only the longest gaps)");
+		buf_printf(&text, " (it keeps only the longest %ss)", noun);
 	if (recording->unwritten)
 		buf_printf(&text, "; %ju could not be written", (uintmax_t)recording->unwritten);
 	buf_puts(&text, ".");

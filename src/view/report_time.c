@@ -47,6 +47,14 @@ struct page_label report_time(const struct result *result, uint64_t at_ns, bool 
 	return label;
 }
 
+struct page_label report_date_and_time(uint64_t unix_ns, int utc_offset_s)
+{
+	const struct result zone = { .utc_offset_s = utc_offset_s,
+				     .noise.duration_ns = UINT64_MAX };
+
+	return label_precise_time(&zone, unix_ns);
+}
+
 struct page_label report_gap_time(const struct result *result, const struct noise_gap *gap)
 {
 	if (gap->unix_ns)

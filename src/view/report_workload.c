@@ -92,8 +92,9 @@ void report_write_thread_remarks(struct page *page, const struct noise_result *n
 	if (workload->threads_left_out)
 		page_paragraph(
 			page, STYLE_DIM, "  ",
-			"The result has no rows for %ju other thread%s, which lost less time.",
-			(uintmax_t)workload->threads_left_out, plural(workload->threads_left_out));
+			"The result has no rows for %ju other thread%s, which %s.",
+			(uintmax_t)workload->threads_left_out, plural(workload->threads_left_out),
+			workload->sight.are_followed ? "had shorter stalls" : "lost less time");
 	if (has_unwatched)
 		page_paragraph(page, STYLE_DIM, "  ",
 			       "A thread without figures stayed on a CPU outside -c.");

@@ -6,9 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "result/stall_words.h"
 #include "view/report.h"
 
-#define LIST_HEAD 3 /* the rows above the first CPU */
+#define LIST_HEAD 3    /* the rows above the first CPU */
+#define THREADS_HEAD 2 /* and those between the last CPU and the first thread */
 
 enum {
 	BY_CPU,
@@ -222,13 +224,42 @@ static void add_row(struct top_frame *frame, const struct top_model_cpu *cpu)
 		 label_after_name(owner_label_short(&cpu->leader_owner)).text);
 }
 
+/* The threads get the rows that the CPUs leave, and at least half of the screen. */
+static int count_thread_lines(const struct top *top, const struct top_frame *frame, int cpu_count)
+{
+	int room = MAX(frame->height - LIST_HEAD - cpu_count, frame->height / 2);
+
+	return top->model->thread_count ? MIN((int)top->model->thread_count + THREADS_HEAD, room)
+					: 0;
+}
+
+static void draw_threads(const struct top *top, struct top_frame *frame, int lines)
+{
+	if (lines <= THREADS_HEAD)
+		return;
+	add_line(frame, "%s", "");
+	add_line(frame, "%7s %-15s %3s %9s %8s %8s  %s", "TID", "THREAD", "CPU", "POLICY",
+		 "STALLED", "LONGEST", "ITS REASON");
+	FOR_EACH(thread, top->model->threads, lines - THREADS_HEAD) {
+		AUTO_BUF struct buf name = { 0 };
+
+		text_add_cell(&name, thread->name, TASK_NAME_SIZE - 1);
+		add_line(frame, "%7d %s %3d %9s %8s %8s  %s", thread->tid, buf_str(&name),
+			 thread->cpu, thread->policy[0] ? thread->policy : "-",
+			 duration_label(thread->total_ns).text,
+			 thread->count ? duration_label(thread->max_ns).text : "-",
+			 thread->count ? stall_label_of(&thread->longest).text : "");
+	}
+}
+
 static void draw_list(struct top *top, struct top_frame *frame)
 {
 	int count, chosen;
 	AUTO_FREE struct row *rows = list_rows(top, &count, &chosen);
 	struct cpuset incomplete = { 0 };
+	int thread_lines = count_thread_lines(top, frame, count);
 
-	top->rows = MAX(frame->height - LIST_HEAD, 1);
+	top->rows = MAX(frame->height - LIST_HEAD - thread_lines, 1);
 	top->first = MAX(0, MIN(MIN(top->first, chosen), count - top->rows));
 	top->first = MAX(top->first, chosen - top->rows + 1);
 	FOR_EACH(row, rows, count)
@@ -247,6 +278,7 @@ static void draw_list(struct top *top, struct top_frame *frame)
 	frame->selected = LIST_HEAD + chosen - top->first;
 	FOR_EACH(row, rows + top->first, MIN(count - top->first, top->rows))
 		add_row(frame, row->cpu);
+	draw_threads(top, frame, thread_lines);
 }
 
 static int compare_causes(const void *left, const void *right)
@@ -307,6 +339,7 @@ static void draw_help(const struct top *top, struct top_frame *frame)
 		"IPC    instructions per cycle      POWER  the power of the CPU's package",
 		"CACHE  how much of the last-level cache the CPU occupies",
 		"LEADING CAUSE  what has taken the most time since the start",
+		"STALLED, LONGEST  with -p: a thread's stalls since the start, and its longest",
 		"A - means not measured. Firmware and the cost of interrupt entry are not seen.",
 		"",
 	};

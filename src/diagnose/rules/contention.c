@@ -217,7 +217,7 @@ static const struct {
 	{ guess_stalls, RULE_MEMORY_STALLS }, { guess_cache, RULE_CACHE },
 };
 
-void rule_page_faults(struct draft *draft)
+static void describe_all_faults(struct draft *draft)
 {
 	const struct noise_result *noise = draft->context->noise;
 	const struct noise_thread *worst = noise->workload.threads;
@@ -230,9 +230,22 @@ void rule_page_faults(struct draft *draft)
 		       "Thread \"%s\" spent the most time in them, and %ju of the faults waited "
 		       "for a disk.",
 		       worst->name, (uintmax_t)noise->workload.major_faults);
-	draft_remedy(draft,
-		     "Allocate and touch memory before the work starts, lock it with mlockall, and "
-		     "do not return it to the kernel. To see which code causes the faults, run:");
+}
+
+void rule_page_faults(struct draft *draft)
+{
+	/* Otherwise the candidate counts only bursts, and not single faults. */
+	if (draft->candidate->count == draft->context->noise->workload.faults &&
+	    draft->context->noise->workload.thread_count)
+		describe_all_faults(draft);
+
+	bool has_stack = rule_describe_stall(draft);
+	draft_remedy(draft, "Allocate and touch memory before the work starts, lock it with "
+			    "mlockall, and do not return it to the kernel.");
+	/* Only a burst has its stack taken. */
+	if (has_stack)
+		return;
+	draft_remedy(draft, "To see which code causes the faults, run:");
 	draft_hint_record(draft, "page-faults");
 }
 

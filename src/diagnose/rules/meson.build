@@ -7,6 +7,7 @@ core_sources += files(
   'origins.c',
   'owners.c',
   'realtime.c',
+  'stalls.c',
   'table.c',
   'threads.c',
   'timers.c',

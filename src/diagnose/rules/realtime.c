@@ -164,17 +164,22 @@ void rule_fair_server(struct draft *draft)
 void rule_throttle(struct draft *draft)
 {
 	const struct noise_result *noise = draft->context->noise;
-	bool is_passive = noise_cpu_is_passive(
-		noise_result_cpu(noise, cpuset_next(&draft->candidate->cpus, 0)));
+	const struct noise_cpu *cpu =
+		noise_result_cpu(noise, cpuset_next(&draft->candidate->cpus, 0));
+	bool is_passive = !cpu || noise_cpu_is_passive(cpu);
 	const char *subject = is_passive ? "workload" : "probe";
 
 	if (draft->candidate->total_ns)
 		draft_summary(draft, "stop", "Idling while the %s was runnable", subject);
+	rule_describe_stall(draft);
 	if (noise->throttled_ns) {
 		draft_evidence(draft,
 			       "A CPU quota throttled the %s's cgroup for %s, summed over all the "
 			       "CPUs that it uses (cpu.stat).",
 			       subject, duration_label(noise->throttled_ns).text);
+		if (noise->quota.file[0])
+			draft_evidence(draft, "%s is \"%s\".", noise->quota.file,
+				       noise->quota.value);
 		draft_remedy(draft, "Lift the CPU limit of this container or service, or give it "
 				    "whole CPUs through a cpuset instead.");
 		return;

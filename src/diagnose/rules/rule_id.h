@@ -29,6 +29,14 @@ enum rule_id {
 	/* realtime.c */
 	RULE_THROTTLE,
 	RULE_FAIR_SERVER,
+	/* stalls.c */
+	RULE_LOCK,
+	RULE_INVERSION,
+	RULE_IO,
+	RULE_RECLAIM,
+	RULE_KERNEL_LOCK,
+	RULE_LONG_CALL,
+	RULE_DEEP_SLEEP,
 	/* contention.c */
 	RULE_PAGE_FAULTS,
 	RULE_SIBLING,

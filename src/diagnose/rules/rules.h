@@ -25,6 +25,13 @@ void rule_hypervisor(struct draft *draft);
 void rule_slow_wakeup(struct draft *draft);
 void rule_throttle(struct draft *draft);
 void rule_fair_server(struct draft *draft);
+void rule_lock(struct draft *draft);
+void rule_inversion(struct draft *draft);
+void rule_io(struct draft *draft);
+void rule_reclaim(struct draft *draft);
+void rule_kernel_lock(struct draft *draft);
+void rule_long_call(struct draft *draft);
+void rule_deep_sleep(struct draft *draft);
 void rule_page_faults(struct draft *draft);
 void rule_sibling(struct draft *draft);
 void rule_heat(struct draft *draft);
@@ -33,10 +40,15 @@ void rule_frequency(struct draft *draft);
 void rule_memory_stalls(struct draft *draft);
 void rule_cache(struct draft *draft);
 
+/* Adds the candidate's longest stall to the evidence, if it has one. True if it had a stack. */
+bool rule_describe_stall(struct draft *draft);
+
 /* These rules find their own candidates, which are not among a CPU's causes. 0 or -ENOMEM. */
 
 /* Adds the gaps of one CPU in which the fair server may have let an ordinary thread run. */
 int rule_find_fair_server(struct candidate_list *list, const struct diagnose_context *context,
 			  const struct noise_cpu *cpu);
+/* Adds the watched threads' stalls. Call it last, as it also credits earlier candidates. */
+int rule_find_stalls(struct candidate_list *list, const struct noise_result *noise);
 /* Adds page faults, and the signs that something slowed the workload without taking its CPU. */
 int rule_find_contention(struct candidate_list *list, const struct noise_result *noise);

@@ -27,6 +27,7 @@ struct frame {
 };
 
 struct attribution {
+	uint64_t limit_ns; /* 0 if there is none */
 	struct noise_cpu *out;
 	struct noise_observer observer;
 	struct accounting accounting;
@@ -94,6 +95,11 @@ void attribution_free(struct attribution *attribution)
 void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns)
 {
 	attribution->wall_offset_ns = offset_ns;
+}
+
+void attribution_set_limit(struct attribution *attribution, uint64_t limit_ns)
+{
+	attribution->limit_ns = limit_ns;
 }
 
 void attribution_expect_stacks(struct attribution *attribution, uint64_t above_ns)
@@ -459,6 +465,9 @@ static void end_gap(struct attribution *attribution)
 	};
 	steal_add_gap(&attribution->steal, &gap, attribution->out);
 	gap_stats_add_gap(&attribution->stats, &gap);
+	if (attribution->limit_ns && gap.duration_ns > attribution->limit_ns && gap.chain_count)
+		cause_table_add_excess(&attribution->out->causes, &noise_gap_leader(&gap)->id,
+				       gap.duration_ns - attribution->limit_ns);
 	attribution->period.noise_ns += gap.duration_ns;
 	attribution->period.max_ns = MAX(attribution->period.max_ns, gap.duration_ns);
 	attribution->period.hardware += !attribution->gap_has_entry;

@@ -23,6 +23,9 @@ struct noise_observer {
 	void *context;
 	/* Gets every event. Their times are on NOISE_CLOCK, and do not count from the start. */
 	void (*on_event)(void *context, int cpu, const struct trace_event *event);
+	/* Gets each stall of a watched thread that is longer than the run's options ask for. */
+	void (*on_stall)(void *context, const struct noise_thread *thread,
+			 const struct stall *stall);
 };
 
 struct attribution;
@@ -36,6 +39,8 @@ DEFINE_AUTO(struct attribution *, attribution_free)
 void attribution_set_wall_clock(struct attribution *attribution, uint64_t offset_ns);
 /* From now on, a thread's runs of at least this length count for its stacks, sampled or not. */
 void attribution_expect_stacks(struct attribution *attribution, uint64_t above_ns);
+/* From now on, a gap that is longer than this counts in the `over_limit` of its leading cause. */
+void attribution_set_limit(struct attribution *attribution, uint64_t limit_ns);
 /* Events must come in time order. One that comes late gets the time of the one before it. */
 void attribution_feed(struct attribution *attribution, const struct trace_event *event);
 /* Whether the observer has ended measuring. */

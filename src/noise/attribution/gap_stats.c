@@ -79,6 +79,38 @@ int gap_stats_sums_add(struct gap_stats_sums *sums, const struct gap_stats_scale
 	return 0;
 }
 
+int gap_stats_sums_merge(struct gap_stats_sums *sums, const struct gap_stats_sums *from,
+			 const struct gap_stats_scale *scale)
+{
+	FOR_EACH(added, from->buckets, from->bucket_count) {
+		struct noise_bucket *bucket = get_bucket(sums, scale, added->from_ns);
+
+		if (!bucket)
+			return -ENOMEM;
+		bucket->count += added->count;
+	}
+	if (from->count)
+		sums->min_ns = sums->count ? MIN(sums->min_ns, from->min_ns) : from->min_ns;
+	sums->max_ns = MAX(sums->max_ns, from->max_ns);
+	sums->total_ns += from->total_ns;
+	sums->count += from->count;
+	return 0;
+}
+
+uint64_t gap_stats_sums_percentile(const struct gap_stats_sums *sums, uint64_t per_mille)
+{
+	uint64_t rank =
+		sums->count / 1000 * per_mille + (sums->count % 1000 * per_mille + 999) / 1000;
+	uint64_t seen = 0;
+
+	FOR_EACH(bucket, sums->buckets, sums->bucket_count) {
+		seen += bucket->count;
+		if (seen >= rank)
+			return MIN(bucket->to_ns, sums->max_ns);
+	}
+	return 0;
+}
+
 void gap_stats_sums_free(struct gap_stats_sums *sums)
 {
 	free(sums->buckets);
@@ -104,6 +136,8 @@ static struct noise_bucket decimal_bucket_of(UNUSED const void *context, uint64_
 	return (struct noise_bucket){ from_ns, from_ns + MIN(width_ns, UINT64_MAX - from_ns) };
 }
 
+const struct gap_stats_scale gap_stats_decimal_scale = { decimal_bucket_of };
+
 void gap_stats_init(struct gap_stats *stats, struct noise_cpu *out)
 {
 	stats->out = out;
@@ -111,12 +145,16 @@ void gap_stats_init(struct gap_stats *stats, struct noise_cpu *out)
 }
 
 /* The result is read while the run goes on, so it is the home of the sums. */
+static struct gap_stats_sums sums_of(const struct noise_cpu *cpu)
+{
+	return (struct gap_stats_sums){ cpu->count,  cpu->noise_ns,  cpu->min_ns,
+					cpu->max_ns, cpu->histogram, cpu->histogram_count };
+}
+
 static int add_to_sums(struct noise_cpu *cpu, uint64_t duration_ns)
 {
-	static const struct gap_stats_scale scale = { decimal_bucket_of };
-	struct gap_stats_sums sums = { cpu->count,  cpu->noise_ns,  cpu->min_ns,
-				       cpu->max_ns, cpu->histogram, cpu->histogram_count };
-	int rc = gap_stats_sums_add(&sums, &scale, duration_ns);
+	struct gap_stats_sums sums = sums_of(cpu);
+	int rc = gap_stats_sums_add(&sums, &gap_stats_decimal_scale, duration_ns);
 
 	cpu->count = sums.count;
 	cpu->noise_ns = sums.total_ns;
@@ -253,30 +291,16 @@ void gap_stats_add_gap(struct gap_stats *stats, const struct noise_gap *gap)
 	rhythm_add_gap(&stats->rhythm, gap);
 }
 
-/* Returns the top of the bucket that holds the gap of that rank, so it is never too low. */
-static uint64_t percentile(const struct noise_cpu *cpu, uint64_t per_mille)
-{
-	uint64_t rank =
-		cpu->count / 1000 * per_mille + (cpu->count % 1000 * per_mille + 999) / 1000;
-	uint64_t seen = 0;
-
-	FOR_EACH(bucket, cpu->histogram, cpu->histogram_count) {
-		seen += bucket->count;
-		if (seen >= rank)
-			return MIN(bucket->to_ns, cpu->max_ns);
-	}
-	return 0;
-}
-
 int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns)
 {
 	struct noise_cpu *out = stats->out;
+	struct gap_stats_sums sums = sums_of(out);
 
 	if (stats->error)
 		return stats->error;
-	out->p50_ns = percentile(out, 500);
-	out->p99_ns = percentile(out, 990);
-	out->p999_ns = percentile(out, 999);
+	out->p50_ns = gap_stats_sums_percentile(&sums, 500);
+	out->p99_ns = gap_stats_sums_percentile(&sums, 990);
+	out->p999_ns = gap_stats_sums_percentile(&sums, 999);
 	rhythm_set_periods(&stats->rhythm, &out->causes);
 	if (stats->trains && trains_finish(stats->trains, out) < 0)
 		return -ENOMEM;

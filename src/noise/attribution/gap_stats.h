@@ -15,6 +15,9 @@ struct gap_stats_scale {
 	const void *context;
 };
 
+/* The buckets of a result, which are at most 2.5% wide. */
+extern const struct gap_stats_scale gap_stats_decimal_scale;
+
 /* Start from `{ 0 }`. */
 struct gap_stats_sums {
 	uint64_t count, total_ns, min_ns, max_ns;
@@ -31,6 +34,11 @@ int gap_stats_sums_add(struct gap_stats_sums *sums, const struct gap_stats_scale
 /* Adds the empty bucket for a gap of that length, so that counting such a gap cannot fail. */
 int gap_stats_sums_reserve(struct gap_stats_sums *sums, const struct gap_stats_scale *scale,
 			   uint64_t duration_ns);
+/* Adds the gaps of `from`, which has the same scale. Returns 0 or -ENOMEM. */
+int gap_stats_sums_merge(struct gap_stats_sums *sums, const struct gap_stats_sums *from,
+			 const struct gap_stats_scale *scale);
+/* Returns the top of the bucket that holds the gap of that rank, so it is never too low. */
+uint64_t gap_stats_sums_percentile(const struct gap_stats_sums *sums, uint64_t per_mille);
 /* Leaves the sums empty and ready for use. */
 void gap_stats_sums_free(struct gap_stats_sums *sums);
 

@@ -8,6 +8,7 @@
 #include "host/priority.h"
 #include "host/tracefs.h"
 #include "noise/stream/cpu_queue.h"
+#include "result/stack_names.h"
 #include "trace/source.h"
 
 #define NOISE_NEVER UINT64_MAX
@@ -32,17 +33,30 @@ struct noise_loop_options {
 	bool is_forced;	    /* the threads run even on an occupied CPU, whoever waits for it */
 };
 
+#define NOISE_PICKED_LIMIT 32
+
+/* The names or ids of the threads that matter. A name may have the wildcards of the shell. */
+struct noise_picked_threads {
+	const char *words[NOISE_PICKED_LIMIT];
+	size_t count; /* 0 to watch every thread */
+};
+
 /* For the engines that watch a workload. */
 struct noise_passive_options {
 	pid_t pid;	    /* the process to watch; 0 for each CPU's busiest thread */
 	const char *cgroup; /* or the folder of a cgroup whose threads to watch; may be NULL */
 	uint64_t limit_ns;  /* the shortest gap that must be reported to the user; may be 0 */
 	bool skips_faults;  /* page faults are not counted */
+	struct noise_picked_threads picked;
+	bool follows_stalls, traces_calls;
+	uint64_t stall_limit_ns;	 /* for the stalls' `over_limit`; may be 0 */
+	uint64_t report_stalls_above_ns; /* the observer gets the longer ones; 0 for none */
 };
 
 /* What the user asks of the engines. */
 struct noise_options {
 	uint64_t threshold_ns; /* the shortest gap that counts */
+	uint64_t gap_limit_ns; /* for the causes' `over_limit`; may be 0 */
 	enum noise_depth depth;
 	enum trace_source_choice source;
 	uint64_t stacks_above_ns; /* 0 to take no stacks */
@@ -61,6 +75,7 @@ struct noise_setup {
 	bool is_mixed;	   /* two engines run, and share the limits on files and locked memory */
 	const struct tracefs *tracefs; /* NULL if it is out of reach, for this reason: */
 	const char *no_tracefs;
+	struct noise_observer observer;
 	struct stack_table *stacks; /* NULL if no stacks are taken */
 };
 
@@ -104,6 +119,8 @@ enum noise_trait {
 	NOISE_TRAIT_CAN_DISABLE_IRQS = 1 << 3,
 };
 
+typedef void noise_thread_visitor(void *context, const struct noise_thread *thread);
+
 struct noise_engine {
 	const char *name; /* in flags, configurations and result files */
 	unsigned traits;
@@ -139,6 +156,11 @@ struct noise_engine {
 	 * after each `open` that succeeded.
 	 */
 	int (*stop)(void *state, struct error *err);
+	/* Passes on the ids of the stacks that it holds outside the result. May be NULL. */
+	void (*keep_stacks)(void *state, const struct stack_names_source *source);
+	/* Visits the threads that it is watching. Their stalls have no percentiles yet. May be
+	 * NULL. */
+	void (*for_each_thread)(void *state, noise_thread_visitor *visit, void *context);
 	/* May take a second or more. Accepts NULL. */
 	void (*close)(void *state);
 };

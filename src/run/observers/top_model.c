@@ -99,6 +99,30 @@ static void update_cpu(struct top_model_cpu *cpu, struct attribution_snapshot sn
 	keep_longest_as_spike(cpu);
 }
 
+static void take_thread(void *context, const struct noise_thread *thread)
+{
+	struct top_model *model = context;
+	const struct stall_summary *stalls = &thread->stalls;
+	size_t index = model->thread_count;
+
+	for (; index > 0 && model->threads[index - 1].max_ns < stalls->max_ns; index--)
+		if (index < TOP_MODEL_THREADS)
+			model->threads[index] = model->threads[index - 1];
+	model->thread_count = MIN(model->thread_count + 1, TOP_MODEL_THREADS);
+	if (index == TOP_MODEL_THREADS)
+		return;
+
+	struct top_model_thread *row = &model->threads[index];
+	*row = (struct top_model_thread){ thread->ids.tid ?: thread->ids.host_tid,
+					  .cpu = thread->cpu, .count = stalls->count,
+					  .total_ns = stalls->total_ns, .max_ns = stalls->max_ns };
+	STR_COPY(row->name, thread->name);
+	if (thread->policy[0])
+		STR_FORMAT(row->policy, "%s %d", thread->policy, thread->priority);
+	if (stalls->worst_count)
+		row->longest = *stalls->worst->chain;
+}
+
 bool top_model_update(struct top_model *model, const struct run_progress *progress)
 {
 	if (progress->elapsed_ns < model->due_ns)
@@ -108,6 +132,9 @@ bool top_model_update(struct top_model *model, const struct run_progress *progre
 	contention_read(model->contention, model->result);
 	FOR_EACH(cpu, model->cpus, model->count)
 		update_cpu(cpu, run_snapshot(progress->run, cpu->live->cpu));
+	model->thread_count = 0;
+	if (model->result->workload.sight.are_followed)
+		run_for_each_thread(progress->run, take_thread, model);
 	return true;
 }
 

@@ -23,6 +23,18 @@ struct top_model_cpu {
 	uint64_t runtime_ns, noise_ns, busy_ns; /* the sums when that interval began */
 };
 
+#define TOP_MODEL_THREADS 64
+
+/* A watched thread's stalls since the start. */
+struct top_model_thread {
+	pid_t tid;
+	char name[CAUSE_NAME_SIZE];
+	int cpu;
+	char policy[32];
+	uint64_t count, total_ns, max_ns;
+	struct stall_link longest; /* valid if `count` is not 0 */
+};
+
 /* A zeroed model ignores gaps, and may be freed. */
 struct top_model {
 	struct top_model_cpu *cpus; /* in the order of the result */
@@ -30,6 +42,8 @@ struct top_model {
 	struct noise_result *result;
 	struct contention *contention;
 	uint64_t elapsed_ns, due_ns;
+	struct top_model_thread threads[TOP_MODEL_THREADS]; /* the longest stall first */
+	size_t thread_count;
 };
 
 /*

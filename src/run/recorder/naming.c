@@ -17,6 +17,9 @@ static bool is_pending(struct stack_table *stacks, uint64_t id)
 /* The causes of a recorded result are sums of its gaps, so they have no other stacks. */
 static bool has_pending_stack(struct stack_table *stacks, const struct noise_result *noise)
 {
+	FOR_EACH(link, noise->workload.spike.chain, noise->workload.spike.chain_count)
+		if (is_pending(stacks, link->stack) || is_pending(stacks, link->other_stack))
+			return true;
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		FOR_EACH(gap, cpu->gaps, cpu->gap_count)
 			FOR_EACH(link, gap->chain, gap->chain_count)

@@ -24,6 +24,8 @@ struct spike {
 	uint64_t at_ns, duration_ns;
 	uint64_t unix_ns;		 /* its start, as the wall clock showed it then */
 	uint64_t gap_count, event_count; /* the ring's counts when it ended */
+	struct stall_party victim;	 /* it has no name on a probe's CPU */
+	struct stall stall;		 /* it owns its chain, and has none for a gap */
 };
 
 /* The state of one CPU. Times count from the start of the run. */
@@ -32,7 +34,11 @@ struct track {
 	struct recorder_ring *ring;	     /* NULL if the CPU is not part of the run */
 	struct spike pending[PENDING_LIMIT]; /* oldest first */
 	size_t pending_count;
-	uint64_t complete_to_ns; /* the ring has seen every gap up to this time */
+	/* Stalls come ahead of the CPU's events, and wait here for those up to their end. */
+	struct spike *early;
+	size_t early_count;
+	struct stall_party watched; /* the watched thread that had the CPU last */
+	uint64_t complete_to_ns;    /* the ring has seen every gap up to this time */
 	bool is_measuring, is_in_gap;
 	char engine[16];
 };
@@ -63,6 +69,7 @@ int recorder_open(struct recorder **out, uint64_t above_ns, const char *folder,
 		return error_no_memory(err);
 	*recorder = (struct recorder){ run, host.identity, folder, request->root,
 				       .recording.above_ns = above_ns };
+	recorder->recording.takes_stalls = request->options.passive.report_stalls_above_ns;
 	rc = recorder_store_open(&recorder->store, folder, request, err);
 	if (rc < 0)
 		return rc;
@@ -97,6 +104,7 @@ static struct track *get_track(struct recorder *recorder, int cpu)
 	struct track *track = &recorder->tracks[cpu];
 	if (!track->ring) {
 		track->cpu = cpu;
+		STR_COPY(track->engine, noise_result_cpu(&recorder->run->noise, cpu)->engine);
 		track->ring = calloc(1, sizeof(*track->ring));
 	}
 	return track->ring ? track : NULL;
@@ -135,6 +143,10 @@ static struct result *start_result(const struct recorder *recorder)
 	result->noise.workload.pid = whole->workload.pid;
 	STR_COPY(result->noise.workload.cgroup, whole->workload.cgroup);
 	result->noise.workload.owner = whole->workload.owner;
+	STR_COPY(result->noise.workload.picked, whole->workload.picked);
+	result->noise.workload.sight = whole->workload.sight;
+	result->noise.stall_limit_ns =
+		recorder->recording.takes_stalls ? recorder->recording.above_ns : 0;
 	STR_COPY(result->noise.source, whole->source);
 	STR_COPY(result->noise.fallback_reason, whole->fallback_reason);
 	result->noise.stacks_above_ns = whole->stacks_above_ns;
@@ -177,6 +189,42 @@ static int submit_result(struct recorder *recorder, struct result *result)
 	return recorder_naming_add(&recorder->naming, result);
 }
 
+/* The track of the CPU on which the stall's waker ran, if that is another one; or NULL. */
+static const struct track *find_waker_track(const struct recorder *recorder,
+					    const struct stall *stall)
+{
+	const struct stall_party *waker = stall->chain_count ? &stall->chain->other : NULL;
+
+	if (!waker || !waker->has_cpu || waker->cpu == stall->cpu ||
+	    (size_t)waker->cpu >= recorder->track_count || !recorder->tracks[waker->cpu].ring)
+		return NULL;
+	return &recorder->tracks[waker->cpu];
+}
+
+static uint64_t start_before(const struct track *track, const struct spike *spike)
+{
+	return recorder_ring_start(track->ring, spike->at_ns - MIN(spike->at_ns, BEFORE_NS));
+}
+
+static int add_spike(struct result *result, const struct spike *spike, uint64_t base_ns)
+{
+	struct noise_workload *workload = &result->noise.workload;
+	/* A thread's wait can span many gaps, and so may have begun before the ring's oldest. */
+	uint64_t trigger_ns = MAX(base_ns, spike->at_ns);
+
+	result->recording.trigger_at_ns = trigger_ns - base_ns;
+	result->recording.trigger_ns = spike->duration_ns;
+	date_result(result, trigger_ns - base_ns, spike->unix_ns + (trigger_ns - spike->at_ns));
+	workload->victim = spike->victim;
+	if (!spike->stall.chain)
+		return 0;
+	result->recording.is_of_stall = true;
+	if (stall_duplicate(&workload->spike, &spike->stall) < 0)
+		return -ENOMEM;
+	workload->spike.at_ns = trigger_ns - base_ns;
+	return 0;
+}
+
 static int save_spike(struct recorder *recorder, const struct track *track,
 		      const struct spike *spike)
 {
@@ -187,24 +235,25 @@ static int save_spike(struct recorder *recorder, const struct track *track,
 	if (!result)
 		return -ENOMEM;
 
-	uint64_t from_ns =
-		recorder_ring_start(track->ring, spike->at_ns - MIN(spike->at_ns, BEFORE_NS));
-	/* A thread's wait can span many gaps, and so may have begun before the ring's oldest. */
-	uint64_t trigger_ns = MAX(from_ns, spike->at_ns);
-	result->recording.trigger_at_ns = trigger_ns - from_ns;
-	result->recording.trigger_ns = spike->duration_ns;
-	date_result(result, trigger_ns - from_ns, spike->unix_ns + (trigger_ns - spike->at_ns));
+	/* A result lists its CPUs in ascending order, as the tracks are. */
+	const struct track *waker = find_waker_track(recorder, &spike->stall) ?: track;
+	const struct track *const tracks[] = { MIN(track, waker), MAX(track, waker) };
+	uint64_t base_ns = MIN(start_before(track, spike), start_before(waker, spike));
+	if (spike->stall.chain)
+		base_ns = MIN(base_ns, spike->at_ns);
 
-	int rc = add_cpu(result, track, recorder->run->noise.owner_table, from_ns, from_ns);
-	if (rc < 0)
-		return rc;
-	return submit_result(recorder, MOVE(result));
+	int rc = add_spike(result, spike, base_ns);
+	for (int i = waker == track; rc == 0 && i < 2; i++)
+		rc = add_cpu(result, tracks[i], recorder->run->noise.owner_table, base_ns,
+			     start_before(tracks[i], spike));
+	return rc < 0 ? rc : submit_result(recorder, MOVE(result));
 }
 
 static void save_oldest(struct recorder *recorder, struct track *track)
 {
 	if (!recorder->error)
 		recorder->error = save_spike(recorder, track, track->pending);
+	free(track->pending->stall.chain);
 	track->pending_count--;
 	memmove(track->pending, track->pending + 1, track->pending_count * sizeof(*track->pending));
 }
@@ -236,15 +285,73 @@ static void save_due(struct recorder *recorder, struct track *track)
 static void note_if_spike(struct recorder *recorder, struct track *track, uint64_t at_ns,
 			  uint64_t duration_ns, uint64_t unix_ns)
 {
-	if (duration_ns <= recorder->recording.above_ns)
+	if (duration_ns <= recorder->recording.above_ns || recorder->recording.takes_stalls)
 		return;
 	if (!unix_ns)
 		unix_ns = wall_clock_at(track->ring->origin_ns + at_ns);
 	recorder->recording.spikes++;
 	assert(track->pending_count < PENDING_LIMIT);
-	track->pending[track->pending_count++] =
-		(struct spike){ at_ns, duration_ns, unix_ns, track->ring->gap_count,
-				track->ring->event_count };
+	track->pending[track->pending_count++] = (struct spike){ at_ns,
+								 duration_ns,
+								 unix_ns,
+								 track->ring->gap_count,
+								 track->ring->event_count,
+								 track->watched };
+}
+
+/* Makes the stalls that have ended by `until_ns` pending. */
+static void admit_stalls(struct recorder *recorder, struct track *track, uint64_t until_ns)
+{
+	size_t kept = 0;
+
+	FOR_EACH(spike, track->early, track->early_count) {
+		if (spike->at_ns + spike->duration_ns > until_ns) {
+			track->early[kept++] = *spike;
+			continue;
+		}
+		spike->gap_count = track->ring->gap_count;
+		spike->event_count = track->ring->event_count;
+		track->pending[track->pending_count++] = *spike;
+		save_due(recorder, track);
+	}
+	track->early_count = kept;
+}
+
+/* In a full list, the stall replaces the shortest, or gets no place. */
+static struct spike *find_room(struct recorder *recorder, struct track *track, uint64_t duration_ns)
+{
+	struct spike *shortest = track->early;
+
+	if (track->early_count < RECORDER_STORE_LIMIT) {
+		shortest = ARRAY_PUSH(track->early, track->early_count);
+		recorder->error = shortest ? 0 : -ENOMEM;
+		return shortest;
+	}
+	FOR_EACH(spike, track->early, track->early_count)
+		shortest = spike->duration_ns < shortest->duration_ns ? spike : shortest;
+	return duration_ns > shortest->duration_ns ? shortest : NULL;
+}
+
+void recorder_take_stall(struct recorder *recorder, const struct noise_thread *thread,
+			 const struct stall *stall)
+{
+	recorder->recording.spikes++;
+	if (recorder->error || !recorder_store_wants(recorder->store, stall->duration_ns))
+		return;
+
+	struct track *track = get_track(recorder, stall->cpu);
+	if (!track) {
+		recorder->error = -ENOMEM;
+		return;
+	}
+
+	struct spike *spike = find_room(recorder, track, stall->duration_ns);
+	if (!spike)
+		return;
+	free(spike->stall.chain);
+	*spike = (struct spike){ stall->at_ns, stall->duration_ns, stall->unix_ns,
+				 .victim = noise_thread_as_party(thread) };
+	recorder->error = stall_duplicate(&spike->stall, stall);
 }
 
 void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_gap *gap)
@@ -261,6 +368,21 @@ void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_ga
 	track->is_in_gap = false;
 	note_if_spike(recorder, track, gap->at_ns, gap->duration_ns, gap->unix_ns);
 	save_due(recorder, track);
+}
+
+/* A gap of a workload ends when a watched thread gets the CPU, so that thread is its victim. */
+static void follow_watched(struct track *track, const struct trace_event *event)
+{
+	struct cause_id *id = &track->watched.id;
+
+	if (event->type == TRACE_WAIT ||
+	    (event->type == TRACE_SWITCH && event->cause.is_workload)) {
+		*id = event->cause;
+	} else if (event->task.is_workload && event->task.ids.host_tid != id->task.host_tid) {
+		*id = (struct cause_id){ CAUSE_THREAD, .is_workload = true,
+					 .task = event->task.ids };
+		STR_COPY(id->name, event->task.name);
+	}
 }
 
 static void advance_track(struct track *track, const struct trace_event *event)
@@ -285,17 +407,18 @@ void recorder_take_event(struct recorder *recorder, int cpu, const struct trace_
 		recorder->error = -ENOMEM;
 		return;
 	}
-	if (!track->engine[0])
-		STR_COPY(track->engine, noise_result_cpu(&recorder->run->noise, cpu)->engine);
 	/* No file may span a stretch that was not measured. */
 	if (event->type == TRACE_MEASURE_ON)
 		save_pending(recorder, track);
 	recorder_ring_add_event(track->ring, event);
+	follow_watched(track, event);
 	if (event->type == TRACE_WAIT)
 		note_if_spike(recorder, track,
 			      event->time_ns - event->runtime_ns - track->ring->origin_ns,
 			      event->runtime_ns, 0);
 	advance_track(track, event);
+	if (track->early_count)
+		admit_stalls(recorder, track, track->complete_to_ns);
 	save_due(recorder, track);
 }
 
@@ -345,6 +468,7 @@ void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_
 	if (!recorder->error)
 		recorder->error = recorder_naming_poll(&recorder->naming);
 	FOR_EACH(track, recorder->tracks, recorder->track_count) {
+		admit_stalls(recorder, track, UINT64_MAX);
 		/* The open gap may never end, so no spike waits for it. */
 		if (track->is_in_gap || !track->is_measuring) {
 			save_pending(recorder, track);
@@ -360,8 +484,10 @@ void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_
 
 bool recorder_flush(struct recorder *recorder, uint64_t timeout_ns)
 {
-	FOR_EACH(track, recorder->tracks, recorder->track_count)
+	FOR_EACH(track, recorder->tracks, recorder->track_count) {
+		admit_stalls(recorder, track, UINT64_MAX);
 		save_pending(recorder, track);
+	}
 	if (recorder_naming_flush(&recorder->naming) < 0)
 		recorder->error = -ENOMEM;
 	return recorder_store_flush(recorder->store, timeout_ns);
@@ -387,8 +513,14 @@ void recorder_free(struct recorder *recorder)
 	recorder->naming.stacks = NULL;
 	recorder_naming_flush(&recorder->naming);
 	recorder_store_free(recorder->store);
-	FOR_EACH(track, recorder->tracks, recorder->track_count)
+	FOR_EACH(track, recorder->tracks, recorder->track_count) {
+		FOR_EACH(spike, track->pending, track->pending_count)
+			free(spike->stall.chain);
+		FOR_EACH(spike, track->early, track->early_count)
+			free(spike->stall.chain);
+		free(track->early);
 		recorder_ring_free(track->ring);
+	}
 	free(recorder->tracks);
 	free(recorder);
 }

@@ -2,6 +2,8 @@
  * The flight recorder. For as long as a run lasts, it saves each spike (a gap above a limit) as a
  * small result file, with the gaps and kernel events around it.
  *
+ * If the request reports stalls, those are the spikes, and a file has the waker's CPU too.
+ *
  * The caller passes on the run's gaps, events and progress, and then calls recorder_flush and
  * recorder_finish. The hooks cannot fail: recorder_finish returns their first error.
  */
@@ -22,6 +24,8 @@ bool recorder_warn_of_disk(const struct recorder *recorder, struct error *warnin
 
 /* The hooks. With `saves_now`, one more file is saved, with the last second of every CPU. */
 void recorder_take_gap(struct recorder *recorder, int cpu, const struct noise_gap *gap);
+void recorder_take_stall(struct recorder *recorder, const struct noise_thread *thread,
+			 const struct stall *stall);
 void recorder_take_event(struct recorder *recorder, int cpu, const struct trace_event *event);
 void recorder_poll(struct recorder *recorder, const struct run *run, bool saves_now);
 

@@ -68,6 +68,8 @@ void recorder_store_discard(struct result *result)
 static void name_file(const struct result *result, char *name, size_t size)
 {
 	const struct noise_cpu *cpu = result->noise.cpus;
+	const struct stall *stall = &result->noise.workload.spike;
+	bool is_stall = result->recording.is_of_stall;
 	uint64_t at_ns = result->noise.duration_ns;
 	char when[32] = "";
 	struct tm utc;
@@ -76,12 +78,15 @@ static void name_file(const struct result *result, char *name, size_t size)
 		at_ns = result->recording.trigger_at_ns;
 
 	uint64_t unix_ns = result->noise.start_unix_ns + at_ns;
+	if (is_stall && stall->unix_ns)
+		unix_ns = stall->unix_ns;
+
 	time_t seconds = (time_t)(unix_ns / NS_PER_S);
 	if (gmtime_r(&seconds, &utc))
 		strftime(when, sizeof(when), "%Y%m%dT%H%M%S", &utc);
 	if (result->recording.trigger_ns)
-		str_format(name, size, "gap-%s.%09juZ-cpu%d-%juus.json", when,
-			   (uintmax_t)(unix_ns % NS_PER_S), cpu->cpu,
+		str_format(name, size, "%s-%s.%09juZ-cpu%d-%juus.json", is_stall ? "stall" : "gap",
+			   when, (uintmax_t)(unix_ns % NS_PER_S), is_stall ? stall->cpu : cpu->cpu,
 			   (uintmax_t)(result->recording.trigger_ns / NS_PER_US));
 	else
 		str_format(name, size, "now-%s.%09juZ.json", when, (uintmax_t)(unix_ns % NS_PER_S));

@@ -23,7 +23,7 @@ struct btf_facts {
 	bool has_typed_current_task, has_run_queue_pointer, has_count_in_thread;
 	bool ring_lock_sleeps;
 	struct user_copy_facts user_copy;
-	int64_t run_queue_at, preempt_count_at; /* among the per-CPU variables */
+	int64_t run_queue_at, preempt_count_at, call_marker_at; /* among the per-CPU variables */
 };
 
 static const char *name_at(const struct btf_facts *facts, uint32_t offset)
@@ -129,6 +129,8 @@ static void note_section(struct btf_facts *facts, const struct btf_type *type)
 			facts->run_queue_at = place->offset;
 		} else if (str_equal(name, "__preempt_count")) {
 			facts->preempt_count_at = place->offset;
+		} else if (str_has_word("kstack_offset kstack_rnd_state", name)) {
+			facts->call_marker_at = place->offset;
 		} else if (str_equal(name, "pcpu_hot")) { /* Linux 6.2 to 6.14 */
 			int64_t inside = member_offset(facts, type_of(facts, variable->type),
 						       "preempt_count");
@@ -171,7 +173,7 @@ int btf_facts_read(struct btf_facts **out, struct error *err)
 
 	if (!facts)
 		return error_no_memory(err);
-	facts->run_queue_at = facts->preempt_count_at = NOT_FOUND;
+	facts->run_queue_at = facts->preempt_count_at = facts->call_marker_at = NOT_FOUND;
 	if (access(KERNEL_BTF, F_OK) < 0 && errno == ENOENT)
 		return error_set(err, ENOENT,
 				 "there is no " KERNEL_BTF ", which a kernel has if it was built "
@@ -234,6 +236,19 @@ int btf_facts_type_id(const struct btf_facts *facts, const char *tracepoint)
 int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts)
 {
 	return facts->preempt_count_at - facts->run_queue_at;
+}
+
+int64_t btf_facts_call_marker_offset(const struct btf_facts *facts)
+{
+	if (!facts->has_run_queue_pointer || facts->run_queue_at == NOT_FOUND ||
+	    facts->call_marker_at == NOT_FOUND)
+		return 0;
+	return facts->call_marker_at - facts->run_queue_at;
+}
+
+bool btf_facts_has_registers(const struct btf_facts *facts)
+{
+	return facts->user_copy.has_registers;
 }
 
 const char *btf_facts_user_copy_obstacle(const struct btf_facts *facts)

@@ -19,7 +19,9 @@ const struct btf *btf_facts_types(const struct btf_facts *facts);
 int btf_facts_arguments(const struct btf_facts *facts, const char *tracepoint);
 /* The id of the tracepoint's type; -1 if the kernel lacks it. */
 int btf_facts_type_id(const struct btf_facts *facts, const char *tracepoint);
-/* See struct record_settings. */
+/* See struct record_settings for these three. */
 int64_t btf_facts_preempt_count_offset(const struct btf_facts *facts);
+int64_t btf_facts_call_marker_offset(const struct btf_facts *facts);
+bool btf_facts_has_registers(const struct btf_facts *facts);
 /* Why the programs must not copy user stacks, or NULL. The text outlives the facts. */
 const char *btf_facts_user_copy_obstacle(const struct btf_facts *facts);

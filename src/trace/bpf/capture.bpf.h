@@ -325,20 +325,18 @@ static __always_inline void capture_arrival(const struct ring_writer *writer,
 }
 
 /*
- * These two return a stack's serial, or 0. A waker's stack delays the woken thread. A watched
- * thread can be a culprit, from the time before the reader knew it.
+ * Asks for the stack of a culprit's waker, which delays the woken thread. A watched thread can be a
+ * culprit, from the time before the reader knew it.
  */
-static __always_inline __u32 capture_waker(const struct ring_writer *writer,
-					   const struct task_struct *woken)
+static __always_inline int capture_admit_waker(const struct ring_writer *writer,
+					       const struct task_struct *woken)
 {
 	if (!capture_wants_waker(woken) || is_workload(woken->pid))
-		return 0;
-	return stack_take(
-		writer->context,
-		stack_admit_origin(writer->now_ns, STACK_OF_WAKER, woken->pid, is_real_time(woken)),
-		false);
+		return STACK_REFUSED;
+	return stack_admit_origin(writer->now_ns, STACK_OF_WAKER, woken->pid, is_real_time(woken));
 }
 
+/* Returns a stack's serial, or 0. */
 static __always_inline __u32 capture_sender(const struct ring_writer *writer, const void *callback)
 {
 	struct capture_cpu *cpu = settings.stacks_above_ns ? only_element(&capture_cpus) : NULL;

@@ -15,7 +15,7 @@ static size_t ring_bytes(const struct trace_request *request)
 {
 	size_t bytes = SMALLEST_RING_BYTES;
 
-	while (bytes < LARGEST_RING_BYTES &&
+	while (request->stacks && bytes < LARGEST_RING_BYTES &&
 	       bytes < request->targets->count * RING_BYTES_FOR_TARGET)
 		bytes *= 2;
 	return bytes;
@@ -26,7 +26,7 @@ void capture_size_maps(struct object *object, const struct trace_request *reques
 	struct bpf_map *ring =
 		libbpf.bpf_object__find_map_by_name(object_handle(object), "capture_stacks");
 
-	if (request->stacks)
+	if (request->stacks || request->traces_calls)
 		libbpf.bpf_map__set_max_entries(ring, ring_bytes(request));
 }
 
@@ -34,7 +34,7 @@ int capture_open(struct capture *capture, const struct object *object,
 		 const struct trace_request *request, const struct timebase *timebase,
 		 struct error *err)
 {
-	if (!request->stacks)
+	if (!request->stacks && !request->traces_calls)
 		return 0;
 	capture->decoder.stacks = request->stacks;
 	capture->workload = &request->targets->workload;

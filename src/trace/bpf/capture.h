@@ -1,6 +1,7 @@
 /*
  * The reader's side of the stacks that the programs take: it empties their ring into the stack
- * table, and tells the programs which threads are watched. Without a table it does nothing.
+ * table, and tells the programs which threads are watched. It does nothing
+ * unless stacks are taken or system calls are traced.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ struct capture {
 	const struct thread_set *workload;
 	const struct timebase *timebase;
 	struct ring_reader ring;
-	struct capture_shared *shared; /* NULL if no stacks are taken */
+	struct capture_shared *shared; /* NULL if it does nothing */
 	uint64_t counted_skipped;
 };
 

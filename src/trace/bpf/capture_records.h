@@ -22,6 +22,7 @@ enum capture_type {
 	CAPTURE_STEAL,				/* capture_steal */
 	CAPTURE_TIMER,				/* capture_function */
 	CAPTURE_WORK,				/* capture_function */
+	CAPTURE_TYPES_END,
 };
 
 struct capture_raise {

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "trace/bpf/stall_records.h"
 #include "trace/draft.h"
 
 /* Bits of a thread's state in the kernel; the same since Linux 4.14, or since they came. */
+#define STATE_STOPPED (0x4 | 0x8 | 0x8000) /* stopped, traced or frozen */
 #define STATE_DEAD 0x80
 #define STATE_IDLE 0x402
 /* With a sleep that another CPU is ending, a wait for an RT lock, and the freezer. */
@@ -58,6 +60,8 @@ static void describe_task(struct trace_draft *draft, const struct record_task *t
 	draft->event.task.ids = ids_of(task);
 	draft->event.task.cgroup_id = task->cgroup_id;
 	copy_name(draft->event.task.name, task->name);
+	draft->event.task.has_rank = true;
+	draft->event.task.rank = task->rank;
 	draft->is_kernel = task->is_kernel;
 	trace_draft_identify(draft);
 }
@@ -77,6 +81,10 @@ static void decode_switch(struct trace_draft *draft, const struct record_switch 
 
 	event->state = task_state_of(record->event.head.value);
 	event->rank = record->event.task.rank;
+	event->place = record->place;
+	event->address = record->address;
+	if (record->event.head.value & STATE_STOPPED)
+		event->place.flags |= PLACE_STOPPED;
 	event->cause.task = ids_of(&record->next);
 	event->cause.cgroup_id = record->next.cgroup_id;
 	copy_name(event->cause.name, record->next.name);
@@ -172,6 +180,40 @@ static void decode_event(const struct bpf_decoder *decoder, struct trace_draft *
 	}
 }
 
+static void decode_stall(const struct bpf_decoder *decoder, struct trace_draft *draft,
+			 const struct record_head *head)
+{
+	static const enum trace_event_type place_types[] = {
+		[STALL_TICK] = TRACE_TICK_PLACE,
+		[STALL_FAULT] = TRACE_FAULT,
+		[STALL_CALL_BEGIN] = TRACE_CALL_BEGIN,
+		[STALL_CALL_END] = TRACE_CALL_END,
+		[STALL_RECLAIM_BEGIN] = TRACE_RECLAIM_BEGIN,
+		[STALL_RECLAIM_END] = TRACE_RECLAIM_END,
+	};
+	struct trace_event *event = &draft->event;
+
+	if (head->type == STALL_STACK) {
+		event->cause.task.host_tid = ((const struct stall_stack *)head)->host_tid;
+		event->stack = capture_decoder_stack(decoder->capture, head->value);
+		trace_draft_emit(draft, TRACE_STALL_STACK, TRACE_NO_CPU);
+	} else if (head->type == STALL_PROGRESS || head->type == STALL_SIGNAL) {
+		event->cause.task.host_tid = head->value;
+		trace_draft_emit(draft,
+				 head->type == STALL_SIGNAL ? TRACE_SIGNALLED : TRACE_PROGRESS,
+				 TRACE_NO_CPU);
+	} else if (head->type == STALL_DISK) {
+		event->cause.task.host_tid = head->value;
+		STR_FORMAT(event->cause.name, "%.*s", RECORD_DEVICE_SIZE,
+			   ((const struct stall_disk *)head)->name);
+		trace_draft_emit(draft, TRACE_STALL_DISK, draft->cpu);
+	} else {
+		event->place = ((const struct stall_place *)head)->place;
+		event->address = ((const struct stall_place *)head)->address;
+		trace_draft_emit(draft, place_types[head->type], draft->cpu);
+	}
+}
+
 void bpf_decoder_init(struct bpf_decoder *decoder, const struct trace_request *request,
 		      const struct timebase *timebase, struct capture_decoder *capture)
 {
@@ -196,6 +238,10 @@ void bpf_decode(const struct bpf_decoder *decoder, struct bpf_decoder_cpu *cpu,
 		.event.in_interrupt = record->in_interrupt,
 	};
 
+	if (record->type >= STALL_FIRST_RECORD) {
+		decode_stall(decoder, &draft, record);
+		return;
+	}
 	if (record->type == RECORD_FAULT) {
 		trace_draft_emit(&draft, fault_types[record->value], cpu->number);
 		return;

@@ -3,7 +3,7 @@
  * request calls for. A program returns at once on a CPU that does not concern it.
  */
 
-#include "trace/bpf/origins.bpf.h"
+#include "trace/bpf/stalls.bpf.h"
 
 /* The kernel offers its tracing helpers only to programs whose licence includes the GPL. */
 char program_licence[] SEC("license") = "Dual MIT/GPL";
@@ -30,15 +30,6 @@ SEC("raw_tp")
 int do_nothing(void *context)
 {
 	return 0;
-}
-
-/* Begins a run that concerns only targets. */
-static __always_inline bool begin_on_target(struct ring_writer *writer, void *context)
-{
-	if (!ring_find(writer, context, RECORD_CPU_TARGET))
-		return false;
-	ring_begin(writer);
-	return true;
 }
 
 /* Begins a run on any CPU, for something that is aimed at a target. */
@@ -123,14 +114,18 @@ PROGRAM(sched_switch)
 	cgroup_remember(writer.cpu, writer.task);
 	capture_switch(&writer, state);
 
+	struct leaving leaving = stall_leave(&writer, state, next);
 	struct record_switch *record =
 		task_reserve_event(&writer, sizeof(*record), RECORD_SWITCH, state);
 
 	if (!record)
 		return 0;
+	record->place = leaving.place;
+	record->address = leaving.address;
 	cgroup_remember_next(writer.cpu, writer.task, next);
 	task_describe(&writer, next, &record->next);
 	ring_submit(&writer, record);
+	stall_after_switch(&writer, state, leaving.place);
 	return 0;
 }
 
@@ -161,14 +156,23 @@ PROGRAM(sched_waking)
 
 	/* For a thread that a CPU wakes for itself, sched_wakeup has all facts but the stack. */
 	bool is_local = cpu == bpf_get_smp_processor_id();
-	if (!is_target(cpu) || (is_local && !capture_wants_waker(task)) ||
+	bool ends_stall = stall_wants_waker(task);
+	if (settings.follows_stalls && !is_target(cpu))
+		return stall_note_untraced_waking();
+	if (!is_target(cpu) || (is_local && !ends_stall && !capture_wants_waker(task)) ||
 	    !begin_anywhere(&writer, arguments))
 		return 0;
 
 	if (!is_local)
 		capture_arrival(&writer, task);
 
-	__u32 stack = capture_waker(&writer, task);
+	int admission = ends_stall ? admit_releaser_stack(writer.now_ns, task->pid) : STACK_REFUSED;
+	if (admission == STACK_REFUSED)
+		admission = capture_admit_waker(&writer, task);
+	else
+		stall_take_waiter(&writer, task);
+
+	__u32 stack = stack_take(arguments, admission, false);
 	return is_local && !stack ? 0 : write_arrival(&writer, RECORD_WAKING, task, cpu, stack);
 }
 
@@ -224,6 +228,15 @@ static __always_inline int record_exit(void *context, enum record_handler handle
 	return begin_on_target(&writer, context) ? write_head(&writer, RECORD_EXIT, handler) : 0;
 }
 
+static __always_inline void begin_tick(struct ring_writer *writer)
+{
+	if (settings.follows_stalls)
+		write_stall_stack(
+			writer, writer->task,
+			stack_take(writer->context, stall_note_tick(writer->now_ns), true));
+	capture_tick_entry(writer);
+}
+
 static __always_inline int record_vector(void *context, enum record_vector vector)
 {
 	struct ring_writer writer;
@@ -237,7 +250,7 @@ static __always_inline int record_vector(void *context, enum record_vector vecto
 	if (vector == RECORD_VECTOR_local_timer || vector == RECORD_VECTOR_call_function_single)
 		cgroup_remember(writer.cpu, writer.task);
 	if (vector == RECORD_VECTOR_local_timer)
-		capture_tick_entry(&writer);
+		begin_tick(&writer);
 	return write_event(&writer, RECORD_VECTOR, vector);
 }
 
@@ -290,7 +303,7 @@ PROGRAM(irq_handler_entry)
 		return 0;
 	if (capture_is_tick(action)) {
 		cgroup_remember(writer.cpu, writer.task);
-		capture_tick_entry(&writer);
+		begin_tick(&writer);
 	}
 	return write_named(&writer, RECORD_DEVICE, arguments[0], action->name);
 }
@@ -464,16 +477,35 @@ PROGRAM(tlb_flush)
 
 /* Page faults have no tracepoint at their end, so these run from perf's software events. */
 
-#define FAULT_PROGRAM(name, fault)                                        \
-	SEC("perf_event") int name(void *context)                         \
-	{                                                                 \
-		struct ring_writer writer;                                \
-                                                                          \
-		return begin_on_target(&writer, context)                  \
-			       ? write_head(&writer, RECORD_FAULT, fault) \
-			       : 0;                                       \
+/* The kernel gives such a program the user registers, the event's period and the address. */
+struct fault_context {
+	__u64 registers[USER_REGISTER_WORDS];
+	__u64 period, address;
+};
+
+SEC("perf_event")
+int on_fault(struct fault_context *context)
+{
+	struct ring_writer writer;
+
+	if (!begin_on_target(&writer, context))
+		return 0;
+	if (!settings.follows_stalls)
+		return write_head(&writer, RECORD_FAULT, RECORD_FAULT_BEGIN);
+	stall_begin_fault(&writer, context->address);
+	return 0;
+}
+
+#define FAULT_END_PROGRAM(name, fault)                           \
+	SEC("perf_event") int name(void *context)                \
+	{                                                        \
+		struct ring_writer writer;                       \
+                                                                 \
+		if (!begin_on_target(&writer, context))          \
+			return 0;                                \
+		stall_end_fault(&writer);                        \
+		return write_head(&writer, RECORD_FAULT, fault); \
 	}
 
-FAULT_PROGRAM(on_fault, RECORD_FAULT_BEGIN)
-FAULT_PROGRAM(on_minor_fault, RECORD_FAULT_MINOR_END)
-FAULT_PROGRAM(on_major_fault, RECORD_FAULT_MAJOR_END)
+FAULT_END_PROGRAM(on_minor_fault, RECORD_FAULT_MINOR_END)
+FAULT_END_PROGRAM(on_major_fault, RECORD_FAULT_MAJOR_END)

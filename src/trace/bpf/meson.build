@@ -8,6 +8,7 @@ bpf_arguments = [
   '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb',
   '-std=gnu11', '-O2', '-g', '-fno-stack-protector', '-fno-strict-aliasing',
   '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
+  '-DUSER_REGISTER_WORDS=@0@'.format(host_machine.cpu_family() == 'aarch64' ? 34 : 21),
   '-Wall', get_option('werror') ? '-Werror' : [],
   '-I', meson.project_source_root() / 'src',
   '-idirafter', '/usr/include/@0@-linux-gnu'.format(build_machine.cpu_family()),

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/kfile.h"
+#include "host/system_call.h"
 #include "host/user.h"
 #include "trace/bpf/btf.h"
 #include "trace/bpf/btf_excerpt.h"
@@ -18,6 +19,7 @@
 
 /* For the maps, the type information and the programs that are not on tracepoints. */
 #define OTHER_DESCRIPTORS 24
+#define MARKER_READINGS 8
 
 /* The build makes these from events.bpf.c. */
 extern const unsigned char object_bytes[];
@@ -39,6 +41,7 @@ struct object {
 	int excerpt_fd; /* see btf_excerpt.h; open until the load */
 	int cpu_limit;
 	bool in_pid_namespace;
+	enum trace_places places;
 	const char *no_user_stacks;
 };
 
@@ -97,11 +100,27 @@ static int check_system_call(struct error *err)
 	return fd < 0 ? error_system(err, -fd, "cannot create a map") : 0;
 }
 
-/* A tracepoint without a row says who asked for some work. */
-static bool wants_tracepoint(const struct btf_facts *facts, unsigned wants, const char *name)
+static bool is_of_calls(const char *tracepoint)
+{
+	return str_has_word("sys_enter sys_exit", tracepoint);
+}
+
+static bool is_of_reclaim(const char *tracepoint)
+{
+	return str_after(tracepoint, "mm_");
+}
+
+/* Unless it is there for stalls, a tracepoint without a row says who asked for some work. */
+static bool wants_tracepoint(const struct btf_facts *facts, const struct trace_request *request,
+			     const char *name)
 {
 	const struct tracepoint_row *row = tracepoints_find(name);
+	unsigned wants = request->wants;
 
+	if (is_of_calls(name))
+		return request->traces_calls && btf_facts_has_registers(facts);
+	if (is_of_reclaim(name) || str_equal(name, "block_bio_queue"))
+		return request->follows_stalls;
 	if (!row)
 		return wants & TRACE_WANT_DETAILS;
 	if (row->unless && btf_facts_arguments(facts, row->unless) >= 0)
@@ -121,22 +140,26 @@ static bool may_nest(const struct tracepoint_row *row)
 	return row && (row->role == ROLE_FORK || str_after(row->name, "softirq_"));
 }
 
-static int choose_program(struct object *object, const struct btf_facts *facts, unsigned wants,
-			  struct bpf_program *handle, struct error *err)
+static int choose_program(struct object *object, const struct btf_facts *facts,
+			  const struct trace_request *request, struct bpf_program *handle,
+			  struct error *err)
 {
 	const char *section = libbpf.bpf_program__section_name(handle);
 	const char *name = str_after(section, "tp_btf/");
 
 	if (!name) {
 		if (str_equal(section, "perf_event"))
-			libbpf.bpf_program__set_autoload(handle, wants & TRACE_WANT_FAULTS);
+			libbpf.bpf_program__set_autoload(handle,
+							 request->wants & TRACE_WANT_FAULTS);
 		else if (str_equal(libbpf.bpf_program__name(handle), "learn_namespace"))
 			libbpf.bpf_program__set_autoload(handle, object->in_pid_namespace);
+		else if (str_equal(libbpf.bpf_program__name(handle), "learn_call_marker"))
+			libbpf.bpf_program__set_autoload(handle, request->follows_stalls);
 		return 0;
 	}
 
 	const struct tracepoint_row *row = tracepoints_find(name);
-	bool is_wanted = wants_tracepoint(facts, wants, name);
+	bool is_wanted = wants_tracepoint(facts, request, name);
 	int type_id = btf_facts_type_id(facts, name);
 	bool exists = type_id >= 0;
 
@@ -153,7 +176,8 @@ static int choose_program(struct object *object, const struct btf_facts *facts, 
 	struct program *program = ARRAY_PUSH(object->programs, object->program_count);
 	if (!program)
 		return error_no_memory(err);
-	*program = (struct program){ handle, name, only_names(row), may_nest(row), .link_fd = -1 };
+	*program = (struct program){ handle, name, only_names(row) && !is_of_reclaim(name),
+				     may_nest(row), .link_fd = -1 };
 	return 0;
 }
 
@@ -175,9 +199,24 @@ static int configure(struct object *object, const struct btf_facts *facts,
 		.in_pid_namespace = object->in_pid_namespace,
 		.wakes_reader = request->wakes_reader,
 		.copies_user_stacks = !object->no_user_stacks,
+		.call_marker_offset = btf_facts_call_marker_offset(facts),
+		.futex_call = SYS_futex,
+		.ioctl_call = SYS_ioctl,
+		.reads_registers = btf_facts_has_registers(facts),
+		.follows_stalls = request->follows_stalls,
+		.traces_calls = request->traces_calls && btf_facts_has_registers(facts),
 		.switch_has_state = btf_facts_arguments(facts, "sched_switch") > 3,
 	};
 
+	if (settings.follows_stalls && settings.reads_registers)
+		object->places =
+			settings.traces_calls ? TRACE_PLACES_EXACT : TRACE_PLACES_OF_SLEEPS;
+	for (unsigned call = 0; settings.follows_stalls && call < RECORD_CALL_LIMIT; call++) {
+		enum system_call_kind kind = system_call_kind_of(call);
+
+		if (kind == SYSTEM_CALL_IO || kind == SYSTEM_CALL_LOCK)
+			settings.stalling_calls[call / 64] |= 1ULL << call % 64;
+	}
 	CPUSET_FOR_EACH(cpu, &request->targets->cpus) {
 		if (cpu >= MIN(object->cpu_limit, RECORD_CPU_LIMIT))
 			return error_set(err, ENODEV, "this kernel has no CPU %d", cpu);
@@ -240,7 +279,7 @@ int object_open(const struct trace_request *request, struct object **out, struct
 		return rc;
 	for (struct bpf_program *program = NULL;
 	     (program = libbpf.bpf_object__next_program(object->handle, program));) {
-		rc = choose_program(object, facts, request->wants, program, err);
+		rc = choose_program(object, facts, request, program, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -270,6 +309,27 @@ static int explain_load(int rc, struct error *err)
 	return error_set(err, -rc, "cannot load the programs: %s", complaint);
 }
 
+/*
+ * The marker stands still if the kernel was built or booted without a random offset of its stack.
+ * Before April 2024 only its low bits moved, so that it often came back to the same value.
+ */
+static bool does_call_marker_move(const struct object *object)
+{
+	uint32_t earlier = 0, moved = 0;
+
+	for (int reading = 0; reading < MARKER_READINGS; reading++) {
+		struct bpf_test_run_opts once = { sizeof(once) };
+
+		if (libbpf.bpf_prog_test_run_opts(object_program_fd(object, "learn_call_marker"),
+						  &once) < 0 ||
+		    (reading && once.retval == earlier))
+			return false;
+		moved |= reading ? once.retval ^ earlier : 0;
+		earlier = once.retval;
+	}
+	return moved >> 16;
+}
+
 int object_load(struct object *object, struct error *err)
 {
 	struct bpf_test_run_opts once = { sizeof(once) };
@@ -280,6 +340,8 @@ int object_load(struct object *object, struct error *err)
 	malloc_trim(0);
 	if (rc < 0)
 		return explain_load(rc, err);
+	if (object->places == TRACE_PLACES_OF_SLEEPS && does_call_marker_move(object))
+		object->places = TRACE_PLACES_SAMPLED;
 	if (!object->in_pid_namespace)
 		return 0;
 	rc = libbpf.bpf_prog_test_run_opts(object_program_fd(object, "learn_namespace"), &once);
@@ -346,6 +408,11 @@ int object_cpu_limit(const struct object *object)
 const char *object_no_user_stacks(const struct object *object)
 {
 	return object->no_user_stacks;
+}
+
+enum trace_places object_places(const struct object *object)
+{
+	return object->places;
 }
 
 int object_map_fd(const struct object *object, const char *name)

@@ -34,6 +34,8 @@ struct bpf_object *object_handle(const struct object *object);
 int object_cpu_limit(const struct object *object);
 /* Why stacks have no user part on this kernel, or NULL. */
 const char *object_no_user_stacks(const struct object *object);
+/* After the load: how much the programs can tell of a thread's place in the kernel. */
+enum trace_places object_places(const struct object *object);
 /* The object keeps these descriptors. The names must exist. */
 int object_map_fd(const struct object *object, const char *name);
 int object_program_fd(const struct object *object, const char *name);

@@ -4,9 +4,10 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "trace/place.h"
 
 #define RECORD_CPU_LIMIT 8192 /* the most that Linux can be built for */
+#define RECORD_CALL_LIMIT 512
 #define RECORD_NAME_SIZE 16
 #define RECORD_TEXT_SIZE 64
 #define RECORD_SIZE_LIMIT 16384 /* of any record */
@@ -18,10 +19,16 @@ struct record_settings {
 	__u64 stacks_above_ns; /* 0 to take no stacks */
 	/* x86: from a CPU's run queue to its preempt count, which are both per-CPU variables. */
 	__s64 preempt_count_offset;
-	__u32 mask_words; /* the length of the kernel's CPU masks */
+	__s64 call_marker_offset; /* the same for the call marker (place.bpf.h); 0 if there is none
+				   */
+	__u64 stalling_calls[RECORD_CALL_LIMIT / 64]; /* those in which any sleep is a stall */
+	__u32 futex_call, ioctl_call;		      /* their numbers */
+	__u32 mask_words;			      /* the length of the kernel's CPU masks */
 	__u8 in_pid_namespace;
 	__u8 wakes_reader;
 	__u8 copies_user_stacks;
+	__u8 reads_registers; /* the kernel has bpf_task_pt_regs */
+	__u8 follows_stalls, traces_calls;
 	__u8 switch_has_state; /* sched_switch has a fourth argument */
 };
 
@@ -62,7 +69,7 @@ enum record_type {
 	RECORD_MIGRATE,	  /* record_arrival: the thread's new CPU */
 	RECORD_FORK,	  /* record_arrival */
 	RECORD_IPI_SENT,  /* record_ipi: the number of the CPU that bit 0 stands for */
-	RECORD_FIRST_CAPTURED, /* this type and all later ones belong to capture.bpf.h */
+	RECORD_FIRST_CAPTURED, /* capture_records.h and stall_records.h have the other types */
 };
 
 enum record_handler {
@@ -137,6 +144,8 @@ struct record_function {
 struct record_switch {
 	struct record_event event;
 	struct record_task next;
+	struct place place; /* of the thread that leaves */
+	__u64 address;	    /* of the futex that it waits for */
 };
 
 struct record_arrival {

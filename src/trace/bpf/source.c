@@ -252,6 +252,7 @@ static int open_capture(struct bpf_source *source, struct error *err)
 {
 	const char *no_user_stacks = object_no_user_stacks(source->object);
 
+	source->base.places = object_places(source->object);
 	if (source->request.stacks && no_user_stacks)
 		STR_COPY(source->base.no_stacks, no_user_stacks);
 	return capture_open(&source->capture, source->object, &source->request, &source->timebase,

@@ -70,6 +70,7 @@ enum stack_reason {
 	STACK_ORIGINS,
 	STACK_AT_TICK = STACK_ORIGINS,
 	STACK_AT_SLEEP,
+	STACK_OF_STALL,
 };
 
 /* The answer to a request for a stack is one of these, or else how much user stack to copy. */
@@ -285,10 +286,10 @@ __noinline int stack_readable_size(__u64 start)
 }
 
 /* Both architectures call the stack pointer `sp`. */
-static __always_inline void copy_user_part(struct capture_stack *stack, __u64 limit)
+static __always_inline void copy_user_part(struct capture_stack *stack, struct task_struct *task,
+					   __u64 limit)
 {
-	const struct pt_regs___stack *registers =
-		(void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	const struct pt_regs___stack *registers = (void *)bpf_task_pt_regs(task);
 	__u64 registers_size = bpf_core_type_size(struct pt_regs___stack);
 	__u64 start = registers->sp, size = (__u32)stack_readable_size(start);
 
@@ -303,35 +304,65 @@ static __always_inline void copy_user_part(struct capture_stack *stack, __u64 li
 		stack->user_size = size;
 }
 
-/* Takes a stack that has been admitted. Returns its serial, or 0. */
-static __always_inline __u32 stack_take(void *context, int admission, bool is_of_interrupted)
+/* Returns a record of the thread without any frames, or NULL. */
+static __always_inline struct capture_stack *stack_reserve(const struct task_struct *task)
 {
-	struct stack_cpu *cpu = admission == STACK_REFUSED ? NULL : only_element(&stack_cpus);
+	struct stack_cpu *cpu = only_element(&stack_cpus);
 
 	if (!cpu)
-		return 0;
+		return NULL;
 
 	struct capture_stack *stack = bpf_ringbuf_reserve(&capture_stacks, sizeof(*stack), 0);
 	if (!stack) {
 		stack_count_skipped();
-		return 0;
+		return NULL;
 	}
-
-	const struct task_struct *task = bpf_get_current_task_btf();
-	__u32 serial = ++cpu->count * RECORD_CPU_LIMIT + bpf_get_smp_processor_id();
 	stack->time_ns = bpf_ktime_get_ns();
-	stack->serial = serial;
+	stack->serial = ++cpu->count * RECORD_CPU_LIMIT + bpf_get_smp_processor_id();
 	stack->host_tid = task->pid;
 	stack->host_pid = task->tgid;
 	stack->pid = task_pid(task);
 	stack->tid = task_tid(task);
-	stack->is_of_interrupted = is_of_interrupted;
-	stack->kernel_size = bpf_get_stack(context, stack->kernel, sizeof(stack->kernel), 0);
+	stack->is_of_interrupted = false;
+	stack->kernel_size = 0;
 	stack->user_size = 0;
-	if (settings.copies_user_stacks && admission != STACK_KERNEL_ONLY)
-		copy_user_part(stack, admission);
+	return stack;
+}
+
+static __always_inline __u32 stack_submit(struct capture_stack *stack)
+{
+	__u32 serial = stack->serial;
+
 	bpf_ringbuf_submit(stack, BPF_RB_NO_WAKEUP);
 	return serial;
+}
+
+/* Takes a stack that has been admitted. Returns its serial, or 0. */
+static __always_inline __u32 stack_take(void *context, int admission, bool is_of_interrupted)
+{
+	if (admission == STACK_REFUSED)
+		return 0;
+
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct capture_stack *stack = stack_reserve(task);
+	if (!stack)
+		return 0;
+	stack->is_of_interrupted = is_of_interrupted;
+	stack->kernel_size = bpf_get_stack(context, stack->kernel, sizeof(stack->kernel), 0);
+	if (settings.copies_user_stacks && admission != STACK_KERNEL_ONLY)
+		copy_user_part(stack, task, admission);
+	return stack_submit(stack);
+}
+
+/* The same for the user part of a sleeping thread that has the running thread's memory. */
+static __always_inline __u32 stack_take_of_sibling(struct task_struct *sleeper)
+{
+	struct capture_stack *stack = stack_reserve(sleeper);
+
+	if (!stack)
+		return 0;
+	copy_user_part(stack, sleeper, CAPTURE_USER_BYTES);
+	return stack_submit(stack);
 }
 
 static __always_inline __u32 stack_of_origin(const struct ring_writer *writer,

@@ -269,7 +269,7 @@ def test_a_process_that_has_ended_and_is_not_yet_reaped_does_not_pass():
 
 @pytest.mark.shared
 @pytest.mark.parametrize("arguments, words", [
-    (["-p", 4194305], "no process 4194305"), (["-p", "x"], "not the number of a process"),
+    (["-p", 4194305], "no process 4194305"), (["-p", "0"], "not the number of a process"),
     (["-p", 1, "--", "true"], "not both"),
     (["--passive", "-P", "f:1"], "-P cannot be used with --passive"),
     (["--json", "-", "--", "true"], "standard output is the command's"),

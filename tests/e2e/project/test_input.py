@@ -65,7 +65,7 @@ pytestmark = pytest.mark.shared
     ("report", "needs a result file"),
     ("report a b", "unexpected word 'b'"),
     ("report /no/such", "No such file"),
-    ("report /tmp", "Is a directory"),
+    ("report /sys/kernel", "holds no spike"),
     ("report /dev/zero", "up to 128 MiB"),
 ])
 def test_bad_arguments(arguments, cause):

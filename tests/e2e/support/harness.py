@@ -59,6 +59,18 @@ def described():
     return json.loads(run("--describe").stdout)["commands"]
 
 
+def check_thread_time(thread, duration_ns):
+    times = dict(thread.get("time", {}))
+    lifetime_ns = times.pop("lifetime_ns", 0)
+    groups = thread.get("stalls", [])
+    assert sum(times.values()) + sum(group["total_ns"] for group in groups) == lifetime_ns
+    assert lifetime_ns <= duration_ns
+    assert groups == sorted(groups, key=lambda group: -group["max_ns"])
+    for stall in thread.get("worst", []):
+        own_ns = [link["duration_ns"] for link in stall["chain"] if "depth" not in link]
+        assert sum(own_ns) == stall["duration_ns"]
+
+
 def check_result(result):
     """Asserts the rules that hold for every result, and returns the result."""
     for cpu in result["cpus"]:
@@ -76,6 +88,8 @@ def check_result(result):
         assert len(set(led)) == len(led) and all(cpu["timeline"][step][2] for step in led)
         for gap in cpu["worst"]:
             assert sum(link["duration_ns"] for link in gap["chain"]) == gap["duration_ns"]
+    for thread in result.get("threads", []):
+        check_thread_time(thread, result["duration_ns"])
     return result
 
 

@@ -209,7 +209,7 @@ def test_a_cause_is_the_main_one_of_a_gap_only_if_it_took_over_half(sample, show
 
 @pytest.mark.parametrize("verdict", ["pass", "fail", "inconclusive"])
 def test_a_verdict_on_a_limit_of_a_later_release_invents_no_limit(sample, show, verdict):
-    sample |= dict(verdict=verdict, max_stall_ns=20_000_000)
+    sample |= dict(verdict=verdict, max_joules=20)
     assert flat(show(sample)).startswith(
         f'The verdict is "{verdict}", against a limit that this release does not know. CPU 1')
 

@@ -60,6 +60,7 @@ def test_a_disturber_is_named_and_the_screen_survives_every_size(tmp_path, off_t
         # The bursts take most of the CPU and go on, so they come to lead whatever else runs there.
         with started(DISTURB, "bursts", CPU, HOSTILE, 2000, 50000, 50000):
             screen.shows(rf"^ +{CPU} .* [\d.]+ ms .* thread {name[:12]}")
+            screen.shows(rf"^ +{work.pid} work +{CPU} +other 0 .* ms  preempted: thread ")
             screen.press("Enter")
             screen.shows(rf"(?s)ms  thread {name} .*Latest spikes.* ms  thread {name}")
         for width, height in (1, 1), (20, 3), (200, 60):

@@ -23,7 +23,7 @@ static int stop(UNUSED void **state)
 
 static void assert_verdict(enum result_verdict verdict, const char *reason)
 {
-	verdict_judge(&result, LIMIT_NS, true);
+	verdict_judge(&result, (struct verdict_limits){ LIMIT_NS }, true);
 	assert_int_equal(result.verdict, verdict);
 	assert_string_equal(result.verdict_reason, reason);
 }
@@ -80,12 +80,42 @@ TEST(passive_mode_needs_a_workload_that_ran_throughout)
 	assert_verdict(VERDICT_PASS, "");
 	result.noise.workload.has_ended = true;
 	assert_verdict(VERDICT_INCONCLUSIVE, "the process ended before the time was up");
-	verdict_judge(&result, LIMIT_NS, false);
+	verdict_judge(&result, (struct verdict_limits){ LIMIT_NS }, false);
 	assert_int_equal(result.verdict, VERDICT_PASS);
 	cpu->passive.thread_changes = 1;
 	assert_verdict(
 		VERDICT_INCONCLUSIVE,
 		"the busiest thread of CPU 3 changed; name the process that matters with -p");
+}
+
+static enum result_verdict verdict_on_stalls(void)
+{
+	verdict_judge(&result, (struct verdict_limits){ .max_stall_ns = 10 * LIMIT_NS }, true);
+	return result.verdict;
+}
+
+TEST(only_a_certain_stall_fails_and_any_doubt_keeps_a_run_from_passing)
+{
+	struct noise_workload *workload = &result.noise.workload;
+	struct stall_summary *stalls =
+		&ARRAY_PUSH(workload->threads, workload->thread_count)->stalls;
+
+	assert_int_equal(verdict_on_stalls(), VERDICT_INCONCLUSIVE);
+	workload->sight.are_followed = true;
+	ARRAY_PUSH(stalls->worst, stalls->worst_count);
+	stalls->max_ns = stalls->certain_max_ns = 10 * LIMIT_NS;
+	assert_int_equal(verdict_on_stalls(), VERDICT_PASS);
+
+	uint64_t *const doubts[] = { &stalls->max_ns, &workload->sight.longest_unclassified_ns,
+				     &workload->longest_wait_ns };
+	workload->sight.lacks_first_sleeps = true;
+	FOR_EACH(doubt, doubts, ARRAY_SIZE(doubts)) {
+		**doubt = 10 * LIMIT_NS + 1;
+		assert_int_equal(verdict_on_stalls(), VERDICT_INCONCLUSIVE);
+		**doubt = 10 * LIMIT_NS;
+	}
+	stalls->certain_max_ns++;
+	assert_int_equal(verdict_on_stalls(), VERDICT_FAIL);
 }
 
 int main(void)
@@ -94,6 +124,7 @@ int main(void)
 		RUN_FRESH(a_longer_gap_fails_even_an_interrupted_run),
 		RUN_FRESH(a_watched_threads_wait_counts_like_a_gap),
 		RUN_FRESH(unmeasured_time_matters_if_a_longer_gap_fits_into_it),
+		RUN_FRESH(only_a_certain_stall_fails_and_any_doubt_keeps_a_run_from_passing),
 		RUN_FRESH(each_hole_in_a_run_is_a_reason),
 		RUN_FRESH(passive_mode_needs_a_workload_that_ran_throughout),
 	};

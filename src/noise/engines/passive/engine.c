@@ -4,7 +4,7 @@
 #include "noise/stream/tracing.h"
 #include "noise/stream/workload.h"
 #include "result/owner_table.h"
-#include "trace/clock.h"
+#include "trace/wall_clock.h"
 
 /* Events wait this long, as the kernel stamps an event before it writes the record. */
 #define LATENESS_NS (10 * NS_PER_MS)
@@ -70,6 +70,10 @@ static void feed_event(void *context, const struct trace_event *event)
 	struct feeding *feeding = context;
 	struct passive *passive = feeding->passive;
 
+	/* The stall tracker goes first, so that it has seen a thread's end before it lets go of it.
+	 */
+	if (passive->stalls)
+		stall_tracker_feed(passive->stalls, event);
 	sched_tracker_feed(passive->tracker, event);
 	if (++feeding->count % FLUSH_EVERY)
 		return;
@@ -85,6 +89,8 @@ static int feed_until(struct passive *passive, uint64_t until_ns)
 	passive->fed_ns = until_ns;
 	if (passive->error)
 		return passive->error;
+	if (passive->stalls && stall_tracker_advance(passive->stalls, until_ns) < 0)
+		return -ENOMEM;
 	return sched_tracker_advance(passive->tracker, until_ns);
 }
 
@@ -125,6 +131,7 @@ static void passive_close(void *state)
 	if (!passive)
 		return;
 	trace_source_close(passive->source);
+	stall_tracker_free(passive->stalls);
 	sched_tracker_free(passive->tracker);
 	quotas_free(&passive->quotas);
 	membership_free(&passive->membership);
@@ -143,9 +150,53 @@ static int open_source(struct passive *passive, struct error *err)
 	if (!setup->options.passive.skips_faults)
 		request.wants |= TRACE_WANT_FAULTS;
 	request.needs_all_wakeups = true;
+	request.follows_stalls = setup->options.passive.follows_stalls;
+	request.traces_calls = setup->options.passive.traces_calls;
 	/* This engine opens before the other one. */
 	request.shares_limits = setup->is_mixed;
 	return tracing_open(&request, passive->result, &passive->source, err);
+}
+
+static int follow_stalls(struct passive *passive)
+{
+	const struct noise_setup *setup = passive->setup;
+	const struct noise_passive_options *options = &setup->options.passive;
+	struct noise_stall_sight *sight = &passive->result->workload.sight;
+	enum trace_places places = passive->source->places;
+	struct stall_tracker_setup tracker_setup = {
+		&passive->queues->targets,
+		places,
+		MIN(options->limit_ns ?: UINT64_MAX, WAIT_SPAN_WAKING_LIMIT_NS),
+	};
+	struct book_rules rules = {
+		.threshold_ns = setup->options.threshold_ns,
+		.limit_ns = options->stall_limit_ns,
+		.report_above_ns = options->report_stalls_above_ns,
+		.name_mapping = passive_name_mapping,
+		.mapping_context = passive,
+		.observer = setup->observer,
+	};
+
+	passive->stalls = stall_tracker_new(&tracker_setup, &rules);
+	if (!passive->stalls)
+		return -ENOMEM;
+	sched_tracker_share_threads(passive->tracker, passive->stalls);
+	sight->are_followed = true;
+	sight->has_sleeps = places >= TRACE_PLACES_OF_SLEEPS;
+	sight->lacks_first_sleeps = setup->tasks->in_pid_namespace;
+	if (places >= TRACE_PLACES_SAMPLED)
+		STR_COPY(sight->calls,
+			 places == TRACE_PLACES_EXACT ? NOISE_CALLS_EXACT : NOISE_CALLS_SAMPLED);
+	return 0;
+}
+
+static void set_window(struct passive *passive, const struct noise_window *window)
+{
+	sched_tracker_set_window(passive->tracker, window);
+	if (!passive->stalls)
+		return;
+	stall_tracker_set_window(passive->stalls, window->start_ns, window->end_ns);
+	stall_tracker_set_wall_clock(passive->stalls, wall_clock_offset_ns());
 }
 
 static int passive_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
@@ -163,6 +214,7 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 	if (setup->options.passive.cgroup)
 		membership_init(&passive->membership, setup->tasks->root,
 				setup->options.passive.cgroup);
+	sched_tracker_pick_threads(passive->tracker, &setup->options.passive.picked);
 	sched_tracker_set_limit(passive->tracker, setup->options.passive.limit_ns);
 	if (workload_is_named(&setup->options.passive) && setup->tasks->in_pid_namespace)
 		sched_tracker_expect_pid_namespace(passive->tracker);
@@ -174,7 +226,8 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 	if (rc < 0)
 		return rc;
 	passive->ready_ns = clock_ns(NOISE_CLOCK);
-	if (passive_find_workload(passive) < 0)
+	if ((setup->options.passive.follows_stalls && follow_stalls(passive) < 0) ||
+	    passive_find_workload(passive) < 0)
 		return error_no_memory(err);
 	*state = MOVE(passive);
 	return 0;
@@ -196,7 +249,7 @@ static int passive_poll(void *state, const struct noise_window *window, struct e
 	struct passive *passive = state;
 	uint64_t now_ns = clock_ns(NOISE_CLOCK), until_ns = now_ns - LATENESS_NS;
 
-	sched_tracker_set_window(passive->tracker, window);
+	set_window(passive, window);
 	trace_source_drain(passive->source, NULL);
 	if (passive->membership.folder) {
 		if (is_listing_due(passive, window, now_ns) && passive_follow_cgroup(passive) < 0)
@@ -251,7 +304,7 @@ static int passive_start(void *state, uint64_t duration_ns, struct noise_window 
 		window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
 	}
 	passive->start_ns = window->start_ns;
-	sched_tracker_set_window(passive->tracker, window);
+	set_window(passive, window);
 	return 0;
 }
 
@@ -264,9 +317,27 @@ static int passive_stop(void *state, struct error *err)
 	trace_source_stop(passive->source);
 	passive->result->throttled_ns =
 		MAX(passive->result->throttled_ns, quotas_read(&passive->quotas));
+	passive_name_quota(passive);
 	if (sched_tracker_finish(passive->tracker) < 0 || passive->error)
 		return error_no_memory(err);
-	return 0;
+	if (!passive->stalls)
+		return 0;
+	passive->result->workload.sight.longest_unclassified_ns =
+		stall_tracker_longest_unclassified_ns(passive->stalls);
+	return stall_tracker_advance(passive->stalls, 0) < 0 ? error_no_memory(err) : 0;
+}
+
+static void passive_keep_stacks(void *state, const struct stack_names_source *source)
+{
+	struct passive *passive = state;
+
+	if (passive->stalls)
+		stall_tracker_keep_stacks(passive->stalls, source);
+}
+
+static void passive_for_each_thread(void *state, noise_thread_visitor *visit, void *context)
+{
+	sched_tracker_for_each_picked(((struct passive *)state)->tracker, visit, context);
 }
 
 const struct noise_engine passive_engine = {
@@ -278,5 +349,7 @@ const struct noise_engine passive_engine = {
 	.poll = passive_poll,
 	.wake_fd = passive_wake_fd,
 	.stop = passive_stop,
+	.keep_stacks = passive_keep_stacks,
+	.for_each_thread = passive_for_each_thread,
 	.close = passive_close,
 };

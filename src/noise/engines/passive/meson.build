@@ -5,6 +5,7 @@ core_sources += files(
   'membership.c',
   'sched_events.c',
   'sched_tracker.c',
+  'sleepers.c',
   'thread_table.c',
   'unmatched_waits.c',
   'watched_cpu.c',

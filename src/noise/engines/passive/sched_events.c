@@ -10,18 +10,22 @@ static struct thread_table_entry *find_watched(const struct sched_tracker *track
 {
 	struct thread_table_entry *thread = thread_table_find(&tracker->threads, host_tid);
 
-	return thread && (!thread->home || thread->home == cpu) ? thread : NULL;
+	if (!thread || thread->is_ignored)
+		return NULL;
+	return !thread->home || thread->home == cpu ? thread : NULL;
 }
 
 /*
- * The running thread's entry, if the thread is watched. A new thread of a watched process is added
+ * The running thread's entry, if it is of the workload. A new thread of a watched process is added
  * here, because an event names a thread's process only while the thread runs.
  */
 static struct thread_table_entry *recognise(struct sched_tracker *tracker,
 					    const struct sched_tracker_cpu *cpu,
 					    const struct trace_task *task)
 {
-	struct thread_table_entry *thread = find_watched(tracker, cpu, task->ids.host_tid);
+	struct thread_table_entry *thread =
+		tracker->picked.count ? thread_table_find(&tracker->threads, task->ids.host_tid)
+				      : find_watched(tracker, cpu, task->ids.host_tid);
 
 	if (thread || !task->ids.pid)
 		return thread;
@@ -32,6 +36,18 @@ static struct thread_table_entry *recognise(struct sched_tracker *tracker,
 		if (*pid == task->ids.pid)
 			return tracker_add_entry(tracker, task);
 	return NULL;
+}
+
+/* A thread can get a name that is picked, or lose one, at any time. */
+static void follow_name(struct sched_tracker *tracker, struct thread_table_entry *thread,
+			const struct trace_task *task)
+{
+	bool has_changed = tracker->picked.count && (thread->sums.ids.tid != task->ids.tid ||
+						     !str_equal(thread->sums.name, task->name));
+
+	thread_table_learn(thread, task);
+	if (has_changed)
+		tracker_apply_pick(tracker, thread);
 }
 
 /* Updates the CPU's running thread, which every local event shows. */
@@ -56,6 +72,11 @@ static void learn_task(struct sched_tracker *tracker, struct sched_tracker_cpu *
 	if (!cpu->running)
 		thread = has_execed ? tracker_add_entry(tracker, task)
 				    : recognise(tracker, cpu, task);
+	if (thread)
+		follow_name(tracker, thread, task);
+	cpu->runs_ignored = thread && thread->is_ignored;
+	if (cpu->runs_ignored)
+		thread = NULL;
 	if (thread && !is_other_task && !thread->was_seen)
 		thread_table_add_wait(&tracker->threads, thread, &cpu->unmatched_wait_since);
 	/* If a thread joins a group later, this wait was before its time there. */
@@ -78,7 +99,7 @@ static void learn_task(struct sched_tracker *tracker, struct sched_tracker_cpu *
 		watched_cpu_update(tracker, cpu, start);
 	}
 	if (cpu->running)
-		thread_table_learn(cpu->running, task);
+		follow_name(tracker, cpu->running, task);
 	if (is_other_task || thread)
 		watched_cpu_write_role(tracker, cpu);
 }
@@ -195,6 +216,8 @@ static void on_switch(struct sched_tracker *tracker, struct sched_tracker_cpu *c
 	cpu->task = (struct trace_task){ .ids = event->cause.task,
 					 .cgroup_id = event->cause.cgroup_id };
 	STR_COPY(cpu->task.name, event->cause.name);
+	cpu->runs_ignored = !next && tracker->picked.count &&
+			    thread_table_find(&tracker->threads, event->cause.task.host_tid);
 	if (next) {
 		if (next->sums.ids.tid)
 			event->cause.task = next->sums.ids;
@@ -288,7 +311,7 @@ static void on_arrival(struct sched_tracker *tracker, struct sched_tracker_cpu *
 
 	if (!thread && matches_late(tracker))
 		arrive_unmatched(tracker, cpu, event);
-	if (!thread || (event->type == TRACE_RUNNABLE && thread->was_seen))
+	if (!thread || thread->is_ignored || (event->type == TRACE_RUNNABLE && thread->was_seen))
 		return;
 	thread->was_seen = true;
 	if (event->type == TRACE_MIGRATE && !cpu && !thread->home)

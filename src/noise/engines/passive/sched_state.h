@@ -11,8 +11,9 @@
 
 struct sched_tracker_cpu {
 	struct gap_writer writer;
-	bool is_known;	/* `task` is the running thread */
-	bool is_losing; /* events are being lost */
+	bool is_known;	   /* `task` is the running thread */
+	bool runs_ignored; /* `task` is of the workload, but is not picked */
+	bool is_losing;	   /* events are being lost */
 	struct trace_task task;
 	unsigned interrupts; /* a bit for each cause_kind whose handler is running */
 	struct thread_table_entry *running, *waiters; /* watched threads only */
@@ -34,6 +35,8 @@ struct sched_tracker {
 	struct cpu_queues *queues;
 	struct sched_tracker_cpu *cpus; /* one for each queue */
 	struct thread_table threads;
+	struct stall_tracker *stalls; /* may be NULL */
+	struct noise_picked_threads picked;
 	pid_t *processes;
 	size_t process_count;
 	sched_tracker_filter *is_member; /* NULL unless a group is followed */
@@ -47,6 +50,8 @@ struct sched_tracker {
 /* Finds or adds a thread. Returns NULL, and sets the tracker's error, if memory ran out. */
 struct thread_table_entry *tracker_add_entry(struct sched_tracker *tracker,
 					     const struct trace_task *task);
+/* Starts or stops watching a thread of the workload, as its name or id is picked or not. */
+void tracker_apply_pick(struct sched_tracker *tracker, struct thread_table_entry *thread);
 /* Puts a thread that is watched from now on where it is running or waiting, if that is known. */
 void tracker_place_newcomer(struct sched_tracker *tracker, struct thread_table_entry *thread);
 /* Sets the flags that make attribution treat the running thread as the one that is measured. */

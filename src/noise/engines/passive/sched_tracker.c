@@ -43,6 +43,17 @@ void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_com
 	tracker->threads.complete_context = context;
 }
 
+void sched_tracker_share_threads(struct sched_tracker *tracker, struct stall_tracker *stalls)
+{
+	tracker->stalls = stalls;
+}
+
+void sched_tracker_pick_threads(struct sched_tracker *tracker,
+				const struct noise_picked_threads *picked)
+{
+	tracker->picked = *picked;
+}
+
 void sched_tracker_expect_pid_namespace(struct sched_tracker *tracker)
 {
 	tracker->is_in_pid_namespace = true;
@@ -76,7 +87,7 @@ void sched_tracker_add_thread(struct sched_tracker *tracker, const struct trace_
 {
 	struct thread_table_entry *thread = tracker_add_entry(tracker, task);
 
-	if (!thread || thread->was_seen)
+	if (!thread || thread->was_seen || thread->is_ignored)
 		return;
 	thread->sums.cpu = cpu;
 	if (tracker->is_member)
@@ -113,6 +124,16 @@ void sched_tracker_visit(struct sched_tracker *tracker, sched_tracker_visitor *v
 		thread->sums.has_ended = fate == SCHED_TRACKER_HAS_EXITED;
 		watched_cpu_retire(tracker, thread);
 	}
+}
+
+void sched_tracker_for_each_picked(const struct sched_tracker *tracker, noise_thread_visitor *visit,
+				   void *context)
+{
+	const struct thread_table_entry *thread, *next;
+
+	HASH_ITER(hh, tracker->threads.by_host_tid, thread, next)
+		if (!thread->is_ignored)
+			visit(context, &thread->sums);
 }
 
 size_t sched_tracker_thread_count(const struct sched_tracker *tracker)

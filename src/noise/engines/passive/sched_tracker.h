@@ -8,6 +8,7 @@
 #pragma once
 
 #include "noise/engines/passive/thread_table.h"
+#include "noise/stalls/tracker.h"
 
 struct sched_tracker;
 
@@ -18,6 +19,11 @@ struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_
 void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns);
 void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_completer *complete,
 				 void *context);
+/* Has `stalls` watch the same threads. Call it before any thread is added. */
+void sched_tracker_share_threads(struct sched_tracker *tracker, struct stall_tracker *stalls);
+/* Watches only these among the workload's threads. Call it before any thread is added. */
+void sched_tracker_pick_threads(struct sched_tracker *tracker,
+				const struct noise_picked_threads *picked);
 /* Accepts NULL. */
 void sched_tracker_free(struct sched_tracker *tracker);
 
@@ -50,10 +56,15 @@ enum sched_tracker_fate {
 	SCHED_TRACKER_HAS_LEFT, /* it lives, but is no longer part of the workload */
 };
 
-/* Calls `visit` for each watched thread. It may fill in the thread's cgroup and owner. */
+/*
+ * Calls `visit` for each thread of the workload, picked or not. It may fill in the thread's cgroup,
+ * owner and policy.
+ */
 typedef enum sched_tracker_fate sched_tracker_visitor(void *context, struct noise_thread *thread);
 void sched_tracker_visit(struct sched_tracker *tracker, sched_tracker_visitor *visit,
 			 void *context);
+void sched_tracker_for_each_picked(const struct sched_tracker *tracker, noise_thread_visitor *visit,
+				   void *context);
 size_t sched_tracker_thread_count(const struct sched_tracker *tracker);
 /* `tid` is of our PID namespace. */
 bool sched_tracker_knows_thread(const struct sched_tracker *tracker, pid_t tid);

@@ -2,6 +2,8 @@
 
 #include "noise/engines/passive/thread_table.h"
 
+#include "noise/stalls/book.h"
+
 struct thread_table_entry *thread_table_find(const struct thread_table *table, pid_t host_tid)
 {
 	struct thread_table_entry *thread;
@@ -126,14 +128,22 @@ static void add_sums(struct noise_thread *sums, const struct noise_thread *earli
 }
 
 static void store(const struct thread_table *table, struct noise_thread *place,
-		  const struct noise_thread *sums)
+		  struct noise_thread *sums)
 {
+	stall_summary_free(&place->stalls);
 	*place = *sums;
+	sums->stalls = (struct stall_summary){ 0 };
 	if (table->complete)
 		table->complete(table->complete_context, place);
 }
 
-/* Adds a thread's sums to the result, where they may replace the thread that lost least. */
+/* The thread that the result has less need of comes last. */
+static int compare_need(const struct noise_thread *a, const struct noise_thread *b)
+{
+	return COMPARE(b->stalls.max_ns, a->stalls.max_ns) ?: noise_thread_compare(a, b);
+}
+
+/* Adds a thread's sums to the result, where they may replace those of another. */
 static int keep(const struct thread_table *table, struct noise_thread *sums)
 {
 	struct noise_result *result = table->result;
@@ -145,11 +155,13 @@ static int keep(const struct thread_table *table, struct noise_thread *sums)
 	result->workload.longest_wait_ns = MAX(result->workload.longest_wait_ns, sums->max_ns);
 	FOR_EACH(known, result->workload.threads, result->workload.thread_count) {
 		if (!known->has_ended && known->ids.host_tid == sums->ids.host_tid) {
+			int rc = book_merge_summary(&sums->stalls, &known->stalls);
+
 			add_sums(sums, known);
 			store(table, known, sums);
-			return 0;
+			return rc;
 		}
-		least = noise_thread_compare(known, least) > 0 ? known : least;
+		least = compare_need(known, least) > 0 ? known : least;
 	}
 	if (result->workload.thread_count < NOISE_THREAD_LIMIT) {
 		least = ARRAY_PUSH(result->workload.threads, result->workload.thread_count);
@@ -157,7 +169,7 @@ static int keep(const struct thread_table *table, struct noise_thread *sums)
 			return -ENOMEM;
 	} else {
 		result->workload.threads_left_out++;
-		if (noise_thread_compare(sums, least) >= 0)
+		if (compare_need(sums, least) >= 0)
 			return 0;
 	}
 	store(table, least, sums);
@@ -172,9 +184,11 @@ int thread_table_retire(struct thread_table *table, struct thread_table_entry *t
 	thread_table_set_waiting(table, thread, false, WAIT_SPAN_FRESH, now_ns);
 	thread_table_add_wait(table, thread, &thread->wait_span);
 
-	bool matters = sums->run_ns || sums->noise_ns || (!thread->home && !sums->has_ended);
-	int rc = matters ? keep(table, &thread->sums) : 0;
+	bool matters = sums->run_ns || sums->noise_ns || sums->stalls.count ||
+		       (!thread->home && !sums->has_ended);
+	int rc = matters && !thread->is_ignored ? keep(table, &thread->sums) : 0;
 	HASH_DEL(table->by_host_tid, thread);
+	stall_summary_free(&thread->sums.stalls);
 	free(thread);
 	return rc;
 }
@@ -187,6 +201,7 @@ void thread_table_free(struct thread_table *table)
 	while (thread) {
 		struct thread_table_entry *next = thread->hh.next;
 
+		stall_summary_free(&thread->sums.stalls);
 		free(thread);
 		thread = next;
 	}

@@ -11,6 +11,8 @@ struct thread_table_entry {
 	struct noise_thread sums;
 	struct sched_tracker_cpu *on; /* where it is running or waiting; NULL if neither is known */
 	struct sched_tracker_cpu *home; /* the only CPU on which it counts; NULL for any */
+	bool is_ignored;		/* it is of the workload, but the user has picked others */
+	bool is_new;			/* it was created during the run */
 	bool was_seen;			/* by an event, which is newer than what /proc showed */
 	struct wait_span wait_span;
 	uint64_t woken_ns;	 /* 0 once it has run */
@@ -42,8 +44,8 @@ void thread_table_free(struct thread_table *table);
 /* Copies the numbers and the name that `task` has. */
 void thread_table_learn(struct thread_table_entry *thread, const struct trace_task *task);
 /*
- * Frees the entry. Its sums go to the result, which keeps the threads that lost most. Returns 0 or
- * -ENOMEM.
+ * Frees the entry. Its sums go to the result, which keeps the threads with the longest stalls, or
+ * else those that lost most. Returns 0 or -ENOMEM.
  */
 int thread_table_retire(struct thread_table *table, struct thread_table_entry *thread,
 			uint64_t now_ns);

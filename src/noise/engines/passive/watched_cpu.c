@@ -6,9 +6,45 @@
 #include <utlist.h>
 
 #include "noise/engines/passive/sched_state.h"
+#include "noise/stream/workload.h"
 
 /* A wake-up on an idle CPU becomes a gap once interrupts have delayed it for this long. */
 #define WAKING_INTERRUPT_LIMIT_NS (100 * NS_PER_US)
+/* The time in which a new thread is expected to name itself. */
+#define NAMING_NS (100 * NS_PER_MS)
+
+static void stop_watching(struct sched_tracker *tracker, struct thread_table_entry *thread)
+{
+	watched_cpu_drop(tracker, thread);
+	thread_set_remove(&tracker->queues->targets.workload, thread->sums.ids.host_tid);
+	if (tracker->stalls)
+		stall_tracker_release(tracker->stalls, &thread->sums);
+}
+
+void tracker_apply_pick(struct sched_tracker *tracker, struct thread_table_entry *thread)
+{
+	struct noise_thread *sums = &thread->sums;
+	bool is_picked = workload_picks(&tracker->picked, &sums->ids, sums->name);
+
+	/* A new thread has its creator's name, until it gives itself another. Any other stays
+	 * picked. */
+	if (!thread->is_ignored && (!thread->is_new || sums->stalls.times.lifetime_ns > NAMING_NS))
+		return;
+	if (is_picked && thread->is_ignored) {
+		thread_set_add(&tracker->queues->targets.workload, sums->ids.host_tid);
+		if (tracker->stalls)
+			stall_tracker_watch(tracker->stalls, sums);
+	} else if (!is_picked && !thread->is_ignored) {
+		struct noise_thread fresh = { sums->ids, .cpu = sums->cpu };
+
+		stop_watching(tracker, thread);
+		stall_summary_free(&sums->stalls);
+		STR_COPY(fresh.name, sums->name);
+		*sums = fresh;
+		thread->wait_span = (struct wait_span){ 0 };
+	}
+	thread->is_ignored = !is_picked;
+}
 
 struct thread_table_entry *tracker_add_entry(struct sched_tracker *tracker,
 					     const struct trace_task *task)
@@ -19,18 +55,22 @@ struct thread_table_entry *tracker_add_entry(struct sched_tracker *tracker,
 	if (thread)
 		return thread;
 	thread = thread_table_add(&tracker->threads, task);
-	if (thread)
-		thread_set_add(&tracker->queues->targets.workload, task->ids.host_tid);
-	else
+	if (!thread) {
 		tracker->error = -ENOMEM;
+		return NULL;
+	}
+	thread->is_ignored = true;
+	thread->is_new = !task->name[0];
+	tracker_apply_pick(tracker, thread);
 	return thread;
 }
 
 void watched_cpu_label_task(const struct sched_tracker_cpu *cpu, struct trace_task *task)
 {
 	task->is_measuring = cpu->running && !cpu->waiters;
-	task->is_workload = cpu->running || (cpu->busiest && task->ids.pid &&
-					     cpu->busiest->sums.ids.pid == task->ids.pid);
+	task->is_workload =
+		cpu->running || cpu->runs_ignored ||
+		(cpu->busiest && task->ids.pid && cpu->busiest->sums.ids.pid == task->ids.pid);
 }
 
 void watched_cpu_write_role(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
@@ -126,14 +166,14 @@ void watched_cpu_drop(struct sched_tracker *tracker, struct thread_table_entry *
 
 void watched_cpu_retire(struct sched_tracker *tracker, struct thread_table_entry *thread)
 {
-	watched_cpu_drop(tracker, thread);
+	if (!thread->is_ignored)
+		stop_watching(tracker, thread);
 	if (thread->home)
 		thread->home->busiest = NULL;
 	/* The thread's number may now go to another process. */
 	FOR_EACH(pid, tracker->processes, tracker->process_count)
 		if (*pid == thread->sums.ids.tid)
 			*pid = 0;
-	thread_set_remove(&tracker->queues->targets.workload, thread->sums.ids.host_tid);
 	if (thread_table_retire(&tracker->threads, thread, tracker->now_ns) < 0)
 		tracker->error = -ENOMEM;
 }

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "host/priority.h"
 #include "noise/engines/passive/internal.h"
 #include "noise/stream/workload.h"
 #include "result/owner_table.h"
@@ -36,6 +37,9 @@ static void take_thread(void *context, pid_t pid, pid_t id, const struct task *t
 	sched_tracker_add_thread(passive->tracker, &known, task->cpu);
 	if (task->state == 'R')
 		add_runnable(passive, id, task->cpu, search->since_ns);
+	else if (passive->stalls &&
+		 workload_picks(&passive->setup->options.passive.picked, &known.ids, known.name))
+		passive_note_asleep(passive, id, task);
 }
 
 static enum sched_tracker_fate recheck_thread(void *context, struct noise_thread *thread)
@@ -76,7 +80,17 @@ static bool may_have_own_quota(const struct passive *passive, const struct task_
 		       membership_folder_of(&passive->membership, ids->pid);
 }
 
-/* Follows the CPU quota of a thread that lives. */
+static void read_policy(struct noise_thread *thread)
+{
+	struct priority priority;
+
+	if (!thread->ids.tid || !priority_read(thread->ids.tid, &priority))
+		return;
+	STR_COPY(thread->policy, priority_policy_name(&priority));
+	thread->priority = priority.level;
+}
+
+/* Follows the CPU quota and the policy of a thread that lives. */
 static enum sched_tracker_fate check_thread(void *context, struct noise_thread *thread)
 {
 	struct passive *passive = context;
@@ -84,6 +98,8 @@ static enum sched_tracker_fate check_thread(void *context, struct noise_thread *
 	/* A cgroup's events are held back for longer, so check_member decides on its threads. */
 	if (!passive->membership.folder && has_exited(thread->ids.tid))
 		return SCHED_TRACKER_HAS_EXITED;
+	if (passive->stalls)
+		read_policy(thread);
 	if (may_have_own_quota(passive, &thread->ids))
 		quotas_follow(&passive->quotas, task_view_id(passive->setup->tasks, &thread->ids));
 	return SCHED_TRACKER_STAYS;
@@ -149,6 +165,14 @@ int passive_follow_cgroup(struct passive *passive)
 	return 0;
 }
 
+void passive_name_quota(struct passive *passive)
+{
+	const char *folder = quotas_most_throttled(&passive->quotas);
+
+	if (folder)
+		cgroup_find_quota(passive->setup->tasks->root, folder, &passive->result->quota);
+}
+
 void passive_check_threads(struct passive *passive)
 {
 	struct task task;
@@ -159,6 +183,9 @@ void passive_check_threads(struct passive *passive)
 	passive->result->throttled_ns = quotas_read(&passive->quotas);
 	if (passive->result->throttled_ns)
 		sched_tracker_note_quota(passive->tracker);
+	if (passive->result->throttled_ns && passive->stalls)
+		stall_tracker_note_quota(passive->stalls);
+	passive_name_quota(passive);
 	if (passive->has_lost)
 		find_threads(passive);
 	passive->has_lost = false;
@@ -169,10 +196,12 @@ void passive_check_threads(struct passive *passive)
 				   &task);
 }
 
-static void name_owner(void *context, struct noise_thread *thread)
+static void complete_thread(void *context, struct noise_thread *thread)
 {
 	struct passive *passive = context;
 
+	if (passive->stalls && !thread->has_ended)
+		read_policy(thread);
 	if (thread->cgroup[0])
 		return;
 
@@ -193,7 +222,7 @@ int passive_find_workload(struct passive *passive)
 {
 	pid_t pid = passive->setup->options.passive.pid;
 
-	sched_tracker_set_completer(passive->tracker, name_owner, passive);
+	sched_tracker_set_completer(passive->tracker, complete_thread, passive);
 	if (passive->membership.folder) {
 		sched_tracker_follow_group(passive->tracker, is_member, &passive->membership);
 		return passive_follow_cgroup(passive);

@@ -1,0 +1,71 @@
+/* The innermost kernel function that is in the table decides. */
+#include "result/stall_names.h"
+
+#include <string.h>
+
+static const struct sign {
+	const char *prefix;
+	enum stall_reason reason;
+} signs[] = {
+	{ "rwsem_down_", STALL_KERNEL_LOCK },
+	{ "down_read", STALL_KERNEL_LOCK },
+	{ "down_write", STALL_KERNEL_LOCK },
+	{ "__mutex_lock", STALL_KERNEL_LOCK },
+	{ "mutex_lock", STALL_KERNEL_LOCK },
+	{ "rt_mutex_", STALL_KERNEL_LOCK },
+	{ "percpu_rwsem_wait", STALL_KERNEL_LOCK },
+	{ "__vma_enter_locked", STALL_KERNEL_LOCK },
+	{ "__vma_start_write", STALL_KERNEL_LOCK },
+	{ "__lock_sock", STALL_KERNEL_LOCK },
+	{ "reclaim_throttle", STALL_RECLAIM },
+	{ "throttle_direct_reclaim", STALL_RECLAIM },
+	{ "mem_cgroup_handle_over_high", STALL_RECLAIM },
+	{ "__mem_cgroup_handle_over_high", STALL_RECLAIM },
+	{ "try_to_free_", STALL_RECLAIM },
+	{ "try_to_compact_pages", STALL_RECLAIM },
+	{ "balance_dirty_pages", STALL_IO },
+	{ "jbd2_", STALL_IO },
+	{ "wait_transaction_locked", STALL_IO },
+	{ "xlog_", STALL_IO },
+	{ "submit_bio_wait", STALL_IO },
+	{ "wb_wait_for_completion", STALL_IO },
+	{ "rpc_wait_", STALL_IO },
+	{ "request_wait_answer", STALL_IO },
+};
+
+static const struct sign *find_sign(const struct frames *frames)
+{
+	FOR_EACH(frame, frames->entries, MIN(frames->kernel_count, frames->count))
+		FOR_EACH(sign, signs, ARRAY_SIZE(signs))
+			if (str_after(frame->name, sign->prefix))
+				return sign;
+	return NULL;
+}
+
+static bool waits_for_rwsem(const struct frames *frames)
+{
+	FOR_EACH(frame, frames->entries, MIN(frames->kernel_count, frames->count))
+		if (strstr(frame->name, "rwsem") || strstr(frame->name, "rwbase") ||
+		    str_after(frame->name, "down_") || str_after(frame->name, "rt_mutex_"))
+			return true;
+	return false;
+}
+
+void stall_names_refine(struct stall_link *link, const struct frames *frames)
+{
+	bool is_mmap_lock =
+		link->reason == STALL_KERNEL_LOCK && str_equal(link->name, STALL_NAME_MMAP_LOCK);
+
+	if (!frames || !frames->kernel_count)
+		return;
+	/* The lock had waiters, but this thread was not one of them. */
+	if (is_mmap_lock && !waits_for_rwsem(frames)) {
+		link->reason = STALL_UNKNOWN;
+		link->name[0] = '\0';
+		link->is_inversion = false;
+	}
+
+	const struct sign *sign = link->reason == STALL_UNKNOWN ? find_sign(frames) : NULL;
+	if (sign)
+		link->reason = sign->reason;
+}
