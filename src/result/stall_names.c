@@ -51,6 +51,35 @@ static bool waits_for_rwsem(const struct frames *frames)
 	return false;
 }
 
+/* Functions of the kernel, each with a call in which it waits for mmap_lock and for no other lock.
+ */
+static const struct taker {
+	const char *caller, *call;
+} mmap_lock_takers[] = {
+	{ "vm_mmap_pgoff", "down_write_killable" },
+	{ "__vm_munmap", "down_write_killable" },
+	{ "do_mprotect_pkey", "down_write_killable" },
+	{ "do_mlock", "down_write_killable" },
+	{ "__do_sys_brk", "down_write_killable" },
+	{ "__do_sys_mremap", "down_write_killable" },
+	{ "do_user_addr_fault", "down_read" },
+	{ "lock_mm_and_find_vma", "down_read_killable" },
+};
+
+/*
+ * The lock's own state does not show this wait with PREEMPT_RT if readers hold the lock, nor if
+ * the lock still names the waiter as its last reader.
+ */
+static bool takes_mmap_lock(const struct frames *frames)
+{
+	for (size_t i = 1; i < MIN(frames->kernel_count, frames->count); i++)
+		FOR_EACH(taker, mmap_lock_takers, ARRAY_SIZE(mmap_lock_takers))
+			if (str_equal(frames->entries[i].name, taker->caller) &&
+			    str_equal(frames->entries[i - 1].name, taker->call))
+				return true;
+	return false;
+}
+
 void stall_names_refine(struct stall_link *link, const struct frames *frames)
 {
 	bool is_mmap_lock =
@@ -68,4 +97,6 @@ void stall_names_refine(struct stall_link *link, const struct frames *frames)
 	const struct sign *sign = link->reason == STALL_UNKNOWN ? find_sign(frames) : NULL;
 	if (sign)
 		link->reason = sign->reason;
+	if (link->reason == STALL_KERNEL_LOCK && takes_mmap_lock(frames))
+		STR_COPY(link->name, STALL_NAME_MMAP_LOCK);
 }

@@ -388,7 +388,8 @@ static int dirty_fd;
 static void prepare_fsync(void)
 {
 	dirty_fd = open_file("dirty");
-	fill_file(dirty_fd, FAULTED_BYTES);
+	/* An emulated guest would spend most of a large fsync on its CPU. */
+	fill_file(dirty_fd, getenv("STALLER_SMALL") ? MIB : FAULTED_BYTES);
 }
 
 static NAMED uint64_t plant_fsync(void)

@@ -144,7 +144,8 @@ static void name_mapping(const struct book *book, const struct book_rules *rules
 	if (rules->name_mapping && leader->is_in_fault && leader->address &&
 	    stall->duration_ns >= SHORTEST_MAPPED_NS)
 		rules->name_mapping(rules->mapping_context, &book->thread->ids, leader->address,
-				    stall->chain->mapping, sizeof(stall->chain->mapping));
+				    stall->duration_ns, stall->chain->mapping,
+				    sizeof(stall->chain->mapping));
 }
 
 /* Most stalls are only counted. This is for those of which more is kept. */

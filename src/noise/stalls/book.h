@@ -11,8 +11,8 @@ struct book_rules {
 	uint64_t limit_ns;	  /* for `over_limit`; 0 if there is none */
 	uint64_t report_above_ns; /* `on_stall` gets the longer ones; 0 for none */
 	/* Writes the name of the mapping that holds an address, or nothing. It may be NULL. */
-	void (*name_mapping)(void *context, const struct task_ids *ids, uint64_t address, char *out,
-			     size_t size);
+	void (*name_mapping)(void *context, const struct task_ids *ids, uint64_t address,
+			     uint64_t stall_ns, char *out, size_t size);
 	void *mapping_context;
 	struct noise_observer observer;
 	uint64_t wall_start_ns; /* the time of day at the start of the run, as of now; or 0 */

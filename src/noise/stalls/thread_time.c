@@ -31,8 +31,11 @@ static void commit(struct thread_time *time, struct episode *episode)
 	episode->is_open = false;
 
 	const struct stall_part *leader = episode_leader(episode);
-	if (episode == &time->inner && leader)
+	if (episode == &time->inner && leader) {
 		time->inside_ns[leader->reason] += episode->end_ns - episode->start_ns;
+		if (leader->duration_ns > time->inside_leader.duration_ns)
+			time->inside_leader = *leader;
+	}
 
 	int rc = book_add(&time->book, time->rules, episode, time->cpu);
 	if (rc < 0)
@@ -230,6 +233,7 @@ void thread_time_open_stay(struct thread_time *time, enum thread_time_stay stay,
 	time->lead_ns =
 		is_at_tick ? MIN((time->ran_ns - time->looked_ran_ns) / 2, episode->start_ns) : 0;
 	memset(time->inside_ns, 0, sizeof(time->inside_ns));
+	time->inside_leader.duration_ns = 0;
 }
 
 void thread_time_confirm_stay(struct thread_time *time, uint64_t now_ns, bool is_at_tick)
@@ -247,6 +251,9 @@ void thread_time_confirm_stay(struct thread_time *time, uint64_t now_ns, bool is
 		left_ns -= time->inside_ns[reason];
 		time->inside_ns[reason] = 0;
 	}
+	outer->rest_ns[time->inside_leader.reason] -= time->inside_leader.duration_ns;
+	episode_add(outer, &time->inside_leader);
+	time->inside_leader.duration_ns = 0;
 	take_own(time, outer, &time->stay_part, left_ns);
 	if (time->stay == STAY_FAULT)
 		outer->fault_ns += left_ns;

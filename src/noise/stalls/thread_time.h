@@ -31,6 +31,7 @@ struct thread_time {
 	struct episode inner; /* a stall in the time of that stay which is not confirmed yet */
 	uint64_t inside_ns[STALL_REASONS]; /* of earlier such stalls, which were counted by
 					      themselves */
+	struct stall_part inside_leader;   /* the longest part that led one of them */
 	enum thread_time_stay stay;
 	struct stall_part stay_part;
 	uint64_t lead_ns;      /* a guess of the call's time before the tick that first saw it */

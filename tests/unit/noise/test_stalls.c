@@ -197,6 +197,20 @@ TEST(nor_does_the_end_of_a_later_fault_in_a_call_confirm_it)
 	assert_int_equal(rig_finish(&rig, 90000)->max_ns, 0);
 }
 
+TEST(a_slow_fault_names_the_thread_that_preempted_it)
+{
+	rig_mark(&rig, 0, 1000, TRACE_FAULT, in_own_code);
+	RUN_NEXT(0, 1200, OUTSIDER);
+	SLEEP(0, 9200, 1, in_own_code);
+	TICK(9300, in_own_code);
+	rig_mark(&rig, 0, 9400, TRACE_MINOR_FAULT_END, in_own_code);
+
+	const struct stall_summary *stalls = rig_finish(&rig, 20000);
+	assert_worst(stalls, STALL_PREEMPTED, 1000, 8400);
+	assert_int_equal(stalls->worst->chain->other.id.task.host_tid, OUTSIDER);
+	assert_int_equal(stalls->worst->chain->duration_ns, 8000 * US);
+}
+
 TEST(a_deadline_thread_that_yields_waits_for_work)
 {
 	rig.ranks[1] = -1;
@@ -391,6 +405,7 @@ int main(void)
 		RUN_FRESH(nor_does_the_end_of_a_later_fault_in_a_call_confirm_it),
 		RUN_FRESH(a_deadline_thread_that_yields_waits_for_work),
 		RUN_FRESH(the_sender_of_a_signal_has_released_no_lock),
+		RUN_FRESH(a_slow_fault_names_the_thread_that_preempted_it),
 		RUN_FRESH(a_fault_that_waits_for_a_disk_is_io),
 		RUN_FRESH(ticks_give_a_long_call_its_length_to_within_one),
 		RUN_FRESH(ticks_that_meet_one_short_call_after_another_find_no_stall),

@@ -14,13 +14,13 @@ struct passive {
 	struct cpu_queues *queues;
 	struct trace_source *source;
 	struct sched_tracker *tracker;
-	struct stall_tracker *stalls; /* NULL unless stalls are followed */
-	uint64_t mappings_due_ns;     /* see passive_name_mapping */
-	struct reorder_queue waiting; /* the events of all CPUs */
-	int error;		      /* from the sink, for the next poll to return */
-	uint64_t ready_ns;	      /* from when every tracepoint has been on */
-	uint64_t start_ns;	      /* of the window; NOISE_NEVER until it is known */
-	uint64_t fed_ns;	      /* the tracker has had the events up to this time */
+	struct stall_tracker *stalls;		     /* NULL unless stalls are followed */
+	uint64_t mappings_due_ns, longest_mapped_ns; /* see passive_name_mapping */
+	struct reorder_queue waiting;		     /* the events of all CPUs */
+	int error;	   /* from the sink, for the next poll to return */
+	uint64_t ready_ns; /* from when every tracepoint has been on */
+	uint64_t start_ns; /* of the window; NOISE_NEVER until it is known */
+	uint64_t fed_ns;   /* the tracker has had the events up to this time */
 	uint64_t upkeep_ns;
 	bool has_lost, has_started;
 	struct quotas quotas;
@@ -30,9 +30,12 @@ struct passive {
 /* If memory runs out, the next poll fails. */
 void passive_queue_event(struct passive *passive, const struct trace_event *event);
 
-/* For struct book_rules. It reads /proc, and so it names only a few mappings each second. */
-void passive_name_mapping(void *context, const struct task_ids *ids, uint64_t address, char *out,
-			  size_t size);
+/*
+ * For struct book_rules. It reads /proc, and so it names only a few mappings each second, and that
+ * of the longest stall so far.
+ */
+void passive_name_mapping(void *context, const struct task_ids *ids, uint64_t address,
+			  uint64_t stall_ns, char *out, size_t size);
 /* Queues a TRACE_ASLEEP for a thread that /proc has shown asleep. */
 void passive_note_asleep(struct passive *passive, pid_t id, const struct task *task);
 

@@ -11,17 +11,19 @@
 #define MAPPINGS_APART_NS (250 * NS_PER_MS)
 #define MAPPINGS_BURST 8
 
-void passive_name_mapping(void *context, const struct task_ids *ids, uint64_t address, char *out,
-			  size_t size)
+void passive_name_mapping(void *context, const struct task_ids *ids, uint64_t address,
+			  uint64_t stall_ns, char *out, size_t size)
 {
 	struct passive *passive = context;
 	const struct task_view *tasks = passive->setup->tasks;
 	uint64_t now_ns = clock_ns(NOISE_CLOCK);
 	uint64_t due_ns = MAX(passive->mappings_due_ns, now_ns) + MAPPINGS_APART_NS;
 
-	if (due_ns > now_ns + MAPPINGS_BURST * MAPPINGS_APART_NS)
+	if (due_ns <= now_ns + MAPPINGS_BURST * MAPPINGS_APART_NS)
+		passive->mappings_due_ns = due_ns;
+	else if (stall_ns <= passive->longest_mapped_ns)
 		return;
-	passive->mappings_due_ns = due_ns;
+	passive->longest_mapped_ns = MAX(passive->longest_mapped_ns, stall_ns);
 	task_read_mapping(tasks, task_view_id(tasks, ids), address, out, size);
 }
 
