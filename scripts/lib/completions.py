@@ -26,7 +26,7 @@ class Command(TypedDict):
 
 # By the name of a flag's value: the arguments of bash's compgen, and zsh's action.
 ACTIONS = {"FILE": ("-f", "_files"), "BEFORE.json": ("-f", "_files"), "DIR": ("-d", "_files -/"),
-           "PID": ('-W "$(cd /proc && echo [0-9]*)"', "_pids")}
+           "PID|NAME": ('-W "$(cd /proc && echo [0-9]*)"', "_pids")}
 CHOICES = {"ENGINE": "probe tracer", "HOW": "auto tick interrupt", "SOURCE": "auto bpf perf",
            "LEVEL": "hwthread core llc die memoryDomain socket node",
            "SEVERITY": "debug info warn err fatal crit"}
@@ -42,7 +42,7 @@ def needs_value(flag: Flag) -> bool:
 
 
 def takes_file(command: Command) -> bool:
-    return command["operands"].endswith(".json")
+    return ".json" in command["operands"]
 
 
 def words_of(commands: list[Command]) -> tuple[dict[str, str], dict[str, str]]:

@@ -86,6 +86,7 @@ def test_bash_completes_commands_flags_and_values(prefix):
                           (["report", "REA"], "README.md"),
                           (["why", "--out", "doc"], "docs"), (["why", "--", "taskse"], "taskset")]:
         assert bash_offers(prefix, *typed) == set(offers.split()), typed
+    assert str(os.getpid()) in bash_offers(prefix, "why", "-p", "")
 
 
 @pytest.mark.parametrize("option", [["why", "--engine"], ["stat", "--read"], ["stat", "--per"],
