@@ -109,7 +109,8 @@ def cost_of_threads(quietcore: str, count: int) -> tuple[float, float, int]:
             wakeups = int(crowd.stdout.readline().split()[1])
             run.terminate()
             usage = os.wait4(run.pid, 0)[2]
-        lost = sum(cpu["lost_events"] for cpu in json.loads(saved.read())["cpus"])
+        cpus = json.loads(Path(saved.name).read_text())["cpus"]
+    lost = sum(cpu["lost_events"] for cpu in cpus)
     return (usage.ru_utime + usage.ru_stime) * 1e6 / wakeups, usage.ru_maxrss, lost
 
 
