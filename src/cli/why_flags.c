@@ -52,8 +52,7 @@ const struct cli_flag why_flags[] = {
 	  "if a gap may have been missed" },
 	{ 0, "max-stall", "US", parse_gap, AT(max_stall_ns),
 	  "the same for the watched threads' stalls, which also include locks, page faults, I/O "
-	  "and "
-	  "system calls; with it, --record-above saves stalls",
+	  "and system calls; with it, --record-above saves stalls",
 	  CLI_ADDED_0_2 },
 	{ 0, "syscalls", NULL, parse_switch, AT(request.options.passive.traces_calls),
 	  "time the watched threads' system calls exactly, and not by ticks; this slows every "
@@ -61,8 +60,7 @@ const struct cli_flag why_flags[] = {
 	  CLI_ADDED_0_2 },
 	{ 0, "on-spike", "COMMAND", parse_path, AT(on_spike.text),
 	  "run this shell command for a gap or stall above --record-above, or else above its "
-	  "limit, "
-	  "with the facts in QUIETCORE_SPIKE_* variables",
+	  "limit, with the facts in QUIETCORE_SPIKE_* variables",
 	  CLI_ADDED_0_2 },
 	{ 0, "record-above", "US", parse_gap, AT(above_ns),
 	  "save a result file for each gap that is longer than this, and one on "

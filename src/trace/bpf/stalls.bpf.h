@@ -11,6 +11,8 @@
 #define LOCK_WAITS 1024
 #define SHORTEST_TRACED_CALL_NS 5000
 #define FAULT_BURST_PAUSE_NS 50000
+#define OPEN_CALLS 1024
+#define SHORTEST_FOLLOWED_RUN_NS 20000
 
 /* Stacks a second for each thread. docs/stalls.md has these figures too. */
 #define QUOTA_OF_STALL 20
@@ -33,7 +35,8 @@ struct bio {
 #pragma clang attribute pop
 
 struct stall_cpu {
-	__u32 marker;	/* at the last tick or switch */
+	__u64 switched_ns;
+	__u32 marker, has_marker; /* at the last tick or switch, if it was read then */
 	__u32 disk_tid; /* the thread that has sent a request to `disk` */
 	char disk[RECORD_DEVICE_SIZE];
 	__u32 call_has_stack, burst_has_stack;
@@ -57,6 +60,9 @@ struct lock_wait {
 	__u64 since_ns; /* 0 while the thread is in no such sleep */
 	__u64 longest_ns;
 } lock_waits[LOCK_WAITS];
+
+/* The threads that left their CPU in a call that is followed. A new one replaces an old one. */
+__u32 open_calls[OPEN_CALLS];
 
 static __always_inline struct stall_cpu *stall_cpu_here(void)
 {
@@ -98,6 +104,43 @@ struct leaving {
 	__u64 address;
 };
 
+static __always_inline bool may_stall(__u32 state, struct place place)
+{
+	return place.flags & PLACE_UNINTERRUPTIBLE || place.futex > PLACE_FUTEX_IDLE ||
+	       (state && place.flags & PLACE_IN_CALL && is_stalling_call(place.call));
+}
+
+/*
+ * Returns whether the leaving thread has stayed in one call. Reading the marker is a tenth of our
+ * cost of a switch. So a call is followed across a switch only if its sleep may be a stall, or if
+ * the thread has run for a while. `is_stalled` says the former.
+ */
+__noinline int follow_call(__u64 now_ns, __u32 next_tid, int is_in_call, int is_stalled)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct stall_cpu *cpu = stall_cpu_here();
+	__u32 host_tid = task->pid;
+
+	if (!cpu)
+		return false;
+
+	bool compares = cpu->has_marker && is_in_call;
+	cpu->has_marker = next_tid && open_calls[next_tid % OPEN_CALLS] == next_tid;
+
+	__u32 marker = compares || cpu->has_marker ? read_call_marker(task) : 0;
+	bool is_same = compares && marker == cpu->marker;
+	bool has_run = now_ns - cpu->switched_ns >= SHORTEST_FOLLOWED_RUN_NS;
+
+	if (is_in_call && (is_stalled || is_same || has_run))
+		open_calls[host_tid % OPEN_CALLS] = host_tid;
+	else if (open_calls[host_tid % OPEN_CALLS] == host_tid)
+		open_calls[host_tid % OPEN_CALLS] = 0;
+	cpu->marker = marker;
+	cpu->switched_ns = now_ns;
+	cpu->call_has_stack = false;
+	return is_same;
+}
+
 /* Call it on a target, before the switch is recorded. `state` is 0 if the thread was preempted. */
 static __always_inline struct leaving stall_leave(const struct ring_writer *writer, __u32 state,
 						  const struct task_struct *next)
@@ -109,17 +152,10 @@ static __always_inline struct leaving stall_leave(const struct ring_writer *writ
 	if (!cpu)
 		return leaving;
 
-	__u32 marker = read_call_marker(task);
 	struct user_call call = has_calls(task) ? read_user_call(task) : (struct user_call){ -1 };
 
 	leaving.place.flags = settings.reads_registers ? PLACE_KNOWN : 0;
 	place_in_call(&leaving.place, task, &call);
-	if (marker == cpu->marker)
-		leaving.place.flags |= PLACE_SAME_CALL;
-	cpu->marker = bpf_core_field_exists(((struct task_struct___stall *)0)->kstack_offset)
-			      ? read_call_marker(next)
-			      : marker;
-	cpu->call_has_stack = false;
 	if (!state) {
 		if (is_throttled(task))
 			leaving.place.flags |= PLACE_THROTTLED;
@@ -131,6 +167,11 @@ static __always_inline struct leaving stall_leave(const struct ring_writer *writ
 		leaving.address = call.first;
 		leaving.place.futex = classify_futex_wait(call.first, call.second, call.third);
 	}
+	if (follow_call(writer->now_ns, next->pid, call.number >= 0,
+			may_stall(state, leaving.place)))
+		leaving.place.flags |= PLACE_SAME_CALL;
+	if (bpf_core_field_exists(((struct task_struct___stall *)0)->kstack_offset))
+		cpu->marker = read_call_marker(next);
 	return leaving;
 }
 
@@ -172,9 +213,7 @@ __noinline int note_stalled_sleep(__u64 now_ns, __u32 flags, __u32 futex)
 static __always_inline void stall_after_switch(const struct ring_writer *writer, __u32 state,
 					       struct place place)
 {
-	bool may_stall = place.flags & PLACE_UNINTERRUPTIBLE || place.futex > PLACE_FUTEX_IDLE ||
-			 (state && place.flags & PLACE_IN_CALL && is_stalling_call(place.call));
-	struct stall_cpu *cpu = may_stall ? stall_cpu_here() : NULL;
+	struct stall_cpu *cpu = may_stall(state, place) ? stall_cpu_here() : NULL;
 
 	if (!cpu)
 		return;
@@ -283,10 +322,11 @@ __noinline int stall_note_tick(__u64 now_ns)
 
 	struct user_call call = read_user_call(writer.task);
 	__u32 marker = read_call_marker(writer.task);
-	bool is_same_call = marker == cpu->marker;
+	bool is_same_call = cpu->has_marker && marker == cpu->marker;
 	struct stall_place *record = ring_reserve(&writer, sizeof(*record), STALL_TICK, 0);
 
 	cpu->marker = marker;
+	cpu->has_marker = true;
 	if (!record)
 		return STACK_REFUSED;
 	record->place = (struct place){ PLACE_KNOWN | (is_same_call ? PLACE_SAME_CALL : 0) };
