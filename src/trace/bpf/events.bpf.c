@@ -114,16 +114,18 @@ PROGRAM(sched_switch)
 	cgroup_remember(writer.cpu, writer.task);
 	capture_switch(&writer, state);
 
-	struct leaving leaving = stall_leave(&writer, state, next);
 	struct record_switch *record =
 		task_reserve_event(&writer, sizeof(*record), RECORD_SWITCH, state);
 
 	if (!record)
 		return 0;
-	record->place = leaving.place;
-	record->address = leaving.address;
 	cgroup_remember_next(writer.cpu, writer.task, next);
 	task_describe(&writer, next, &record->next);
+
+	/* The record's cache lines are fetched meanwhile. Submitting it waits for them. */
+	struct leaving leaving = stall_leave(&writer, state, next);
+	record->place = leaving.place;
+	record->address = leaving.address;
 	ring_submit(&writer, record);
 	stall_after_switch(&writer, state, leaving.place);
 	return 0;

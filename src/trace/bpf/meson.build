@@ -6,7 +6,7 @@ endif
 # The kernel's headers ask for <asm/types.h>, which is the same on all 64-bit machines.
 bpf_arguments = [
   '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb',
-  '-std=gnu11', '-O2', '-g', '-fno-stack-protector', '-fno-strict-aliasing',
+  '-mcpu=v3', '-std=gnu11', '-O2', '-g', '-fno-stack-protector', '-fno-strict-aliasing',
   '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
   '-DUSER_REGISTER_WORDS=@0@'.format(host_machine.cpu_family() == 'aarch64' ? 34 : 21),
   '-Wall', get_option('werror') ? '-Werror' : [],

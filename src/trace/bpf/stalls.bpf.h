@@ -115,7 +115,7 @@ static __always_inline bool may_stall(__u32 state, struct place place)
  * cost of a switch. So a call is followed across a switch only if its sleep may be a stall, or if
  * the thread has run for a while. `is_stalled` says the former.
  */
-__noinline int follow_call(__u64 now_ns, __u32 next_tid, int is_in_call, int is_stalled)
+static __always_inline bool follow_call(__u64 now_ns, __u32 next_tid, int is_in_call, int is_stalled)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
 	struct stall_cpu *cpu = stall_cpu_here();
