@@ -111,6 +111,7 @@ PROGRAM(sched_switch)
 	struct task_struct *next = POINTER_ARGUMENT(arguments, 2);
 	__u32 state = state_at_switch(arguments, writer.task);
 
+	writer.cpu->is_undisturbed = true;
 	cgroup_remember(writer.cpu, writer.task);
 	capture_switch(&writer, state);
 
@@ -131,6 +132,19 @@ PROGRAM(sched_switch)
 	return 0;
 }
 
+/*
+ * Reading the preempt count is a good part of a wake-up's cost. A thread that wakes its sibling can
+ * do without it, if its CPU has not recorded an interrupt since the switch.
+ */
+static __always_inline bool is_sent_by_interrupt(const struct ring_writer *writer,
+						 const struct task_struct *arriving)
+{
+	if (writer->cpu->is_undisturbed && writer->task->tgid == arriving->tgid &&
+	    !bpf_core_field_exists(arriving->softirq_disable_cnt))
+		return false;
+	return in_interrupt(writer->task);
+}
+
 static __always_inline int write_arrival(const struct ring_writer *writer, __u8 type,
 					 const struct task_struct *task, __u32 cpu, __u32 stack)
 {
@@ -140,7 +154,7 @@ static __always_inline int write_arrival(const struct ring_writer *writer, __u8 
 
 	if (!record)
 		return 0;
-	record->event.head.in_interrupt = in_interrupt(writer->task);
+	record->event.head.in_interrupt = is_sent_by_interrupt(writer, task);
 	record->host_tid = task->pid;
 	record->rank = task->prio;
 	record->from_cpu = task_cpu(task);

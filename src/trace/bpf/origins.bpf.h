@@ -185,6 +185,7 @@ static __always_inline void callback_begin(void *context, struct callback *callb
 	if (!ring_find(&writer, context, RECORD_CPU_TARGET))
 		return;
 	ring_begin(&writer);
+	writer.cpu->is_undisturbed = false;
 	*run_function_entry(request->function) = request->function;
 
 	struct capture_function *record = task_reserve_event(&writer, sizeof(*record), type, 0);

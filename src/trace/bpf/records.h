@@ -51,6 +51,8 @@ struct record_cpu {
 	/* The cgroup that was last looked up, with the thread and the css_set that it is for. */
 	__u64 cgroup_id, cgroup_set;
 	__u32 cgroup_tid;
+
+	__u32 is_undisturbed; /* a target whose only records since a switch have been arrivals */
 } __attribute__((aligned(128)));
 
 /* The comments give each type's struct, and what its `value` is. */

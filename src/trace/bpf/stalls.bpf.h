@@ -37,7 +37,7 @@ struct bio {
 struct stall_cpu {
 	__u64 switched_ns;
 	__u32 marker, has_marker; /* at the last tick or switch, if it was read then */
-	__u32 disk_tid; /* the thread that has sent a request to `disk` */
+	__u32 disk_tid;		  /* the thread that has sent a request to `disk` */
 	char disk[RECORD_DEVICE_SIZE];
 	__u32 call_has_stack, burst_has_stack;
 	__u64 burst_since_ns, faulted_ns;
@@ -112,31 +112,28 @@ static __always_inline bool may_stall(__u32 state, struct place place)
 
 /*
  * Returns whether the leaving thread has stayed in one call. Reading the marker is a tenth of our
- * cost of a switch. So a call is followed across a switch only if its sleep may be a stall, or if
- * the thread has run for a while. `is_stalled` says the former.
+ * cost of a switch, so a call is followed across a switch only if it may be or become a stall.
  */
-static __always_inline bool follow_call(__u64 now_ns, __u32 next_tid, int is_in_call, int is_stalled)
+static __always_inline bool follow_call(struct stall_cpu *cpu, const struct task_struct *task,
+					const struct task_struct *next, bool is_in_call,
+					bool is_suspect)
 {
-	const struct task_struct *task = bpf_get_current_task_btf();
-	struct stall_cpu *cpu = stall_cpu_here();
-	__u32 host_tid = task->pid;
-
-	if (!cpu)
-		return false;
-
+	__u32 host_tid = task->pid, next_tid = next->pid;
+	__u32 *open_call = &open_calls[host_tid % OPEN_CALLS];
 	bool compares = cpu->has_marker && is_in_call;
+
 	cpu->has_marker = next_tid && open_calls[next_tid % OPEN_CALLS] == next_tid;
 
 	__u32 marker = compares || cpu->has_marker ? read_call_marker(task) : 0;
 	bool is_same = compares && marker == cpu->marker;
-	bool has_run = now_ns - cpu->switched_ns >= SHORTEST_FOLLOWED_RUN_NS;
 
-	if (is_in_call && (is_stalled || is_same || has_run))
-		open_calls[host_tid % OPEN_CALLS] = host_tid;
-	else if (open_calls[host_tid % OPEN_CALLS] == host_tid)
-		open_calls[host_tid % OPEN_CALLS] = 0;
-	cpu->marker = marker;
-	cpu->switched_ns = now_ns;
+	if (is_in_call && (is_suspect || is_same))
+		*open_call = host_tid;
+	else if (*open_call == host_tid)
+		*open_call = 0;
+	cpu->marker = bpf_core_field_exists(((struct task_struct___stall *)0)->kstack_offset)
+			      ? read_call_marker(next)
+			      : marker;
 	cpu->call_has_stack = false;
 	return is_same;
 }
@@ -152,8 +149,17 @@ static __always_inline struct leaving stall_leave(const struct ring_writer *writ
 	if (!cpu)
 		return leaving;
 
-	struct user_call call = has_calls(task) ? read_user_call(task) : (struct user_call){ -1 };
+	/*
+	 * The call in which a thread is preempted after a moment is not worth reading either. A
+	 * deadline thread is the exception, because it waits for work with sched_yield.
+	 */
+	bool has_run = writer->now_ns - cpu->switched_ns >= SHORTEST_FOLLOWED_RUN_NS;
+	bool reads_call =
+		state || has_run || cpu->has_marker || settings.traces_calls || task->prio < 0;
+	struct user_call call =
+		reads_call && has_calls(task) ? read_user_call(task) : (struct user_call){ -1 };
 
+	cpu->switched_ns = writer->now_ns;
 	leaving.place.flags = settings.reads_registers ? PLACE_KNOWN : 0;
 	place_in_call(&leaving.place, task, &call);
 	if (!state) {
@@ -167,11 +173,9 @@ static __always_inline struct leaving stall_leave(const struct ring_writer *writ
 		leaving.address = call.first;
 		leaving.place.futex = classify_futex_wait(call.first, call.second, call.third);
 	}
-	if (follow_call(writer->now_ns, next->pid, call.number >= 0,
-			may_stall(state, leaving.place)))
+	if (follow_call(cpu, task, next, call.number >= 0,
+			has_run || may_stall(state, leaving.place)))
 		leaving.place.flags |= PLACE_SAME_CALL;
-	if (bpf_core_field_exists(((struct task_struct___stall *)0)->kstack_offset))
-		cpu->marker = read_call_marker(next);
 	return leaving;
 }
 
@@ -421,6 +425,7 @@ static __always_inline bool begin_on_target(struct ring_writer *writer, void *co
 	if (!ring_find(writer, context, RECORD_CPU_TARGET))
 		return false;
 	ring_begin(writer);
+	writer->cpu->is_undisturbed = false;
 	if (settings.traces_calls)
 		stall_announce_call(writer);
 	return true;
