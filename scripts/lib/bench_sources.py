@@ -53,8 +53,10 @@ def switch(quietcore: str) -> None:
             result = json.loads(saved.read_text())
             assert result["stacks_above_ns"] and "stacks" not in str([*result.get("missing", ())])
             lost += result["cpus"][0]["lost_events"]
-    ns, interrupts = ({name: statistics.median(row[column] for row in rows)
-                       for name, rows in zip(commands, zip(*rounds))} for column in (0, 1))
+    # A slow spell of the host can last for a whole round, and can only add time.
+    ns, interrupts = ({name: pick(row[column] for row in rows)
+                       for name, rows in zip(commands, zip(*rounds))}
+                      for column, pick in ((0, min), (1, statistics.median)))
     added = {name: ns[name] - ns["nothing"] for name in commands}
     print(f"  a switch takes {ns['nothing']:.0f} ns; BPF adds {added['bpf']:.0f} ns")
     print("  events lost", verdict(lost, 0))

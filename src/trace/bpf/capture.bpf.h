@@ -157,7 +157,7 @@ __noinline int end_long_run(__u64 now_ns, __u64 run_ns, __u32 state, int has_sam
 	if (!is_longest && !stack_quota_picks(hash_add(hash_add(STACK_AT_SLEEP, 0), task->pid),
 					      now_ns, QUOTA_AT_SLEEP))
 		return STACK_REFUSED;
-	return stack_admit_culprit(now_ns, false);
+	return stack_admit_culprit(now_ns, false, false);
 }
 
 /* Call it on a target, before the switch is recorded. `state` is 0 if the thread was preempted. */
@@ -233,7 +233,7 @@ __noinline int admit_tick_sample(__u64 now_ns, int is_softirq)
 			       is_real_time(task) ? QUOTA_AT_TICK_IF_REAL_TIME : QUOTA_AT_TICK))
 		return STACK_REFUSED;
 
-	int admission = stack_admit_culprit(now_ns, is_softirq);
+	int admission = stack_admit_culprit(now_ns, is_softirq, false);
 	if (admission != STACK_REFUSED && !is_softirq)
 		cpu->has_sample = true;
 	return admission;

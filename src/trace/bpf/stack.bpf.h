@@ -207,12 +207,20 @@ static __always_inline bool has_user_stack(const struct task_struct *task)
 	       ((const struct task_struct___stack *)task)->mm;
 }
 
-/* Asks for the stack of a thread or softirq that has taken a target. */
-__noinline int stack_admit_culprit(__u64 now_ns, int is_softirq)
+/* If the reader falls behind, the last quarter of the ring is kept for the stacks of stalls. */
+static __always_inline bool stack_ring_is_crowded(void)
+{
+	return bpf_ringbuf_query(&capture_stacks, BPF_RB_AVAIL_DATA) >
+	       bpf_ringbuf_query(&capture_stacks, BPF_RB_RING_SIZE) / 4 * 3;
+}
+
+/* Asks for the stack of a thread or softirq that has taken a target, or has a part in a stall. */
+__noinline int stack_admit_culprit(__u64 now_ns, int is_softirq, int is_of_stall)
 {
 	struct stack_cpu *cpu = only_element(&stack_cpus);
 
-	if (!cpu || !stack_budget_spend(&cpu->samples_ns, now_ns, BUDGET_OF_SAMPLES, STACK_BURST)) {
+	if (!cpu || (!is_of_stall && stack_ring_is_crowded()) ||
+	    !stack_budget_spend(&cpu->samples_ns, now_ns, BUDGET_OF_SAMPLES, STACK_BURST)) {
 		stack_count_skipped();
 		return STACK_REFUSED;
 	}
@@ -231,7 +239,8 @@ __noinline int stack_afford_origin(__u64 now_ns, __u64 reason, int is_sensitive,
 	if (is_sensitive && !stack_budget_spend(&cpu->sensitive_ns[reason], now_ns,
 						BUDGET_OF_SENSITIVE, STACK_SENSITIVE_BURST))
 		return false;
-	if (stack_budget_spend(&cpu->origins_ns, now_ns, BUDGET_OF_ORIGINS,
+	if (!stack_ring_is_crowded() &&
+	    stack_budget_spend(&cpu->origins_ns, now_ns, BUDGET_OF_ORIGINS,
 			       pick == STACK_PICKED_RARE ? STACK_BURST : STACK_BURST / 2))
 		return true;
 	stack_count_skipped();

@@ -83,7 +83,7 @@ __noinline int admit_stall_stack(__u64 now_ns, __u32 host_tid, __u32 per_second)
 	    !stack_quota_picks(hash_add(hash_add(STACK_OF_STALL, per_second), host_tid), now_ns,
 			       per_second))
 		return STACK_REFUSED;
-	return stack_admit_culprit(now_ns, handler_runs());
+	return stack_admit_culprit(now_ns, handler_runs(), true);
 }
 
 static __always_inline void write_stall_stack(const struct ring_writer *writer,
@@ -346,7 +346,7 @@ __noinline int stall_note_tick(__u64 now_ns)
 	    !stack_quota_picks(hash_add(hash_add(STACK_OF_STALL, 0), writer.task->pid), now_ns,
 			       QUOTA_OF_STALL))
 		return STACK_REFUSED;
-	return stack_admit_culprit(now_ns, false);
+	return stack_admit_culprit(now_ns, false, true);
 }
 
 /* Writes a record with the running thread's place, which says only whether it is in a call. */
