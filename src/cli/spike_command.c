@@ -182,6 +182,11 @@ void spike_command_take_stall(struct spike_command *command, const struct noise_
 	}
 	add_text(&facts, "REASON", stall_link_reason_name(stall->chain));
 	stall_words_add_link(&words, stall->chain);
+	if (stall->chain->is_inversion)
+		buf_puts(&words, " (priority inversion)");
+	if (stall->chain[stall->chain_count - 1].depth)
+		buf_puts(&words, ".");
+	stall_words_add_root(&words, stall);
 	add_text(&facts, "TEXT", buf_str(&words));
 	facts.has_failed |= words.failed;
 	if (stall_party_is_known(&stall->chain->other))

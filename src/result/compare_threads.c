@@ -64,7 +64,8 @@ static int largest_change_first(const void *left, const void *right)
 int compare_threads(const struct noise_result *before, const struct noise_result *after,
 		    struct compare_threads_row **rows, size_t *count)
 {
-	if (!before->workload.sight.are_followed || !after->workload.sight.are_followed)
+	if (!before->workload.sight.are_followed || !after->workload.sight.are_followed ||
+	    before->workload.sight.has_sleeps != after->workload.sight.has_sleeps)
 		return 0;
 	if (add_run(before, false, rows, count) < 0 || add_run(after, true, rows, count) < 0)
 		return -ENOMEM;

@@ -19,7 +19,8 @@ struct compare_threads_row {
 
 /*
  * Lists the names, with the largest change of the longest stall first. There are none unless both
- * runs have followed stalls. The caller frees the list. Returns 0 or -ENOMEM.
+ * runs have followed stalls, and either both or neither could see locks. The caller frees the list.
+ * Returns 0 or -ENOMEM.
  */
 int compare_threads(const struct noise_result *before, const struct noise_result *after,
 		    struct compare_threads_row **rows, size_t *count);

@@ -56,7 +56,7 @@ static void describe_stall(const struct stall *stall, struct spikes_entry *entry
 	STR_COPY(entry->kind, "stall");
 	entry->cpu = stall->cpu;
 	entry->unix_ns = stall->unix_ns ?: entry->unix_ns;
-	STR_COPY(entry->cause, stall_label_of(stall->chain).text);
+	STR_COPY(entry->cause, stall_label_with_root(stall).text);
 	if (!stall_reason_is_runnable(stall->reason))
 		STR_COPY(entry->ended_by, stall->chain->other.id.name);
 }

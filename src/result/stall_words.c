@@ -19,7 +19,7 @@ void stall_words_add_party(struct buf *out, const struct stall_party *party)
 		buf_printf(out, ", real-time %d", party->priority);
 	else if (party->class == STALL_CLASS_DEADLINE)
 		buf_puts(out, ", deadline");
-	buf_puts(out, ")");
+	buf_puts(out, id->is_quietcore ? ", this tool)" : ")");
 }
 
 static void add_where(struct buf *out, const struct stall_link *link)
@@ -127,4 +127,18 @@ struct stall_label stall_label_of(const struct stall_link *link)
 	else
 		STR_FORMAT(label.text, "%s%s%s", reason, link->name[0] ? ": " : "", link->name);
 	return label;
+}
+
+struct stall_label stall_label_with_root(const struct stall *stall)
+{
+	const struct stall_link *root = NULL;
+	struct stall_label label = stall_label_of(stall->chain), whole;
+
+	FOR_EACH(link, stall->chain, stall->chain_count)
+		if (link->depth && link->duration_ns > stall->duration_ns / 2)
+			root = link;
+	STR_FORMAT(whole.text, "%s%s%s%s", label.text,
+		   stall->chain->is_inversion ? " (inversion)" : "", root ? " <- " : "",
+		   root ? stall_label_of(root).text : "");
+	return whole;
 }

@@ -22,3 +22,5 @@ struct stall_label {
 };
 /* For a table: "lock: mutex", "io: fsync", "preempted: thread backup". It has no ids. */
 struct stall_label stall_label_of(const struct stall_link *link);
+/* The same for a whole stall: "lock: mutex (inversion) <- preempted: thread stats". */
+struct stall_label stall_label_with_root(const struct stall *stall);

@@ -79,6 +79,7 @@ const char html_style[] =
 	".bar i{min-width:1px}\n"
 	".bar.half{margin:1px 0}\n"
 	".gaps .name{width:100%}\n"
+	".spikes .name{width:auto;white-space:nowrap}\n"
 	".gaps .bars{min-width:24em}\n"
 	".gaps .link{border:0}\n"
 

@@ -194,6 +194,11 @@ static void write_warnings(struct page *page, const struct compare *compare)
 						after->result->noise.workload.sight.calls))
 		WARN(page,
 		     "the runs saw system calls differently, so their stalls are not comparable.");
+	if (before->result->noise.workload.sight.are_followed &&
+	    after->result->noise.workload.sight.are_followed &&
+	    before->result->noise.workload.sight.has_sleeps !=
+		    after->result->noise.workload.sight.has_sleeps)
+		WARN(page, "only one run could see locks and I/O, so stalls are not compared.");
 	warn_about_run(page, "before", before, after);
 	warn_about_run(page, "after", after, before);
 }

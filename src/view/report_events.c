@@ -4,6 +4,10 @@
 
 /* The text shows this many on each side of the spike's start, and again of its end. */
 #define SHOWN_AT_EDGE 3
+/* Within the spike it also shows the switches, if there are no more than this. */
+#define SHOWN_SWITCHES 12
+/* The page starts this many events before the spike. */
+#define PAGE_LEAD 6
 
 static size_t index_at(const struct noise_cpu *cpu, uint64_t at_ns)
 {
@@ -30,7 +34,7 @@ static void write_event(struct page *page, const struct noise_recorded_event *ev
 	 */
 	if (str_equal(event->type, "exit"))
 		STR_COPY(what.text, cause_id_kind_name(&event->id));
-	else if (str_equal(event->type, "wakeup"))
+	else if (str_has_word("wakeup waking", event->type))
 		STR_FORMAT(what.text, "of thread %d %s", shown_tid(&event->id.task),
 			   event->id.name);
 	else if (str_equal(event->type, "switch"))
@@ -49,21 +53,38 @@ static void write_event(struct page *page, const struct noise_recorded_event *ev
 	page_paragraph(page, is_inside ? STYLE_PLAIN : STYLE_DIM, lead, "%s", text);
 }
 
+static bool is_switch(const struct noise_recorded_event *event)
+{
+	return str_equal(event->type, "switch");
+}
+
 static void write_cpu(struct page *page, const struct result *result, const struct noise_cpu *cpu)
 {
 	uint64_t from_ns = result->recording.trigger_at_ns;
 	size_t first = index_at(cpu, from_ns);
 	size_t end = index_at(cpu, from_ns + result->recording.trigger_ns + 1), skipped = 0;
 	const struct stall *stall = &result->noise.workload.spike;
+	size_t switches = 0;
+	bool was_skipped = false;
 
+	FOR_EACH(event, cpu->events + first, end - MIN(first, end))
+		switches += is_switch(event);
 	page_heading(page, "Events on CPU %d%s, from the spike's start", cpu->cpu,
 		     stall->chain_count && stall->cpu != cpu->cpu ? " (the waker's)" : "");
 	buf_puts(&page->text, page->is_html ? "<div class='events'><table>\n" : "");
 	for (size_t i = 0; i < cpu->event_count; i++) {
-		if (page->is_html || page->shows_all || is_near(i, first) || is_near(i, end))
-			write_event(page, &cpu->events[i], from_ns, i >= first && i < end);
-		else
-			skipped++;
+		bool is_inside = i >= first && i < end;
+		bool is_shown =
+			page->shows_all || (page->is_html && i + PAGE_LEAD >= first) ||
+			is_near(i, first) || is_near(i, end) ||
+			(is_inside && switches <= SHOWN_SWITCHES && is_switch(&cpu->events[i]));
+
+		if (is_shown && was_skipped && is_inside && !page->is_html)
+			page_paragraph(page, STYLE_DIM, "          ", "...");
+		if (is_shown)
+			write_event(page, &cpu->events[i], from_ns, is_inside);
+		skipped += !is_shown;
+		was_skipped = !is_shown;
 	}
 	buf_puts(&page->text, page->is_html ? "</table></div>\n" : "");
 	if (skipped)

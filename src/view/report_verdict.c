@@ -94,6 +94,9 @@ static void write_headline(struct page *page, const struct result *result, const
 	bool has_stall = is_about_threads && report_write_stall_headline(page, result);
 	AUTO_BUF struct buf text = { 0 };
 
+	/* A stall's file may hold no gap, although another thread of its chain was preempted. */
+	if (has_stall && result->recording.is_of_stall)
+		return;
 	if (!rank->count)
 		buf_puts(&text, "Nothing was measured.");
 	else if (!rank->cpus[rank->longest]->count)
@@ -126,16 +129,29 @@ static void add_limits(struct buf *text, const struct result *result, const char
 			   duration_label_exact(result->max_stall_ns).text);
 }
 
-static void add_unjudged_stalls(struct buf *text, const struct result *result)
+/* The longest of the waits that may have been for work, or 0. `*waiter` gets its thread. */
+static uint64_t longest_unjudged_ns(const struct result *result, const struct noise_thread **waiter)
 {
 	const struct noise_workload *workload = &result->noise.workload;
-	bool has_futexes = false;
+	uint64_t longest_ns = 0;
 
 	FOR_EACH(thread, workload->threads, workload->thread_count)
 		FOR_EACH(group, thread->stalls.groups, thread->stalls.group_count)
-			has_futexes |= group->is_unjudged && group->max_ns > result->max_stall_ns;
-	buf_puts(text, "waits for work, and the calls that make them");
-	if (has_futexes)
+			if (group->is_unjudged && group->max_ns > longest_ns) {
+				longest_ns = group->max_ns;
+				*waiter = thread;
+			}
+	return longest_ns;
+}
+
+static void add_unjudged_stalls(struct buf *text, const struct result *result)
+{
+	const struct noise_workload *workload = &result->noise.workload;
+	const struct noise_thread *waiter;
+
+	buf_puts(text, "waits for work, and the calls that make them; locks that are built on "
+		       "condition variables or semaphores, as Python's are");
+	if (longest_unjudged_ns(result, &waiter) > result->max_stall_ns)
 		buf_puts(text, "; longer futex waits that may have been for work");
 	if (!workload->sight.calls[0])
 		buf_puts(text, "; time on the CPU in system calls");
@@ -228,6 +244,20 @@ static void warn_of_longer_stall(struct page *page, const struct result *result)
 			       duration_label(longest_stall_ns(result)).text);
 }
 
+static void warn_of_unjudged_wait(struct page *page, const struct result *result)
+{
+	const struct noise_thread *waiter = NULL;
+	uint64_t wait_ns = longest_unjudged_ns(result, &waiter);
+
+	if (waiter && result->max_stall_ns && result->verdict != VERDICT_FAIL &&
+	    wait_ns > result->max_stall_ns)
+		page_paragraph(
+			page, STYLE_WARNING, "",
+			"But thread %s (%d) waited for %s on a futex. If that was a lock, such "
+			"as that of malloc or stdio, it was a stall.",
+			waiter->name, shown_tid(&waiter->ids), duration_label(wait_ns).text);
+}
+
 static void write_verdict(struct page *page, const struct result *result, const struct rank *rank)
 {
 	bool is_known = result->verdict != VERDICT_NONE && result->verdict != VERDICT_UNRECOGNISED;
@@ -262,5 +292,6 @@ void report_write_verdict(struct page *page, const struct result *result, const 
 {
 	write_verdict(page, result, rank);
 	warn_of_longer_stall(page, result);
+	warn_of_unjudged_wait(page, result);
 	write_headline(page, result, rank);
 }

@@ -90,7 +90,7 @@ static void write_html_tables(struct page *page, const struct spikes *spikes)
 
 	page_heading(page, "Spikes, in time order");
 	buf_puts(out,
-		 "<div class='scroll'><table><tr><th class='name'>Time<th>length"
+		 "<div class='scroll'><table class='spikes'><tr><th class='name'>Time<th>length"
 		 "<th class='name'>victim<th class='name'>leading cause<th class='name'>ended by"
 		 "<th class='name'>file\n");
 	FOR_EACH(entry, spikes->entries, spikes->count) {

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "result/stall_words.h"
 #include "view/report.h"
 
 #define LIST_HEAD 3    /* the rows above the first CPU */
@@ -248,7 +247,7 @@ static void draw_threads(const struct top *top, struct top_frame *frame, int lin
 			 thread->cpu, thread->policy[0] ? thread->policy : "-",
 			 duration_label(thread->total_ns).text,
 			 thread->count ? duration_label(thread->max_ns).text : "-",
-			 thread->count ? stall_label_of(&thread->longest).text : "");
+			 thread->longest.text);
 	}
 }
 

@@ -248,8 +248,7 @@ static const struct stall_link *root_of(const struct draft *draft)
 	FOR_EACH(link, worst ? worst->chain : NULL, worst->chain_count)
 		if (link->depth && link->duration_ns > worst->duration_ns / 2)
 			root = link;
-	/* It waited for a further lock, whose holder ran. */
-	return root && stall_reason_has_holder(root->reason) ? NULL : root;
+	return root;
 }
 
 static void advise_on_holder(struct draft *draft)
@@ -262,6 +261,14 @@ static void advise_on_holder(struct draft *draft)
 			"The holder was kept from its CPU, so give \"%s\" a CPU that is free, or "
 			"the priority of the threads that wait for it.",
 			root->thread.id.name);
+	else if (root && stall_reason_has_holder(root->reason) &&
+		 stall_party_is_known(&root->other))
+		draft_remedy(
+			draft,
+			"\"%s\" waited for a second lock while it held this one. Release the "
+			"first before taking the second, or have \"%s\" hold the second for less "
+			"time.",
+			root->thread.id.name, root->other.id.name);
 	else if (root)
 		draft_remedy(draft, "Release the lock before \"%s\" sleeps, waits or does I/O.",
 			     root->thread.id.name);
@@ -283,8 +290,13 @@ void rule_lock(struct draft *draft)
 		return;
 	}
 	draft_evidence(draft, "No thread was seen to end the wait.");
-	draft_remedy(draft, "Measure for longer, to see who releases the lock. If nobody does, "
-			    "look for a deadlock.");
+	if (draft->candidate->stall.worst && !draft->candidate->stall.worst->is_unfinished)
+		draft_remedy(draft,
+			     "The wait ended by a timeout or a signal, while the lock was "
+			     "still held. Hold the lock for less time: move slow work out of it.");
+	else
+		draft_remedy(draft, "Measure for longer, to see who releases the lock. If nobody "
+				    "does, look for a deadlock.");
 }
 
 void rule_inversion(struct draft *draft)

@@ -394,9 +394,13 @@ void rule_thread(struct draft *draft)
 void rule_quietcore(struct draft *draft)
 {
 	draft_summary(draft, "run", "quietcore itself");
-	draft_remedy(draft,
-		     "This noise ends when quietcore exits. To keep it out of the result, leave "
-		     "one CPU out of -c, so that quietcore can read its trace events there.");
+	draft_remedy(
+		draft,
+		"This noise ends when quietcore exits. To keep it out of the result, %s, so that "
+		"quietcore can read its trace events there.",
+		noise_workload_is_named(&draft->context->noise->workload)
+			? "give -H a CPU that the workload does not use"
+			: "leave one CPU out of -c");
 }
 
 void rule_workload_threads(struct draft *draft)

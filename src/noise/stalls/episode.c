@@ -15,6 +15,7 @@ void episode_open(struct episode *episode, uint64_t at_ns, uint64_t ran_ns)
 	episode->ran_ns = ran_ns;
 	episode->inside_ns = episode->guessed_ns = episode->part_count = episode->lock_address = 0;
 	episode->fault_ns = episode->short_pauses_ns = episode->long_pauses_ns = 0;
+	episode->entry_pauses_ns = episode->pauses_since_fault_ns = 0;
 	episode->is_sampled = episode->is_unfinished = episode->ends_in_interrupt = false;
 	memset(episode->rest_ns, 0, sizeof(episode->rest_ns));
 	if (episode->chain)

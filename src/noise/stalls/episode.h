@@ -24,6 +24,8 @@ struct episode {
 	bool ends_in_interrupt;
 	uint64_t lock_address;
 	uint64_t fault_ns, short_pauses_ns, long_pauses_ns;
+	uint64_t entry_pauses_ns; /* those beside interrupts */
+	uint64_t pauses_since_fault_ns;
 };
 
 void episode_open(struct episode *episode, uint64_t at_ns, uint64_t ran_ns);

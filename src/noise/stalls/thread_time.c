@@ -15,6 +15,8 @@
 #define LONG_PAUSES_IN_BURST 16 /* they may take one such part of it */
 /* Entering and leaving a fault is not traced, and can take more than the rest. */
 #define SHORT_PAUSES_PER_FAULT 3
+/* The same holds for an interrupt. This much may lie beside the interrupts between two faults. */
+#define ENTRY_PAUSES_NS (60 * NS_PER_US)
 
 /* Ticks are at most 10 ms apart. After this long, none is coming. */
 #define TICK_TIMEOUT_NS (25 * NS_PER_MS)
@@ -67,12 +69,22 @@ void thread_time_take_back(struct thread_time *time, uint64_t ns)
 	times_of(time)->lifetime_ns -= ns;
 }
 
-/* Whether a burst of faults goes on after a pause, which it then counts. */
+/* Whether a pause beside an interrupt is part of a burst of faults, which then counts it. */
+static bool bridges_interrupt(struct episode *episode, uint64_t pause_ns)
+{
+	if (episode->pauses_since_fault_ns + pause_ns > ENTRY_PAUSES_NS ||
+	    episode->entry_pauses_ns + pause_ns > episode->fault_ns + episode->short_pauses_ns)
+		return false;
+	episode->entry_pauses_ns += pause_ns;
+	return true;
+}
+
+/* Whether a burst of faults goes on after any other pause, which it then counts. */
 static bool bridges_faults(struct episode *episode, uint64_t pause_ns)
 {
 	uint64_t length_ns = episode->end_ns - episode->start_ns;
 
-	if (!episode->fault_ns || pause_ns > LONG_FAULT_PAUSE_NS)
+	if (!episode->fault_ns || episode->pauses_since_fault_ns + pause_ns > LONG_FAULT_PAUSE_NS)
 		return false;
 	if (pause_ns > FAULT_PAUSE_NS) {
 		episode->long_pauses_ns += pause_ns;
@@ -107,16 +119,19 @@ static bool try_join(struct thread_time *time, struct episode *episode, uint64_t
 			  (start == START_SOFTIRQ || start == START_PREEMPTION);
 	bool retries = next->reason == STALL_LOCK && next->address &&
 		       next->address == episode->lock_address && pause_ns <= RETRY_PAUSE_NS;
+	bool is_beside_interrupt = episode->ends_in_interrupt || start == START_INTERRUPT;
 	const struct stall_part *fault = find_fault(episode);
 
 	if (pause_ns > times_of(time)->own_ns)
 		return false;
 	if (follows_up || retries)
 		take_own(time, episode, next, pause_ns);
-	else if (fault && bridges_faults(episode, pause_ns))
+	else if (fault && ((is_beside_interrupt && bridges_interrupt(episode, pause_ns)) ||
+			   bridges_faults(episode, pause_ns)))
 		take_own(time, episode, fault, pause_ns);
 	else
 		return false;
+	episode->pauses_since_fault_ns += pause_ns;
 	episode->end_ns = from_ns;
 	episode->ran_ns = time->ran_ns;
 	return true;
@@ -255,8 +270,10 @@ void thread_time_confirm_stay(struct thread_time *time, uint64_t now_ns, bool is
 	episode_add(outer, &time->inside_leader);
 	time->inside_leader.duration_ns = 0;
 	take_own(time, outer, &time->stay_part, left_ns);
-	if (time->stay == STAY_FAULT)
+	if (time->stay == STAY_FAULT) {
 		outer->fault_ns += left_ns;
+		outer->pauses_since_fault_ns = 0;
+	}
 	time->confirmed_ns += left_ns;
 	if (time->confirmed_ns >= time->lead_ns) {
 		uint64_t lead_ns = take_own(time, outer, &time->stay_part, time->lead_ns);

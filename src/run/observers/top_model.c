@@ -120,7 +120,7 @@ static void take_thread(void *context, const struct noise_thread *thread)
 	if (thread->policy[0])
 		STR_FORMAT(row->policy, "%s %d", thread->policy, thread->priority);
 	if (stalls->worst_count)
-		row->longest = *stalls->worst->chain;
+		row->longest = stall_label_with_root(stalls->worst);
 }
 
 bool top_model_update(struct top_model *model, const struct run_progress *progress)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "contention/sample.h"
+#include "result/stall_words.h"
 #include "run/run.h"
 
 #define TOP_MODEL_INTERVAL_NS 1000000000
@@ -32,7 +33,7 @@ struct top_model_thread {
 	int cpu;
 	char policy[32];
 	uint64_t count, total_ns, max_ns;
-	struct stall_link longest; /* valid if `count` is not 0 */
+	struct stall_label longest; /* "" if `count` is 0 */
 };
 
 /* A zeroed model ignores gaps, and may be freed. */

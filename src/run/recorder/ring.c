@@ -26,6 +26,7 @@ void recorder_ring_add_event(struct recorder_ring *ring, const struct trace_even
 	static const char *const names[] = {
 		[TRACE_ENTER] = "enter",   [TRACE_EXIT] = "exit",	[TRACE_SWITCH] = "switch",
 		[TRACE_WAKEUP] = "wakeup", [TRACE_LOST_BEGIN] = "lost", [TRACE_WAIT] = "waited",
+		[TRACE_WAKING] = "waking",
 	};
 
 	if (event->type == TRACE_RUN_START)
@@ -45,7 +46,7 @@ void recorder_ring_add_event(struct recorder_ring *ring, const struct trace_even
 	if (event->type == TRACE_LOST_BEGIN)
 		recorded->id = cause_id_of_kind(CAUSE_UNKNOWN);
 	/* A wake-up event carries the name of the waker. */
-	if (event->type == TRACE_WAKEUP)
+	if (event->type == TRACE_WAKEUP || event->type == TRACE_WAKING)
 		STR_FORMAT(recorded->id.name, "by %.60s", event->cause.name);
 }
 

@@ -180,6 +180,22 @@ TEST(faults_with_work_between_them_are_not)
 	assert_int_equal(rig_finish(&rig, 20000)->max_ns, 2 * US);
 }
 
+TEST(the_unseen_ends_of_interrupts_do_not_split_a_burst_of_faults)
+{
+	uint64_t us = 1000;
+
+	/* Eight faults take 31 us. An interrupt of 5 us follows, with 8 us unseen on each side. */
+	for (int round = 0; round < 100; round++, us += 20) {
+		for (int i = 0; i < 8; i++, us += 4)
+			fault(us, us + 3);
+		TICK(us + 7, in_own_code);
+	}
+	/* The interrupts go on, but the faults have ended. */
+	for (int round = 0; round < 100; round++, us += 20)
+		TICK(us + 7, in_own_code);
+	assert_in_range(rig_finish(&rig, 20000)->max_ns, 5179 * US, 5179 * 1050 + 50 * US);
+}
+
 TEST(a_fault_that_fails_takes_none_of_the_time_after_it)
 {
 	rig_mark(&rig, 0, 1000, TRACE_FAULT, in_own_code);
@@ -401,6 +417,7 @@ int main(void)
 		RUN_FRESH(an_unclear_wait_is_not_judged_in_a_thread_that_mostly_waits),
 		RUN_FRESH(faults_that_follow_closely_are_one_stall_across_a_short_hold_up),
 		RUN_FRESH(faults_with_work_between_them_are_not),
+		RUN_FRESH(the_unseen_ends_of_interrupts_do_not_split_a_burst_of_faults),
 		RUN_FRESH(a_fault_that_fails_takes_none_of_the_time_after_it),
 		RUN_FRESH(nor_does_the_end_of_a_later_fault_in_a_call_confirm_it),
 		RUN_FRESH(a_deadline_thread_that_yields_waits_for_work),
