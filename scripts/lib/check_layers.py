@@ -10,7 +10,8 @@ from pathlib import Path
 # nearest listed folder around it.
 LAYERS = [
     "base", "host", "perf", "rdt", "trace", "result",
-    "noise/attribution", "noise/stalls", "noise/stream", "noise/engines",
+    "noise/attribution", "noise/stalls", "noise/wakeups", "noise/measurers", "noise/stream",
+    "noise/engines",
     "contention", "remedy", "diagnose", "run", "view",
     "agent/config", "agent/metric", "agent/processor", "agent/delivery",
     "agent/collectors", "agent/receivers", "agent/sinks", "agent",
@@ -24,6 +25,8 @@ FORBIDDEN = {
     "trace": PRINTING_AND_JSON,
     "noise/attribution": PRINTING_AND_JSON,
     "noise/stalls": PRINTING_AND_JSON,
+    "noise/wakeups": PRINTING_AND_JSON,
+    "noise/measurers": PRINTING_AND_JSON,
     "noise/stream": PRINTING_AND_JSON,
     "noise/engines": PRINTING_AND_JSON,
     "agent/delivery": ("agent/processor/",),

@@ -31,7 +31,7 @@ int parse_engine(const char *text, void *place, struct error *err)
 {
 	const struct noise_engine *engine = noise_engine_named(text);
 
-	if (!engine || noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
+	if (!engine || noise_engine_has(engine, NOISE_TRAIT_PASSIVE | NOISE_TRAIT_SLEEPS))
 		return error_set(err, EINVAL, "'%.40s' is neither probe nor tracer", text);
 	*(const struct noise_engine **)place = engine;
 	return 0;
@@ -80,6 +80,16 @@ int parse_gap(const char *text, void *place, struct error *err)
 	return rc;
 }
 
+int parse_period(const char *text, void *place, struct error *err)
+{
+	int rc = parse_microseconds(text, place, err);
+
+	if (rc == 0 && !noise_period_is_valid(*(uint64_t *)place))
+		return error_set(err, ERANGE, "'%.40s' is out of range; give " NOISE_PERIOD_RANGE,
+				 text);
+	return rc;
+}
+
 int parse_pid(const char *text, void *place, struct error *err)
 {
 	int64_t number;
@@ -122,11 +132,20 @@ int parse_thread(const char *text, void *place, struct error *err)
 int check_source(const struct run_request *request, struct error *err)
 {
 	if (request->options.source != TRACE_SOURCE_AUTO &&
-	    noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+	    noise_engine_has(request->engine, NOISE_TRAIT_OWN_EVENTS))
 		return error_set(err, EINVAL,
 				 "--source cannot be used with --engine tracer, which has its own "
 				 "events; use --engine probe");
 	return 0;
+}
+
+void choose_sleeping_engine(struct run_request *request)
+{
+	bool wants_tracer = noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER);
+
+	if (request->options.sleep.period_ns)
+		request->engine = noise_engine_with(NOISE_TRAIT_SLEEPS |
+						    (wants_tracer ? NOISE_TRAIT_KERNEL_TRACER : 0));
 }
 
 static void note_if_alive(void *is_alive, UNUSED pid_t pid, UNUSED pid_t id,

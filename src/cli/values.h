@@ -19,6 +19,8 @@ cli_flag_parser parse_microseconds; /* a bare number is microseconds; may be 0 *
 
 cli_flag_parser parse_gap; /* the same, but at least 0.1 us */
 
+cli_flag_parser parse_period; /* the same, for the wake-ups of a sleeping probe */
+
 /* Takes the whole struct run_request, and sets its priority. */
 cli_flag_parser parse_priority;
 
@@ -42,9 +44,22 @@ cli_flag_parser parse_priority;
 			CLI_ADDED_0_2                                                     \
 	}
 
+/* The row of --period, for a command whose options have the period at `offset`. */
+#define PERIOD_FLAG(offset)                                                                        \
+	{                                                                                          \
+		0, "period", "US", parse_period, offset,                                           \
+			"measure wake-up latency, as cyclictest does: a real-time thread on each " \
+			"CPU sleeps, "                                                             \
+			"and its timer wakes it this often",                                       \
+			CLI_ADDED_0_2                                                              \
+	}
+
 /* Fails if --source names a source that the request's engine cannot use. */
 struct run_request;
 int check_source(const struct run_request *request, struct error *err);
+
+/* With a period, replaces the engine that --engine chose by its counterpart that sleeps. */
+void choose_sleeping_engine(struct run_request *request);
 
 /* Finds the process that -p gave. For a thread's id, that is the thread's process. */
 int find_process(const char *root, const char *text, pid_t *pid, struct error *err);

@@ -30,11 +30,12 @@ static void show_progress(struct why *why, const struct run_progress *progress)
 	if (progress->is_warming_up)
 		log_progress("Warming up");
 	else
-		log_progress("Measuring: %.1f s%s%s, %ju gap%s, longest %s (Ctrl-C reports now)",
-			     (double)progress->elapsed_ns / (double)NS_PER_S,
-			     duration_ns ? " of " : "",
-			     duration_ns ? duration_label_exact(duration_ns).text : "",
-			     (uintmax_t)gaps, plural(gaps), duration_label(max_ns).text);
+		log_progress(
+			"Measuring: %.1f s%s%s, %ju %s%s, longest %s (Ctrl-C reports now)",
+			(double)progress->elapsed_ns / (double)NS_PER_S, duration_ns ? " of " : "",
+			duration_ns ? duration_label_exact(duration_ns).text : "", (uintmax_t)gaps,
+			why->request.options.sleep.period_ns ? "wake-up" : "gap", plural(gaps),
+			duration_label(max_ns).text);
 }
 
 static bool on_progress(void *context, const struct run_progress *progress)
@@ -107,8 +108,10 @@ static int find_workload(struct why *why, struct error *err)
 static int prepare(struct why *why, char **program, const struct result *result, struct error *err)
 {
 	struct run_request *request = &why->request;
-	int rc = why_check_flags(why, program, err);
 
+	choose_sleeping_engine(request);
+
+	int rc = why_check_flags(why, program, err);
 	if (rc < 0)
 		return rc;
 	why_set_limits(why);
@@ -117,7 +120,8 @@ static int prepare(struct why *why, char **program, const struct result *result,
 	if (why_passive_flag(why, program))
 		request->engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	if (!request->duration_ns && !program && !why->out)
-		request->duration_ns = DEFAULT_DURATION_NS;
+		request->duration_ns =
+			MAX(DEFAULT_DURATION_NS, 3 * request->options.sleep.period_ns);
 	if (program) {
 		rc = launch_prepare(&why->launch, program, &request->cpus.measured, err);
 		if (rc < 0)
@@ -182,14 +186,14 @@ static int show_report(const struct why *why, const struct result *result, struc
 static int save_and_show(struct why *why, struct result *result, struct error *err)
 {
 	bool must_workload_last = why->request.duration_ns && !why->launch.words;
+	struct verdict_limits limits = { why->max_gap_ns, why->max_stall_ns, why->max_latency_ns };
 	struct error step;
 	int rc = 0;
 
 	if (why->recorder)
 		rc = recorder_finish(why->recorder, &result->recording, err);
-	if (why->max_gap_ns || why->max_stall_ns)
-		verdict_judge(result, (struct verdict_limits){ why->max_gap_ns, why->max_stall_ns },
-			      must_workload_last);
+	if (limits.max_gap_ns || limits.max_stall_ns || limits.max_latency_ns)
+		verdict_judge(result, limits, must_workload_last);
 	log_keep_first(&rc, err, add_notes(why, result, &step), &step);
 	log_keep_first(&rc, err, exports_save(&why->exports, result, NULL, &step), &step);
 	/* The lists of all gaps are for the timeline, and would make the file very large. */
@@ -273,6 +277,7 @@ const struct command why_command = {
 		"It runs a busy loop on each free CPU, and only traces a CPU that is in use, a "
 		"running process (-p), a cgroup, a Slurm job or a COMMAND. For a traced thread, it "
 		"also explains each stall: a lock, page faults, I/O or a long system call. "
+		"With --period, it measures and explains how late a sleeping thread is woken. "
 		"Naming the causes needs root.",
 	.operands = "[-- COMMAND...]",
 	.takes_program = true,
@@ -282,6 +287,7 @@ const struct command why_command = {
 		"  quietcore why -c 2-5 -d 1m --json a.json\n"
 		"  quietcore why -c 3 -P f:80              the gaps that a FIFO thread would see\n"
 		"  quietcore why -d 10m --max-gap 20       fail if any gap is over 20 us\n"
+		"  quietcore why --period 1000 --max-latency 100   wake-up latency\n"
 		"  quietcore why -p 4711 --html run.html   trace a running process\n"
 		"  quietcore why -p trader --thread poller --max-stall 200\n"
 		"  quietcore why --job 211 -d 1m           trace all threads of a Slurm job\n"

@@ -18,15 +18,17 @@ const struct cli_flag why_flags[] = {
 	{ 'T', "threshold", "US", parse_gap, AT(request.options.threshold_ns),
 	  "the shortest gap that counts, in microseconds (default: 1)" },
 	{ 'P', "priority", "PRIORITY", parse_priority, AT(request),
-	  "the busy loop's scheduling policy: o:NICE (ordinary), f:N (FIFO), r:N (round robin) or "
-	  "d:RUNTIME:PERIOD (deadline)" },
+	  "the measuring threads' scheduling policy: o:NICE (ordinary), f:N (FIFO), r:N (round "
+	  "robin) or d:RUNTIME:PERIOD (deadline); with --period, the default is f:" TEXT_OF(
+		  NOISE_SLEEP_PRIORITY) },
+	PERIOD_FLAG(AT(request.options.sleep.period_ns)),
 	{ 'H', "house-keeping", "CPUS", parse_cpus, AT(request.cpus.housekeeping),
 	  "the CPUs on which quietcore does its own work" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
 	  "run the busy loop for this long before measuring" },
 	{ 0, "engine", "ENGINE", parse_engine, AT(request.engine),
 	  "whose busy loop to run: probe (quietcore's, the default) or tracer (the kernel's "
-	  "osnoise tracer)" },
+	  "osnoise tracer, or with --period its timerlat tracer)" },
 	{ 0, "force", NULL, parse_switch, AT(request.options.loop.is_forced),
 	  "run the busy loop even on CPUs that are in use, and at a real-time priority even beside "
 	  "a pinned thread; this takes time from that work" },
@@ -54,6 +56,9 @@ const struct cli_flag why_flags[] = {
 	  "the same for the watched threads' stalls, which also include locks, page faults, I/O "
 	  "and system calls; with it, --record-above saves stalls",
 	  CLI_ADDED_0_2 },
+	{ 0, "max-latency", "US", parse_gap, AT(max_latency_ns),
+	  "the same for wake-ups from timers: those of --period, or of the watched threads",
+	  CLI_ADDED_0_2 },
 	{ 0, "syscalls", NULL, parse_switch, AT(request.options.passive.traces_calls),
 	  "time the watched threads' system calls exactly, and not by ticks; this slows every "
 	  "system call on the machine",
@@ -76,6 +81,8 @@ uint64_t why_gap_spike_ns(const struct why *why)
 	/* With both flags, every gap is a part of some stall that is recorded. */
 	if (why->max_stall_ns && why->above_ns)
 		return 0;
+	if (why->request.options.sleep.period_ns)
+		return why->above_ns ?: why->max_latency_ns;
 	return why->above_ns ?: why->max_gap_ns;
 }
 
@@ -99,6 +106,8 @@ static int check_limit(const struct why *why, const char *flag, uint64_t limit_n
 /* The first given flag that only makes sense with a measuring thread, or NULL. */
 static const char *find_loop_flag(const struct run_request *request)
 {
+	if (request->options.sleep.period_ns)
+		return "--period";
 	if (request->options.loop.has_priority)
 		return "-P";
 	if (request->options.loop.is_forced)
@@ -159,7 +168,7 @@ static int check_tracing(const struct why *why, struct error *err)
 		return error_set(err, EINVAL,
 				 "give either --stacks-above or --no-stacks, not both");
 	if (request->options.stacks_above_ns &&
-	    noise_engine_has(request->engine, NOISE_TRAIT_KERNEL_TRACER))
+	    noise_engine_has(request->engine, NOISE_TRAIT_OWN_EVENTS))
 		return error_set(err, EINVAL,
 				 "--stacks-above cannot be used with --engine tracer, which takes "
 				 "no stacks; use --engine probe");
@@ -184,8 +193,25 @@ static int check_stall_flags(const struct why *why, char **program, struct error
 		return error_set(
 			err, EINVAL,
 			"--on-spike needs a length from which a spike counts; give --max-gap, "
-			"--max-stall or --record-above");
+			"--max-stall, --record-above, or --max-latency with --period");
 	return check_limit(why, "--max-stall", why->max_stall_ns, err);
+}
+
+static int check_latency_flags(const struct why *why, char **program, struct error *err)
+{
+	uint64_t period_ns = why->request.options.sleep.period_ns;
+
+	if (period_ns && why->max_gap_ns)
+		return error_set(err, EINVAL,
+				 "--max-gap cannot be used with --period, which times wake-ups; "
+				 "give --max-latency");
+	if (why->max_latency_ns && !period_ns && !find_workload_flag(why, program, 0))
+		return error_set(err, EINVAL,
+				 "--max-latency is about wake-ups from timers; give --period, or "
+				 "name a program with -p, --cgroup, --job or a command");
+	if (period_ns && why->request.duration_ns && why->request.duration_ns < 2 * period_ns)
+		return error_set(err, EINVAL, "-d must be at least twice as long as --period");
+	return check_limit(why, "--max-latency", why->max_latency_ns, err);
 }
 
 int why_check_flags(const struct why *why, char **program, struct error *err)
@@ -211,6 +237,9 @@ int why_check_flags(const struct why *why, char **program, struct error *err)
 	rc = check_stall_flags(why, program, err);
 	if (rc < 0)
 		return rc;
+	rc = check_latency_flags(why, program, err);
+	if (rc < 0)
+		return rc;
 	rc = check_limit(why, "--max-gap", why->max_gap_ns, err);
 	if (rc < 0)
 		return rc;
@@ -223,13 +252,14 @@ int why_check_flags(const struct why *why, char **program, struct error *err)
 void why_set_limits(struct why *why)
 {
 	struct noise_options *options = &why->request.options;
-	const uint64_t limits_ns[] = { why->max_gap_ns, why->max_stall_ns, why->above_ns };
+	const uint64_t limits_ns[] = { why->max_gap_ns, why->max_stall_ns, why->max_latency_ns,
+				       why->above_ns };
 
 	FOR_EACH(limit_ns, limits_ns, ARRAY_SIZE(limits_ns))
 		if (*limit_ns)
 			options->passive.limit_ns =
 				MIN(*limit_ns, options->passive.limit_ns ?: UINT64_MAX);
-	options->gap_limit_ns = why->max_gap_ns ?: why->max_stall_ns ?: why->above_ns;
+	options->gap_limit_ns = why->max_gap_ns ?: why->max_stall_ns ?: why->max_latency_ns ?: why->above_ns;
 	options->passive.stall_limit_ns = why->max_stall_ns ?: options->gap_limit_ns;
 	if (why->above_ns || why->on_spike.text)
 		options->passive.report_stalls_above_ns = why_stall_spike_ns(why);

@@ -13,7 +13,7 @@ struct why {
 	struct exports exports;
 	struct run_request request;
 	bool is_passive, takes_no_stacks;
-	uint64_t max_gap_ns, max_stall_ns, above_ns;
+	uint64_t max_gap_ns, max_stall_ns, max_latency_ns, above_ns;
 	const char *json, *out, *process, *cgroup, *job;
 	struct spike_command on_spike;
 

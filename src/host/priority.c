@@ -3,8 +3,11 @@
 
 #include <ctype.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/duration.h"
@@ -156,4 +159,25 @@ int priority_apply(const struct priority *priority, pid_t tid, struct error *err
 				 "a cgroup v1 some cpu.rt_runtime_us",
 				 buf_str(&name));
 	return error_system(err, code, "cannot use priority %s", buf_str(&name));
+}
+
+bool priority_is_permitted(const struct priority *priority)
+{
+	struct error ignored;
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		sleep(10);
+		_exit(0);
+	}
+	if (pid < 0)
+		return false;
+
+	/* The child must not run at that priority, as it would then exit ahead of other work. */
+	bool is_permitted = priority_apply(priority, pid, &ignored) == 0;
+	priority_apply(&(struct priority){ 0 }, pid, &ignored);
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	return is_permitted;
 }

@@ -33,5 +33,7 @@ const char *priority_policy_name(const struct priority *priority);
 bool priority_read(pid_t tid, struct priority *out);
 /* Reads the calling thread's priority. False if that is the default, or SCHED_DEADLINE. */
 bool priority_is_inherited(struct priority *out);
+/* Whether we may give a thread that priority. A short-lived child tries it. */
+bool priority_is_permitted(const struct priority *priority);
 /* Sets a thread's priority. If the kernel refuses, the error says what would allow it. */
 int priority_apply(const struct priority *priority, pid_t tid, struct error *err);

@@ -1,4 +1,6 @@
 subdir('attribution')
 subdir('engines')
+subdir('measurers')
 subdir('stalls')
 subdir('stream')
+subdir('wakeups')

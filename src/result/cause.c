@@ -8,13 +8,15 @@ const char *const relation_names[RELATIONS + 1] = {
 	[RELATION_FUNCTION] = "function", [RELATION_WOKEN_BY] = "woken_by",
 	[RELATION_SENT_BY] = "sent_by",	  [RELATION_RAISED_BY] = "raised_by",
 	[RELATION_ARMED_BY] = "armed_by", [RELATION_QUEUED_BY] = "queued_by",
-	[RELATION_KEPT_BY] = "kept_by",
+	[RELATION_KEPT_BY] = "kept_by",	  [RELATION_DURING] = "during",
 };
 
 enum cause_relation cause_relation_of_origin(enum cause_kind kind)
 {
 	if (kind == CAUSE_THREAD)
 		return RELATION_WOKEN_BY;
+	if (kind == CAUSE_WAKEUP)
+		return RELATION_DURING;
 	return kind == CAUSE_SOFTIRQ ? RELATION_RAISED_BY : RELATION_SENT_BY;
 }
 

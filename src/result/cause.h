@@ -23,6 +23,7 @@ enum cause_relation {
 	RELATION_ARMED_BY,  /* who armed the timer that it ran */
 	RELATION_QUEUED_BY, /* who queued the work that it ran */
 	RELATION_KEPT_BY,   /* what kept the tick from stopping */
+	RELATION_DURING,    /* the thread that ran while a timer's interrupt was late */
 	RELATIONS,
 	RELATION_UNRECOGNISED = RELATIONS, /* only in a file from a later release */
 };

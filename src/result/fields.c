@@ -25,11 +25,37 @@ static const struct schema_field link_fields[] = {
 	{ 0 },
 };
 
+#define PART(part, key) \
+	FIELD(struct latency_split, part_ns[part], key, SCHEMA_U64, .optional = true)
+
+static const struct schema_field split_part_fields[] = {
+	PART(LATENCY_SLACK, "slack"),
+	PART(LATENCY_IRQ_DELAY, "irq_delay"),
+	PART(LATENCY_IRQ_HANDLER, "irq_handler"),
+	PART(LATENCY_IDLE_EXIT, "idle_exit"),
+	PART(LATENCY_BLOCKING_THREAD, "blocking_thread"),
+	PART(LATENCY_INTERFERENCE, "interference"),
+	PART(LATENCY_RETURN_TO_USER, "return_to_user"),
+	PART(LATENCY_UNKNOWN, "unknown"),
+	{ 0 },
+};
+
+static const struct schema_field split_fields[] = {
+	{ .key = "parts", .type = SCHEMA_GROUP, .fields = split_part_fields, .optional = true },
+	FIELD(struct latency_split, irq_ns, "irq_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct latency_split, thread_ns, "thread_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct latency_split, unpreempted_ns, "unpreempted_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct latency_split, is_from_idle, "from_idle", SCHEMA_BOOL, .optional = true),
+	FIELD(struct latency_split, is_overrun, "overrun", SCHEMA_BOOL, .optional = true),
+	{ 0 },
+};
+
 static const struct schema_field gap_fields[] = {
 	FIELD(struct noise_gap, at_ns, "at_ns", SCHEMA_U64),
 	FIELD(struct noise_gap, unix_ns, "unix_ns", SCHEMA_U64, .optional = true),
 	FIELD(struct noise_gap, duration_ns, "duration_ns", SCHEMA_U64),
 	FIELD(struct noise_gap, steal_ns, "steal_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct noise_gap, wakeup, NULL, SCHEMA_INLINE, .fields = split_fields),
 	FIELD_ARRAY(struct noise_gap, chain, chain_count, "chain", SCHEMA_LIST, link_fields),
 	{ 0 },
 };
@@ -40,6 +66,80 @@ static const struct schema_field bucket_fields[] = {
 	FIELD(struct noise_bucket, count, NULL, SCHEMA_U64),
 	{ 0 },
 };
+
+#define PART_SUM(member, ...) \
+	FIELD(struct latency_part_sums, member, #member, SCHEMA_U64, __VA_ARGS__)
+
+static const struct schema_field part_fields[] = {
+	FIELD_OPEN_ENUM(struct latency_part_sums, part, "name", latency_part_names,
+			LATENCY_UNRECOGNISED, unrecognised_name),
+	PART_SUM(total_ns),
+	PART_SUM(p50_ns),
+	PART_SUM(p99_ns),
+	PART_SUM(p999_ns),
+	PART_SUM(max_ns),
+	{ 0 },
+};
+
+static bool has_period(const void *record, UNUSED const struct schema_field *field)
+{
+	return ((const struct noise_latency *)record)->period_ns;
+}
+
+#define LATENCY(member, ...) FIELD(struct noise_latency, member, #member, SCHEMA_U64, __VA_ARGS__)
+
+/* What a CPU keeps of its wake-ups. Its own keys have the rest. */
+static const struct schema_field latency_own_fields[] = {
+	LATENCY(period_ns, .optional = true),
+	LATENCY(missed, .applies = has_period),
+	LATENCY(overruns, .optional = true),
+	LATENCY(split, .optional = true),
+	FIELD(struct noise_latency, ends_at_switch, "ends_at_switch", SCHEMA_BOOL,
+	      .optional = true),
+	FIELD_ARRAY(struct noise_latency, parts, part_count, "parts", SCHEMA_LIST, part_fields),
+	{ 0 },
+};
+
+static const struct schema_field latency_fields[] = {
+	LATENCY(count),
+	LATENCY(min_ns),
+	LATENCY(avg_ns),
+	LATENCY(p50_ns),
+	LATENCY(p99_ns),
+	LATENCY(p999_ns),
+	LATENCY(max_ns),
+	LATENCY(total_ns),
+	{ .type = SCHEMA_INLINE, .fields = latency_own_fields },
+	FIELD_ARRAY(struct noise_latency, causes.causes, causes.count, "causes", SCHEMA_LIST,
+		    cause_fields),
+	FIELD_ARRAY(struct noise_latency, worst, worst_count, "worst", SCHEMA_LIST, gap_fields),
+	FIELD_ARRAY(struct noise_latency, histogram, histogram_count, "histogram", SCHEMA_ROWS,
+		    bucket_fields),
+	{ 0 },
+};
+
+static int write_cpu_latency(const void *cpu, json_object *object)
+{
+	static const struct schema_field whole[] = {
+		{ .key = "latency",
+		  .type = SCHEMA_GROUP,
+		  .fields = latency_fields,
+		  .optional = true },
+		{ 0 },
+	};
+
+	if (!noise_cpu_times_wakeups(cpu))
+		return 0;
+
+	struct noise_latency latency = noise_cpu_latency(cpu);
+	return schema_write(whole, &latency, object);
+}
+
+static int read_nothing(UNUSED const struct schema_reader *reader, UNUSED json_object *object,
+			UNUSED void *record)
+{
+	return 0;
+}
 
 static const struct schema_field step_fields[] = {
 	FIELD(struct noise_step, runtime_ns, NULL, SCHEMA_U64),
@@ -161,6 +261,8 @@ static const struct schema_field thread_fields[] = {
 	FIELD(struct noise_thread, owner, "owner", SCHEMA_GROUP, .fields = cause_owner_fields,
 	      .optional = true),
 	FIELD(struct noise_thread, stalls, NULL, SCHEMA_INLINE, .fields = stall_summary_fields),
+	FIELD(struct noise_thread, latency, "latency", SCHEMA_GROUP, .fields = latency_fields,
+	      .optional = true),
 	{ 0 },
 };
 
@@ -236,6 +338,10 @@ static const struct schema_field cpu_fields[] = {
 		    .optional = true),
 	FIELD_ARRAY(struct noise_cpu, events, event_count, "events", SCHEMA_LIST,
 		    recorded_event_fields, .optional = true),
+	/* The second row writes this key again, with the copies of the CPU's own lists. */
+	FIELD(struct noise_cpu, latency, "latency", SCHEMA_GROUP, .fields = latency_own_fields,
+	      .optional = true),
+	{ .type = SCHEMA_CONVERTED, .write = write_cpu_latency, .read = read_nothing },
 	/* This comes last, since reading it needs the timeline and the gaps. */
 	{ .type = SCHEMA_CONVERTED, .write = write_timeline_causes, .read = read_timeline_causes },
 	{ 0 },
@@ -292,6 +398,7 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.engine, "engine", SCHEMA_CHARS),
 	FIELD(struct result, noise.clock, "clock", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.loop.priority, "priority", SCHEMA_CHARS, .optional = true),
+	FIELD(struct result, noise.loop.preemption, "preemption", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.threshold_ns, "threshold_ns", SCHEMA_U64),
 	FIELD(struct result, noise.start_unix_ns, "start_unix_ns", SCHEMA_U64),
 	FIELD(struct result, utc_offset_s, "utc_offset_s", SCHEMA_INT),
@@ -316,6 +423,10 @@ const struct schema_field result_fields[] = {
 	      .optional = true),
 	FIELD(struct result, noise.workload.longest_wait_ns, "longest_wait_ns", SCHEMA_U64,
 	      .optional = true),
+	FIELD(struct result, noise.workload.untimed_wakeups, "untimed_wakeups", SCHEMA_U64,
+	      .optional = true),
+	FIELD(struct result, noise.workload.longest_wakeup_ns, "longest_wakeup_ns", SCHEMA_U64,
+	      .optional = true),
 	FIELD(struct result, recording, "recording", SCHEMA_GROUP, .fields = recording_fields,
 	      .optional = true),
 	FIELD(struct result, noise.workload.victim, "victim", SCHEMA_GROUP,
@@ -330,6 +441,7 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.stall_limit_ns, "stall_limit_ns", SCHEMA_U64, .optional = true),
 	FIELD(struct result, max_gap_ns, "max_gap_ns", SCHEMA_U64, .optional = true),
 	FIELD(struct result, max_stall_ns, "max_stall_ns", SCHEMA_U64, .optional = true),
+	FIELD(struct result, max_latency_ns, "max_latency_ns", SCHEMA_U64, .optional = true),
 	FIELD_OPEN_ENUM(struct result, verdict, "verdict", verdict_names, VERDICT_UNRECOGNISED,
 			unrecognised_verdict, .optional = true),
 	FIELD(struct result, verdict_reason, "verdict_reason", SCHEMA_CHARS, .optional = true),

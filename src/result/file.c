@@ -228,6 +228,33 @@ static int check_stalls(const struct result *result, struct error *err)
 	return 0;
 }
 
+/* A thread's wake-ups have no stacks. */
+static bool is_sound_latency(const struct noise_latency *latency)
+{
+	if (MAX(latency->part_count, latency->worst_count) > 16 * NOISE_WORST_LIMIT ||
+	    latency->causes.count > 64 * CAUSE_LIMIT)
+		return false;
+	FOR_EACH(gap, latency->worst, latency->worst_count)
+		FOR_EACH(link, gap->chain, gap->chain_count)
+			if (link->stack || link->origin_stack)
+				return false;
+	return true;
+}
+
+static int check_latencies(const struct noise_result *noise, struct error *err)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (!is_sound_latency(&cpu->latency))
+			return error_set(err, EINVAL, "the latency of CPU %d has too many parts",
+					 cpu->cpu);
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
+		if (!is_sound_latency(&thread->latency))
+			return error_set(err, EINVAL,
+					 "the latency of thread %d has too long a list, or a stack",
+					 thread->ids.host_tid);
+	return 0;
+}
+
 static int explain_damage(int rc, struct error *err)
 {
 	if (rc == -ENOMEM)
@@ -278,6 +305,8 @@ int result_from_json(const struct buf *text, struct result *out, struct error *e
 	rc = check_cpus(&result.noise, err);
 	if (rc == 0)
 		rc = check_stalls(&result, err);
+	if (rc == 0)
+		rc = check_latencies(&result.noise, err);
 	if (rc < 0)
 		return explain_damage(rc, err);
 	*out = result;

@@ -364,6 +364,7 @@ const char *key_frames_relation_words(enum cause_relation relation)
 		[RELATION_WOKEN_BY] = "woken by",   [RELATION_SENT_BY] = "sent by",
 		[RELATION_RAISED_BY] = "raised by", [RELATION_ARMED_BY] = "armed by",
 		[RELATION_QUEUED_BY] = "queued by", [RELATION_KEPT_BY] = "kept by",
+		[RELATION_DURING] = "during",
 	};
 
 	return words[relation];

@@ -13,6 +13,7 @@ core_sources += files(
   'frame_kind.c',
   'kernel_functions.c',
   'key_frames.c',
+  'latency.c',
   'noise.c',
   'owner_table.c',
   'process_tree.c',

@@ -11,6 +11,8 @@ const struct noise_method *noise_method_of(const char *engine)
 		{ "probe", .is_recognised = true },
 		{ "passive", .is_recognised = true, .is_passive = true },
 		{ "tracer", .is_recognised = true, .skips_between_periods = true },
+		{ "latency", .is_recognised = true, .times_wakeups = true },
+		{ "timerlat", .is_recognised = true, .times_wakeups = true },
 	};
 
 	FOR_EACH(method, methods, ARRAY_SIZE(methods))
@@ -102,6 +104,28 @@ int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap)
 	return 0;
 }
 
+int noise_gaps_keep_if_worst(struct noise_gap **worst, size_t *count, const struct noise_gap *gap)
+{
+	bool is_full = *count == NOISE_WORST_LIMIT;
+	struct noise_gap copy;
+
+	if (is_full && gap->duration_ns <= (*worst)[NOISE_WORST_LIMIT - 1].duration_ns)
+		return 0;
+	if (noise_gap_duplicate(&copy, gap) < 0)
+		return -ENOMEM;
+	if (!is_full && !ARRAY_PUSH(*worst, *count)) {
+		free(copy.chain);
+		return -ENOMEM;
+	}
+
+	size_t index = *count - 1;
+	free((*worst)[index].chain);
+	for (; index > 0 && (*worst)[index - 1].duration_ns < gap->duration_ns; index--)
+		(*worst)[index] = (*worst)[index - 1];
+	(*worst)[index] = copy;
+	return 0;
+}
+
 void noise_gaps_free(struct noise_gap *gaps, size_t count)
 {
 	FOR_EACH(gap, gaps, count)
@@ -109,11 +133,58 @@ void noise_gaps_free(struct noise_gap *gaps, size_t count)
 	free(gaps);
 }
 
+void noise_latency_free(struct noise_latency *latency)
+{
+	free(latency->parts);
+	cause_table_free(&latency->causes);
+	noise_gaps_free(latency->worst, latency->worst_count);
+	free(latency->histogram);
+	*latency = (struct noise_latency){ 0 };
+}
+
+void noise_thread_free(struct noise_thread *thread)
+{
+	stall_summary_free(&thread->stalls);
+	noise_latency_free(&thread->latency);
+}
+
+struct noise_latency noise_cpu_latency(const struct noise_cpu *cpu)
+{
+	struct noise_latency latency = cpu->latency;
+
+	latency.count = cpu->count;
+	latency.total_ns = cpu->noise_ns;
+	latency.min_ns = cpu->min_ns;
+	latency.avg_ns = cpu->count ? cpu->noise_ns / cpu->count : 0;
+	latency.p50_ns = cpu->p50_ns;
+	latency.p99_ns = cpu->p99_ns;
+	latency.p999_ns = cpu->p999_ns;
+	latency.max_ns = cpu->max_ns;
+	latency.causes = cpu->causes;
+	latency.worst = cpu->worst;
+	latency.worst_count = cpu->worst_count;
+	latency.histogram = cpu->histogram;
+	latency.histogram_count = cpu->histogram_count;
+	return latency;
+}
+
+const struct noise_thread *noise_workload_latest_woken(const struct noise_workload *workload)
+{
+	const struct noise_thread *latest = NULL;
+
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		if (thread->latency.count &&
+		    (!latest || thread->latency.max_ns > latest->latency.max_ns))
+			latest = thread;
+	return latest;
+}
+
 void noise_cpu_free(struct noise_cpu *cpu)
 {
 	cause_table_free(&cpu->causes);
 	noise_gaps_free(cpu->worst, cpu->worst_count);
 	noise_gaps_free(cpu->gaps, cpu->gap_count);
+	noise_latency_free(&cpu->latency);
 	free(cpu->trains);
 	free(cpu->events);
 	free(cpu->histogram);
@@ -132,7 +203,7 @@ void noise_result_free(struct noise_result *result)
 		frames_free(stack);
 	free(result->gap_stacks);
 	FOR_EACH(thread, result->workload.threads, result->workload.thread_count)
-		stall_summary_free(&thread->stalls);
+		noise_thread_free(thread);
 	free(result->workload.threads);
 	free(result->workload.spike.chain);
 	free(result->loop.delayed);

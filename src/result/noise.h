@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/cgroup.h"
+#include "result/latency.h"
 #include "result/stall.h"
 
 #define NOISE_WORST_LIMIT 10
@@ -29,7 +30,7 @@ struct noise_link {
 	uint32_t stack_lead; /* while measuring: by how many samples `stack` is ahead */
 };
 
-/* A stretch of time in which something else had the CPU. */
+/* A stretch of time in which something else had the CPU, or a wake-up (result/latency.h). */
 struct noise_gap {
 	uint64_t at_ns; /* from the start of the run */
 	uint64_t duration_ns;
@@ -37,11 +38,31 @@ struct noise_gap {
 	size_t chain_count;
 	uint64_t unix_ns;  /* the start by the wall clock of that moment; 0 if not known */
 	uint64_t steal_ns; /* the part of it that was steal time, as far as is known */
+	struct latency_split wakeup;
 };
 
 /* Gaps of at least `from_ns` and less than `to_ns`. */
 struct noise_bucket {
 	uint64_t from_ns, to_ns, count;
+};
+
+/* The wake-ups of a sleeping probe, or of a watched thread. Start from `{ 0 }`. */
+struct noise_latency {
+	uint64_t period_ns; /* 0 if the deadlines were not regular */
+	uint64_t missed;    /* periods that passed while a wake-up was still late */
+	uint64_t overruns;  /* see struct latency_split */
+	uint64_t split;	    /* the wake-ups without any unknown time */
+	struct latency_part_sums *parts;
+	size_t part_count;
+	bool ends_at_switch; /* a thread's return to user space was not seen, and is left out */
+
+	/* A probe's wake-ups are its CPU's gaps, so there noise_cpu_latency has the rest. */
+	uint64_t count, total_ns, min_ns, avg_ns, p50_ns, p99_ns, p999_ns, max_ns;
+	struct cause_table causes;
+	struct noise_gap *worst; /* longest first */
+	size_t worst_count;
+	struct noise_bucket *histogram;
+	size_t histogram_count;
 };
 
 /* One step of the timeline. */
@@ -96,6 +117,7 @@ struct noise_thread {
 	char cgroup[OWNER_CGROUP_SIZE]; /* "" if it is not known */
 	struct owner owner;
 	struct stall_summary stalls;
+	struct noise_latency latency; /* of its sleeps on timers */
 };
 
 /* A pinned or real-time thread that waited for its CPU while a measuring thread ran there. */
@@ -147,6 +169,7 @@ struct noise_cpu {
 	uint64_t min_ns, p50_ns, p99_ns, p999_ns, max_ns;
 	struct noise_cpu_loop loop;
 	struct noise_cpu_passive passive;
+	struct noise_latency latency;
 	uint64_t lost_events; /* trace events; the time that they explain is CAUSE_UNKNOWN */
 	uint64_t lost_gaps;   /* the stretch that held them is left out of the runtime */
 	uint64_t smi_count, steal_ns;
@@ -176,7 +199,9 @@ struct noise_cpu {
 
 /* The measuring threads of a run. */
 struct noise_loop {
-	char priority[48]; /* as -P writes it */
+	char priority[48];   /* as -P writes it */
+	char preemption[16]; /* for sleeping probes: the kernel's model (host/preemption.h), or ""
+			      */
 	/* The threads that had to wait for them: user threads first, and then by total time. */
 	struct noise_delayed_thread *delayed;
 	size_t delayed_count;
@@ -207,6 +232,9 @@ struct noise_workload {
 	uint64_t faults, major_faults, fault_ns; /* of all threads, including those left out */
 	/* This can exceed every CPU's longest gap, which ends when any watched thread runs. */
 	uint64_t longest_wait_ns;
+	/* Wake-ups from interrupts on CPUs that were not traced, or of too many threads. */
+	uint64_t untimed_wakeups;
+	uint64_t longest_wakeup_ns; /* of all threads, including those left out */
 	char picked[128];   /* the names that --thread gave, with commas between them; or "" */
 	char not_found[64]; /* while measuring: one of them that no thread had, or "" */
 	struct noise_stall_sight sight;
@@ -257,10 +285,14 @@ struct noise_method {
 	bool is_recognised;
 	bool is_passive;	    /* the gaps are those of a real workload */
 	bool skips_between_periods; /* the wait for the CPU before a period is not in the runtime */
+	bool times_wakeups;	    /* each gap is a wake-up of a sleeping thread */
 };
 
 const struct noise_method *noise_method_of(const char *engine);
 
+void noise_latency_free(struct noise_latency *latency);
+/* Frees what the thread owns, and leaves that empty. */
+void noise_thread_free(struct noise_thread *thread);
 void noise_cpu_free(struct noise_cpu *cpu);
 void noise_result_free(struct noise_result *result);
 /* Sets the result's engine to that of its CPUs, or to NOISE_MIXED_ENGINES if theirs differ. */
@@ -289,6 +321,15 @@ static inline bool noise_cpu_is_passive(const struct noise_cpu *cpu)
 	return noise_method_of(cpu->engine)->is_passive;
 }
 
+static inline bool noise_cpu_times_wakeups(const struct noise_cpu *cpu)
+{
+	return noise_method_of(cpu->engine)->times_wakeups;
+}
+
+/* The wake-ups of such a CPU. The lists still belong to the CPU. */
+struct noise_latency noise_cpu_latency(const struct noise_cpu *cpu);
+/* The watched thread with the longest wake-up, or NULL if none has slept on a timer. */
+const struct noise_thread *noise_workload_latest_woken(const struct noise_workload *workload);
 /* For qsort: the thread that has lost most comes first. */
 int noise_thread_compare(const void *left, const void *right);
 /* The watched thread with the longest stall, or NULL if none has had one. */
@@ -299,6 +340,8 @@ uint64_t noise_workload_last_stack(const struct noise_workload *workload);
 struct stall_party noise_thread_as_party(const struct noise_thread *thread);
 /* Keeps the longest links in their order, and sums the rest in a last one. */
 void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
+/* Adds a copy of the gap to a list, longest first, if it is among the longest. 0 or -ENOMEM. */
+int noise_gaps_keep_if_worst(struct noise_gap **worst, size_t *count, const struct noise_gap *gap);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);
 /* The copy owns its chain, which is shortened to NOISE_CHAIN_LIMIT links. Returns -ENOMEM or 0. */
 int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap);

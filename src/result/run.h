@@ -31,10 +31,11 @@ struct result {
 	int utc_offset_s; /* of the machine's local time at the start */
 	struct noise_result noise;
 	enum result_verdict verdict;
-	const char *unrecognised_verdict;  /* for VERDICT_UNRECOGNISED, the file's word */
-	uint64_t max_gap_ns, max_stall_ns; /* the verdict's limits; 0 if one was not given */
-	char verdict_reason[400];	   /* why the verdict is inconclusive */
-	struct result_finding *findings;   /* most noise first */
+	const char *unrecognised_verdict; /* for VERDICT_UNRECOGNISED, the file's word */
+	/* The verdict's limits; 0 if one was not given. */
+	uint64_t max_gap_ns, max_stall_ns, max_latency_ns;
+	char verdict_reason[400];	 /* why the verdict is inconclusive */
+	struct result_finding *findings; /* most noise first */
 	size_t finding_count;
 	struct result_finding *settings; /* failed isolation checks, most noise first */
 	size_t setting_count;

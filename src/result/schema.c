@@ -25,7 +25,7 @@ static bool is_empty(const struct schema_field *field, const void *record)
 	if (field->type == SCHEMA_OPTIONAL_DOUBLE)
 		return !SCHEMA_MEMBER(const struct result_optional_double, record, field->offset)
 				.is_known;
-	if (field->type == SCHEMA_GROUP) {
+	if (field->type == SCHEMA_GROUP || field->type == SCHEMA_INLINE) {
 		for (const struct schema_field *member = field->fields; member->type; member++)
 			if (!is_empty(member, place))
 				return false;

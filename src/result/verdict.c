@@ -22,9 +22,20 @@ static bool has_longer_stall(const struct noise_result *noise, uint64_t max_stal
 	return false;
 }
 
+uint64_t verdict_longest_wakeup_ns(const struct noise_result *noise)
+{
+	uint64_t longest_ns = noise->workload.longest_wakeup_ns;
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (noise_cpu_measured(cpu) && noise_cpu_times_wakeups(cpu))
+			longest_ns = MAX(longest_ns, cpu->max_ns);
+	return longest_ns;
+}
+
 static uint64_t lowest_limit_ns(const struct result *result)
 {
-	return MIN(result->max_gap_ns ?: UINT64_MAX, result->max_stall_ns ?: UINT64_MAX);
+	return MIN(MIN(result->max_gap_ns ?: UINT64_MAX, result->max_stall_ns ?: UINT64_MAX),
+		   result->max_latency_ns ?: UINT64_MAX);
 }
 
 /* Whether a gap above the limit fits into the time in which the CPU was not measured. */
@@ -131,19 +142,44 @@ static void find_doubt_on_stalls(struct result *result)
 					       "lock from a wait for work");
 }
 
+/* Sets the verdict's reason if a wake-up may have gone unseen, though no gap did. */
+static void find_doubt_on_wakeups(struct result *result)
+{
+	const struct noise_result *noise = &result->noise;
+	const struct noise_workload *workload = &noise->workload;
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpu->passive.occupied[0])
+			STR_FORMAT(result->verdict_reason,
+				   "CPU %d was occupied, so no probe slept there", cpu->cpu);
+	if (result->verdict_reason[0])
+		return;
+	if (!verdict_longest_wakeup_ns(noise))
+		STR_COPY(result->verdict_reason, "no timer woke a watched thread");
+	else if (workload->untimed_wakeups)
+		STR_FORMAT(result->verdict_reason,
+			   "%ju wake-ups of watched threads could not be timed",
+			   (uintmax_t)workload->untimed_wakeups);
+}
+
 void verdict_judge(struct result *result, struct verdict_limits limits, bool must_workload_last)
 {
-	assert(limits.max_gap_ns || limits.max_stall_ns);
+	assert(limits.max_gap_ns || limits.max_stall_ns || limits.max_latency_ns);
+	result->max_latency_ns = limits.max_latency_ns;
 	result->max_gap_ns = limits.max_gap_ns;
 	result->max_stall_ns = limits.max_stall_ns;
 	result->verdict_reason[0] = '\0';
 	if ((limits.max_gap_ns && has_longer_gap(&result->noise, limits.max_gap_ns)) ||
-	    (limits.max_stall_ns && has_longer_stall(&result->noise, limits.max_stall_ns))) {
+	    (limits.max_stall_ns && has_longer_stall(&result->noise, limits.max_stall_ns)) ||
+	    (limits.max_latency_ns &&
+	     verdict_longest_wakeup_ns(&result->noise) > limits.max_latency_ns)) {
 		result->verdict = VERDICT_FAIL;
 		return;
 	}
 	find_doubt(result, must_workload_last);
 	if (limits.max_stall_ns && !result->verdict_reason[0])
 		find_doubt_on_stalls(result);
+	if (limits.max_latency_ns && !result->verdict_reason[0])
+		find_doubt_on_wakeups(result);
 	result->verdict = result->verdict_reason[0] ? VERDICT_INCONCLUSIVE : VERDICT_PASS;
 }

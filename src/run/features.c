@@ -70,7 +70,8 @@ static int try_tracer(const struct host *host, struct error *err)
 
 	if (rc < 0)
 		return rc;
-	if (noise_engine_with(NOISE_TRAIT_KERNEL_TRACER)->check(&tracefs, &tasks, err) == 0)
+	if (noise_engine_with(NOISE_TRAIT_KERNEL_TRACER)
+		    ->check(&tracefs, &tasks, &(struct noise_options){ 0 }, err) == 0)
 		return 0;
 
 	struct error why = *err;

@@ -46,7 +46,11 @@ static void explain_if_unseen(struct noise_cpu *cpu, const struct run *run, bool
 			 cpu->caveat[0] ? cpu->caveat : "the run ended before measuring began");
 		return;
 	}
-	if (noise_cpu_is_passive(cpu) || was_stopped || !is_starved(cpu, run))
+	if (noise_cpu_times_wakeups(cpu) && !cpu->count)
+		STR_COPY(cpu->not_measured,
+			 cpu->caveat[0] ? cpu->caveat : "the run ended before the first wake-up");
+	if (noise_cpu_is_passive(cpu) || noise_cpu_times_wakeups(cpu) || was_stopped ||
+	    !is_starved(cpu, run))
 		return;
 	if (top && top->id.kind == CAUSE_THREAD)
 		STR_FORMAT(taker, "thread \"%s\"", top->id.name);
@@ -225,6 +229,8 @@ static int complete_result(struct run *run, struct gap_log *gap_log)
 	noise_result_name_engine(noise);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		cause_table_name_owners(&cpu->causes, noise->owner_table);
+	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
+		cause_table_name_owners(&thread->latency.causes, noise->owner_table);
 	process_tree_find_parents(noise, &run->tasks);
 	if (run_stacks_finish(run->setup.stacks, result) < 0 ||
 	    kernel_functions_name(noise, run->host.root, &unnamed) < 0)

@@ -284,10 +284,12 @@ enum evidence {
 };
 
 static enum evidence evidence_of(const struct occupancy_thread *thread, int cpu,
-				 bool is_probe_realtime)
+				 enum occupancy_probe probe)
 {
 	bool ran_here = thread->has_run && thread->cpu == cpu;
 
+	if (probe == OCCUPANCY_SLEEPING_PROBE && !thread->is_realtime)
+		return EVIDENCE_NONE;
 	if (ran_here && thread->percent > BUSY_PERCENT)
 		return EVIDENCE_BUSY;
 	if (ran_here && thread->is_realtime)
@@ -299,7 +301,7 @@ static enum evidence evidence_of(const struct occupancy_thread *thread, int cpu,
 		return EVIDENCE_PROCESS_AT_WORK;
 	if (thread->is_realtime)
 		return EVIDENCE_REALTIME_ASLEEP;
-	return ran_here && is_probe_realtime ? EVIDENCE_RAN : EVIDENCE_NONE;
+	return ran_here && probe == OCCUPANCY_REALTIME_PROBE ? EVIDENCE_RAN : EVIDENCE_NONE;
 }
 
 static void describe_evidence(struct occupancy_reason *occupant,
@@ -337,7 +339,7 @@ static void describe_load(struct occupancy_reason *occupant, const struct cpu_lo
 
 /* The reason stays empty if the CPU is free. */
 static struct occupancy_reason judge_cpu(const struct occupancy *occupancy, int cpu,
-					 const struct cpuset *probed, bool is_probe_realtime)
+					 const struct cpuset *probed, enum occupancy_probe probe)
 {
 	const struct cpu_load *load = load_of(occupancy, cpu);
 	const struct occupancy_thread *best = NULL;
@@ -345,7 +347,7 @@ static struct occupancy_reason judge_cpu(const struct occupancy *occupancy, int 
 	struct occupancy_reason occupant = { cpu };
 
 	FOR_EACH(thread, occupancy->pinned_threads, occupancy->pinned_count) {
-		enum evidence evidence = evidence_of(thread, cpu, is_probe_realtime);
+		enum evidence evidence = evidence_of(thread, cpu, probe);
 		bool is_better = evidence > best_evidence || (best && evidence == best_evidence &&
 							      thread->percent > best->percent);
 
@@ -355,6 +357,8 @@ static struct occupancy_reason judge_cpu(const struct occupancy *occupancy, int 
 			best_evidence = evidence;
 		}
 	}
+	if (probe == OCCUPANCY_SLEEPING_PROBE && !cpuset_has(&occupancy->rt_busy, cpu))
+		load = NULL;
 	if (load && best_evidence < EVIDENCE_PROCESS_AT_WORK)
 		describe_load(&occupant, load);
 	else if (best)
@@ -363,14 +367,13 @@ static struct occupancy_reason judge_cpu(const struct occupancy *occupancy, int 
 }
 
 int occupancy_judge(struct occupancy *occupancy, const struct cpuset *probed,
-		    bool is_probe_realtime)
+		    enum occupancy_probe probe)
 {
 	free(MOVE(occupancy->occupants));
 	occupancy->occupant_count = 0;
 	occupancy->occupied = (struct cpuset){ 0 };
 	CPUSET_FOR_EACH(cpu, &occupancy->host->online) {
-		struct occupancy_reason occupant =
-			judge_cpu(occupancy, cpu, probed, is_probe_realtime);
+		struct occupancy_reason occupant = judge_cpu(occupancy, cpu, probed, probe);
 
 		if (!occupant.reason[0])
 			continue;
@@ -382,6 +385,9 @@ int occupancy_judge(struct occupancy *occupancy, const struct cpuset *probed,
 		*slot = occupant;
 		cpuset_add(&occupancy->occupied, cpu);
 	}
+	occupancy->in_use = occupancy->occupied;
+	FOR_EACH(load, occupancy->loads, occupancy->load_count)
+		cpuset_add(&occupancy->in_use, load->cpu);
 	return 0;
 }
 

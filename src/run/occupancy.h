@@ -36,8 +36,15 @@ struct occupancy {
 
 	/* From occupancy_judge. */
 	struct cpuset occupied;
+	struct cpuset in_use; /* those, and the busy ones on which only a sleeping probe may run */
 	struct occupancy_reason *occupants;
 	size_t occupant_count;
+};
+
+enum occupancy_probe {
+	OCCUPANCY_ORDINARY_PROBE,
+	OCCUPANCY_REALTIME_PROBE,
+	OCCUPANCY_SLEEPING_PROBE, /* it takes so little that only a real-time thread would mind */
 };
 
 #define AUTO_OCCUPANCY __attribute__((cleanup(occupancy_free)))
@@ -46,7 +53,7 @@ int occupancy_sample(const struct host *host, const struct task_view *tasks, uin
 		     struct occupancy *out);
 /* Decides which CPUs are occupied, for probes on `probed`. It may be called again. */
 int occupancy_judge(struct occupancy *occupancy, const struct cpuset *probed,
-		    bool is_probe_realtime);
+		    enum occupancy_probe probe);
 void occupancy_free(struct occupancy *occupancy);
 
 /* NULL if the CPU is free. */

@@ -270,10 +270,10 @@ static int prepare_tracefs(struct run *run, struct error *err)
 		.tracefs = run->setup.tracefs,
 		.tasks = &run->tasks,
 		.cpus = &run->active.queues.targets.cpus,
-		.follows_tracer = noise_engine_has(run->active.ops, NOISE_TRAIT_KERNEL_TRACER),
+		.tracer = run->active.ops->tracer,
 	};
 
-	if (!request && !setup.follows_tracer)
+	if (!request && !setup.tracer)
 		return 0;
 
 	int rc = cleanup_process_start(&run->cleanup, &run->tracefs, &run->tasks, err);
@@ -371,7 +371,8 @@ int run_measure(const struct run_request *request, struct run **out, struct resu
 		return error_no_memory(err);
 	run->request = request;
 	run->result = result;
-	run->active.ops = noise_engine_with(NOISE_TRAIT_OWN_LOOP);
+	run->active.ops = noise_engine_with(
+		request->options.sleep.period_ns ? NOISE_TRAIT_SLEEPS : NOISE_TRAIT_OWN_LOOP);
 	run->passive.ops = noise_engine_with(NOISE_TRAIT_PASSIVE);
 	run->window = (struct noise_window){ NOISE_NEVER, NOISE_NEVER };
 	run->tracefs = TRACEFS_CLOSED;

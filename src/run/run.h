@@ -8,6 +8,10 @@
 
 struct run;
 
+#define RUN_NOTE_NO_REALTIME                                                                      \
+	"The probe had no real-time priority, which needs root or CAP_SYS_NICE. So its wake-ups " \
+	"include the timer slack and the waits of an ordinary thread."
+
 struct run_progress {
 	uint64_t elapsed_ns;		   /* since measuring started */
 	bool is_warming_up;		   /* measuring has not started yet */

@@ -6,6 +6,8 @@
 #include "base/duration.h"
 #include "base/kfile.h"
 #include "host/cgroup.h"
+#include "host/idle.h"
+#include "host/preemption.h"
 #include "noise/stream/workload.h"
 #include "result/owner_table.h"
 #include "run/cpu_select.h"
@@ -24,7 +26,7 @@ static int outrank_measurers(struct run *run, struct error *err)
 {
 	struct priority *priority = &run->setup.options.loop.priority;
 
-	if (!priority_is_realtime(priority) ||
+	if (!priority_is_realtime(priority) || run->setup.options.sleep.period_ns ||
 	    !cpuset_overlaps(&run->setup.housekeeping, &run->active.queues.targets.cpus))
 		return 0;
 	if (run->request->hooks.may_block)
@@ -66,7 +68,8 @@ static int choose_engine(struct run *run, struct error *err)
 
 	struct error why = run->no_tracefs;
 	if (!wanted->check ||
-	    (run->setup.tracefs && wanted->check(run->setup.tracefs, &run->tasks, &why) == 0)) {
+	    (run->setup.tracefs &&
+	     wanted->check(run->setup.tracefs, &run->tasks, &run->setup.options, &why) == 0)) {
 		run->active.ops = wanted;
 		return 0;
 	}
@@ -259,13 +262,40 @@ static void describe_setup(const struct run *run)
 }
 
 /* A probe inherits what chrt or nice gave us, and that must be handled and reported like -P. */
-static void choose_priority(struct run *run)
+static int choose_priority(struct run *run)
 {
+	const struct priority urgent = { SCHED_FIFO, NOISE_SLEEP_PRIORITY };
 	struct noise_loop_options *loop = &run->setup.options.loop;
 
-	if (!loop->has_priority && !run_is_passive(run->request) &&
-	    noise_engine_has(run->active.ops, NOISE_TRAIT_OWN_LOOP))
+	if (loop->has_priority || run_is_passive(run->request))
+		return 0;
+	if (noise_engine_has(run->active.ops, NOISE_TRAIT_OWN_LOOP))
 		loop->has_priority = priority_is_inherited(&loop->priority);
+	if (!noise_engine_has(run->active.ops, NOISE_TRAIT_SLEEPS))
+		return 0;
+	loop->has_priority = true;
+	if (priority_is_permitted(&urgent)) {
+		loop->priority = urgent;
+		return 0;
+	}
+	priority_read(0, &loop->priority);
+	return result_add_note(run->result, RUN_NOTE_NO_REALTIME);
+}
+
+/* Both decide how soon a CPU wakes, so they are part of the result. */
+static int describe_sleep_conditions(struct run *run)
+{
+	int32_t request_us;
+
+	if (!run->setup.options.sleep.period_ns)
+		return 0;
+	STR_COPY(run->result->noise.loop.preemption, preemption_read(&run->host).model);
+	if (!idle_read_request(run->host.root, &request_us))
+		return 0;
+	return result_add_note(run->result,
+			       "A request in " IDLE_REQUEST_FILE
+			       " allowed only idle states that are left within %d us.",
+			       request_us);
 }
 
 static bool may_probe(const struct run_request *request)
@@ -277,11 +307,13 @@ static int judge_occupancy(const struct run *run, struct occupancy *occupancy,
 			   const struct cpuset *probed, struct error *err)
 {
 	const struct priority *priority = noise_setup_priority(&run->setup);
+	enum occupancy_probe probe = OCCUPANCY_ORDINARY_PROBE;
 
-	if (occupancy_judge(occupancy, probed, priority && priority_outranks_ordinary(priority)) <
-	    0)
-		return error_no_memory(err);
-	return 0;
+	if (run->setup.options.sleep.period_ns)
+		probe = OCCUPANCY_SLEEPING_PROBE;
+	else if (priority && priority_outranks_ordinary(priority))
+		probe = OCCUPANCY_REALTIME_PROBE;
+	return occupancy_judge(occupancy, probed, probe) < 0 ? error_no_memory(err) : 0;
 }
 
 /* The CPUs may not be chosen yet, so this judges by those that are likely to be. */
@@ -315,7 +347,7 @@ static int select_cpus(struct run *run, struct occupancy *occupancy,
 	rc = check_occupancy(run, occupancy, err);
 	if (rc < 0)
 		return rc;
-	limits.occupied = occupancy->occupied;
+	limits.occupied = occupancy->in_use;
 	limits.rt_busy = occupancy->rt_busy;
 	workload_for_each_thread(
 		&request->options.passive, &run->tasks, place_thread,
@@ -359,7 +391,8 @@ int run_set_up(struct run *run, struct error *err)
 	rc = choose_engine(run, err);
 	if (rc < 0)
 		return rc;
-	choose_priority(run);
+	if (choose_priority(run) < 0 || describe_sleep_conditions(run) < 0)
+		return error_no_memory(err);
 	rc = select_cpus(run, &occupancy, &selection, err);
 	if (rc < 0)
 		return rc;

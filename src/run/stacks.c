@@ -30,7 +30,7 @@ struct stack_names_source run_stacks_source(struct stack_table *table)
 void run_stacks_open(struct noise_setup *setup, const struct noise_engine *active, bool has_passive,
 		     struct noise_result *result)
 {
-	bool uses_tracer = noise_engine_has(active, NOISE_TRAIT_KERNEL_TRACER);
+	bool uses_tracer = noise_engine_has(active, NOISE_TRAIT_OWN_EVENTS);
 	struct error why;
 
 	if (!setup->options.stacks_above_ns || setup->options.depth != NOISE_CAUSES)

@@ -14,6 +14,7 @@ const char *const cause_kind_names[CAUSE_KINDS + 1] = {
 	[CAUSE_UNEXPLAINED] = "unexplained",
 	[CAUSE_UNKNOWN] = "unknown",
 	[CAUSE_OTHER] = "other",
+	[CAUSE_WAKEUP] = "wakeup",
 };
 
 struct cause_id cause_id_of_kind(enum cause_kind kind)

@@ -14,6 +14,7 @@ enum cause_kind {
 	CAUSE_UNEXPLAINED, /* no kernel event accounts for the time */
 	CAUSE_UNKNOWN,	   /* the time was not traced, or its events were lost */
 	CAUSE_OTHER,	   /* the sum of the smallest causes, when a table or a chain is full */
+	CAUSE_WAKEUP,	   /* a step of a wake-up itself; see enum latency_step */
 	CAUSE_KINDS,
 	/* Only a result file from a later release has such a cause. It is no index of any array. */
 	CAUSE_UNRECOGNISED = CAUSE_KINDS,

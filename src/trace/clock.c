@@ -108,3 +108,17 @@ int64_t trace_clock_namespace_offset_ns(void)
 	int64_t seconds = strtoll(value, &rest, 10);
 	return seconds * (int64_t)NS_PER_S + strtoll(rest, NULL, 10);
 }
+
+int64_t trace_clock_offset_from_ns(clockid_t clock)
+{
+	uint64_t before_ns, noise_ns, width_ns;
+	int tries = 0;
+
+	/* An interrupt between the reads makes them wide. With a slow clock, all of them are. */
+	do {
+		before_ns = clock_ns(clock);
+		noise_ns = clock_ns(NOISE_CLOCK);
+		width_ns = clock_ns(clock) - before_ns;
+	} while (width_ns > NS_PER_US && ++tries < 3);
+	return (int64_t)(noise_ns - (before_ns + width_ns / 2));
+}

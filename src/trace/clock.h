@@ -61,3 +61,5 @@ uint64_t trace_clock_span(const struct trace_clock *clock, uint64_t ns);
 
 /* What to add to a trace event's time to get our NOISE_CLOCK; not 0 in a time namespace. */
 int64_t trace_clock_namespace_offset_ns(void);
+/* What to add to a time on `clock` to get NOISE_CLOCK, at present. It takes under a microsecond. */
+int64_t trace_clock_offset_from_ns(clockid_t clock);

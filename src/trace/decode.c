@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
+#include "trace/clock.h"
 #include "trace/draft.h"
 
 /* Bits of common_flags, and of sched_switch's prev_state; the same since Linux 4.14. */
@@ -240,6 +241,36 @@ static void decode_arrival(struct record *record)
 	record->draft.event.rank = (int)number(record, 3);
 }
 
+/* The record does not name the timer's clock. One near the time of day is taken for the wall clock.
+ */
+static void decode_timer_start(struct record *record)
+{
+	uint64_t deadline_ns = number(record, 1), wall_ns = clock_ns(CLOCK_REALTIME);
+	clockid_t clock = deadline_ns > wall_ns / 2 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+	int64_t offset_ns = clock == CLOCK_MONOTONIC ? record->decoder->namespace_offset_ns : 0;
+
+	record->draft.event.timer = (struct trace_timer){
+		number(record, 0),
+		deadline_ns + offset_ns + trace_clock_offset_from_ns(clock),
+		number(record, 2) - MIN(number(record, 2), deadline_ns),
+	};
+	trace_draft_emit(&record->draft, TRACE_TIMER_SET, record->draft.cpu);
+}
+
+static void decode_function(struct record *record)
+{
+	const struct tracepoint_row *row = record->point->row;
+	struct trace_event *event = &record->draft.event;
+
+	if (row->fields[1] && record->decoder->wants_timers) {
+		event->timer.address = number(record, 1);
+		trace_draft_emit(&record->draft, TRACE_TIMER_EXPIRY, record->draft.cpu);
+	}
+	event->scope = row->scope;
+	event->function = row->fields[0] ? number(record, 0) : FUNCTION_TLB_FLUSH;
+	trace_draft_emit_local(&record->draft, TRACE_FUNCTION);
+}
+
 static void decode_record(struct record *record)
 {
 	const struct tracepoint_row *row = record->point->row;
@@ -287,9 +318,10 @@ static void decode_record(struct record *record)
 		trace_draft_emit_nmi(draft, number(record, 0), number(record, 1));
 		break;
 	case ROLE_FUNCTION:
-		event->scope = row->scope;
-		event->function = row->fields[0] ? number(record, 0) : FUNCTION_TLB_FLUSH;
-		trace_draft_emit_local(draft, TRACE_FUNCTION);
+		decode_function(record);
+		break;
+	case ROLE_TIMER_START:
+		decode_timer_start(record);
 		break;
 	case ROLE_IPI_TO_CPU:
 	case ROLE_IPI_TO_MASK:
@@ -315,8 +347,13 @@ static void decode_record(struct record *record)
 void trace_decoder_init(struct trace_decoder *decoder, const struct tracepoints *points,
 			const struct trace_request *request)
 {
-	*decoder = (struct trace_decoder){ points, request->tasks, request->targets, request->sink,
-					   getpid() };
+	*decoder = (struct trace_decoder){ points,
+					   request->tasks,
+					   request->targets,
+					   request->sink,
+					   getpid(),
+					   request->wants & TRACE_WANT_TIMERS,
+					   trace_clock_namespace_offset_ns() };
 }
 
 void trace_decode(struct trace_decoder *decoder, const struct trace_sample *sample)

@@ -19,6 +19,8 @@ struct trace_decoder {
 	const struct trace_targets *targets;
 	struct trace_sink sink;
 	pid_t our_pid;
+	bool wants_timers;
+	int64_t namespace_offset_ns; /* see trace_clock_namespace_offset_ns */
 	/* A cache of thread names, as most records carry only the running thread's number. */
 	struct trace_decoder_name {
 		pid_t host_tid, pid;

@@ -107,6 +107,7 @@ void trace_draft_emit_remote(struct trace_draft *draft, enum trace_event_type ty
 		return;
 	if (!event->cause.name[0])
 		name_origin(draft, type);
+	event->origin_cpu = draft->cpu;
 	event->is_local = cpu == draft->cpu;
 	if (type == TRACE_IPI_SENT && event->is_local && event->channel == IPI_CALL)
 		event->channel = IPI_WORK; /* the only call that a CPU makes to itself by IPI */

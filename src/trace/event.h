@@ -28,6 +28,8 @@ enum trace_event_type {
 	TRACE_RUNNABLE, /* passive mode: /proc showed `cause.task` running or waiting here */
 	TRACE_ASLEEP, /* passive mode: /proc showed `cause.task` asleep at `place` and `address` */
 
+	TRACE_TRACER_SAMPLE, /* the timerlat tracer's own `latencies`, within their wake-up */
+
 	/* Events of this CPU are missing from BEGIN to END. */
 	TRACE_LOST_BEGIN,
 	TRACE_LOST_END,
@@ -42,6 +44,14 @@ enum trace_event_type {
 	TRACE_SOFTIRQ_RAISE, /* the running handler or thread has raised the softirq `cause` */
 	TRACE_TICK_STOP,     /* the kernel has tried to stop the tick; see `tick_dependencies` */
 	TRACE_STEAL, /* a hypervisor has kept the CPU for `runtime_ns` since the last such event */
+
+	/* Only with TRACE_WANT_TIMERS. These do not carry `task`. */
+	TRACE_TIMER_SET, /* `timer` is started */
+	/*
+	 * It comes just before the TRACE_FUNCTION of the callback. `timer` has either its deadline,
+	 * or the address of an earlier TRACE_TIMER_SET.
+	 */
+	TRACE_TIMER_EXPIRY,
 
 	/* The running thread takes a page fault. These do not carry `task`. */
 	TRACE_FAULT, /* it may have `place` and `address` */
@@ -134,6 +144,12 @@ struct trace_task {
 	uint64_t cgroup_id; /* as in struct cause_id */
 };
 
+/* A high-resolution timer. */
+struct trace_timer {
+	uint64_t address;
+	uint64_t deadline_ns, slack_ns;
+};
+
 #define TRACE_NO_CPU (-1)
 
 struct trace_event {
@@ -152,6 +168,7 @@ struct trace_event {
 	bool has_no_exit;     /* ENTER: the handler's end is not traced */
 	bool is_local;	      /* WAKING, WAKEUP, IPI_SENT: the CPU did this to itself */
 	bool in_interrupt;    /* the same three: an interrupt did it, not `task` */
+	int origin_cpu;	      /* the same three: the CPU that did it */
 	bool is_to_measuring; /* SWITCH: `cause` is the measuring thread */
 	/* WAKEUP and MIGRATE: of `cause.task`. SWITCH: of `task`. See priority_kernel_rank. */
 	int rank;
@@ -172,6 +189,11 @@ struct trace_event {
 		uint64_t runtime_ns;
 		uint64_t address; /* FAULT; and SWITCH, ASLEEP: of the futex that the thread waits
 				     for */
+		struct trace_timer
+			timer; /* also GAP_BEGIN of a wake-up, which has only the slack */
+		struct {
+			uint64_t irq_ns, thread_ns;
+		} latencies;
 	};
 	struct place place; /* SWITCH: of `task` */
 	struct trace_task task;

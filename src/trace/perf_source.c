@@ -31,7 +31,7 @@ static struct trace_demand demand_of(const struct perf_source *source)
 	struct trace_demand demand = {
 		.least = request->needs_all_wakeups ? REMOTE_ARRIVALS : REMOTE_NONE,
 		.wakes_reader = request->wakes_reader,
-		.takes_stacks = request->stacks != NULL,
+		.takes_stacks = request->stacks && !request->measurers_sleep,
 		.is_shared = request->shares_limits,
 	};
 
@@ -86,7 +86,10 @@ static int open_all_cpus(struct perf_source *source, struct error *err)
 			return rc;
 	}
 	/* This comes before the recording starts, as the rings are not read meanwhile. */
-	if (source->plan.request.stacks)
+	if (source->plan.request.stacks && source->plan.request.measurers_sleep)
+		STR_COPY(source->base.no_stacks,
+			 "the perf source would take one within every wake-up; use the BPF source");
+	else if (source->plan.request.stacks)
 		source->stacks = perf_stacks_open(&source->plan, source->base.no_stacks,
 						  sizeof(source->base.no_stacks));
 	FOR_EACH(cpu, source->cpus, source->cpu_count) {
@@ -281,7 +284,7 @@ static void perf_source_close(struct trace_source *base)
 const struct trace_source_ops perf_source_ops = {
 	.name = "perf",
 	.supplies = TRACE_WANT_ENTRIES | TRACE_WANT_EXITS | TRACE_WANT_DETAILS |
-		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS,
+		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS | TRACE_WANT_TIMERS,
 	.open = perf_source_open,
 	.start = perf_source_start,
 	.wake_fd = perf_source_wake_fd,

@@ -23,7 +23,7 @@ struct kept_file {
 struct trace_snapshot {
 	const struct trace_snapshot_request *request;
 	struct tracefs_instance instance;
-	bool follows_tracer;
+	const char *tracer;
 	struct kept_file *kept;
 	size_t kept_count;
 };
@@ -48,6 +48,12 @@ bool trace_snapshot_step_is_histogram(const struct trace_snapshot_step *step)
 	return step->type == TRACE_SNAPSHOT_TRIGGER && str_after(step->text, "hist:");
 }
 
+static bool is_left_out(const struct trace_snapshot *snapshot,
+			const struct trace_snapshot_event *event)
+{
+	return !snapshot->tracer && str_equal(event->system, "osnoise");
+}
+
 static int check_events(const struct trace_snapshot *snapshot, const struct tracefs *tracefs,
 			struct error *err)
 {
@@ -57,7 +63,9 @@ static int check_events(const struct trace_snapshot *snapshot, const struct trac
 		if (step->type != TRACE_SNAPSHOT_EVENT)
 			continue;
 		trace_snapshot_parse_event(step->text, &event);
-		if (str_equal(event.system, "osnoise") && !snapshot->follows_tracer)
+		if (is_left_out(snapshot, &event) && snapshot->request->may_lack_tracer)
+			continue;
+		if (is_left_out(snapshot, &event))
 			return error_set(err, EINVAL,
 					 "-e %s: only the tracer engine makes those events, and "
 					 "this run uses the probe",
@@ -121,7 +129,7 @@ static int enable_own_events(const struct trace_snapshot *snapshot, const struct
 {
 	struct tracepoints points;
 
-	if (snapshot->follows_tracer)
+	if (snapshot->tracer)
 		return tracefs_instance_write(&snapshot->instance, "1", err,
 					      "events/osnoise/enable");
 
@@ -156,10 +164,13 @@ static int take_steps(const struct trace_snapshot *snapshot, struct error *err)
 	FOR_EACH(step, snapshot->request->steps, snapshot->request->step_count) {
 		bool is_event = step->type == TRACE_SNAPSHOT_EVENT &&
 				trace_snapshot_parse_event(step->text, &event);
+
+		if (is_left_out(snapshot, &event))
+			continue;
+
 		int rc = tracefs_instance_write(instance, is_event ? "1" : step->text, err,
 						"events/%s/%s/%s", event.system, event.name,
 						types[step->type].file);
-
 		if (rc < 0)
 			return error_wrap(err, rc, "%s", types[step->type].flag);
 	}
@@ -186,7 +197,7 @@ int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot
 	if (!snapshot)
 		return error_no_memory(err);
 	snapshot->request = request;
-	snapshot->follows_tracer = setup->follows_tracer;
+	snapshot->tracer = setup->tracer;
 
 	int rc = check_events(snapshot, setup->tracefs, err);
 	if (rc < 0)
@@ -215,8 +226,8 @@ int trace_snapshot_open(struct trace_snapshot **out, const struct trace_snapshot
 int trace_snapshot_attach(struct trace_snapshot *snapshot, struct error *err)
 {
 	/* With the tracer on, the instance also gets a record for each period. */
-	if (snapshot && snapshot->follows_tracer)
-		return tracefs_instance_write(&snapshot->instance, "osnoise", err,
+	if (snapshot && snapshot->tracer)
+		return tracefs_instance_write(&snapshot->instance, snapshot->tracer, err,
 					      "current_tracer");
 	return 0;
 }
@@ -338,6 +349,14 @@ int trace_snapshot_save_histogram(const struct trace_snapshot *snapshot,
 {
 	char name[sizeof(snapshot->kept->name)];
 
+	/* The scripts that ask for such a histogram expect its file. */
+	if (is_left_out(snapshot, event)) {
+		AUTO_BUF struct buf note = { 0 };
+
+		buf_puts(&note,
+			 "# Only the kernel's tracer makes this event, and it did not run.\n");
+		return note.failed ? error_no_memory(err) : outfile_save(path, &note, err);
+	}
 	STR_FORMAT(name, HISTOGRAM_FILE, event->system, event->name);
 	return save(snapshot, name, path, err);
 }

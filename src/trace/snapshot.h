@@ -22,7 +22,8 @@ struct trace_snapshot_step {
 struct trace_snapshot_request {
 	struct trace_snapshot_step *steps;
 	size_t step_count;
-	uint64_t buffer_kb; /* for each CPU; 0 for the kernel's default */
+	uint64_t buffer_kb;   /* for each CPU; 0 for the kernel's default */
+	bool may_lack_tracer; /* without it, its events are then left out, and are no error */
 };
 
 struct trace_snapshot_event {
@@ -38,7 +39,8 @@ struct trace_snapshot_setup {
 	const struct tracefs *tracefs;
 	const struct task_view *tasks;
 	const struct cpuset *cpus; /* the events that disturb these CPUs are always recorded */
-	bool follows_tracer; /* the osnoise tracer measures, so its events are the ones to record */
+	const char
+		*tracer; /* the kernel's tracer that measures, whose events are recorded; or NULL */
 };
 
 struct trace_snapshot;

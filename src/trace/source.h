@@ -23,6 +23,7 @@ enum trace_want {
 	TRACE_WANT_FAULTS = 1 << 4,
 	/* Entries and exits as the osnoise tracer reports them, while its threads run. */
 	TRACE_WANT_TRACER = 1 << 5,
+	TRACE_WANT_TIMERS = 1 << 6, /* the deadlines of timers; it needs TRACE_WANT_DETAILS */
 };
 
 struct trace_sink {
@@ -72,6 +73,7 @@ struct trace_request {
 	bool needs_all_wakeups; /* fail rather than leave the other CPUs untraced */
 	/* Two wishes, which a source may not meet; see `places` in struct trace_source. */
 	bool follows_stalls, traces_calls;
+	bool measurers_sleep;	  /* so a stack is worth its cost only once a wake-up is late */
 	bool wakes_reader;	  /* the caller wants a wake_fd, so that it can sleep long */
 	bool shares_limits;	  /* leave half of the files and locked memory to a second source */
 	int64_t tracer_offset_ns; /* TRACE_WANT_TRACER: from the tracer's clock to NOISE_CLOCK */

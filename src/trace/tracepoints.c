@@ -51,8 +51,11 @@ static const struct tracepoint_row rows[] = {
 
 	{ "workqueue", "workqueue_execute_start", ROLE_FUNCTION, .fields = { "function" },
 	  .scope = FUNCTION_OF_ANY },
-	{ "timer", "hrtimer_expire_entry", ROLE_FUNCTION, .fields = { "function" },
+	{ "timer", "hrtimer_expire_entry", ROLE_FUNCTION, .fields = { "function", "hrtimer" },
 	  .scope = FUNCTION_OF_INTERRUPT },
+	/* Only the tick and the scheduler's own timers have mode 10. */
+	{ "timer", "hrtimer_start", ROLE_TIMER_START,
+	  .fields = { "hrtimer", "softexpires", "expires" }, .filter = "mode != 10" },
 	{ "timer", "timer_expire_entry", ROLE_FUNCTION, .fields = { "function" },
 	  .scope = FUNCTION_OF_INTERRUPT },
 	{ "csd", "csd_function_entry", ROLE_FUNCTION, .fields = { "func" },
@@ -99,6 +102,7 @@ static const struct role_traits {
 	[ROLE_NMI] = { TRACE_WANT_ENTRIES },
 	[ROLE_EXIT] = { TRACE_WANT_EXITS },
 	[ROLE_FUNCTION] = { TRACE_WANT_DETAILS },
+	[ROLE_TIMER_START] = { TRACE_WANT_TIMERS },
 	[ROLE_WAKING] = { TRACE_WANT_DETAILS, .is_remote = true, .only_names = true },
 	[ROLE_WAKEUP] = { TRACE_WANT_DETAILS, .is_remote = true },
 	[ROLE_IPI_TO_CPU] = { TRACE_WANT_DETAILS, .is_remote = true, .only_names = true },

@@ -18,7 +18,8 @@ enum tracepoint_role {
 	ROLE_NAMED_IPI, /* reason */
 	ROLE_EXIT,
 	ROLE_NMI,	  /* handler, delta_ns; written when the handler has returned */
-	ROLE_FUNCTION,	  /* function; none for the TLB flush */
+	ROLE_FUNCTION,	  /* function, and for an hrtimer its address; none for the TLB flush */
+	ROLE_TIMER_START, /* hrtimer, softexpires, expires */
 	ROLE_IPI_TO_CPU,  /* cpu, callback */
 	ROLE_IPI_TO_MASK, /* mask, callback or reason */
 	/* The osnoise tracer writes each of these when the handler or thread has ended. */

@@ -193,7 +193,9 @@ struct page_label label_cause(const struct cause_id *id)
 	const char *kind = cause_id_kind_name(id);
 	struct page_label label;
 
-	if (id->is_device)
+	if (id->kind == CAUSE_WAKEUP)
+		STR_COPY(label.text, id->name);
+	else if (id->is_device)
 		STR_FORMAT(label.text, "%s %d %s", kind, id->irq, id->name);
 	else if (id->kind != CAUSE_THREAD && str_equal(id->name, kind))
 		STR_FORMAT(label.text, "%s%s", kind, label_ids(id).text);

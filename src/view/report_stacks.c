@@ -213,7 +213,9 @@ void report_write_link_stacks(struct page *page, const struct noise_result *nois
 	    (double)link->duration_ns < LEAST_LINK_SHARE * (double)gap->duration_ns)
 		return;
 	/* "woken by" becomes "woken from". */
-	if (words)
+	if (noise_link_relation(link) == RELATION_DURING)
+		STR_COPY(origin, "it came in");
+	else if (words)
 		STR_FORMAT(origin, "%.*s from", (int)strcspn(words, " "), words);
 	report_write_stack(page, link->is_at_sleep ? "went to sleep in" : "seen in",
 			   noise_result_gap_stack(noise, link->stack));

@@ -49,7 +49,7 @@ static void add_header(struct hist *hist, uint64_t duration_ns)
 /* Returns UINT64_MAX if the column has no bucket left. Overflow is in the row after the last. */
 static uint64_t row_of_next_bucket(const struct hist *hist, const struct column *column)
 {
-	const struct gap_stats_sums *samples = &column->cpu->samples;
+	const struct gap_sums *samples = &column->cpu->samples;
 
 	if (column->next == samples->bucket_count)
 		return UINT64_MAX;
@@ -89,7 +89,7 @@ static void add_summary(struct hist *hist)
 	for (size_t row = 0; row < ARRAY_SIZE(labels); row++) {
 		buf_puts(&hist->text, hist->style->no_index ? "" : labels[row]);
 		FOR_EACH(column, hist->columns, hist->count) {
-			const struct gap_stats_sums *samples = &column->cpu->samples;
+			const struct gap_sums *samples = &column->cpu->samples;
 			const uint64_t values[] = {
 				rtla_stats_overflow(hist->stats, column->cpu),
 				samples->count,

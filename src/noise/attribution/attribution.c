@@ -7,6 +7,7 @@
 
 #include "noise/attribution/gap_stats.h"
 #include "noise/attribution/offcpu.h"
+#include "noise/attribution/probe_wakeup.h"
 #include "noise/attribution/steal.h"
 #include "noise/attribution/untraced.h"
 
@@ -62,6 +63,7 @@ struct attribution {
 	bool gap_has_entry;
 	struct untraced untraced;
 	struct accounting_span unexplained, unknown, throttle;
+	struct probe_wakeup *wakeup; /* NULL unless the gaps are wake-ups */
 };
 
 struct attribution *attribution_new(struct noise_cpu *out, const struct noise_observer *observer)
@@ -70,6 +72,13 @@ struct attribution *attribution_new(struct noise_cpu *out, const struct noise_ob
 
 	if (!attribution)
 		return NULL;
+	if (noise_cpu_times_wakeups(out)) {
+		attribution->wakeup = calloc(1, sizeof(*attribution->wakeup));
+		if (!attribution->wakeup) {
+			free(attribution);
+			return NULL;
+		}
+	}
 	attribution->out = out;
 	if (observer)
 		attribution->observer = *observer;
@@ -87,8 +96,10 @@ struct attribution *attribution_new(struct noise_cpu *out, const struct noise_ob
 
 void attribution_free(struct attribution *attribution)
 {
-	if (attribution)
-		gap_stats_free(&attribution->stats);
+	if (!attribution)
+		return;
+	gap_stats_free(&attribution->stats);
+	free(attribution->wakeup);
 	free(attribution);
 }
 
@@ -128,6 +139,29 @@ static struct accounting_span *owner(struct attribution *attribution)
 	return &attribution->task;
 }
 
+/* When the running handler was entered; 0 if none runs. */
+static uint64_t handler_since_ns(const struct attribution *attribution)
+{
+	return attribution->depth ? attribution->stack[attribution->depth - 1].since_ns : 0;
+}
+
+static struct wakeup_stretch stretch_of(const struct attribution *attribution,
+					const struct accounting_span *holder)
+{
+	struct wakeup_stretch stretch = { attribution->now_ns, WAKEUP_HOLDER_THREAD };
+
+	if (!holder)
+		stretch.holder = WAKEUP_HOLDER_SLEEPER;
+	else if (attribution->blind || (!attribution->depth && !attribution->task_known))
+		stretch.holder = WAKEUP_HOLDER_UNKNOWN;
+	else if (attribution->depth)
+		return wakeup_stretch_of_handler(attribution->now_ns, &holder->id,
+						 handler_since_ns(attribution));
+	else if (holder == attribution->idle)
+		stretch.holder = WAKEUP_HOLDER_IDLE;
+	return stretch;
+}
+
 static void advance(struct attribution *attribution, uint64_t time_ns)
 {
 	if (time_ns <= attribution->now_ns)
@@ -141,10 +175,15 @@ static void advance(struct attribution *attribution, uint64_t time_ns)
 		return;
 
 	struct accounting_span *span = owner(attribution);
-	if (span)
+	if (attribution->wakeup) {
+		struct wakeup_stretch stretch = stretch_of(attribution, span);
+
+		probe_wakeup_charge(attribution->wakeup, &attribution->accounting, &stretch, span);
+	} else if (span) {
 		accounting_charge(&attribution->accounting, span, ns);
-	else
+	} else {
 		attribution->untraced.stretch_ns += ns;
+	}
 }
 
 /* A span has ended. Within a gap, the untraced time that follows may be its exit. */
@@ -412,11 +451,13 @@ static void on_role(struct attribution *attribution, const struct trace_event *e
 								: &attribution->unexplained;
 }
 
-static void begin_gap(struct attribution *attribution, bool is_cut)
+static void begin_gap(struct attribution *attribution, const struct trace_event *event)
 {
 	if (!attribution->measuring || attribution->in_gap)
 		return;
-	if (!is_cut)
+	if (attribution->wakeup)
+		probe_wakeup_begin(attribution->wakeup, attribution->now_ns, event->timer.slack_ns);
+	else if (!event->is_cut)
 		resync(attribution);
 	attribution->in_gap = true;
 	attribution->gap_start_ns = attribution->now_ns;
@@ -463,6 +504,8 @@ static void end_gap(struct attribution *attribution)
 				   ? attribution->gap_start_ns + attribution->wall_offset_ns
 				   : 0,
 	};
+	if (attribution->wakeup)
+		gap.wakeup = probe_wakeup_result(attribution->wakeup);
 	steal_add_gap(&attribution->steal, &gap, attribution->out);
 	gap_stats_add_gap(&attribution->stats, &gap);
 	if (attribution->limit_ns && gap.duration_ns > attribution->limit_ns && gap.chain_count)
@@ -486,9 +529,13 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 	if (attribution->observer.on_event)
 		attribution->observer.on_event(attribution->observer.context, attribution->out->cpu,
 					       event);
+	if (attribution->wakeup)
+		probe_wakeup_preview(attribution->wakeup, event);
 	if (trace_event_traits_of(event->type)->shows_task)
 		learn_task(attribution, &event->task, event->time_ns);
 	advance(attribution, event->time_ns);
+	if (attribution->wakeup && attribution->in_gap)
+		probe_wakeup_feed(attribution->wakeup, event, handler_since_ns(attribution));
 	switch (event->type) {
 	case TRACE_RUN_START:
 		attribution->origin_ns = attribution->now_ns;
@@ -507,7 +554,7 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		end_period(attribution);
 		break;
 	case TRACE_GAP_BEGIN:
-		begin_gap(attribution, event->is_cut);
+		begin_gap(attribution, event);
 		break;
 	case TRACE_GAP_END:
 		end_gap(attribution);

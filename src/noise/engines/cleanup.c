@@ -39,7 +39,7 @@ static int clear_matching(const struct tracefs *tracefs, const struct task_view 
 		    !is_abandoned(tracefs, *path))
 			continue;
 		kfile_read(tracefs->dir, &tracer, "%s/current_tracer", *path);
-		if (str_equal(buf_str(&tracer), "osnoise")) {
+		if (str_has_word("osnoise timerlat", buf_str(&tracer))) {
 			struct osnoise_rescue *rescue = osnoise_rescue_begin(tasks, true);
 
 			/*

@@ -1,3 +1,4 @@
+subdir('latency')
 subdir('osnoise')
 subdir('passive')
 subdir('probe')

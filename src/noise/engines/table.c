@@ -4,12 +4,11 @@
 
 #include <assert.h>
 
-extern const struct noise_engine probe_engine, osnoise_engine, passive_engine;
+extern const struct noise_engine probe_engine, osnoise_engine, passive_engine, latency_engine,
+	timerlat_engine;
 
 const struct noise_engine *const noise_engines[] = {
-	&probe_engine,
-	&osnoise_engine,
-	&passive_engine,
+	&probe_engine, &osnoise_engine, &passive_engine, &latency_engine, &timerlat_engine,
 };
 const size_t noise_engine_count = ARRAY_SIZE(noise_engines);
 
@@ -21,11 +20,11 @@ const struct noise_engine *noise_engine_named(const char *name)
 	return NULL;
 }
 
-const struct noise_engine *noise_engine_with(enum noise_trait trait)
+const struct noise_engine *noise_engine_with(unsigned traits)
 {
 	FOR_EACH(engine, noise_engines, noise_engine_count)
-		if (noise_engine_has(*engine, trait))
+		if (((*engine)->traits & traits) == traits)
 			return *engine;
-	assert(!"no engine has that trait");
+	assert(!"no engine has these traits");
 	return NULL;
 }

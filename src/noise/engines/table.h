@@ -11,5 +11,5 @@ extern const size_t noise_engine_count;
 
 /* NULL if no engine has that name. */
 const struct noise_engine *noise_engine_named(const char *name);
-/* The first engine that has the trait. Each trait has one. */
-const struct noise_engine *noise_engine_with(enum noise_trait trait);
+/* The first engine that has all of the traits, which are of enum noise_trait. There must be one. */
+const struct noise_engine *noise_engine_with(unsigned traits);

@@ -183,11 +183,11 @@ int book_add(struct book *book, const struct book_rules *rules, const struct epi
 
 	bool is_unclear = leader->reason == STALL_FUTEX;
 	struct stall_summary *summary = is_unclear ? &book->unclear : &book->thread->stalls;
-	struct gap_stats_sums *sums = is_unclear ? &book->unclear_sums : &book->sums;
+	struct gap_sums *sums = is_unclear ? &book->unclear_sums : &book->sums;
 	struct stall_group *group = get_group(
 		summary, (struct group_key){ leader->reason, leader->name ?: "", leader->address });
 
-	if (!group || gap_stats_sums_add(sums, &gap_stats_decimal_scale, duration_ns) < 0 ||
+	if (!group || gap_sums_add(sums, &gap_sums_decimal_scale, duration_ns) < 0 ||
 	    add_stacks(group, leader, charged_ns) < 0)
 		return -ENOMEM;
 	summary->count++;
@@ -271,20 +271,19 @@ int book_finish(struct book *book)
 
 	if (!are_unclear_waits_judged(book))
 		set_aside(&book->unclear);
-	else if (gap_stats_sums_merge(&book->sums, &book->unclear_sums, &gap_stats_decimal_scale) <
-		 0)
+	else if (gap_sums_merge(&book->sums, &book->unclear_sums, &gap_sums_decimal_scale) < 0)
 		return -ENOMEM;
-	summary->p50_ns = gap_stats_sums_percentile(&book->sums, 500);
-	summary->p99_ns = gap_stats_sums_percentile(&book->sums, 990);
-	summary->p999_ns = gap_stats_sums_percentile(&book->sums, 999);
+	summary->p50_ns = gap_sums_percentile(&book->sums, 500);
+	summary->p99_ns = gap_sums_percentile(&book->sums, 990);
+	summary->p999_ns = gap_sums_percentile(&book->sums, 999);
 	return merge_stalls(summary, &book->unclear);
 }
 
 void book_free(struct book *book)
 {
 	stall_summary_free(&book->unclear);
-	gap_stats_sums_free(&book->sums);
-	gap_stats_sums_free(&book->unclear_sums);
+	gap_sums_free(&book->sums);
+	gap_sums_free(&book->unclear_sums);
 }
 
 int book_merge_summary(struct stall_summary *summary, struct stall_summary *earlier)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "noise/attribution/attribution.h"
-#include "noise/attribution/gap_stats.h"
+#include "noise/attribution/gap_sums.h"
 #include "noise/stalls/episode.h"
 
 /* What all books of a run share. */
@@ -21,10 +21,10 @@ struct book_rules {
 /* Set `thread`, and zero the rest. */
 struct book {
 	struct noise_thread *thread; /* its `stalls` are current, but for the percentiles */
-	struct gap_stats_sums sums;
+	struct gap_sums sums;
 	/* Unclear futex waits, until the thread's end shows whether they are judged. */
 	struct stall_summary unclear;
-	struct gap_stats_sums unclear_sums;
+	struct gap_sums unclear_sums;
 };
 
 /* Whether a stall of that length may be kept or reported, so that its details are worth finding. */

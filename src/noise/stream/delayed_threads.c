@@ -111,6 +111,9 @@ static bool describe(const struct delayed_threads *delayed, const struct wait *w
 		out->is_kernel = strchr(wait->name, '/');
 		out->is_pinned = waited_ns >= STUCK_NS && is_realtime(delayed->probe_rank);
 	}
+	/* A sleeping probe takes microseconds, which matter only to a real-time program. */
+	if (delayed->setup->options.sleep.period_ns)
+		return out->is_realtime && !out->is_kernel;
 	/* The kernel's workers share a CPU with an ordinary probe as they would with a program. */
 	if (out->is_kernel && !is_realtime(delayed->probe_rank))
 		return false;

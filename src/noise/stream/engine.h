@@ -4,9 +4,11 @@
  */
 #pragma once
 
+#include "base/duration.h"
 #include "host/host.h"
 #include "host/priority.h"
 #include "host/tracefs.h"
+#include "noise/measurers/process.h"
 #include "noise/stream/cpu_queue.h"
 #include "result/stack_names.h"
 #include "trace/source.h"
@@ -31,6 +33,31 @@ struct noise_loop_options {
 	const char *cgroup; /* a v2 folder for the threads; NULL to leave them where they are */
 	bool disables_irqs; /* needs NOISE_TRAIT_CAN_DISABLE_IRQS */
 	bool is_forced;	    /* the threads run even on an occupied CPU, whoever waits for it */
+};
+
+/* The priority of sleeping threads, unless the user gives another. It is that of rtla timerlat. */
+#define NOISE_SLEEP_PRIORITY 95
+
+#define NOISE_PERIOD_RANGE "10 us to 10 s"
+
+static inline bool noise_period_is_valid(uint64_t period_ns)
+{
+	return period_ns >= 10 * NS_PER_US && period_ns <= 10 * NS_PER_S;
+}
+
+struct sleeper_set;
+
+/* For the engines whose measuring threads sleep on timers. The loop's options apply too. */
+struct noise_sleep_options {
+	uint64_t period_ns; /* 0 for any other engine */
+	bool is_aligned;    /* the CPUs wake in step, each `offset_ns` after the one before */
+	uint64_t offset_ns;
+	/* The caller's own sleepers, one pinned to each CPU, which it releases and ends; or NULL.
+	 */
+	struct sleeper_set *lent;
+	/* These two are for the kernel's tracer. */
+	bool has_user_threads;
+	uint64_t trace_stacks_above_ns; /* 0 for no stacks in its trace */
 };
 
 #define NOISE_PICKED_LIMIT 32
@@ -61,6 +88,7 @@ struct noise_options {
 	enum trace_source_choice source;
 	uint64_t stacks_above_ns; /* 0 to take no stacks */
 	struct noise_loop_options loop;
+	struct noise_sleep_options sleep;
 	struct noise_passive_options passive;
 };
 
@@ -85,12 +113,18 @@ static inline const struct priority *noise_setup_priority(const struct noise_set
 	return setup->options.loop.has_priority ? &setup->options.loop.priority : NULL;
 }
 
+static inline struct measurer_place noise_setup_place(const struct noise_setup *setup, int cpu)
+{
+	return (struct measurer_place){ setup->host->root, cpu, setup->options.loop.cgroup,
+					noise_setup_priority(setup) };
+}
+
 /* Whether the measuring threads could starve a program, and must yield the CPU if they do. */
 static inline bool noise_setup_must_give_way(const struct noise_setup *setup)
 {
 	const struct noise_loop_options *loop = &setup->options.loop;
 
-	return !loop->is_forced && loop->has_priority &&
+	return !loop->is_forced && !setup->options.sleep.period_ns && loop->has_priority &&
 	       priority_outranks_ordinary(&loop->priority);
 }
 
@@ -114,19 +148,25 @@ enum noise_trait {
 	NOISE_TRAIT_PASSIVE = 1 << 0,
 	/* Its measuring threads are ours: they inherit our priority, and read a clock. */
 	NOISE_TRAIT_OWN_LOOP = 1 << 1,
-	/* It is a kernel tracer: its settings outlive us, and it has its own trace events. */
+	/* It is a kernel tracer, whose settings outlive us. */
 	NOISE_TRAIT_KERNEL_TRACER = 1 << 2,
 	NOISE_TRAIT_CAN_DISABLE_IRQS = 1 << 3,
+	/* Its causes come from trace events of its own, so it has no choice of source, and no
+	 * stacks. */
+	NOISE_TRAIT_OWN_EVENTS = 1 << 4,
+	/* Its measuring threads sleep on timers, and its gaps are their wake-ups. */
+	NOISE_TRAIT_SLEEPS = 1 << 5,
 };
 
 typedef void noise_thread_visitor(void *context, const struct noise_thread *thread);
 
 struct noise_engine {
-	const char *name; /* in flags, configurations and result files */
+	const char *name;   /* in flags, configurations and result files */
+	const char *tracer; /* with NOISE_TRAIT_KERNEL_TRACER: its name in tracefs */
 	unsigned traits;
 	/* Whether it can run on this kernel, and why not. NULL if it needs nothing special. */
 	int (*check)(const struct tracefs *tracefs, const struct task_view *tasks,
-		     struct error *err);
+		     const struct noise_options *options, struct error *err);
 	/*
 	 * Does all the set-up that disturbs the CPUs, and returns with the engine ready to measure.
 	 * It marks a CPU that it cannot measure in that CPU's result.

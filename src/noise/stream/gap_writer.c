@@ -45,6 +45,7 @@ static void open_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_
 	cpu_queues_push(writer->queues, writer->queue,
 			&(struct trace_event){ .type = TRACE_GAP_BEGIN,
 					       .time_ns = from_ns,
+					       .timer.slack_ns = writer->slack_ns,
 					       .is_cut = writer->is_exact ||
 							 from_ns - start_ns > NS_PER_US });
 	writer->written_ns = from_ns;

@@ -13,9 +13,10 @@ struct gap_writer {
 	uint64_t threshold_ns;
 	struct noise_window window; /* the engine keeps it up to date */
 
-	bool is_exact; /* its gaps come from the kernel's events, and not from clock reads */
-	bool is_on;    /* the engine is measuring, perhaps before the window */
-	bool wrote_on; /* and the queue has the TRACE_MEASURE_ON for that */
+	uint64_t slack_ns; /* of a sleeper's timers */
+	bool is_exact;	   /* its gaps come from the kernel's events, and not from clock reads */
+	bool is_on;	   /* the engine is measuring, perhaps before the window */
+	bool wrote_on;	   /* and the queue has the TRACE_MEASURE_ON for that */
 	bool gap_is_open;
 	uint64_t on_since_ns;
 	uint64_t written_ns; /* nothing older may be written any more */

@@ -77,3 +77,52 @@ int tracing_open(const struct trace_request *request, struct noise_result *resul
 	describe_source(*out, result);
 	return 0;
 }
+
+static int go_untraced(struct cpu_queues *queues, struct noise_result *result, const char *reason,
+		       struct error *err)
+{
+	return cpu_queues_go_untraced(queues, result, reason) < 0 ? error_no_memory(err) : 0;
+}
+
+int tracing_open_for_probes(const struct noise_setup *setup, struct cpu_queues *queues,
+			    const struct cpuset *probed, struct noise_result *result,
+			    struct trace_source **out, struct error *err)
+{
+	struct trace_request request = tracing_request(setup, queues);
+	bool follows_threads = setup->options.depth == NOISE_CAUSES;
+	struct error why;
+
+	if (setup->options.depth == NOISE_GAPS)
+		return go_untraced(queues, result, "causes were not asked for", err);
+	if (follows_threads)
+		request.wants |= TRACE_WANT_THREADS;
+	request.measurers_sleep = setup->options.sleep.period_ns;
+
+	int rc = tracing_open(&request, result, out, &why);
+	if (rc < 0 && setup->options.source != TRACE_SOURCE_AUTO)
+		return error_set(err, -rc, "%s", why.text);
+	if (rc < 0)
+		return go_untraced(queues, result, why.text, err);
+	if (!follows_threads)
+		return 0;
+	FOR_EACH(queue, queues->queues, queues->count) {
+		queue->delayed = delayed_threads_new(setup, probed, queue->cpu);
+		if (!queue->delayed)
+			return error_no_memory(err);
+	}
+	return 0;
+}
+
+int tracing_finish_probed_cpu(const struct noise_setup *setup, const struct cpu_queue *queue,
+			      uint64_t generation, struct noise_result *result)
+{
+	struct noise_cpu *cpu = queue->result;
+
+	/* A cpuset may have put the thread back before we saw that it had been moved. */
+	if (!cpu->caveat[0] && host_cpu_generation(setup->host, cpu->cpu, 0) != generation)
+		STR_COPY(cpu->caveat, "it went offline for a while");
+	if (!queue->delayed)
+		return 0;
+	delayed_threads_advance(queue->delayed, queue->flushed_ns);
+	return delayed_threads_report(queue->delayed, result);
+}

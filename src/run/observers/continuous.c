@@ -9,7 +9,7 @@
 #include "base/duration.h"
 #include "base/thread.h"
 #include "base/waiter.h"
-#include "noise/attribution/gap_stats.h"
+#include "noise/attribution/gap_sums.h"
 #include "result/owner_table.h"
 
 #define START_TIMEOUT_NS (10 * NS_PER_S)
@@ -35,14 +35,14 @@ struct continuous_handover {
 };
 
 struct cpu_sums {
-	struct gap_stats_sums gaps; /* has every bucket from the start */
+	struct gap_sums gaps; /* has every bucket from the start */
 	uint64_t runtime_ns, kind_ns[CAUSE_KINDS], spikes, lost_events;
 	/* How much of the current measurement is already in those sums. */
 	uint64_t counted_runtime_ns, counted_lost_events;
 
 	/* Since the last reading. */
-	struct gap_stats_sums recent_gaps; /* without a histogram */
-	uint64_t open_gap_ns;		   /* the longest that had not ended when it was seen */
+	struct gap_sums recent_gaps; /* without a histogram */
+	uint64_t open_gap_ns;	     /* the longest that had not ended when it was seen */
 	bool is_measured;
 };
 
@@ -126,7 +126,7 @@ static struct noise_bucket bucket_of(UNUSED const void *context, uint64_t ns)
 	return bucket;
 }
 
-static const struct gap_stats_scale scale = { bucket_of };
+static const struct gap_sums_scale scale = { bucket_of };
 
 /* When the list is full, the shortest spike gives way to a longer one. */
 static void keep_spike(struct continuous_run *continuous, int cpu, const struct noise_gap *gap)
@@ -164,8 +164,8 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 
 	pthread_mutex_lock(&continuous->lock);
 	/* Neither can fail, as neither has to add a bucket. */
-	gap_stats_sums_add(&sums->gaps, &scale, gap->duration_ns);
-	gap_stats_sums_add(&sums->recent_gaps, NULL, gap->duration_ns);
+	gap_sums_add(&sums->gaps, &scale, gap->duration_ns);
+	gap_sums_add(&sums->recent_gaps, NULL, gap->duration_ns);
 	FOR_EACH(link, gap->chain, gap->chain_count)
 		sums->kind_ns[link->id.kind] += link->duration_ns;
 	if (gap->duration_ns > continuous->spike_ns && gap->chain_count) {
@@ -288,7 +288,7 @@ static int prepare_sums(struct continuous_run *continuous, const struct cpuset *
 		struct cpu_sums *sums = sums_of(continuous, cpu);
 		sums->counted_runtime_ns = sums->counted_lost_events = 0;
 		FOR_EACH(bound_ns, continuous_bounds_ns, CONTINUOUS_BUCKETS)
-			if (gap_stats_sums_reserve(&sums->gaps, &scale, *bound_ns) < 0)
+			if (gap_sums_reserve(&sums->gaps, &scale, *bound_ns) < 0)
 				return -ENOMEM;
 	}
 	return 0;
@@ -388,7 +388,7 @@ static void take_sums(struct cpu_sums *sums, struct continuous_cpu *out)
 	for (size_t i = 0; i < sums->gaps.bucket_count; i++)
 		out->buckets[i] = sums->gaps.buckets[i].count;
 
-	gap_stats_sums_free(&sums->recent_gaps);
+	gap_sums_free(&sums->recent_gaps);
 	sums->open_gap_ns = 0;
 	sums->is_measured = false;
 }
@@ -425,7 +425,7 @@ void continuous_free(struct continuous_run *continuous)
 	continuous_stop(continuous);
 	waiter_close(&continuous->waiter);
 	FOR_EACH(sums, continuous->cpus, continuous->cpu_count)
-		gap_stats_sums_free(&sums->gaps);
+		gap_sums_free(&sums->gaps);
 	free(continuous->cpus);
 	free(continuous);
 }

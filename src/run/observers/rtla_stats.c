@@ -36,8 +36,8 @@ int rtla_stats_add_sample(struct rtla_stats *stats, int cpu, uint64_t duration_n
 	struct rtla_cpu *totals = get_cpu(stats, cpu);
 	if (!totals)
 		return -ENOMEM;
-	return gap_stats_sums_add(&totals->samples, &(struct gap_stats_scale){ bucket_of, stats },
-				  duration_ns);
+	return gap_sums_add(&totals->samples, &(struct gap_sums_scale){ bucket_of, stats },
+			    duration_ns);
 }
 
 int rtla_stats_add_period(struct rtla_stats *stats, int cpu, const struct noise_period *period)
@@ -74,7 +74,7 @@ void rtla_stats_keep_measured(struct rtla_stats *stats, const struct noise_resul
 	FOR_EACH(cpu, result->cpus, result->cpu_count) {
 		if (noise_cpu_measured(cpu) || (size_t)cpu->cpu >= stats->cpu_limit)
 			continue;
-		gap_stats_sums_free(&stats->cpus[cpu->cpu].samples);
+		gap_sums_free(&stats->cpus[cpu->cpu].samples);
 		stats->cpus[cpu->cpu] = (struct rtla_cpu){ 0 };
 	}
 }
@@ -82,7 +82,7 @@ void rtla_stats_keep_measured(struct rtla_stats *stats, const struct noise_resul
 void rtla_stats_free(struct rtla_stats *stats)
 {
 	FOR_EACH(cpu, stats->cpus, stats->cpu_limit)
-		gap_stats_sums_free(&cpu->samples);
+		gap_sums_free(&cpu->samples);
 	free(stats->cpus);
 	*stats = (struct rtla_stats){ 0 };
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "noise/attribution/attribution.h"
-#include "noise/attribution/gap_stats.h"
+#include "noise/attribution/gap_sums.h"
 
 struct rtla_cpu {
 	/* For hist. The samples that are too long for the table share one last bucket. */
-	struct gap_stats_sums samples;
+	struct gap_sums samples;
 
 	/* For top. `sums.max_ns` is the longest sample. */
 	uint64_t periods, worst_period_ns;

@@ -41,6 +41,7 @@ struct track {
 	uint64_t complete_to_ns;    /* the ring has seen every gap up to this time */
 	bool is_measuring, is_in_gap;
 	char engine[16];
+	uint64_t period_ns; /* of a sleeping probe */
 };
 
 struct recorder {
@@ -103,8 +104,11 @@ static struct track *get_track(struct recorder *recorder, int cpu)
 
 	struct track *track = &recorder->tracks[cpu];
 	if (!track->ring) {
+		const struct noise_cpu *live = noise_result_cpu(&recorder->run->noise, cpu);
+
 		track->cpu = cpu;
-		STR_COPY(track->engine, noise_result_cpu(&recorder->run->noise, cpu)->engine);
+		track->period_ns = live->latency.period_ns;
+		STR_COPY(track->engine, live->engine);
 		track->ring = calloc(1, sizeof(*track->ring));
 	}
 	return track->ring ? track : NULL;
@@ -151,6 +155,7 @@ static struct result *start_result(const struct recorder *recorder)
 	STR_COPY(result->noise.fallback_reason, whole->fallback_reason);
 	result->noise.stacks_above_ns = whole->stacks_above_ns;
 	STR_COPY(result->noise.loop.priority, whole->loop.priority);
+	STR_COPY(result->noise.loop.preemption, whole->loop.preemption);
 	STR_COPY(result->noise.not_traced, whole->not_traced);
 	return result;
 }
@@ -176,6 +181,7 @@ static int add_cpu(struct result *result, const struct track *track,
 	FOR_EACH(key, whole_run_only, ARRAY_SIZE(whole_run_only))
 		if (noise_cpu_set_absent(cpu, *key, "it is kept only for the whole run") < 0)
 			return -ENOMEM;
+	cpu->latency.period_ns = track->period_ns;
 	cpu->causes.owner_table = owners;
 
 	int rc = recorder_ring_to_result(track->ring, base_ns, from_ns, to_ns, cpu);

@@ -44,6 +44,7 @@ struct capture_cpu {
 	__u64 sampled_ns;	/* the latest tick that was considered for a sample */
 	__u32 has_sample;	/* a tick has sampled the running thread in this run */
 	__u64 urgent_until_ns;	/* see capture_arrival */
+	__u64 deadline_ns;	/* of a sleeping measurer; 0 while it runs */
 
 	__u64 steal_ns, jiffies; /* at the last reading */
 	__u64 clock_at_entry_ns; /* the run queue's, as the timer interrupt began */
@@ -104,6 +105,28 @@ static __always_inline const struct rq___capture *run_queue(const struct task_st
 }
 
 /*
+ * Call it as a timer is started. A measurer's first timer is the one that it sleeps on. The
+ * kernel's tracer has the same kind as the scheduler, which starts none for a real-time thread.
+ */
+__noinline int capture_note_deadline(__u64 deadline_ns, int is_of_kernel)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct capture_cpu *cpu = only_element(&capture_cpus);
+	struct ring_writer writer;
+
+	if (cpu && !cpu->deadline_ns && ring_find(&writer, NULL, RECORD_CPU_TARGET) &&
+	    is_measurer(&writer, task) && (!is_of_kernel || is_real_time(task)) && !handler_runs())
+		cpu->deadline_ns = deadline_ns;
+	return 0;
+}
+
+/* Whether a sleeping measurer's wake-up has passed the threshold. */
+static __always_inline bool is_wakeup_late(const struct capture_cpu *cpu, __u64 now_ns)
+{
+	return cpu->deadline_ns && now_ns >= cpu->deadline_ns + settings.stacks_above_ns;
+}
+
+/*
  * Whether what runs on this target may be keeping a measuring or watched thread from it. In passive
  * mode, that needs a runnable thread besides the running one. `is_queued` is false if the running
  * thread has left the run queue.
@@ -126,9 +149,10 @@ __noinline int may_cause_gap(int is_softirq, int is_queued)
 }
 
 /* The time that the stack takes belongs to the code that is sampled, so the clock is read anew. */
-static __always_inline void take_sample(struct ring_writer *writer, __u8 type, int admission)
+static __always_inline void take_sample(struct ring_writer *writer, __u8 type, int admission,
+					bool is_of_interrupted)
 {
-	__u32 stack = stack_take(writer->context, admission, type == CAPTURE_SAMPLE);
+	__u32 stack = stack_take(writer->context, admission, is_of_interrupted);
 
 	if (!stack)
 		return;
@@ -160,8 +184,24 @@ __noinline int end_long_run(__u64 now_ns, __u64 run_ns, __u32 state, int has_sam
 	return stack_admit_culprit(now_ns, false, false);
 }
 
+/*
+ * Asks for the stack of a thread that leaves the CPU to a late measurer. If it was preempted, that
+ * shows where it let go.
+ */
+__noinline int admit_blocker(__u64 now_ns)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!task->pid || task->flags & PF_EXITING ||
+	    !stack_quota_picks(hash_add(hash_add(STACK_AT_SLEEP, 0), task->pid), now_ns,
+			       QUOTA_AT_TICK))
+		return STACK_REFUSED;
+	return stack_admit_culprit(now_ns, false, false);
+}
+
 /* Call it on a target, before the switch is recorded. `state` is 0 if the thread was preempted. */
-static __always_inline void capture_switch(struct ring_writer *writer, __u32 state)
+static __always_inline void capture_switch(struct ring_writer *writer, __u32 state,
+					   const struct task_struct *next)
 {
 	struct capture_cpu *cpu = settings.stacks_above_ns ? only_element(&capture_cpus) : NULL;
 
@@ -169,14 +209,22 @@ static __always_inline void capture_switch(struct ring_writer *writer, __u32 sta
 		return;
 
 	__u64 run_ns = writer->now_ns - cpu->thread_since_ns;
-	if (run_ns < settings.stacks_above_ns) {
+	if (settings.measurers_sleep) {
+		/* A stack that was taken for a late interrupt would be taken again for nothing. */
+		if (run_ns >= settings.stacks_above_ns && is_wakeup_late(cpu, writer->now_ns) &&
+		    writer->now_ns - cpu->sampled_ns >= settings.stacks_above_ns)
+			take_sample(writer, state ? CAPTURE_SLEEP_SAMPLE : CAPTURE_SAMPLE,
+				    admit_blocker(writer->now_ns), false);
+		if (is_measurer(writer, next))
+			cpu->deadline_ns = 0;
+	} else if (run_ns < settings.stacks_above_ns) {
 		struct culprit *culprit = culprit_find(writer->task);
 
 		if (culprit)
 			culprit->was_long = false;
 	} else if (cpu->thread_since_ns) {
 		take_sample(writer, CAPTURE_SLEEP_SAMPLE,
-			    end_long_run(writer->now_ns, run_ns, state, cpu->has_sample));
+			    end_long_run(writer->now_ns, run_ns, state, cpu->has_sample), false);
 	}
 	cpu->thread_since_ns = writer->now_ns;
 	cpu->has_sample = false;
@@ -204,6 +252,8 @@ static __always_inline bool is_sample_due(const struct capture_cpu *cpu,
 {
 	if (now_ns - cpu->sampled_ns < SAMPLES_APART_NS)
 		return false;
+	if (settings.measurers_sleep)
+		return is_wakeup_late(cpu, now_ns);
 	if (is_softirq)
 		return cpu->softirq_since_ns &&
 		       now_ns - cpu->softirq_since_ns >= settings.stacks_above_ns;
@@ -266,7 +316,7 @@ static __always_inline void capture_tick_entry(struct ring_writer *writer)
 		cpu->clock_at_entry_ns = queue->clock;
 	if (settings.stacks_above_ns)
 		take_sample(writer, CAPTURE_SAMPLE,
-			    admit_tick_sample(writer->now_ns, in_softirq(writer->task)));
+			    admit_tick_sample(writer->now_ns, in_softirq(writer->task)), true);
 }
 
 /* The kernel's count of this CPU's steal time. It stays 0 if the hypervisor reports none. */
@@ -308,7 +358,7 @@ static __always_inline void capture_tick_exit(const struct ring_writer *writer)
 /* Whether the stack of the thread's waker is of interest. */
 static __always_inline bool capture_wants_waker(const struct task_struct *woken)
 {
-	return settings.stacks_above_ns && culprit_find(woken);
+	return settings.stacks_above_ns && !settings.measurers_sleep && culprit_find(woken);
 }
 
 /*

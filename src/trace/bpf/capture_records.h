@@ -54,6 +54,7 @@ struct capture_function {
 	struct record_event event;
 	__u64 address;
 	struct capture_origin origin;
+	__u64 deadline_ns, slack_ns; /* of an hrtimer, on the records' clock; else 0 */
 };
 
 /* The only record of the ring "capture_stacks", which all CPUs share. */

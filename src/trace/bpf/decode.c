@@ -130,6 +130,19 @@ static void decode_function(struct trace_draft *draft, const struct record_funct
 	trace_draft_emit_local(draft, TRACE_FUNCTION);
 }
 
+/* One record has what perf gives in two, so the timer needs no address. */
+static void decode_deadline(const struct bpf_decoder *decoder, struct trace_draft *draft,
+			    const struct capture_function *record)
+{
+	if (!record->deadline_ns || !(decoder->request->wants & TRACE_WANT_TIMERS))
+		return;
+	draft->event.timer = (struct trace_timer){
+		.deadline_ns = timebase_noise_ns(decoder->timebase, record->deadline_ns),
+		.slack_ns = record->slack_ns,
+	};
+	trace_draft_emit(draft, TRACE_TIMER_EXPIRY, draft->cpu);
+}
+
 /* For the records that start with a struct record_event. */
 static void decode_event(const struct bpf_decoder *decoder, struct trace_draft *draft,
 			 const void *record, size_t size)
@@ -175,6 +188,8 @@ static void decode_event(const struct bpf_decoder *decoder, struct trace_draft *
 		decode_ipi_sent(draft, record);
 		break;
 	default:
+		if (head->type == CAPTURE_TIMER && size >= sizeof(struct capture_function))
+			decode_deadline(decoder, draft, record);
 		if (capture_decode(decoder->capture, head, size, &draft->event))
 			trace_draft_emit_local(draft, draft->event.type);
 	}

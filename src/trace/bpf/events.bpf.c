@@ -113,7 +113,7 @@ PROGRAM(sched_switch)
 
 	writer.cpu->is_undisturbed = true;
 	cgroup_remember(writer.cpu, writer.task);
-	capture_switch(&writer, state);
+	capture_switch(&writer, state, next);
 
 	struct record_switch *record =
 		task_reserve_event(&writer, sizeof(*record), RECORD_SWITCH, state);

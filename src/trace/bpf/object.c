@@ -110,11 +110,19 @@ static bool is_of_reclaim(const char *tracepoint)
 	return str_after(tracepoint, "mm_");
 }
 
+/* Only perf needs a timer's start for its deadline. The programs read that from the timer. */
+static const struct tracepoint_row *row_of(const char *tracepoint)
+{
+	const struct tracepoint_row *row = tracepoints_find(tracepoint);
+
+	return row && row->role == ROLE_TIMER_START ? NULL : row;
+}
+
 /* Unless it is there for stalls, a tracepoint without a row says who asked for some work. */
 static bool wants_tracepoint(const struct btf_facts *facts, const struct trace_request *request,
 			     const char *name)
 {
-	const struct tracepoint_row *row = tracepoints_find(name);
+	const struct tracepoint_row *row = row_of(name);
 	unsigned wants = request->wants;
 
 	if (is_of_calls(name))
@@ -158,7 +166,7 @@ static int choose_program(struct object *object, const struct btf_facts *facts,
 		return 0;
 	}
 
-	const struct tracepoint_row *row = tracepoints_find(name);
+	const struct tracepoint_row *row = row_of(name);
 	bool is_wanted = wants_tracepoint(facts, request, name);
 	int type_id = btf_facts_type_id(facts, name);
 	bool exists = type_id >= 0;
@@ -205,6 +213,7 @@ static int configure(struct object *object, const struct btf_facts *facts,
 		.reads_registers = btf_facts_has_registers(facts),
 		.follows_stalls = request->follows_stalls,
 		.traces_calls = request->traces_calls && btf_facts_has_registers(facts),
+		.measurers_sleep = request->measurers_sleep,
 		.switch_has_state = btf_facts_arguments(facts, "sched_switch") > 3,
 	};
 

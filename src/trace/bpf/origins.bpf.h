@@ -27,9 +27,15 @@ struct hrtimer_cpu_base {
 struct hrtimer_clock_base {
 	struct hrtimer_cpu_base *cpu_base;
 	struct hrtimer *running;
+	__s64 offset; /* of its clock from CLOCK_MONOTONIC */
+};
+
+struct timerqueue_node {
+	__s64 expires;
 };
 
 struct hrtimer {
+	struct timerqueue_node node;
 	__s64 _softexpires;
 	void *function;
 	struct hrtimer_clock_base *base;
@@ -169,9 +175,15 @@ static __always_inline void request_note_new(void *context, const struct request
 	request_note_running(request->object, request->function, request->expiry, stack);
 }
 
+static __always_inline __u64 hrtimer_deadline_ns(const struct hrtimer *timer)
+{
+	return timer->_softexpires - timer->base->offset;
+}
+
 /* Finds the origin of a callback that starts, and records both if this CPU is a target. */
 static __always_inline void callback_begin(void *context, struct callback *callback,
-					   const struct request *request, enum capture_type type)
+					   const struct request *request, enum capture_type type,
+					   const struct hrtimer *timer)
 {
 	struct request_entry *entry = request_entry(request);
 	struct ring_writer writer;
@@ -193,6 +205,8 @@ static __always_inline void callback_begin(void *context, struct callback *callb
 		return;
 	record->address = request->function;
 	record->origin = callback->origin;
+	record->deadline_ns = timer ? hrtimer_deadline_ns(timer) : 0;
+	record->slack_ns = timer ? timer->node.expires - timer->_softexpires : 0;
 	ring_submit(&writer, record);
 }
 
@@ -216,8 +230,11 @@ PROGRAM(hrtimer_start)
 {
 	const struct hrtimer *timer = POINTER_ARGUMENT(arguments, 0);
 	__u32 timer_cpu = timer->base->cpu_base->cpu;
+	bool is_of_kernel = (__u32)arguments[1] == HRTIMER_MODE_ABS_PINNED_HARD;
 
-	if (!is_target(timer_cpu) || (__u32)arguments[1] == HRTIMER_MODE_ABS_PINNED_HARD)
+	if (settings.measurers_sleep)
+		capture_note_deadline(hrtimer_deadline_ns(timer), is_of_kernel);
+	if (!is_target(timer_cpu) || is_of_kernel)
 		return 0;
 
 	struct origins_cpu *cpu = only_element(&origins_cpus);
@@ -245,7 +262,7 @@ PROGRAM(hrtimer_expire_entry)
 
 	struct request request = hrtimer_request(arguments);
 	callback_begin(arguments, hrtimer_callback(cpu, POINTER_ARGUMENT(arguments, 0)), &request,
-		       CAPTURE_TIMER);
+		       CAPTURE_TIMER, POINTER_ARGUMENT(arguments, 0));
 	return 0;
 }
 
@@ -295,7 +312,7 @@ PROGRAM(timer_expire_entry)
 	struct request request = timer_request(arguments);
 
 	if (cpu)
-		callback_begin(arguments, &cpu->timer, &request, CAPTURE_TIMER);
+		callback_begin(arguments, &cpu->timer, &request, CAPTURE_TIMER, NULL);
 	return 0;
 }
 
@@ -347,7 +364,7 @@ PROGRAM(workqueue_execute_start)
 				   (__u64)BPF_CORE_READ(work, func) };
 	/* From Linux 6.9, a softirq can run work too, on top of any thread. */
 	cpu->worker = handler_runs() ? NO_WORKER : bpf_get_current_task_btf()->pid;
-	callback_begin(arguments, &cpu->work, &request, CAPTURE_WORK);
+	callback_begin(arguments, &cpu->work, &request, CAPTURE_WORK, NULL);
 	return 0;
 }
 

@@ -29,6 +29,7 @@ struct record_settings {
 	__u8 copies_user_stacks;
 	__u8 reads_registers; /* the kernel has bpf_task_pt_regs */
 	__u8 follows_stalls, traces_calls;
+	__u8 measurers_sleep;
 	__u8 switch_has_state; /* sched_switch has a fourth argument */
 };
 

@@ -474,7 +474,7 @@ static void bpf_source_close(struct trace_source *base)
 const struct trace_source_ops bpf_source_ops = {
 	.name = "bpf",
 	.supplies = TRACE_WANT_ENTRIES | TRACE_WANT_EXITS | TRACE_WANT_DETAILS |
-		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS,
+		    TRACE_WANT_THREADS | TRACE_WANT_FAULTS | TRACE_WANT_TIMERS,
 	.open = bpf_source_open,
 	.check = bpf_source_check,
 	.wake_fd = bpf_source_wake_fd,

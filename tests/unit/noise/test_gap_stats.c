@@ -78,12 +78,12 @@ TEST(the_sums_use_the_callers_buckets_and_keep_only_those_that_hold_a_gap)
 	const struct noise_bucket expected[] = {
 		{ 0, 10, 1 }, { 10, 20, 2 }, { 50, 60, 3 }, { 60, 70, 1 }, { 100, UINT64_MAX, 2 },
 	};
-	const struct gap_stats_scale scale = { tens_bucket_of };
-	struct gap_stats_sums sums = { 0 }, plain = { 0 };
+	const struct gap_sums_scale scale = { tens_bucket_of };
+	struct gap_sums sums = { 0 }, plain = { 0 };
 
 	FOR_EACH(ns, gaps, ARRAY_SIZE(gaps)) {
-		assert_int_equal(gap_stats_sums_add(&sums, &scale, *ns), 0);
-		assert_int_equal(gap_stats_sums_add(&plain, NULL, *ns), 0);
+		assert_int_equal(gap_sums_add(&sums, &scale, *ns), 0);
+		assert_int_equal(gap_sums_add(&plain, NULL, *ns), 0);
 	}
 	assert_int_equal(sums.count, 9);
 	assert_int_equal(sums.total_ns, 1000366);
@@ -93,7 +93,7 @@ TEST(the_sums_use_the_callers_buckets_and_keep_only_those_that_hold_a_gap)
 	assert_memory_equal(sums.buckets, expected, sizeof(expected));
 	assert_int_equal(plain.total_ns, sums.total_ns);
 	assert_null(plain.buckets);
-	gap_stats_sums_free(&sums);
+	gap_sums_free(&sums);
 }
 
 TEST(a_results_buckets_have_the_bounds_of_the_file_format)

@@ -4,11 +4,9 @@
  * cannot cost a sample.
  */
 
-#include <fcntl.h>
 #include <signal.h>
 
 #include "base/descriptors.h"
-#include "base/kfile.h"
 #include "noise/engines/osnoise/samples.h"
 #include "noise/engines/osnoise/settings.h"
 #include "noise/engines/osnoise/threads.h"
@@ -29,47 +27,21 @@ struct tracer {
 	struct osnoise_samples samples;
 	struct trace_source *source; /* of the causes; NULL if they were not asked for */
 	bool threads_run;
-	uint64_t rescan_ns, guard_ns; /* when follow_hotplug and guard_settings are next due */
+	uint64_t rescan_ns, guard_ns; /* when the CPUs and the settings are next checked */
 };
 
 static void tracer_close(void *state)
 {
 	struct tracer *tracer = state;
-	struct error ignored;
 
 	if (!tracer)
 		return;
 	osnoise_samples_close(&tracer->samples);
-	if (tracer->instance.exists)
-		tracefs_instance_write(&tracer->instance, "nop", &ignored, "current_tracer");
+	osnoise_settings_give_back(&tracer->settings, &tracer->instance);
 	trace_source_close(tracer->source);
-	if (osnoise_settings_restore(&tracer->settings))
-		tracefs_instance_destroy(&tracer->instance);
-	else
-		tracefs_instance_abandon(&tracer->instance);
 	free(tracer);
 }
 DEFINE_AUTO(struct tracer *, tracer_close)
-
-/* Switches the tracer on with our settings, but on no CPU yet. */
-static int take_tracer(struct tracer *tracer, struct error *err)
-{
-	const struct noise_setup *setup = tracer->setup;
-	int rc = osnoise_settings_lock(&tracer->settings, setup->tracefs, err);
-
-	if (rc < 0)
-		return rc;
-	rc = osnoise_samples_check(setup, err);
-	if (rc < 0)
-		return rc;
-	rc = tracefs_instance_create(&tracer->instance, setup->tracefs, OSNOISE_INSTANCE_ROLE, err);
-	if (rc < 0)
-		return rc;
-	rc = osnoise_settings_apply(&tracer->settings, setup, err);
-	if (rc < 0)
-		return rc;
-	return tracefs_instance_write(&tracer->instance, "osnoise", err, "current_tracer");
-}
 
 static int open_causes(struct tracer *tracer, struct error *err)
 {
@@ -107,7 +79,9 @@ static int tracer_open(void **state, const struct noise_setup *setup, struct cpu
 			return error_no_memory(err);
 	descriptors_reserve(2 * (size_t)cpuset_count(&setup->host->online));
 
-	int rc = take_tracer(tracer, err);
+	int rc = osnoise_samples_check(setup, err);
+	if (rc == 0)
+		rc = osnoise_settings_take(&tracer->settings, &tracer->instance, setup, err);
 	if (rc < 0)
 		return rc;
 	rc = osnoise_samples_open(&tracer->samples, setup, queues, &tracer->instance, err);
@@ -198,19 +172,6 @@ static void follow_hotplug(struct tracer *tracer)
 			   why.text);
 }
 
-/* rtla and scripts ignore our lock, and a stop limit of theirs switches our recording off too. */
-static void guard_settings(struct tracer *tracer)
-{
-	int64_t is_on = 0;
-
-	tracer->guard_ns = clock_ns(NOISE_CLOCK) + GUARD_NS;
-	kfile_number(tracer->instance.dir, &is_on, "/tracing_on");
-	if (!is_on || !osnoise_settings_are_intact(&tracer->settings))
-		STR_COPY(tracer->result->abort_reason,
-			 "another program changed the osnoise tracer's settings or stopped it, so "
-			 "samples may be missing");
-}
-
 static int tracer_poll(void *state, UNUSED const struct noise_window *window,
 		       UNUSED struct error *err)
 {
@@ -221,8 +182,10 @@ static int tracer_poll(void *state, UNUSED const struct noise_window *window,
 	read_causes(tracer, start_ns + POLL_BUDGET_NS);
 	if (tracer->threads_run)
 		follow_hotplug(tracer);
-	if (clock_ns(NOISE_CLOCK) >= tracer->guard_ns || !tracer->threads_run)
-		guard_settings(tracer);
+	if (clock_ns(NOISE_CLOCK) >= tracer->guard_ns || !tracer->threads_run) {
+		tracer->guard_ns = clock_ns(NOISE_CLOCK) + GUARD_NS;
+		osnoise_settings_guard(&tracer->settings, &tracer->instance, tracer->result);
+	}
 	return 0;
 }
 
@@ -259,27 +222,15 @@ static int tracer_end(void *state, struct noise_window *window, struct error *er
 }
 
 static int tracer_check(const struct tracefs *tracefs, const struct task_view *tasks,
-			struct error *err)
+			UNUSED const struct noise_options *options, struct error *err)
 {
-	AUTO_BUF struct buf tracers = { 0 };
-	int rc = kfile_read(tracefs->dir, &tracers, "/available_tracers");
-
-	if (rc < 0)
-		return error_system(err, -rc, "cannot list the kernel's tracers");
-	if (!str_has_word(buf_str(&tracers), "osnoise"))
-		return error_set(err, ENOTSUP, "this kernel has no osnoise tracer");
-	if (tasks->in_pid_namespace || !tasks->has_our_ids)
-		return error_set(
-			err, ENOTSUP,
-			"the osnoise tracer's threads cannot be reached from a PID namespace");
-
-	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_WRONLY, "/osnoise/cpus");
-	return fd < 0 ? error_system(err, -fd, "cannot change the osnoise tracer's settings") : 0;
+	return osnoise_settings_check(tracefs, tasks, "osnoise", err);
 }
 
 const struct noise_engine osnoise_engine = {
 	.name = "tracer",
-	.traits = NOISE_TRAIT_KERNEL_TRACER | NOISE_TRAIT_CAN_DISABLE_IRQS,
+	.tracer = "osnoise",
+	.traits = NOISE_TRAIT_KERNEL_TRACER | NOISE_TRAIT_OWN_EVENTS | NOISE_TRAIT_CAN_DISABLE_IRQS,
 	.check = tracer_check,
 	.open = tracer_open,
 	.unpark = tracer_unpark,

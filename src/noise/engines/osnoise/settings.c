@@ -11,12 +11,11 @@
 #include "base/duration.h"
 #include "base/kfile.h"
 #include "base/outfile.h"
-#include "trace/tracefs_instance.h"
 
 #define RECORD_FOLDER "/run/quietcore"
 #define RECORD_FILE RECORD_FOLDER "/osnoise-settings"
 #define OLD_KERNEL_LIST_LIMIT 256
-#define COMMON_OPTIONS "OSNOISE_WORKLOAD NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE"
+#define COMMON_OPTIONS "NO_PANIC_ON_STOP NO_OSNOISE_PREEMPT_DISABLE"
 
 /* The values are line numbers in the record, which another release may read. */
 enum {
@@ -27,6 +26,9 @@ enum {
 	STOP_TOTAL = 4,
 	THRESHOLD = 5,
 	OPTIONS = 6,
+	/* From here on a line may be missing or empty, and its file is then left alone. */
+	TIMERLAT_PERIOD = 7,
+	PRINT_STACK = 8,
 	SETTINGS
 };
 
@@ -41,6 +43,8 @@ static const char *const files[SETTINGS] = {
 	[STOP_TOTAL] = "osnoise/stop_tracing_total_us",
 	[THRESHOLD] = "tracing_thresh",
 	[OPTIONS] = "osnoise/options", /* missing before Linux 6.2, unless backported */
+	[TIMERLAT_PERIOD] = "osnoise/timerlat_period_us",
+	[PRINT_STACK] = "osnoise/print_stack",
 };
 
 static int write_one(const struct tracefs *tracefs, int setting, const char *value, int length,
@@ -83,7 +87,7 @@ static int write_all(const struct tracefs *tracefs, const char *lines, struct er
 
 	for (int i = 0; i < SETTINGS; i++) {
 		values[i] = strsep(&rest, "\n");
-		if (!values[i])
+		if (!values[i] && i <= OPTIONS)
 			return error_set(err, EINVAL, "the osnoise settings are incomplete");
 	}
 	/* The runtime may never exceed the period, so try it both before and after the period. */
@@ -93,6 +97,10 @@ static int write_all(const struct tracefs *tracefs, const char *lines, struct er
 	FOR_EACH(setting, numeric_settings, ARRAY_SIZE(numeric_settings))
 		if (write_one(tracefs, *setting, values[*setting], (int)strlen(values[*setting]),
 			      err) < 0)
+			rc = -EIO;
+	for (int i = TIMERLAT_PERIOD; i < SETTINGS; i++)
+		if (values[i] && *values[i] &&
+		    write_one(tracefs, i, values[i], (int)strlen(values[i]), err) < 0)
 			rc = -EIO;
 	return write_options(tracefs, values[OPTIONS], err) < 0 ? -EIO : rc;
 }
@@ -136,8 +144,8 @@ static int take_lock(const struct tracefs *tracefs)
 	return MOVE_FD(fd);
 }
 
-int osnoise_settings_lock(struct osnoise_settings *settings, const struct tracefs *tracefs,
-			  struct error *err)
+static int lock_settings(struct osnoise_settings *settings, const struct tracefs *tracefs,
+			 struct error *err)
 {
 	AUTO_CLOSE int fd = take_lock(tracefs);
 	AUTO_BUF struct buf user = { 0 };
@@ -167,7 +175,7 @@ static int save_old(struct osnoise_settings *settings, struct error *err)
 	for (int i = 0; i < SETTINGS; i++) {
 		int rc = kfile_read(settings->tracefs->dir, &value, "/%s", files[i]);
 
-		if (rc < 0 && (i != OPTIONS || rc != -ENOENT))
+		if (rc < 0 && (i < OPTIONS || rc != -ENOENT))
 			return error_system(err, -rc, "cannot read %s", files[i]);
 		buf_printf(&old, "%s\n", buf_str(&value));
 	}
@@ -185,37 +193,85 @@ static int save_old(struct osnoise_settings *settings, struct error *err)
 	return 0;
 }
 
-static const char *options_for(const struct noise_loop_options *loop)
+static const char *options_for(const struct noise_options *options)
 {
-	return loop->disables_irqs ? COMMON_OPTIONS " OSNOISE_IRQ_DISABLE"
-				   : COMMON_OPTIONS " NO_OSNOISE_IRQ_DISABLE";
+	if (options->sleep.has_user_threads)
+		return COMMON_OPTIONS " NO_OSNOISE_WORKLOAD NO_OSNOISE_IRQ_DISABLE";
+	return options->loop.disables_irqs ? COMMON_OPTIONS " OSNOISE_WORKLOAD OSNOISE_IRQ_DISABLE"
+					   : COMMON_OPTIONS
+		       " OSNOISE_WORKLOAD NO_OSNOISE_IRQ_DISABLE";
 }
 
-int osnoise_settings_apply(struct osnoise_settings *settings, const struct noise_setup *setup,
-			   struct error *err)
+static int apply(struct osnoise_settings *settings, const struct noise_setup *setup,
+		 struct error *err)
 {
 	bool has_options = kfile_exists(settings->tracefs->dir, "/%s", files[OPTIONS]);
 	uint64_t runtime_ns =
 		setup->options.loop.runtime_ns ? setup->options.loop.runtime_ns : NS_PER_S;
 	uint64_t period_ns =
 		setup->options.loop.period_ns ? setup->options.loop.period_ns : NS_PER_S;
-	char lines[256];
+	const struct noise_sleep_options *sleep = &setup->options.sleep;
+	char lines[320], timerlat_lines[64] = "";
 
 	if (setup->options.loop.disables_irqs && !has_options)
 		return error_set(
 			err, ENOTSUP,
 			"this kernel's osnoise tracer cannot run with interrupts off; that "
 			"came with Linux 6.2");
+	if (sleep->period_ns) {
+		STR_FORMAT(settings->our_period, "%ju", (uintmax_t)(sleep->period_ns / NS_PER_US));
+		STR_FORMAT(timerlat_lines, "%s\n%ju\n", settings->our_period,
+			   (uintmax_t)(sleep->trace_stacks_above_ns / NS_PER_US));
+	}
 	/* The stop limits stay off: the reader applies them, in the same way for every engine. */
-	STR_FORMAT(lines, "\n%ju\n%ju\n0\n0\n%ju\n%s\n", (uintmax_t)(period_ns / NS_PER_US),
+	STR_FORMAT(lines, "\n%ju\n%ju\n0\n0\n%ju\n%s\n%s", (uintmax_t)(period_ns / NS_PER_US),
 		   (uintmax_t)(runtime_ns / NS_PER_US),
 		   (uintmax_t)(setup->options.threshold_ns / NS_PER_US),
-		   has_options ? options_for(&setup->options.loop) : "");
+		   has_options ? options_for(&setup->options) : "", timerlat_lines);
 
 	STR_COPY(settings->ours, lines + 1);
 
 	int rc = save_old(settings, err);
 	return rc < 0 ? rc : write_all(settings->tracefs, lines, err);
+}
+
+int osnoise_settings_check(const struct tracefs *tracefs, const struct task_view *tasks,
+			   const char *tracer, struct error *err)
+{
+	AUTO_BUF struct buf tracers = { 0 };
+	int rc = kfile_read(tracefs->dir, &tracers, "/available_tracers");
+
+	if (rc < 0)
+		return error_system(err, -rc, "cannot list the kernel's tracers");
+	if (!str_has_word(buf_str(&tracers), tracer))
+		return error_set(err, ENOTSUP, "this kernel has no %s tracer", tracer);
+	if (tasks->in_pid_namespace || !tasks->has_our_ids)
+		return error_set(err, ENOTSUP,
+				 "the %s tracer's threads cannot be reached from a PID namespace",
+				 tracer);
+
+	AUTO_CLOSE int fd = kfile_open(tracefs->dir, O_WRONLY, "/%s", files[CPUS]);
+	return fd < 0 ? error_system(err, -fd, "cannot change the %s tracer's settings", tracer)
+		      : 0;
+}
+
+int osnoise_settings_take(struct osnoise_settings *settings, struct tracefs_instance *instance,
+			  const struct noise_setup *setup, struct error *err)
+{
+	bool sleeps = setup->options.sleep.period_ns;
+	int rc = lock_settings(settings, setup->tracefs, err);
+
+	if (rc == 0)
+		rc = tracefs_instance_create(instance, setup->tracefs, OSNOISE_INSTANCE_ROLE, err);
+	if (rc == 0)
+		rc = apply(settings, setup, err);
+	/* timerlat's samples have no time of their own, so they are stamped with NOISE_CLOCK. */
+	if (rc == 0 && sleeps)
+		rc = tracefs_instance_write(instance, "mono_raw", err, "trace_clock");
+	if (rc < 0)
+		return rc;
+	return tracefs_instance_write(instance, sleeps ? "timerlat" : "osnoise", err,
+				      "current_tracer");
 }
 
 int osnoise_settings_set_cpus(const struct osnoise_settings *settings, const struct cpuset *cpus,
@@ -237,7 +293,7 @@ int osnoise_settings_set_cpus(const struct osnoise_settings *settings, const str
 	return rc;
 }
 
-bool osnoise_settings_are_intact(const struct osnoise_settings *settings)
+static bool are_intact(const struct osnoise_settings *settings)
 {
 	AUTO_BUF struct buf value = { 0 };
 	const char *expected = settings->ours;
@@ -248,10 +304,28 @@ bool osnoise_settings_are_intact(const struct osnoise_settings *settings)
 		if (!expected || *expected++ != '\n')
 			return false;
 	}
-	return true;
+	if (!settings->our_period[0])
+		return true;
+	kfile_read(settings->tracefs->dir, &value, "/%s", files[TIMERLAT_PERIOD]);
+	return str_equal(buf_str(&value), settings->our_period);
 }
 
-bool osnoise_settings_restore(struct osnoise_settings *settings)
+/* rtla and scripts ignore our lock, and a stop limit of theirs switches our recording off too. */
+void osnoise_settings_guard(const struct osnoise_settings *settings,
+			    const struct tracefs_instance *instance, struct noise_result *result)
+{
+	int64_t is_on = 0;
+
+	kfile_number(instance->dir, &is_on, "/tracing_on");
+	if (!is_on || !are_intact(settings))
+		STR_FORMAT(result->abort_reason,
+			   "another program changed the %s tracer's settings or stopped it, so "
+			   "samples may be missing",
+			   settings->our_period[0] ? "timerlat" : "osnoise");
+}
+
+/* Restores the old settings, and unlocks. False if that has to wait. */
+static bool restore(struct osnoise_settings *settings)
 {
 	AUTO_BUF struct buf user = { 0 };
 	struct error ignored;
@@ -272,6 +346,19 @@ bool osnoise_settings_restore(struct osnoise_settings *settings)
 	return !must_wait;
 }
 
+void osnoise_settings_give_back(struct osnoise_settings *settings,
+				struct tracefs_instance *instance)
+{
+	struct error ignored;
+
+	if (instance->exists)
+		tracefs_instance_write(instance, "nop", &ignored, "current_tracer");
+	if (restore(settings))
+		tracefs_instance_destroy(instance);
+	else
+		tracefs_instance_abandon(instance);
+}
+
 void osnoise_settings_halt(const struct tracefs *tracefs)
 {
 	AUTO_CLOSE int fd = take_lock(tracefs);
@@ -288,5 +375,5 @@ bool osnoise_settings_recover(const struct tracefs *tracefs)
 	if (settings.lock_fd < 0)
 		return false;
 	kfile_read("", &settings.old, RECORD_FILE);
-	return osnoise_settings_restore(&settings);
+	return restore(&settings);
 }

@@ -15,10 +15,12 @@
 /* The CPU that the thread measures, or -1 if it is not one of the tracer's. */
 static int cpu_of(const struct task *task)
 {
-	const char *number = task->is_kernel ? str_after(task->name, "osnoise/") : NULL;
+	const char *number =
+		str_after(task->name, "osnoise/") ?: str_after(task->name, "timerlat/");
 	int64_t cpu;
 
-	return number && parse_i64(number, 0, CPUSET_LIMIT, &cpu) ? (int)cpu : -1;
+	return task->is_kernel && number && parse_i64(number, 0, CPUSET_LIMIT, &cpu) ? (int)cpu
+										     : -1;
 }
 
 struct adoption {

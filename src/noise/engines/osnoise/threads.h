@@ -1,4 +1,5 @@
-/* The kernel's osnoise/N threads. A user's thread of such a name is never touched. */
+/* The kernel's osnoise/N and timerlat/N threads. A user's thread of such a name is never touched.
+ */
 #pragma once
 
 #include "noise/stream/engine.h"

@@ -70,10 +70,11 @@ static void feed_event(void *context, const struct trace_event *event)
 	struct feeding *feeding = context;
 	struct passive *passive = feeding->passive;
 
-	/* The stall tracker goes first, so that it has seen a thread's end before it lets go of it.
-	 */
-	if (passive->stalls)
+	/* These go first, so that they have seen a thread's end before they let go of it. */
+	if (passive->stalls) {
 		stall_tracker_feed(passive->stalls, event);
+		wakeup_tracker_feed(passive->wakeups, event);
+	}
 	sched_tracker_feed(passive->tracker, event);
 	if (++feeding->count % FLUSH_EVERY)
 		return;
@@ -89,7 +90,8 @@ static int feed_until(struct passive *passive, uint64_t until_ns)
 	passive->fed_ns = until_ns;
 	if (passive->error)
 		return passive->error;
-	if (passive->stalls && stall_tracker_advance(passive->stalls, until_ns) < 0)
+	if (passive->stalls && (stall_tracker_advance(passive->stalls, until_ns) < 0 ||
+				wakeup_tracker_advance(passive->wakeups, until_ns) < 0))
 		return -ENOMEM;
 	return sched_tracker_advance(passive->tracker, until_ns);
 }
@@ -132,6 +134,7 @@ static void passive_close(void *state)
 		return;
 	trace_source_close(passive->source);
 	stall_tracker_free(passive->stalls);
+	wakeup_tracker_free(passive->wakeups);
 	sched_tracker_free(passive->tracker);
 	quotas_free(&passive->quotas);
 	membership_free(&passive->membership);
@@ -149,6 +152,8 @@ static int open_source(struct passive *passive, struct error *err)
 	request.wants |= TRACE_WANT_THREADS;
 	if (!setup->options.passive.skips_faults)
 		request.wants |= TRACE_WANT_FAULTS;
+	if (setup->options.passive.follows_stalls)
+		request.wants |= TRACE_WANT_TIMERS;
 	request.needs_all_wakeups = true;
 	request.follows_stalls = setup->options.passive.follows_stalls;
 	request.traces_calls = setup->options.passive.traces_calls;
@@ -178,9 +183,12 @@ static int follow_stalls(struct passive *passive)
 	};
 
 	passive->stalls = stall_tracker_new(&tracker_setup, &rules);
-	if (!passive->stalls)
+	passive->wakeups = wakeup_tracker_new(&(struct wakeup_tracker_setup){
+		&passive->queues->targets, passive->result, places == TRACE_PLACES_EXACT,
+		sched_tracker_find_watched, passive->tracker });
+	if (!passive->stalls || !passive->wakeups)
 		return -ENOMEM;
-	sched_tracker_share_threads(passive->tracker, passive->stalls);
+	sched_tracker_share_threads(passive->tracker, passive->stalls, passive->wakeups);
 	sight->are_followed = true;
 	sight->has_sleeps = places >= TRACE_PLACES_OF_SLEEPS;
 	sight->lacks_first_sleeps = setup->tasks->in_pid_namespace;
@@ -197,6 +205,8 @@ static void set_window(struct passive *passive, const struct noise_window *windo
 		return;
 	stall_tracker_set_window(passive->stalls, window->start_ns, window->end_ns);
 	stall_tracker_set_wall_clock(passive->stalls, wall_clock_offset_ns());
+	wakeup_tracker_set_window(passive->wakeups, window->start_ns, window->end_ns);
+	wakeup_tracker_set_wall_clock(passive->wakeups, wall_clock_offset_ns());
 }
 
 static int passive_open(void **state, const struct noise_setup *setup, struct cpu_queues *queues,
@@ -324,7 +334,10 @@ static int passive_stop(void *state, struct error *err)
 		return 0;
 	passive->result->workload.sight.longest_unclassified_ns =
 		stall_tracker_longest_unclassified_ns(passive->stalls);
-	return stall_tracker_advance(passive->stalls, 0) < 0 ? error_no_memory(err) : 0;
+	if (stall_tracker_advance(passive->stalls, 0) < 0 ||
+	    wakeup_tracker_advance(passive->wakeups, 0) < 0)
+		return error_no_memory(err);
+	return 0;
 }
 
 static void passive_keep_stacks(void *state, const struct stack_names_source *source)

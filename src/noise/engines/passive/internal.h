@@ -15,6 +15,7 @@ struct passive {
 	struct trace_source *source;
 	struct sched_tracker *tracker;
 	struct stall_tracker *stalls;		     /* NULL unless stalls are followed */
+	struct wakeup_tracker *wakeups;		     /* likewise */
 	uint64_t mappings_due_ns, longest_mapped_ns; /* see passive_name_mapping */
 	struct reorder_queue waiting;		     /* the events of all CPUs */
 	int error;	   /* from the sink, for the next poll to return */

@@ -35,7 +35,8 @@ struct sched_tracker {
 	struct cpu_queues *queues;
 	struct sched_tracker_cpu *cpus; /* one for each queue */
 	struct thread_table threads;
-	struct stall_tracker *stalls; /* may be NULL */
+	struct stall_tracker *stalls;	/* may be NULL */
+	struct wakeup_tracker *wakeups; /* likewise */
 	struct noise_picked_threads picked;
 	pid_t *processes;
 	size_t process_count;

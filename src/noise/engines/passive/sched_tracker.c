@@ -43,9 +43,19 @@ void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_com
 	tracker->threads.complete_context = context;
 }
 
-void sched_tracker_share_threads(struct sched_tracker *tracker, struct stall_tracker *stalls)
+void sched_tracker_share_threads(struct sched_tracker *tracker, struct stall_tracker *stalls,
+				 struct wakeup_tracker *wakeups)
 {
 	tracker->stalls = stalls;
+	tracker->wakeups = wakeups;
+}
+
+struct noise_thread *sched_tracker_find_watched(void *tracker, pid_t host_tid)
+{
+	struct thread_table_entry *thread =
+		thread_table_find(&((struct sched_tracker *)tracker)->threads, host_tid);
+
+	return thread && !thread->is_ignored ? &thread->sums : NULL;
 }
 
 void sched_tracker_pick_threads(struct sched_tracker *tracker,

@@ -9,6 +9,7 @@
 
 #include "noise/engines/passive/thread_table.h"
 #include "noise/stalls/tracker.h"
+#include "noise/wakeups/tracker.h"
 
 struct sched_tracker;
 
@@ -19,8 +20,11 @@ struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_
 void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns);
 void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_completer *complete,
 				 void *context);
-/* Has `stalls` watch the same threads. Call it before any thread is added. */
-void sched_tracker_share_threads(struct sched_tracker *tracker, struct stall_tracker *stalls);
+/* Has the two others watch the same threads. Call it before any thread is added. */
+void sched_tracker_share_threads(struct sched_tracker *tracker, struct stall_tracker *stalls,
+				 struct wakeup_tracker *wakeups);
+/* For struct wakeup_tracker_setup. */
+struct noise_thread *sched_tracker_find_watched(void *tracker, pid_t host_tid);
 /* Watches only these among the workload's threads. Call it before any thread is added. */
 void sched_tracker_pick_threads(struct sched_tracker *tracker,
 				const struct noise_picked_threads *picked);

@@ -127,12 +127,26 @@ static void add_sums(struct noise_thread *sums, const struct noise_thread *earli
 	sums->fault_ns += earlier->fault_ns;
 }
 
+/* Percentiles cannot be added. So a thread that was watched twice keeps its worse wake-ups. */
+static void choose_latency(struct noise_result *result, struct noise_thread *sums,
+			   struct noise_thread *earlier)
+{
+	if (earlier->latency.max_ns > sums->latency.max_ns) {
+		struct noise_latency later = sums->latency;
+
+		sums->latency = earlier->latency;
+		earlier->latency = later;
+	}
+	result->workload.untimed_wakeups += earlier->latency.count;
+}
+
 static void store(const struct thread_table *table, struct noise_thread *place,
 		  struct noise_thread *sums)
 {
-	stall_summary_free(&place->stalls);
+	noise_thread_free(place);
 	*place = *sums;
 	sums->stalls = (struct stall_summary){ 0 };
+	sums->latency = (struct noise_latency){ 0 };
 	if (table->complete)
 		table->complete(table->complete_context, place);
 }
@@ -158,6 +172,7 @@ static int keep(const struct thread_table *table, struct noise_thread *sums)
 			int rc = book_merge_summary(&sums->stalls, &known->stalls);
 
 			add_sums(sums, known);
+			choose_latency(result, sums, known);
 			store(table, known, sums);
 			return rc;
 		}
@@ -188,7 +203,7 @@ int thread_table_retire(struct thread_table *table, struct thread_table_entry *t
 		       (!thread->home && !sums->has_ended);
 	int rc = matters && !thread->is_ignored ? keep(table, &thread->sums) : 0;
 	HASH_DEL(table->by_host_tid, thread);
-	stall_summary_free(&thread->sums.stalls);
+	noise_thread_free(&thread->sums);
 	free(thread);
 	return rc;
 }
@@ -201,7 +216,7 @@ void thread_table_free(struct thread_table *table)
 	while (thread) {
 		struct thread_table_entry *next = thread->hh.next;
 
-		stall_summary_free(&thread->sums.stalls);
+		noise_thread_free(&thread->sums);
 		free(thread);
 		thread = next;
 	}

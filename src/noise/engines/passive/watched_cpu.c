@@ -19,6 +19,8 @@ static void stop_watching(struct sched_tracker *tracker, struct thread_table_ent
 	thread_set_remove(&tracker->queues->targets.workload, thread->sums.ids.host_tid);
 	if (tracker->stalls)
 		stall_tracker_release(tracker->stalls, &thread->sums);
+	if (tracker->wakeups)
+		wakeup_tracker_release(tracker->wakeups, &thread->sums);
 }
 
 void tracker_apply_pick(struct sched_tracker *tracker, struct thread_table_entry *thread)
@@ -38,7 +40,7 @@ void tracker_apply_pick(struct sched_tracker *tracker, struct thread_table_entry
 		struct noise_thread fresh = { sums->ids, .cpu = sums->cpu };
 
 		stop_watching(tracker, thread);
-		stall_summary_free(&sums->stalls);
+		noise_thread_free(sums);
 		STR_COPY(fresh.name, sums->name);
 		*sums = fresh;
 		thread->wait_span = (struct wait_span){ 0 };

@@ -1,13 +1,11 @@
 /* The probe engine: our own loop finds the gaps, and kernel tracepoints explain them. */
 
 #include <math.h>
-#include <sys/wait.h>
 
 #include "base/kfile.h"
 #include "host/cgroup.h"
 #include "noise/engines/probe/process.h"
 #include "noise/engines/probe/reader.h"
-#include "noise/stream/delayed_threads.h"
 #include "noise/stream/tracing.h"
 #include "trace/clock_source.h"
 
@@ -52,9 +50,10 @@ static int launch(struct probes *probes, struct probe *probe, struct error *err)
 	probe->reader.shared = probe->process.shared;
 	probe->reader.tail = probe->reader.gaps = 0;
 	*queue->measurer = (struct task_ids){
-		.pid = probe->process.pid,
-		.tid = probe->process.pid,
-		.host_tid = probes->setup->tasks->in_pid_namespace ? 0 : probe->process.pid,
+		.pid = probe->process.measurer.pid,
+		.tid = probe->process.measurer.pid,
+		.host_tid =
+			probes->setup->tasks->in_pid_namespace ? 0 : probe->process.measurer.pid,
 	};
 	return 0;
 }
@@ -85,61 +84,26 @@ static int probes_unpark(void *state, UNUSED struct error *err)
 	struct probes *probes = state;
 
 	FOR_EACH(probe, probes->list, probes->count)
-		if (probe->process.pid) {
-			probe_process_release(&probe->process);
+		if (probe->process.measurer.pid) {
+			measurer_process_release(&probe->process.measurer);
 			gap_writer_on(&probe->reader.writer, 0);
 		}
 
 	uint64_t deadline_ns = clock_ns(NOISE_CLOCK) + FIRST_READ_WAIT_NS;
 	FOR_EACH(probe, probes->list, probes->count)
-		if (probe->process.pid)
+		if (probe->process.measurer.pid)
 			wait_for_first_read(&probe->process, deadline_ns);
-	return 0;
-}
-
-static int go_untraced(struct probes *probes, const char *reason, struct error *err)
-{
-	if (cpu_queues_go_untraced(probes->queues, probes->result, reason) < 0)
-		return error_no_memory(err);
-	return 0;
-}
-
-/* Without a source the probes still find the gaps. That is an error only if one was forced. */
-static int open_source(struct probes *probes, struct error *err)
-{
-	const struct noise_setup *setup = probes->setup;
-	struct trace_request request = tracing_request(setup, probes->queues);
-	bool follows_threads = setup->options.depth == NOISE_CAUSES;
-	struct error why;
-
-	if (setup->options.depth == NOISE_GAPS)
-		return go_untraced(probes, "causes were not asked for", err);
-	if (follows_threads)
-		request.wants |= TRACE_WANT_THREADS;
-
-	int rc = tracing_open(&request, probes->result, &probes->source, &why);
-	if (rc < 0 && setup->options.source != TRACE_SOURCE_AUTO)
-		return error_set(err, -rc, "%s", why.text);
-	if (rc < 0)
-		return go_untraced(probes, why.text, err);
-	if (!follows_threads)
-		return 0;
-	FOR_EACH(queue, probes->queues->queues, probes->queues->count) {
-		queue->delayed = delayed_threads_new(setup, &probes->probed, queue->cpu);
-		if (!queue->delayed)
-			return error_no_memory(err);
-	}
 	return 0;
 }
 
 /* Kills the probe's process, and keeps its counts. */
 static void retire(struct probes *probes, struct probe *probe)
 {
-	if (!probe->process.pid)
+	if (!probe->process.measurer.pid)
 		return;
 	probe->reads += probe->process.shared->status.reads;
 	probe->quiet += probe->process.shared->status.quiet;
-	probe_process_kill(&probe->process, probes->setup);
+	measurer_process_kill(&probe->process.measurer, &probes->setup->housekeeping);
 }
 
 static void end_all(struct probes *probes)
@@ -214,7 +178,8 @@ static int probes_open(void **state, const struct noise_setup *setup, struct cpu
 			return rc;
 	}
 
-	int rc = open_source(probes, err);
+	int rc = tracing_open_for_probes(setup, queues, &probes->probed, result, &probes->source,
+					 err);
 	if (rc < 0)
 		return rc;
 	*state = MOVE(probes);
@@ -224,8 +189,8 @@ static int probes_open(void **state, const struct noise_setup *setup, struct cpu
 static pid_t any_probe(const struct probes *probes)
 {
 	FOR_EACH(probe, probes->list, probes->count)
-		if (probe->process.pid && probes->setup->tasks->has_our_ids)
-			return probe->process.pid;
+		if (probe->process.measurer.pid && probes->setup->tasks->has_our_ids)
+			return probe->process.measurer.pid;
 	return 0;
 }
 
@@ -241,7 +206,7 @@ static int probes_start(void *state, uint64_t duration_ns, struct noise_window *
 	window->start_ns = clock_ns(NOISE_CLOCK) + SETTLE_NS;
 	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
 	FOR_EACH(probe, probes->list, probes->count)
-		if (probe->process.pid)
+		if (probe->process.measurer.pid)
 			set_window(probes, probe, window);
 	probes->has_quota = cgroup_throttled_ns(probes->setup->host->root, any_probe(probes),
 						&probes->throttled_ns) == 0;
@@ -263,27 +228,22 @@ static void abandon(struct probes *probes, struct probe *probe, const char *what
 static bool check_probe(struct probes *probes, struct probe *probe)
 {
 	struct probe_reader *reader = &probe->reader;
-	int cpu = reader->writer.queue->cpu;
-	struct cpuset expected = cpuset_of(cpu), actual = { 0 };
-	siginfo_t info = { 0 };
+	enum measurer_health health = measurer_process_check(&probe->process.measurer);
 
-	waitid(P_PID, probe->process.pid, &info, WEXITED | WNOHANG | WNOWAIT);
-	if (info.si_pid) {
+	if (health == MEASURER_DIED) {
 		abandon(probes, probe, "its probe was killed");
 		return false;
 	}
-	cpuset_get_affinity(probe->process.pid, &actual);
-	if (!cpuset_equal(&actual, &expected)) {
+	if (health == MEASURER_MOVED) {
 		abandon(probes, probe, "it went offline, or its probe was moved away,");
 		probe->retry_ns = probes->trace_clock.latest.ns + OFFLINE_RETRY_NS;
 		return false;
 	}
-	waitid(P_PID, probe->process.pid, &info, WSTOPPED | WCONTINUED | WNOHANG);
-	if (info.si_pid) {
+	if (health != MEASURER_RUNS) {
 		if (reader->paused_to_ns != NOISE_NEVER)
 			reader->paused_from_ns = reader->writer.written_ns;
 		reader->paused_to_ns =
-			info.si_code == CLD_CONTINUED ? clock_ns(NOISE_CLOCK) : NOISE_NEVER;
+			health == MEASURER_CONTINUED ? clock_ns(NOISE_CLOCK) : NOISE_NEVER;
 		STR_COPY(reader->writer.queue->result->caveat,
 			 "its probe was suspended for a while");
 	}
@@ -328,7 +288,7 @@ static void try_to_restart(struct probes *probes, struct probe *probe,
 	if (probes->source)
 		trace_source_follow_hotplug(probes->source);
 	set_window(probes, probe, window);
-	probe_process_release(&probe->process);
+	measurer_process_release(&probe->process.measurer);
 	gap_writer_progress(writer, clock_ns(NOISE_CLOCK));
 }
 
@@ -343,9 +303,9 @@ static int probes_poll(void *state, const struct noise_window *window, struct er
 		bool is_over = probes->trace_clock.latest.ns > window->end_ns;
 
 		reader->writer.window = *window;
-		if (probe->process.pid && !is_over)
+		if (probe->process.measurer.pid && !is_over)
 			yield_if_needed(probes, probe);
-		if (probe->process.pid) {
+		if (probe->process.measurer.pid) {
 			/* Peek first: only what was recorded before a good check can be trusted. */
 			struct probe_view view = probe_reader_peek(reader);
 
@@ -389,15 +349,9 @@ static int probes_stop(void *state, struct error *err)
 		struct noise_cpu *cpu = queue->result;
 		double quiet_ns = (double)probe->quiet * probes->trace_clock.ns_per_tick;
 
-		/* A cpuset may have put the probe back before we saw that it had been moved. */
-		if (!cpu->caveat[0] &&
-		    host_cpu_generation(probes->setup->host, cpu->cpu, 0) != probe->generation)
-			STR_COPY(cpu->caveat, "it went offline for a while");
-		if (queue->delayed) {
-			delayed_threads_advance(queue->delayed, queue->flushed_ns);
-			if (delayed_threads_report(queue->delayed, probes->result) < 0)
-				return error_no_memory(err);
-		}
+		if (tracing_finish_probed_cpu(probes->setup, queue, probe->generation,
+					      probes->result) < 0)
+			return error_no_memory(err);
 		if (probe->reads)
 			cpu->loop.iteration_ns = round(quiet_ns / (double)probe->reads * 100) / 100;
 		else if (noise_cpu_set_absent(cpu, "loop_ns", "the loop did not run") < 0)

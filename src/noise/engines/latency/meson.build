@@ -1,0 +1,5 @@
+core_sources += files(
+  'engine.c',
+  'tracer.c',
+  'wakeup_writer.c',
+)
