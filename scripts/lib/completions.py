@@ -28,6 +28,7 @@ class Command(TypedDict):
 ACTIONS = {"FILE": ("-f", "_files"), "BEFORE.json": ("-f", "_files"), "DIR": ("-d", "_files -/"),
            "PID|NAME": ('-W "$(cd /proc && echo [0-9]*)"', "_pids")}
 CHOICES = {"ENGINE": "probe tracer", "HOW": "auto tick interrupt", "SOURCE": "auto bpf perf",
+           "FORMAT": "truncate skip full",
            "LEVEL": "hwthread core llc die memoryDomain socket node",
            "SEVERITY": "debug info warn err fatal crit"}
 ACTIONS |= {name: (f"-W '{words}'", f"({words})") for name, words in CHOICES.items()}
@@ -46,14 +47,14 @@ def takes_file(command: Command) -> bool:
 
 
 def words_of(commands: list[Command]) -> tuple[dict[str, str], dict[str, str]]:
-    """The commands' first words, and osnoise's modes, each with a summary."""
+    """The commands' first words, and the modes of osnoise and timerlat, each with a summary."""
     first: dict[str, str] = {}
     modes = {}
     for command in commands:
         word, _, mode = command["name"].partition(" ")
         first.setdefault(word, command["summary"])
         if mode:
-            modes[mode] = command["summary"]
+            modes[mode] = command["summary"].partition(" of ")[0]
     return first, modes
 
 

@@ -1,4 +1,4 @@
-/* The actions of osnoise: saving the trace, sending a signal and running a shell command. */
+/* The actions of rtla: saving the trace, sending a signal and running a shell command. */
 
 #include "cli/actions.h"
 
@@ -48,7 +48,7 @@ static bool parse_action_text(const char *text, struct action *action)
 	if (signal_text)
 		return parse_signal(signal_text, action);
 	if (str_equal(text, "trace"))
-		*action = (struct action){ ACTION_TRACE, DEFAULT_TRACE_FILE };
+		*action = (struct action){ ACTION_TRACE };
 	else if (file && *file)
 		*action = (struct action){ ACTION_TRACE, file };
 	else if (command && *command)
@@ -84,6 +84,13 @@ bool actions_have(const struct actions *actions, enum action_type type)
 		if (action->type == type)
 			return true;
 	return false;
+}
+
+void actions_name_trace_file(struct actions *actions, const char *name)
+{
+	FOR_EACH(action, actions->actions, actions->count)
+		if (action->type == ACTION_TRACE && !action->text)
+			action->text = name;
 }
 
 int actions_check(const struct actions *actions, struct error *err)

@@ -1,10 +1,8 @@
-/* Parses and runs the actions of osnoise's --on-threshold and --on-end. */
+/* Parses and runs the actions of rtla's --on-threshold and --on-end. */
 #pragma once
 
 #include "cli/command.h"
 #include "trace/snapshot.h"
-
-#define DEFAULT_TRACE_FILE "osnoise_trace.txt"
 
 enum action_type {
 	ACTION_TRACE,
@@ -28,6 +26,8 @@ struct actions {
 /* Adds one action to the `struct actions` at `place`. */
 cli_flag_parser parse_action;
 bool actions_have(const struct actions *actions, enum action_type type);
+/* Gives that name to the trace files that the user has not named. */
+void actions_name_trace_file(struct actions *actions, const char *name);
 /* Checks that the trace files can be written. */
 int actions_check(const struct actions *actions, struct error *err);
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FLAG_LIMIT 48
+#define FLAG_LIMIT 64
 #define HELP_COLUMN 28
 /* For a flag without a letter, getopt returns this number plus the flag's index in the list. */
 #define NAME_ONLY 256
@@ -32,13 +32,19 @@ static int parse_help(UNUSED const char *text, void *place, UNUSED struct error 
 	return 0;
 }
 
-static const struct cli_flag common_flags[] = {
+static const struct cli_flag root_flags[] = {
 	{ 0, "root", "DIR", parse_root_directory, offsetof(struct cli_arguments, root),
 	  "read /sys and /proc under DIR, such as a host's mounts in a container" },
-	{ 'h', "help", NULL, parse_help, offsetof(struct cli_arguments, showed_help),
-	  "show this help" },
 	{ 0 },
 };
+
+#define HELP_FLAG(letter)                                                                      \
+	{                                                                                      \
+		letter, "help", NULL, parse_help, offsetof(struct cli_arguments, showed_help), \
+			"show this help"                                                       \
+	}
+static const struct cli_flag help_flags[] = { HELP_FLAG('h'), { 0 } };
+static const struct cli_flag long_help_flags[] = { HELP_FLAG(0), { 0 } };
 
 struct flag_list {
 	const struct cli_flag *flags[FLAG_LIMIT];
@@ -92,7 +98,9 @@ static void list_flags(const struct command *command, struct flag_list *list)
 	for (size_t i = 0; i < ARRAY_SIZE(command->flags) && command->flags[i]; i++)
 		add_table(list, command->flags[i]);
 	list->own_count = list->count;
-	add_table(list, common_flags);
+	add_table(list, root_flags);
+	/* To cyclictest, -h means a histogram. */
+	add_table(list, strchr(list->letters, 'h') ? long_help_flags : help_flags);
 }
 
 static size_t find_flag(const struct flag_list *list, int code)
@@ -133,6 +141,8 @@ static int refuse(const struct command *command, const struct flag_list *list, i
 static int take_operand(const struct command *command, const char *word, struct cli_arguments *out,
 			struct error *err)
 {
+	if (!*word && command->skips_empty_words)
+		return 0;
 	if (!command->operands || command->takes_program || out->operand)
 		return error_set(err, EINVAL, "unexpected word '%s' (see quietcore %s --help)",
 				 word, command->name);
@@ -141,10 +151,12 @@ static int take_operand(const struct command *command, const char *word, struct 
 }
 
 /* An optional value may follow an equals sign, or be the next word unless that is a flag. */
-static const char *optional_value(int argc, char **argv)
+static const char *optional_value(const struct command *command, int argc, char **argv)
 {
 	if (optarg)
 		return optarg + (optarg[0] == '=' && optarg == argv[optind - 1] + 2);
+	if (command->skips_empty_words && optind < argc && !*argv[optind])
+		return NULL;
 	return optind < argc && argv[optind][0] != '-' ? argv[optind++] : NULL;
 }
 
@@ -210,7 +222,8 @@ static int parse_flags(const struct command *command, int argc, char **argv, voi
 			return refuse(command, &list, code, argv[optind - 1], err);
 
 		const struct cli_flag *flag = list.flags[index];
-		const char *value = is_optional(flag) ? optional_value(argc, argv) : optarg;
+		const char *value =
+			is_optional(flag) ? optional_value(command, argc, argv) : optarg;
 		char *base = index < list.own_count ? options : (void *)out;
 		int rc = flag->parse(value, base + flag->offset, err);
 		if (rc < 0)

@@ -41,10 +41,11 @@ struct command {
 	const char *description;
 	const struct cli_flag *flags[4]; /* tables, ending with NULL */
 	const char *examples;
-	bool help_to_stderr; /* as in rtla */
-	bool takes_program;  /* it runs the program that follows -- */
-	bool takes_one_dash; /* -name works like --name, as in Go programs */
-	bool ignores_root;   /* it reads no /sys or /proc: --root is accepted, but not offered */
+	bool help_to_stderr;	/* as in rtla */
+	bool takes_program;	/* it runs the program that follows -- */
+	bool takes_one_dash;	/* -name works like --name, as in Go programs */
+	bool skips_empty_words; /* as a script leaves them for flags that it does not give */
+	bool ignores_root;	/* it reads no /sys or /proc: --root is accepted, but not offered */
 	/*
 	 * argv[0] is the last word of the command's name. Returns an enum cli_status, or a negated
 	 * errno with `err` set.
@@ -55,6 +56,7 @@ struct command {
 extern const struct command why_command, report_command, check_command, stat_command;
 extern const struct command agent_command, rdt_command, top_command;
 extern const struct command osnoise_top_command, osnoise_hist_command, hwnoise_command;
+extern const struct command timerlat_top_command, timerlat_hist_command, cyclictest_command;
 
 struct cli_arguments {
 	const char *root; /* from --root, which every command takes; "" without it */

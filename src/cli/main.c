@@ -8,17 +8,21 @@
 #include "base/output.h"
 #include "cli/command.h"
 
-static const struct command *const commands[] = { &why_command,		 &top_command,
-						  &report_command,	 &osnoise_top_command,
-						  &osnoise_hist_command, &hwnoise_command,
-						  &stat_command,	 &rdt_command,
-						  &agent_command,	 &check_command };
+static const struct command *const commands[] = {
+	&why_command,	       &top_command,	 &report_command,	&osnoise_top_command,
+	&osnoise_hist_command, &hwnoise_command, &timerlat_top_command, &timerlat_hist_command,
+	&cyclictest_command,   &stat_command,	 &rdt_command,		&agent_command,
+	&check_command,
+};
+
+/* These commands have the modes top and hist. */
+#define WITH_MODES "osnoise timerlat"
 
 static struct page_label command_column(const struct command *command)
 {
 	struct page_label label;
 
-	STR_FORMAT(label.text, "  %-14s", command->name);
+	STR_FORMAT(label.text, "  %-15s", command->name);
 	return label;
 }
 
@@ -53,14 +57,14 @@ static void describe(struct buf *out)
 /* Returns the command that `words` start with, or NULL. `*count` gets the words in its name. */
 static const struct command *find_command(char **words, int *count)
 {
-	bool is_osnoise = str_equal(words[0], "osnoise");
-	bool has_mode = is_osnoise && words[1] && words[1][0] != '-';
+	bool takes_mode = str_has_word(WITH_MODES, words[0]);
+	bool has_mode = takes_mode && words[1] && words[1][0] != '-';
 	char name[64];
 
 	*count = has_mode ? 2 : 1;
-	if (has_mode && str_equal(words[1], "hwnoise"))
+	if (has_mode && str_equal(words[0], "osnoise") && str_equal(words[1], "hwnoise"))
 		return &hwnoise_command;
-	STR_FORMAT(name, is_osnoise ? "%s %s" : "%s", words[0], has_mode ? words[1] : "top");
+	STR_FORMAT(name, takes_mode ? "%s %s" : "%s", words[0], has_mode ? words[1] : "top");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (str_equal(name, commands[i]->name))
 			return commands[i];
@@ -85,12 +89,9 @@ static int dispatch(int argc, char **argv, struct error *err)
 		output_start_queues();
 	if (command)
 		return command->run(command, argc - words, argv + words, err);
-	if (str_equal(argv[1], "osnoise"))
-		return error_set(err, EINVAL, "osnoise has the modes top and hist, not '%s'",
+	if (str_has_word(WITH_MODES, argv[1]))
+		return error_set(err, EINVAL, "%s has the modes top and hist, not '%s'", argv[1],
 				 argv[2]);
-	if (str_equal(argv[1], "timerlat"))
-		return error_set(err, EINVAL,
-				 "timerlat is not part of quietcore; use rtla for that");
 	if (str_equal(argv[1], "--version"))
 		buf_puts(&page.text, "quietcore " QUIETCORE_VERSION "\n");
 	else if (str_equal(argv[1], "--describe"))
@@ -138,7 +139,8 @@ int main(int argc, char **argv)
 	 * becomes the first word.
 	 */
 	AUTO_FREE char **words = calloc(argc + 2, sizeof(*words));
-	bool is_link = argc > 0 && str_has_word("osnoise hwnoise", basename(argv[0]));
+	bool is_link =
+		argc > 0 && str_has_word("osnoise hwnoise timerlat cyclictest", basename(argv[0]));
 	if (!words) {
 		log_line("out of memory");
 		return STATUS_ERROR;

@@ -1,375 +1,246 @@
-/* Runs osnoise hist, osnoise top and hwnoise: checks their limits, and prints their tables. */
-
-#include <unistd.h>
+/* The commands osnoise hist, osnoise top and hwnoise: their own flags, and their limits. */
 
 #include "base/log.h"
-#include "base/output.h"
 #include "base/signals.h"
-#include "cli/osnoise_flags.h"
-#include "result/file.h"
+#include "cli/rtla_run.h"
+#include "cli/values.h"
 
-#define TERMINAL_RESET "\033c"
-/* A frame waits this long for the period that ends with its second. */
-#define FRAME_LAG_NS (100 * NS_PER_MS)
+#define TRACE_FILE "osnoise_trace.txt"
+#define MIN_RUNTIME_US 100
+#define MAX_PERIOD_US 10000000
 
-/* A limit that was hit, and whose actions have not run yet. */
-struct limit_hit {
-	bool is_pending, is_frozen;
-	uint64_t end_ns; /* the sample's end, from the start of the run; 0 for a period */
-	char description[320];
+struct osnoise_options {
+	struct rtla_options rtla;
+	bool is_hwnoise;
+	uint64_t stop_ns, stop_total_ns; /* the limits of -s and -S; 0 is off */
 };
 
-struct osnoise {
-	struct osnoise_options options;
-	struct rtla_stats stats;
-	int stats_error; /* a sample or a period could not be counted, so there is no table */
-	struct result result;
-	struct run *run;
-	int out_fd; /* standard output, unless the JSON has that */
-	bool has_announced;
-	uint64_t frame_due_ns, skipped_frames;
-	struct limit_hit limit_hit;
-	uint64_t resumed_ns; /* earlier samples do not trigger the actions again */
-	int first_rc;	     /* the first failure of an action or an output */
-	struct error first_error;
-};
+COUNT_PARSER(parse_span, MIN_RUNTIME_US, MAX_PERIOD_US, NS_PER_US)
+COUNT_PARSER(parse_threshold, 0, NOISE_MAX_THRESHOLD_US, NS_PER_US)
 
-static bool continues_after_hit(const struct osnoise *osnoise)
+static int parse_auto(const char *text, void *place, struct error *err)
 {
-	return actions_have(&osnoise->options.on_threshold, ACTION_CONTINUE) &&
-	       osnoise->first_rc == 0;
+	struct osnoise_options *options = place;
+
+	options->rtla.request.options.threshold_ns = NS_PER_US;
+	rtla_parse_trace(NULL, &options->rtla.trace_file, err);
+	return rtla_parse_limit(text, &options->stop_ns, err);
 }
 
-static void describe_sample(struct osnoise *osnoise, int cpu, const struct noise_gap *gap)
-{
-	const struct noise_link *top = noise_gap_leader(gap);
-	bool is_named = osnoise->options.request.options.depth == NOISE_CAUSES && top &&
-			top->id.kind != CAUSE_UNKNOWN;
+#define AT(member) offsetof(struct osnoise_options, member)
 
-	osnoise->limit_hit =
-		(struct limit_hit){ .is_pending = true, .end_ns = gap->at_ns + gap->duration_ns };
-	STR_FORMAT(osnoise->limit_hit.description,
-		   "CPU %d had a sample of %ju us, %.6f s into the run%s%s", cpu,
-		   (uintmax_t)(gap->duration_ns / NS_PER_US), (double)gap->at_ns / (double)NS_PER_S,
-		   is_named ? ", led by " : "", is_named ? label_cause(&top->id).text : "");
+static const struct cli_flag osnoise_flags[] = {
+	{ 'p', "period", "US", parse_span, AT(rtla.request.options.loop.period_ns),
+	  "the time from the start of one period to the next (default: 1000000)" },
+	{ 'r', "runtime", "US", parse_span, AT(rtla.request.options.loop.runtime_ns),
+	  "how much of each period is measured (default: 1000000; for hwnoise 750000)" },
+	{ 'T', "threshold", "US", parse_threshold, AT(rtla.request.options.threshold_ns),
+	  "the shortest interruption that counts as a sample (default: 1)" },
+	{ 's', "stop", "US", rtla_parse_limit, AT(stop_ns),
+	  "stop, with exit status 2, if a sample is longer than this" },
+	{ 'S', "stop-total", "US", rtla_parse_limit, AT(stop_total_ns),
+	  "stop, with exit status 2, if a period has more noise than this" },
+	{ 'a', "auto", "US", parse_auto, 0, "short for -s US -T 1 -t" },
+	{ 't', "trace", "[FILE]", rtla_parse_trace, AT(rtla.trace_file),
+	  "record a kernel trace, and save it when -s or -S stops the run "
+	  "(default: " TRACE_FILE ")" },
+	{ 0, "engine", "ENGINE", parse_engine, AT(rtla.request.engine),
+	  "tracer (the kernel's osnoise tracer) or probe (a loop in user space, for any "
+	  "kernel); the default is the tracer if the kernel has it" },
+	{ 0 },
+};
+
+/* Those that hwnoise lacks, as it cannot use the probe. */
+static const struct cli_flag osnoise_probe_flags[] = {
+	{ 0, "source", "SOURCE", parse_source, AT(rtla.request.options.source),
+	  "where the probe gets the kernel's events from: bpf, perf (perf's ring buffers), or auto "
+	  "(the default); bpf and perf imply --engine probe",
+	  CLI_ADDED_0_2 },
+	{ 0 },
+};
+
+/*
+ * Whichever of the period and the runtime was not given adapts to the other. With interrupts off,
+ * a quarter of the period is left for handling them.
+ */
+static int complete_period(struct run_request *request, struct error *err)
+{
+	uint64_t quarters = request->options.loop.disables_irqs ? 3 : 4;
+	uint64_t period_us = request->options.loop.period_ns / NS_PER_US;
+	uint64_t runtime_us = request->options.loop.runtime_ns / NS_PER_US;
+
+	if (period_us && runtime_us > period_us)
+		return error_set(err, EINVAL, "-r/--runtime %ju is longer than -p/--period %ju",
+				 (uintmax_t)runtime_us, (uintmax_t)period_us);
+	if (!period_us)
+		period_us = runtime_us > 1000000 ? MIN(runtime_us * 4 / quarters, MAX_PERIOD_US)
+						 : 1000000;
+	if (!runtime_us)
+		runtime_us = MIN(period_us, 1000000) * quarters / 4;
+	request->options.loop.period_ns = period_us * NS_PER_US;
+	request->options.loop.runtime_ns = runtime_us * NS_PER_US;
+	return 0;
+}
+
+static int choose_engine(struct osnoise_options *options, struct error *err)
+{
+	struct run_request *request = &options->rtla.request;
+
+	if (options->is_hwnoise) {
+		if (request->engine &&
+		    !noise_engine_has(request->engine, NOISE_TRAIT_CAN_DISABLE_IRQS))
+			return error_set(err, EINVAL,
+					 "--engine: hwnoise needs the tracer; only the kernel can "
+					 "keep interrupts off");
+		request->options.loop.disables_irqs = true;
+		request->engine = noise_engine_with(NOISE_TRAIT_CAN_DISABLE_IRQS);
+	} else if (request->options.source != TRACE_SOURCE_AUTO) {
+		return check_source(request, err);
+	} else if (!request->engine) {
+		request->engine = noise_engine_with(NOISE_TRAIT_KERNEL_TRACER);
+		request->may_use_default_engine = true;
+	}
+	return 0;
+}
+
+/* Tracing adds noise of its own, so no more is traced than the output needs. */
+static enum noise_depth needed_depth(const struct osnoise_options *options)
+{
+	if (options->rtla.json)
+		return NOISE_CAUSES;
+	return options->rtla.is_hist ? NOISE_GAPS : NOISE_COUNTS;
+}
+
+static bool risks_lockup_warning(const struct run_request *request)
+{
+	uint64_t runtime_ns = request->options.loop.runtime_ns;
+
+	return request->options.loop.disables_irqs &&
+	       (runtime_ns > 5 * NS_PER_S || runtime_ns == request->options.loop.period_ns);
+}
+
+static int complete_options(struct osnoise_options *options, struct error *err)
+{
+	struct run_request *request = &options->rtla.request;
+	int rc = choose_engine(options, err);
+
+	if (rc < 0)
+		return rc;
+	request->options.threshold_ns = MAX(request->options.threshold_ns, NS_PER_US);
+	request->options.depth = needed_depth(options);
+	if (request->options.depth == NOISE_GAPS && request->options.source != TRACE_SOURCE_AUTO)
+		log_line("warning: --source only selects the probe here, as a histogram is made "
+			 "without tracing unless --json is given");
+	if (options->stop_ns && options->stop_ns < request->options.threshold_ns)
+		log_line("warning: -s is below the threshold, so only a sample of %s stops the run",
+			 duration_label_exact(request->options.threshold_ns).text);
+	rc = complete_period(request, err);
+	if (rc < 0)
+		return rc;
+	if (risks_lockup_warning(request))
+		log_line("warning: with this -r, interrupts stay off for so long that the kernel "
+			 "may report a lockup");
+	options->rtla.has_limit = options->stop_ns || options->stop_total_ns;
+	return rtla_options_complete(&options->rtla, err);
+}
+
+static const struct osnoise_options *options_of(const struct rtla_run *run)
+{
+	return (const struct osnoise_options *)run->options;
 }
 
 static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 {
-	struct osnoise *osnoise = context;
-	bool is_over = osnoise->options.stop_ns && gap->duration_ns > osnoise->options.stop_ns;
+	struct rtla_run *run = context;
+	uint64_t stop_ns = options_of(run)->stop_ns;
+	char what[64];
 
-	if (!osnoise->stats_error)
-		osnoise->stats_error =
-			rtla_stats_add_sample(&osnoise->stats, cpu, gap->duration_ns);
-	if (is_over && !osnoise->limit_hit.is_pending && gap->at_ns >= osnoise->resumed_ns)
-		describe_sample(osnoise, cpu, gap);
-	return is_over && !continues_after_hit(osnoise);
+	if (!run->stats_error)
+		run->stats_error = rtla_stats_add_sample(&run->stats, cpu, gap->duration_ns);
+	if (!stop_ns || gap->duration_ns <= stop_ns)
+		return false;
+	STR_FORMAT(what, "a sample of %ju us", (uintmax_t)(gap->duration_ns / NS_PER_US));
+	return rtla_run_hit_by_sample(run, cpu, gap, what);
 }
 
 static bool on_period(void *context, int cpu, const struct noise_period *period)
 {
-	struct osnoise *osnoise = context;
-	bool is_over =
-		osnoise->options.stop_total_ns && period->noise_ns > osnoise->options.stop_total_ns;
+	struct rtla_run *run = context;
+	uint64_t stop_ns = options_of(run)->stop_total_ns;
 
-	if (!osnoise->stats_error)
-		osnoise->stats_error = rtla_stats_add_period(&osnoise->stats, cpu, period);
-	if (is_over && !osnoise->limit_hit.is_pending) {
-		osnoise->limit_hit = (struct limit_hit){ .is_pending = true };
-		STR_FORMAT(osnoise->limit_hit.description,
-			   "CPU %d had %ju us of noise in one period", cpu,
-			   (uintmax_t)(period->noise_ns / NS_PER_US));
-	}
-	return is_over && !continues_after_hit(osnoise);
+	if (!run->stats_error)
+		run->stats_error = rtla_stats_add_period(&run->stats, cpu, period);
+	return stop_ns && period->noise_ns > stop_ns &&
+	       rtla_run_hit_by_period(run, cpu, period->noise_ns);
 }
 
-/* The trace runs on for a moment after the sample, so its last line says where to look. */
-static void freeze_trace(struct osnoise *osnoise)
+static void announce(struct rtla_run *run, const struct noise_result *noise)
 {
-	struct trace_snapshot *trace_snapshot = run_trace_snapshot(osnoise->run);
-	uint64_t now_ns = run_elapsed_ns(osnoise->run);
-	AUTO_BUF struct buf note = { 0 };
-
-	if (!trace_snapshot || osnoise->limit_hit.is_frozen)
-		return;
-	buf_puts(&note, "stop tracing hit: ");
-	text_add_printable(&note, osnoise->limit_hit.description);
-	if (osnoise->limit_hit.end_ns)
-		buf_printf(
-			&note, "; it ended %ju us before this line",
-			(uintmax_t)((now_ns - MIN(now_ns, osnoise->limit_hit.end_ns)) / NS_PER_US));
-	trace_snapshot_freeze(trace_snapshot,
-			      osnoise->limit_hit.is_pending ? buf_str(&note) : NULL);
-	osnoise->limit_hit.is_frozen = true;
-}
-
-/* The command returns the first failure. Later ones are only logged. */
-static void keep_first_error(struct osnoise *osnoise, int rc, const struct error *err)
-{
-	log_keep_first(&osnoise->first_rc, &osnoise->first_error, rc, err);
-}
-
-static void run_actions(struct osnoise *osnoise, const struct actions *actions, uint64_t until_ns)
-{
-	struct error err;
-
-	keep_first_error(osnoise,
-			 actions_run(actions, run_trace_snapshot(osnoise->run), osnoise->out_fd,
-				     until_ns, &err),
-			 &err);
-}
-
-static void handle_hit(struct osnoise *osnoise, uint64_t until_ns)
-{
-	log_line("limit hit: %s", osnoise->limit_hit.description);
-	run_actions(osnoise, &osnoise->options.on_threshold, until_ns);
-}
-
-static void announce(struct osnoise *osnoise, const struct noise_result *noise)
-{
-	const struct run_request *request = &osnoise->options.request;
-
-	if (osnoise->has_announced)
-		return;
-	osnoise->has_announced = true;
-
+	const struct run_request *request = &run->options->request;
 	struct cpuset cpus = noise_result_cpus(noise);
+
 	log_line("measuring %s with the %s engine, threshold %s", cpuset_label(&cpus).text,
 		 noise->engine, duration_label_exact(request->options.threshold_ns).text);
-	if (osnoise->options.debug)
+	if (run->options->debug)
 		log_line("debug: period %ju us, runtime %ju us, stop %ju us, stop-total %ju us, "
 			 "clock %s, trace %s, cgroup %s",
 			 (uintmax_t)(request->options.loop.period_ns / NS_PER_US),
 			 (uintmax_t)(request->options.loop.runtime_ns / NS_PER_US),
-			 (uintmax_t)(osnoise->options.stop_ns / NS_PER_US),
-			 (uintmax_t)(osnoise->options.stop_total_ns / NS_PER_US), noise->clock,
+			 (uintmax_t)(options_of(run)->stop_ns / NS_PER_US),
+			 (uintmax_t)(options_of(run)->stop_total_ns / NS_PER_US), noise->clock,
 			 request->trace_snapshot ? "on" : "off",
 			 request->options.loop.cgroup ? request->options.loop.cgroup : "unchanged");
 }
 
-static int show_table(const struct osnoise *osnoise, uint64_t elapsed_ns, struct error *err)
+static void write_top(struct rtla_run *run, struct page *page, uint64_t elapsed_ns)
 {
-	const struct osnoise_options *options = &osnoise->options;
-	AUTO_PAGE struct page page = page_new();
-
-	if (osnoise->stats_error)
-		return error_no_memory(err);
-	if (osnoise->out_fd != STDOUT_FILENO)
-		return 0;
-	if (options->mode == OSNOISE_HIST)
-		return page_explain(rtla_write_hist(STDOUT_FILENO, &osnoise->stats, &options->style,
-						    elapsed_ns),
-				    err);
-	if (!options->quiet && !options->debug)
-		buf_puts(&page.text, TERMINAL_RESET);
-	rtla_write_top(&page, &osnoise->stats, options->mode == OSNOISE_HWNOISE, elapsed_ns);
-	return page_show(&page, err);
+	rtla_write_top(page, &run->stats, options_of(run)->is_hwnoise, elapsed_ns);
 }
 
-/* Each frame has the sums since the start, so the next one makes up for any that is skipped. */
-static void show_frame(struct osnoise *osnoise, uint64_t elapsed_ns)
+static void log_omissions(struct rtla_run *run)
 {
-	struct error ignored;
+	const struct noise_result *noise = &run->result.noise;
+	struct cpuset silent = { 0 };
 
-	if (output_is_full(output_standard(STDOUT_FILENO)))
-		osnoise->skipped_frames++;
-	else
-		show_table(osnoise, elapsed_ns, &ignored);
-}
-
-/* Runs the actions of a limit that does not end the run, and arms the limit again. */
-static void handle_hit_and_continue(struct osnoise *osnoise, uint64_t elapsed_ns)
-{
-	struct trace_snapshot *trace_snapshot = run_trace_snapshot(osnoise->run);
-	uint64_t duration_ns = osnoise->options.request.duration_ns, until_ns = UINT64_MAX;
-
-	if (duration_ns)
-		until_ns = clock_ns(CLOCK_MONOTONIC) + duration_ns - elapsed_ns;
-	handle_hit(osnoise, until_ns);
-	osnoise->limit_hit = (struct limit_hit){ 0 };
-	if (trace_snapshot)
-		trace_snapshot_resume(trace_snapshot);
-	osnoise->resumed_ns = run_elapsed_ns(osnoise->run);
-}
-
-static bool on_progress(void *context, const struct run_progress *progress)
-{
-	struct osnoise *osnoise = context;
-
-	if (osnoise->limit_hit.is_pending)
-		freeze_trace(osnoise);
-	announce(osnoise, progress->so_far);
-	if (osnoise->limit_hit.is_pending && continues_after_hit(osnoise))
-		handle_hit_and_continue(osnoise, progress->elapsed_ns);
-	if (osnoise->options.mode != OSNOISE_HIST && !osnoise->options.quiet &&
-	    progress->elapsed_ns >= osnoise->frame_due_ns) {
-		show_frame(osnoise, progress->elapsed_ns);
-		osnoise->frame_due_ns =
-			(progress->elapsed_ns / NS_PER_S + 1) * NS_PER_S + FRAME_LAG_NS;
-	}
-	return osnoise->first_rc < 0;
-}
-
-/*
- * Logs what rtla's layouts have no place for, so that a CPU that was not measured is not taken for
- * a quiet one. Returns how many CPUs were measured.
- */
-static size_t log_omissions(const struct osnoise *osnoise)
-{
-	const struct noise_result *noise = &osnoise->result.noise;
-	struct cpuset silent = { 0 }, lossy = { 0 };
-	size_t measured = 0;
-
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
-		measured += noise_cpu_measured(cpu);
-		if (!noise_cpu_measured(cpu))
-			log_line("CPU %d was not measured: %s", cpu->cpu, cpu->not_measured);
-		else if (!cpu->count && osnoise->options.mode == OSNOISE_HIST)
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (noise_cpu_measured(cpu) && !cpu->count && run->options->is_hist)
 			cpuset_add(&silent, cpu->cpu);
-		if (cpu->caveat[0])
-			log_line("CPU %d was not measured throughout: %s", cpu->cpu, cpu->caveat);
-		if (cpu->lost_gaps)
-			log_line(
-				"CPU %d: %ju samples were lost, because they came faster than they "
-				"could be read; raise -T, or leave a CPU out of -c",
-				cpu->cpu, (uintmax_t)cpu->lost_gaps);
-		if (cpu->lost_events)
-			cpuset_add(&lossy, cpu->cpu);
-	}
 	if (!cpuset_is_empty(&silent))
 		log_line(
 			"%s: measured, with no sample above the threshold; the table has no column "
 			"for such a CPU",
 			cpuset_label(&silent).text);
-	if (!cpuset_is_empty(&lossy))
-		log_line("%s: trace events were lost, so counts and some causes are unknown",
-			 cpuset_label(&lossy).text);
-	if (noise->not_traced[0] && osnoise->options.request.options.depth != NOISE_GAPS)
+	if (noise->not_traced[0] && run->options->request.options.depth != NOISE_GAPS)
 		log_line("counts and causes are unknown: %s", noise->not_traced);
-	if (osnoise->skipped_frames)
-		log_line("%ju frames were skipped, because standard output was not being read",
-			 (uintmax_t)osnoise->skipped_frames);
-	FOR_EACH(note, osnoise->result.notes, osnoise->result.note_count)
-		log_line("%s", note->text);
-	return measured;
 }
 
-static int save_histogram(void *context, const struct trace_snapshot_event *event, const char *path,
-			  struct error *err)
+static void conclude(struct rtla_run *run, bool has_stopped)
 {
-	struct osnoise *osnoise = context;
-
-	actions_print(osnoise->out_fd, "  Saving event %s:%s hist to %s\n", event->system,
-		      event->name, path);
-	return trace_snapshot_save_histogram(run_trace_snapshot(osnoise->run), event, path, err);
-}
-
-static void stop_tracing(void *run)
-{
-	run_stop_tracing(run);
-}
-
-static int exit_status(const struct osnoise *osnoise, size_t measured, bool has_stopped,
-		       struct error *err)
-{
-	const struct noise_result *noise = &osnoise->result.noise;
-
-	if (osnoise->first_rc < 0) {
-		*err = osnoise->first_error;
-		return osnoise->first_rc;
-	}
-	if (!measured && !noise->was_interrupted)
-		return error_set(err, ENODATA, "no CPU was measured");
 	if (has_stopped)
-		return STATUS_LIMIT;
-	if (noise->abort_reason[0])
-		return error_set(err, EBUSY, "%s", noise->abort_reason);
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpu->lost_gaps && (osnoise->options.stop_ns || osnoise->options.stop_total_ns))
-			return error_set(err, EOVERFLOW,
-					 "a lost sample may have been over the stop limit");
-	return STATUS_DONE;
-}
-
-/* Every step is tried even if another has failed, so that no part of the run is lost. */
-static int finish(struct osnoise *osnoise, struct error *err)
-{
-	const struct osnoise_options *options = &osnoise->options;
-	bool has_stopped = osnoise->limit_hit.is_pending && !continues_after_hit(osnoise);
-
-	freeze_trace(osnoise);
-	/* A huge table or a shell action may block on standard output, and tracing must not go on.
-	 */
-	output_before_long_wait(stop_tracing, osnoise->run);
-	announce(osnoise, &osnoise->result.noise);
-	rtla_stats_keep_measured(&osnoise->stats, &osnoise->result.noise);
-	keep_first_error(osnoise, show_table(osnoise, osnoise->result.noise.duration_ns, err), err);
-
-	size_t measured = log_omissions(osnoise);
-	if (options->json) {
-		int rc = result_save(&osnoise->result, options->json, err);
-		keep_first_error(osnoise, rc == -EPIPE ? 0 : rc, err);
-	}
-	if (has_stopped)
-		actions_print(osnoise->out_fd, "%sosnoise hit stop tracing\n",
-			      options->mode == OSNOISE_HIST ? "rtla " : "");
-	if (osnoise->limit_hit.is_pending)
-		handle_hit(osnoise, 0);
-	keep_first_error(osnoise, osnoise_for_each_histogram(options, save_histogram, osnoise, err),
-			 err);
-	run_actions(osnoise, &options->on_end, 0);
-	return exit_status(osnoise, measured, has_stopped, err);
-}
-
-static void osnoise_free(struct osnoise *osnoise)
-{
-	output_before_long_wait(NULL, NULL);
-	run_close(osnoise->run);
-	result_free(&osnoise->result);
-	rtla_stats_free(&osnoise->stats);
-	osnoise_options_free(&osnoise->options);
-}
-
-static enum osnoise_mode mode_of(const struct command *command)
-{
-	if (command == &osnoise_hist_command)
-		return OSNOISE_HIST;
-	return command == &hwnoise_command ? OSNOISE_HWNOISE : OSNOISE_TOP;
+		actions_print(run->out_fd, "%sosnoise hit stop tracing\n",
+			      run->options->is_hist ? "rtla " : "");
 }
 
 static int run_mode(const struct command *command, int argc, char **argv, struct error *err)
 {
-	__attribute__((cleanup(osnoise_free))) struct osnoise osnoise = {
-		.options = { .bucket_us = 1, .entries = 256 },
-		.frame_due_ns = NS_PER_S + FRAME_LAG_NS,
+	static const struct rtla_tool tool = { announce, write_top, log_omissions, conclude,
+					       "raise -T" };
+	struct osnoise_options options = {
+		.rtla = { RTLA_DEFAULT_OPTIONS, .request.hooks.observer = { on_gap, on_period },
+			  .default_trace_file = TRACE_FILE, .limit_flags = "-s, -S or -a",
+			  .is_hist = command == &osnoise_hist_command },
+		.is_hwnoise = command == &hwnoise_command,
 	};
-	struct osnoise_options *options = &osnoise.options;
+	__attribute__((cleanup(rtla_run_free))) struct rtla_run run = { &tool, &options.rtla };
 	struct cli_arguments arguments;
+	int rc = command_parse(command, argc, argv, &options, &arguments, err);
 
-	options->mode = mode_of(command);
-	options->request.hooks.observer = (struct noise_observer){ on_gap, on_period, &osnoise };
-	options->request.hooks.on_progress = on_progress;
-
-	int rc = command_parse(command, argc, argv, options, &arguments, err);
 	if (rc < 0 || arguments.showed_help)
 		return rc;
 	signals_hold();
-	options->request.root = arguments.root;
-	rc = osnoise_options_complete(options, err);
-	if (rc < 0)
-		return rc;
-	osnoise.out_fd =
-		options->json && str_equal(options->json, "-") ? STDERR_FILENO : STDOUT_FILENO;
-	osnoise.stats.bucket_us = options->bucket_us;
-	osnoise.stats.entries = options->mode == OSNOISE_HIST ? options->entries : 0;
-	rc = run_measure(&options->request, &osnoise.run, &osnoise.result, err);
-	if (rc < 0)
-		return rc;
-	rc = run_finish(osnoise.run, NULL, err);
-	if (rc < 0)
-		return rc;
-	return finish(&osnoise, err);
+	options.rtla.request.root = arguments.root;
+	rc = complete_options(&options, err);
+	return rc < 0 ? rc : rtla_run(&run, err);
 }
 
 #define HOW_IT_MEASURES                                                                       \
@@ -383,7 +254,7 @@ const struct command osnoise_top_command = {
 		       "threads ran there, with the flags and layout of rtla osnoise top. A count "
 		       "that cannot be measured is shown as -. " HOW_IT_MEASURES
 		       " quietcore osnoise alone does the same; for a histogram, use osnoise hist.",
-	.flags = { osnoise_flags, osnoise_probe_flags, osnoise_top_flags },
+	.flags = { osnoise_flags, rtla_flags, osnoise_probe_flags, rtla_top_flags },
 	.examples = "  quietcore osnoise top -c 2-5 -d 1m -q      one table, after a minute\n"
 		    "  quietcore osnoise top -c 3 -P f:1 -a 50    save a trace of a sample over 50 "
 		    "us\n",
@@ -396,7 +267,7 @@ const struct command osnoise_hist_command = {
 	.summary = "print a histogram of OS noise, as rtla osnoise hist does",
 	.description = "Prints a histogram of each CPU's noise samples at the end of the run, with "
 		       "the flags and layout of rtla osnoise hist. " HOW_IT_MEASURES,
-	.flags = { osnoise_flags, osnoise_probe_flags, osnoise_hist_flags },
+	.flags = { osnoise_flags, rtla_flags, osnoise_probe_flags, rtla_hist_flags },
 	.examples = "  quietcore osnoise hist -c 2-5 -d 1m -b 10 -E 25\n"
 		    "  quietcore osnoise hist -c 3 -s 100 -t spike.txt -e sched:sched_wakeup\n",
 	.help_to_stderr = true,
@@ -411,7 +282,7 @@ const struct command hwnoise_command = {
 		       "interrupts off for most of each period, so other work on them is held up. "
 		       "It needs a kernel with the osnoise tracer. Values marked US are in "
 		       "microseconds.",
-	.flags = { osnoise_flags, osnoise_top_flags },
+	.flags = { osnoise_flags, rtla_flags, rtla_top_flags },
 	.examples = "  quietcore hwnoise -c 2-5 -d 10m -q\n",
 	.help_to_stderr = true,
 	.run = run_mode,

@@ -164,7 +164,8 @@ void spike_command_take_gap(struct spike_command *command, int cpu, const struct
 		return;
 	if (gap->chain_count)
 		add_cause(&facts, &noise_gap_leader(gap)->id);
-	start(command, &facts, "gap", cpu, gap->unix_ns, gap->duration_ns);
+	start(command, &facts, latency_split_is_set(&gap->wakeup) ? "wakeup" : "gap", cpu,
+	      gap->unix_ns, gap->duration_ns);
 }
 
 void spike_command_take_stall(struct spike_command *command, const struct noise_thread *thread,

@@ -24,6 +24,7 @@ static const struct cli_flag flags[] = {
 	THREAD_FLAG(offsetof(struct live, request.options.passive.picked)),
 	{ 'H', "house-keeping", "CPUS", parse_cpus,
 	  offsetof(struct live, request.cpus.housekeeping), "run quietcore itself on these CPUs" },
+	PERIOD_FLAG(offsetof(struct live, request.options.sleep.period_ns)),
 	SOURCE_FLAG(offsetof(struct live, request.options.source)),
 	{ 0 },
 };
@@ -104,6 +105,10 @@ static int run_top(const struct command *command, int argc, char **argv, struct 
 	if (live.request.options.passive.picked.count && !live.process)
 		return error_set(err, EINVAL,
 				 "--thread picks among a process's threads; give -p too");
+	if (live.request.options.sleep.period_ns && live.process)
+		return error_set(err, EINVAL, "give either --period or -p, not both");
+	choose_sleeping_engine(&live.request);
+	live.top.period_ns = live.request.options.sleep.period_ns;
 	if (live.process) {
 		live.request.options.passive.follows_stalls = true;
 		live.request.options.passive.skips_faults = false;
@@ -125,7 +130,9 @@ const struct command top_command = {
 		"Shows, once a second, how much time the work on each CPU loses to interrupts and "
 		"other threads, and which of them take it. It only traces the kernel and runs no "
 		"busy loop, so it can run beside a production workload. Press Enter for a CPU's "
-		"causes and latest spikes, ? for help, and q to quit. It needs root.",
+		"causes and latest spikes, ? for help, and q to quit. With --period, it shows how "
+		"late "
+		"a sleeping thread is woken on each CPU. It needs root.",
 	.flags = { flags },
 	.examples = "  quietcore top            every CPU, noisiest first\n"
 		    "  quietcore top -c 2-5     only CPUs 2 to 5\n"

@@ -44,6 +44,18 @@ int parse_source(const char *text, void *place, struct error *err)
 	return 0;
 }
 
+int parse_count(const char *text, int64_t min, int64_t max, uint64_t unit, void *place,
+		struct error *err)
+{
+	int64_t value;
+
+	if (!parse_i64(text + strspn(text, " "), min, max, &value))
+		return error_set(err, EINVAL, "'%.40s' is not a whole number from %jd to %jd", text,
+				 (intmax_t)min, (intmax_t)max);
+	*(uint64_t *)place = value * unit;
+	return 0;
+}
+
 int parse_time(const char *text, void *place, struct error *err)
 {
 	return duration_parse(text, NS_PER_S, place, err);

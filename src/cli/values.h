@@ -3,6 +3,8 @@
 
 #include "cli/command.h"
 
+#define DEFAULT_STACKS_ABOVE_US 100
+
 cli_flag_parser parse_switch;  /* bool */
 cli_flag_parser parse_path;    /* const char *, not empty */
 cli_flag_parser parse_engine;  /* const struct noise_engine * */
@@ -11,6 +13,15 @@ cli_flag_parser parse_pid;     /* pid_t */
 cli_flag_parser parse_process; /* const char *: a process's number, or a program's name */
 cli_flag_parser parse_thread;  /* adds to a struct noise_picked_threads */
 cli_flag_parser parse_cpus;    /* struct cpuset, not empty */
+
+/* Stores a whole number from `min` to `max`, times `unit`, as uint64_t. Blanks may lead it. */
+int parse_count(const char *text, int64_t min, int64_t max, uint64_t unit, void *place,
+		struct error *err);
+#define COUNT_PARSER(name, min, max, unit)                                \
+	static int name(const char *text, void *place, struct error *err) \
+	{                                                                 \
+		return parse_count(text, min, max, unit, place, err);     \
+	}
 
 /* uint64_t nanoseconds */
 cli_flag_parser parse_time;	    /* a bare number is seconds; may be 0 */

@@ -15,6 +15,11 @@
 #define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
 #define PROGRESS_STEP_NS (200 * NS_PER_MS)
 
+static const char *gap_noun(const struct why *why)
+{
+	return why->request.options.sleep.period_ns ? "wake-up" : "gap";
+}
+
 static void show_progress(struct why *why, const struct run_progress *progress)
 {
 	uint64_t gaps = 0, max_ns = 0, now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -34,8 +39,7 @@ static void show_progress(struct why *why, const struct run_progress *progress)
 			"Measuring: %.1f s%s%s, %ju %s%s, longest %s (Ctrl-C reports now)",
 			(double)progress->elapsed_ns / (double)NS_PER_S, duration_ns ? " of " : "",
 			duration_ns ? duration_label_exact(duration_ns).text : "", (uintmax_t)gaps,
-			why->request.options.sleep.period_ns ? "wake-up" : "gap", plural(gaps),
-			duration_label(max_ns).text);
+			gap_noun(why), plural(gaps), duration_label(max_ns).text);
 }
 
 static bool on_progress(void *context, const struct run_progress *progress)
@@ -158,7 +162,8 @@ static int add_notes(struct why *why, struct result *result, struct error *err)
 		return error_no_memory(err);
 	if (longest_file &&
 	    result_add_note(result, "The longest %s's file is %s.",
-			    result->recording.takes_stalls ? "stall" : "gap", longest_file) < 0)
+			    result->recording.takes_stalls ? "stall" : gap_noun(why),
+			    longest_file) < 0)
 		return error_no_memory(err);
 	if (spike_command_finish(&why->on_spike, result) < 0)
 		return error_no_memory(err);

@@ -261,6 +261,7 @@ void why_set_limits(struct why *why)
 				MIN(*limit_ns, options->passive.limit_ns ?: UINT64_MAX);
 	options->gap_limit_ns = why->max_gap_ns ?: why->max_stall_ns ?: why->max_latency_ns ?: why->above_ns;
 	options->passive.stall_limit_ns = why->max_stall_ns ?: options->gap_limit_ns;
+	options->passive.latency_limit_ns = why->max_latency_ns;
 	if (why->above_ns || why->on_spike.text)
 		options->passive.report_stalls_above_ns = why_stall_spike_ns(why);
 }

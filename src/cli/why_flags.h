@@ -6,8 +6,6 @@
 #include "cli/spike_command.h"
 #include "run/recorder/recorder.h"
 
-#define DEFAULT_STACKS_ABOVE_US 100
-
 struct why {
 	/* From the flags. */
 	struct exports exports;

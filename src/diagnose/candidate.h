@@ -42,9 +42,12 @@ struct candidate {
 	const struct noise_cpu *cpu;	     /* contention, which has no cause */
 
 	struct candidate_stall stall;
-	const struct noise_link *link; /* RULE_FAIR_SERVER: the thread that it let run */
-	bool is_whole_owner;	       /* RULE_THREAD: it has all threads of its cause's owner */
-	bool was_steered;	       /* RULE_SOFTIRQ: packet steering was seen to raise it */
+	/* RULE_FAIR_SERVER: the thread that it let run. For a wake-up: the longest share, or NULL.
+	 */
+	const struct noise_link *link;
+	const struct noise_thread *sleeper; /* whose wake-up that was; NULL for a probe's */
+	bool is_whole_owner; /* RULE_THREAD: it has all threads of its cause's owner */
+	bool was_steered;    /* RULE_SOFTIRQ: packet steering was seen to raise it */
 };
 
 /* Start from `{ 0 }`. */

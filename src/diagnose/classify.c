@@ -89,7 +89,13 @@ static int add_share(const struct classifier *classifier, struct candidate_key k
 	cpuset_add(&candidate->cpus, cpu->cpu);
 	candidate->count += share.count;
 	candidate->total_ns += share.total_ns;
-	candidate->weight_ns += (double)share.total_ns;
+	/* What counts for wake-ups is the worst one, and not their sum. */
+	if (noise_cpu_times_wakeups(cpu))
+		candidate->weight_ns =
+			MAX(candidate->weight_ns,
+			    (double)(share.max_ns ?: share.total_ns / MAX(share.count, 1)));
+	else
+		candidate->weight_ns += (double)share.total_ns;
 	candidate->over_limit_ns += share.over_limit_ns;
 	candidate->matters |= matters;
 	candidate->was_steered |=
@@ -195,6 +201,11 @@ static int classify_function(const struct classifier *classifier, struct share p
 	switch (kernel_function_purpose(part.function->name)) {
 	case PURPOSE_TICK:
 		return add_share(classifier, key_of(RULE_TICK), part);
+	case PURPOSE_SLEEPER:
+		/* A sleeping probe's own timer is no noise. */
+		if (noise_cpu_times_wakeups(classifier->cpu))
+			return 0;
+		return add_share(classifier, named_key(default_rule, part.function->name), part);
 	case PURPOSE_TLB:
 		return add_share(classifier, key_of(RULE_TLB), part);
 	case PURPOSE_RPS:
@@ -221,14 +232,18 @@ static int classify_functions(const struct classifier *classifier, struct share 
 			return rc;
 		rest = share_without(rest, part);
 	}
-	return rest.count ? add_share(classifier, key_of(default_rule), rest) : 0;
+	if (!rest.count || (default_rule == RULE_TIMER && noise_cpu_times_wakeups(classifier->cpu)))
+		return 0;
+	return add_share(classifier, key_of(default_rule), rest);
 }
 
 static int classify_irq(const struct classifier *classifier, struct share whole)
 {
 	const struct cause_id *id = &classifier->cause->id;
 
-	if (irq_is_local_timer(id->name) && !cause_top_detail(classifier->cause, RELATION_FUNCTION))
+	if (irq_is_local_timer(id->name) &&
+	    !cause_top_detail(classifier->cause, RELATION_FUNCTION) &&
+	    !noise_cpu_times_wakeups(classifier->cpu))
 		return add_share(classifier, key_of(RULE_UNNAMED_TIMERS), whole);
 	if (irq_is_local_timer(id->name))
 		return classify_functions(classifier, whole, RULE_TIMER);

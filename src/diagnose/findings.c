@@ -44,6 +44,9 @@ int diagnose_in_context(struct result *result, struct diagnose_context *context)
 	rc = rule_find_contention(&list, context->noise);
 	if (rc < 0)
 		return rc;
+	rc = rule_find_wakeups(&list, context->noise);
+	if (rc < 0)
+		return rc;
 	rc = rule_find_stalls(&list, context->noise);
 	if (rc < 0)
 		return rc;

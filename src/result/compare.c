@@ -225,12 +225,22 @@ static int match_cpus(struct compare *compare, const struct result *before,
 	return 0;
 }
 
+/* It is empty for a run without a sleeping probe. */
+static struct duration_label label_period(const struct noise_result *noise)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpu->latency.period_ns)
+			return duration_label_exact(cpu->latency.period_ns);
+	return (struct duration_label){ "" };
+}
+
 static int find_mismatches(struct compare *compare, const struct result *before,
 			   const struct result *after)
 {
 	const struct noise_result *old = &before->noise, *new = &after->noise;
 	struct duration_label old_threshold = duration_label_exact(old->threshold_ns);
 	struct duration_label new_threshold = duration_label_exact(new->threshold_ns);
+	struct duration_label old_period = label_period(old), new_period = label_period(new);
 	const struct {
 		const char *what, *before, *after;
 	} conditions[] = {
@@ -239,6 +249,7 @@ static int find_mismatches(struct compare *compare, const struct result *before,
 		{ "kernel", before->host.kernel, after->host.kernel },
 		{ "engine", old->engine, new->engine },
 		{ "priority", old->loop.priority, new->loop.priority },
+		{ "period", old_period.text, new_period.text },
 		{ "threshold", old_threshold.text, new_threshold.text },
 	};
 

@@ -15,6 +15,9 @@ static void add_thread(struct compare_threads_side *side, const struct noise_thr
 	side->p99_ns = MAX(side->p99_ns, stalls->p99_ns);
 	side->stalled_ns_per_s +=
 		(double)stalls->total_ns * (double)NS_PER_S / (double)MAX(duration_ns, 1);
+	side->wakeups += thread->latency.count;
+	side->latency_ns += thread->latency.total_ns;
+	side->max_latency_ns = MAX(side->max_latency_ns, thread->latency.max_ns);
 	FOR_EACH(group, stalls->groups, stalls->group_count) {
 		enum stall_reason reason = group->longest.reason;
 

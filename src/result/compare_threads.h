@@ -10,6 +10,7 @@ struct compare_threads_side {
 	uint64_t max_ns, p99_ns; /* of their stalls; the highest of any of them */
 	double stalled_ns_per_s;
 	uint64_t reason_max_ns[STALL_REASONS];
+	uint64_t wakeups, latency_ns, max_latency_ns; /* of their sleeps on timers */
 };
 
 struct compare_threads_row {

@@ -21,6 +21,7 @@ static const struct known_function {
 	{ "__cpa_flush_", PURPOSE_TLB },
 	{ "tlb_remove_table_smp_sync", PURPOSE_TLB },
 	{ "hrtimer_wakeup", PURPOSE_SLEEPER },
+	{ "timerlat_irq", PURPOSE_SLEEPER },
 	{ "timerfd_tmrproc", PURPOSE_SLEEPER },
 	{ "posix_timer_fn", PURPOSE_SLEEPER },
 	{ "it_real_fn", PURPOSE_SLEEPER },

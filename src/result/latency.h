@@ -47,6 +47,9 @@ struct latency_split {
 	/* The part of `blocking_thread` in which a less urgent thread kept a real-time one waiting.
 	 */
 	uint64_t unpreempted_ns;
+	/* Only while measuring: the first other thread that ran. Its id is 0 if none did. */
+	pid_t interrupted_tid;
+	char interrupted_name[TASK_NAME_SIZE];
 	bool is_from_idle;
 	bool is_overrun; /* the deadline passed before the thread had fallen asleep */
 };

@@ -254,7 +254,8 @@ struct noise_result {
 	char clock[16]; /* the clock that the engine read */
 	uint64_t threshold_ns;
 	uint64_t gap_limit_ns,
-		stall_limit_ns; /* for the counts of `over_limit`; 0 if there is none */
+		stall_limit_ns;	   /* for the counts of `over_limit`; 0 if there is none */
+	uint64_t latency_limit_ns; /* while measuring: the same for the watched threads' wake-ups */
 	uint64_t start_unix_ns, duration_ns;
 	uint64_t throttled_ns;	   /* how long CPU quotas held the measuring threads back */
 	struct cgroup_limit quota; /* the one that did so to a workload; "" if it is not known */

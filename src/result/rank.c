@@ -10,6 +10,10 @@ static int noisiest_first(const void *left, const void *right)
 	const struct noise_cpu *a = *(const struct noise_cpu *const *)left;
 	const struct noise_cpu *b = *(const struct noise_cpu *const *)right;
 
+	if (noise_cpu_times_wakeups(a) != noise_cpu_times_wakeups(b))
+		return noise_cpu_times_wakeups(a) ? -1 : 1;
+	if (noise_cpu_times_wakeups(a))
+		return COMPARE(b->max_ns, a->max_ns) ?: COMPARE(a->cpu, b->cpu);
 	/* CPUs can be measured for different times, so their totals are not comparable. */
 	if (noise_cpu_share(a) != noise_cpu_share(b))
 		return COMPARE(noise_cpu_share(b), noise_cpu_share(a));
@@ -86,10 +90,22 @@ struct rank_sums rank_unlisted_causes(const struct noise_cpu *cpu, size_t limit)
 	return rest;
 }
 
+static struct rank_leader longest_cause_of(const struct noise_cpu *cpu)
+{
+	const struct cause *leader = NULL;
+
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+		if (!leader || cause->max_ns > leader->max_ns)
+			leader = cause;
+	return (struct rank_leader){ .cause = leader, .total_ns = leader ? leader->total_ns : 0 };
+}
+
 struct rank_leader rank_leader_of(const struct noise_cpu *cpu)
 {
 	struct rank_leader leader = { 0 };
 
+	if (noise_cpu_times_wakeups(cpu))
+		return longest_cause_of(cpu);
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 		if (cause->total_ns > leader.total_ns)
 			leader =

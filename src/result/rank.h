@@ -10,7 +10,10 @@
 #include "result/noise.h"
 
 struct rank {
-	/* The measured CPUs: the largest share of lost time first, and equal ones by number. */
+	/*
+	 * The measured CPUs: the largest share of lost time first, and equal ones by number. Those
+	 * with a sleeping probe come before all others, by their longest wake-ups.
+	 */
 	const struct noise_cpu **cpus;
 	size_t count;
 	size_t longest; /* the place in `cpus` of the CPU with the longest gap */
@@ -44,7 +47,10 @@ bool rank_cause_is_listed(const struct noise_cpu *cpu, const struct cause *cause
 /* The sum of the CPU's causes that are not listed. */
 struct rank_sums rank_unlisted_causes(const struct noise_cpu *cpu, size_t limit);
 
-/* What took the largest part of a CPU's time. At most one of `cause` and `parent` is set. */
+/*
+ * What took the largest part of a CPU's time, or delayed one of its wake-ups most. At most one of
+ * `cause` and `parent` is set.
+ */
 struct rank_leader {
 	const struct cause *cause;
 	const struct cause_parent *parent; /* a process and its children, such as a shell loop */

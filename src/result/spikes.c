@@ -41,11 +41,12 @@ static void describe_gap(const struct result *result, struct spikes_entry *entry
 {
 	const struct cause_id *leader = find_leader(result);
 
-	STR_COPY(entry->kind, "gap");
+	STR_COPY(entry->kind, noise_cpu_times_wakeups(result->noise.cpus) ? "wakeup" : "gap");
 	entry->cpu = result->noise.cpus->cpu;
 	if (!leader)
 		STR_COPY(entry->cause, cause_kind_names[CAUSE_UNKNOWN]);
-	else if (str_equal(leader->name, cause_id_kind_name(leader)))
+	else if (leader->kind == CAUSE_WAKEUP ||
+		 str_equal(leader->name, cause_id_kind_name(leader)))
 		STR_COPY(entry->cause, leader->name);
 	else
 		STR_FORMAT(entry->cause, "%s %s", cause_id_kind_name(leader), leader->name);

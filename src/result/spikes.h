@@ -12,7 +12,7 @@ struct spikes_entry {
 	char host[80];
 	uint64_t unix_ns, duration_ns;
 	int utc_offset_s;
-	char kind[8]; /* "gap" or "stall" */
+	char kind[8]; /* "gap", "stall" or "wakeup" */
 	int cpu;
 	char victim[CAUSE_NAME_SIZE]; /* the thread's name; "" for a probe */
 	int victim_tid;

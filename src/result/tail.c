@@ -13,6 +13,13 @@ static int compare_causes(const void *left, const void *right)
 	return COMPARE(b->over_limit_ns, a->over_limit_ns) ?: COMPARE(a, b);
 }
 
+static int compare_wakeup_causes(const void *left, const void *right)
+{
+	const struct cause *a = *(const void *const *)left, *b = *(const void *const *)right;
+
+	return COMPARE(b->over_limit_ns, a->over_limit_ns) ?: COMPARE(b->max_ns, a->max_ns) ?: COMPARE(a, b);
+}
+
 static int compare_findings(const void *left, const void *right)
 {
 	const struct result_finding *a = *(const void *const *)left,
@@ -65,8 +72,9 @@ int tail_order(const struct result *result, struct tail *out, struct error *err)
 		struct noise_cpu *copy = &noise->cpus[noise->cpu_count++];
 
 		*copy = *cpu;
-		copy->causes.causes =
-			COPY_SORTED(cpu->causes.causes, cpu->causes.count, compare_causes);
+		copy->causes.causes = COPY_SORTED(
+			cpu->causes.causes, cpu->causes.count,
+			noise_cpu_times_wakeups(cpu) ? compare_wakeup_causes : compare_causes);
 		is_whole &= copy->causes.causes != NULL;
 	}
 	if (!is_whole) {

@@ -1,7 +1,8 @@
 /*
  * The order in which a report shows a result. What has passed the run's limit comes first, by how
  * far it passed it in all, since a rare long gap matters more than many short ones. Threads come in
- * the order of their longest stalls. The result itself, and so its file, keeps its own order.
+ * the order of their longest stalls, and the causes of wake-ups by their longest delays. The result
+ * itself, and so its file, keeps its own order.
  */
 #pragma once
 

@@ -253,6 +253,7 @@ static void describe_setup(const struct run *run)
 	noise->gap_limit_ns = setup->options.gap_limit_ns;
 	if (run->passive.queues.count)
 		noise->stall_limit_ns = setup->options.passive.stall_limit_ns;
+	noise->latency_limit_ns = setup->options.passive.latency_limit_ns;
 	FOR_EACH(word, setup->options.passive.picked.words, setup->options.passive.picked.count)
 		buf_printf(&picked, "%s%s", picked.length ? ", " : "", *word);
 	STR_COPY(noise->workload.picked, buf_str(&picked));
@@ -280,6 +281,15 @@ static int choose_priority(struct run *run)
 	}
 	priority_read(0, &loop->priority);
 	return result_add_note(run->result, RUN_NOTE_NO_REALTIME);
+}
+
+/* The kernel's tracer times a wake-up's interrupt and switch itself. Our probe needs all events. */
+static void choose_depth(struct run *run)
+{
+	bool is_tracer = noise_engine_has(run->active.ops, NOISE_TRAIT_KERNEL_TRACER);
+
+	if (run->setup.options.sleep.period_ns && run->setup.options.depth == NOISE_COUNTS)
+		run->setup.options.depth = is_tracer ? NOISE_GAPS : NOISE_CAUSES;
 }
 
 /* Both decide how soon a CPU wakes, so they are part of the result. */
@@ -391,6 +401,7 @@ int run_set_up(struct run *run, struct error *err)
 	rc = choose_engine(run, err);
 	if (rc < 0)
 		return rc;
+	choose_depth(run);
 	if (choose_priority(run) < 0 || describe_sleep_conditions(run) < 0)
 		return error_no_memory(err);
 	rc = select_cpus(run, &occupancy, &selection, err);

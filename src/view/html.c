@@ -194,6 +194,7 @@ static int add_body(const struct html_charts *charts, const struct compare *comp
 	add_failed_checks(page, result);
 	report_write_delayed_threads(page, &result->noise.loop);
 	html_threads_add_stalls(page, &result->noise.workload);
+	html_threads_add_wakeups(page, result);
 	report_write_events(page, result);
 
 	int rc = html_flame_add(charts, err);

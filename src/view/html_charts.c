@@ -77,13 +77,21 @@ struct length_axis {
 	int lowest, highest;
 };
 
+/* The limit that applies to what the charts show, or 0. */
+static uint64_t limit_of(const struct html_charts *charts)
+{
+	bool has_wakeups = charts->rank->count && noise_cpu_times_wakeups(charts->rank->cpus[0]);
+
+	return has_wakeups ? charts->result->max_latency_ns : charts->result->max_gap_ns;
+}
+
 static struct length_axis length_axis_of(const struct html_charts *charts)
 {
 	const struct result *result = charts->result;
 	const struct rank *rank = charts->rank;
 	uint64_t longest_ns = rank->count ? rank->cpus[rank->longest]->max_ns : 0;
 	/* A limit far above every gap would leave most of the chart empty. */
-	uint64_t limit_ns = result->max_gap_ns / 100 <= longest_ns ? result->max_gap_ns : 0;
+	uint64_t limit_ns = limit_of(charts) / 100 <= longest_ns ? limit_of(charts) : 0;
 	int lowest = (int)log10((double)MAX(result->noise.threshold_ns, 1));
 	int highest = (int)ceil(log10((double)MAX(MAX(longest_ns, limit_ns), 1)));
 
@@ -213,7 +221,7 @@ static int close_with_legend(const struct html_charts *charts, const struct nois
 		add_legend_entry(out, "unmeasured", "not measured");
 	if (extras.has_limit)
 		buf_printf(out, "<span><i class='key limit'></i>limit of %s</span>",
-			   duration_label_exact(charts->result->max_gap_ns).text);
+			   duration_label_exact(limit_of(charts)).text);
 	buf_puts(out, "</div></figure>\n");
 	return 0;
 }
@@ -244,11 +252,11 @@ int html_charts_add_timeline(const struct html_charts *charts, const struct nois
 {
 	struct buf *out = &charts->page->text;
 	struct length_axis axis = length_axis_of(charts);
-	double limit = level_of(&axis, charts->result->max_gap_ns);
-	bool has_limit = charts->result->max_gap_ns && limit >= 0 && limit <= 1;
+	double limit = level_of(&axis, limit_of(charts));
+	bool has_limit = limit_of(charts) && limit >= 0 && limit <= 1;
 	char caption[96];
 
-	STR_FORMAT(caption, "Longest gap in each %s, by time of day",
+	STR_FORMAT(caption, "Longest %s in each %s, by time of day", label_gap_noun(cpu),
 		   duration_label_exact(cpu->step_ns).text);
 	open_chart(out, "time", caption, PLOT_BOTTOM);
 	for (int exponent = axis.lowest; exponent <= axis.highest; exponent++) {
@@ -278,7 +286,7 @@ static void add_overview_row(const struct html_charts *charts, const struct nois
 			   y, height, cpu->cpu);
 		return;
 	}
-	buf_printf(out, "<g><title>CPU %d: longest gap %s</title>", cpu->cpu,
+	buf_printf(out, "<g><title>CPU %d: longest %s %s</title>", cpu->cpu, label_gap_noun(cpu),
 		   duration_label(cpu->max_ns).text);
 	FOR_EACH(step, cpu->timeline, cpu->timeline_count) {
 		struct extent place = place_of(charts->result, cpu, step);
@@ -376,7 +384,10 @@ void html_charts_add_histogram(struct buf *out, const struct noise_cpu *cpu,
 			  (double)cpu->runtime_ns / (double)before->runtime_ns);
 	if (!bins.end_decade)
 		return;
-	open_chart(out, "lengths", "Number of gaps by length, on log axes", PLOT_BOTTOM);
+	open_chart(out, "lengths",
+		   noise_cpu_times_wakeups(cpu) ? "Number of wake-ups by latency, on log axes"
+						: "Number of gaps by length, on log axes",
+		   PLOT_BOTTOM);
 	for (int exponent = 0; exponent <= (int)ceil(log10(bins.largest_count)); exponent++) {
 		char label[32];
 

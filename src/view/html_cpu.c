@@ -54,6 +54,30 @@ static void add_causes(const struct html_charts *charts, const struct noise_cpu 
 	report_write_causes_remark(charts->page, cpu);
 }
 
+static void add_parts(struct buf *out, const struct noise_cpu *cpu)
+{
+	struct noise_latency latency = noise_cpu_latency(cpu);
+
+	if (!latency.split)
+		return;
+	buf_puts(out, "<div class='scroll'><table><tr><th class='name'>Part of a wake-up<th>average"
+		      "<th>p50<th>p99<th>p99.9<th>max<th>share<th class='bars'>\n");
+	FOR_EACH(part, latency.parts, latency.part_count) {
+		struct report_row row = report_part_row_of(&latency, part);
+
+		if (!part->total_ns)
+			continue;
+		html_add_element(out, "<tr><td class='name'>", latency_part_label(part), "");
+		for (size_t i = 0; i < ARRAY_SIZE(row.cells); i++)
+			buf_printf(out, "<td>%s", row.cells[i]);
+		buf_puts(out, "<td class='bars'><div class='bar'>");
+		add_bar_piece(out, HTML_PALETTE_GREY, (double)part->total_ns,
+			      (double)latency.total_ns);
+		buf_puts(out, "</div>\n");
+	}
+	buf_puts(out, "</table></div>\n");
+}
+
 /* Without tracing, these counts are the only clue to the causes. */
 static void add_interrupts(struct page *page, const struct noise_cpu *cpu)
 {
@@ -108,8 +132,10 @@ static void add_worst_gaps(const struct html_charts *charts, const struct noise_
 
 	if (!shown)
 		return;
-	buf_puts(out, "<table class='gaps'><tr><th>length<th class='name'>Worst gaps, with their "
-		      "causes in order<th class='bars'>\n");
+	buf_printf(out,
+		   "<table class='gaps'><tr><th>length<th class='name'>Worst %ss, with their "
+		   "causes in order<th class='bars'>\n",
+		   label_gap_noun(cpu));
 	FOR_EACH(gap, cpu->worst, shown)
 		add_gap(charts, cpu, gap);
 	buf_puts(out, "</table>\n");
@@ -166,7 +192,7 @@ static void add_changes(struct page *page, const struct compare_cpu *change)
 
 	buf_puts(&page->text, "<div class='scroll'><table>");
 	add_change_header(&page->text, "The whole CPU");
-	FOR_EACH(row, totals.rows, ARRAY_SIZE(totals.rows))
+	FOR_EACH(row, totals.rows, totals.count)
 		add_change_row(page, *row, NULL);
 	if (change->cause_count)
 		add_cause_changes(page, change);
@@ -179,11 +205,12 @@ static void add_summary(struct buf *out, const struct html_cpu *section)
 	const struct noise_cpu *cpu = section->cpu;
 	struct rank_leader leader = rank_leader_of(cpu);
 
-	buf_printf(out, "<summary>CPU %d: %s available", cpu->cpu, label_available(cpu).text);
-	if (section->change)
+	buf_printf(out, "<summary>CPU %d: %s", cpu->cpu, report_label_typical(cpu).text);
+	if (section->change && !noise_cpu_times_wakeups(cpu))
 		buf_printf(out, " (before: %s)",
 			   label_available(section->change->sides[COMPARE_BEFORE]).text);
-	buf_printf(out, ", %ju gap%s", (uintmax_t)cpu->count, plural(cpu->count));
+	buf_printf(out, ", %ju %s%s", (uintmax_t)cpu->count, label_gap_noun(cpu),
+		   plural(cpu->count));
 	if (cpu->count)
 		buf_printf(out, ", max %s", duration_label(cpu->max_ns).text);
 	if (leader.total_ns)
@@ -227,6 +254,7 @@ int html_cpu_add(const struct html_charts *charts, const struct html_cpu *sectio
 		return rc;
 	if (section->change)
 		add_changes(charts->page, section->change);
+	add_parts(out, section->cpu);
 	if (section->cpu->count)
 		add_causes(charts, section->cpu);
 	add_interrupts(charts->page, section->cpu);

@@ -7,6 +7,13 @@
 
 #define SHOWN_STALLED_THREADS 16
 
+static void add_cells(struct buf *out, const struct report_row *row)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(row->cells); i++)
+		buf_printf(out, "<td>%s", row->cells[i]);
+	buf_puts(out, "\n");
+}
+
 void html_threads_add_stalls(struct page *page, const struct noise_workload *workload)
 {
 	size_t shown = MIN(workload->thread_count, page_limit(page, SHOWN_STALLED_THREADS));
@@ -18,20 +25,44 @@ void html_threads_add_stalls(struct page *page, const struct noise_workload *wor
 	buf_puts(out, "<div class='scroll'><table><tr><th class='name'>Thread<th>CPU<th>policy"
 		      "<th>stalls<th>p50<th>p99<th>max\n");
 	FOR_EACH(thread, workload->threads, shown) {
-		struct report_stall_row row = report_stall_row_of(thread);
+		struct report_row row = report_stall_row_of(thread);
 
 		html_add_element(out, "<tr><td class='name'>", thread->name, "");
 		buf_printf(out, " (%d)", shown_tid(&thread->ids));
 		if (!thread->is_unwatched)
 			report_write_thread_time(page, thread);
-		for (size_t i = 0; i < ARRAY_SIZE(row.cells); i++)
-			buf_printf(out, "<td>%s", row.cells[i]);
-		buf_puts(out, "\n");
+		add_cells(out, &row);
 	}
 	buf_puts(out, "</table></div>\n");
 	if (workload->thread_count > shown)
 		page_paragraph(page, STYLE_DIM, "", "%s",
 			       label_more(workload->thread_count - shown, "thread").text);
+}
+
+void html_threads_add_wakeups(struct page *page, const struct result *result)
+{
+	struct buf *out = &page->text;
+	struct report_woken woken;
+
+	report_list_woken_threads(&result->noise.workload, &woken);
+
+	size_t shown = MIN(woken.count, page_limit(page, SHOWN_STALLED_THREADS));
+	if (!shown)
+		return;
+	page_heading(page, REPORT_WOKEN_HEADING);
+	buf_puts(out, "<div class='scroll'><table><tr><th class='name'>Thread<th>count<th>min"
+		      "<th>average<th>p99<th>p99.9<th>max\n");
+	for (size_t i = 0; i < shown; i++) {
+		const struct noise_thread *thread = woken.threads[i];
+		struct report_row row = report_wakeup_row_of(&thread->latency);
+
+		html_add_element(out, "<tr><td class='name'>", thread->name, "");
+		buf_printf(out, " (%d)", shown_tid(&thread->ids));
+		report_write_thread_wakeups(page, result, &thread->latency);
+		add_cells(out, &row);
+	}
+	buf_puts(out, "</table></div>\n");
+	report_write_woken_remarks(page, &result->noise.workload, &woken, shown);
 }
 
 static void add_thread(struct page *page, const struct noise_workload *workload,

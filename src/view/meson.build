@@ -1,5 +1,6 @@
 core_sources += files(
   'check.c',
+  'cyclictest.c',
   'findings.c',
   'flame.c',
   'folded.c',
@@ -23,10 +24,12 @@ core_sources += files(
   'report_summary.c',
   'report_time.c',
   'report_verdict.c',
+  'report_wakeups.c',
   'report_workload.c',
   'rtla.c',
   'spikes.c',
   'stat.c',
   'timeline.c',
+  'timerlat.c',
   'top.c',
 )

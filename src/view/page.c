@@ -266,6 +266,11 @@ struct page_label label_noise_share(const struct noise_cpu *cpu, uint64_t total_
 	return label;
 }
 
+const char *label_gap_noun(const struct noise_cpu *cpu)
+{
+	return noise_cpu_times_wakeups(cpu) ? "wake-up" : "gap";
+}
+
 struct page_label label_more(size_t count, const char *noun)
 {
 	struct page_label label;

@@ -82,6 +82,8 @@ struct page_label label_percent(double share);
 struct page_label label_available(const struct noise_cpu *cpu);
 /* The share of a CPU's noise that `total_ns` is, with one decimal. */
 struct page_label label_noise_share(const struct noise_cpu *cpu, uint64_t total_ns);
+/* "gap", or "wake-up" for a CPU with a sleeping probe. */
+const char *label_gap_noun(const struct noise_cpu *cpu);
 /* What a cut list ends with: "7 more causes (--all lists them)". `noun` is singular. */
 struct page_label label_more(size_t count, const char *noun);
 /* A thread's id in our PID namespace, or else on the host. */

@@ -53,34 +53,39 @@ static void write_failed_checks(struct page *page, const struct result *result)
 }
 
 static void write_cpu_row(struct page *page, const char *name, const struct rank_sums *sums,
-			  const char *remark)
+			  bool is_of_wakeups, const char *remark)
 {
 	AUTO_BUF struct buf cell = { 0 };
 	const struct noise_cpu cpu = { .runtime_ns = sums->runtime_ns, .noise_ns = sums->total_ns };
 
 	text_add_cell(&cell, remark, LEADING_CAUSE_WIDTH);
 	page_row(page, STYLE_PLAIN, name, CPU_NAME_WIDTH, "%10s %9ju %9s  %s",
-		 label_available(&cpu).text, (uintmax_t)sums->count,
-		 duration_label(sums->max_ns).text, buf_str(&cell));
+		 is_of_wakeups ? duration_label(sums->total_ns / MAX(sums->count, 1)).text
+			       : label_available(&cpu).text,
+		 (uintmax_t)sums->count, duration_label(sums->max_ns).text, buf_str(&cell));
 	page->text.failed |= cell.failed;
 }
 
 /* The CPUs that have no section of their own: a row each for the noisiest, and one for the rest. */
-static void write_other_cpus(struct page *page, const struct rank *rank)
+static void write_other_cpus(struct page *page, const struct rank *rank, bool is_of_wakeups)
 {
 	struct rank_sums rest = { 0 };
 	size_t listed = 0;
 	char name[32];
 
-	page_blank(page);
-	page_row(page, STYLE_BOLD, "Other CPUs", CPU_NAME_WIDTH, "%10s %9s %9s  %s", "available",
-		 "gaps", "max", "leading cause");
 	for (size_t place = 0; place < rank->count; place++) {
 		const struct noise_cpu *cpu = rank->cpus[place];
 		struct rank_sums sums = { 0 };
 
-		if (rank_is_featured(rank, place, REPORT_FEATURED_CPUS))
+		if (rank_is_featured(rank, place, REPORT_FEATURED_CPUS) ||
+		    noise_cpu_times_wakeups(cpu) != is_of_wakeups)
 			continue;
+		if (!listed) {
+			page_blank(page);
+			page_row(page, STYLE_BOLD, "Other CPUs", CPU_NAME_WIDTH, "%10s %9s %9s  %s",
+				 is_of_wakeups ? "average" : "available",
+				 is_of_wakeups ? "wake-ups" : "gaps", "max", "leading cause");
+		}
 		if (listed++ >= LISTED_CPUS) {
 			rank_sums_add_cpu(&rest, cpu);
 			continue;
@@ -89,12 +94,12 @@ static void write_other_cpus(struct page *page, const struct rank *rank)
 		struct rank_leader leader = rank_leader_of(cpu);
 		rank_sums_add_cpu(&sums, cpu);
 		STR_FORMAT(name, "  CPU %d", cpu->cpu);
-		write_cpu_row(page, name, &sums, label_leader(&leader).text);
+		write_cpu_row(page, name, &sums, is_of_wakeups, label_leader(&leader).text);
 	}
 	if (rest.members) {
 		STR_FORMAT(name, "  %zu more", rest.members);
-		write_cpu_row(page, name, &rest, "(--all shows every CPU in full)");
-	} else {
+		write_cpu_row(page, name, &rest, is_of_wakeups, "(--all shows every CPU in full)");
+	} else if (listed) {
 		page_paragraph(page, STYLE_DIM, "  ", "--all shows every CPU in full");
 	}
 }
@@ -115,12 +120,15 @@ static int write_sections(struct page *page, const struct result *result, struct
 	write_failed_checks(page, result);
 	report_write_delayed_threads(page, &result->noise.loop);
 	report_write_stalled_threads(page, &result->noise.workload);
+	report_write_woken_threads(page, result);
 	report_write_events(page, result);
 	for (size_t place = 0; place < rank.count; place++)
 		if (rank_is_featured(&rank, place, featured))
 			report_write_cpu(page, result, rank.cpus[place]);
-	if (rank.count > featured)
-		write_other_cpus(page, &rank);
+	if (rank.count > featured) {
+		write_other_cpus(page, &rank, true);
+		write_other_cpus(page, &rank, false);
+	}
 	report_write_threads(page, &result->noise);
 	report_write_notes(page, result);
 	return 0;

@@ -15,6 +15,11 @@
 #define REPORT_SHOWN_FINDINGS 6
 #define REPORT_SHOWN_INTERRUPTS 8
 
+/* The cells of a table's row after its name. They are our own text. */
+struct report_row {
+	char cells[6][32];
+};
+
 /* The whole report as text: the verdict, what to do, and then the details. */
 int report_write(struct page *page, const struct result *result, struct error *err);
 
@@ -33,6 +38,8 @@ void report_write_notes(struct page *page, const struct result *result);
 
 /* The text section of one measured CPU. */
 void report_write_cpu(struct page *page, const struct result *result, const struct noise_cpu *cpu);
+/* For both: "99.9% available", or "35 us late on average". */
+struct page_label report_label_typical(const struct noise_cpu *cpu);
 /* For both: how the CPU was measured, its contention, and what is missing from its numbers. */
 void report_write_cpu_conditions(struct page *page, const struct noise_cpu *cpu);
 /* For both: the remarks below a cause's row. */
@@ -80,10 +87,38 @@ void report_write_stalled_threads(struct page *page, const struct noise_workload
 /* For both: below a thread's row in that table, where its time went. */
 void report_write_thread_time(struct page *page, const struct noise_thread *thread);
 /* The cells of that row: the CPU, the policy, the count, p50, p99 and the maximum. */
-struct report_stall_row {
-	char cells[6][32];
+struct report_row report_stall_row_of(const struct noise_thread *thread);
+
+/* report_wakeups.c. Each may write nothing. */
+
+#define REPORT_WOKEN_HEADING "Wake-ups from timers"
+
+/* For both: the longest wake-up of a probe, or of a watched thread. False if there is no such. */
+bool report_write_cpu_wakeup_headline(struct page *page, const struct result *result,
+				      const struct rank *rank);
+bool report_write_thread_wakeup_headline(struct page *page, const struct result *result);
+/* For both: the period, and how many wake-ups were missed or are not explained. */
+void report_write_wakeup_counts(struct page *page, const struct noise_latency *latency,
+				const char *lead);
+/* The text table of the parts. A row has the average, p50, p99, p99.9, maximum and share. */
+void report_write_parts(struct page *page, const struct noise_latency *latency);
+struct report_row report_part_row_of(const struct noise_latency *latency,
+				     const struct latency_part_sums *part);
+
+/* The watched threads that slept on timers, with the longest wake-up first. */
+struct report_woken {
+	const struct noise_thread *threads[NOISE_THREAD_LIMIT];
+	size_t count;
 };
-struct report_stall_row report_stall_row_of(const struct noise_thread *thread);
+void report_list_woken_threads(const struct noise_workload *workload, struct report_woken *out);
+/* Their text table. A row has the count, minimum, average, p99, p99.9 and maximum. */
+void report_write_woken_threads(struct page *page, const struct result *result);
+struct report_row report_wakeup_row_of(const struct noise_latency *latency);
+/* For both: the remarks below a thread's row, and below a table of the first `shown` threads. */
+void report_write_thread_wakeups(struct page *page, const struct result *result,
+				 const struct noise_latency *latency);
+void report_write_woken_remarks(struct page *page, const struct noise_workload *workload,
+				const struct report_woken *woken, size_t shown);
 
 /* report_events.c, for both: the kernel's events around a recorded spike. It may write nothing. */
 void report_write_events(struct page *page, const struct result *result);

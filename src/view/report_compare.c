@@ -41,10 +41,52 @@ static struct report_compare_row time_row(const char *name, double before_ns, do
 	return row;
 }
 
-struct report_compare_totals report_compare_totals_of(const struct compare_cpu *cpu)
+static bool both_time_wakeups(const struct compare_cpu *cpu)
+{
+	return noise_cpu_times_wakeups(cpu->sides[COMPARE_BEFORE]) &&
+	       noise_cpu_times_wakeups(cpu->sides[COMPARE_AFTER]);
+}
+
+static double average_ns(uint64_t total_ns, uint64_t count)
+{
+	return (double)total_ns / (double)MAX(count, 1);
+}
+
+static double average_of_part(const struct noise_cpu *cpu, enum latency_part part)
+{
+	FOR_EACH(sums, cpu->latency.parts, cpu->latency.part_count)
+		if (sums->part == part)
+			return average_ns(sums->total_ns, cpu->count);
+	return 0;
+}
+
+static void add_wakeup_rows(struct report_compare_totals *totals, const struct compare_cpu *cpu)
 {
 	const struct noise_cpu *before = cpu->sides[COMPARE_BEFORE];
 	const struct noise_cpu *after = cpu->sides[COMPARE_AFTER];
+	struct report_compare_row missed = { .name = { "missed periods" } };
+
+	for (int side = 0; side < COMPARE_SIDES; side++)
+		STR_FORMAT(missed.values[side], "%ju", (uintmax_t)cpu->sides[side]->latency.missed);
+	set_change(&missed, (double)before->latency.missed, (double)after->latency.missed);
+	totals->rows[totals->count++] = missed;
+	totals->rows[totals->count++] =
+		time_row("average", average_ns(before->noise_ns, before->count),
+			 average_ns(after->noise_ns, after->count));
+	if (!before->latency.split || !after->latency.split)
+		return;
+	for (enum latency_part part = 0; part < LATENCY_PARTS; part++) {
+		char name[48];
+
+		STR_FORMAT(name, "  of that, %s", latency_part_words[part]);
+		if (average_of_part(before, part) || average_of_part(after, part))
+			totals->rows[totals->count++] = time_row(
+				name, average_of_part(before, part), average_of_part(after, part));
+	}
+}
+
+static void add_gap_rows(struct report_compare_totals *totals, const struct compare_cpu *cpu)
+{
 	struct report_compare_row available = { .name = { "available" } };
 	struct report_compare_row gaps = { .name = { "gaps per second" } };
 
@@ -53,16 +95,32 @@ struct report_compare_totals report_compare_totals_of(const struct compare_cpu *
 		STR_FORMAT(gaps.values[side], "%.1f", cpu->gaps_per_s[side]);
 	}
 	set_change(&gaps, cpu->gaps_per_s[COMPARE_BEFORE], cpu->gaps_per_s[COMPARE_AFTER]);
-	return (struct report_compare_totals){ {
-		available,
+	totals->rows[totals->count++] = available;
+	totals->rows[totals->count++] =
 		time_row("noise per second", cpu->noise_ns_per_s[COMPARE_BEFORE],
-			 cpu->noise_ns_per_s[COMPARE_AFTER]),
-		gaps,
+			 cpu->noise_ns_per_s[COMPARE_AFTER]);
+	totals->rows[totals->count++] = gaps;
+}
+
+struct report_compare_totals report_compare_totals_of(const struct compare_cpu *cpu)
+{
+	const struct noise_cpu *before = cpu->sides[COMPARE_BEFORE];
+	const struct noise_cpu *after = cpu->sides[COMPARE_AFTER];
+	const struct report_compare_row lengths[] = {
 		time_row("p50", (double)before->p50_ns, (double)after->p50_ns),
 		time_row("p99", (double)before->p99_ns, (double)after->p99_ns),
 		time_row("p99.9", (double)before->p999_ns, (double)after->p999_ns),
 		time_row("max", (double)before->max_ns, (double)after->max_ns),
-	} };
+	};
+	struct report_compare_totals totals = { .count = 0 };
+
+	if (both_time_wakeups(cpu))
+		add_wakeup_rows(&totals, cpu);
+	else
+		add_gap_rows(&totals, cpu);
+	FOR_EACH(row, lengths, ARRAY_SIZE(lengths))
+		totals.rows[totals.count++] = *row;
+	return totals;
 }
 
 struct report_compare_thread report_compare_thread_of(const struct compare_threads_row *thread)
@@ -75,6 +133,14 @@ struct report_compare_thread report_compare_thread_of(const struct compare_threa
 	table.rows[table.count++] = time_row("p99", (double)before->p99_ns, (double)after->p99_ns);
 	table.rows[table.count++] =
 		time_row("stalled per second", before->stalled_ns_per_s, after->stalled_ns_per_s);
+	if (before->wakeups || after->wakeups) {
+		table.rows[table.count++] =
+			time_row("average wake-up", average_ns(before->latency_ns, before->wakeups),
+				 average_ns(after->latency_ns, after->wakeups));
+		table.rows[table.count++] =
+			time_row("longest wake-up", (double)before->max_latency_ns,
+				 (double)after->max_latency_ns);
+	}
 	for (int reason = 0; reason < STALL_REASONS; reason++) {
 		char name[48];
 
@@ -128,13 +194,19 @@ static void write_headline(struct page *page, const struct compare *compare)
 	buf_printf(&text, "On CPU %d", after->cpu);
 	if (compare->cpu_count > 1)
 		buf_printf(&text, ", which changed most of %zu", compare->cpu_count);
-	buf_printf(&text,
-		   ", noise went from %s to %s of the time, and the longest gap from %s to %s.",
-		   label_percent(noise_cpu_share(before)).text,
-		   label_percent(noise_cpu_share(after)).text, duration_label(before->max_ns).text,
-		   duration_label(after->max_ns).text);
+	if (both_time_wakeups(compare->cpus))
+		buf_printf(&text, ", the average wake-up went from %s to %s",
+			   duration_label(noise_cpu_latency(before).avg_ns).text,
+			   duration_label(noise_cpu_latency(after).avg_ns).text);
+	else
+		buf_printf(&text, ", noise went from %s to %s of the time",
+			   label_percent(noise_cpu_share(before)).text,
+			   label_percent(noise_cpu_share(after)).text);
+	buf_printf(&text, ", and the longest %s from %s to %s.", label_gap_noun(after),
+		   duration_label(before->max_ns).text, duration_label(after->max_ns).text);
 	if (compare->cpu_count > 1)
-		buf_printf(&text, " On the rest, the longest gap went from %s to %s.",
+		buf_printf(&text, " On the rest, the longest %s went from %s to %s.",
+			   label_gap_noun(after),
 			   duration_label(compare->runs[COMPARE_BEFORE].others_max_ns).text,
 			   duration_label(compare->runs[COMPARE_AFTER].others_max_ns).text);
 	page_paragraph_of(page, STYLE_BOLD, "", &text);
@@ -252,7 +324,7 @@ static void write_cpu(struct page *page, const struct compare_cpu *cpu)
 	STR_FORMAT(name, "CPU %d", cpu->sides[COMPARE_AFTER]->cpu);
 	page_blank(page);
 	page_row(page, STYLE_BOLD, name, NAME_WIDTH, COLUMNS, "before", "after", "change");
-	FOR_EACH(row, totals.rows, ARRAY_SIZE(totals.rows))
+	FOR_EACH(row, totals.rows, totals.count)
 		write_row(page, *row);
 	if (!shown)
 		return;

@@ -13,12 +13,13 @@ struct report_compare_row {
 
 /* The rows about a CPU as a whole. */
 struct report_compare_totals {
-	struct report_compare_row rows[7];
+	struct report_compare_row rows[7 + LATENCY_PARTS];
+	size_t count;
 };
 
 /* The rows about the threads of one name. Their names are our own text. */
 struct report_compare_thread {
-	struct report_compare_row rows[3 + STALL_REASONS];
+	struct report_compare_row rows[5 + STALL_REASONS];
 	size_t count;
 };
 

@@ -60,7 +60,8 @@ static void write_histogram(struct page *page, const struct noise_cpu *cpu)
 		largest_count =
 			MAX(largest_count, gaps_between(cpu, bound, next_bound(bound, by_decades)));
 	page_blank(page);
-	page_row(page, STYLE_DIM, "  Gap length", 20, "%10s  (log scale)", "count");
+	page_row(page, STYLE_DIM, noise_cpu_times_wakeups(cpu) ? "  Latency" : "  Gap length", 20,
+		 "%10s  (log scale)", "count");
 	for (uint64_t bound = first; bound <= cpu->max_ns; bound = next_bound(bound, by_decades)) {
 		uint64_t to_ns = next_bound(bound, by_decades),
 			 count = gaps_between(cpu, bound, to_ns);
@@ -149,8 +150,9 @@ void report_write_cause_remarks(struct page *page, const struct noise_cpu *cpu,
 				const struct cause *cause)
 {
 	if (cause->over_limit)
-		page_paragraph(page, STYLE_WARNING, REMARK_LEAD, "led %ju gap%s over the limit",
-			       (uintmax_t)cause->over_limit, plural(cause->over_limit));
+		page_paragraph(page, STYLE_WARNING, REMARK_LEAD, "led %ju %s%s over the limit",
+			       (uintmax_t)cause->over_limit, label_gap_noun(cpu),
+			       plural(cause->over_limit));
 	write_owner_and_period(page, cause);
 	write_group(page, cause);
 	if (cause->summary)
@@ -280,7 +282,10 @@ void report_write_more_gaps(struct page *page, const struct noise_cpu *cpu, size
 {
 	if (cpu->worst_count > shown)
 		page_paragraph(page, STYLE_DIM, "  ", "%s",
-			       label_more(cpu->worst_count - shown, "long gap").text);
+			       label_more(cpu->worst_count - shown, noise_cpu_times_wakeups(cpu)
+									    ? "late wake-up"
+									    : "long gap")
+				       .text);
 }
 
 static void write_worst_gaps(struct page *page, const struct result *result,
@@ -291,7 +296,8 @@ static void write_worst_gaps(struct page *page, const struct result *result,
 	if (!shown)
 		return;
 	page_blank(page);
-	page_paragraph(page, STYLE_DIM, "  ", "Worst gaps, with their causes in order");
+	page_paragraph(page, STYLE_DIM, "  ", "Worst %ss, with their causes in order",
+		       label_gap_noun(cpu));
 	FOR_EACH(gap, cpu->worst, shown)
 		write_gap(page, result, gap);
 	report_write_more_gaps(page, cpu, shown);
@@ -306,6 +312,11 @@ void report_write_cpu_conditions(struct page *page, const struct noise_cpu *cpu)
 			       "Percentiles: p50 %s, p99 %s, p99.9 %s, max %s",
 			       duration_label(cpu->p50_ns).text, duration_label(cpu->p99_ns).text,
 			       duration_label(cpu->p999_ns).text, duration_label(cpu->max_ns).text);
+	if (noise_cpu_times_wakeups(cpu)) {
+		struct noise_latency latency = noise_cpu_latency(cpu);
+
+		report_write_wakeup_counts(page, &latency, "  ");
+	}
 	if (!noise_method_of(cpu->engine)->is_recognised)
 		page_paragraph(page, STYLE_WARNING, "  ",
 			       "Measured with the engine \"%s\", which this release does not know.",
@@ -323,19 +334,34 @@ void report_write_cpu_conditions(struct page *page, const struct noise_cpu *cpu)
 	if (cpu->lost_gaps)
 		page_paragraph(
 			page, STYLE_WARNING, "  ",
-			"%ju gaps came faster than quietcore could read them, and are left out "
-			"with "
-			"the time around them. Raise -T, or give quietcore a free CPU with -H.",
-			(uintmax_t)cpu->lost_gaps);
+			"%ju %ss came faster than quietcore could read them, and are left out with "
+			"the time around them. Raise %s, or give quietcore a free CPU with -H.",
+			(uintmax_t)cpu->lost_gaps, label_gap_noun(cpu),
+			noise_cpu_times_wakeups(cpu) ? "the period" : "-T");
+}
+
+struct page_label report_label_typical(const struct noise_cpu *cpu)
+{
+	struct page_label label;
+
+	if (noise_cpu_times_wakeups(cpu))
+		STR_FORMAT(label.text, "%s late on average",
+			   duration_label(cpu->noise_ns / MAX(cpu->count, 1)).text);
+	else
+		STR_FORMAT(label.text, "%.30s available", label_available(cpu).text);
+	return label;
 }
 
 void report_write_cpu(struct page *page, const struct result *result, const struct noise_cpu *cpu)
 {
-	page_heading(page, "CPU %d: %s available, %ju gap%s", cpu->cpu, label_available(cpu).text,
-		     (uintmax_t)cpu->count, plural(cpu->count));
+	struct noise_latency latency = noise_cpu_latency(cpu);
+
+	page_heading(page, "CPU %d: %s, %ju %s%s", cpu->cpu, report_label_typical(cpu).text,
+		     (uintmax_t)cpu->count, label_gap_noun(cpu), plural(cpu->count));
 	report_write_cpu_conditions(page, cpu);
 	if (cpu->count) {
 		write_histogram(page, cpu);
+		report_write_parts(page, &latency);
 		write_causes(page, cpu);
 	}
 	write_interrupts(page, cpu);

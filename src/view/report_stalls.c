@@ -160,11 +160,11 @@ void report_write_thread_time(struct page *page, const struct noise_thread *thre
 			       label_more(stalls->group_count - shown, "kind").text);
 }
 
-struct report_stall_row report_stall_row_of(const struct noise_thread *thread)
+struct report_row report_stall_row_of(const struct noise_thread *thread)
 {
 	const struct stall_summary *stalls = &thread->stalls;
 	const uint64_t lengths_ns[] = { stalls->p50_ns, stalls->p99_ns, stalls->max_ns };
-	struct report_stall_row row = { { "-", "-", "-", "-", "-", "-" } };
+	struct report_row row = { { "-", "-", "-", "-", "-", "-" } };
 
 	if (thread->cpu >= 0)
 		STR_FORMAT(row.cells[0], "%d", thread->cpu);
@@ -188,7 +188,7 @@ void report_write_stalled_threads(struct page *page, const struct noise_workload
 	page_row(page, STYLE_BOLD, "Stalls by thread", NAME_WIDTH, COLUMNS, "CPU", "policy",
 		 "stalls", "p50", "p99", "max");
 	FOR_EACH(thread, workload->threads, shown) {
-		struct report_stall_row row = report_stall_row_of(thread);
+		struct report_row row = report_stall_row_of(thread);
 		char name[sizeof(thread->name) + 16];
 
 		STR_FORMAT(name, "%d %s", shown_tid(&thread->ids), thread->name);

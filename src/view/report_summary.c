@@ -16,6 +16,27 @@ static bool has_unrecognised_engine(const struct noise_result *noise)
 	return false;
 }
 
+/* A CPU with a sleeping probe, or NULL. */
+static const struct noise_cpu *find_sleeping_probe(const struct noise_result *noise)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (noise_cpu_times_wakeups(cpu))
+			return cpu;
+	return NULL;
+}
+
+static void add_sleeping_method(struct buf *text, const struct noise_result *noise,
+				const struct noise_cpu *cpu)
+{
+	buf_printf(text, "with %s at priority %s",
+		   str_equal(cpu->engine, "timerlat") ? "the timerlat tracer" : "a sleeping probe",
+		   noise->loop.priority);
+	if (!noise->not_traced[0])
+		buf_puts(text, "; tracing adds a few microseconds to each wake-up");
+	if (noise->loop.preemption[0])
+		buf_printf(text, "; the preemption model is \"%s\"", noise->loop.preemption);
+}
+
 static void add_method(struct buf *text, const struct noise_result *noise)
 {
 	const struct noise_method *method = noise_method_of(noise->engine);
@@ -48,6 +69,7 @@ static void add_method(struct buf *text, const struct noise_result *noise)
 static void write_method(struct page *page, const struct result *result)
 {
 	const struct noise_result *noise = &result->noise;
+	const struct noise_cpu *sleeping = find_sleeping_probe(noise);
 	AUTO_BUF struct buf text = { 0 };
 
 	page_paragraph(page, STYLE_DIM, "", "%s, Linux %s, %s", result->host.name,
@@ -56,6 +78,11 @@ static void write_method(struct page *page, const struct result *result)
 		return;
 	buf_printf(&text, "%s %s ", noise->was_interrupted ? "Interrupted after" : "Measured for",
 		   duration_label(noise->duration_ns).text);
+	if (sleeping) {
+		add_sleeping_method(&text, noise, sleeping);
+		page_paragraph_of(page, STYLE_DIM, "", &text);
+		return;
+	}
 	add_method(&text, noise);
 	if (noise->workload.picked[0])
 		buf_printf(&text, " (only the threads %s)", noise->workload.picked);
@@ -69,14 +96,15 @@ static void write_recording(struct page *page, const struct result *result)
 {
 	const struct result_recording *recording = &result->recording;
 	struct duration_label above = duration_label_exact(recording->above_ns);
-	const char *noun = recording->takes_stalls ? "stall" : "gap";
+	const char *gap = find_sleeping_probe(&result->noise) ? "wake-up" : "gap";
+	const char *noun = recording->takes_stalls ? "stall" : gap;
 	AUTO_BUF struct buf text = { 0 };
 
 	/* The headline has a stall's length and time. */
 	if (recording->is_of_stall)
 		return;
 	if (recording->trigger_ns) {
-		page_paragraph(page, STYLE_PLAIN, "", "Recorded for the gap of %s at %s.",
+		page_paragraph(page, STYLE_PLAIN, "", "Recorded for the %s of %s at %s.", gap,
 			       duration_label(recording->trigger_ns).text,
 			       report_time(result, recording->trigger_at_ns, false).text);
 		return;

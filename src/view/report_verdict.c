@@ -1,4 +1,5 @@
 /* The report's first lines, for the text and for the HTML page: the verdict and the headline. */
+#include "result/verdict.h"
 #include "view/report.h"
 
 static struct page_label name_in_sentence(const struct noise_cpu *cpu, const struct cause_id *id)
@@ -91,9 +92,15 @@ static void write_headline(struct page *page, const struct result *result, const
 	/* Unless the user has named a workload, the question was about the CPUs. */
 	bool is_about_threads = noise_workload_is_named(&result->noise.workload) ||
 				result->max_stall_ns || result->recording.is_of_stall;
-	bool has_stall = is_about_threads && report_write_stall_headline(page, result);
 	AUTO_BUF struct buf text = { 0 };
 
+	if (report_write_cpu_wakeup_headline(page, result, rank))
+		return;
+	if (result->max_latency_ns && report_write_thread_wakeup_headline(page, result) &&
+	    !result->max_gap_ns && !result->max_stall_ns)
+		return;
+
+	bool has_stall = is_about_threads && report_write_stall_headline(page, result);
 	/* A stall's file may hold no gap, although another thread of its chain was preempted. */
 	if (has_stall && result->recording.is_of_stall)
 		return;
@@ -121,12 +128,20 @@ static uint64_t longest_stall_ns(const struct result *result)
 /* "no gap was longer than 1 ms, and no stall than 2 ms", where `verb` is "was longer than". */
 static void add_limits(struct buf *text, const struct result *result, const char *verb)
 {
-	if (result->max_gap_ns)
-		buf_printf(text, "no gap %s %s", verb,
-			   duration_label_exact(result->max_gap_ns).text);
-	if (result->max_stall_ns)
-		buf_printf(text, "%sno stall %s %s", result->max_gap_ns ? " and " : "", verb,
-			   duration_label_exact(result->max_stall_ns).text);
+	const struct {
+		const char *noun;
+		uint64_t ns;
+	} limits[] = { { "gap", result->max_gap_ns },
+		       { "stall", result->max_stall_ns },
+		       { "wake-up", result->max_latency_ns } };
+	const char *separator = "";
+
+	FOR_EACH(limit, limits, ARRAY_SIZE(limits))
+		if (limit->ns) {
+			buf_printf(text, "%sno %s %s %s", separator, limit->noun, verb,
+				   duration_label_exact(limit->ns).text);
+			separator = " and ";
+		}
 }
 
 /* The longest of the waits that may have been for work, or 0. `*waiter` gets its thread. */
@@ -176,9 +191,11 @@ static void write_pass(struct page *page, const struct result *result)
 	buf_puts(&text, ". Not judged: ");
 	if (result->max_stall_ns)
 		add_unjudged_stalls(&text, result);
-	else
+	else if (result->max_gap_ns)
 		buf_puts(&text, "a thread's sleeps, page faults and system calls");
-	if (has_passive)
+	else
+		buf_puts(&text, "wake-ups that no timer caused, and all that follows a wake-up");
+	if (has_passive && (result->max_gap_ns || result->max_stall_ns))
 		buf_puts(&text, "; firmware and a hypervisor");
 	if (has_unwatched)
 		buf_puts(&text, "; the threads outside -c");
@@ -201,6 +218,10 @@ static void write_failure(struct page *page, const struct result *result, const 
 	if (result->max_stall_ns && longest_stall_ns(result) > result->max_stall_ns)
 		page_paragraph(page, STYLE_BAD, "", "FAIL: a stall was longer than %s.",
 			       duration_label_exact(result->max_stall_ns).text);
+	else if (result->max_latency_ns &&
+		 verdict_longest_wakeup_ns(&result->noise) > result->max_latency_ns)
+		page_paragraph(page, STYLE_BAD, "", "FAIL: a wake-up was more than %s late.",
+			       duration_label_exact(result->max_latency_ns).text);
 	else if (rank->count && rank->cpus[rank->longest]->max_ns > max_gap_ns)
 		page_paragraph(page, STYLE_BAD, "", "FAIL: a gap was longer than %s.", limit.text);
 	else if (wait_ns > max_gap_ns)
@@ -262,7 +283,7 @@ static void write_verdict(struct page *page, const struct result *result, const 
 {
 	bool is_known = result->verdict != VERDICT_NONE && result->verdict != VERDICT_UNRECOGNISED;
 
-	if (is_known && !result->max_gap_ns && !result->max_stall_ns) {
+	if (is_known && !result->max_gap_ns && !result->max_stall_ns && !result->max_latency_ns) {
 		write_verdict_of_unknown_limit(page, result);
 		return;
 	}

@@ -1,4 +1,4 @@
-/* Writes the tables of osnoise hist, osnoise top and hwnoise in rtla's layouts. */
+/* Writes rtla's histograms, and the table of osnoise top and hwnoise. */
 
 #include "view/rtla.h"
 
@@ -11,8 +11,15 @@
 #define TITLE_INDENT 42
 #define HWNOISE_COUNT_COLUMNS 2 /* HW and NMI */
 
+static const char *const latency_names[RTLA_LATENCIES] = { "IRQ", "Thr", "Usr" };
+
+static bool is_timerlat(const struct rtla_stats *stats)
+{
+	return stats->shows[RTLA_IRQ] || stats->shows[RTLA_THREAD];
+}
+
 /* A frame that is drawn a moment early must not show the second before. */
-static void add_duration(struct buf *out, uint64_t duration_ns)
+void rtla_add_duration(struct buf *out, uint64_t duration_ns)
 {
 	uint64_t seconds = (duration_ns + 20 * NS_PER_MS) / NS_PER_S;
 
@@ -23,7 +30,8 @@ static void add_duration(struct buf *out, uint64_t duration_ns)
 
 struct column {
 	int number;
-	const struct rtla_cpu *cpu;
+	const char *name;
+	const struct gap_sums *samples;
 	size_t next; /* the first of its buckets that has not been written */
 };
 
@@ -37,23 +45,25 @@ struct hist {
 
 static void add_header(struct hist *hist, uint64_t duration_ns)
 {
-	buf_puts(&hist->text, "# RTLA osnoise histogram\n# Time unit is microseconds (us)\n"
-			      "# Duration: ");
-	add_duration(&hist->text, duration_ns);
+	buf_printf(&hist->text, "# RTLA %s histogram\n# Time unit is %s\n# Duration: ",
+		   is_timerlat(hist->stats) ? "timerlat" : "osnoise",
+		   hist->stats->is_in_ns ? "nanoseconds (ns)" : "microseconds (us)");
+	rtla_add_duration(&hist->text, duration_ns);
 	buf_puts(&hist->text, hist->style->no_index ? "\n" : "\nIndex");
 	FOR_EACH(column, hist->columns, hist->count)
-		buf_printf(&hist->text, "   CPU-%03d", column->number);
+		buf_printf(&hist->text, "   %s-%03d", column->name, column->number);
 	buf_puts(&hist->text, "\n");
 }
 
 /* Returns UINT64_MAX if the column has no bucket left. Overflow is in the row after the last. */
 static uint64_t row_of_next_bucket(const struct hist *hist, const struct column *column)
 {
-	const struct gap_sums *samples = &column->cpu->samples;
+	const struct gap_sums *samples = column->samples;
 
 	if (column->next == samples->bucket_count)
 		return UINT64_MAX;
-	return samples->buckets[column->next].from_ns / NS_PER_US / hist->stats->bucket_us;
+	return samples->buckets[column->next].from_ns / rtla_stats_unit_ns(hist->stats) /
+	       hist->stats->bucket_size;
 }
 
 /* Returns the first row that is shown, from `row` on. */
@@ -71,40 +81,81 @@ static uint64_t next_shown_row(const struct hist *hist, uint64_t row)
 static void add_row(struct hist *hist, uint64_t row)
 {
 	if (!hist->style->no_index)
-		buf_printf(&hist->text, "%-6ju", (uintmax_t)(row * hist->stats->bucket_us));
+		buf_printf(&hist->text, "%-6ju", (uintmax_t)(row * hist->stats->bucket_size));
 	FOR_EACH(column, hist->columns, hist->count) {
 		uint64_t count = 0;
 
 		if (row_of_next_bucket(hist, column) == row)
-			count = column->cpu->samples.buckets[column->next++].count;
+			count = column->samples->buckets[column->next++].count;
 		buf_printf(&hist->text, "%9ju ", (uintmax_t)count);
 	}
 	buf_puts(&hist->text, "\n");
 }
 
-static void add_summary(struct hist *hist)
+enum summary_row {
+	ROW_OVER,
+	ROW_COUNT,
+	ROW_MIN,
+	ROW_AVG,
+	ROW_MAX,
+	SUMMARY_ROWS
+};
+
+static void add_summary_row(struct hist *hist, enum summary_row row, const struct column *columns,
+			    size_t count)
 {
 	static const char *const labels[] = { "over: ", "count:", "min:  ", "avg:  ", "max:  " };
+	uint64_t unit_ns = rtla_stats_unit_ns(hist->stats);
 
-	for (size_t row = 0; row < ARRAY_SIZE(labels); row++) {
-		buf_puts(&hist->text, hist->style->no_index ? "" : labels[row]);
-		FOR_EACH(column, hist->columns, hist->count) {
-			const struct gap_sums *samples = &column->cpu->samples;
-			const uint64_t values[] = {
-				rtla_stats_overflow(hist->stats, column->cpu),
-				samples->count,
-				samples->min_ns / NS_PER_US,
-				samples->total_ns / samples->count / NS_PER_US,
-				samples->max_ns / NS_PER_US,
-			};
+	buf_puts(&hist->text, hist->style->no_index ? "" : labels[row]);
+	FOR_EACH(column, columns, count) {
+		const struct gap_sums *samples = column->samples;
+		const uint64_t values[] = {
+			rtla_stats_overflow(hist->stats, samples),
+			samples->count,
+			samples->min_ns / unit_ns,
+			samples->total_ns / MAX(samples->count, 1) / unit_ns,
+			samples->max_ns / unit_ns,
+		};
 
+		if (samples->count || row <= ROW_COUNT)
 			buf_printf(&hist->text, "%9ju ", (uintmax_t)values[row]);
-		}
-		buf_puts(&hist->text, "\n");
-		/* rtla prints the row of overflows even with --no-summary. */
-		if (hist->style->no_summary)
-			return;
+		else
+			buf_puts(&hist->text, "        - ");
 	}
+	buf_puts(&hist->text, "\n");
+}
+
+static void add_summary_of_all(struct hist *hist)
+{
+	struct gap_sums sums[RTLA_LATENCIES];
+	struct column columns[RTLA_LATENCIES];
+	size_t count = 0;
+
+	buf_puts(&hist->text, hist->style->no_index ? "" : "ALL: ");
+	for (int which = 0; which < RTLA_LATENCIES; which++) {
+		if (!hist->stats->shows[which])
+			continue;
+		sums[count] = rtla_stats_of_all(hist->stats, which);
+		columns[count] = (struct column){ .samples = &sums[count] };
+		count++;
+		buf_printf(&hist->text, "%10s", latency_names[which]);
+	}
+	buf_puts(&hist->text, "\n");
+	for (enum summary_row row = ROW_COUNT; row < SUMMARY_ROWS; row++)
+		add_summary_row(hist, row, columns, count);
+}
+
+static void add_summary(struct hist *hist)
+{
+	/* rtla prints the row of overflows even with --no-summary. */
+	add_summary_row(hist, ROW_OVER, hist->columns, hist->count);
+	if (hist->style->no_summary)
+		return;
+	for (enum summary_row row = ROW_COUNT; row < SUMMARY_ROWS; row++)
+		add_summary_row(hist, row, hist->columns, hist->count);
+	if (is_timerlat(hist->stats))
+		add_summary_of_all(hist);
 }
 
 /* Standard output has a queue, which must not grow to the size of the whole table. */
@@ -141,14 +192,23 @@ static int write_table(struct hist *hist, int fd, uint64_t duration_ns)
 int rtla_write_hist(int fd, const struct rtla_stats *stats, const struct rtla_hist_style *style,
 		    uint64_t duration_ns)
 {
-	AUTO_FREE struct column *columns = calloc(stats->cpu_limit + 1, sizeof(*columns));
+	AUTO_FREE struct column *columns =
+		calloc(RTLA_LATENCIES * stats->cpu_limit + 1, sizeof(*columns));
 	struct hist hist = { .stats = stats, .style = style, .columns = columns };
 
 	if (!columns)
 		return -ENOMEM;
-	for (size_t cpu = 0; cpu < stats->cpu_limit; cpu++)
-		if (stats->cpus[cpu].samples.count)
-			columns[hist.count++] = (struct column){ (int)cpu, &stats->cpus[cpu], 0 };
+	FOR_EACH(cpu, stats->cpus, stats->cpu_limit) {
+		int number = (int)(cpu - stats->cpus);
+
+		if (cpu->samples.count)
+			columns[hist.count++] = (struct column){ number, "CPU", &cpu->samples };
+		for (int which = 0; cpu->is_chosen && which < RTLA_LATENCIES; which++)
+			if (stats->shows[which])
+				columns[hist.count++] =
+					(struct column){ number, latency_names[which],
+							 &cpu->latencies[which] };
+	}
 
 	int rc = write_table(&hist, fd, duration_ns);
 	buf_free(&hist.text);
@@ -194,7 +254,7 @@ void rtla_write_top(struct page *page, const struct rtla_stats *stats, bool is_h
 	buf_printf(out, "%s%*s%-*s%s\nduration: ", page->has_colour ? "\033[2;37;40m" : "",
 		   TITLE_INDENT, "", is_hwnoise ? 57 : 96,
 		   is_hwnoise ? "Hardware-related Noise" : "Operating System Noise", plain);
-	add_duration(out, duration_ns);
+	rtla_add_duration(out, duration_ns);
 	buf_printf(
 		out,
 		" | time is in us\n%sCPU Period       Runtime        Noise  %% CPU Aval   Max Noise"

@@ -15,6 +15,9 @@ struct rtla_hist_style {
 int rtla_write_hist(int fd, const struct rtla_stats *stats, const struct rtla_hist_style *style,
 		    uint64_t duration_ns);
 
-/* Writes one frame. hwnoise has its own title, and its columns end at NMI. */
+/* Appends "  0 00:01:30". */
+void rtla_add_duration(struct buf *out, uint64_t duration_ns);
+
+/* Writes one frame of osnoise. hwnoise has its own title, and its columns end at NMI. */
 void rtla_write_top(struct page *page, const struct rtla_stats *stats, bool is_hwnoise,
 		    uint64_t duration_ns);

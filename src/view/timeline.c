@@ -81,16 +81,32 @@ static void add_arguments(struct buf *out, const struct noise_result *noise,
 	buf_puts(out, "}");
 }
 
+static void add_gap_arguments(struct buf *out, const struct noise_gap *gap)
+{
+	if (!gap->steal_ns && !latency_split_is_set(&gap->wakeup))
+		return;
+	buf_puts(out, ",\"args\":{");
+	if (gap->steal_ns)
+		buf_printf(out, "\"steal_ns\":%ju", (uintmax_t)gap->steal_ns);
+	for (int part = 0; part < LATENCY_PARTS; part++) {
+		if (!gap->wakeup.part_ns[part])
+			continue;
+		separate(out);
+		buf_printf(out, "\"%s_ns\":%ju", latency_part_names[part],
+			   (uintmax_t)gap->wakeup.part_ns[part]);
+	}
+	buf_puts(out, "}");
+}
+
 static void add_gap(struct buf *out, const struct noise_result *noise, int cpu,
 		    const struct noise_gap *gap)
 {
 	uint64_t at_ns = gap->at_ns;
 
-	start_event(out, "X", cpu, "gap");
+	start_event(out, "X", cpu, latency_split_is_set(&gap->wakeup) ? "wake-up" : "gap");
 	add_time(out, "ts", at_ns);
 	add_time(out, "dur", gap->duration_ns);
-	if (gap->steal_ns)
-		buf_printf(out, ",\"args\":{\"steal_ns\":%ju}", (uintmax_t)gap->steal_ns);
+	add_gap_arguments(out, gap);
 	buf_puts(out, ",\"cat\":\"gap\"}");
 	FOR_EACH(link, gap->chain, gap->chain_count) {
 		start_event(out, "X", cpu, label_cause(&link->id).text);

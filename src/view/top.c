@@ -30,13 +30,23 @@ static const struct {
 		       { "WORST", 9, 'w' }, { "IPC", 6, 'i' },	{ "CACHE", 10, 'l' },
 		       { "POWER", 7, 'p' } };
 
-static struct result_optional_double value_of(const struct top_model_cpu *cpu, int column)
+/* With a period, two columns are about wake-ups. */
+static const char *const wakeup_names[COLUMNS] = { [BY_BUSY] = "AVERAGE", [BY_NOISE] = "MAX" };
+
+static int width_of(const struct top *top, int column)
+{
+	return top->period_ns && wakeup_names[column] ? columns[BY_WORST].width
+						      : columns[column].width;
+}
+
+static struct result_optional_double value_of(const struct top *top,
+					      const struct top_model_cpu *cpu, int column)
 {
 	const struct noise_contention *contention = &cpu->live->contention;
 	const struct result_optional_double values[COLUMNS] = {
 		[BY_CPU] = OPTIONAL_DOUBLE(cpu->live->cpu),
-		[BY_BUSY] = cpu->busy,
-		[BY_NOISE] = cpu->noise,
+		[BY_BUSY] = top->period_ns ? cpu->average_ns : cpu->busy,
+		[BY_NOISE] = top->period_ns ? cpu->max_ns : cpu->noise,
 		[BY_WORST] = { (double)cpu->worst_ns, cpu->worst_ns > 0 },
 		[BY_IPC] = contention->ipc,
 		[BY_CACHE] = contention->llc_bytes,
@@ -46,15 +56,16 @@ static struct result_optional_double value_of(const struct top_model_cpu *cpu, i
 	return values[column];
 }
 
-static struct page_label label_value(const struct top_model_cpu *cpu, int column)
+static struct page_label label_value(const struct top *top, const struct top_model_cpu *cpu,
+				     int column)
 {
-	struct result_optional_double optional = value_of(cpu, column);
+	struct result_optional_double optional = value_of(top, cpu, column);
 	struct page_label label = { "-" };
 	double value = optional.value;
 
 	if (!optional.is_known)
 		return label;
-	switch (column) {
+	switch (top->period_ns && wakeup_names[column] ? BY_WORST : column) {
 	case BY_BUSY:
 		STR_FORMAT(label.text, "%.0f%%", 100 * value);
 		break;
@@ -110,7 +121,7 @@ static struct row *list_rows(const struct top *top, int *count, int *chosen)
 	if (!rows)
 		return NULL;
 	FOR_EACH(cpu, top->model->cpus, top->model->count) {
-		struct result_optional_double value = value_of(cpu, top->sort);
+		struct result_optional_double value = value_of(top, cpu, top->sort);
 
 		if (top->result->noise.workload.pid && !cpu->live->passive.busy_ns)
 			continue;
@@ -206,18 +217,22 @@ static void add_heading(struct top_frame *frame, const struct top *top)
 	for (int column = 0; column < COLUMNS; column++) {
 		char name[16];
 
-		STR_FORMAT(name, "%s%s", column == top->sort ? arrow : "", columns[column].name);
-		buf_printf(&line, "%*s", columns[column].width, name);
+		STR_FORMAT(name, "%s%s", column == top->sort ? arrow : "",
+			   (top->period_ns ? wakeup_names[column] : NULL) ?: columns[column].name);
+		buf_printf(&line, "%*s", width_of(top, column), name);
 	}
 	add_line(frame, "%s  LEADING CAUSE", buf_str(&line));
 }
 
-static void add_row(struct top_frame *frame, const struct top_model_cpu *cpu)
+static void add_row(struct top_frame *frame, const struct top *top, const struct top_model_cpu *cpu)
 {
 	AUTO_BUF struct buf line = { 0 };
 
 	for (int column = 0; column < COLUMNS; column++)
-		buf_printf(&line, "%*s", columns[column].width, label_value(cpu, column).text);
+		buf_printf(&line, "%*s", width_of(top, column), label_value(top, cpu, column).text);
+	/* Such a CPU is watched passively, so its WORST is a gap. */
+	if (top->period_ns && !noise_cpu_times_wakeups(cpu->live))
+		buf_puts(&line, "  (occupied)");
 	add_line(frame, "%s  %s%s", buf_str(&line),
 		 cpu->worst_ns ? label_cause(&cpu->leader).text : "",
 		 label_after_name(owner_label_short(&cpu->leader_owner)).text);
@@ -276,7 +291,7 @@ static void draw_list(struct top *top, struct top_frame *frame)
 	}
 	frame->selected = LIST_HEAD + chosen - top->first;
 	FOR_EACH(row, rows + top->first, MIN(count - top->first, top->rows))
-		add_row(frame, row->cpu);
+		add_row(frame, top, row->cpu);
 	draw_threads(top, frame, thread_lines);
 }
 
@@ -299,9 +314,9 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 		ARRAY_SORT(causes, live->causes.count, compare_causes);
 	}
 	report_add_contention(&contention, &live->contention);
-	add_line(frame, "CPU %d lost %s in %ju gap%s   Enter: back", live->cpu,
+	add_line(frame, "CPU %d lost %s in %ju %s%s   Enter: back", live->cpu,
 		 duration_label(MAX(live->noise_ns, top->chosen->noise_ns)).text,
-		 (uintmax_t)live->count, plural(live->count));
+		 (uintmax_t)live->count, label_gap_noun(live), plural(live->count));
 	if (live->caveat[0])
 		add_line(frame, "Not measured throughout: %s", live->caveat);
 	else
@@ -314,7 +329,7 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 			 label_cause(&cause->id).text,
 			 label_after_name(owner_label(&cause->owner)).text);
 	add_line(frame, "%s", "");
-	add_line(frame, "Latest spikes: the longest gap of each second");
+	add_line(frame, "Latest spikes: the longest %s of each second", label_gap_noun(live));
 	FOR_EACH(spike, top->chosen->spikes, MIN(TOP_MODEL_SPIKES, room - shown))
 		if (spike->chain_count)
 			add_line(frame, "%s %9s  %s", report_gap_time(top->result, spike).text,
@@ -339,6 +354,7 @@ static void draw_help(const struct top *top, struct top_frame *frame)
 		"CACHE  how much of the last-level cache the CPU occupies",
 		"LEADING CAUSE  what has taken the most time since the start",
 		"STALLED, LONGEST  with -p: a thread's stalls since the start, and its longest",
+		"AVERAGE, MAX  with --period: how late the last second's wake-ups were",
 		"A - means not measured. Firmware and the cost of interrupt entry are not seen.",
 		"",
 	};
@@ -354,11 +370,14 @@ static void draw_help(const struct top *top, struct top_frame *frame)
 void top_draw(struct top *top, struct top_frame *frame)
 {
 	uint64_t seconds = top->model->elapsed_ns / NS_PER_S;
-	char watched[48] = "the busiest thread on each CPU";
+	char watched[64] = "the busiest thread on each CPU";
 
 	frame->heading = frame->selected = -1;
 	if (top->result->noise.workload.pid)
 		STR_FORMAT(watched, "process %d", top->result->noise.workload.pid);
+	if (top->period_ns)
+		STR_FORMAT(watched, "wake-ups, one every %s,",
+			   duration_label_exact(top->period_ns).text);
 	add_line(frame, "quietcore top: watching %s for %ju:%02ju:%02ju", watched,
 		 (uintmax_t)(seconds / 3600), (uintmax_t)(seconds / 60 % 60),
 		 (uintmax_t)(seconds % 60));

@@ -19,6 +19,7 @@ enum top_key {
 struct top {
 	const struct top_model *model;
 	const struct result *result;
+	uint64_t period_ns; /* of the sleeping probes; 0 without them */
 	enum {
 		TOP_LIST,
 		TOP_DETAIL,

@@ -21,7 +21,7 @@ int main(void)
 		cpus[i] = (struct top_model_cpu){ &live[i],
 						  OPTIONAL_DOUBLE(1),
 						  { i / 1000.0, i > 0 },
-						  i * NS_PER_US,
+						  .worst_ns = i * NS_PER_US,
 						  cause_id_of_kind(CAUSE_THROTTLE) };
 	}
 	if (screen_open(&err) < 0)

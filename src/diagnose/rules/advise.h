@@ -19,6 +19,7 @@ bool advise_isolation(struct draft *draft);
 void advise_nohz_full(struct draft *draft);
 void advise_rcu_nocbs(struct draft *draft);
 void advise_tsc_watchdog(struct draft *draft);
+void advise_full_preemption(struct draft *draft);
 
 /* devices.c, kworker.c and timers.c */
 void advise_device_irq(struct draft *draft, int irq, const char *name);
@@ -30,6 +31,8 @@ void advise_watchdog(struct draft *draft);
 void advise_huge_pages(struct draft *draft);
 void advise_nmi_watchdog(struct draft *draft);
 void advise_idle_states(struct draft *draft);
+/* Whether that advice has been followed already. */
+bool advise_are_idle_states_limited(const struct draft *draft);
 
 /* realtime.c and contention.c */
 /* False, with nothing written, if the limit is lifted already or cannot be read. */

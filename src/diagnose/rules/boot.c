@@ -342,6 +342,33 @@ void advise_rcu_nocbs(struct draft *draft)
 				    "CONFIG_RCU_NOCB_CPU, and boot with the option rcu_nocbs.");
 }
 
+static void set_plain_option(struct draft *draft, const struct boot_loader *loader,
+			     const char *name, const char *value)
+{
+	draft_set(draft, KNOB_BOOT_OPTION, name, value);
+	if (boot_loader_is_overridden(loader, name))
+		explain_override(draft, loader);
+	if (boot_loader_can_set(loader, draft->host, name))
+		draft->style.boot_tool = loader->tool;
+}
+
+void advise_full_preemption(struct draft *draft)
+{
+	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
+
+	draft_read_boot_loader(draft, &loader);
+	if (cmdline_has(buf_str(&loader.options), "preempt", "full")) {
+		advise_reboot(draft, "preempt=full", loader.tool);
+		return;
+	}
+	draft_remedy(
+		draft,
+		"Keep that thread off %s, or boot with preempt=full. That applies to every CPU, "
+		"and costs throughput where threads contend for the kernel's locks.",
+		draft->where.text);
+	set_plain_option(draft, &loader, "preempt", "full");
+}
+
 void advise_tsc_watchdog(struct draft *draft)
 {
 	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
@@ -362,9 +389,5 @@ void advise_tsc_watchdog(struct draft *draft)
 	/* tsc= may be given several times, and an action would replace the other values. */
 	if (cmdline_has(running, "tsc", NULL) || cmdline_has(buf_str(&loader.options), "tsc", NULL))
 		return;
-	draft_set(draft, KNOB_BOOT_OPTION, "tsc", "nowatchdog");
-	if (boot_loader_is_overridden(&loader, "tsc"))
-		explain_override(draft, &loader);
-	if (boot_loader_can_set(&loader, draft->host, "tsc"))
-		draft->style.boot_tool = loader.tool;
+	set_plain_option(draft, &loader, "tsc", "nowatchdog");
 }

@@ -307,7 +307,8 @@ int rule_find_contention(struct candidate_list *list, const struct noise_result 
 	if (rc < 0)
 		return rc;
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
-		if (!noise_cpu_measured(cpu))
+		/* A sleeping probe does no work that could be slowed. */
+		if (!noise_cpu_measured(cpu) || noise_cpu_times_wakeups(cpu))
 			continue;
 		rc = find_signs(list, cpu);
 		if (rc < 0)

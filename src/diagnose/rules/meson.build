@@ -12,4 +12,5 @@ core_sources += files(
   'threads.c',
   'timers.c',
   'unexplained.c',
+  'wakeups.c',
 )

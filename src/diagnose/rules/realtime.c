@@ -89,6 +89,16 @@ static bool begins_with_server_timer(const struct noise_gap *gap)
 	return false;
 }
 
+/* User code can always be preempted, but a long system call looks just like a turn. */
+bool rule_is_served_turn(const struct noise_result *noise, const struct noise_gap *wakeup,
+			 const struct noise_link *link)
+{
+	const struct frames *frames = noise_result_gap_stack(noise, link->stack);
+
+	return begins_with_server_timer(wakeup) ||
+	       (frames && frames->count && !frames->kernel_count && !link->is_at_sleep);
+}
+
 /*
  * The thread that ran longest in a gap, if the fair server let it in. The server's timer shows
  * that, but for a nohz_full CPU it runs elsewhere, and an interrupt names only its first function.
@@ -114,6 +124,8 @@ static const struct noise_link *find_served(const struct diagnose_context *conte
 		return NULL;
 	if (begins_with_server_timer(gap))
 		return served;
+	if (noise_cpu_times_wakeups(cpu) && !rule_is_served_turn(context->noise, gap, served))
+		return NULL;
 	if (is_known && has_realtime_waited(context, cpu, served->duration_ns) &&
 	    is_long_turn(context, cpu, served->duration_ns))
 		return served;

@@ -115,7 +115,7 @@ void advise_idle_states(struct draft *draft)
 	draft_set_on_each(draft, KNOB_IDLE_LATENCY, &draft->candidate->cpus, limit);
 }
 
-static bool are_idle_states_limited(const struct draft *draft)
+bool advise_are_idle_states_limited(const struct draft *draft)
 {
 	AUTO_BUF struct buf text = { 0 };
 	int64_t limit;
@@ -138,7 +138,7 @@ void rule_slow_wakeup(struct draft *draft)
 		draft_remedy(draft, "This is a virtual machine, whose host runs other work while a "
 				    "vCPU idles. Give each vCPU a core of its own on the host, or "
 				    "poll instead of sleeping.");
-	else if (are_idle_states_limited(draft))
+	else if (advise_are_idle_states_limited(draft))
 		draft_remedy(draft, "The CPU's idle states are already limited. To avoid the "
 				    "remaining delay, poll instead of sleeping.");
 	else

@@ -23,6 +23,12 @@ void probe_wakeup_preview(struct probe_wakeup *wakeup, const struct trace_event 
 void probe_wakeup_charge(struct probe_wakeup *wakeup, struct accounting *accounting,
 			 const struct wakeup_stretch *stretch, struct accounting_span *holder)
 {
+	struct latency_split *result = &wakeup->split.result;
+
+	if (stretch->holder == WAKEUP_HOLDER_THREAD && !result->interrupted_tid) {
+		result->interrupted_tid = holder->id.task.tid ?: holder->id.task.host_tid;
+		STR_COPY(result->interrupted_name, holder->id.name);
+	}
 	while (wakeup->split.now_ns < stretch->until_ns) {
 		struct wakeup_piece piece = wakeup_split_take(&wakeup->split, stretch);
 		struct accounting_span *span =

@@ -176,12 +176,19 @@ void measurer_process_release(struct measurer_process *process)
 	set_stage(process->stage, STAGE_RELEASED);
 }
 
-enum measurer_health measurer_process_check(const struct measurer_process *process)
+bool measurer_process_has_died(const struct measurer_process *process)
 {
 	siginfo_t info = { 0 };
 
 	waitid(P_PID, process->pid, &info, WEXITED | WNOHANG | WNOWAIT);
-	if (info.si_pid)
+	return info.si_pid;
+}
+
+enum measurer_health measurer_process_check(const struct measurer_process *process)
+{
+	siginfo_t info = { 0 };
+
+	if (measurer_process_has_died(process))
 		return MEASURER_DIED;
 	if (process->cpu != MEASURER_ANY_CPU) {
 		struct cpuset expected = cpuset_of(process->cpu), actual = { 0 };

@@ -63,6 +63,7 @@ enum measurer_health {
 	MEASURER_STOPPED, /* as by Ctrl-Z; this and the next are reported once */
 	MEASURER_CONTINUED,
 };
+bool measurer_process_has_died(const struct measurer_process *process);
 enum measurer_health measurer_process_check(const struct measurer_process *process);
 
 /* Kills the process, and moves it to `refuge` so that it can exit even if starved. */

@@ -14,7 +14,6 @@
 #include "host/priority.h"
 #include "trace/clock.h"
 
-#define MSR_SMI_COUNT 0x34
 #define PUT(place, value) atomic_store_explicit(&(place), (value), memory_order_release)
 
 struct loop {
@@ -59,13 +58,21 @@ uint64_t sleeper_percentile(const struct sleeper_shared *shared, uint64_t per_mi
 	return shared->max;
 }
 
-void sleeper_tally(struct sleeper_shared *shared, uint64_t latency_ns, uint64_t now_ns)
+void sleeper_tally(struct sleeper_shared *shared, const struct sleeper_sample *sample,
+		   uint64_t now_ns)
 {
 	const struct sleeper_settings *settings = &shared->settings;
-	uint64_t value = latency_ns / settings->unit_ns, cycle = shared->count;
+	uint64_t latency_ns = sample->latency_ns, value = latency_ns / settings->unit_ns;
+	uint64_t cycle = shared->count;
+	struct sleeper_sample *slot = &shared->ring[cycle % SLEEPER_RING_SLOTS];
 
+	PUT(slot->deadline_ns, sample->deadline_ns);
+	PUT(slot->latency_ns, latency_ns);
+	PUT(slot->smis, sample->smis);
+	PUT(shared->smis, shared->smis + sample->smis);
 	PUT(shared->min, cycle ? MIN(shared->min, value) : value);
 	PUT(shared->max, MAX(shared->max, value));
+	PUT(shared->max_ns, MAX(shared->max_ns, latency_ns));
 	PUT(shared->sum, shared->sum + value);
 	PUT(shared->last, value);
 	PUT(shared->missed, shared->missed + latency_ns / settings->interval_ns);
@@ -135,8 +142,8 @@ static uint64_t count_smis(struct loop *loop)
 	uint32_t before = loop->smi_count;
 	uint64_t value;
 
-	if (loop->settings->msr_fd < 0 ||
-	    pread(loop->settings->msr_fd, &value, sizeof(value), MSR_SMI_COUNT) != sizeof(value))
+	if (loop->settings->msr_fd < 0 || pread(loop->settings->msr_fd, &value, sizeof(value),
+						SLEEPER_SMI_COUNT_MSR) != sizeof(value))
 		return 0;
 	loop->smi_count = (uint32_t)value;
 	return (uint32_t)(loop->smi_count - before);
@@ -216,14 +223,11 @@ static int run_cycles(struct loop *loop, struct sleeper_common *common)
 
 		/* The wall clock may have been set back. */
 		uint64_t latency_ns = now_ns - MIN(now_ns, deadline_ns), smis = count_smis(loop);
-		struct sleeper_sample *slot = &shared->ring[shared->count % SLEEPER_RING_SLOTS];
 		offset_ns = offset_to_ring_ns(settings);
-		PUT(slot->deadline_ns, deadline_ns + offset_ns);
-		PUT(slot->latency_ns, latency_ns);
-		PUT(slot->smis, smis);
-		PUT(shared->smis, shared->smis + smis);
 		PUT(shared->due_ns, SLEEPER_NEVER);
-		sleeper_tally(shared, latency_ns, now_ns);
+		sleeper_tally(shared,
+			      &(struct sleeper_sample){ deadline_ns + offset_ns, latency_ns, smis },
+			      now_ns);
 		check_break(loop, common);
 		deadline_ns += (latency_ns / settings->interval_ns + 1) * settings->interval_ns;
 	}

@@ -11,6 +11,7 @@
 #include "base/util.h"
 
 #define SLEEPER_RING_SLOTS 8192
+#define SLEEPER_SMI_COUNT_MSR 0x34
 #define SLEEPER_NEVER UINT64_MAX
 /* Each power of two has this many of the buckets from which the percentiles come. */
 #define SLEEPER_STEPS 32
@@ -71,6 +72,7 @@ struct sleeper_shared {
 
 	/* The tally. `count` is stored last, and is also the ring's head. */
 	_Atomic uint64_t count, sum, min, max, last, missed, smis;
+	_Atomic uint64_t max_ns; /* not cut to whole units */
 	uint64_t overflow_count, spike_count;
 	uint64_t steps[64 * SLEEPER_STEPS];
 	struct sleeper_sample ring[SLEEPER_RING_SLOTS];
@@ -101,7 +103,8 @@ void sleeper_warm_up(struct sleeper_shared *shared);
 void sleeper_loop(struct sleeper_shared *shared, struct sleeper_common *common);
 
 /* For the reader, once the sleeper is gone: counts a wake-up that it never came to. */
-void sleeper_tally(struct sleeper_shared *shared, uint64_t latency_ns, uint64_t now_ns);
+void sleeper_tally(struct sleeper_shared *shared, const struct sleeper_sample *sample,
+		   uint64_t now_ns);
 /* In units. It is at most 1/32 too high, and never too low. */
 uint64_t sleeper_percentile(const struct sleeper_shared *shared, uint64_t per_mille);
 /* False if the sleeper has gone round the ring and reached that sample's slot again. */

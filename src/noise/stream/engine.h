@@ -18,7 +18,9 @@
 /* How much is traced. Less costs the CPUs less, and ends sooner. */
 enum noise_depth {
 	NOISE_CAUSES,
-	NOISE_COUNTS, /* each period's counts hold, but the result's causes do not */
+	/* Each period's counts hold, or each wake-up's `irq_ns` and `thread_ns`. Causes need not.
+	 */
+	NOISE_COUNTS,
 	NOISE_GAPS,
 };
 
@@ -77,6 +79,7 @@ struct noise_passive_options {
 	struct noise_picked_threads picked;
 	bool follows_stalls, traces_calls;
 	uint64_t stall_limit_ns;	 /* for the stalls' `over_limit`; may be 0 */
+	uint64_t latency_limit_ns;	 /* the same for their wake-ups */
 	uint64_t report_stalls_above_ns; /* the observer gets the longer ones; 0 for none */
 };
 

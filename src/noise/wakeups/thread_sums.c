@@ -23,7 +23,7 @@ static void learn_period(struct thread_sums *sums, uint64_t deadline_ns)
 		sums->out->period_ns = (step_ns + NS_PER_US / 2) / NS_PER_US * NS_PER_US;
 }
 
-int thread_sums_add(struct thread_sums *sums, const struct noise_gap *wakeup)
+int thread_sums_add(struct thread_sums *sums, const struct noise_gap *wakeup, uint64_t limit_ns)
 {
 	struct noise_latency *out = sums->out;
 
@@ -36,6 +36,11 @@ int thread_sums_add(struct thread_sums *sums, const struct noise_gap *wakeup)
 		cause->count++;
 		cause->total_ns += link->duration_ns;
 		cause->max_ns = MAX(cause->max_ns, link->duration_ns);
+		if (limit_ns && wakeup->duration_ns > limit_ns &&
+		    link == noise_gap_leader(wakeup)) {
+			cause->over_limit++;
+			cause->over_limit_ns += wakeup->duration_ns - limit_ns;
+		}
 	}
 	if (gap_sums_add(&sums->lengths, &gap_sums_decimal_scale, wakeup->duration_ns) < 0 ||
 	    wakeup_stats_add(&sums->parts, wakeup, out) < 0)

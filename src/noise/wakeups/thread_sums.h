@@ -13,8 +13,8 @@ struct thread_sums {
 	unsigned regular_steps;
 };
 
-/* The wake-up's `at_ns` is its deadline. Returns 0 or -ENOMEM. */
-int thread_sums_add(struct thread_sums *sums, const struct noise_gap *wakeup);
+/* The wake-up's `at_ns` is its deadline. `limit_ns` may be 0. Returns 0 or -ENOMEM. */
+int thread_sums_add(struct thread_sums *sums, const struct noise_gap *wakeup, uint64_t limit_ns);
 /* Completes `out`, and frees the rest. Returns 0 or -ENOMEM. */
 int thread_sums_finish(struct thread_sums *sums);
 void thread_sums_free(struct thread_sums *sums);

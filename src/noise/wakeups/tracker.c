@@ -175,7 +175,7 @@ static void finish(struct wakeup_tracker *tracker, struct sleeper *sleeper,
 	};
 	uint64_t *longest_ns = &tracker->setup.result->workload.longest_wakeup_ns;
 	*longest_ns = MAX(*longest_ns, wakeup.duration_ns);
-	if (thread_sums_add(&sleeper->sums, &wakeup) < 0)
+	if (thread_sums_add(&sleeper->sums, &wakeup, tracker->setup.result->latency_limit_ns) < 0)
 		tracker->error = -ENOMEM;
 }
 

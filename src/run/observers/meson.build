@@ -2,5 +2,6 @@ core_sources += files(
   'continuous.c',
   'gap_log.c',
   'rtla_stats.c',
+  'task_log.c',
   'top_model.c',
 )

@@ -5,6 +5,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "result/rank.h"
+
 int top_model_open(struct top_model *model, struct noise_result *result, const char *root,
 		   const struct cpuset *quiet, struct error *err)
 {
@@ -81,12 +83,39 @@ static void keep_longest_as_spike(struct top_model_cpu *cpu)
 	cpu->longest = (struct noise_gap){ 0 };
 }
 
+static void update_wakeups(struct top_model_cpu *cpu, const struct attribution_snapshot *snapshot)
+{
+	const struct noise_cpu *live = cpu->live;
+	uint64_t count = live->count - cpu->count;
+	uint64_t max_ns = MAX(cpu->longest.duration_ns, snapshot->open_gap_ns);
+	struct rank_leader leader = rank_leader_of(live);
+
+	cpu->average_ns = (struct result_optional_double){
+		(double)(live->noise_ns - cpu->noise_ns) / (double)MAX(count, 1), count > 0
+	};
+	cpu->max_ns = (struct result_optional_double){ (double)max_ns, max_ns > 0 };
+	cpu->count = live->count;
+	cpu->noise_ns = live->noise_ns;
+	cpu->worst_ns = MAX(live->max_ns, snapshot->open_gap_ns);
+	cpu->leader = snapshot->holder;
+	cpu->leader_owner = (struct owner){ 0 };
+	if (leader.cause && snapshot->open_gap_ns < live->max_ns) {
+		cpu->leader = leader.cause->id;
+		cpu->leader_owner = leader.cause->owner;
+	}
+	keep_longest_as_spike(cpu);
+}
+
 static void update_cpu(struct top_model_cpu *cpu, struct attribution_snapshot snapshot)
 {
 	const struct noise_cpu *live = cpu->live;
 	uint64_t span_ns = snapshot.runtime_ns - cpu->runtime_ns;
 	uint64_t noise_ns = live->noise_ns + snapshot.open_gap_ns;
 
+	if (noise_cpu_times_wakeups(live)) {
+		update_wakeups(cpu, &snapshot);
+		return;
+	}
 	cpu->busy = share_of(live->passive.busy_ns, cpu->busy_ns, span_ns);
 	cpu->noise = share_of(noise_ns, cpu->noise_ns, span_ns);
 	/* While no watched thread wants the CPU, noise cannot be seen. */

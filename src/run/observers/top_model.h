@@ -14,14 +14,16 @@
 struct top_model_cpu {
 	const struct noise_cpu *live; /* the sums since the start, and the latest contention */
 	struct result_optional_double busy, noise; /* shares of the last interval */
-	uint64_t worst_ns;			   /* includes a gap that has not ended */
+	/* With a sleeping probe, these two take their place. They are of the last interval too. */
+	struct result_optional_double average_ns, max_ns;
+	uint64_t worst_ns;	/* includes a gap that has not ended */
 	struct cause_id leader; /* the largest cause since the start; valid if worst_ns is not 0 */
 	struct owner leader_owner;
 	/* The longest gap of each interval that had one, latest first. */
 	struct noise_gap spikes[TOP_MODEL_SPIKES];
 
-	struct noise_gap longest;		/* of the current interval */
-	uint64_t runtime_ns, noise_ns, busy_ns; /* the sums when that interval began */
+	struct noise_gap longest;		       /* of the current interval */
+	uint64_t runtime_ns, noise_ns, busy_ns, count; /* the sums when that interval began */
 };
 
 #define TOP_MODEL_THREADS 64

@@ -23,7 +23,7 @@ static void assert_hist(const struct rtla_stats *stats, struct rtla_hist_style s
 
 TEST(the_summary_comes_from_nanoseconds_and_weighs_every_sample)
 {
-	struct rtla_stats stats = { .bucket_us = 100, .entries = 10 };
+	struct rtla_stats stats = { .bucket_size = 100, .entries = 10 };
 
 	for (int i = 0; i < 3; i++)
 		rtla_stats_add_sample(&stats, 1, 5900);
@@ -48,7 +48,7 @@ TEST(the_summary_comes_from_nanoseconds_and_weighs_every_sample)
 
 TEST(the_largest_histograms_hold_only_what_was_hit)
 {
-	struct rtla_stats stats = { .bucket_us = 999999, .entries = 9999999 };
+	struct rtla_stats stats = { .bucket_size = 999999, .entries = 9999999 };
 	size_t buckets = 0;
 
 	for (int cpu = 0; cpu < 4096; cpu++)

@@ -113,7 +113,7 @@ static int tracer_open(void **state, const struct noise_setup *setup, struct cpu
 	tracer->cpus = calloc(queues->count, sizeof(*tracer->cpus));
 	if (!tracer->cpus)
 		return error_no_memory(err);
-	STR_COPY(result->clock, "mono");
+	STR_COPY(result->clock, "mono_raw");
 	descriptors_reserve(2 * queues->count);
 
 	int rc = osnoise_settings_take(&tracer->settings, &tracer->instance, setup, err);
@@ -348,6 +348,8 @@ static int tracer_check(const struct tracefs *tracefs, const struct task_view *t
 			err, ENOTSUP,
 			"this kernel's timerlat tracer has no user threads, which came with "
 			"Linux 6.5");
+	if (rc == 0 && options->sleep.is_aligned)
+		return error_set(err, ENOTSUP, "only the probe can align the CPUs' wake-ups");
 	return rc;
 }
 

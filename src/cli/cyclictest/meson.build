@@ -1,0 +1,6 @@
+cli_sources += files(
+  'command.c',
+  'flags.c',
+  'live.c',
+  'threads.c',
+)
