@@ -67,7 +67,7 @@ static int start(struct agent *agent, struct error *err)
 	housekeeping_apply(&agent->housekeeping, &setup->layout);
 	agent->is_paused = check_pause_file(agent);
 	FOR_EACH(collector, setup->collectors, setup->collector_count) {
-		capabilities |= (*collector)->type->capabilities;
+		capabilities |= (*collector)->type->capabilities | (*collector)->capabilities;
 		if ((*collector)->type->open)
 			(*collector)->type->open(*collector, agent->is_paused);
 	}

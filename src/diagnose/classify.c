@@ -195,17 +195,22 @@ static struct share share_without(struct share whole, struct share part)
 						MIN(whole.over_limit_ns, part.over_limit_ns) };
 }
 
+/* A sleeping probe's own timer is no noise, but other threads' timers have the same callback. */
+static bool is_probes_timer(const struct noise_cpu *cpu, struct share part)
+{
+	return noise_cpu_times_wakeups(cpu) && part.count < 2 * cpu->count &&
+	       str_has_word("hrtimer_wakeup timerlat_irq posix_timer_fn it_real_fn",
+			    part.function->name);
+}
+
 static int classify_function(const struct classifier *classifier, struct share part,
 			     enum rule_id default_rule)
 {
+	if (is_probes_timer(classifier->cpu, part))
+		return 0;
 	switch (kernel_function_purpose(part.function->name)) {
 	case PURPOSE_TICK:
 		return add_share(classifier, key_of(RULE_TICK), part);
-	case PURPOSE_SLEEPER:
-		/* A sleeping probe's own timer is no noise. */
-		if (noise_cpu_times_wakeups(classifier->cpu))
-			return 0;
-		return add_share(classifier, named_key(default_rule, part.function->name), part);
 	case PURPOSE_TLB:
 		return add_share(classifier, key_of(RULE_TLB), part);
 	case PURPOSE_RPS:

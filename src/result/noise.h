@@ -15,7 +15,11 @@
 struct noise_link {
 	struct cause_id id;
 	uint64_t duration_ns;
-	uint64_t address; /* of the first function that the cause ran, until that has a name */
+	/*
+	 * Of the first function that the cause ran, until that has a name. In a wake-up, whose own
+	 * timer would mostly be first, it is the one that took most of the time, and leads by this.
+	 */
+	uint64_t address, address_lead_ns;
 	char function[CAUSE_NAME_SIZE];
 	/* Who woke, sent or raised the cause, or else who armed or queued that function. */
 	char origin[CAUSE_NAME_SIZE];
@@ -232,7 +236,7 @@ struct noise_workload {
 	uint64_t faults, major_faults, fault_ns; /* of all threads, including those left out */
 	/* This can exceed every CPU's longest gap, which ends when any watched thread runs. */
 	uint64_t longest_wait_ns;
-	/* Wake-ups from interrupts on CPUs that were not traced, or of too many threads. */
+	/* Wake-ups whose events are missing or on an untraced CPU, or those of too many threads. */
 	uint64_t untimed_wakeups;
 	uint64_t longest_wakeup_ns; /* of all threads, including those left out */
 	char picked[128];   /* the names that --thread gave, with commas between them; or "" */

@@ -158,7 +158,8 @@ struct trace_event {
 	/* The CPU that it concerns, or TRACE_NO_CPU. A mark for one CPU's queue leaves it unset. */
 	int cpu;
 	union {
-		bool is_cut;			 /* GAP_BEGIN: no clock read marks the start */
+		bool is_cut;  /* GAP_BEGIN: no clock read marks the start */
+		bool is_read; /* GAP_END: a clock read of the measuring thread marks it */
 		enum trace_ipi_channel channel;	 /* ENTER, IPI_SENT */
 		enum trace_task_state state;	 /* SWITCH */
 		enum trace_function_scope scope; /* FUNCTION */

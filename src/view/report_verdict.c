@@ -195,6 +195,8 @@ static void write_pass(struct page *page, const struct result *result)
 		buf_puts(&text, "a thread's sleeps, page faults and system calls");
 	else
 		buf_puts(&text, "wake-ups that no timer caused, and all that follows a wake-up");
+	if (result->max_latency_ns && has_passive)
+		buf_puts(&text, "; a deadline that had passed before the thread slept");
 	if (has_passive && (result->max_gap_ns || result->max_stall_ns))
 		buf_puts(&text, "; firmware and a hypervisor");
 	if (has_unwatched)

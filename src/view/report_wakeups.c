@@ -23,6 +23,8 @@ static void add_longest(struct buf *text, const struct result *result,
 				   ? "mainly due to"
 				   : "with the largest part due to",
 			   label_cause(&leader->id).text);
+	if (leader && leader->origin[0] && noise_link_relation(leader) == RELATION_DURING)
+		buf_printf(text, ", while thread %s was running", leader->origin);
 	buf_puts(text, ".");
 }
 
@@ -202,7 +204,8 @@ void report_write_woken_remarks(struct page *page, const struct noise_workload *
 			"user space.");
 	if (workload->untimed_wakeups)
 		page_paragraph(page, STYLE_WARNING, "  ",
-			       "%ju more could not be timed: the timer was on a CPU outside -c, or "
+			       "%ju more could not be timed: their events were missing, the timer "
+			       "was on a CPU outside -c, or "
 			       "too many threads slept on timers.",
 			       (uintmax_t)workload->untimed_wakeups);
 }

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 
 pytest.register_assert_rewrite("agents", "harness", "guests", "layouts", "planted", "resctrl",
-                               "servers", "stalls")
+                               "servers", "stalls", "wakeups")
 
 from guests import boot_all  # noqa: E402
 from harness import FIXTURES, IS_LONG, OTHER, PROJECT, started  # noqa: E402

@@ -13,8 +13,12 @@
  *   periodic   "planted" starts, from planted_start, a timer that then re-arms itself
  *   work       "planted" queues work for every CPU from planted_queue
  *   softirq    "planted" sends packets to itself from planted_send
+ *   storm      thousands of timers expire together
+ *   groups     "planted" has the kernel sort many groups from planted_groups, which never yields
+ *   wakeall    "planted" wakes many waiters from planted_wake_all, with interrupts off
  *
- * It prints a line when it is ready, and goes on for 150 s or until it is killed.
+ * MICROSECONDS scales the last three. It prints a line when it is ready, and goes on for 150 s or
+ * until it is killed.
  */
 
 #include <arpa/inet.h>
@@ -27,9 +31,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -247,6 +254,80 @@ static void softirq(void)
 	}
 }
 
+static void storm(void)
+{
+	enum {
+		TIMERS = 4000
+	};
+	static int timers[TIMERS];
+	struct itimerspec when = { 0 };
+
+	check(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ TIMERS + 96, TIMERS + 96 }), "setrlimit");
+	for (int i = 0; i < TIMERS; i++)
+		timers[i] = (int)check(timerfd_create(CLOCK_MONOTONIC, 0), "timerfd_create");
+	move_to_cpu();
+	for (say_ready();;) {
+		uint64_t expiries;
+
+		/* Arming them must be over before they expire, even in an emulator. */
+		clock_gettime(CLOCK_MONOTONIC, &when.it_value);
+		when.it_value.tv_nsec += 20 * burn_ns;
+		when.it_value.tv_sec += when.it_value.tv_nsec / (1000 * MS);
+		when.it_value.tv_nsec %= 1000 * MS;
+		for (int i = 0; i < TIMERS; i++)
+			check(timerfd_settime(timers[i], TFD_TIMER_ABSTIME, &when, NULL),
+			      "timerfd_settime");
+		check(read(timers[TIMERS - 1], &expiries, sizeof(expiries)), "read");
+		rest(50 * MS);
+	}
+}
+
+PLANTED void planted_groups(void)
+{
+	static gid_t list[65536];
+	size_t count = (size_t)(burn_ns < 2 * MS ? burn_ns : 2 * MS) / 32;
+
+	for (size_t i = 0; i < count; i++)
+		list[i] = (gid_t)(random() % 1000000);
+	check(syscall(SYS_setgroups, count, list), "setgroups");
+}
+
+static void groups(void)
+{
+	move_to_cpu();
+	for (say_ready();; rest(50 * MS))
+		planted_groups();
+}
+
+PLANTED void planted_wake_all(void)
+{
+	check(write(fd, &(uint64_t){ 1 }, sizeof(uint64_t)), "write");
+}
+
+/* Each pair of a poller and a copy of the descriptor is one waiter. */
+static void wakeall(void)
+{
+	enum {
+		COPIES = 400
+	};
+	int copies[COPIES];
+
+	fd = (int)check(eventfd(0, 0), "eventfd");
+	for (int i = 0; i < COPIES; i++)
+		copies[i] = (int)check(dup(fd), "dup");
+	for (long pollers = burn_ns / 4000; pollers > 0; pollers--) {
+		int poller = (int)check(epoll_create1(0), "epoll_create1");
+
+		for (int i = 0; i < COPIES; i++)
+			check(epoll_ctl(poller, EPOLL_CTL_ADD, copies[i],
+					&(struct epoll_event){ EPOLLIN }),
+			      "epoll_ctl");
+	}
+	move_to_cpu();
+	for (say_ready();; rest(50 * MS))
+		planted_wake_all();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -254,7 +335,8 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} loads[] = { { "burn", burn },	      { "wake", wake },		{ "shootdown", shootdown },
 		      { "timer", timer },     { "periodic", periodic }, { "work", work },
-		      { "softirq", softirq }, { "rivals", rivals } };
+		      { "softirq", softirq }, { "rivals", rivals },	{ "storm", storm },
+		      { "groups", groups },   { "wakeall", wakeall } };
 
 	if (argc < 3)
 		errx(2, "usage: planted LOAD CPU [MICROSECONDS]");

@@ -29,6 +29,7 @@ struct collector {
 	struct notices notices;
 	const struct config_node *excluded; /* exclude_metrics */
 	struct stats stats;
+	uint64_t capabilities; /* those that its options need, beyond its type's */
 
 	/* For agent/collectors/reading.h. */
 	int table_fd;

@@ -20,7 +20,7 @@ struct noise_collector {
 	/* The options. */
 	const struct config_node *mode, *source;
 	struct cpuset cpus;
-	uint64_t threshold_ns, spike_ns, runtime_ns, period_ns;
+	uint64_t threshold_ns, spike_ns, runtime_ns, period_ns, latency_period_ns;
 
 	struct host host;
 	struct tracefs tracefs;
@@ -42,13 +42,31 @@ enum noise_metric {
 	SPIKES,
 	LOST,
 	SPIKE,
+	LATENCY_TIME,
+	LATENCY_BUCKET,
+	LATENCY_COUNT,
+	LATENCY_SUM,
+	LATENCY_LONGEST,
+	LATENCY_MISSED,
 	METRICS
 };
 
 static const char *const metric_names[METRICS] = {
-	[TIME] = "noise_time",	     [RUNTIME] = "noise_runtime",  [BUCKET] = "noise_gap_bucket",
-	[COUNT] = "noise_gap_count", [SUM] = "noise_gap_sum",	   [LONGEST] = "noise_max_gap",
-	[SPIKES] = "noise_spikes",   [LOST] = "noise_lost_events", [SPIKE] = "noise_spike",
+	[TIME] = "noise_time",
+	[RUNTIME] = "noise_runtime",
+	[BUCKET] = "noise_gap_bucket",
+	[COUNT] = "noise_gap_count",
+	[SUM] = "noise_gap_sum",
+	[LONGEST] = "noise_max_gap",
+	[SPIKES] = "noise_spikes",
+	[LOST] = "noise_lost_events",
+	[SPIKE] = "noise_spike",
+	[LATENCY_TIME] = "noise_latency_time",
+	[LATENCY_BUCKET] = "noise_latency_bucket",
+	[LATENCY_COUNT] = "noise_latency_count",
+	[LATENCY_SUM] = "noise_latency_sum",
+	[LATENCY_LONGEST] = "noise_max_latency",
+	[LATENCY_MISSED] = "noise_latency_missed",
 };
 
 /* Fills in the defaults, which depend on each other, and checks the ranges. */
@@ -71,17 +89,33 @@ static int complete_options(struct noise_collector *self, const struct config_no
 	return 0;
 }
 
+static int complete_latency_period(struct noise_collector *self, const struct config_node *node,
+				   bool sleeps, struct error *err)
+{
+	if (!sleeps && self->latency_period_ns)
+		node_warn(node, "latency_period is ignored without \"mode\": \"latency\"");
+	self->latency_period_ns = sleeps ? self->latency_period_ns ?: NS_PER_MS : 0;
+	if (sleeps && !noise_period_is_valid(self->latency_period_ns))
+		return node_fail(node, err,
+				 "latency_period must be from " NOISE_PERIOD_RANGE
+				 "; a bare number is seconds");
+	self->collector.capabilities = sleeps ? CAPABILITY(CAP_SYS_NICE) : 0;
+	return 0;
+}
+
 static int configure(struct collector *collector, const struct config_node *node, struct error *err)
 {
 	struct noise_collector *self = (void *)collector;
 	const struct noise_engine *engine = self->mode ? noise_engine_named(self->mode->text)
 						       : noise_engine_with(NOISE_TRAIT_PASSIVE);
 	bool probes = noise_engine_has(engine, NOISE_TRAIT_OWN_LOOP);
+	bool sleeps = noise_engine_has(engine, NOISE_TRAIT_SLEEPS);
 
-	if (!probes && !noise_engine_has(engine, NOISE_TRAIT_PASSIVE))
-		return node_fail(self->mode, err, "is neither passive nor probe");
+	if (!engine || noise_engine_has(engine, NOISE_TRAIT_KERNEL_TRACER))
+		return node_fail(self->mode, err, "is not passive, probe or latency");
 
-	int rc = complete_options(self, node, probes, err);
+	int rc = complete_options(self, node, probes, err)
+			 ?: complete_latency_period(self, node, sleeps, err);
 	if (rc < 0)
 		return rc;
 	texts_check(collector->excluded, metric_names, METRICS);
@@ -92,6 +126,7 @@ static int configure(struct collector *collector, const struct config_node *node
 		.options.passive.limit_ns = self->spike_ns,
 		.options.loop.runtime_ns = probes ? self->runtime_ns : 0,
 		.options.loop.period_ns = probes ? self->period_ns : 0,
+		.options.sleep.period_ns = self->latency_period_ns,
 		.engine = engine,
 	};
 	if (self->source && !run_source_named(self->source->text, &self->request.options.source))
@@ -135,6 +170,9 @@ static void describe(const struct collector *collector, struct buf *out)
 
 	if (run_is_passive(&self->request))
 		buf_printf(out, "  watches %s passively\n", cpuset_label(&cpus).text);
+	else if (self->latency_period_ns)
+		buf_printf(out, "  times a wake-up on %s every %s\n", cpuset_label(&cpus).text,
+			   duration_label_exact(self->latency_period_ns).text);
 	else
 		buf_printf(out, "  probes %s for %s of every %s\n", cpuset_label(&cpus).text,
 			   duration_label_exact(self->runtime_ns).text,
@@ -155,7 +193,8 @@ static void send_value(const struct noise_collector *self, const struct collecto
 		       int cpu, enum noise_metric name, const char *stype, const char *id,
 		       uint64_t value)
 {
-	bool is_time = name == TIME || name == RUNTIME || name == SUM || name == LONGEST;
+	bool is_time = name == TIME || name == RUNTIME || name == SUM || name == LONGEST ||
+		       name == LATENCY_TIME || name == LATENCY_SUM || name == LATENCY_LONGEST;
 	struct collector_metric metric;
 
 	metric_start(&metric, &self->collector, tick, metric_names[name], LEVEL_HWTHREAD, cpu);
@@ -169,27 +208,46 @@ static void send_value(const struct noise_collector *self, const struct collecto
 		    is_time ? VALUE_FLOAT((double)value / NS_PER_S) : VALUE_INT((int64_t)value));
 }
 
-static void send_cpu(const struct noise_collector *self, const struct collector_tick *tick,
-		     int number)
+/* The metrics of the count and of the sum come right after that of the buckets. */
+static void send_histogram(const struct noise_collector *self, const struct collector_tick *tick,
+			   int number, enum noise_metric bucket,
+			   const struct continuous_lengths *lengths)
 {
-	const struct continuous_cpu *cpu = &self->reading.cpus[number];
 	uint64_t cumulative = 0;
 
-	for (enum cause_kind kind = 0; kind < CAUSE_KINDS; kind++)
-		send_value(self, tick, number, TIME, "kind", cause_kind_names[kind],
-			   cpu->kind_ns[kind]);
 	for (size_t i = 0; i < CONTINUOUS_BUCKETS; i++) {
 		char bound[24] = "+Inf";
 
 		if (continuous_bounds_ns[i] != UINT64_MAX)
 			STR_FORMAT(bound, "%g", (double)continuous_bounds_ns[i] / NS_PER_S);
-		cumulative += cpu->buckets[i];
-		send_value(self, tick, number, BUCKET, "le", bound, cumulative);
+		cumulative += lengths->buckets[i];
+		send_value(self, tick, number, bucket, "le", bound, cumulative);
 	}
-	send_value(self, tick, number, RUNTIME, NULL, NULL, cpu->runtime_ns);
-	send_value(self, tick, number, COUNT, NULL, NULL, cpu->count);
-	send_value(self, tick, number, SUM, NULL, NULL, cpu->noise_ns);
-	send_value(self, tick, number, LONGEST, NULL, NULL, cpu->max_ns);
+	send_value(self, tick, number, bucket + 1, NULL, NULL, lengths->count);
+	send_value(self, tick, number, bucket + 2, NULL, NULL, lengths->total_ns);
+}
+
+static void send_cpu(const struct noise_collector *self, const struct collector_tick *tick,
+		     int number)
+{
+	const struct continuous_cpu *cpu = &self->reading.cpus[number];
+
+	if (cpu->times_wakeups) {
+		for (enum latency_part part = 0; part < LATENCY_PARTS; part++)
+			send_value(self, tick, number, LATENCY_TIME, "part",
+				   latency_part_names[part], cpu->part_ns[part]);
+		send_histogram(self, tick, number, LATENCY_BUCKET, &cpu->wakeups);
+		send_value(self, tick, number, LATENCY_LONGEST, NULL, NULL, cpu->max_ns);
+		send_value(self, tick, number, LATENCY_MISSED, NULL, NULL, cpu->missed);
+	} else {
+		for (enum cause_kind kind = 0; kind < CAUSE_KINDS; kind++)
+			if (kind != CAUSE_WAKEUP)
+				send_value(self, tick, number, TIME, "kind", cause_kind_names[kind],
+					   cpu->kind_ns[kind]);
+		send_histogram(self, tick, number, BUCKET, &cpu->gaps);
+		send_value(self, tick, number, RUNTIME, NULL, NULL, cpu->runtime_ns);
+		send_value(self, tick, number, LONGEST, NULL, NULL, cpu->max_ns);
+	}
 	send_value(self, tick, number, SPIKES, NULL, NULL, cpu->spikes);
 	send_value(self, tick, number, LOST, NULL, NULL, cpu->lost_events);
 }
@@ -201,7 +259,8 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 	AUTO_BUF struct buf text = { 0 };
 	struct collector_metric metric;
 
-	buf_printf(&text, "a gap of %s, %s of it by %s", duration_label(spike->duration_ns).text,
+	buf_printf(&text, "a %s of %s, %s of it by %s", spike->is_wakeup ? "latency" : "gap",
+		   duration_label(spike->duration_ns).text,
 		   duration_label(spike->leader.duration_ns).text, cause_kind_names[id->kind]);
 	if (cause_id_is_specific(id)) {
 		buf_puts(&text, " ");
@@ -317,6 +376,7 @@ const struct collector_type noise_collector = {
 			{ "source", option_text_node, AT(source) },
 			{ "runtime", option_duration, AT(runtime_ns) },
 			{ "period", option_duration, AT(period_ns) },
+			{ "latency_period", option_duration, AT(latency_period_ns) },
 			{ "threshold", option_duration, AT(threshold_ns) },
 			{ "spike_above", option_duration, AT(spike_ns) },
 			{ 0 },

@@ -7,9 +7,11 @@
 
 /* The agent's metrics that are not gauges. They go by name, as line protocol has no types. */
 static const char counters[] =
-	"noise_time noise_runtime noise_spikes noise_lost_events agent_cpu_time agent_failures "
+	"noise_time noise_runtime noise_spikes noise_lost_events noise_latency_time "
+	"noise_latency_missed agent_cpu_time agent_failures "
 	"agent_messages_in agent_messages_out agent_messages_dropped";
-static const char histogram_parts[] = "noise_gap_bucket noise_gap_count noise_gap_sum";
+static const char histogram_parts[] = "noise_gap_bucket noise_gap_count noise_gap_sum "
+				      "noise_latency_bucket noise_latency_count noise_latency_sum";
 
 static void add_word(struct buf *out, const char *text, bool is_lower, bool starts_name)
 {

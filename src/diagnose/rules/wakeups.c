@@ -69,15 +69,26 @@ static struct candidate *add_share(struct candidate_list *list, enum rule_id rul
 	return candidate;
 }
 
-/* The step's longest link among the worst wake-ups, or NULL. */
+/*
+ * The step's longest link among the worst wake-ups, or NULL. If that has no stack, a link of the
+ * same thread that is nearly as long stands in for it.
+ */
 static const struct noise_link *find_link(const struct sleeper *sleeper, const struct cause *step)
 {
+	const struct noise_link *longest = NULL;
+
 	FOR_EACH(wakeup, sleeper->latency.worst, sleeper->latency.worst_count)
-		FOR_EACH(link, wakeup->chain, wakeup->chain_count)
-			if (cause_id_equal(&link->id, &step->id) &&
-			    link->duration_ns == step->max_ns)
+		FOR_EACH(link, wakeup->chain, wakeup->chain_count) {
+			if (!cause_id_equal(&link->id, &step->id))
+				continue;
+			if (link->duration_ns == step->max_ns)
+				longest = link;
+			if (longest && link->origin_stack &&
+			    link->duration_ns > step->max_ns / 4 * 3 &&
+			    str_equal(link->origin, longest->origin))
 				return link;
-	return NULL;
+		}
+	return longest;
 }
 
 static int find_steps(struct candidate_list *list, const struct sleeper *sleeper)

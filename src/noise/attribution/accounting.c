@@ -42,6 +42,20 @@ static void set_link_origin(struct noise_link *link, enum cause_relation relatio
 	link->origin_stack = origin->stack;
 }
 
+/* A majority vote by time. It finds the function that has more than half, if there is one. */
+static void vote_on_function(struct noise_link *link, uint64_t function, uint64_t ns)
+{
+	if (function == link->address) {
+		link->address_lead_ns += ns;
+	} else if (ns <= link->address_lead_ns) {
+		link->address_lead_ns -= ns;
+	} else {
+		link->address_lead_ns = ns - link->address_lead_ns;
+		link->address = 0;
+		set_link_origin(link, RELATION_FUNCTION, &(struct accounting_origin){ "" });
+	}
+}
+
 static void add_to_chain(struct accounting *accounting, const struct accounting_span *span,
 			 uint64_t ns)
 {
@@ -55,6 +69,8 @@ static void add_to_chain(struct accounting *accounting, const struct accounting_
 	}
 	link->duration_ns += ns;
 	link->id = span->id;
+	if (accounting->is_of_wakeups && span->function)
+		vote_on_function(link, span->function, ns);
 	if (!link->address && span->function) {
 		link->address = span->function;
 		if (span->requester.name[0])

@@ -48,6 +48,7 @@ struct accounting_span {
 
 struct accounting {
 	struct cause_table *causes;
+	bool is_of_wakeups;
 	uint64_t gap_number;
 	struct noise_link chain[32];
 	size_t chain_count;

@@ -73,6 +73,7 @@ struct attribution *attribution_new(struct noise_cpu *out, const struct noise_ob
 	if (!attribution)
 		return NULL;
 	if (noise_cpu_times_wakeups(out)) {
+		attribution->accounting.is_of_wakeups = true;
 		attribution->wakeup = calloc(1, sizeof(*attribution->wakeup));
 		if (!attribution->wakeup) {
 			free(attribution);
@@ -533,6 +534,10 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		probe_wakeup_preview(attribution->wakeup, event);
 	if (trace_event_traits_of(event->type)->shows_task)
 		learn_task(attribution, &event->task, event->time_ns);
+	/* The sleeper has run, but no switch to it was seen. So events are missing unannounced. */
+	if (attribution->wakeup && event->type == TRACE_GAP_END && event->is_read &&
+	    !attribution->depth && owner(attribution))
+		attribution->blind = true;
 	advance(attribution, event->time_ns);
 	if (attribution->wakeup && attribution->in_gap)
 		probe_wakeup_feed(attribution->wakeup, event, handler_since_ns(attribution));

@@ -26,10 +26,15 @@ static bool counts_at(struct gap_writer *writer, uint64_t at_ns)
 	return writer->wrote_on;
 }
 
-static void close_gap(struct gap_writer *writer, uint64_t at_ns)
+static void close_gap(struct gap_writer *writer, uint64_t at_ns, bool is_read)
 {
-	if (writer->gap_is_open)
-		write_mark(writer, TRACE_GAP_END, at_ns);
+	if (!writer->gap_is_open)
+		return;
+	writer->written_ns = clamp(writer, at_ns);
+	cpu_queues_push(
+		writer->queues, writer->queue,
+		&(struct trace_event){ writer->written_ns, TRACE_GAP_END,
+				       .is_read = is_read && at_ns <= writer->window.end_ns });
 	writer->gap_is_open = false;
 }
 
@@ -61,7 +66,7 @@ void gap_writer_on(struct gap_writer *writer, uint64_t at_ns)
 
 void gap_writer_off(struct gap_writer *writer, uint64_t at_ns)
 {
-	close_gap(writer, at_ns);
+	close_gap(writer, at_ns, false);
 	if (counts_at(writer, at_ns))
 		write_mark(writer, TRACE_MEASURE_OFF, at_ns);
 	writer->is_on = writer->wrote_on = false;
@@ -69,7 +74,7 @@ void gap_writer_off(struct gap_writer *writer, uint64_t at_ns)
 
 void gap_writer_period_end(struct gap_writer *writer, uint64_t at_ns, uint64_t runtime_ns)
 {
-	close_gap(writer, at_ns);
+	close_gap(writer, at_ns, false);
 	if (!counts_at(writer, at_ns))
 		return;
 	writer->written_ns = clamp(writer, at_ns);
@@ -97,7 +102,7 @@ void gap_writer_gap(struct gap_writer *writer, uint64_t start_ns, uint64_t end_n
 		start_ns = writer->written_ns;
 	}
 	open_gap(writer, start_ns, end_ns);
-	close_gap(writer, end_ns);
+	close_gap(writer, end_ns, true);
 }
 
 void gap_writer_progress(struct gap_writer *writer, uint64_t at_ns)

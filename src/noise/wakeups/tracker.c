@@ -23,6 +23,7 @@ struct progress {
 struct sleeper {
 	pid_t host_tid;
 	struct thread_sums sums;
+	bool is_asleep; /* it has left its CPU to sleep, and no wake-up has been seen since */
 	struct tracked_cpu *cpu; /* where it is waking up; NULL if it is not */
 	struct progress progress;
 	struct progress at_switch; /* stands in if the end of its call is not seen */
@@ -356,12 +357,30 @@ static void on_local(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 	cpu_history_apply(&cpu->history, event);
 }
 
+/* A thread that falls asleep twice was woken in between, by events that are missing. */
+static void follow_sleep(struct wakeup_tracker *tracker, const struct trace_event *event)
+{
+	bool is_woken = event->type == TRACE_WAKING || event->type == TRACE_WAKEUP;
+	bool falls_asleep = event->type == TRACE_SWITCH && event->state == TASK_BLOCKED;
+	struct sleeper *sleeper = NULL;
+
+	if (is_woken || falls_asleep)
+		sleeper = find_sleeper(tracker, is_woken ? event->cause.task.host_tid
+							 : event->task.ids.host_tid);
+	if (!sleeper)
+		return;
+	if (falls_asleep && sleeper->is_asleep && tracker->now_ns < tracker->end_ns)
+		tracker->setup.result->workload.untimed_wakeups++;
+	sleeper->is_asleep = falls_asleep;
+}
+
 void wakeup_tracker_feed(struct wakeup_tracker *tracker, const struct trace_event *event)
 {
 	struct tracked_cpu *cpu = find_cpu(tracker, event->cpu);
 	struct sleeper *sleeper;
 
 	tracker->now_ns = MAX(tracker->now_ns, event->time_ns);
+	follow_sleep(tracker, event);
 	if (event->type == TRACE_MIGRATE) {
 		sleeper = find_sleeper(tracker, event->cause.task.host_tid);
 		if (sleeper && sleeper->cpu && cpu)

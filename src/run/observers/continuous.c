@@ -35,10 +35,12 @@ struct continuous_handover {
 };
 
 struct cpu_sums {
-	struct gap_sums gaps; /* has every bucket from the start */
-	uint64_t runtime_ns, kind_ns[CAUSE_KINDS], spikes, lost_events;
+	struct gap_sums gaps, wakeups; /* each has every bucket from the start */
+	uint64_t runtime_ns, kind_ns[CAUSE_KINDS], part_ns[LATENCY_PARTS], spikes, lost_events,
+		missed;
+	bool times_wakeups;
 	/* How much of the current measurement is already in those sums. */
-	uint64_t counted_runtime_ns, counted_lost_events;
+	uint64_t counted_runtime_ns, counted_lost_events, counted_missed;
 
 	/* Since the last reading. */
 	struct gap_sums recent_gaps; /* without a histogram */
@@ -143,6 +145,7 @@ static void keep_spike(struct continuous_run *continuous, int cpu, const struct 
 			return;
 	}
 	*slot = (struct continuous_spike){ cpu, gap->unix_ns, gap->duration_ns,
+					   latency_split_is_set(&gap->wakeup),
 					   *noise_gap_leader(gap) };
 
 	const struct owner_table_cgroup *cgroup = owner_table_find(
@@ -161,12 +164,15 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 {
 	struct continuous_run *continuous = context;
 	struct cpu_sums *sums = sums_of(continuous, cpu);
+	bool is_wakeup = latency_split_is_set(&gap->wakeup);
 
 	pthread_mutex_lock(&continuous->lock);
 	/* Neither can fail, as neither has to add a bucket. */
-	gap_sums_add(&sums->gaps, &scale, gap->duration_ns);
+	gap_sums_add(is_wakeup ? &sums->wakeups : &sums->gaps, &scale, gap->duration_ns);
 	gap_sums_add(&sums->recent_gaps, NULL, gap->duration_ns);
-	FOR_EACH(link, gap->chain, gap->chain_count)
+	for (int part = 0; part < LATENCY_PARTS; part++)
+		sums->part_ns[part] += gap->wakeup.part_ns[part];
+	FOR_EACH(link, gap->chain, is_wakeup ? 0 : gap->chain_count)
 		sums->kind_ns[link->id.kind] += link->duration_ns;
 	if (gap->duration_ns > continuous->spike_ns && gap->chain_count) {
 		sums->spikes++;
@@ -181,20 +187,37 @@ static void update_sums(struct cpu_sums *sums, const struct noise_cpu *live,
 {
 	if (snapshot.runtime_ns > sums->counted_runtime_ns) {
 		sums->is_measured = true;
-		sums->runtime_ns += snapshot.runtime_ns - sums->counted_runtime_ns;
+		sums->times_wakeups = noise_cpu_times_wakeups(live);
+		if (!sums->times_wakeups)
+			sums->runtime_ns += snapshot.runtime_ns - sums->counted_runtime_ns;
 		sums->counted_runtime_ns = snapshot.runtime_ns;
 	}
 	sums->lost_events += live->lost_events - sums->counted_lost_events;
 	sums->counted_lost_events = live->lost_events;
+	sums->missed += live->latency.missed - sums->counted_missed;
+	sums->counted_missed = live->latency.missed;
 	sums->open_gap_ns = MAX(sums->open_gap_ns, snapshot.open_gap_ns);
 }
 
 /* There is room for one warning, so each case overwrites the less serious ones before it. */
-static void word_warning(struct error *warning, const struct noise_result *noise)
+static void word_warning(struct error *warning, const struct result *result)
 {
+	const struct noise_result *noise = &result->noise;
+
 	/* A line of the log has no full stop. */
 	error_format(warning, "%.*s", (int)MAX(strlen(noise->trace_limit), 1) - 1,
 		     noise->trace_limit);
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (noise_cpu_times_wakeups(cpu) && cpu->caveat[0])
+			error_format(warning, "CPU %d is not measured throughout: %s", cpu->cpu,
+				     cpu->caveat);
+	FOR_EACH(note, result->notes, result->note_count)
+		if (str_equal(note->text, RUN_NOTE_NO_REALTIME))
+			error_format(
+				warning,
+				"the probes have no real-time priority, which needs CAP_SYS_NICE, "
+				"so "
+				"their latency includes the timer slack and other threads' turns");
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		if (!noise_cpu_measured(cpu))
 			error_format(warning, "CPU %d is not measured: %s", cpu->cpu,
@@ -212,7 +235,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 	FOR_EACH(live, noise->cpus, noise->cpu_count)
 		update_sums(sums_of(continuous, live->cpu), live,
 			    run_snapshot(progress->run, live->cpu));
-	word_warning(&continuous->warning, noise);
+	word_warning(&continuous->warning, &continuous->measurement->result);
 	STR_COPY(continuous->fallback_reason.text, noise->fallback_reason);
 	continuous->answered = continuous->being_answered;
 	pthread_mutex_unlock(&continuous->lock);
@@ -286,9 +309,10 @@ static int prepare_sums(struct continuous_run *continuous, const struct cpuset *
 				return -ENOMEM;
 
 		struct cpu_sums *sums = sums_of(continuous, cpu);
-		sums->counted_runtime_ns = sums->counted_lost_events = 0;
+		sums->counted_runtime_ns = sums->counted_lost_events = sums->counted_missed = 0;
 		FOR_EACH(bound_ns, continuous_bounds_ns, CONTINUOUS_BUCKETS)
-			if (gap_sums_reserve(&sums->gaps, &scale, *bound_ns) < 0)
+			if (gap_sums_reserve(&sums->gaps, &scale, *bound_ns) < 0 ||
+			    gap_sums_reserve(&sums->wakeups, &scale, *bound_ns) < 0)
 				return -ENOMEM;
 	}
 	return 0;
@@ -371,22 +395,32 @@ static void await_fresh_sums(struct continuous_run *continuous)
 			return;
 }
 
+static struct continuous_lengths lengths_of(const struct gap_sums *sums)
+{
+	struct continuous_lengths lengths = { sums->count, sums->total_ns };
+
+	assert(sums->bucket_count <= CONTINUOUS_BUCKETS);
+	for (size_t i = 0; i < sums->bucket_count; i++)
+		lengths.buckets[i] = sums->buckets[i].count;
+	return lengths;
+}
+
 /* Copies the sums, and starts a new interval for those that cover only one. */
 static void take_sums(struct cpu_sums *sums, struct continuous_cpu *out)
 {
 	*out = (struct continuous_cpu){
 		.runtime_ns = sums->runtime_ns,
-		.noise_ns = sums->gaps.total_ns,
-		.count = sums->gaps.count,
+		.gaps = lengths_of(&sums->gaps),
+		.wakeups = lengths_of(&sums->wakeups),
+		.missed = sums->missed,
+		.times_wakeups = sums->times_wakeups,
 		.spikes = sums->spikes,
 		.lost_events = sums->lost_events,
 		.is_measured = sums->is_measured,
 		.max_ns = MAX(sums->recent_gaps.max_ns, sums->open_gap_ns),
 	};
 	memcpy(out->kind_ns, sums->kind_ns, sizeof(out->kind_ns));
-	assert(sums->gaps.bucket_count <= CONTINUOUS_BUCKETS);
-	for (size_t i = 0; i < sums->gaps.bucket_count; i++)
-		out->buckets[i] = sums->gaps.buckets[i].count;
+	memcpy(out->part_ns, sums->part_ns, sizeof(out->part_ns));
 
 	gap_sums_free(&sums->recent_gaps);
 	sums->open_gap_ns = 0;
@@ -424,8 +458,10 @@ void continuous_free(struct continuous_run *continuous)
 		return;
 	continuous_stop(continuous);
 	waiter_close(&continuous->waiter);
-	FOR_EACH(sums, continuous->cpus, continuous->cpu_count)
+	FOR_EACH(sums, continuous->cpus, continuous->cpu_count) {
 		gap_sums_free(&sums->gaps);
+		gap_sums_free(&sums->wakeups);
+	}
 	free(continuous->cpus);
 	free(continuous);
 }

@@ -12,14 +12,23 @@
 /* The longest gap that each bucket of the histogram holds. */
 extern const uint64_t continuous_bounds_ns[CONTINUOUS_BUCKETS];
 
-/* The sums count from continuous_new on, across every restart of the measurement. */
+struct continuous_lengths {
+	uint64_t count, total_ns, buckets[CONTINUOUS_BUCKETS];
+};
+
+/*
+ * The sums count from continuous_new on, across every restart of the measurement. An occupied CPU
+ * gets no sleeping probe, so a CPU can have gaps in one measurement and wake-ups in the next.
+ */
 struct continuous_cpu {
-	uint64_t runtime_ns, noise_ns, count;
-	uint64_t kind_ns[CAUSE_KINDS], buckets[CONTINUOUS_BUCKETS];
+	uint64_t runtime_ns;
+	struct continuous_lengths gaps, wakeups;
+	uint64_t kind_ns[CAUSE_KINDS];		 /* of the gaps */
+	uint64_t part_ns[LATENCY_PARTS], missed; /* of the wake-ups */
 	uint64_t spikes, lost_events;
 
-	/* These two cover only the time since the last reading. */
-	bool is_measured;
+	/* These cover only the time since the last reading. */
+	bool is_measured, times_wakeups;
 	uint64_t max_ns; /* includes a gap that has not ended */
 };
 
@@ -27,6 +36,7 @@ struct continuous_cpu {
 struct continuous_spike {
 	int cpu;
 	uint64_t unix_ns, duration_ns;
+	bool is_wakeup;
 	struct noise_link leader;
 	struct owner owner; /* of the leader, if that is a thread */
 };

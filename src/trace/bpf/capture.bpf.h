@@ -42,9 +42,11 @@ struct capture_cpu {
 	__u64 thread_since_ns;	/* 0 if not known */
 	__u64 softirq_since_ns; /* 0 between the softirqs' handlers */
 	__u64 sampled_ns;	/* the latest tick that was considered for a sample */
+	__u64 entered_ns;	/* the latest timer interrupt */
 	__u32 has_sample;	/* a tick has sampled the running thread in this run */
 	__u64 urgent_until_ns;	/* see capture_arrival */
 	__u64 deadline_ns;	/* of a sleeping measurer; 0 while it runs */
+	__u64 latest_ns;	/* the most that it has been late when a stack was due */
 
 	__u64 steal_ns, jiffies; /* at the last reading */
 	__u64 clock_at_entry_ns; /* the run queue's, as the timer interrupt began */
@@ -126,6 +128,16 @@ static __always_inline bool is_wakeup_late(const struct capture_cpu *cpu, __u64 
 	return cpu->deadline_ns && now_ns >= cpu->deadline_ns + settings.stacks_above_ns;
 }
 
+/* The worst wake-ups are those that a report shows, so no quota may cost them their stacks. */
+static __always_inline bool is_among_latest(struct capture_cpu *cpu, __u64 now_ns)
+{
+	__u64 late_ns = now_ns - cpu->deadline_ns;
+
+	if (late_ns > cpu->latest_ns)
+		cpu->latest_ns = late_ns;
+	return late_ns >= cpu->latest_ns - cpu->latest_ns / 8;
+}
+
 /*
  * Whether what runs on this target may be keeping a measuring or watched thread from it. In passive
  * mode, that needs a runnable thread besides the running one. `is_queued` is false if the running
@@ -191,8 +203,11 @@ __noinline int end_long_run(__u64 now_ns, __u64 run_ns, __u32 state, int has_sam
 __noinline int admit_blocker(__u64 now_ns)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
+	struct capture_cpu *cpu = only_element(&capture_cpus);
 
-	if (!task->pid || task->flags & PF_EXITING ||
+	if (!cpu || !task->pid || task->flags & PF_EXITING)
+		return STACK_REFUSED;
+	if (!is_among_latest(cpu, now_ns) &&
 	    !stack_quota_picks(hash_add(hash_add(STACK_AT_SLEEP, 0), task->pid), now_ns,
 			       QUOTA_AT_TICK))
 		return STACK_REFUSED;
@@ -279,7 +294,9 @@ __noinline int admit_tick_sample(__u64 now_ns, int is_softirq)
 	cpu->sampled_ns = now_ns;
 
 	__u32 sampled = is_softirq ? ~bpf_get_smp_processor_id() : task->pid;
-	if (!stack_quota_picks(hash_add(hash_add(STACK_AT_TICK, 0), sampled), now_ns,
+	bool is_late_interrupt = settings.measurers_sleep && cpu->entered_ns < cpu->deadline_ns;
+	if (!(is_late_interrupt && is_among_latest(cpu, now_ns)) &&
+	    !stack_quota_picks(hash_add(hash_add(STACK_AT_TICK, 0), sampled), now_ns,
 			       is_real_time(task) ? QUOTA_AT_TICK_IF_REAL_TIME : QUOTA_AT_TICK))
 		return STACK_REFUSED;
 
@@ -317,6 +334,7 @@ static __always_inline void capture_tick_entry(struct ring_writer *writer)
 	if (settings.stacks_above_ns)
 		take_sample(writer, CAPTURE_SAMPLE,
 			    admit_tick_sample(writer->now_ns, in_softirq(writer->task)), true);
+	cpu->entered_ns = writer->now_ns;
 }
 
 /* The kernel's count of this CPU's steal time. It stays 0 if the hypervisor reports none. */

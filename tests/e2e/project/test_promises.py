@@ -29,7 +29,8 @@ def releases(command):
 
 def test_the_flags_are_those_that_are_promised():
     assert {command["name"]: sorted(usages(command)) for command in described()} == {
-        name: sorted(releases(name)[-1]) for name in PUBLIC["flags"]}
+        name: sorted(releases(name)[-1]) for name in set(PUBLIC["flags"]).union(
+            *PUBLIC["later_flags"].values())}
 
 
 def abbreviations(flags):
@@ -42,7 +43,7 @@ def abbreviations(flags):
 
 
 @pytest.mark.parametrize("command", sorted({name for added in PUBLIC["later_flags"].values()
-                                            for name in added}))
+                                            for name in added if name in PUBLIC["flags"]}))
 def test_each_abbreviation_keeps_the_meaning_that_it_had_in_any_release(command):
     """A flag that is misused is named in full. The optimised build starts several times faster."""
     def said(*arguments, status=1):

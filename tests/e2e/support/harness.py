@@ -71,6 +71,17 @@ def check_thread_time(thread, duration_ns):
         assert sum(own_ns) == stall["duration_ns"]
 
 
+def check_latency(latency):
+    """The parts and the causes add up, over all wake-ups and in each of the worst."""
+    assert sum(part["total_ns"] for part in latency["parts"]) == latency["total_ns"]
+    assert sum(cause["total_ns"] for cause in latency["causes"]) == latency["total_ns"]
+    assert sum(count for _, _, count in latency["histogram"]) == latency["count"]
+    assert latency["min_ns"] <= latency["avg_ns"] <= latency["max_ns"]
+    for wakeup in latency["worst"]:
+        assert sum(wakeup["parts"].values()) == wakeup["duration_ns"]
+        assert sum(link["duration_ns"] for link in wakeup["chain"]) == wakeup["duration_ns"]
+
+
 def check_result(result):
     """Asserts the rules that hold for every result, and returns the result."""
     for cpu in result["cpus"]:
@@ -88,6 +99,9 @@ def check_result(result):
         assert len(set(led)) == len(led) and all(cpu["timeline"][step][2] for step in led)
         for gap in cpu["worst"]:
             assert sum(link["duration_ns"] for link in gap["chain"]) == gap["duration_ns"]
+    for holder in result["cpus"] + result.get("threads", []):
+        if "latency" in holder:
+            check_latency(holder["latency"])
     for thread in result.get("threads", []):
         check_thread_time(thread, result["duration_ns"])
     return result

@@ -83,6 +83,19 @@ def test_a_probe_keeps_to_its_duty(tmp_path, idle_machine):
     assert 0.03 < values(lines, "noise_runtime")[str(CPU)] < 0.15
 
 
+def test_latency_mode_sends_wakeups_by_part_and_keeps_its_priority(tmp_path, idle_machine):
+    noise = {"mode": "latency", "cpus": CPU, "latency_period": "2ms"}
+    lines, log = once(configure(tmp_path, {"noise": noise}, interval="500ms", user="nobody"),
+                      "--root", idle_machine)
+    parts = values(lines, "noise_latency_time", "stype-id")
+    count, total, missed = (values(lines, f"noise_latency_{name}")[str(CPU)]
+                            for name in ("count", "sum", "missed"))
+    assert len([line for line in lines if line.name != "noise_spike"]) == 26
+    assert 0 < count + missed <= 500 and sum(parts.values()) == pytest.approx(total)
+    assert values(lines, "noise_latency_bucket", "stype-id")["+Inf"] == count
+    assert parts["slack"] == 0 < parts["irq_handler"] and "real-time" not in log
+
+
 @each_source
 def test_no_reload_switches_the_tracepoints_off(tmp_path, source):
     config = configure(tmp_path, {"noise": {"cpus": CPU, "source": source}})
@@ -115,7 +128,10 @@ def test_a_reload_that_removes_the_collector_closes_its_tracepoints(tmp_path, so
 
 @pytest.mark.shared
 @pytest.mark.parametrize("noise, words", [
-    ({"mode": "loop"}, "neither passive nor probe"), ({"threshold": 5}, "a bare number is seconds"),
+    ({"mode": "loop"}, "not passive, probe or latency"),
+    ({"mode": "timerlat"}, "not passive, probe or latency"),
+    ({"mode": "latency", "latency_period": 1000}, "a bare number is seconds"),
+    ({"threshold": 5}, "a bare number is seconds"),
     ({"mode": "probe", "runtime": "2s"}, "runtime must be")])
 def test_bad_options_are_named(tmp_path, noise, words):
     config = configure(tmp_path, {"noise": noise})
