@@ -536,7 +536,7 @@ void attribution_feed(struct attribution *attribution, const struct trace_event 
 		learn_task(attribution, &event->task, event->time_ns);
 	/* The sleeper has run, but no switch to it was seen. So events are missing unannounced. */
 	if (attribution->wakeup && event->type == TRACE_GAP_END && event->is_read &&
-	    !attribution->depth && owner(attribution))
+	    !attribution->depth && owner(attribution) && !attribution->wakeup->split.has_switched)
 		attribution->blind = true;
 	advance(attribution, event->time_ns);
 	if (attribution->wakeup && attribution->in_gap)

@@ -28,11 +28,12 @@ struct wakeup_stretch {
 struct wakeup_split {
 	struct latency_split result;
 	uint64_t deadline_ns, now_ns; /* the time up to `now_ns` has been handed over */
+	bool has_switched;	      /* to the sleeper */
 
 	/* Private. */
 	uint64_t latest_ns; /* the deadline with its slack */
 	bool is_served;	    /* the timer's interrupt has begun */
-	bool is_woken, is_realtime, has_switched;
+	bool is_woken, is_realtime;
 	int rank;
 	uint64_t own_handler_ns;		   /* the entry of the timer's handler */
 	uint64_t other_handler_ns, other_spent_ns; /* the entry and the time of the latest other */

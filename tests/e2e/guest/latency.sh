@@ -55,7 +55,7 @@ timerlat() { step "$1" env -C /tmp quietcore timerlat "${@:2}" -p 10000; }
 # The kernel's samples, and our split of the same wake-ups.
 why tracer --engine tracer --timeline /tmp/tracer.timeline
 step rtla-hist rtla timerlat hist -c 1 -p 10000 -d 3 -b 50 -E 20
-timerlat tracer-hist hist -c 1 -d 3 -b 50 -E 20
+timerlat tracer-hist hist -c 1 -d 3 -n --on-end trace,file=/tmp/tracer-hist.trace
 timerlat probe-hist hist -c 1 -d 3 -b 50 -E 20 --engine probe
 timerlat user-hist hist -c 0-1 -d 2 -u
 timerlat triggers hist -c 1 -d 2 --no-header --trace -e osnoise:irq_noise --trigger hist:key=desc

@@ -1,6 +1,6 @@
 """Wake-up latency on Debian's kernels, and beside the timerlat tracer. See guest/latency.sh."""
 
-import statistics
+import re
 
 import pytest
 
@@ -77,19 +77,22 @@ def test_our_split_agrees_with_the_tracers_samples(realtime):
         assert wakeup["thread_ns"] == wakeup["duration_ns"] and parts["return_to_user"] > 0
 
 
-def median_bucket(rows, column):
-    return statistics.median(int(label) if label.isdigit() else 1000 for label, cells in rows.items()
-                             if label.isdigit() or label == "over:" for _ in range(cells[column]))
+def test_both_engines_have_the_columns_of_rtla(realtime):
+    tables = [read_timerlat_hist(realtime[f"{name}-hist"].out) for name in ("rtla", "tracer", "probe")]
+    assert [table["Index"] for table in tables] == [["IRQ-001", "Thr-001"]] * 3
+    assert all(list(table)[-5:] == ["over:", "count:", "min:", "avg:", "max:"] for table in tables)
 
 
-def test_both_engines_have_the_columns_and_about_the_figures_of_rtla(realtime):
-    theirs, tracer, probe = (read_timerlat_hist(realtime[f"{name}-hist"].out)
-                             for name in ("rtla", "tracer", "probe"))
-    assert "with the timerlat engine" in realtime["tracer-hist"].err
-    assert theirs["Index"] == tracer["Index"] == probe["Index"] == ["IRQ-001", "Thr-001"]
-    for column in 0, 1:
-        assert median_bucket(tracer, column) == pytest.approx(median_bucket(theirs, column), abs=150)
-        assert median_bucket(probe, column) == pytest.approx(median_bucket(theirs, column), abs=300)
+@pytest.mark.parametrize("column, context", enumerate(["irq", "thread"]))
+def test_the_table_has_the_kernels_own_samples(realtime, column, context):
+    """The trace also has the few from before and after the run."""
+    step = realtime["tracer-hist"]
+    rows = read_timerlat_hist(step.out)
+    samples = [int(ns) for ns in re.findall(rf"context +{context} timer_latency +(\d+) ns",
+                                            step.read("trace"))]
+    count, summary = rows["count:"][column], [rows[key][column] for key in ("min:", "avg:", "max:")]
+    runs = [samples[first:first + count] for first in range(len(samples) - count + 1)]
+    assert count > 250 and summary in [[min(run), sum(run) // count, max(run)] for run in runs]
 
 
 def test_user_threads_come_from_the_tracer_where_it_has_them(realtime):

@@ -31,6 +31,7 @@ struct tracer_cpu {
 	struct tracefs_buffer *buffer;
 	struct measurer_process user; /* with user threads */
 	uint64_t due_ns;	      /* the current deadline; NOISE_NEVER if it is not known */
+	uint64_t step_ns;	      /* from the deadline before it */
 	uint64_t irq_ns, thread_ns;   /* of the current wake-up; 0 until they have come */
 	uint64_t generation;	      /* see host_cpu_generation */
 };
@@ -219,8 +220,23 @@ static void end_wakeup(const struct tracer *tracer, struct tracer_cpu *cpu, uint
 					       .latencies = { cpu->irq_ns, cpu->thread_ns } });
 	}
 	wakeup_writer_add(writer, cpu->due_ns, end_ns);
-	cpu->due_ns += (latency_ns / period_ns + 1) * period_ns;
+	cpu->step_ns = (latency_ns / period_ns + 1) * period_ns;
+	cpu->due_ns += cpu->step_ns;
 	cpu->irq_ns = cpu->thread_ns = 0;
+}
+
+/*
+ * A sample is stamped some time after its latency was taken, so `latest_ns` is too late by that.
+ * Deadlines are regular on a clock that differs from ours by at most 500 parts in a million.
+ */
+static uint64_t find_deadline(const struct tracer *tracer, const struct tracer_cpu *cpu,
+			      uint64_t latest_ns)
+{
+	uint64_t period_ns = tracer->setup->options.sleep.period_ns;
+
+	if (cpu->due_ns == NOISE_NEVER || latest_ns > cpu->due_ns + period_ns / 2)
+		return latest_ns;
+	return MIN(latest_ns, cpu->due_ns + cpu->step_ns / 2000);
 }
 
 static void take_record(void *context, int number, uint64_t time_ns, struct trace_data data)
@@ -239,7 +255,7 @@ static void take_record(void *context, int number, uint64_t time_ns, struct trac
 	if (where != CONTEXT_IRQ && !cpu->irq_ns)
 		return;
 	if (where == CONTEXT_IRQ) {
-		cpu->due_ns = time_ns + tracer->offset_ns - latency_ns;
+		cpu->due_ns = find_deadline(tracer, cpu, time_ns + tracer->offset_ns - latency_ns);
 		cpu->irq_ns = latency_ns;
 	} else if (where == CONTEXT_THREAD) {
 		cpu->thread_ns = latency_ns;
