@@ -44,7 +44,9 @@ def interleave(commands: dict[str, list[str]]) -> dict[str, Round]:
     for number in range(ROUNDS):
         for name in names[number % len(names):] + names[:number % len(names)]:
             rounds[name].append(measure(*commands[name]))
-    medians = {name: Round(*map(statistics.median, zip(*rows))) for name, rows in rounds.items()}
+    medians = {name: Round(statistics.median(row.median_us for row in rows),
+                           statistics.median(row.cpu_ms for row in rows))
+               for name, rows in rounds.items()}
     for name, row in medians.items():
         lengths = [each.median_us for each in rounds[name]]
         print(f"    {name:10} median {row.median_us:5.1f} us ({min(lengths):.1f} to "
@@ -85,7 +87,7 @@ def watch_once(quietcore: str, *flags: str) -> tuple[Any, Any, int]:
 
 def watched(quietcore: str) -> None:
     """the wake-ups of cyclictest as why sees them, against its own figures"""
-    for flags in [], ["--syscalls"]:
+    for flags in list[str](), ["--syscalls"]:
         rounds = [watch_once(quietcore, *flags) for _ in range(ROUNDS)]
         print(f"  {' '.join(flags) or 'by default'}: timed "
               f"{sum(ours['count'] for _, ours, _ in rounds)} of its {ROUNDS * LOOPS} wake-ups, "

@@ -54,9 +54,9 @@ def switch(quietcore: str) -> None:
             assert result["stacks_above_ns"] and "stacks" not in str([*result.get("missing", ())])
             lost += result["cpus"][0]["lost_events"]
     # A slow spell of the host can last for a whole round, and can only add time.
-    ns, interrupts = ({name: pick(row[column] for row in rows)
-                       for name, rows in zip(commands, zip(*rounds))}
-                      for column, pick in ((0, min), (1, statistics.median)))
+    by_name = dict(zip(commands, zip(*rounds)))
+    ns = {name: min(row[0] for row in rows) for name, rows in by_name.items()}
+    interrupts = {name: statistics.median(row[1] for row in rows) for name, rows in by_name.items()}
     added = {name: ns[name] - ns["nothing"] for name in commands}
     print(f"  a switch takes {ns['nothing']:.0f} ns; BPF adds {added['bpf']:.0f} ns")
     print("  events lost", verdict(lost, 0))

@@ -6,15 +6,13 @@
 
 #include "cli/values.h"
 
-/* From this value on, the kernel takes a request for none. */
-#define NO_REQUEST_US 2000000000
 #define DEEPEST_STATE 63
 
 int idle_flags_parse_request(const char *text, void *place, struct error *err)
 {
 	struct idle_flags *flags = place;
 	uint64_t us = 0;
-	int rc = parse_count(text, 0, NO_REQUEST_US, 1, &us, err);
+	int rc = parse_count(text, 0, IDLE_NO_REQUEST_US, 1, &us, err);
 
 	flags->has_request = true;
 	flags->request_us = (int32_t)us;

@@ -200,11 +200,6 @@ static int save_histogram(void *context, const struct trace_snapshot_event *even
 	return trace_snapshot_save_histogram(run_trace_snapshot(run->run), event, path, err);
 }
 
-static void stop_tracing(void *run)
-{
-	run_stop_tracing(run);
-}
-
 static int exit_status(const struct rtla_run *run, size_t measured, bool has_stopped,
 		       struct error *err)
 {
@@ -218,6 +213,8 @@ static int exit_status(const struct rtla_run *run, size_t measured, bool has_sto
 		return error_set(err, ENODATA, "no CPU was measured");
 	if (has_stopped)
 		return STATUS_LIMIT;
+	if (run->doubt)
+		return error_set(err, ENODATA, "%s", run->doubt);
 	if (noise->abort_reason[0])
 		return error_set(err, EBUSY, "%s", noise->abort_reason);
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
@@ -236,7 +233,7 @@ static int finish(struct rtla_run *run, struct error *err)
 	freeze_trace(run);
 	/* A huge table or a shell action may block on standard output, and tracing must not go on.
 	 */
-	output_before_long_wait(stop_tracing, run->run);
+	run_stop_tracing_before_long_wait(run->run);
 	announce(run, &run->result.noise);
 	rtla_stats_keep_measured(&run->stats, &run->result.noise);
 	keep_first_error(run, show_table(run, run->result.noise.duration_ns, err), err);

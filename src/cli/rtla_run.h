@@ -36,7 +36,8 @@ struct rtla_run {
 	struct gap_log gap_log; /* its gaps join the result, with their stacks */
 	struct result result;
 	struct rtla_hit hit;
-	int out_fd; /* standard output, unless the JSON has that */
+	const char *doubt; /* why a limit may have been hit unseen, or NULL */
+	int out_fd;	   /* standard output, unless the JSON has that */
 
 	/* Private. */
 	struct run *run;

@@ -76,6 +76,10 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 		timerlat->idle_max_ns = gap->wakeup.irq_ns;
 		timerlat->idle_max_cpu = cpu;
 	}
+	if (timerlat->options.irq_limit_ns && !gap->wakeup.irq_ns && !gap->wakeup.is_overrun &&
+	    gap->duration_ns >= timerlat->options.irq_limit_ns)
+		run->doubt = "a wake-up may have reached the limit of -i, but its interrupt was "
+			     "not traced";
 	return check_limits(timerlat, cpu, gap, latencies_ns);
 }
 

@@ -12,8 +12,6 @@
 #include "base/kfile.h"
 
 #define STATE "/sys/devices/system/cpu/cpu%d/cpuidle/state%d"
-/* The kernel's value while nobody has a request. */
-#define NO_REQUEST_US 2000000000
 
 /* Returns false once the CPU has no further state. */
 static bool read_disabled(const char *root, int cpu, int state, int64_t *is_disabled)
@@ -45,7 +43,7 @@ bool idle_read_request(const char *root, int32_t *us)
 {
 	AUTO_CLOSE int fd = kfile_open(root, O_RDONLY, IDLE_REQUEST_FILE);
 
-	return fd >= 0 && read(fd, us, sizeof(*us)) == sizeof(*us) && *us < NO_REQUEST_US;
+	return fd >= 0 && read(fd, us, sizeof(*us)) == sizeof(*us) && *us < IDLE_NO_REQUEST_US;
 }
 
 /* Any length but that of the binary value would be read as hexadecimal text. */

@@ -4,6 +4,8 @@
 #include "base/cpuset.h"
 
 #define IDLE_REQUEST_FILE "/dev/cpu_dma_latency"
+/* The kernel's value while nobody has a request. */
+#define IDLE_NO_REQUEST_US 2000000000
 
 struct idle_state {
 	char name[32];

@@ -228,9 +228,8 @@ static int match_cpus(struct compare *compare, const struct result *before,
 /* It is empty for a run without a sleeping probe. */
 static struct duration_label label_period(const struct noise_result *noise)
 {
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpu->latency.period_ns)
-			return duration_label_exact(cpu->latency.period_ns);
+	if (noise->loop.period_ns)
+		return duration_label_exact(noise->loop.period_ns);
 	return (struct duration_label){ "" };
 }
 

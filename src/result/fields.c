@@ -398,6 +398,7 @@ const struct schema_field result_fields[] = {
 	FIELD(struct result, noise.engine, "engine", SCHEMA_CHARS),
 	FIELD(struct result, noise.clock, "clock", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.loop.priority, "priority", SCHEMA_CHARS, .optional = true),
+	FIELD(struct result, noise.loop.period_ns, "period_ns", SCHEMA_U64, .optional = true),
 	FIELD(struct result, noise.loop.preemption, "preemption", SCHEMA_CHARS, .optional = true),
 	FIELD(struct result, noise.threshold_ns, "threshold_ns", SCHEMA_U64),
 	FIELD(struct result, noise.start_unix_ns, "start_unix_ns", SCHEMA_U64),

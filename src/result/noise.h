@@ -53,7 +53,7 @@ struct noise_bucket {
 /* The wake-ups of a sleeping probe, or of a watched thread. Start from `{ 0 }`. */
 struct noise_latency {
 	uint64_t period_ns; /* 0 if the deadlines were not regular */
-	uint64_t missed;    /* periods that passed while a wake-up was still late */
+	uint64_t missed;    /* periods that had no wake-up of their own */
 	uint64_t overruns;  /* see struct latency_split */
 	uint64_t split;	    /* the wake-ups without any unknown time */
 	struct latency_part_sums *parts;
@@ -206,6 +206,7 @@ struct noise_loop {
 	char priority[48];   /* as -P writes it */
 	char preemption[16]; /* for sleeping probes: the kernel's model (host/preemption.h), or ""
 			      */
+	uint64_t period_ns;  /* of sleeping probes, even if every CPU was occupied; else 0 */
 	/* The threads that had to wait for them: user threads first, and then by total time. */
 	struct noise_delayed_thread *delayed;
 	size_t delayed_count;

@@ -56,6 +56,9 @@ static void find_doubt_on_cpu(struct result *result, const struct noise_cpu *cpu
 {
 	if (!noise_cpu_measured(cpu))
 		STR_FORMAT(result->verdict_reason, "CPU %d was not measured", cpu->cpu);
+	else if (result->noise.loop.period_ns && cpu->passive.occupied[0])
+		STR_FORMAT(result->verdict_reason, "CPU %d was occupied, so no probe slept there",
+			   cpu->cpu);
 	else if (cpu->lost_gaps)
 		STR_FORMAT(result->verdict_reason, "gaps were lost on CPU %d", cpu->cpu);
 	else if (cpu->caveat[0])
@@ -148,17 +151,11 @@ static void find_doubt_on_wakeups(struct result *result)
 	const struct noise_result *noise = &result->noise;
 	const struct noise_workload *workload = &noise->workload;
 
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (cpu->passive.occupied[0])
-			STR_FORMAT(result->verdict_reason,
-				   "CPU %d was occupied, so no probe slept there", cpu->cpu);
-	if (result->verdict_reason[0])
-		return;
 	if (!verdict_longest_wakeup_ns(noise))
 		STR_COPY(result->verdict_reason, "no timer woke a watched thread");
 	else if (workload->untimed_wakeups)
 		STR_FORMAT(result->verdict_reason,
-			   "%ju wake-ups of watched threads could not be timed",
+			   "%ju of the watched threads' wake-ups could not be timed",
 			   (uintmax_t)workload->untimed_wakeups);
 }
 

@@ -443,6 +443,16 @@ void run_stop_tracing(struct run *run)
 	close_sources(run);
 }
 
+static void stop_tracing(void *run)
+{
+	run_stop_tracing(run);
+}
+
+void run_stop_tracing_before_long_wait(struct run *run)
+{
+	output_before_long_wait(stop_tracing, run);
+}
+
 void run_close(struct run *run)
 {
 	if (!run)

@@ -95,6 +95,8 @@ void run_for_each_thread(const struct run *run, noise_thread_visitor *visit, voi
  * tracepoint and counter. The trace is kept in memory, so it can still be saved. Accepts NULL.
  */
 void run_stop_tracing(struct run *run);
+/* Has output_wait do that if it must wait for long. Undo it with output_before_long_wait. */
+void run_stop_tracing_before_long_wait(struct run *run);
 /* Accepts NULL. It can take a second or more, so show the result first. */
 void run_close(struct run *run);
 DEFINE_AUTO(struct run *, run_close)

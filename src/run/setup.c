@@ -299,6 +299,7 @@ static int describe_sleep_conditions(struct run *run)
 
 	if (!run->setup.options.sleep.period_ns)
 		return 0;
+	run->result->noise.loop.period_ns = run->setup.options.sleep.period_ns;
 	STR_COPY(run->result->noise.loop.preemption, preemption_read(&run->host).model);
 	if (!idle_read_request(run->host.root, &request_us))
 		return 0;

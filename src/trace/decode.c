@@ -241,20 +241,39 @@ static void decode_arrival(struct record *record)
 	record->draft.event.rank = (int)number(record, 3);
 }
 
-/* The record does not name the timer's clock. One near the time of day is taken for the wall clock.
- */
 static void decode_timer_start(struct record *record)
 {
-	uint64_t deadline_ns = number(record, 1), wall_ns = clock_ns(CLOCK_REALTIME);
-	clockid_t clock = deadline_ns > wall_ns / 2 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-	int64_t offset_ns = clock == CLOCK_MONOTONIC ? record->decoder->namespace_offset_ns : 0;
+	uint64_t deadline_ns = number(record, 1);
 
-	record->draft.event.timer = (struct trace_timer){
-		number(record, 0),
-		deadline_ns + offset_ns + trace_clock_offset_from_ns(clock),
-		number(record, 2) - MIN(number(record, 2), deadline_ns),
-	};
+	record->draft.event.timer =
+		(struct trace_timer){ number(record, 0), deadline_ns,
+				      number(record, 2) - MIN(number(record, 2), deadline_ns) };
 	trace_draft_emit(&record->draft, TRACE_TIMER_SET, record->draft.cpu);
+}
+
+/*
+ * The record does not name the timer's clock, but has about the time that it showed. The clocks
+ * drift from ours, so the offset must be that of the expiry, and not of the start.
+ */
+static void decode_timer_expiry(struct record *record)
+{
+	static const clockid_t clocks[] = { CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_TAI,
+					    CLOCK_BOOTTIME };
+	struct trace_event *event = &record->draft.event;
+
+	FOR_EACH(clock, clocks, ARRAY_SIZE(clocks)) {
+		int64_t offset_ns =
+			trace_clock_offset_from_ns(*clock) +
+			(*clock == CLOCK_MONOTONIC ? record->decoder->namespace_offset_ns : 0);
+		int64_t age_ns = (int64_t)(event->time_ns - number(record, 2) - offset_ns);
+
+		if (age_ns > -(int64_t)NS_PER_MS && age_ns < (int64_t)NS_PER_S / 2) {
+			event->timer =
+				(struct trace_timer){ number(record, 1), .offset_ns = offset_ns };
+			break;
+		}
+	}
+	trace_draft_emit(&record->draft, TRACE_TIMER_EXPIRY, record->draft.cpu);
 }
 
 static void decode_function(struct record *record)
@@ -262,10 +281,8 @@ static void decode_function(struct record *record)
 	const struct tracepoint_row *row = record->point->row;
 	struct trace_event *event = &record->draft.event;
 
-	if (row->fields[1] && record->decoder->wants_timers) {
-		event->timer.address = number(record, 1);
-		trace_draft_emit(&record->draft, TRACE_TIMER_EXPIRY, record->draft.cpu);
-	}
+	if (row->fields[1] && record->decoder->wants_timers)
+		decode_timer_expiry(record);
 	event->scope = row->scope;
 	event->function = row->fields[0] ? number(record, 0) : FUNCTION_TLB_FLUSH;
 	trace_draft_emit_local(&record->draft, TRACE_FUNCTION);

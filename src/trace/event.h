@@ -46,10 +46,10 @@ enum trace_event_type {
 	TRACE_STEAL, /* a hypervisor has kept the CPU for `runtime_ns` since the last such event */
 
 	/* Only with TRACE_WANT_TIMERS. These do not carry `task`. */
-	TRACE_TIMER_SET, /* `timer` is started */
+	TRACE_TIMER_SET, /* `timer` is started; its deadline is on its own clock */
 	/*
 	 * It comes just before the TRACE_FUNCTION of the callback. `timer` has either its deadline,
-	 * or the address of an earlier TRACE_TIMER_SET.
+	 * or the address of an earlier TRACE_TIMER_SET and its offset, or neither.
 	 */
 	TRACE_TIMER_EXPIRY,
 
@@ -148,6 +148,7 @@ struct trace_task {
 struct trace_timer {
 	uint64_t address;
 	uint64_t deadline_ns, slack_ns;
+	int64_t offset_ns; /* from the timer's own clock to ours */
 };
 
 #define TRACE_NO_CPU (-1)

@@ -51,8 +51,8 @@ static const struct tracepoint_row rows[] = {
 
 	{ "workqueue", "workqueue_execute_start", ROLE_FUNCTION, .fields = { "function" },
 	  .scope = FUNCTION_OF_ANY },
-	{ "timer", "hrtimer_expire_entry", ROLE_FUNCTION, .fields = { "function", "hrtimer" },
-	  .scope = FUNCTION_OF_INTERRUPT },
+	{ "timer", "hrtimer_expire_entry", ROLE_FUNCTION,
+	  .fields = { "function", "hrtimer", "now" }, .scope = FUNCTION_OF_INTERRUPT },
 	/* Only the tick and the scheduler's own timers have mode 10. */
 	{ "timer", "hrtimer_start", ROLE_TIMER_START,
 	  .fields = { "hrtimer", "softexpires", "expires" }, .filter = "mode != 10" },

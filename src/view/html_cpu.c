@@ -173,7 +173,9 @@ static void add_cause_changes(struct page *page, const struct compare_cpu *chang
 	FOR_EACH(cause, change->causes, shown)
 		FOR_EACH(rate, cause->ns_per_s, COMPARE_SIDES)
 			largest = MAX(largest, *rate);
-	add_change_header(out, "Noise per second by cause");
+	add_change_header(out, noise_cpu_times_wakeups(change->sides[COMPARE_AFTER])
+				       ? "Latency per second by cause"
+				       : "Noise per second by cause");
 	FOR_EACH(cause, change->causes, shown) {
 		add_change_row(page, report_compare_row_of(cause), cause);
 		for (int side = 0; side < COMPARE_SIDES; side++) {

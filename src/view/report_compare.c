@@ -328,7 +328,8 @@ static void write_cpu(struct page *page, const struct compare_cpu *cpu)
 		write_row(page, *row);
 	if (!shown)
 		return;
-	page_paragraph(page, STYLE_DIM, "  ", "Noise per second by cause, largest change first");
+	page_paragraph(page, STYLE_DIM, "  ", "%s per second by cause, largest change first",
+		       both_time_wakeups(cpu) ? "Latency" : "Noise");
 	FOR_EACH(cause, cpu->causes, shown) {
 		write_row(page, report_compare_row_of(cause));
 		report_compare_write_owner(page, cause);

@@ -110,7 +110,7 @@ static const struct cause *find_unexplained(const struct noise_cpu *cpu)
 {
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 		if (cause->id.kind == CAUSE_UNEXPLAINED ||
-		    (cause->id.kind == CAUSE_UNKNOWN && !cpu->lost_events))
+		    (cause->id.kind == CAUSE_UNKNOWN && !cpu->lost_events && !cpu->latency.split))
 			return cause;
 	return NULL;
 }

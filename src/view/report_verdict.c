@@ -281,6 +281,38 @@ static void warn_of_unjudged_wait(struct page *page, const struct result *result
 			waiter->name, shown_tid(&waiter->ids), duration_label(wait_ns).text);
 }
 
+static void warn_of_unprobed_cpus(struct page *page, const struct noise_result *noise)
+{
+	struct cpuset occupied = { 0 };
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (noise->loop.period_ns && noise_cpu_is_passive(cpu))
+			cpuset_add(&occupied, cpu->cpu);
+	if (!cpuset_is_empty(&occupied))
+		page_paragraph(
+			page, STYLE_WARNING, "",
+			"No probe slept on %s, where it could have delayed a real-time thread. "
+			"Watch that thread with -p, or run the probe anyway with --force.",
+			cpuset_label(&occupied).text);
+}
+
+static void warn_of_missed_periods(struct page *page, const struct result *result)
+{
+	const struct noise_workload *workload = &result->noise.workload;
+	const struct noise_thread *worst = workload->threads;
+
+	FOR_EACH(thread, workload->threads, workload->thread_count)
+		worst = thread->latency.missed > worst->latency.missed ? thread : worst;
+	if (result->max_latency_ns && result->verdict == VERDICT_PASS && workload->thread_count &&
+	    worst->latency.missed)
+		page_paragraph(
+			page, STYLE_WARNING, "",
+			"But thread %s (%d) missed %ju period%s. If it was busy or stalled then, "
+			"--max-stall may show why.",
+			worst->name, shown_tid(&worst->ids), (uintmax_t)worst->latency.missed,
+			plural(worst->latency.missed));
+}
+
 static void write_verdict(struct page *page, const struct result *result, const struct rank *rank)
 {
 	bool is_known = result->verdict != VERDICT_NONE && result->verdict != VERDICT_UNRECOGNISED;
@@ -316,5 +348,7 @@ void report_write_verdict(struct page *page, const struct result *result, const 
 	write_verdict(page, result, rank);
 	warn_of_longer_stall(page, result);
 	warn_of_unjudged_wait(page, result);
+	warn_of_missed_periods(page, result);
+	warn_of_unprobed_cpus(page, &result->noise);
 	write_headline(page, result, rank);
 }

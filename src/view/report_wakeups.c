@@ -98,8 +98,8 @@ void report_write_wakeup_counts(struct page *page, const struct noise_latency *l
 			   text.length ? "; " : "", (uintmax_t)latency->overruns,
 			   plural(latency->overruns));
 	if (latency->split && latency->split < latency->count)
-		buf_printf(&text, "%s%ju not wholly explained", text.length ? "; " : "",
-			   (uintmax_t)(latency->count - latency->split));
+		buf_printf(&text, "%s%ju not wholly explained, as trace events are missing",
+			   text.length ? "; " : "", (uintmax_t)(latency->count - latency->split));
 	page_paragraph_of(page, STYLE_PLAIN, lead, &text);
 }
 

@@ -279,7 +279,11 @@ static uint64_t add_delay(const struct analysis *analysis)
 		add_line(analysis, "Previous IRQ interference:", "up to", first->duration_ns,
 			 false);
 	add_line(analysis, "IRQ handler delay:",
-		 split->is_from_idle && ns > 10 * NS_PER_US ? "(exit from idle) " : "", ns, true);
+		 split->is_from_idle && split->part_ns[LATENCY_IRQ_DELAY] > 10 * NS_PER_US &&
+				 !split->part_ns[LATENCY_SLACK]
+			 ? "(exit from idle) "
+			 : "",
+		 ns, true);
 	if (split->irq_ns)
 		add_line(analysis, "IRQ latency:", "", split->irq_ns, false);
 	return ns;

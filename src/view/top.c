@@ -314,7 +314,8 @@ static void draw_detail(const struct top *top, struct top_frame *frame)
 		ARRAY_SORT(causes, live->causes.count, compare_causes);
 	}
 	report_add_contention(&contention, &live->contention);
-	add_line(frame, "CPU %d lost %s in %ju %s%s   Enter: back", live->cpu,
+	add_line(frame, "CPU %d %s %s in %ju %s%s   Enter: back", live->cpu,
+		 noise_cpu_times_wakeups(live) ? "was late by" : "lost",
 		 duration_label(MAX(live->noise_ns, top->chosen->noise_ns)).text,
 		 (uintmax_t)live->count, label_gap_noun(live), plural(live->count));
 	if (live->caveat[0])

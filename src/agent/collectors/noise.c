@@ -261,7 +261,8 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 
 	buf_printf(&text, "a %s of %s, %s of it by %s", spike->is_wakeup ? "latency" : "gap",
 		   duration_label(spike->duration_ns).text,
-		   duration_label(spike->leader.duration_ns).text, cause_kind_names[id->kind]);
+		   duration_label(spike->leader.duration_ns).text,
+		   id->kind == CAUSE_WAKEUP ? "the step" : cause_kind_names[id->kind]);
 	if (cause_id_is_specific(id)) {
 		buf_puts(&text, " ");
 		text_add_printable(&text, id->name);

@@ -190,7 +190,7 @@ static int measure_traced(struct cyclictest *test, struct error *err)
 static int explain(struct cyclictest *test, struct error *err)
 {
 	AUTO_PAGE struct page page = { 0 };
-	int rc = run_finish(test->run, NULL, err) ?: report_write(&page, &test->result, err);
+	int rc = report_write(&page, &test->result, err);
 
 	if (rc == 0)
 		output_write(output_standard(STDERR_FILENO), &page.text);
@@ -273,6 +273,8 @@ static int judge(const struct cyclictest *test)
 			 (uintmax_t)sleeper_percentile(worst->tally, 990),
 			 (uintmax_t)sleeper_percentile(worst->tally, 999),
 			 (uintmax_t)worst->tally->max, unit, (uintmax_t)missed, plural(missed));
+	if (has_silent)
+		log_line("a thread had no wake-up before the run ended, so its zeros mean nothing");
 	if (!limit_ns)
 		return STATUS_DONE;
 	if (worst->tally->max_ns > limit_ns) {
@@ -280,14 +282,7 @@ static int judge(const struct cyclictest *test)
 			 duration_label(worst->tally->max_ns).text);
 		return STATUS_LIMIT;
 	}
-	if (has_silent)
-		log_line("--max-latency cannot be judged, as a thread had no wake-up");
 	return has_silent ? STATUS_ERROR : STATUS_DONE;
-}
-
-static void stop_tracing(void *run)
-{
-	run_stop_tracing(run);
 }
 
 /* Every step is tried even if another has failed, so that no part of the run is lost. */
@@ -297,11 +292,14 @@ static int finish(struct cyclictest *test, int rc, struct error *err)
 
 	log_keep_first(&rc, err, cyclictest_team_end(&test->team, &step), &step);
 	test->facts.end = time(NULL);
+	/* The findings go by the idle states as they were during the run. */
+	int finish_rc = test->run ? run_finish(test->run, NULL, &step) : 0;
+	log_keep_first(&rc, err, finish_rc, &step);
 	idle_flags_undo(&test->options.idle);
-	output_before_long_wait(stop_tracing, test->run);
+	run_stop_tracing_before_long_wait(test->run);
 	log_keep_first(&rc, err, cyclictest_live_finish(&test->live, &step), &step);
 	log_keep_first(&rc, err, write_results(test, &step), &step);
-	if (test->run)
+	if (test->run && finish_rc == 0)
 		log_keep_first(&rc, err, explain(test, &step), &step);
 
 	int status = judge(test);

@@ -224,6 +224,9 @@ static void complete_priority(struct cyclictest_options *options)
 		options->priority = MIN(options->threads.value + 1, 99);
 		log_line("the real-time priority defaults to %ju", (uintmax_t)options->priority);
 	}
+	if (options->priority && !is_realtime && *options->policy_name)
+		log_line("warning: --policy %s has no priority, so the policy is fifo",
+			 options->policy_name);
 	if (options->priority)
 		options->policy = str_equal(options->policy_name, "rr") ? SCHED_RR : SCHED_FIFO;
 	else

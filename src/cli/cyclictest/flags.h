@@ -34,7 +34,7 @@ struct cyclictest_options {
 #define CYCLICTEST_DEFAULTS                                                                      \
 	{                                                                                        \
 		.interval_ns = 1000 * NS_PER_US, .distance_ns = 500 * NS_PER_US, .spikes = 1024, \
-		.reduction = 1, .policy_name = "other", .idle.has_request = true                 \
+		.reduction = 1, .policy_name = "", .idle.has_request = true                      \
 	}
 
 extern const struct cli_flag cyclictest_flags[];

@@ -230,8 +230,6 @@ static void count_overdue_wakeup(const struct sleeper *sleeper, uint64_t stopped
 int cyclictest_team_end(struct cyclictest_team *team, struct error *err)
 {
 	struct cpuset refuge = { 0 };
-	/* The sleepers have stopped themselves then, at a time that is not known. */
-	bool has_broken = team->set.common->break_pid;
 	int rc = 0;
 
 	sleeper_set_stop(&team->set);
@@ -243,8 +241,8 @@ int cyclictest_team_end(struct cyclictest_team *team, struct error *err)
 	}
 	cpuset_get_affinity(0, &refuge);
 	sleeper_set_end(&team->set, &refuge);
-	FOR_EACH(sleeper, team->set.sleepers, has_broken ? 0 : team->set.count)
-		count_overdue_wakeup(sleeper, team->set.stopped_ns);
+	FOR_EACH(sleeper, team->set.sleepers, team->set.count)
+		count_overdue_wakeup(sleeper, team->set.common->break_ns ?: team->set.stopped_ns);
 	return rc;
 }
 

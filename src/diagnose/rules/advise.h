@@ -31,7 +31,8 @@ void advise_watchdog(struct draft *draft);
 void advise_huge_pages(struct draft *draft);
 void advise_nmi_watchdog(struct draft *draft);
 void advise_idle_states(struct draft *draft);
-/* Whether that advice has been followed already. */
+void advise_idle_vcpu(struct draft *draft);
+/* Whether the idle states are limited already. */
 bool advise_are_idle_states_limited(const struct draft *draft);
 
 /* realtime.c and contention.c */

@@ -181,7 +181,7 @@ static bool advise_if_workload(struct draft *draft, const struct task_ids *ids,
 	    !(task->is_realtime || task->is_deadline))
 		return false;
 	draft_remedy(draft,
-		     "The thread is real-time and was pinned there before the run, so it probably "
+		     "The thread is real-time and is pinned there, so it probably "
 		     "belongs on that CPU. To see what delays it, run quietcore why -p %d.",
 		     ids->pid ? ids->pid : ids->tid);
 	return true;

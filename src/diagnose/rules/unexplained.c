@@ -4,6 +4,7 @@
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 #include "diagnose/rules/table.h"
+#include "host/idle.h"
 
 /* The counters that point outside the kernel, over the candidate's CPUs. */
 struct outside_signs {
@@ -118,8 +119,12 @@ void advise_idle_states(struct draft *draft)
 bool advise_are_idle_states_limited(const struct draft *draft)
 {
 	AUTO_BUF struct buf text = { 0 };
+	int32_t request_us;
 	int64_t limit;
 
+	if (idle_read_request(draft->host->root, &request_us) &&
+	    request_us <= ADVISED_IDLE_LATENCY_US)
+		return true;
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
 		kfile_read(draft->host->root, &text,
 			   KNOB_CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
@@ -131,13 +136,18 @@ bool advise_are_idle_states_limited(const struct draft *draft)
 	return true;
 }
 
+void advise_idle_vcpu(struct draft *draft)
+{
+	draft_remedy(draft,
+		     "This is a virtual machine, whose host runs other work while a vCPU idles. "
+		     "Give each vCPU a core of its own on the host, or poll instead of sleeping.");
+}
+
 void rule_slow_wakeup(struct draft *draft)
 {
 	draft_summary(draft, "wake-up", "Waking the idle CPU");
 	if (draft->host->is_virtual)
-		draft_remedy(draft, "This is a virtual machine, whose host runs other work while a "
-				    "vCPU idles. Give each vCPU a core of its own on the host, or "
-				    "poll instead of sleeping.");
+		advise_idle_vcpu(draft);
 	else if (advise_are_idle_states_limited(draft))
 		draft_remedy(draft, "The CPU's idle states are already limited. To avoid the "
 				    "remaining delay, poll instead of sleeping.");

@@ -17,7 +17,7 @@
 #define LONG_UNPREEMPTED_NS (100 * NS_PER_US)
 
 /* The wake-ups of one probe or one watched thread. */
-struct sleeper {
+struct woken {
 	struct noise_latency latency;
 	const struct noise_thread *thread; /* NULL for a probe */
 	int cpu;
@@ -36,7 +36,7 @@ static enum rule_id rule_of_step(const struct cause_id *id)
 	return RULES;
 }
 
-static bool step_matters(const struct sleeper *sleeper, const struct cause *step, enum rule_id rule)
+static bool step_matters(const struct woken *sleeper, const struct cause *step, enum rule_id rule)
 {
 	bool is_in_tail = (double)step->max_ns >= MATTERS_SHARE * (double)sleeper->latency.max_ns;
 
@@ -48,7 +48,7 @@ static bool step_matters(const struct sleeper *sleeper, const struct cause *step
 
 /* Like all that delays a wake-up, a candidate is ranked by its longest share. */
 static struct candidate *add_share(struct candidate_list *list, enum rule_id rule,
-				   const struct sleeper *sleeper, struct cause share,
+				   const struct woken *sleeper, struct cause share,
 				   const struct noise_link *link)
 {
 	struct candidate *candidate = candidate_list_get(list, (struct candidate_key){ rule });
@@ -73,7 +73,7 @@ static struct candidate *add_share(struct candidate_list *list, enum rule_id rul
  * The step's longest link among the worst wake-ups, or NULL. If that has no stack, a link of the
  * same thread that is nearly as long stands in for it.
  */
-static const struct noise_link *find_link(const struct sleeper *sleeper, const struct cause *step)
+static const struct noise_link *find_link(const struct woken *sleeper, const struct cause *step)
 {
 	const struct noise_link *longest = NULL;
 
@@ -91,7 +91,7 @@ static const struct noise_link *find_link(const struct sleeper *sleeper, const s
 	return longest;
 }
 
-static int find_steps(struct candidate_list *list, const struct sleeper *sleeper)
+static int find_steps(struct candidate_list *list, const struct woken *sleeper)
 {
 	FOR_EACH(step, sleeper->latency.causes.causes, sleeper->latency.causes.count) {
 		enum rule_id rule = rule_of_step(&step->id);
@@ -115,7 +115,7 @@ static const struct noise_link *find_blocker(const struct noise_gap *wakeup)
 }
 
 static int find_unpreempted(struct candidate_list *list, const struct noise_result *noise,
-			    const struct sleeper *sleeper)
+			    const struct woken *sleeper)
 {
 	FOR_EACH(wakeup, sleeper->latency.worst, sleeper->latency.worst_count) {
 		const struct noise_link *blocker = find_blocker(wakeup);
@@ -143,7 +143,7 @@ static int find_unpreempted(struct candidate_list *list, const struct noise_resu
 }
 
 static int find_for_sleeper(struct candidate_list *list, const struct noise_result *noise,
-			    const struct sleeper *sleeper)
+			    const struct woken *sleeper)
 {
 	return find_steps(list, sleeper) ?: find_unpreempted(list, noise, sleeper);
 }
@@ -163,14 +163,13 @@ int rule_find_wakeups(struct candidate_list *list, const struct noise_result *no
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
 		if (rc == 0 && noise_cpu_measured(cpu) && noise_cpu_times_wakeups(cpu))
 			rc = find_for_sleeper(list, noise,
-					      &(struct sleeper){ noise_cpu_latency(cpu), NULL,
-								 cpu->cpu, noise->gap_limit_ns });
+					      &(struct woken){ noise_cpu_latency(cpu), NULL,
+							       cpu->cpu, noise->gap_limit_ns });
 	FOR_EACH(thread, noise->workload.threads, noise->workload.thread_count)
 		if (rc == 0 && thread->cpu >= 0 && minds_latency(noise, thread))
 			rc = find_for_sleeper(list, noise,
-					      &(struct sleeper){ thread->latency, thread,
-								 thread->cpu,
-								 noise->latency_limit_ns });
+					      &(struct woken){ thread->latency, thread, thread->cpu,
+							       noise->latency_limit_ns });
 
 	/* The gaps have a finding of their own for a part of the same time. */
 	bool has_idle = false;
@@ -208,10 +207,12 @@ void rule_timer_slack(struct draft *draft)
 				    "root with -P f:95.");
 		return;
 	}
-	draft_remedy(draft,
-		     "Have the thread call prctl(PR_SET_TIMERSLACK, 1), or set "
-		     "TimerSlackNSec=1 in its systemd unit. A real-time policy also ends the "
-		     "slack.");
+	draft_remedy(
+		draft,
+		"Have the thread call prctl(PR_SET_TIMERSLACK, 1), or set TimerSlackNSec=1 in its "
+		"systemd unit. The timeouts of poll, select and epoll_wait keep a slack of 0.1%% "
+		"even so; "
+		"a timerfd has none. A real-time policy ends all slack.");
 }
 
 /* The deepest state that any of the candidate's CPUs may enter. False if none has idle states. */
@@ -233,21 +234,16 @@ void rule_deep_idle(struct draft *draft)
 {
 	uint64_t max_ns = draft->candidate->max_ns;
 	struct idle_state deepest;
-	int32_t request_us;
 
 	draft_evidence(draft, "Getting %s out of idle delayed %s by up to %s, and by %s in all.",
 		       draft->where.text, label_sleeper(draft).text, duration_label(max_ns).text,
 		       duration_label(draft->candidate->total_ns).text);
 	if (draft->host->is_virtual) {
-		draft_remedy(draft, "This is a virtual machine, whose host runs other work while a "
-				    "vCPU idles. Give each vCPU a core of its own on the host, or "
-				    "poll instead of sleeping.");
+		advise_idle_vcpu(draft);
 		return;
 	}
 	if (!find_deepest_state(draft, &deepest) || deepest.latency_us <= ADVISED_IDLE_LATENCY_US ||
-	    advise_are_idle_states_limited(draft) ||
-	    (idle_read_request(draft->host->root, &request_us) &&
-	     request_us <= ADVISED_IDLE_LATENCY_US)) {
+	    advise_are_idle_states_limited(draft)) {
 		draft_remedy(draft,
 			     "The kernel uses no deep idle state there. If this delay is too "
 			     "long, pick the low-latency profile in the firmware's setup, or "

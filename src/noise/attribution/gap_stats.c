@@ -138,11 +138,14 @@ void gap_stats_add_gap(struct gap_stats *stats, const struct noise_gap *gap)
 		stats, noise_gaps_keep_if_worst(&stats->out->worst, &stats->out->worst_count, gap));
 	keep_first_error(stats, keep_if_unexplained(stats, gap));
 	/* The probe's wake-ups have its own rhythm, whatever their causes. */
-	if (latency_split_is_set(&gap->wakeup))
-		keep_first_error(stats,
-				 wakeup_stats_add(&stats->wakeups, gap, &stats->out->latency));
-	else
+	if (!latency_split_is_set(&gap->wakeup)) {
 		rhythm_add_gap(&stats->rhythm, gap);
+		return;
+	}
+
+	struct noise_latency *latency = &stats->out->latency;
+	latency->missed += gap->duration_ns / (latency->period_ns ?: UINT64_MAX);
+	keep_first_error(stats, wakeup_stats_add(&stats->wakeups, gap, latency));
 }
 
 int gap_stats_finish(struct gap_stats *stats, uint64_t duration_ns)

@@ -11,8 +11,6 @@ int wakeup_stats_add(struct wakeup_stats *stats, const struct noise_gap *wakeup,
 		if (gap_sums_add(&stats->parts[part], &gap_sums_decimal_scale,
 				 split->part_ns[part]) < 0)
 			return -ENOMEM;
-	if (out->period_ns)
-		out->missed += wakeup->duration_ns / out->period_ns;
 	out->overruns += split->is_overrun;
 	out->split += !split->part_ns[LATENCY_UNKNOWN];
 	return 0;

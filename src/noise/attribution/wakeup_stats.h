@@ -8,7 +8,7 @@ struct wakeup_stats {
 	struct gap_sums parts[LATENCY_PARTS];
 };
 
-/* Also counts in `out`, whose period must be set if it is known. Returns 0 or -ENOMEM. */
+/* Also counts in `out`, all but the missed periods. Returns 0 or -ENOMEM. */
 int wakeup_stats_add(struct wakeup_stats *stats, const struct noise_gap *wakeup,
 		     struct noise_latency *out);
 /* Writes the parts of `out`. Returns 0 or -ENOMEM. */

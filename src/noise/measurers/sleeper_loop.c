@@ -11,9 +11,12 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "base/duration.h"
 #include "host/priority.h"
 #include "trace/clock.h"
 
+/* A sleeper gets this long to begin its loop. */
+#define START_UP_NS NS_PER_MS
 #define PUT(place, value) atomic_store_explicit(&(place), (value), memory_order_release)
 
 struct loop {
@@ -160,7 +163,7 @@ static void stop_ftrace(const struct sleeper_settings *settings, uint64_t value)
 	written = write(settings->tracing_on_fd, "0\n", 2);
 }
 
-static void check_break(const struct loop *loop, struct sleeper_common *common)
+static void check_break(const struct loop *loop, struct sleeper_common *common, uint64_t now_ns)
 {
 	const struct sleeper_settings *settings = loop->settings;
 	uint64_t value = loop->shared->last;
@@ -172,6 +175,7 @@ static void check_break(const struct loop *loop, struct sleeper_common *common)
 	if (settings->marker_fd >= 0)
 		stop_ftrace(settings, value);
 	common->break_value = value;
+	common->break_ns = now_ns;
 	common->must_stop = true;
 }
 
@@ -191,14 +195,17 @@ static uint64_t read_slack_ns(const struct sleeper_settings *settings)
 	return MAX(prctl(PR_GET_TIMERSLACK), 0);
 }
 
-static uint64_t first_deadline_ns(const struct sleeper_settings *settings,
-				  const struct sleeper_common *common)
+void sleeper_plan_start(struct sleeper_shared *shared, const struct sleeper_common *common)
 {
+	const struct sleeper_settings *settings = &shared->settings;
 	uint64_t now_ns = clock_ns(settings->clock), interval_ns = settings->interval_ns;
 	uint64_t start_ns = common->start_ns ? common->start_ns + settings->offset_ns : now_ns;
+	uint64_t ready_ns = now_ns + (interval_ns < START_UP_NS ? START_UP_NS : 0);
 
 	/* A sleeper that starts late keeps to the common beat. */
-	return start_ns + ((now_ns - MIN(now_ns, start_ns)) / interval_ns + 1) * interval_ns;
+	shared->first_deadline_ns =
+		start_ns + ((ready_ns - MIN(ready_ns, start_ns)) / interval_ns + 1) * interval_ns;
+	shared->due_ns = shared->first_deadline_ns + offset_to_ring_ns(settings);
 }
 
 /* Returns 0 or an errno. */
@@ -206,7 +213,7 @@ static int run_cycles(struct loop *loop, struct sleeper_common *common)
 {
 	struct sleeper_shared *shared = loop->shared;
 	const struct sleeper_settings *settings = loop->settings;
-	uint64_t deadline_ns = first_deadline_ns(settings, common);
+	uint64_t deadline_ns = shared->first_deadline_ns;
 	int64_t offset_ns = offset_to_ring_ns(settings);
 
 	while (!common->must_stop && (!settings->loops || shared->count < settings->loops)) {
@@ -224,13 +231,13 @@ static int run_cycles(struct loop *loop, struct sleeper_common *common)
 		/* The wall clock may have been set back. */
 		uint64_t latency_ns = now_ns - MIN(now_ns, deadline_ns), smis = count_smis(loop);
 		offset_ns = offset_to_ring_ns(settings);
-		PUT(shared->due_ns, SLEEPER_NEVER);
 		sleeper_tally(shared,
 			      &(struct sleeper_sample){ deadline_ns + offset_ns, latency_ns, smis },
 			      now_ns);
-		check_break(loop, common);
+		check_break(loop, common, now_ns + offset_ns);
 		deadline_ns += (latency_ns / settings->interval_ns + 1) * settings->interval_ns;
 	}
+	PUT(shared->due_ns, SLEEPER_NEVER);
 	return 0;
 }
 
@@ -260,6 +267,7 @@ void sleeper_warm_up(struct sleeper_shared *shared)
 	shared->settings.interval_ns = 10 * NS_PER_US;
 	shared->settings.loops = 2;
 	shared->settings.break_above = 0;
+	shared->first_deadline_ns = clock_ns(settings.clock) + shared->settings.interval_ns;
 	sleeper_loop(shared, &common);
 	memset(shared, 0, sleeper_shared_size(&settings));
 	shared->settings = settings;

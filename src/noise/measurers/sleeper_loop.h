@@ -51,6 +51,7 @@ struct sleeper_common {
 	_Atomic bool must_stop;
 	_Atomic pid_t break_pid; /* the first to pass `break_above` */
 	_Atomic uint64_t break_value;
+	_Atomic uint64_t break_ns; /* as in the rings */
 };
 
 struct sleeper_sample {
@@ -64,7 +65,10 @@ struct sleeper_spike {
 struct sleeper_shared {
 	struct sleeper_settings settings;
 	_Atomic uint64_t slack_ns;
-	/* The deadline that it sleeps for, as in the ring. SLEEPER_NEVER before and after its loop.
+	uint64_t first_deadline_ns;
+	/*
+	 * The deadline that it sleeps for, as in the ring; for a moment after a wake-up, still that
+	 * one's. It is SLEEPER_NEVER before the release, and if no wake-up is owed after the end.
 	 */
 	_Atomic uint64_t due_ns;
 	_Atomic bool has_ended;
@@ -100,6 +104,8 @@ static inline struct sleeper_spike *sleeper_spikes(struct sleeper_shared *shared
 
 /* Runs the loop a few times, to take its page faults, and clears the tally. */
 void sleeper_warm_up(struct sleeper_shared *shared);
+/* Call it just before the release, so that a sleeper that cannot even start is late. */
+void sleeper_plan_start(struct sleeper_shared *shared, const struct sleeper_common *common);
 void sleeper_loop(struct sleeper_shared *shared, struct sleeper_common *common);
 
 /* For the reader, once the sleeper is gone: counts a wake-up that it never came to. */

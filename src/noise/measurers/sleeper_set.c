@@ -77,11 +77,17 @@ int sleeper_set_start(struct sleeper_set *set, struct sleeper *sleeper,
 	return rc;
 }
 
+void sleeper_release(const struct sleeper_set *set, struct sleeper *sleeper)
+{
+	sleeper_plan_start(sleeper->shared, set->common);
+	measurer_process_release(&sleeper->process);
+}
+
 void sleeper_set_release(struct sleeper_set *set)
 {
 	FOR_EACH(sleeper, set->sleepers, set->count)
 		if (sleeper->process.pid)
-			measurer_process_release(&sleeper->process);
+			sleeper_release(set, sleeper);
 }
 
 void sleeper_set_stop(struct sleeper_set *set)

@@ -28,6 +28,8 @@ int sleeper_set_init(struct sleeper_set *set, size_t count);
 int sleeper_set_start(struct sleeper_set *set, struct sleeper *sleeper,
 		      const struct measurer_place *place, const struct sleeper_settings *settings,
 		      bool must_lock_memory, struct error *err);
+/* Lets one sleeper run, or all of them. */
+void sleeper_release(const struct sleeper_set *set, struct sleeper *sleeper);
 void sleeper_set_release(struct sleeper_set *set);
 /* From now on, no sleeper counts a wake-up. It may be called again. */
 void sleeper_set_stop(struct sleeper_set *set);

@@ -41,6 +41,12 @@ struct delayed_threads {
 	} exemptions[64];
 };
 
+/* A sleeping probe never runs for long, so any of its time counts. */
+static uint64_t least_ns(const struct delayed_threads *delayed)
+{
+	return delayed->setup->options.sleep.period_ns ? NS_PER_US : DELAYED_THREADS_LEAST_NS;
+}
+
 struct delayed_threads *delayed_threads_new(const struct noise_setup *setup,
 					    const struct cpuset *probed, int cpu)
 {
@@ -170,7 +176,7 @@ static void count_wait(struct delayed_threads *delayed, struct wait *wait)
 {
 	uint64_t ns = length_of(delayed, wait);
 	struct noise_delayed_thread *waiter =
-		ns >= DELAYED_THREADS_LEAST_NS ? waiter_of(delayed, wait, ns) : NULL;
+		ns >= least_ns(delayed) ? waiter_of(delayed, wait, ns) : NULL;
 
 	if (!waiter)
 		return;
@@ -257,7 +263,7 @@ void delayed_threads_advance(struct delayed_threads *delayed, uint64_t now_ns)
 {
 	delayed->now_ns = MAX(delayed->now_ns, now_ns);
 	FOR_EACH(wait, delayed->waits, delayed->wait_count) {
-		if (length_of(delayed, wait) < DELAYED_THREADS_LEAST_NS)
+		if (length_of(delayed, wait) < least_ns(delayed))
 			continue;
 		if (wait->counted_ns || !is_asleep(delayed, wait))
 			count_wait(delayed, wait);

@@ -10,12 +10,23 @@
 /* A relative sleep's deadlines vary by more than this, and the two clocks by less. */
 #define STEP_TOLERANCE_NS 300
 
+/* The periods within a step that had no deadline. A step off the beat begins a new loop. */
+static uint64_t count_skipped(uint64_t period_ns, uint64_t step_ns)
+{
+	uint64_t periods = period_ns ? (step_ns + period_ns / 2) / period_ns : 0;
+	uint64_t off_ns = MAX(step_ns, periods * period_ns) - MIN(step_ns, periods * period_ns);
+
+	/* The period is rounded, and its clock drifts from ours. */
+	return periods > 1 && off_ns <= periods * NS_PER_US + step_ns / 2000 ? periods - 1 : 0;
+}
+
 static void learn_period(struct thread_sums *sums, uint64_t deadline_ns)
 {
 	uint64_t step_ns = deadline_ns - sums->deadline_ns;
 	bool is_same =
 		MAX(step_ns, sums->step_ns) - MIN(step_ns, sums->step_ns) <= STEP_TOLERANCE_NS;
 
+	sums->out->missed += count_skipped(sums->out->period_ns, step_ns);
 	sums->regular_steps = is_same ? sums->regular_steps + 1 : 0;
 	sums->deadline_ns = deadline_ns;
 	sums->step_ns = step_ns;

@@ -20,31 +20,31 @@ struct progress {
 	size_t chain_count;
 };
 
-struct sleeper {
+struct timed_thread {
 	pid_t host_tid;
 	struct thread_sums sums;
 	bool is_asleep; /* it has left its CPU to sleep, and no wake-up has been seen since */
 	struct tracked_cpu *cpu; /* where it is waking up; NULL if it is not */
 	struct progress progress;
 	struct progress at_switch; /* stands in if the end of its call is not seen */
-	struct sleeper *next, *prev;
+	struct timed_thread *next, *prev;
 	UT_hash_handle hh;
 };
 
 struct tracked_cpu {
 	struct cpu_history history;
-	struct sleeper *waking;
+	struct timed_thread *waking;
 	/* The callback that is running. Its timer has no deadline if there is none. */
 	struct trace_timer timer;
 	uint64_t callback_ns, callback_handler_ns;
-	bool has_seen_function;
+	bool is_in_callback, has_seen_function;
 };
 
 struct wakeup_tracker {
 	struct wakeup_tracker_setup setup;
 	uint64_t start_ns, end_ns, now_ns, wall_offset_ns;
 	struct tracked_cpu *cpus; /* in the order of the targets */
-	struct sleeper *sleepers;
+	struct timed_thread *sleepers;
 	int error;
 	struct trace_timer timers[1 << TIMER_BITS];
 };
@@ -66,10 +66,10 @@ void wakeup_tracker_free(struct wakeup_tracker *tracker)
 	if (!tracker)
 		return;
 
-	struct sleeper *sleeper = tracker->sleepers;
+	struct timed_thread *sleeper = tracker->sleepers;
 	HASH_CLEAR(hh, tracker->sleepers);
 	while (sleeper) {
-		struct sleeper *next = sleeper->hh.next;
+		struct timed_thread *next = sleeper->hh.next;
 
 		thread_sums_free(&sleeper->sums);
 		free(sleeper);
@@ -97,9 +97,9 @@ static struct tracked_cpu *find_cpu(const struct wakeup_tracker *tracker, int nu
 	return target ? &tracker->cpus[target - tracker->setup.targets->list] : NULL;
 }
 
-static struct sleeper *find_sleeper(const struct wakeup_tracker *tracker, pid_t host_tid)
+static struct timed_thread *find_sleeper(const struct wakeup_tracker *tracker, pid_t host_tid)
 {
-	struct sleeper *sleeper;
+	struct timed_thread *sleeper;
 
 	HASH_FIND_INT(tracker->sleepers, &host_tid, sleeper);
 	return sleeper;
@@ -116,7 +116,7 @@ static void add_link(struct progress *progress, const struct cause_id *id, uint6
 	progress->chain[progress->chain_count++] = (struct noise_link){ *id, ns };
 }
 
-static void charge(struct sleeper *sleeper, const struct cpu_history_entry *entry)
+static void charge(struct timed_thread *sleeper, const struct cpu_history_entry *entry)
 {
 	struct progress *progress = &sleeper->progress;
 	struct wakeup_stretch stretch = entry->stretch;
@@ -137,12 +137,13 @@ static void advance_cpu(struct tracked_cpu *cpu, uint64_t now_ns)
 {
 	const struct cpu_history_entry *entry = cpu_history_advance(&cpu->history, now_ns);
 
-	for (struct sleeper *sleeper = entry ? cpu->waking : NULL; sleeper; sleeper = sleeper->next)
+	for (struct timed_thread *sleeper = entry ? cpu->waking : NULL; sleeper;
+	     sleeper = sleeper->next)
 		charge(sleeper, entry);
 }
 
 /* `cpu` is NULL if the thread is no longer waking up. */
-static void move(const struct wakeup_tracker *tracker, struct sleeper *sleeper,
+static void move(const struct wakeup_tracker *tracker, struct timed_thread *sleeper,
 		 struct tracked_cpu *cpu)
 {
 	if (sleeper->cpu) {
@@ -154,7 +155,7 @@ static void move(const struct wakeup_tracker *tracker, struct sleeper *sleeper,
 		DL_APPEND(cpu->waking, sleeper);
 }
 
-static void finish(struct wakeup_tracker *tracker, struct sleeper *sleeper,
+static void finish(struct wakeup_tracker *tracker, struct timed_thread *sleeper,
 		   struct progress *progress)
 {
 	const struct wakeup_split *split = &progress->split;
@@ -181,16 +182,17 @@ static void finish(struct wakeup_tracker *tracker, struct sleeper *sleeper,
 }
 
 /* The thread's way to its CPU cannot be followed any further. */
-static void give_up(struct wakeup_tracker *tracker, struct sleeper *sleeper)
+static void give_up(struct wakeup_tracker *tracker, struct timed_thread *sleeper)
 {
 	move(tracker, sleeper, NULL);
 	tracker->setup.result->workload.untimed_wakeups++;
 }
 
 /* NULL if the thread is not watched, or has no place. */
-static struct sleeper *get_sleeper(struct wakeup_tracker *tracker, pid_t host_tid, bool is_realtime)
+static struct timed_thread *get_sleeper(struct wakeup_tracker *tracker, pid_t host_tid,
+					bool is_realtime)
 {
-	struct sleeper *sleeper = find_sleeper(tracker, host_tid);
+	struct timed_thread *sleeper = find_sleeper(tracker, host_tid);
 	struct noise_thread *thread =
 		sleeper ? NULL : tracker->setup.find(tracker->setup.context, host_tid);
 
@@ -202,7 +204,7 @@ static struct sleeper *get_sleeper(struct wakeup_tracker *tracker, pid_t host_ti
 	}
 	sleeper = calloc(1, sizeof(*sleeper));
 	if (sleeper) {
-		*sleeper = (struct sleeper){ host_tid, { &thread->latency } };
+		*sleeper = (struct timed_thread){ host_tid, { &thread->latency } };
 		HASH_ADD_INT(tracker->sleepers, host_tid, sleeper);
 	}
 	if (!sleeper || !HASH_WAS_ADDED(sleeper)) {
@@ -216,7 +218,8 @@ static struct sleeper *get_sleeper(struct wakeup_tracker *tracker, pid_t host_ti
 }
 
 /* The time that the history no longer has is slack as far as that goes, and else unknown. */
-static void replay(struct sleeper *sleeper, const struct cpu_history *history, uint64_t latest_ns)
+static void replay(struct timed_thread *sleeper, const struct cpu_history *history,
+		   uint64_t latest_ns)
 {
 	uint64_t oldest = history->count - MIN(history->count, CPU_HISTORY_LENGTH);
 	uint64_t from_ns = history->entries[oldest % CPU_HISTORY_LENGTH].from_ns;
@@ -234,8 +237,17 @@ static bool is_running(const struct tracked_cpu *cpu, pid_t host_tid)
 	return cpu->history.is_known && cpu->history.task.task.host_tid == host_tid;
 }
 
+/* A wake-up can have two events, and is counted at the one of that type. */
+static void count_untimed(struct wakeup_tracker *tracker, const struct trace_event *event,
+			  enum trace_event_type type)
+{
+	if (tracker->now_ns < tracker->end_ns && event->type == type &&
+	    tracker->setup.find(tracker->setup.context, event->cause.task.host_tid))
+		tracker->setup.result->workload.untimed_wakeups++;
+}
+
 /* Begins the wake-up, if the event comes from a timer's callback. */
-static struct sleeper *begin(struct wakeup_tracker *tracker, const struct trace_event *event)
+static struct timed_thread *begin(struct wakeup_tracker *tracker, const struct trace_event *event)
 {
 	struct tracked_cpu *origin = find_cpu(tracker, event->origin_cpu);
 	pid_t host_tid = event->cause.task.host_tid;
@@ -246,19 +258,23 @@ static struct sleeper *begin(struct wakeup_tracker *tracker, const struct trace_
 		return NULL;
 	/* It may have been a timer, as the kernel keeps those off an isolated CPU if it can. */
 	if (!origin) {
-		if (tracker->now_ns < tracker->end_ns && event->type == TRACE_WAKING &&
-		    tracker->setup.find(tracker->setup.context, host_tid))
-			tracker->setup.result->workload.untimed_wakeups++;
+		count_untimed(tracker, event, TRACE_WAKING);
 		return NULL;
 	}
 
 	const struct trace_timer *timer = &origin->timer;
-	if (origin->callback_handler_ns != cpu_history_handler_ns(&origin->history) ||
-	    timer->deadline_ns < tracker->start_ns || timer->deadline_ns >= tracker->end_ns ||
-	    timer->deadline_ns >= tracker->now_ns)
+	if (!origin->is_in_callback ||
+	    origin->callback_handler_ns != cpu_history_handler_ns(&origin->history))
+		return NULL;
+	/* The timer's start was not seen, or it is on a clock that was set. */
+	if (!timer->deadline_ns || timer->deadline_ns >= tracker->now_ns) {
+		count_untimed(tracker, event, TRACE_WAKEUP);
+		return NULL;
+	}
+	if (timer->deadline_ns < tracker->start_ns || timer->deadline_ns >= tracker->end_ns)
 		return NULL;
 
-	struct sleeper *sleeper = get_sleeper(tracker, host_tid, is_realtime);
+	struct timed_thread *sleeper = get_sleeper(tracker, host_tid, is_realtime);
 	if (!sleeper)
 		return NULL;
 	advance_cpu(origin, tracker->now_ns);
@@ -273,7 +289,7 @@ static struct sleeper *begin(struct wakeup_tracker *tracker, const struct trace_
 static void on_wakeup(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 		      const struct trace_event *event)
 {
-	struct sleeper *sleeper = find_sleeper(tracker, event->cause.task.host_tid);
+	struct timed_thread *sleeper = find_sleeper(tracker, event->cause.task.host_tid);
 
 	if (!sleeper || !sleeper->cpu)
 		sleeper = begin(tracker, event);
@@ -297,7 +313,7 @@ static void on_wakeup(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 static void on_switch(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 		      const struct trace_event *event)
 {
-	struct sleeper *sleeper, *next;
+	struct timed_thread *sleeper, *next;
 
 	DL_FOREACH_SAFE(cpu->waking, sleeper, next)
 	{
@@ -317,7 +333,7 @@ static void on_switch(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 
 static void on_call(struct wakeup_tracker *tracker, struct tracked_cpu *cpu, bool is_end)
 {
-	struct sleeper *sleeper, *next;
+	struct timed_thread *sleeper, *next;
 
 	DL_FOREACH_SAFE(cpu->waking, sleeper, next)
 	if (sleeper->at_switch.chain_count && is_running(cpu, sleeper->host_tid))
@@ -335,8 +351,10 @@ static void on_expiry(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 	struct trace_timer *set = timer_slot(tracker, timer->address);
 
 	cpu->timer = *timer;
-	if (!timer->deadline_ns && set->address == timer->address) {
+	cpu->is_in_callback = true;
+	if (!timer->deadline_ns && timer->address && set->address == timer->address) {
 		cpu->timer = *set;
+		cpu->timer.deadline_ns += timer->offset_ns;
 		set->address = 0;
 	}
 	cpu->callback_ns = tracker->now_ns;
@@ -350,7 +368,7 @@ static void on_local(struct wakeup_tracker *tracker, struct tracked_cpu *cpu,
 	advance_cpu(cpu, tracker->now_ns);
 	if (event->type == TRACE_SWITCH) {
 		on_switch(tracker, cpu, event);
-		cpu->timer.deadline_ns = 0;
+		cpu->is_in_callback = false;
 	}
 	while (event->type == TRACE_LOST_BEGIN && cpu->waking)
 		give_up(tracker, cpu->waking);
@@ -362,7 +380,7 @@ static void follow_sleep(struct wakeup_tracker *tracker, const struct trace_even
 {
 	bool is_woken = event->type == TRACE_WAKING || event->type == TRACE_WAKEUP;
 	bool falls_asleep = event->type == TRACE_SWITCH && event->state == TASK_BLOCKED;
-	struct sleeper *sleeper = NULL;
+	struct timed_thread *sleeper = NULL;
 
 	if (is_woken || falls_asleep)
 		sleeper = find_sleeper(tracker, is_woken ? event->cause.task.host_tid
@@ -377,7 +395,7 @@ static void follow_sleep(struct wakeup_tracker *tracker, const struct trace_even
 void wakeup_tracker_feed(struct wakeup_tracker *tracker, const struct trace_event *event)
 {
 	struct tracked_cpu *cpu = find_cpu(tracker, event->cpu);
-	struct sleeper *sleeper;
+	struct timed_thread *sleeper;
 
 	tracker->now_ns = MAX(tracker->now_ns, event->time_ns);
 	follow_sleep(tracker, event);
@@ -399,7 +417,7 @@ void wakeup_tracker_feed(struct wakeup_tracker *tracker, const struct trace_even
 		break;
 	case TRACE_FUNCTION:
 		if (cpu->has_seen_function)
-			cpu->timer.deadline_ns = 0;
+			cpu->is_in_callback = false;
 		cpu->has_seen_function = true;
 		break;
 	case TRACE_WAKING:
@@ -431,7 +449,7 @@ int wakeup_tracker_advance(struct wakeup_tracker *tracker, uint64_t now_ns)
 
 void wakeup_tracker_release(struct wakeup_tracker *tracker, struct noise_thread *sums)
 {
-	struct sleeper *sleeper = find_sleeper(tracker, sums->ids.host_tid);
+	struct timed_thread *sleeper = find_sleeper(tracker, sums->ids.host_tid);
 
 	if (!sleeper)
 		return;

@@ -207,10 +207,6 @@ static void word_warning(struct error *warning, const struct result *result)
 	/* A line of the log has no full stop. */
 	error_format(warning, "%.*s", (int)MAX(strlen(noise->trace_limit), 1) - 1,
 		     noise->trace_limit);
-	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
-		if (noise_cpu_times_wakeups(cpu) && cpu->caveat[0])
-			error_format(warning, "CPU %d is not measured throughout: %s", cpu->cpu,
-				     cpu->caveat);
 	FOR_EACH(note, result->notes, result->note_count)
 		if (str_equal(note->text, RUN_NOTE_NO_REALTIME))
 			error_format(
@@ -224,6 +220,15 @@ static void word_warning(struct error *warning, const struct result *result)
 				     cpu->not_measured);
 	if (noise->not_traced[0])
 		error_format(warning, "causes are unknown: %s", noise->not_traced);
+}
+
+/* A CPU whose sleeping probe has left it, or NULL. A new measurement chooses its engine anew. */
+static const struct noise_cpu *find_abandoned(const struct noise_result *noise)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (noise_cpu_times_wakeups(cpu) && cpu->caveat[0])
+			return cpu;
+	return NULL;
 }
 
 static bool on_progress(void *context, const struct run_progress *progress)
@@ -242,7 +247,7 @@ static bool on_progress(void *context, const struct run_progress *progress)
 	pthread_cond_signal(&continuous->has_answered);
 	if (progress->elapsed_ns > FIRST_SUMS_NS)
 		continuous->has_sums = true;
-	return false;
+	return find_abandoned(noise);
 }
 
 static bool wait_for_rings(void *context, uint64_t ns, int fd)
@@ -266,9 +271,15 @@ static void *measure(void *context)
 	struct measurement *measurement = continuous->measurement;
 	int rc = run_measure(&measurement->request, &measurement->run, &measurement->result,
 			     &continuous->end_reason);
+	const struct noise_cpu *abandoned = find_abandoned(&measurement->result.noise);
 
-	/* Unless it is stopped, an endless run succeeds only if it has nothing to measure. */
-	if (rc == 0)
+	/* Otherwise, unless it is stopped, an endless run ends only if it has nothing to measure.
+	 */
+	if (rc == 0 && abandoned)
+		error_format(&continuous->end_reason,
+			     "measuring starts anew, because of CPU %d: %s", abandoned->cpu,
+			     abandoned->caveat);
+	else if (rc == 0)
 		error_format(&continuous->end_reason, "no CPU is measured: %s",
 			     measurement->result.noise.cpus->not_measured);
 	continuous->has_ended = true;

@@ -26,6 +26,9 @@ why ordinary -P o:0
 load ticker 1 99 300000 80000
 why fifo
 unload
+load hog 1
+why starved -P f:1 -d 1 --source perf --max-latency 100000
+unload
 plant storm 30000
 plant groups 2000
 plant wakeall 1000

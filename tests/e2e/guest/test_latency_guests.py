@@ -43,14 +43,19 @@ def test_a_planted_delay_leads_the_worst_wakeups(guest, plant):
     else:
         # PREEMPT_RT preempts all of these, so there is nothing to blame.
         assert result["preemption"] == "rt"
-        assert not result["cpus"][0]["latency"]["missed"] > 0.1 * result["cpus"][0]["count"]
+        assert result["cpus"][0]["latency"]["missed"] < 0.1 * result["cpus"][0]["count"]
+
+
+def test_a_probe_that_cannot_even_start_is_late(guest):
+    assert guest["starved"].result(status=2)["cpus"][0]["latency"]["missed"] > 50
 
 
 @pytest.mark.parametrize("source", ["bpf", "perf"])
 def test_a_real_cyclictest_has_its_count(guest, source):
     step = guest[f"watched-{source}"]
     [own] = read_status(step.out.split("\nThread ")[0])
-    [ours] = [thread["latency"] for thread in step.result()["threads"] if thread["tid"] == own["tid"]]
+    [ours] = [thread["latency"] for thread in step.result()["threads"]
+              if thread["tid"] == own["tid"]]
     assert 198 <= ours["count"] <= own["count"] == 200
     # An emulator takes long over the return to user space, which is left out.
     assert own["avg"] / 2 < ours["avg_ns"] <= own["avg"] and ours["max_ns"] <= own["max"]
@@ -78,7 +83,8 @@ def test_our_split_agrees_with_the_tracers_samples(realtime):
 
 
 def test_both_engines_have_the_columns_of_rtla(realtime):
-    tables = [read_timerlat_hist(realtime[f"{name}-hist"].out) for name in ("rtla", "tracer", "probe")]
+    tables = [read_timerlat_hist(realtime[f"{name}-hist"].out)
+              for name in ("rtla", "tracer", "probe")]
     assert [table["Index"] for table in tables] == [["IRQ-001", "Thr-001"]] * 3
     assert all(list(table)[-5:] == ["over:", "count:", "min:", "avg:", "max:"] for table in tables)
 

@@ -31,15 +31,16 @@ def sleepers(process, count):
     def awake():
         assert process.poll() is None, process.communicate()
         found = descendants(process.pid)
-        return len(found) == count and all(
-            int(Path(f"/proc/{pid}/schedstat").read_text().split()[2]) > 20 for pid in found) and found
+        runs = [int(Path(f"/proc/{pid}/schedstat").read_text().split()[2]) for pid in found]
+        return len(found) == count and min(runs) > 20 and found
     return wait_for(awake, "the threads")
 
 
 @needs_root
 @pytest.mark.parametrize("flags", [
     "-q -S -p90 -l20", "-q -N -l20", "-q -S -p90 -h9 -l20", "-q -t2 -p90 -H9 -l20", "-v -p90 -l3",
-    "-q -p90 -N -b1 -l20", "-q -p90 -b100000000 -l3", "-q -p90 -N --spike=1 -l3", "-q -l3 --laptop"])
+    "-q -p90 -N -b1 -l20", "-q -p90 -b100000000 -l3", "-q -p90 -N --spike=1 -l3",
+    "-q -l3 --laptop"])
 def test_the_layout_is_that_of_cyclictest(link, flags):
     assert shape(run(*flags.split(), program=link).stdout) == shape(
         run(*flags.split(), program="cyclictest").stdout)
@@ -150,6 +151,17 @@ def test_a_break_is_no_failure_but_max_latency_is(tmp_path):
     assert re.search(r"^# Break value: \d+$", cyclictest(*flags).stdout, re.M)
     assert "above --max-latency" in cyclictest(*flags, "--max-latency", "0.1", status=2).stderr
     assert json.loads((tmp_path / "out.json").read_text())["return_code"] == 2
+
+
+def test_a_break_does_not_hide_another_threads_wait():
+    with started(QUIETCORE, "cyclictest", "-q", "-t2", "-b", 900000, "--laptop") as process:
+        first, second = sleepers(process, 2)
+        for thread in second, first:
+            os.kill(thread, signal.SIGSTOP)
+        run(1, program="sleep")
+        os.kill(first, signal.SIGCONT)
+        out, _ = process.communicate(timeout=60)
+    assert f"# Break thread: {first}\n" in out and read_status(out)[1]["max"] > 900_000
 
 
 def test_a_run_without_a_sample_has_valid_json_and_cannot_pass(tmp_path):

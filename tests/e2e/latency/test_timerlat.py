@@ -59,7 +59,8 @@ def test_the_analysis_names_the_blocking_thread_and_its_stack(rtla, tmp_path):
     values, worst = read_analysis(out), load_result(tmp_path / "run.json")["cpus"][0]["worst"][0]
     assert out.startswith("rtla timerlat hit stop tracing\n") and "Timer Latency" not in out
     if "Thread latency:" in values:
-        planted_ns = sum(link["duration_ns"] for link in worst["chain"] if link["name"] == "planted")
+        planted_ns = sum(link["duration_ns"] for link in worst["chain"]
+                         if link["name"] == "planted")
         assert values.get(f"planted:{load.pid}", 0) == pytest.approx(planted_ns / 1000, abs=16)
     assert not (tmp_path / "timerlat_trace.txt").exists()
 
@@ -68,16 +69,24 @@ def test_the_analysis_names_the_blocking_thread_and_its_stack(rtla, tmp_path):
 def test_top_has_rtlas_columns(rtla):
     lines = rtla("-q", "-n", "-d", "100ms", "-c", CPU, "-A", 10).stdout.splitlines()
     assert lines[1:3] == [
-        "  0 00:00:00   |          IRQ Timer Latency (ns)        |         Thread Timer Latency (ns)",
-        "CPU COUNT      |      cur       min       avg       max |      cur       min       avg       max"]
+        "  0 00:00:00   |          IRQ Timer Latency (ns)        "
+        "|         Thread Timer Latency (ns)",
+        "CPU COUNT     " + " |      cur       min       avg       max" * 2]
     assert re.fullmatch(rf" *{CPU} #[\d ]{{9}}( \|[ \d]{{9}}( [ \d]{{9}}){{3}}){{2}}", lines[3])
     assert lines[5].startswith("ALL #") and lines[5][26:55] == lines[3][26:55] and len(lines) == 6
+
+
+def test_an_irq_limit_that_cannot_be_judged_is_an_error(rtla):
+    done = rtla("-q", "-i1", "-d", "100ms", "-c", CPU, status=1,
+                prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+    assert "may have reached the limit of -i" in done.stderr
 
 
 def test_a_cpu_without_samples_keeps_its_columns(rtla):
     out = rtla("hist", "-p1000000", "-d", "10ms", "-c", BOTH, "--no-irq", "--engine", "probe",
                status=1).stdout
-    assert f"Index   Thr-{OTHER:03}   Thr-{CPU:03}\n" in out and "min:          -         - \n" in out
+    assert f"Index   Thr-{OTHER:03}   Thr-{CPU:03}\n" in out
+    assert "min:          -         - \n" in out
 
 
 @pytest.fixture
@@ -93,8 +102,8 @@ def states(tmp_path):
 
 
 @pytest.mark.parametrize("command, number", [
-    ("timerlat hist --engine probe -c", signal.SIGKILL), ("cyclictest -q --laptop -a", signal.SIGKILL),
-    ("cyclictest -q --laptop -a", signal.SIGHUP)])
+    ("timerlat hist --engine probe -c", signal.SIGKILL),
+    ("cyclictest -q --laptop -a", signal.SIGKILL), ("cyclictest -q --laptop -a", signal.SIGHUP)])
 def test_idle_states_are_restored_after_any_signal(tmp_path, states, command, number):
     with started(QUIETCORE, *command.split(), CPU, "--deepest-idle-state", 0, "--root",
                  tmp_path / "root") as process:
@@ -106,7 +115,8 @@ def test_idle_states_are_restored_after_any_signal(tmp_path, states, command, nu
 
 @pytest.mark.parametrize("flags, words", [
     ("top -U", "-U/--user-load: this is not supported"), ("top --bpf-action a.o", "--bpf-action"),
-    ("top -p 99", "from 100"), ("top -u -k", "either -u or -k"), ("top --dma-latency 10001", "10000"),
+    ("top -p 99", "from 100"), ("top -u -k", "either -u or -k"),
+    ("top --dma-latency 10001", "10000"),
     ("hist --no-irq --no-thread", "not both"), ("top --stack-format odd", "truncate, skip or full"),
     ("hist -t /nowhere/t", "-t/--trace"), ("odd", "timerlat has the modes")])
 def test_a_bad_value_is_refused_before_measuring(flags, words):

@@ -99,12 +99,14 @@ def test_a_late_wakeup_is_a_spike(failed):
     assert {spike["kind"] for spike in spikes} == {(failed / "kind").read_text().strip()} == {
         "wakeup"}
     assert "thread planted" in {spike["cause"] for spike in spikes}
-    assert "Recorded for the wake-up of" in run("report", failed / "spikes" / spikes[0]["file"]).stdout
+    text = run("report", failed / "spikes" / spikes[0]["file"]).stdout
+    assert "Recorded for the wake-up of" in text
 
 
 @needs_root
 def test_a_comparison_has_the_parts_and_warns_of_another_period(failed):
-    run("why", "--force", "-c", CPU, "--period", 2000, "-d", "100ms", "--json", failed / "after.json")
+    run("why", "--force", "-c", CPU, "--period", 2000, "-d", "100ms",
+        "--json", failed / "after.json")
     text = check_page(run("report", failed / "after.json", "--compare", failed / "run.json").stdout)
     assert "the average wake-up went from" in text and "of that, blocking thread" in text
     assert "the period was 1 ms before and 2 ms after" in text
@@ -141,7 +143,8 @@ def test_a_real_cyclictest_gets_its_own_figures(tmp_path, flags):
 @pytest.mark.shared
 @pytest.mark.parametrize("arguments, words", [
     ("why --period 5", "10 us to 10 s"), ("why --period 1000 -p 1", "--period cannot be used"),
-    ("why --period 1000 --max-gap 5", "give --max-latency"), ("why --max-latency 5", "give --period"),
+    ("why --period 1000 --max-gap 5", "give --max-latency"),
+    ("why --max-latency 5", "give --period"),
     ("why --period 1s -d 1", "twice as long"), ("top --period 1000 -p 1", "either --period or -p")])
 def test_a_bad_flag_is_named(arguments, words):
     assert words in refusal(*arguments.split())

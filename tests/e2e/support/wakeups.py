@@ -78,7 +78,7 @@ def ids(result):
 def check_fifo(result):
     for wakeup in led_by(result, kind="thread", name="planted"):
         assert wakeup["parts"]["blocking_thread"] >= leader(wakeup)["duration_ns"]
-        assert "unpreempted_ns" not in wakeup or wakeup["unpreempted_ns"] < wakeup["duration_ns"] / 2
+        assert wakeup.get("unpreempted_ns", 0) < wakeup["duration_ns"] / 2
     assert "thread-on-core" in ids(result)
 
 

@@ -71,6 +71,18 @@ def test_a_disturber_is_named_and_the_screen_survives_every_size(tmp_path, off_t
         assert screen.is_restored(0)
 
 
+@needs_root
+@needs_two_cpus
+def test_with_a_period_it_shows_wakeups_and_what_delayed_one_most(tmp_path):
+    with terminal(tmp_path, QUIETCORE, "top", "--period", 1000, "-c", CPU) as screen:
+        screen.shows(r"^ CPU +AVERAGE +vMAX +WORST")
+        screen.shows(rf"^ +{CPU}( +[\d.]+ [um]s){{3}} ")
+        with disturbing("ticker", 99, 900000, 300000):
+            screen.shows(rf"^ +{CPU} .* \d{{3}} ms .* thread planted")
+        screen.press("q")
+        assert screen.is_restored(0)
+
+
 @pytest.fixture
 def unit():
     """The cgroup of a unit, in the machine's own hierarchy."""

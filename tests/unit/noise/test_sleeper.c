@@ -80,6 +80,16 @@ TEST(an_overwritten_sample_is_not_read)
 	assert_int_equal(sample.latency_ns, 2);
 }
 
+TEST(a_wakeup_is_owed_before_the_sleeper_has_run)
+{
+	AUTO_FREE struct sleeper_shared *tally = tally_new(1, 0, 0);
+	uint64_t before_ns = clock_ns(CLOCK_MONOTONIC);
+
+	sleeper_plan_start(tally, &(struct sleeper_common){ 0 });
+	assert_in_range(tally->due_ns, before_ns + NS_PER_MS,
+			clock_ns(CLOCK_MONOTONIC) + NS_PER_MS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -87,6 +97,7 @@ int main(void)
 		RUN(a_minimum_above_a_millisecond_is_true_in_nanoseconds),
 		RUN(a_percentile_is_never_too_low_and_at_most_a_32nd_too_high),
 		RUN(an_overwritten_sample_is_not_read),
+		RUN(a_wakeup_is_owed_before_the_sleeper_has_run),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -260,6 +260,31 @@ TEST(a_deadline_that_passes_before_the_sleep_is_an_overrun)
 	assert_int_equal(cpu.latency.overruns, 1);
 }
 
+TEST(a_timer_without_a_known_deadline_is_untimed)
+{
+	sleep_beside(IDLE);
+	deadline_ns = 0;
+	timer_interrupt(10 * US);
+	switch_to(US, PROBE, ORDINARY);
+	assert_int_equal(result.workload.untimed_wakeups, 1);
+}
+
+TEST(a_thread_misses_the_periods_that_it_skips)
+{
+	uint64_t start_ns = now_ns;
+
+	for (uint64_t period = 1; period < 30; period += period == 20 ? 4 : 1) {
+		switch_to(US, IDLE, REALTIME);
+		pass_deadline(start_ns + period * NS_PER_MS - now_ns);
+		timer_interrupt(10 * US);
+		switch_to(US, PROBE, ORDINARY);
+		read_clock(US);
+	}
+	wakeup_tracker_release(tracker, &watched);
+	assert_int_equal(watched.latency.period_ns, NS_PER_MS);
+	assert_int_equal(watched.latency.missed, 3);
+}
+
 static void disturb_at_random(uint64_t *seed)
 {
 	for (uint64_t left = random_between(seed, 0, 4); left; left--) {
@@ -309,6 +334,8 @@ int main(void)
 		RUN_FRESH(a_timer_that_expires_in_a_softirq_is_followed_there),
 		RUN_FRESH(events_that_are_missing_without_notice_blame_nobody),
 		RUN_FRESH(a_deadline_that_passes_before_the_sleep_is_an_overrun),
+		RUN_FRESH(a_timer_without_a_known_deadline_is_untimed),
+		RUN_FRESH(a_thread_misses_the_periods_that_it_skips),
 		RUN_FRESH(probe_and_thread_agree_on_any_stream),
 	};
 

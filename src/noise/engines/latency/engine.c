@@ -18,6 +18,7 @@ struct probe {
 	struct gap_writer writer;
 	bool is_read;	     /* its sleeper is alive, and on its CPU */
 	uint64_t tail;	     /* the next sample of its ring */
+	uint64_t woken_ns;   /* the end of the latest wake-up that was read */
 	uint64_t resumed_ns; /* a wake-up with an earlier deadline was held up by a suspension */
 	uint64_t retry_ns;   /* when to check whether its CPU is back; 0 for never */
 	uint64_t generation; /* of its CPU, at the start; see host_cpu_generation */
@@ -228,6 +229,7 @@ static void read_samples(struct probe *probe, uint64_t head)
 			if (sample.deadline_ns >= probe->resumed_ns)
 				wakeup_writer_add(writer, sample.deadline_ns,
 						  sample.deadline_ns + sample.latency_ns);
+			probe->woken_ns = sample.deadline_ns + sample.latency_ns;
 			probe->tail++;
 			continue;
 		}
@@ -247,8 +249,8 @@ static void read_probe(struct latency *latency, struct probe *probe, uint64_t no
 {
 	struct sleeper_shared *shared = probe->sleeper->shared;
 	/* Peek first: only what was recorded before a good check can be trusted. */
-	uint64_t head = shared->count, due_ns = shared->has_ended ? NOISE_NEVER : shared->due_ns;
-	bool is_between_sleeps = !shared->has_ended && head && due_ns == NOISE_NEVER;
+	uint64_t due_ns = shared->has_ended ? NOISE_NEVER : shared->due_ns;
+	uint64_t head = shared->count;
 
 	check_probe(latency, probe, now_ns);
 	if (!probe->is_read)
@@ -256,10 +258,8 @@ static void read_probe(struct latency *latency, struct probe *probe, uint64_t no
 	read_samples(probe, head);
 	if (due_ns < probe->resumed_ns)
 		due_ns = NOISE_NEVER;
-	/* Either way, the next deadline is not known, and may have passed. */
-	if (is_between_sleeps || shared->count != head)
-		due_ns = probe->writer.written_ns + shared->settings.interval_ns;
-	wakeup_writer_wait(&probe->writer, due_ns, now_ns);
+	/* The deadline may be that of a wake-up which has been read since. */
+	wakeup_writer_wait(&probe->writer, MAX(due_ns, probe->woken_ns), now_ns);
 }
 
 static void try_to_restart(struct latency *latency, struct probe *probe, uint64_t now_ns)
@@ -275,7 +275,7 @@ static void try_to_restart(struct latency *latency, struct probe *probe, uint64_
 	probe->retry_ns = 0;
 	if (latency->source)
 		trace_source_follow_hotplug(latency->source);
-	measurer_process_release(&probe->sleeper->process);
+	sleeper_release(&latency->own, probe->sleeper);
 }
 
 static int latency_poll(void *state, const struct noise_window *window, UNUSED struct error *err)

@@ -18,6 +18,7 @@
 #include "trace/tracefs_buffer.h"
 
 #define CHECK_NS (100 * NS_PER_MS)
+#define START_UP_NS (50 * NS_PER_MS)
 #define USER_FILE "/osnoise/per_cpu/cpu%d/timerlat_fd"
 
 enum context {
@@ -31,7 +32,7 @@ struct tracer_cpu {
 	struct tracefs_buffer *buffer;
 	struct measurer_process user; /* with user threads */
 	uint64_t due_ns;	      /* the current deadline; NOISE_NEVER if it is not known */
-	uint64_t step_ns;	      /* from the deadline before it */
+	uint64_t step_ns;	      /* from the deadline before it; 0 until there was one */
 	uint64_t irq_ns, thread_ns;   /* of the current wake-up; 0 until they have come */
 	uint64_t generation;	      /* see host_cpu_generation */
 };
@@ -196,6 +197,11 @@ static int tracer_start(void *state, uint64_t duration_ns, struct noise_window *
 	}
 	window->start_ns = clock_ns(NOISE_CLOCK);
 	window->end_ns = duration_ns ? window->start_ns + duration_ns : NOISE_NEVER;
+	/* A thread that cannot even start is late too. */
+	FOR_EACH(cpu, tracer->cpus, tracer->count)
+		if (cpu->due_ns == NOISE_NEVER)
+			cpu->due_ns = window->start_ns + tracer->setup->options.sleep.period_ns +
+				      START_UP_NS;
 	return 0;
 }
 
@@ -209,9 +215,11 @@ static void end_wakeup(const struct tracer *tracer, struct tracer_cpu *cpu, uint
 	struct gap_writer *writer = &cpu->writer;
 	uint64_t period_ns = tracer->setup->options.sleep.period_ns;
 	uint64_t end_ns = cpu->due_ns + latency_ns;
+	/* The gap then has the thread's wait for its start, of which the tracer knows nothing. */
+	bool has_started_late = writer->gap_is_open && !cpu->step_ns;
 
 	/* The mark must lie inside the gap, even if the window has cut that. */
-	if (wakeup_writer_wants(writer, cpu->due_ns, end_ns)) {
+	if (wakeup_writer_wants(writer, cpu->due_ns, end_ns) && !has_started_late) {
 		uint64_t at_ns = MAX(MIN(end_ns, writer->window.end_ns) - 1, writer->written_ns);
 
 		cpu_queues_push(
@@ -234,7 +242,7 @@ static uint64_t find_deadline(const struct tracer *tracer, const struct tracer_c
 {
 	uint64_t period_ns = tracer->setup->options.sleep.period_ns;
 
-	if (cpu->due_ns == NOISE_NEVER || latest_ns > cpu->due_ns + period_ns / 2)
+	if (cpu->due_ns == NOISE_NEVER || !cpu->step_ns || latest_ns > cpu->due_ns + period_ns / 2)
 		return latest_ns;
 	return MIN(latest_ns, cpu->due_ns + cpu->step_ns / 2000);
 }

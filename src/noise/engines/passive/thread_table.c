@@ -154,7 +154,9 @@ static void store(const struct thread_table *table, struct noise_thread *place,
 /* The thread that the result has less need of comes last. */
 static int compare_need(const struct noise_thread *a, const struct noise_thread *b)
 {
-	return COMPARE(b->stalls.max_ns, a->stalls.max_ns) ?: noise_thread_compare(a, b);
+	return COMPARE(MAX(b->stalls.max_ns, b->latency.max_ns),
+		       MAX(a->stalls.max_ns, a->latency.max_ns))
+		       ?: noise_thread_compare(a, b);
 }
 
 /* Adds a thread's sums to the result, where they may replace those of another. */
