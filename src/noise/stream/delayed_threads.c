@@ -234,6 +234,10 @@ void delayed_threads_feed(struct delayed_threads *delayed, const struct trace_ev
 		set_probe_running(delayed, event->task.is_measuring);
 		break;
 	case TRACE_WAKEUP:
+		/* A timer that expires at once wakes a sleeping probe while that is running. */
+		if (!event->is_local || event->cause.task.host_tid != event->task.ids.host_tid)
+			begin_wait(delayed, &event->cause.task, event->arrival_name, event->rank);
+		break;
 	case TRACE_MIGRATE:
 		begin_wait(delayed, &event->cause.task, event->arrival_name, event->rank);
 		break;

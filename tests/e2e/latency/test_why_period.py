@@ -34,6 +34,13 @@ def test_every_period_is_counted_and_split(source):
                                        parts["return_to_user"]) > 0
 
 
+@needs_root
+@pytest.mark.timing
+def test_at_the_shortest_period_the_probe_does_not_give_way_to_itself():
+    cpu = watch("-c", CPU, "--period", 10, "-d", "300ms")["cpus"][0]
+    assert "caveat" not in cpu and cpu["count"] > 1000
+
+
 @pytest.mark.shared
 def test_without_root_there_are_totals_and_a_warning():
     result = why("--period", 1000, "-d", "200ms", prefix=NO_CAPABILITIES)
