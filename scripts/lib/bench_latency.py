@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from bench_common import CPU, off_the_measured_cpu, output_of, running, verdict
 
-ROUNDS = 9
-LOOPS = 2000
+ROUNDS = 8
+LOOPS = 1500
 FLAGS = ["-q", "-m", "-N", "-p95", "-i1000", f"-a{CPU}", "--mainaffinity=0", f"-l{LOOPS}"]
 # Both programs then list every wake-up, and that only at the end.
 LISTED = ["--spike=1", f"--spike-nodes={LOOPS}"]
@@ -23,55 +23,57 @@ class Round(NamedTuple):
     cpu_ms: float
 
 
-def children_cpu_ms() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (usage.ru_utime + usage.ru_stime) * 1000
+def begin(*command: object) -> "subprocess.Popen[str]":
+    return subprocess.Popen([str(word) for word in (*command, *FLAGS, *LISTED)], text=True,
+                            stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
-def measure(*command: object) -> Round:
-    before_ms = children_cpu_ms()
-    text = subprocess.run([str(word) for word in (*command, *FLAGS, *LISTED)], check=True,
-                          capture_output=True, text=True).stdout
+def finish(process: "subprocess.Popen[str]") -> Round:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    text, _ = process.communicate()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     latencies = [int(line.split(":")[2]) for line in text.splitlines() if "Spike:" in line]
     assert len(latencies) == LOOPS
-    return Round(statistics.median(latencies) / 1000, children_cpu_ms() - before_ms)
+    return Round(statistics.median(latencies) / 1000,
+                 1000 * (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime))
 
 
-def interleave(commands: dict[str, list[str]]) -> dict[str, Round]:
-    """The medians of rounds in which each command runs once, and each goes first in turn."""
-    rounds: dict[str, list[Round]] = {name: [] for name in commands}
-    names = list(commands)
-    for number in range(ROUNDS):
-        for name in names[number % len(names):] + names[:number % len(names)]:
-            rounds[name].append(measure(*commands[name]))
-    medians = {name: Round(statistics.median(row.median_us for row in rows),
-                           statistics.median(row.cpu_ms for row in rows))
-               for name, rows in rounds.items()}
-    for name, row in medians.items():
-        lengths = [each.median_us for each in rounds[name]]
-        print(f"    {name:10} median {row.median_us:5.1f} us ({min(lengths):.1f} to "
-              f"{max(lengths):.1f} in {ROUNDS} rounds), {row.cpu_ms:5.1f} ms of CPU time")
-    return medians
+def side_by_side(quietcore: str, number: int) -> tuple[Round, Round]:
+    """Both run at once, half a period apart, so that the host's moods hit both alike."""
+    first, second = (250, 750) if number % 2 else (750, 250)
+    theirs = begin("cyclictest", f"--secaligned={first}")
+    ours = begin(quietcore, "cyclictest", f"--secaligned={second}")
+    return finish(theirs), finish(ours)
+
+
+def tracing_cost_us(quietcore: str) -> tuple[float, float]:
+    """Tracing would slow a neighbour too, so each traced run lies between two untraced ones."""
+    untraced, added = [finish(begin(quietcore, "cyclictest")).median_us], []
+    for _ in range(ROUNDS):
+        traced = finish(begin(quietcore, "cyclictest", "--explain")).median_us
+        untraced.append(finish(begin(quietcore, "cyclictest")).median_us)
+        added.append(traced - statistics.mean(untraced[-2:]))
+    return statistics.median(added), statistics.median(untraced)
 
 
 def latency(quietcore: str) -> None:
     """median wake-up latency and CPU time, against cyclictest's"""
-    commands = {"cyclictest": ["cyclictest"], "untraced": [quietcore, "cyclictest"],
-                "explained": [quietcore, "cyclictest", "--explain"]}
     for is_busy in False, True:
-        print("  beside a busy loop" if is_busy else "  on an idle CPU")
         with off_the_measured_cpu(), contextlib.ExitStack() as stack:
             if is_busy:
                 stack.enter_context(running("taskset", "-c", CPU, "sh", "-c",
                                             "while :; do :; done", stop=signal.SIGKILL))
-            theirs, ours, explained = interleave(commands).values()
-        added_us = explained.median_us - ours.median_us
-        print("    untraced, % off cyclictest's median:",
-              verdict(100 * abs(ours.median_us / theirs.median_us - 1), 5))
-        print("    untraced, CPU time against cyclictest's:",
-              verdict(ours.cpu_ms / theirs.cpu_ms, 1))
+            pairs = [side_by_side(quietcore, number) for number in range(ROUNDS)]
+            added_us, untraced_us = tracing_cost_us(quietcore)
+        share = statistics.median(ours.median_us / theirs.median_us for theirs, ours in pairs)
+        print(f"  {'beside a busy loop' if is_busy else 'on an idle CPU'}: cyclictest's median is "
+              f"{statistics.median(theirs.median_us for theirs, _ in pairs):.1f} us, and ours "
+              f"{share:.3f} of it")
+        print("    % off:", verdict(100 * abs(share - 1), 5))
+        print("    CPU time against its:",
+              verdict(statistics.median(ours.cpu_ms / theirs.cpu_ms for theirs, ours in pairs), 1))
         print("    us that tracing adds:",
-              verdict(added_us, max(2, ours.median_us / 10)) if is_busy else f"{added_us:.2f}")
+              verdict(added_us, max(2, untraced_us / 10)) if is_busy else f"{added_us:.2f}")
 
 
 def watch_once(quietcore: str, *flags: str) -> tuple[Any, Any, int]:
