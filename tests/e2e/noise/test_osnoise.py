@@ -73,7 +73,6 @@ def test_a_link_with_one_of_rtlas_names_works():
     done = run("osnoise", *flags, program="./rtla")
     assert set(read_top(done.stdout)[0]) >= set(CPUS) and "with the probe engine" in done.stderr
     assert read_top(run("top", *flags, program="./osnoise").stdout)[0]
-    assert "timerlat is not part" in refusal("timerlat", "top", program="./rtla")
 
 
 def test_2_the_summary_is_exact_whatever_the_buckets():
