@@ -42,7 +42,7 @@ struct capture_cpu {
 	__u64 thread_since_ns;	/* 0 if not known */
 	__u64 softirq_since_ns; /* 0 between the softirqs' handlers */
 	__u64 sampled_ns;	/* the latest tick that was considered for a sample */
-	__u64 entered_ns;	/* the latest timer interrupt */
+	__u64 taken_ns;		/* the latest that was admitted */
 	__u32 has_sample;	/* a tick has sampled the running thread in this run */
 	__u64 urgent_until_ns;	/* see capture_arrival */
 	__u64 deadline_ns;	/* of a sleeping measurer; 0 while it runs */
@@ -225,9 +225,10 @@ static __always_inline void capture_switch(struct ring_writer *writer, __u32 sta
 
 	__u64 run_ns = writer->now_ns - cpu->thread_since_ns;
 	if (settings.measurers_sleep) {
-		/* A stack that was taken for a late interrupt would be taken again for nothing. */
+		/* A tick's stack shows where the thread worked, and this one only where it let go.
+		 */
 		if (run_ns >= settings.stacks_above_ns && is_wakeup_late(cpu, writer->now_ns) &&
-		    writer->now_ns - cpu->sampled_ns >= settings.stacks_above_ns)
+		    !(cpu->has_sample && cpu->taken_ns > cpu->deadline_ns))
 			take_sample(writer, state ? CAPTURE_SLEEP_SAMPLE : CAPTURE_SAMPLE,
 				    admit_blocker(writer->now_ns), false);
 		if (is_measurer(writer, next))
@@ -294,8 +295,9 @@ __noinline int admit_tick_sample(__u64 now_ns, int is_softirq)
 	cpu->sampled_ns = now_ns;
 
 	__u32 sampled = is_softirq ? ~bpf_get_smp_processor_id() : task->pid;
-	bool is_late_interrupt = settings.measurers_sleep && cpu->entered_ns < cpu->deadline_ns;
-	if (!(is_late_interrupt && is_among_latest(cpu, now_ns)) &&
+	bool is_needed = settings.measurers_sleep && is_among_latest(cpu, now_ns) &&
+			 cpu->taken_ns < cpu->deadline_ns;
+	if (!is_needed &&
 	    !stack_quota_picks(hash_add(hash_add(STACK_AT_TICK, 0), sampled), now_ns,
 			       is_real_time(task) ? QUOTA_AT_TICK_IF_REAL_TIME : QUOTA_AT_TICK))
 		return STACK_REFUSED;
@@ -303,6 +305,8 @@ __noinline int admit_tick_sample(__u64 now_ns, int is_softirq)
 	int admission = stack_admit_culprit(now_ns, is_softirq, false);
 	if (admission != STACK_REFUSED && !is_softirq)
 		cpu->has_sample = true;
+	if (admission != STACK_REFUSED)
+		cpu->taken_ns = now_ns;
 	return admission;
 }
 
@@ -334,7 +338,6 @@ static __always_inline void capture_tick_entry(struct ring_writer *writer)
 	if (settings.stacks_above_ns)
 		take_sample(writer, CAPTURE_SAMPLE,
 			    admit_tick_sample(writer->now_ns, in_softirq(writer->task)), true);
-	cpu->entered_ns = writer->now_ns;
 }
 
 /* The kernel's count of this CPU's steal time. It stays 0 if the hypervisor reports none. */

@@ -93,7 +93,8 @@ def check_result(result):
         assert totals == sorted(totals, reverse=True)
         assert sum(count for _, _, count in cpu["histogram"]) == cpu["count"]
         assert sum(noise for _, noise, _ in cpu["timeline"]) == cpu["noise_ns"]
-        assert not cpu["count"] or cpu["min_ns"] >= result["threshold_ns"]
+        # Every wake-up counts, however short it is.
+        assert not cpu["count"] or "latency" in cpu or cpu["min_ns"] >= result["threshold_ns"]
         assert not set(cpu["absent"]) & set(cpu)
         led = [step for cause in cpu.get("timeline_causes", []) for step in cause["steps"]]
         assert len(set(led)) == len(led) and all(cpu["timeline"][step][2] for step in led)
