@@ -237,7 +237,9 @@ static uint64_t share_of_origin(const struct cause *cause, const struct cause_st
 
 uint64_t cause_stack_estimate_ns(const struct cause *cause, const struct cause_stack *stack)
 {
-	if (stack->relation == RELATION_FUNCTION || stack->relation == RELATION_UNRECOGNISED)
+	/* Only the latest interrupts have a stack, so it says nothing of the others. */
+	if (stack->relation == RELATION_FUNCTION || stack->relation == RELATION_DURING ||
+	    stack->relation == RELATION_UNRECOGNISED)
 		return stack->total_ns;
 	FOR_EACH(origin, cause->details, cause->detail_count)
 		if (has_origin(stack, origin))

@@ -90,13 +90,18 @@ struct rank_sums rank_unlisted_causes(const struct noise_cpu *cpu, size_t limit)
 	return rest;
 }
 
-static struct rank_leader longest_cause_of(const struct noise_cpu *cpu)
+static struct rank_leader leader_of_worst_wakeup(const struct noise_cpu *cpu)
 {
+	const struct noise_link *link = cpu->worst_count ? noise_gap_leader(cpu->worst) : NULL;
 	const struct cause *leader = NULL;
 
-	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
+	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count) {
+		if (link && cause_id_equal(&link->id, &cause->id))
+			return (struct rank_leader){ .cause = cause, .total_ns = cause->total_ns };
+		/* That link's thread may have been merged with others. */
 		if (!leader || cause->max_ns > leader->max_ns)
 			leader = cause;
+	}
 	return (struct rank_leader){ .cause = leader, .total_ns = leader ? leader->total_ns : 0 };
 }
 
@@ -105,7 +110,7 @@ struct rank_leader rank_leader_of(const struct noise_cpu *cpu)
 	struct rank_leader leader = { 0 };
 
 	if (noise_cpu_times_wakeups(cpu))
-		return longest_cause_of(cpu);
+		return leader_of_worst_wakeup(cpu);
 	FOR_EACH(cause, cpu->causes.causes, cpu->causes.count)
 		if (cause->total_ns > leader.total_ns)
 			leader =

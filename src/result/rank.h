@@ -48,7 +48,7 @@ bool rank_cause_is_listed(const struct noise_cpu *cpu, const struct cause *cause
 struct rank_sums rank_unlisted_causes(const struct noise_cpu *cpu, size_t limit);
 
 /*
- * What took the largest part of a CPU's time, or delayed one of its wake-ups most. At most one of
+ * What took the largest part of a CPU's time, or of its longest wake-up. At most one of
  * `cause` and `parent` is set.
  */
 struct rank_leader {

@@ -125,7 +125,7 @@ def test_no_value_in_a_result_can_crash_a_view(tmp_path, sample):
                 yield from places(value)
 
     chance = random.Random(1)
-    for node, key in chance.sample(list(places(sample)), 150):
+    for node, key in chance.sample(list(places(sample)), 300 if IS_LONG else 80):
         kept = node[key]
         odd = {int: [0, 1, 2**31 - 1, 2**63 - 2], str: ["", "\x1b[2J\n" * 99, "é" * 999]}
         node[key] = chance.choice(odd.get(type(kept), [[], {}, None]))

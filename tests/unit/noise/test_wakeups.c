@@ -285,6 +285,17 @@ TEST(a_thread_misses_the_periods_that_it_skips)
 	assert_int_equal(watched.latency.missed, 3);
 }
 
+TEST(a_late_interrupts_stack_stands_only_for_its_own_delay)
+{
+	struct cause_detail during = { RELATION_DURING, .name = "t7", .total_ns = 8000 * US };
+	struct cause_stack stack = { RELATION_DURING, .origin = "t7", .total_ns = 100 * US };
+	struct cause late = {
+		.details = &during, .detail_count = 1, .stacks = &stack, .stack_count = 1
+	};
+
+	assert_int_equal(cause_stack_estimate_ns(&late, &stack), 100 * US);
+}
+
 static void disturb_at_random(uint64_t *seed)
 {
 	for (uint64_t left = random_between(seed, 0, 4); left; left--) {
@@ -336,6 +347,7 @@ int main(void)
 		RUN_FRESH(a_deadline_that_passes_before_the_sleep_is_an_overrun),
 		RUN_FRESH(a_timer_without_a_known_deadline_is_untimed),
 		RUN_FRESH(a_thread_misses_the_periods_that_it_skips),
+		RUN(a_late_interrupts_stack_stands_only_for_its_own_delay),
 		RUN_FRESH(probe_and_thread_agree_on_any_stream),
 	};
 
