@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from busy import ahead_of_other_work  # noqa: F401
-from harness import (CPU, FIXTURES, PROJECT, QUIETCORE, check_page, disturbing, needs_root, refusal,
-                     run)
+from harness import (CPU, FIXTURES, IS_LONG, PROJECT, QUIETCORE, check_page, disturbing, needs_root,
+                     refusal, run)
 
 pytestmark = pytest.mark.shared
 
