@@ -10,13 +10,13 @@ cat /usr/lib/*/lib{c.so.6,dw.so.1,elf.so.1} "$BUILD/tests/planted" >/dev/null
 # why NAME [FLAG...]
 why() { step "$1" quietcore why --force -c 1 --period 10000 -d 3 --json "/tmp/$1.json" "${@:2}"; }
 
-# plant NAME MICROSECONDS
+# plant NAME MICROSECONDS [FLAG...]
 plant() {
 	rm -f /tmp/said
 	planted "$1" 1 "$2" >/tmp/said &
 	load=$!
 	await test -s /tmp/said
-	why "$1"
+	why "$1" "${@:3}"
 	unload
 }
 
@@ -26,10 +26,14 @@ why ordinary -P o:0
 load ticker 1 99 300000 80000
 why fifo
 unload
-load hog 1
-why starved -P f:1 -d 1 --source perf --max-latency 100000
-unload
-plant storm 30000
+# On PREEMPT_RT, the hog would starve the kernel's threads for which this script waits.
+if ! grep -q PREEMPT_RT /proc/version; then
+	load hog 1
+	why starved -P f:1 -d 1 --source perf --max-latency 100000
+	unload
+fi
+# It comes less than twice a second, and must fill the list of the ten worst wake-ups.
+plant storm 30000 -d 9
 plant groups 2000
 plant wakeall 1000
 for source in bpf perf; do
@@ -63,8 +67,10 @@ timerlat probe-hist hist -c 1 -d 3 -b 50 -E 20 --engine probe
 timerlat user-hist hist -c 0-1 -d 2 -u
 timerlat triggers hist -c 1 -d 2 --no-header --trace -e osnoise:irq_noise --trigger hist:key=desc
 cp /tmp/osnoise_irq_noise_hist.txt triggers.hist
+begin stop quietcore timerlat top -q -c 1 -p 10000 -T 100000 -s 100000 -t /tmp/stop.trace --dump-tasks -d 60
+await grep -q measuring /tmp/stop.err
 load ticker 1 99 2000000 200000
-timerlat stop top -q -c 1 -T 100000 -s 100000 -t /tmp/stop.trace --dump-tasks -d 30
+finish
 echo "$load" >stop.planted
 unload
 is_as_found || echo "after a run" >>changed

@@ -46,8 +46,10 @@ def test_a_planted_delay_leads_the_worst_wakeups(guest, plant):
         assert result["cpus"][0]["latency"]["missed"] < 0.1 * result["cpus"][0]["count"]
 
 
-def test_a_probe_that_cannot_even_start_is_late(guest):
-    assert guest["starved"].result(status=2)["cpus"][0]["latency"]["missed"] > 50
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_a_probe_that_cannot_even_start_is_late(booted, kernel):
+    result = booted["latency.sh", kernel]["starved"].result(status=2)
+    assert result["cpus"][0]["latency"]["missed"] > 50
 
 
 @pytest.mark.parametrize("source", ["bpf", "perf"])
