@@ -119,6 +119,8 @@ def test_a_shell_loop_is_one_finding_and_its_command_ends_it(tmp_path, is_probed
     assert run("report", tmp_path / "r.json").stdout == report
 
 
+# The sanitizers would take most of a minute over these threads' stalls.
+@pytest.mark.timing
 def test_a_pool_of_5000_threads_is_one_cause_of_the_workloads_own(tmp_path):
     with disturbing("pool", 5000, name="pool") as pool, \
             watching("-p", pool.pid, "-c", CPU, "-H", OTHER, "--json", tmp_path / "r.json",
