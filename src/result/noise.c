@@ -104,6 +104,17 @@ int noise_gap_duplicate(struct noise_gap *copy, const struct noise_gap *gap)
 	return 0;
 }
 
+const struct noise_link *noise_gap_longest_thread(const struct noise_gap *gap)
+{
+	const struct noise_link *longest = NULL;
+
+	FOR_EACH(link, gap->chain, gap->chain_count)
+		if (link->id.kind == CAUSE_THREAD &&
+		    (!longest || link->duration_ns > longest->duration_ns))
+			longest = link;
+	return longest;
+}
+
 int noise_gaps_keep_if_worst(struct noise_gap **worst, size_t *count, const struct noise_gap *gap)
 {
 	bool is_full = *count == NOISE_WORST_LIMIT;

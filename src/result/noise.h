@@ -346,6 +346,8 @@ uint64_t noise_workload_last_stack(const struct noise_workload *workload);
 struct stall_party noise_thread_as_party(const struct noise_thread *thread);
 /* Keeps the longest links in their order, and sums the rest in a last one. */
 void noise_chain_shorten(struct noise_link *chain, size_t *count, size_t limit);
+/* The thread that took most of the gap, or NULL if no thread took any. */
+const struct noise_link *noise_gap_longest_thread(const struct noise_gap *gap);
 /* Adds a copy of the gap to a list, longest first, if it is among the longest. 0 or -ENOMEM. */
 int noise_gaps_keep_if_worst(struct noise_gap **worst, size_t *count, const struct noise_gap *gap);
 void noise_gaps_free(struct noise_gap *gaps, size_t count);

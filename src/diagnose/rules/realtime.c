@@ -108,13 +108,9 @@ static const struct noise_link *find_served(const struct diagnose_context *conte
 					    const struct noise_cpu *cpu,
 					    const struct noise_gap *gap)
 {
-	const struct noise_link *served = NULL;
+	const struct noise_link *served = noise_gap_longest_thread(gap);
 	struct task task;
 
-	FOR_EACH(link, gap->chain, gap->chain_count)
-		if (link->id.kind == CAUSE_THREAD &&
-		    (!served || link->duration_ns > served->duration_ns))
-			served = link;
 	if (!served)
 		return NULL;
 

@@ -103,22 +103,11 @@ static int find_steps(struct candidate_list *list, const struct woken *sleeper)
 	return 0;
 }
 
-static const struct noise_link *find_blocker(const struct noise_gap *wakeup)
-{
-	const struct noise_link *blocker = NULL;
-
-	FOR_EACH(link, wakeup->chain, wakeup->chain_count)
-		if (link->id.kind == CAUSE_THREAD &&
-		    (!blocker || link->duration_ns > blocker->duration_ns))
-			blocker = link;
-	return blocker;
-}
-
 static int find_unpreempted(struct candidate_list *list, const struct noise_result *noise,
 			    const struct woken *sleeper)
 {
 	FOR_EACH(wakeup, sleeper->latency.worst, sleeper->latency.worst_count) {
-		const struct noise_link *blocker = find_blocker(wakeup);
+		const struct noise_link *blocker = noise_gap_longest_thread(wakeup);
 		uint64_t ns = wakeup->wakeup.unpreempted_ns;
 		struct cause share = { .count = 1, .total_ns = ns, .max_ns = ns };
 
