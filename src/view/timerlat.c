@@ -249,20 +249,25 @@ static uint64_t add_blocking_thread(const struct analysis *analysis)
 {
 	const struct latency_split *split = analysis->split;
 	uint64_t ns = split->part_ns[LATENCY_BLOCKING_THREAD] + split->part_ns[LATENCY_IDLE_EXIT];
-	char name[32];
+	char idle_name[32];
+	const char *name = split->interrupted_tid ? split->interrupted_name : idle_name;
 
 	ns -= MIN(ns, sum_interference(analysis, KIND(CAUSE_THREAD)));
-	if (split->interrupted_tid)
-		STR_COPY(name, split->interrupted_name);
-	else
-		STR_FORMAT(name, "swapper/%d", analysis->stop->cpu);
+	STR_FORMAT(idle_name, "swapper/%d", analysis->stop->cpu);
 	if (analysis->stop->which == RTLA_IRQ) {
 		buf_puts(analysis->out, "  Blocking thread:\n");
 		add_name(analysis->out, name, split->interrupted_tid);
 		buf_puts(analysis->out, "\n");
 	} else if (ns) {
+		/* The time in which the CPU left idle does not belong to a thread that came next.
+		 */
+		uint64_t idle_ns =
+			split->interrupted_tid ? MIN(ns, split->part_ns[LATENCY_IDLE_EXIT]) : 0;
+
 		add_line(analysis, "Blocking thread:", "", ns, true);
-		add_source(analysis->out, name, split->interrupted_tid, ns);
+		add_source(analysis->out, name, split->interrupted_tid, ns - idle_ns);
+		if (idle_ns)
+			add_source(analysis->out, idle_name, 0, idle_ns);
 	}
 	add_stack(analysis);
 	return ns;
