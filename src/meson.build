@@ -2,7 +2,7 @@
 core_sources = []
 cli_sources = []
 foreach folder : ['base', 'host', 'perf', 'rdt', 'trace', 'result', 'noise', 'contention',
-                  'remedy', 'diagnose', 'run', 'view', 'agent', 'cli']
+                  'remedy', 'diagnose', 'run', 'tune', 'view', 'agent', 'cli']
   subdir(folder)
 endforeach
 

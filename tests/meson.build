@@ -18,7 +18,9 @@ endforeach
 executable('crowded_top', 'tools/crowded_top.c', '../src/cli/screen.c', dependencies: [core, ncurses])
 executable('failing', 'tools/failing.c', dependencies: program,
            link_args: '-Wl,--wrap=' + ',--wrap='.join(['malloc', 'calloc', 'realloc', 'reallocarray',
-                                                       'strdup', 'strndup', 'write']))
+                                                       'strdup', 'strndup', 'write',
+                                                       'sched_setaffinity', 'mkdir', 'rmdir',
+                                                       'unlink', 'rename']))
 shared_module('fake-pmu', 'lab/resctrl-sim/fake-pmu.c', name_prefix: '',
               override_options: ['b_sanitize=none'], c_args: '-U_GNU_SOURCE')
 executable('resctrl-sim', 'lab/resctrl-sim/resctrl-sim.c', 'lab/resctrl-sim/control.c',

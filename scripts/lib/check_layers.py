@@ -12,7 +12,7 @@ LAYERS = [
     "base", "host", "perf", "rdt", "trace", "result",
     "noise/attribution", "noise/stalls", "noise/wakeups", "noise/measurers", "noise/stream",
     "noise/engines",
-    "contention", "remedy", "diagnose", "run", "view",
+    "contention", "remedy", "diagnose", "run", "tune", "view",
     "agent/config", "agent/metric", "agent/processor", "agent/delivery",
     "agent/collectors", "agent/receivers", "agent/sinks", "agent",
     "cli", "collectd",

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@
 
 #define CAPABILITY_LIMIT 64
 #define KILL_WAIT_NS (2 * NS_PER_S)
+#define SIGNAL_POLL_NS (100 * NS_PER_MS)
+#define OUTPUT_LIMIT (1U << 30)
 
 static char **environment_in_c_locale(void)
 {
@@ -126,4 +129,58 @@ int child_stop(pid_t pid, struct error *how)
 	}
 	error_format(how, "ended with status %d", WEXITSTATUS(status));
 	return WEXITSTATUS(status);
+}
+
+static int read_from_start(int fd, struct buf *out)
+{
+	return lseek(fd, 0, SEEK_SET) < 0 ? -errno : buf_read_fd(out, fd, OUTPUT_LIMIT);
+}
+
+static int explain_failure(int complaints_fd, const struct error *how, struct error *err)
+{
+	AUTO_BUF struct buf complaints = { 0 };
+
+	read_from_start(complaints_fd, &complaints);
+	while (complaints.length && complaints.data[complaints.length - 1] == '\n')
+		buf_cut(&complaints, complaints.length - 1);
+	if (!complaints.length)
+		return error_set(err, EIO, "it %.400s", how->text);
+
+	const char *newline = strrchr(complaints.data, '\n');
+	return error_set(err, EIO, "%.400s", newline ? newline + 1 : complaints.data);
+}
+
+int child_run(const struct child_task *task, struct error *err)
+{
+	AUTO_CLOSE int output_fd = memfd_create("output", MFD_CLOEXEC);
+	AUTO_CLOSE int complaints_fd = memfd_create("complaints", MFD_CLOEXEC);
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + task->limit_ns;
+	struct error how;
+	pid_t pid;
+
+	if (output_fd < 0 || complaints_fd < 0)
+		return error_system(err, errno, "cannot run %.200s", task->words[0]);
+
+	int rc = child_start(
+		&(struct child_request){ task->words, { -1, output_fd, complaints_fd }, 3 }, &pid,
+		err);
+	if (rc < 0)
+		return rc;
+	while (!child_has_ended(pid) && rc == 0) {
+		if (clock_ns(CLOCK_MONOTONIC) > end_ns)
+			rc = error_set(err, ETIMEDOUT, "it did not end within %s",
+				       duration_label(task->limit_ns).text);
+		else if (!task->stops_at_signal)
+			child_await(pid, SIGNAL_POLL_NS);
+		else if (signals_wait(SIGNAL_POLL_NS))
+			rc = error_set(err, EINTR, "a signal has stopped it");
+	}
+
+	int status = child_stop(pid, &how);
+	if (rc < 0)
+		return rc;
+	if (status != 0)
+		return explain_failure(complaints_fd, &how, err);
+	rc = task->output ? read_from_start(output_fd, task->output) : 0;
+	return rc < 0 ? error_system(err, -rc, "cannot read its output") : 0;
 }

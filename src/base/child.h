@@ -25,3 +25,16 @@ void child_await(pid_t pid, uint64_t limit_ns);
  * none. Unless `how` is NULL, it gets words such as "ended with status 1".
  */
 int child_stop(pid_t pid, struct error *how);
+
+struct child_task {
+	const char *const *words;
+	uint64_t limit_ns;
+	struct buf *output;   /* gets its standard output; may be NULL */
+	bool stops_at_signal; /* one of those that signals_hold has blocked */
+};
+
+/*
+ * Runs a program to its end. Unless its status is 0, the error has the last line of its standard
+ * error. Returns -EINTR if a signal has stopped it.
+ */
+int child_run(const struct child_task *task, struct error *err);

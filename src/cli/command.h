@@ -57,6 +57,9 @@ extern const struct command why_command, report_command, check_command, stat_com
 extern const struct command agent_command, rdt_command, top_command;
 extern const struct command osnoise_top_command, osnoise_hist_command, hwnoise_command;
 extern const struct command timerlat_top_command, timerlat_hist_command, cyclictest_command;
+extern const struct command tune_plan_command, tune_apply_command, tune_try_command;
+extern const struct command tune_status_command, tune_undo_command, tune_run_command;
+extern const struct command tune_export_command;
 
 struct cli_arguments {
 	const char *root; /* from --root, which every command takes; "" without it */

@@ -9,10 +9,11 @@
 #include "cli/command.h"
 
 static const struct command *const commands[] = {
-	&why_command,	       &top_command,	 &report_command,	&osnoise_top_command,
-	&osnoise_hist_command, &hwnoise_command, &timerlat_top_command, &timerlat_hist_command,
-	&cyclictest_command,   &stat_command,	 &rdt_command,		&agent_command,
-	&check_command,
+	&why_command,	       &top_command,	     &report_command,	    &osnoise_top_command,
+	&osnoise_hist_command, &hwnoise_command,     &timerlat_top_command, &timerlat_hist_command,
+	&cyclictest_command,   &stat_command,	     &rdt_command,	    &agent_command,
+	&check_command,	       &tune_plan_command,   &tune_try_command,	    &tune_apply_command,
+	&tune_run_command,     &tune_status_command, &tune_undo_command,    &tune_export_command,
 };
 
 /* These commands have the modes top and hist. */
@@ -26,6 +27,24 @@ static struct page_label command_column(const struct command *command)
 	return label;
 }
 
+static void write_commands(struct page *page, const char *prefix)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (str_after(commands[i]->name, prefix))
+			page_paragraph(page, STYLE_PLAIN, command_column(commands[i]).text, "%s",
+				       commands[i]->summary);
+}
+
+static void write_tune_overview(struct page *page)
+{
+	page_paragraph(page, STYLE_BOLD, "Usage: ", "quietcore tune MODE [FLAGS]");
+	page_blank(page);
+	write_commands(page, "tune ");
+	buf_puts(&page->text,
+		 "\nStart with: quietcore tune plan -c CPUS\n"
+		 "\n'quietcore tune MODE --help' shows a mode's flags and examples.\n");
+}
+
 static void write_overview(struct page *page)
 {
 	page_paragraph(page, STYLE_BOLD, "Usage: ", "quietcore COMMAND [FLAGS]");
@@ -36,9 +55,7 @@ static void write_overview(struct page *page)
 		       "stop them. It also counts perf events, monitors cache use, and runs as a "
 		       "metrics agent.");
 	buf_puts(&page->text, "\nCommands:\n");
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		page_paragraph(page, STYLE_PLAIN, command_column(commands[i]).text, "%s",
-			       commands[i]->summary);
+	write_commands(page, "");
 	buf_puts(&page->text, "\nStart with: sudo quietcore why\n"
 			      "\n'quietcore COMMAND --help' shows a command's flags and examples.\n"
 			      "'quietcore --version' shows the version.\n");
@@ -57,7 +74,8 @@ static void describe(struct buf *out)
 /* Returns the command that `words` start with, or NULL. `*count` gets the words in its name. */
 static const struct command *find_command(char **words, int *count)
 {
-	bool takes_mode = str_has_word(WITH_MODES, words[0]);
+	bool is_tune = str_equal(words[0], "tune");
+	bool takes_mode = is_tune || str_has_word(WITH_MODES, words[0]);
 	bool has_mode = takes_mode && words[1] && words[1][0] != '-';
 	char name[64];
 
@@ -74,7 +92,8 @@ static const struct command *find_command(char **words, int *count)
 /* A command that measures must not block on its output. The agent has queues of its own. */
 static bool must_not_wait_for_output(const struct command *command)
 {
-	return command != &report_command && command != &check_command && command != &agent_command;
+	return command != &report_command && command != &check_command &&
+	       command != &agent_command && !str_after(command->name, "tune ");
 }
 
 static int dispatch(int argc, char **argv, struct error *err)
@@ -92,7 +111,13 @@ static int dispatch(int argc, char **argv, struct error *err)
 	if (str_has_word(WITH_MODES, argv[1]))
 		return error_set(err, EINVAL, "%s has the modes top and hist, not '%s'", argv[1],
 				 argv[2]);
-	if (str_equal(argv[1], "--version"))
+	if (str_equal(argv[1], "tune") && (argc < 3 || !str_has_word("--help -h help", argv[2])))
+		return error_set(err, EINVAL,
+				 "tune needs one of the modes plan, try, apply, run, status, undo "
+				 "and export (see quietcore tune --help)");
+	if (str_equal(argv[1], "tune"))
+		write_tune_overview(&page);
+	else if (str_equal(argv[1], "--version"))
 		buf_puts(&page.text, "quietcore " QUIETCORE_VERSION "\n");
 	else if (str_equal(argv[1], "--describe"))
 		describe(&page.text);

@@ -24,3 +24,4 @@ cli_sources += files(
 )
 cli_sources += files(has['ncurses'] ? 'screen.c' : 'screen_none.c')
 subdir('cyclictest')
+subdir('tune')

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/kfile.h"
 #include "host/cgroup.h"
 
 /* No command isolates so many CPUs that less than this part is left for housekeeping. */
@@ -229,7 +230,10 @@ static enum boot_obstacle find_obstacle(struct boot_change *change, const struct
 	}
 
 	/* Newer kernels refuse a partition on CPUs that isolcpus=domain has. */
-	struct cpuset partitions = cgroup_partition_cpus(host->root);
+	struct cpuset partitions = cgroup_partition_cpus(host->root), ours;
+	if (request->replaces_our_partition &&
+	    kfile_cpus(host->root, &ours, CGROUP_QUIET "/cpuset.cpus") == 0)
+		partitions = cpuset_minus(&partitions, &ours);
 	change->affected = cpuset_common(&change->gained[ISOLATION_DOMAIN], &partitions);
 	if (!cpuset_is_empty(&change->affected))
 		return OBSTACLE_PARTITION;

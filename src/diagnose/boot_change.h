@@ -24,7 +24,8 @@ struct boot_request {
 	unsigned flags;	   /* those that other findings add to isolcpus=, as ISOLATION_BIT */
 	const char *saved; /* the options that the boot loader holds for the next boot */
 	bool is_picked;	   /* the user named the CPUs */
-	bool offloads_all; /* RCU offloads every CPU, as no option names any */
+	bool replaces_our_partition; /* the one that `tune` has made ends at the next boot */
+	bool offloads_all;	     /* RCU offloads every CPU, as no option names any */
 };
 
 struct boot_change {

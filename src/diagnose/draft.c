@@ -152,10 +152,7 @@ void draft_set(struct draft *draft, enum knob_id knob, const char *target, const
 static const char *format_cpus(struct draft *draft, enum knob_id knob, const struct cpuset *cpus,
 			       struct buf *out)
 {
-	if (knob_get(knob)->takes_mask)
-		cpuset_format_mask(cpus, out);
-	else
-		cpuset_format(cpus, out);
+	knob_format_cpus(knob_get(knob), cpus, out);
 	return draft_text(draft, out);
 }
 

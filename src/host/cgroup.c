@@ -8,7 +8,7 @@
 #include "base/duration.h"
 #include "base/kfile.h"
 
-#define MOUNT "/sys/fs/cgroup"
+#define MOUNT CGROUP_TOP
 
 /* Where the hierarchies that can tell an owner are mounted. Cgroup v2 comes first. */
 static const char *const hierarchies[] = {
@@ -153,6 +153,20 @@ int cgroup_join(const char *root, const char *folder, pid_t pid)
 	return kfile_write(root, number, "%s/cgroup.procs", folder);
 }
 
+bool cgroup_is_within(const char *folder, const char *ancestor)
+{
+	const char *rest = str_after(folder, ancestor);
+
+	return rest && (!*rest || *rest == '/');
+}
+
+const char *cgroup_entry_of_partition(const char *root, const char *partition)
+{
+	if (str_equal(partition, CGROUP_QUIET) && kfile_exists(root, CGROUP_QUIET_PROCESSES))
+		return CGROUP_QUIET_PROCESSES;
+	return partition;
+}
+
 struct partition_search {
 	struct cpuset partitioned, isolated;
 	int cpu;
@@ -276,8 +290,9 @@ int cgroup_folder_throttled_ns(const char *root, const char *path, uint64_t *out
 
 /* A limit's file, and where the kernel counts how often the limit was hit. */
 struct limit_files {
-	const char *limit, *counts;
-	const char *key; /* NULL if `counts` holds only that number */
+	const char *limit;
+	const char *counts; /* NULL if the limit need not have been hit */
+	const char *key;    /* NULL if `counts` holds only that number */
 };
 
 static bool was_hit(const char *root, const char *folder, const struct limit_files *files)
@@ -302,7 +317,7 @@ static bool find_limit(const char *root, const char *path, const struct limit_fi
 		return false;
 	do {
 		FOR_EACH(files, kinds, count) {
-			if (!was_hit(root, folder.data, files) ||
+			if ((files->counts && !was_hit(root, folder.data, files)) ||
 			    kfile_read(root, &value, "%s/%s", folder.data, files->limit) < 0 ||
 			    str_after(buf_str(&value), "max") || str_equal(buf_str(&value), "-1"))
 				continue;
@@ -320,6 +335,13 @@ bool cgroup_find_quota(const char *root, const char *folder, struct cgroup_limit
 		{ "cpu.max", "cpu.stat", "nr_throttled" },
 		{ "cpu.cfs_quota_us", "cpu.stat", "nr_throttled" },
 	};
+
+	return find_limit(root, folder, kinds, ARRAY_SIZE(kinds), out);
+}
+
+bool cgroup_find_any_quota(const char *root, const char *folder, struct cgroup_limit *out)
+{
+	static const struct limit_files kinds[] = { { "cpu.max" }, { "cpu.cfs_quota_us" } };
 
 	return find_limit(root, folder, kinds, ARRAY_SIZE(kinds), out);
 }

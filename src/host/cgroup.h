@@ -26,6 +26,19 @@ const char *cgroup_path_of_folder(const char *root, const char *folder);
 size_t cgroup_delegated_length(const char *root, const char *path, size_t length);
 int cgroup_join(const char *root, const char *folder, pid_t pid);
 
+/*
+ * The cpuset partition that `tune` makes. Under systemd it is a slice, which cannot hold processes
+ * of its own once a unit runs in it, so processes join a cgroup below it.
+ */
+#define CGROUP_TOP "/sys/fs/cgroup"
+#define CGROUP_QUIET_SLICE "quiet.slice"
+#define CGROUP_QUIET CGROUP_TOP "/" CGROUP_QUIET_SLICE
+#define CGROUP_QUIET_PROCESSES CGROUP_QUIET "/workload"
+
+/* Whether `folder` is `ancestor`, or is below it. */
+bool cgroup_is_within(const char *folder, const char *ancestor);
+/* The folder that a process must join to get into a partition. */
+const char *cgroup_entry_of_partition(const char *root, const char *partition);
 /* The CPUs of all cpuset partitions, and of the isolated ones. */
 struct cpuset cgroup_partition_cpus(const char *root);
 struct cpuset cgroup_isolated_cpus(const char *root);
@@ -45,5 +58,7 @@ struct cgroup_limit {
 
 /* Finds the nearest CPU quota, from `folder` upwards, that has ever throttled its cgroup. */
 bool cgroup_find_quota(const char *root, const char *folder, struct cgroup_limit *out);
+/* The same for any CPU quota. */
+bool cgroup_find_any_quota(const char *root, const char *folder, struct cgroup_limit *out);
 /* The same for a memory limit that its cgroup has ever reached. */
 bool cgroup_find_memory_limit(const char *root, const char *folder, struct cgroup_limit *out);

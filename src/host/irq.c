@@ -6,10 +6,28 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/kfile.h"
-
 /* On Arm, the GIC's lines below this one are private to each CPU. */
 #define GIC_FIRST_SHARED 32
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+struct kfile_list irq_list(const char *root)
+{
+	struct kfile_list folders = kfile_glob(root, "/proc/irq/[0-9]*");
+
+	ARRAY_SORT(folders.paths, folders.count, compare_paths);
+	return folders;
+}
+
+int irq_read_effective(const char *root, int irq, struct cpuset *out)
+{
+	if (kfile_cpus(root, out, "/proc/irq/%d/effective_affinity_list", irq) == 0)
+		return 0;
+	return kfile_cpus(root, out, "/proc/irq/%d/smp_affinity_list", irq);
+}
 
 bool irq_is_local_timer(const char *name)
 {

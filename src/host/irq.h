@@ -1,7 +1,7 @@
 /* Who decides which CPU an IRQ goes to. */
 #pragma once
 
-#include "base/util.h"
+#include "base/kfile.h"
 
 enum irq_kind {
 	IRQ_MOVABLE, /* the user, through /proc/irq */
@@ -9,6 +9,10 @@ enum irq_kind {
 	IRQ_FIXED,   /* nobody: it is a CPU's own, or its controller cannot steer it */
 };
 
+/* The folders of all IRQs, like "/proc/irq/41", by number. */
+struct kfile_list irq_list(const char *root);
+/* The CPUs to which the IRQ is delivered now. Returns 0 or a negated errno. */
+int irq_read_effective(const char *root, int irq, struct cpuset *out);
 /* Whether that is the name of the interrupt of each CPU's own timer. */
 bool irq_is_local_timer(const char *name);
 /* `name` is that of its handler. */

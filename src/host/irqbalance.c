@@ -5,24 +5,9 @@
 #include <string.h>
 
 #include "base/kfile.h"
+#include "host/irqbalance_socket.h"
 
 #define FILE_LIMIT (4 << 20)
-
-struct search {
-	const struct task_view *tasks;
-	pid_t id;
-};
-
-/* Any user can give a process that name, but only root can move IRQs. */
-static void match_daemon(void *context, pid_t id, const struct task *listed)
-{
-	struct search *search = context;
-	struct task task;
-
-	if (str_equal(listed->name, "irqbalance") && task_read(search->tasks, id, &task) &&
-	    task.uid == 0)
-		search->id = id;
-}
 
 static int read_process_file(const char *root, pid_t id, const char *name, struct buf *out)
 {
@@ -126,15 +111,28 @@ static int read_saved(const struct host *host, struct irqbalance *out)
 	return text.failed ? -ENOMEM : 0;
 }
 
+/* A ban that came through the daemon's socket is not in its environment. */
+static void ask_for_ban(const struct host *host, struct irqbalance *daemon)
+{
+	struct cpuset banned;
+	uint64_t interval_s;
+
+	if (irqbalance_socket_read(daemon->id, &banned, &interval_s) < 0)
+		return;
+	daemon->has_socket = true;
+	daemon->running.certain = cpuset_common(&banned, &host->present);
+	if (daemon->running.is_doubtful)
+		daemon->running.possible = cpuset_union(&daemon->running.possible, &banned);
+	else
+		daemon->running.possible = daemon->running.certain;
+}
+
 int irqbalance_read(const struct host *host, const struct task_view *tasks, struct irqbalance *out)
 {
 	AUTO_BUF struct buf environment = { 0 }, program = { 0 };
-	struct search search = { tasks };
+	pid_t id = task_find_daemon(tasks, "irqbalance");
 
-	task_for_each_process(tasks, match_daemon, &search);
-
-	pid_t id = search.id;
-	*out = (struct irqbalance){ .is_running = id, .has_list = true };
+	*out = (struct irqbalance){ .id = id, .is_running = id, .has_list = true };
 	if (!id)
 		return 0;
 
@@ -147,6 +145,8 @@ int irqbalance_read(const struct host *host, const struct task_view *tasks, stru
 	char *mask = find_variable(&environment, IRQBALANCE_MASK "=");
 	char *list = find_variable(&environment, IRQBALANCE_LIST "=");
 	out->running = parse_ban(host, mask, out->has_list ? list : NULL);
+	if (tasks->has_our_ids && !*host->root)
+		ask_for_ban(host, out);
 	if (environment.failed || program.failed)
 		return -ENOMEM;
 	return read_saved(host, out);

@@ -17,13 +17,21 @@ struct irqbalance_ban {
 };
 
 struct irqbalance {
+	pid_t id; /* in the /proc under the root */
 	bool is_running;
-	bool is_hidden; /* its environment cannot be read, so `running` is not known */
-	bool has_list;	/* before version 1.8, there is only the mask */
+	bool has_socket; /* it has answered there, so `running.certain` is its own word */
+	bool is_hidden;	 /* its environment cannot be read, so `running` is not known */
+	bool has_list;	 /* before version 1.8, there is only the mask */
 	struct irqbalance_ban running;
 	const char *file;	     /* that sets its environment, or NULL */
 	struct irqbalance_ban saved; /* what that file holds for the next start */
 };
+
+/* Whether a ban must be given as the mask, because the list would be unknown or overridden. */
+static inline bool irqbalance_needs_mask(const struct irqbalance *daemon)
+{
+	return !daemon->has_list || daemon->running.is_mask || daemon->saved.is_mask;
+}
 
 /* Only a lack of memory fails. */
 int irqbalance_read(const struct host *host, const struct task_view *tasks, struct irqbalance *out);

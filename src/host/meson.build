@@ -10,6 +10,7 @@ core_sources += files(
   'interrupts.c',
   'irq.c',
   'irqbalance.c',
+  'irqbalance_socket.c',
   'kallsyms.c',
   'mounts.c',
   'owner.c',
@@ -21,11 +22,13 @@ core_sources += files(
   'quotas.c',
   'realtime.c',
   'system_call.c',
+  'systemd.c',
   'task_sleep.c',
   'tasks.c',
   'tlb.c',
   'topology.c',
   'tracefs.c',
+  'tuned.c',
   'user.c',
 )
 

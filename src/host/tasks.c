@@ -220,6 +220,30 @@ void task_for_each_process(const struct task_view *view, task_visitor *visit, vo
 	visit_matching(view, "/proc/[0-9]*", visit, context);
 }
 
+struct daemon_search {
+	const struct task_view *view;
+	const char *name;
+	pid_t id;
+};
+
+static void match_daemon(void *context, pid_t id, const struct task *listed)
+{
+	struct daemon_search *search = context;
+	struct task task;
+
+	if (str_equal(listed->name, search->name) && task_read(search->view, id, &task) &&
+	    task.uid == 0)
+		search->id = id;
+}
+
+pid_t task_find_daemon(const struct task_view *view, const char *name)
+{
+	struct daemon_search search = { view, name };
+
+	task_for_each_process(view, match_daemon, &search);
+	return search.id;
+}
+
 struct tree_walk {
 	struct listed_process {
 		pid_t pid, parent;

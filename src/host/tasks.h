@@ -42,6 +42,12 @@ struct task {
 	uint64_t sleeps, preemptions;
 };
 
+/* Whether a thread runs the handler of an IRQ. The kernel keeps it on the CPU of that IRQ. */
+static inline bool task_is_irq_thread(const char *name, bool is_kernel)
+{
+	return is_kernel && str_after(name, "irq/");
+}
+
 struct task_view task_view_read(const char *root);
 /* The id under which the view's /proc knows a thread, or 0. */
 pid_t task_view_id(const struct task_view *view, const struct task_ids *ids);
@@ -64,6 +70,8 @@ typedef void task_visitor(void *context, pid_t id, const struct task *task);
 /* Visit every thread that /proc shows, or only each process, which is faster. */
 void task_for_each(const struct task_view *view, task_visitor *visit, void *context);
 void task_for_each_process(const struct task_view *view, task_visitor *visit, void *context);
+/* A process of root that has this name, or 0. Any user can give a process any name. */
+pid_t task_find_daemon(const struct task_view *view, const char *name);
 /* Visits every thread of a process and of its descendants. */
 void task_for_each_in_tree(const struct task_view *view, pid_t pid,
 			   void (*visit)(void *context, pid_t pid, pid_t id,

@@ -119,12 +119,10 @@ static int render_write_loop(struct result_finding *finding, const struct group 
 
 static int render_sysctl(struct result_finding *finding, const struct group *group)
 {
-	const char *name = str_after(group->knob->path, "/proc/sys/");
 	AUTO_BUF struct buf assignment = { 0 };
 
-	assert(name && group->count == 1);
-	for (; *name; name++)
-		buf_add(&assignment, *name == '/' ? "." : name, 1);
+	assert(group->count == 1);
+	knob_add_sysctl_name(group->knob, &assignment);
 	buf_printf(&assignment, "=%s", group->actions->new_value);
 	return set_command(finding, WORDS("sysctl", "-w"), &assignment);
 }

@@ -1,4 +1,4 @@
-/* The table of knobs, and how their present values are read. */
+/* Reads, writes and compares the values of knobs. */
 
 #include "remedy/knob.h"
 
@@ -7,139 +7,15 @@
 
 #include "base/kfile.h"
 #include "host/cmdline.h"
-#include "host/realtime.h"
-#include "trace/clock_source.h"
 
-#define NO_OTHER_CPU "A program in it can then no longer pin itself to another CPU."
-#define MORE_POWER "The CPU then uses more power and runs hotter."
-
-/* clang-format off */
-static const struct knob knobs[KNOBS] = {
-	[KNOB_THREAD_AFFINITY] = {
-		"thread-affinity", KNOB_BY_TASKSET, .taskset_flags = "-pc",
-	},
-	[KNOB_PROCESS_AFFINITY] = {
-		"process-affinity", KNOB_BY_TASKSET, .taskset_flags = "-apc",
-	},
-	[KNOB_UNIT_CPUS] = {
-		"unit-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
-		.command = "systemctl set-property %t AllowedCPUs=%v",
-	},
-	[KNOB_USER_UNIT_CPUS] = {
-		"user-unit-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
-		.command = "systemctl --user --machine=%o@.host set-property %t AllowedCPUs=%v",
-	},
-	[KNOB_UNIT_AFFINITY] = {
-		"unit-affinity", KNOB_BY_HAND,
-	},
-	[KNOB_DOCKER_CPUS] = {
-		"docker-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
-		.command = "docker update --cpuset-cpus=%v %t",
-	},
-	[KNOB_PODMAN_CPUS] = {
-		"podman-cpus", KNOB_BY_MANAGER, .danger = NO_OTHER_CPU,
-		.command = "podman update --cpuset-cpus=%v %t",
-	},
-	[KNOB_VCPU_PIN] = {
-		"vcpu-pin", KNOB_BY_MANAGER,
-		.command = "virsh --connect=qemu:///system vcpupin --live %o %t %v",
-	},
-	[KNOB_EMULATOR_PIN] = {
-		"emulator-pin", KNOB_BY_MANAGER,
-		.command = "virsh --connect=qemu:///system emulatorpin --live %t %v",
-	},
-	[KNOB_IRQ_AFFINITY] = {
-		"irq-affinity", KNOB_BY_FILE, "/proc/irq/", "/smp_affinity_list",
-	},
-	[KNOB_IRQBALANCE_BAN] = {
-		"irqbalance-ban", KNOB_BY_HAND,
-	},
-	[KNOB_WORKQUEUE_MASK] = {
-		"workqueue-mask", KNOB_BY_FILE, KNOB_WORKQUEUE_FILE, .takes_mask = true,
-	},
-	[KNOB_RPS_MASK] = {
-		"rps-mask", KNOB_BY_FILE, KNOB_NET_FOLDER, "/rps_cpus", .takes_mask = true,
-	},
-	[KNOB_WATCHDOG_MASK] = {
-		"watchdog-mask", KNOB_BY_SYSCTL, "/proc/sys/kernel/watchdog_cpumask",
-		.danger = "A lockup there then goes unreported.",
-	},
-	[KNOB_WATCHDOG] = {
-		"watchdog", KNOB_BY_SYSCTL, "/proc/sys/kernel/watchdog",
-		.danger = "The watchdog is then off on every CPU, so a lockup goes unreported.",
-	},
-	[KNOB_NMI_WATCHDOG] = {
-		"nmi-watchdog", KNOB_BY_SYSCTL, "/proc/sys/kernel/nmi_watchdog",
-		.danger = "The setting applies to every CPU, so a hard lockup then goes "
-			  "unreported.",
-	},
-	[KNOB_STAT_INTERVAL] = {
-		"stat-interval", KNOB_BY_SYSCTL, "/proc/sys/vm/stat_interval",
-		.danger = "The machine's memory statistics can then lag by that many seconds.",
-	},
-	[KNOB_TIMER_MIGRATION] = {
-		"timer-migration", KNOB_BY_SYSCTL, "/proc/sys/kernel/timer_migration",
-	},
-	[KNOB_NUMA_BALANCING] = {
-		"numa-balancing", KNOB_BY_SYSCTL, "/proc/sys/kernel/numa_balancing",
-		.danger = "The setting applies to every program, and can slow those that rely on "
-			  "the kernel to move their memory.",
-	},
-	[KNOB_COMPACTION] = {
-		"compaction", KNOB_BY_SYSCTL, "/proc/sys/vm/compaction_proactiveness",
-		.danger = "Allocating a huge page can then take longer.",
-	},
-	[KNOB_HUGE_PAGES] = {
-		"transparent-hugepages", KNOB_BY_FILE, KNOB_HUGE_PAGES_FILE, .lists_choices = true,
-		.danger = "No program then gets new huge pages, neither at a page fault nor "
-			  "through madvise, which can slow programs that use much memory.",
-	},
-	[KNOB_CLOCK_SOURCE] = {
-		"clock-source", KNOB_BY_FILE, CLOCK_SOURCE_FOLDER "/current_clocksource",
-	},
-	[KNOB_IDLE_LATENCY] = {
-		"idle-latency", KNOB_BY_FILE, KNOB_CPU_FOLDER "/cpu",
-		"/power/pm_qos_resume_latency_us", .danger = MORE_POWER,
-	},
-	[KNOB_GOVERNOR] = {
-		"governor", KNOB_BY_FILE, KNOB_CPU_FOLDER "/cpu", "/cpufreq/scaling_governor",
-		.danger = MORE_POWER,
-	},
-	[KNOB_CPU_ONLINE] = {
-		"cpu-online", KNOB_BY_FILE, KNOB_CPU_FOLDER "/cpu", "/online",
-		.danger = "Threads and IRQs that are pinned to a CPU lose their pinning when it "
-			  "goes offline.",
-	},
-	[KNOB_RT_THROTTLING] = {
-		"rt-throttling", KNOB_BY_SYSCTL, "/proc/sys/kernel/sched_rt_runtime_us",
-		.danger = "The setting applies to every CPU: a real-time thread that never sleeps "
-			  "then starves everything else on its CPU, kernel workers included, "
-			  "which can hang the machine.",
-	},
-	[KNOB_FAIR_SERVER] = {
-		"fair-server", KNOB_BY_FILE, FAIR_SERVER_FOLDER "/cpu", "/runtime",
-		.danger = "A real-time thread that never sleeps then starves every ordinary thread "
-			  "there, kernel workers included, and anything that waits for one of "
-			  "them hangs.",
-	},
-	[KNOB_BOOT_OPTION] = {
-		"boot-option", KNOB_BY_BOOT_LOADER, .needs_reboot = true,
-	},
-};
-/* clang-format on */
-
-const struct knob *knob_get(enum knob_id id)
+const char *knob_target_noun(const struct knob *knob)
 {
-	assert(id < KNOBS && knobs[id].name);
-	return &knobs[id];
-}
+	static const char *const nouns[] = {
+		[KNOB_ONCE] = "",	 [KNOB_EACH_CPU] = "CPU",     [KNOB_EACH_SIBLING] = "CPU",
+		[KNOB_EACH_IRQ] = "IRQ", [KNOB_EACH_QUEUE] = "queue", [KNOB_EACH_TASK] = "thread",
+	};
 
-const struct knob *knob_find(const char *name)
-{
-	FOR_EACH(knob, knobs, KNOBS)
-		if (str_equal(knob->name, name))
-			return knob;
-	return NULL;
+	return knob_id_of(knob) == KNOB_PROCESS_CGROUP ? "process" : nouns[knob->targets];
 }
 
 void knob_add_path(const struct knob *knob, const char *target, struct buf *out)
@@ -177,7 +53,10 @@ static int read_file(const struct knob *knob, const struct host *host, const cha
 {
 	AUTO_BUF struct buf path = { 0 }, text = { 0 };
 
-	knob_add_path(knob, target, &path);
+	if (knob->requested_path && kfile_exists(host->root, "%s", knob->requested_path))
+		buf_puts(&path, knob->requested_path);
+	else
+		knob_add_path(knob, target, &path);
 	if (path.failed)
 		return -ENOMEM;
 
@@ -206,5 +85,79 @@ int knob_read(const struct knob *knob, const struct host *host, const char *targ
 {
 	if (knob->method == KNOB_BY_BOOT_LOADER)
 		return read_boot_option(host, target, out);
-	return read_file(knob, host, target, out);
+	if (!knob->access || !knob->access->read)
+		return read_file(knob, host, target, out);
+	buf_clear(out);
+
+	int rc = knob->access->read(host, target, out);
+	return out->failed ? -ENOMEM : rc;
+}
+
+int knob_write(const struct knob *knob, const struct host *host, const char *target,
+	       const char *value, struct error *err)
+{
+	AUTO_BUF struct buf path = { 0 }, line = { 0 };
+
+	if (knob->access)
+		return knob->access->write(host, target, value, err);
+	knob_add_path(knob, target, &path);
+	buf_printf(&line, "%s\n", value);
+	if (path.failed || line.failed)
+		return error_no_memory(err);
+
+	int rc = kfile_write(host->root, line.data, "%s", path.data);
+	if (rc < 0)
+		return error_system(err, -rc, "cannot write %.100s to %.300s", value, path.data);
+	return 0;
+}
+
+void knob_add_sysctl_name(const struct knob *knob, struct buf *out)
+{
+	const char *name = str_after(knob->path, "/proc/sys/");
+
+	assert(name);
+	for (; *name; name++)
+		buf_add(out, *name == '/' ? "." : name, 1);
+}
+
+bool knob_takes_cpus(const struct knob *knob)
+{
+	return knob->takes_list || knob->takes_mask;
+}
+
+bool knob_parse_cpus(const struct knob *knob, const char *value, struct cpuset *out)
+{
+	struct error ignored;
+
+	if (knob->takes_mask)
+		return cpuset_parse_mask(value, out);
+	return knob->takes_list && cpuset_parse(value, out, &ignored) == 0;
+}
+
+void knob_format_cpus(const struct knob *knob, const struct cpuset *cpus, struct buf *out)
+{
+	if (knob->takes_mask)
+		cpuset_format_mask(cpus, out);
+	else
+		cpuset_format(cpus, out);
+}
+
+bool knob_values_equal(const struct knob *knob, const struct host *host, const char *a,
+		       const char *b)
+{
+	struct cpuset a_cpus, b_cpus;
+
+	if (str_equal(a, b))
+		return true;
+	if (!knob_parse_cpus(knob, a, &a_cpus) || !knob_parse_cpus(knob, b, &b_cpus))
+		return false;
+	a_cpus = cpuset_common(&a_cpus, &host->online);
+	b_cpus = cpuset_common(&b_cpus, &host->online);
+	return cpuset_equal(&a_cpus, &b_cpus);
+}
+
+bool knob_is_quiet(const struct knob *knob, const char *value)
+{
+	return str_equal(value, knob->quiet_value) ||
+	       (knob->is_quiet_enough && knob->is_quiet_enough(value));
 }

@@ -61,7 +61,7 @@ const struct schema_field line_fields[] = {
 	{ 0 },
 };
 
-static const struct schema_field action_fields[] = {
+const struct schema_field action_fields[] = {
 	FIELD(struct result_action, knob, "knob", SCHEMA_STRING),
 	FIELD(struct result_action, target, "target", SCHEMA_STRING),
 	FIELD(struct result_action, old_value, "old", SCHEMA_STRING, .optional = true),

@@ -27,8 +27,9 @@ extern const char *const basis_names[]; /* ends with NULL */
 
 /* One change to one setting of the machine. It owns its strings. */
 struct result_action {
-	char *knob;   /* a name from remedy/knob.c, or one that a later release wrote to a file */
-	char *target; /* which IRQ, CPU, thread or boot option; "" if the machine has only one */
+	char *knob; /* a name from remedy/knob_table.c, or one that a later release wrote to a file
+		     */
+	char *target;	 /* which IRQ, CPU, thread or boot option; "" if the machine has only one */
 	char *old_value; /* NULL if it could not be read */
 	char *new_value;
 	bool needs_reboot;
@@ -49,8 +50,8 @@ struct result_finding {
 	const char *unrecognised_basis; /* the word for BASIS_UNRECOGNISED; the result owns it */
 };
 
-/* The JSON keys of a finding, and of a line. */
-extern const struct schema_field finding_fields[], line_fields[];
+/* The JSON keys of a finding, of an action, and of a line. */
+extern const struct schema_field finding_fields[], action_fields[], line_fields[];
 
 void finding_free(struct result_finding *finding);
 void findings_free(struct result_finding *findings, size_t count);

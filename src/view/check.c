@@ -7,25 +7,56 @@
 
 static void write_audit_summary(struct page *page, const struct audit *audit)
 {
-	size_t failed = 0, unknown = 0;
+	size_t failed = audit_count_failures(audit), unknown = 0;
 	AUTO_BUF struct buf text = { 0 };
 
-	FOR_EACH(check, audit->checks, audit->check_count) {
-		failed += check->outcome == OUTCOME_FINDING;
+	FOR_EACH(check, audit->checks, audit->check_count)
 		unknown += check->outcome == OUTCOME_UNKNOWN;
-	}
-	buf_printf(&text, "Isolation of %s: %zu of %zu checks failed",
-		   cpuset_label(&audit->cpus).text, failed, audit->check_count);
+	if (!cpuset_is_empty(&audit->cpus))
+		buf_printf(&text, "Isolation of %s", cpuset_label(&audit->cpus).text);
+	if (audit->program)
+		buf_printf(&text, "%s %d", text.length ? ", and process" : "Process",
+			   audit->program->pid);
+	buf_printf(&text, ": %zu of %zu checks failed", failed, audit->check_count);
 	if (unknown)
 		buf_printf(&text, ", and %zu could not be made", unknown);
 	buf_puts(&text, ".");
 	page_paragraph_of(page, STYLE_BOLD, "", &text);
 }
 
+/* The ids are what --accept takes. */
+static void write_ids(struct page *page, const struct audit *audit, const char *lead,
+		      enum audit_outcome outcome, bool is_accepted)
+{
+	AUTO_BUF struct buf ids = { 0 };
+
+	FOR_EACH(check, audit->checks, audit->check_count)
+		if (check->outcome == outcome && check->is_accepted == is_accepted)
+			buf_printf(&ids, "%s%s", ids.length ? ", " : "", check->id);
+	page_paragraph_of(page, STYLE_PLAIN, lead, &ids);
+}
+
+/* An accepted finding is not repeated, as the user knows it. */
+static void write_findings(struct page *page, const struct audit *audit)
+{
+	AUTO_FREE struct result_finding *shown = calloc(audit->finding_count, sizeof(*shown));
+	const struct result_finding *finding = audit->findings;
+	size_t count = 0;
+
+	page->text.failed |= !shown;
+	FOR_EACH(check, audit->checks, audit->check_count) {
+		if (check->outcome != OUTCOME_FINDING)
+			continue;
+		if (shown && !check->is_accepted)
+			shown[count++] = *finding;
+		finding++;
+	}
+	page_heading(page, FINDINGS_HEADING);
+	findings_write(page, shown, count);
+}
+
 static void write_audit(struct page *page, const struct audit *audit)
 {
-	AUTO_BUF struct buf passed = { 0 };
-
 	if (!audit->check_count) {
 		page_paragraph(page, STYLE_BOLD, "",
 			       "No CPU is isolated, so nothing was audited. To see what isolating "
@@ -33,14 +64,10 @@ static void write_audit(struct page *page, const struct audit *audit)
 		return;
 	}
 	write_audit_summary(page, audit);
-	if (audit->finding_count) {
-		page_heading(page, FINDINGS_HEADING);
-		findings_write(page, audit->findings, audit->finding_count);
-	}
+	if (audit_count_failures(audit))
+		write_findings(page, audit);
 	page_blank(page);
 	FOR_EACH(check, audit->checks, audit->check_count) {
-		if (check->outcome == OUTCOME_GOOD)
-			buf_printf(&passed, "%s%s", passed.length ? ", " : "", check->id);
 		if (check->outcome == OUTCOME_GOOD && check->reason[0])
 			page_paragraph(page, STYLE_PLAIN, "  Note: ", "%s: %s.", check->id,
 				       check->reason);
@@ -48,7 +75,13 @@ static void write_audit(struct page *page, const struct audit *audit)
 			page_paragraph(page, STYLE_WARNING, "  Not checked: ", "%s, because %s.",
 				       check->id, check->reason);
 	}
-	page_paragraph_of(page, STYLE_PLAIN, "  Passed: ", &passed);
+	write_ids(page, audit, "  Failed: ", OUTCOME_FINDING, false);
+	write_ids(page, audit, "  Accepted: ", OUTCOME_FINDING, true);
+	write_ids(page, audit, "  Passed: ", OUTCOME_GOOD, false);
+	if (audit_count_failures(audit) && !cpuset_is_empty(&audit->cpus))
+		page_paragraph(
+			page, STYLE_PLAIN, "  ",
+			"'quietcore tune' makes such changes in one command, and can undo them.");
 }
 
 static void write_features(struct page *page, const struct feature *features)
@@ -108,6 +141,8 @@ static void write_topology(struct page *page, const struct check_answers *answer
 void check_write(struct page *page, const struct check_answers *answers)
 {
 	write_audit(page, answers->audit);
+	if (answers->is_strict)
+		return;
 	write_features(page, answers->features);
 	write_topology(page, answers);
 }
@@ -147,6 +182,7 @@ static void add_audit_json(struct buf *out, const struct audit *audit)
 	static const struct schema_field check_fields[] = {
 		FIELD(struct audit_check, id, "id", SCHEMA_CHARS),
 		FIELD(struct audit_check, outcome, "outcome", SCHEMA_ENUM, .names = outcome_names),
+		FIELD(struct audit_check, is_accepted, "accepted", SCHEMA_BOOL, .optional = true),
 		FIELD(struct audit_check, reason, "reason", SCHEMA_CHARS, .optional = true),
 		{ 0 },
 	};

@@ -11,6 +11,7 @@ struct check_answers {
 	const struct topology *topology;
 	const struct feature *features; /* FEATURES of them */
 	const struct audit *audit;	/* it has no checks if there was no CPU to audit */
+	bool is_strict;
 };
 
 void check_write(struct page *page, const struct check_answers *answers);

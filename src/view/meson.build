@@ -32,4 +32,7 @@ core_sources += files(
   'timeline.c',
   'timerlat.c',
   'top.c',
+  'tune.c',
+  'tune_json.c',
+  'tune_trial.c',
 )

@@ -67,12 +67,42 @@ static bool is_realtime_limit(const struct draft *draft, const struct candidate 
 	       diagnose_is_realtime(draft->context);
 }
 
+/* Whether it is that kernel thread, or its TLB shootdowns. */
+static bool is_work_of(const struct candidate *candidate, const char *thread)
+{
+	if (candidate->key.rule != RULE_TLB)
+		return candidate->key.rule == RULE_THREAD && str_equal(candidate->key.name, thread);
+
+	const char *sender = candidate->function
+				     ? str_after(candidate->function->sender, KERNEL_SENDER_PREFIX)
+				     : NULL;
+	return sender && str_equal(sender, thread);
+}
+
 static bool is_khugepaged(UNUSED const struct draft *draft, const struct candidate *candidate)
 {
-	if (candidate->key.rule == RULE_TLB)
-		return candidate->function &&
-		       str_equal(candidate->function->sender, KERNEL_SENDER_PREFIX "khugepaged");
-	return candidate->key.rule == RULE_THREAD && str_equal(candidate->key.name, "khugepaged");
+	return is_work_of(candidate, "khugepaged");
+}
+
+static bool is_ksmd(UNUSED const struct draft *draft, const struct candidate *candidate)
+{
+	return is_work_of(candidate, "ksmd");
+}
+
+static bool is_vmstat(UNUSED const struct draft *draft, const struct candidate *candidate)
+{
+	const struct cause_detail *work =
+		candidate->key.rule == RULE_KWORKER
+			? cause_top_detail(candidate->cause, RELATION_FUNCTION)
+			: NULL;
+
+	return work && str_after(work->name, "vmstat_");
+}
+
+static bool is_machine_check(UNUSED const struct draft *draft, const struct candidate *candidate)
+{
+	return candidate->key.rule == RULE_TIMER &&
+	       kernel_function_purpose(candidate->key.name) == PURPOSE_MACHINE_CHECK;
 }
 
 static const struct audit_rule {
@@ -81,6 +111,7 @@ static const struct audit_rule {
 	/* The noise that the setting allows: these candidates, and all those of these rules. */
 	bool (*allows)(const struct draft *draft, const struct candidate *candidate);
 	bool allows_rule[RULES];
+	bool is_about_program;
 } rules[] = {
 	{ "isolcpus", audit_isolcpus, is_load_balancing },
 	{ "nohz-full", audit_nohz_full,
@@ -101,11 +132,43 @@ static const struct audit_rule {
 	{ "transparent-hugepages", audit_huge_pages, is_khugepaged },
 	{ "numa-balancing", audit_numa_balancing },
 	{ "clock-source", audit_clock_source },
+	{ "default-irq-affinity", audit_default_irq_affinity },
+	{ "stat-interval", audit_stat_interval, is_vmstat },
+	{ "machine-check-poll", audit_machine_check_poll, is_machine_check },
+	{ "ksm", audit_ksm, is_ksmd },
+	{ "skew-tick", audit_skew_tick },
+	{ "program-pins", audit_program_pins, .is_about_program = true },
+	{ "program-policy", audit_program_policy, .is_about_program = true },
+	{ "program-memory-lock", audit_program_memory_lock, .is_about_program = true },
+	{ "program-timer-slack", audit_program_timer_slack, .is_about_program = true },
+	{ "program-memory-node", audit_program_memory_node, .is_about_program = true },
+	{ "program-quota", audit_program_quota, .is_about_program = true },
 };
 
-/* Adds to the finding the measured noise on its CPUs that its setting allowed. */
-static int add_noise(const struct audit_rule *rule, const struct draft *draft,
-		     struct result_finding *finding)
+static const struct audit_rule *find_rule(const char *id)
+{
+	FOR_EACH(rule, rules, ARRAY_SIZE(rules))
+		if (str_equal(rule->id, id))
+			return rule;
+	return NULL;
+}
+
+size_t audit_count_failures(const struct audit *audit)
+{
+	size_t count = 0;
+
+	FOR_EACH(check, audit->checks, audit->check_count)
+		count += check->outcome == OUTCOME_FINDING && !check->is_accepted;
+	return count;
+}
+
+bool audit_has_check(const char *id)
+{
+	return find_rule(id);
+}
+
+/* Adds the measured noise on the draft's CPUs that the rule's setting allows. */
+static int add_noise(const struct audit_rule *rule, const struct draft *draft, uint64_t *total_ns)
 {
 	AUTO_CANDIDATE_LIST struct candidate_list list = { 0 };
 	int rc = classify_noise(&list, draft->context, &draft->candidate->cpus);
@@ -115,7 +178,7 @@ static int add_noise(const struct audit_rule *rule, const struct draft *draft,
 	FOR_EACH(candidate, list.candidates, list.count)
 		if (rule->allows_rule[candidate->key.rule] ||
 		    (rule->allows && rule->allows(draft, candidate)))
-			finding->total_ns += candidate->total_ns;
+			*total_ns += candidate->total_ns;
 	return 0;
 }
 
@@ -124,6 +187,7 @@ static int inspect(struct audit *audit, const struct audit_rule *rule,
 {
 	struct audit_inspection inspection = {
 		.candidate = { .cpus = audit->cpus, .basis = BASIS_SETTING },
+		.program = audit->program,
 		.check = ARRAY_PUSH(audit->checks, audit->check_count),
 	};
 	size_t count_before = audit->finding_count;
@@ -141,7 +205,7 @@ static int inspect(struct audit *audit, const struct audit_rule *rule,
 	inspection.check->outcome = OUTCOME_FINDING;
 	if (!context->noise)
 		return 0;
-	return add_noise(rule, &inspection.draft, &audit->findings[count_before]);
+	return add_noise(rule, &inspection.draft, &audit->findings[count_before].total_ns);
 }
 
 /* If a rule adds a flag to isolcpus=, the earlier rules must run again. */
@@ -151,8 +215,11 @@ static int inspect_all(struct audit *audit, struct diagnose_context *context)
 		audit_free(audit);
 		context->plan.is_outdated = false;
 		FOR_EACH(rule, rules, ARRAY_SIZE(rules)) {
-			int rc = inspect(audit, rule, context);
+			if (rule->is_about_program ? !audit->program
+						   : cpuset_is_empty(&audit->cpus))
+				continue;
 
+			int rc = inspect(audit, rule, context);
 			if (rc < 0) {
 				audit_free(audit);
 				return rc;
@@ -171,11 +238,23 @@ int audit_run(struct audit *out, const struct host *host, const struct task_view
 	return inspect_all(out, &context);
 }
 
+int audit_measure(const char *id, const struct noise_result *noise, const struct host *host,
+		  const struct task_view *tasks, uint64_t *out_ns)
+{
+	const struct candidate whole = { .cpus = noise_result_cpus(noise) };
+	struct diagnose_context context =
+		diagnose_context_make(host, tasks, noise, &whole.cpus, CPU_CHOICE_PICKED);
+	const struct draft draft = draft_start(&context, &whole);
+
+	*out_ns = 0;
+	return add_noise(find_rule(id), &draft, out_ns);
+}
+
 void audit_free(struct audit *audit)
 {
 	findings_free(audit->findings, audit->finding_count);
 	free(audit->checks);
-	*audit = (struct audit){ audit->cpus };
+	*audit = (struct audit){ audit->cpus, audit->program };
 }
 
 /* An insertion sort is stable, so findings without noise stay in the order of the rules. */

@@ -10,6 +10,7 @@
 struct audit_inspection {
 	struct draft draft;
 	struct candidate candidate; /* the draft's; it has all audited CPUs until it is narrowed */
+	const struct audit_program *program; /* or NULL */
 	struct audit_check *check;
 };
 

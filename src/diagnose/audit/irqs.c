@@ -34,8 +34,7 @@ static bool inspect_irq(const struct draft *draft, int irq, enum irq_kind kind, 
 
 	if (kfile_cpus(root, &allowed, "/proc/irq/%d/smp_affinity_list", irq) < 0)
 		return false;
-	if (kfile_cpus(root, &effective, "/proc/irq/%d/effective_affinity_list", irq) < 0)
-		effective = allowed;
+	irq_read_effective(root, irq, &effective);
 	if (!cpuset_overlaps(&effective, audited))
 		return false;
 
@@ -53,21 +52,14 @@ static bool inspect_irq(const struct draft *draft, int irq, enum irq_kind kind, 
 	return !is_pending;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void find_irqs(struct audit_inspection *inspection, enum irq_kind kind, struct irqs *irqs)
 {
 	struct draft *draft = &inspection->draft;
-	AUTO_KFILE_LIST struct kfile_list folders =
-		kfile_glob(draft->host->root, "/proc/irq/[0-9]*");
+	AUTO_KFILE_LIST struct kfile_list folders = irq_list(draft->host->root);
 	int64_t irq;
 
 	if (!folders.count)
 		audit_cannot_read(inspection, "/proc/irq");
-	ARRAY_SORT(folders.paths, folders.count, compare_paths);
 	FOR_EACH(path, folders.paths, folders.count) {
 		if (!parse_i64(strrchr(*path, '/') + 1, 0, INT32_MAX, &irq) ||
 		    !inspect_irq(draft, (int)irq, kind, irqs))
@@ -109,6 +101,28 @@ void audit_irqs(struct audit_inspection *inspection)
 	FOR_EACH(irq, irqs.numbers, irqs.number_count)
 		draft_move_irq(draft, *irq, &draft->housekeeping);
 	draft->style.always_loops = true;
+}
+
+void audit_default_irq_affinity(struct audit_inspection *inspection)
+{
+	const char *path = knob_get(KNOB_DEFAULT_IRQ_AFFINITY)->path;
+	struct draft *draft = &inspection->draft;
+	struct cpuset mask;
+
+	if (kfile_mask(draft->host->root, &mask, "%s", path) < 0)
+		audit_cannot_read(inspection, path);
+	if (!audit_narrow_to(inspection, &mask))
+		return;
+	draft_evidence(draft, "An IRQ that a driver sets up from now on may go to %s.",
+		       draft->where.text);
+
+	struct cpuset target = draft_destination(draft, &mask);
+	if (cpuset_is_empty(&target)) {
+		draft_no_other_cpu(draft, "such IRQs");
+		return;
+	}
+	draft_remedy(draft, "Make %s the default for new IRQs.", cpuset_label(&target).text);
+	draft_set_cpus(draft, KNOB_DEFAULT_IRQ_AFFINITY, "", &target);
 }
 
 void audit_managed_irqs(struct audit_inspection *inspection)

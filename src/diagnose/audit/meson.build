@@ -3,5 +3,6 @@ core_sources += files(
   'inspection.c',
   'irqs.c',
   'placement.c',
+  'program.c',
   'settings.c',
 )

@@ -93,6 +93,7 @@ void audit_workqueues(struct audit_inspection *inspection)
 
 struct strays {
 	const struct draft *draft;
+	const struct audit_program *program;
 	struct audit_offenders pinned, unpinned;
 	size_t seen;
 };
@@ -109,6 +110,15 @@ static bool is_workload_thread(const struct diagnose_context *context, pid_t id)
 	return false;
 }
 
+/* Only root can put a program there, and does so on purpose. */
+static bool is_in_quiet_slice(const char *root, pid_t id)
+{
+	AUTO_BUF struct buf folder = { 0 };
+
+	return cgroup_of(root, id, NULL, &folder) == 0 &&
+	       cgroup_is_within(folder.data, CGROUP_QUIET);
+}
+
 static void check_thread(void *context, pid_t id, const struct task *brief)
 {
 	struct strays *strays = context;
@@ -120,7 +130,7 @@ static void check_thread(void *context, pid_t id, const struct task *brief)
 	if (brief->is_bound || id == draft->context->tasks->our_id ||
 	    !task_read(draft->context->tasks, id, &task))
 		return;
-	if (is_workload_thread(draft->context, id))
+	if (is_workload_thread(draft->context, id) || audit_program_has(strays->program, id))
 		return;
 
 	struct cpuset outside = cpuset_minus(&task.affinity, &draft->candidate->cpus);
@@ -133,6 +143,8 @@ static void check_thread(void *context, pid_t id, const struct task *brief)
 	    !task.is_kernel)
 		cpuset_add(&inside, task.cpu);
 	if (cpuset_is_empty(&inside) || (is_pinned && task.is_kernel))
+		return;
+	if (is_pinned && is_in_quiet_slice(draft->host->root, id))
 		return;
 	if (is_pinned) {
 		/* The remedy is to move the thread, so the reader must know who owns it. */
@@ -148,7 +160,7 @@ static void check_thread(void *context, pid_t id, const struct task *brief)
 void audit_threads(struct audit_inspection *inspection)
 {
 	struct draft *draft = &inspection->draft;
-	struct strays strays = { draft };
+	struct strays strays = { draft, inspection->program };
 
 	task_for_each(draft->context->tasks, check_thread, &strays);
 
@@ -169,9 +181,10 @@ void audit_threads(struct audit_inspection *inspection)
 		draft_evidence(draft, "%zu unpinned thread%s may run on %s: %s.", unpinned.count,
 			       unpinned.count == 1 ? "" : "s", draft->where.text,
 			       draft_text(draft, &unpinned.names));
-		draft_remedy(draft,
-			     "Keep all other work off %s with isolcpus, a cpuset, or CPUAffinity= "
-			     "in systemd's system.conf.",
-			     draft->where.text);
+		draft_remedy(
+			draft,
+			"Keep all other work off %s with quietcore tune, isolcpus, a cpuset, or "
+			"CPUAffinity= in systemd's system.conf.",
+			draft->where.text);
 	}
 }

@@ -127,7 +127,7 @@ void audit_idle_states(struct audit_inspection *inspection)
 
 		if (latency < 0)
 			audit_cannot_read(inspection, "cpuidle's states");
-		if (latency > ADVISED_IDLE_LATENCY_US)
+		if (latency > KNOB_IDLE_LATENCY_US)
 			cpuset_add(&deep, cpu);
 		longest = MAX(longest, latency);
 	}
@@ -286,4 +286,86 @@ void audit_clock_source(struct audit_inspection *inspection)
 	}
 	draft_remedy(draft, "Use the TSC as the clock source.");
 	draft_set(draft, KNOB_CLOCK_SOURCE, "", "tsc");
+}
+
+/*
+ * Reads a knob that exists once, and returns true if its value is not the quiet one. A kernel that
+ * lacks the feature has no file for it, but has `witness`.
+ */
+static bool is_noisy(struct audit_inspection *inspection, enum knob_id id, const char *witness,
+		     struct buf *value)
+{
+	const struct host *host = inspection->draft.host;
+	const struct knob *knob = knob_get(id);
+	int rc = knob_read(knob, host, "", value);
+
+	draft_check(&inspection->draft, rc);
+	if (rc < 0 && (rc != -ENOENT || !kfile_exists(host->root, "%s", witness)))
+		audit_cannot_read(inspection, knob->path);
+	return rc == 0 && !knob_is_quiet(knob, buf_str(value));
+}
+
+static void advise_quiet_value(struct draft *draft, enum knob_id knob, const char *sentence)
+{
+	draft_remedy(draft, "%s", sentence);
+	draft_set(draft, knob, "", knob_get(knob)->quiet_value);
+}
+
+void audit_stat_interval(struct audit_inspection *inspection)
+{
+	struct draft *draft = &inspection->draft;
+	AUTO_BUF struct buf seconds = { 0 };
+
+	if (!is_noisy(inspection, KNOB_STAT_INTERVAL, "/proc/sys/vm/swappiness", &seconds))
+		return;
+	draft_evidence(draft, "A kworker may update the memory statistics of %s every %s s.",
+		       draft->where.text, buf_str(&seconds));
+	advise_stat_interval(draft);
+}
+
+void audit_machine_check_poll(struct audit_inspection *inspection)
+{
+	struct draft *draft = &inspection->draft;
+	AUTO_BUF struct buf seconds = { 0 }, ignores = { 0 };
+
+	/* While corrected errors are ignored, the kernel does not poll for them. */
+	if (!is_noisy(inspection, KNOB_MACHINE_CHECK_POLL, "/sys/devices/system/clocksource",
+		      &seconds) ||
+	    (knob_read(knob_get(KNOB_MACHINE_CHECK_IGNORE), draft->host, "", &ignores) == 0 &&
+	     str_equal(buf_str(&ignores), "1")))
+		return;
+	draft_evidence(draft, "A timer polls %s for corrected hardware errors every %s s.",
+		       draft->where.text, buf_str(&seconds));
+	advise_quiet_value(draft, KNOB_MACHINE_CHECK_POLL,
+			   "Stop the polling only if so rare a gap matters.");
+}
+
+void audit_ksm(struct audit_inspection *inspection)
+{
+	AUTO_BUF struct buf value = { 0 };
+
+	if (!is_noisy(inspection, KNOB_KSM, "/sys/kernel/mm", &value))
+		return;
+	draft_evidence(&inspection->draft,
+		       "KSM merges equal pages of the programs that allow it, such as virtual "
+		       "machines, which causes page faults and TLB shootdowns.");
+	advise_quiet_value(&inspection->draft, KNOB_KSM, "Stop KSM.");
+}
+
+void audit_skew_tick(struct audit_inspection *inspection)
+{
+	struct draft *draft = &inspection->draft;
+	const char *cmdline = draft->host->identity.cmdline;
+
+	if (!*cmdline)
+		audit_cannot_read(inspection, "/proc/cmdline");
+	if (!*cmdline || cmdline_has(cmdline, "skew_tick", "1") ||
+	    cpuset_count(&draft->host->online) == 1 ||
+	    !audit_narrow_outside(inspection, &draft->host->nohz_full))
+		return;
+	draft_evidence(draft,
+		       "The tick of %s comes at the same moment as that of every other CPU, so it "
+		       "can wait for the same locks.",
+		       draft->where.text);
+	advise_skew_tick(draft);
 }

@@ -8,9 +8,6 @@
 #include "host/cmdline.h"
 #include "host/irqbalance.h"
 
-/* The longest time to leave an idle state that we accept on an isolated CPU. */
-#define ADVISED_IDLE_LATENCY_US 10
-
 /* boot.c */
 /* Advises the boot options that give the plan's CPUs that isolation. */
 void advise_boot_option(struct draft *draft, enum cmdline_isolation isolation);
@@ -20,11 +17,14 @@ void advise_nohz_full(struct draft *draft);
 void advise_rcu_nocbs(struct draft *draft);
 void advise_tsc_watchdog(struct draft *draft);
 void advise_full_preemption(struct draft *draft);
+void advise_skew_tick(struct draft *draft);
 
 /* devices.c, kworker.c and timers.c */
 void advise_device_irq(struct draft *draft, int irq, const char *name);
 void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon);
 void advise_unbound_work(struct draft *draft);
+/* False, with nothing written, if the interval is long already or cannot be read. */
+bool advise_stat_interval(struct draft *draft);
 void advise_watchdog(struct draft *draft);
 
 /* interrupts.c and unexplained.c */

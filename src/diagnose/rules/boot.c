@@ -369,6 +369,20 @@ void advise_full_preemption(struct draft *draft)
 	set_plain_option(draft, &loader, "preempt", "full");
 }
 
+void advise_skew_tick(struct draft *draft)
+{
+	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };
+
+	draft_read_boot_loader(draft, &loader);
+	if (cmdline_has(buf_str(&loader.options), "skew_tick", "1")) {
+		advise_reboot(draft, "skew_tick=1", loader.tool);
+		return;
+	}
+	draft_remedy(draft, "If the tick has to stay, boot with skew_tick=1, which spreads the "
+			    "ticks of all CPUs and costs some power.");
+	set_plain_option(draft, &loader, "skew_tick", "1");
+}
+
 void advise_tsc_watchdog(struct draft *draft)
 {
 	AUTO_BOOT_LOADER struct boot_loader loader = { 0 };

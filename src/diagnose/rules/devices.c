@@ -5,6 +5,7 @@
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 #include "host/irq.h"
+#include "remedy/access.h"
 
 static void advise_managed(struct draft *draft, const struct cpuset *affinity)
 {
@@ -103,16 +104,11 @@ void advise_irqbalance(struct draft *draft, const struct irqbalance *daemon)
 		return;
 	}
 
-	bool as_mask = !daemon->has_list || running->is_mask || saved->is_mask;
-	if (as_mask)
-		cpuset_format_mask(&banned, &value);
-	else
-		cpuset_format(&banned, &value);
+	access_add_ban_variable(daemon, &banned, &value);
 	draft_remedy(draft,
-		     "Set %s=%s in %s, and restart irqbalance. This value bans %s, and keeps every "
+		     "Set %s in %s, and restart irqbalance. This value bans %s, and keeps every "
 		     "ban that is in force.",
-		     as_mask ? IRQBALANCE_MASK : IRQBALANCE_LIST, draft_text(draft, &value), file,
-		     cpuset_label(&banned).text);
+		     draft_text(draft, &value), file, cpuset_label(&banned).text);
 
 	/* The present ban is not known if versions of irqbalance read the variable differently. */
 	bool is_known = cpuset_equal(&running->certain, &running->possible);

@@ -5,6 +5,8 @@
 #include "diagnose/rules/advise.h"
 #include "diagnose/rules/rules.h"
 
+#define LONGEST_STAT_INTERVAL_S 120
+
 void advise_unbound_work(struct draft *draft)
 {
 	struct cpuset mask;
@@ -30,6 +32,15 @@ void advise_unbound_work(struct draft *draft)
 	}
 	draft_remedy(draft, "Keep unbound workqueues on %s.", cpuset_label(&target).text);
 	draft_set_cpus(draft, KNOB_WORKQUEUE_MASK, "", &target);
+}
+
+/* The longer interval is for a machine on which the usual one has not been enough. */
+bool advise_stat_interval(struct draft *draft)
+{
+	const char *sentence = "Have the kernel update its memory statistics less often.";
+
+	return draft_sysctl(draft, KNOB_STAT_INTERVAL, KNOB_STAT_INTERVAL_S, sentence) ||
+	       draft_sysctl(draft, KNOB_STAT_INTERVAL, LONGEST_STAT_INTERVAL_S, sentence);
 }
 
 /* What the busiest kworker mostly ran, and who mostly queued that. Either may be NULL. */
@@ -71,9 +82,7 @@ static bool advise_known_work(struct draft *draft, const char *function)
 		{ "psi_avgs_work", "This work stops if you boot with psi=0." },
 	};
 
-	if (str_after(function, "vmstat_") &&
-	    draft_sysctl(draft, KNOB_STAT_INTERVAL, 120,
-			 "Have the kernel update its memory statistics less often."))
+	if (str_after(function, "vmstat_") && advise_stat_interval(draft))
 		return true;
 	FOR_EACH(known, known_work, ARRAY_SIZE(known_work))
 		if (str_after(function, known->prefix)) {

@@ -111,7 +111,7 @@ void advise_idle_states(struct draft *draft)
 {
 	char limit[16];
 
-	STR_FORMAT(limit, "%d", ADVISED_IDLE_LATENCY_US);
+	STR_FORMAT(limit, "%d", KNOB_IDLE_LATENCY_US);
 	draft_remedy(draft, "Allow only idle states with an exit latency of at most %s us.", limit);
 	draft_set_on_each(draft, KNOB_IDLE_LATENCY, &draft->candidate->cpus, limit);
 }
@@ -122,15 +122,14 @@ bool advise_are_idle_states_limited(const struct draft *draft)
 	int32_t request_us;
 	int64_t limit;
 
-	if (idle_read_request(draft->host->root, &request_us) &&
-	    request_us <= ADVISED_IDLE_LATENCY_US)
+	if (idle_read_request(draft->host->root, &request_us) && request_us <= KNOB_IDLE_LATENCY_US)
 		return true;
 	CPUSET_FOR_EACH(cpu, &draft->candidate->cpus) {
 		kfile_read(draft->host->root, &text,
 			   KNOB_CPU_FOLDER "/cpu%d/power/pm_qos_resume_latency_us", cpu);
 		/* 0 means no limit, and "n/a" allows no idle state at all. */
 		if (!str_equal(buf_str(&text), "n/a") &&
-		    !parse_i64(buf_str(&text), 1, ADVISED_IDLE_LATENCY_US, &limit))
+		    !parse_i64(buf_str(&text), 1, KNOB_IDLE_LATENCY_US, &limit))
 			return false;
 	}
 	return true;

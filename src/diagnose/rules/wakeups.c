@@ -231,7 +231,7 @@ void rule_deep_idle(struct draft *draft)
 		advise_idle_vcpu(draft);
 		return;
 	}
-	if (!find_deepest_state(draft, &deepest) || deepest.latency_us <= ADVISED_IDLE_LATENCY_US ||
+	if (!find_deepest_state(draft, &deepest) || deepest.latency_us <= KNOB_IDLE_LATENCY_US ||
 	    advise_are_idle_states_limited(draft)) {
 		draft_remedy(draft,
 			     "The kernel uses no deep idle state there. If this delay is too "

@@ -102,7 +102,9 @@ static int pin(struct measurer_process *process, const struct measurer_place *pl
 
 	if (rc == -EINVAL && !place->cgroup &&
 	    cgroup_partition_of(place->root, place->cpu, &partition)) {
-		rc = cgroup_join(place->root, partition.data, process->pid);
+		rc = cgroup_join(place->root,
+				 cgroup_entry_of_partition(place->root, partition.data),
+				 process->pid);
 		if (rc < 0)
 			return error_set(err, EXDEV,
 					 "only the cpuset partition %s may use it, and the probe "

@@ -6,6 +6,7 @@
 
 #define AUTO_FINDING __attribute__((cleanup(finding_free)))
 #define CPU_FOLDER "/sys/devices/system/cpu"
+#define MACHINE_CHECK "/sys/devices/system/machinecheck/machinecheck0"
 
 static void add(struct result_finding *finding, enum knob_id knob, const char *target,
 		const char *value)
@@ -30,6 +31,10 @@ TEST(every_knob_has_its_name_and_its_command)
 	static const struct {
 		const char *name, *target, *value, *command;
 	} cases[] = {
+		{ "cpuset-controller", "", "on", "" },
+		{ "cpuset", "", "2-3", "" },
+		{ "process-cgroup", "77", "/sys/fs/cgroup/rt", "" },
+		{ "partition", "", "isolated", "" },
 		{ "thread-affinity", "77", "0-1", "taskset|-pc|0-1|77|" },
 		{ "process-affinity", "77", "0,3", "taskset|-apc|0,3|77|" },
 		{ "unit-cpus", "a\\x2db.service", "0-1",
@@ -43,8 +48,10 @@ TEST(every_knob_has_its_name_and_its_command)
 		  "virsh|--connect=qemu:///system|vcpupin|--live|7|2|0-1|" },
 		{ "emulator-pin", "7", "0",
 		  "virsh|--connect=qemu:///system|emulatorpin|--live|7|0|" },
-		{ "irq-affinity", "40", "0-1", "sh|-c|echo 0-1 > /proc/irq/40/smp_affinity_list|" },
 		{ "irqbalance-ban", "", "2-3", "" },
+		{ "default-irq-affinity", "", "3",
+		  "sh|-c|echo 3 > /proc/irq/default_smp_affinity|" },
+		{ "irq-affinity", "40", "0-1", "sh|-c|echo 0-1 > /proc/irq/40/smp_affinity_list|" },
 		{ "workqueue-mask", "", "3",
 		  "sh|-c|echo 3 > /sys/devices/virtual/workqueue/cpumask|" },
 		{ "rps-mask", "e';x/queues/rx-0", "2",
@@ -56,8 +63,12 @@ TEST(every_knob_has_its_name_and_its_command)
 		{ "timer-migration", "", "1", "sysctl|-w|kernel.timer_migration=1|" },
 		{ "numa-balancing", "", "0", "sysctl|-w|kernel.numa_balancing=0|" },
 		{ "compaction", "", "0", "sysctl|-w|vm.compaction_proactiveness=0|" },
+		{ "ksm", "", "0", "sh|-c|echo 0 > /sys/kernel/mm/ksm/run|" },
 		{ "transparent-hugepages", "", "never",
 		  "sh|-c|echo never > /sys/kernel/mm/transparent_hugepage/enabled|" },
+		{ "machine-check-poll", "", "0",
+		  "sh|-c|echo 0 > " MACHINE_CHECK "/check_interval|" },
+		{ "machine-check-ignore", "", "1", "sh|-c|echo 1 > " MACHINE_CHECK "/ignore_ce|" },
 		{ "clock-source", "", "tsc",
 		  "sh|-c|echo tsc > /sys/devices/system/clocksource/clocksource0/"
 		  "current_clocksource|" },
@@ -65,10 +76,10 @@ TEST(every_knob_has_its_name_and_its_command)
 		  "sh|-c|echo 10 > " CPU_FOLDER "/cpu2/power/pm_qos_resume_latency_us|" },
 		{ "governor", "2", "performance",
 		  "sh|-c|echo performance > " CPU_FOLDER "/cpu2/cpufreq/scaling_governor|" },
-		{ "cpu-online", "3", "0", "sh|-c|echo 0 > " CPU_FOLDER "/cpu3/online|" },
-		{ "rt-throttling", "", "-1", "sysctl|-w|kernel.sched_rt_runtime_us=-1|" },
 		{ "fair-server", "2", "0",
 		  "sh|-c|echo 0 > /sys/kernel/debug/sched/fair_server/cpu2/runtime|" },
+		{ "rt-throttling", "", "-1", "sysctl|-w|kernel.sched_rt_runtime_us=-1|" },
+		{ "cpu-online", "3", "0", "sh|-c|echo 0 > " CPU_FOLDER "/cpu3/online|" },
 		{ "boot-option", "nohz_full", "2", "" },
 	};
 

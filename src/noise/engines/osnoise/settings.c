@@ -181,7 +181,7 @@ static int save_old(struct osnoise_settings *settings, struct error *err)
 	}
 	if (old.failed)
 		return error_no_memory(err);
-	mkdir(RECORD_FOLDER, 0700);
+	mkdir(RECORD_FOLDER, 0755);
 
 	int rc = outfile_save(RECORD_FILE, &old, err);
 	if (rc < 0)

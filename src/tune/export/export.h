@@ -1,0 +1,27 @@
+/* A plan in a form that lasts: files for the boot loader, tuned, systemd, OpenShift or a shell. */
+#pragma once
+
+#include "tune/plan.h"
+
+#define TUNE_EXPORT_FILE_LIMIT 8
+#define TUNE_EXPORT_FORMATS "cmdline, tuned, systemd, openshift or script"
+
+struct tune_export {
+	struct tune_export_file {
+		const char *path; /* relative; for an installed file, to the root folder */
+		bool is_program;
+		struct buf text;
+	} files[TUNE_EXPORT_FILE_LIMIT];
+	size_t file_count;
+	/* Sentences. A line that starts with a blank is a command. */
+	struct buf install, remove, notes;
+};
+
+#define AUTO_TUNE_EXPORT __attribute__((cleanup(tune_export_free)))
+/* `out` starts zeroed, and belongs to the caller even after a failure. */
+int tune_export_make(struct tune_export *out, const char *format, const struct host *host,
+		     const struct tune_request *request, const struct tune_journal *journal,
+		     struct error *err);
+void tune_export_free(struct tune_export *export);
+/* Writes the files below `folder`, which is made if need be. */
+int tune_export_save(const struct tune_export *export, const char *folder, struct error *err);
