@@ -2,7 +2,8 @@ cmocka = dependency('cmocka')
 
 unit = declare_dependency(include_directories: 'unit', dependencies: [core, cmocka])
 
-foreach area : ['agent', 'base', 'host', 'noise', 'perf', 'remedy', 'result', 'run', 'trace']
+foreach area : ['agent', 'base', 'host', 'noise', 'perf', 'remedy', 'result', 'run', 'trace',
+                'tune']
   subdir('unit' / area)
 endforeach
 

@@ -22,6 +22,7 @@ from bench_noise import noise
 from bench_passive import passive
 from bench_recorder import recorder
 from bench_sources import start, storm, switch, threads
+from bench_tune import plan
 
 
 def why(quietcore: str, seconds: int) -> Any:
@@ -186,7 +187,7 @@ def memory(quietcore: str) -> None:
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     run.__name__: run
     for run in (probe, footprint, start, stop, passive, switch, recorder, counters, rdt, agent,
-                noise, latency, watched, relay, threads, memory, storm)
+                noise, latency, watched, relay, threads, plan, memory, storm)
 }
 
 

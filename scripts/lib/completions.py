@@ -46,22 +46,31 @@ def takes_file(command: Command) -> bool:
     return ".json" in command["operands"]
 
 
-def words_of(commands: list[Command]) -> tuple[dict[str, str], dict[str, str]]:
-    """The commands' first words, and the modes of osnoise and timerlat, each with a summary."""
-    first: dict[str, str] = {}
-    modes = {}
+def choices_of(command: Command) -> str:
+    """The words among which its operand is chosen, or ""."""
+    return command["operands"].replace("|", " ") * bool(re.fullmatch(r"[a-z|]+",
+                                                                     command["operands"]))
+
+
+def words_of(commands: list[Command]) -> list[dict[str, str]]:
+    """The commands' first words, rtla's modes and those of tune, each with a summary."""
+    first = {"tune": "isolate CPUs, measure the gain, and undo it"}
+    modes, tune_modes = {}, {}
     for command in commands:
         word, _, mode = command["name"].partition(" ")
         first.setdefault(word, command["summary"])
-        if mode:
+        if word == "tune":
+            tune_modes[mode] = command["summary"]
+        elif mode:
             modes[mode] = command["summary"].partition(" of ")[0]
-    return first, modes
+    return [first, modes, tune_modes]
 
 
-def fill(shell: str, first: str, modes: str, cases: list[str]) -> str:
+def fill(shell: str, words: list[str], cases: list[str]) -> str:
     template = (TEMPLATES / f"completion.{shell}.in").read_text(encoding="utf-8")
-    return (template.replace("@FIRST@", first).replace("@MODES@", modes)
-            .replace("@CASES@", "\n".join(cases)))
+    for mark, text in zip(["FIRST", "MODES", "TUNE_MODES", "CASES"], [*words, "\n".join(cases)]):
+        template = template.replace(f"@{mark}@", text)
+    return template
 
 
 def bash(commands: list[Command]) -> str:
@@ -74,15 +83,17 @@ def bash(commands: list[Command]) -> str:
             offer = f"_quietcore_offer {action[0]}; " if action else ""
             cases.append(f"\t\t{' | '.join(spellings(flag))}) {offer}return ;;")
         cases += ["\t\t*) [[ $word == -* ]] || _quietcore_offer -f ;;"] * takes_file(command)
+        if choices := choices_of(command):
+            cases.append(f"\t\t*) [[ $word == -* ]] || _quietcore_offer -W '{choices}' ;;")
         cases.append("\t\tesac ;;")
-    first, modes = (" ".join(words) for words in words_of(commands))
-    return fill("bash", first, modes, cases)
+    return fill("bash", [" ".join(words) for words in words_of(commands)], cases)
 
 
 def zsh(commands: list[Command]) -> str:
     cases = []
     for command in commands:
         specs = ["1:result:_files"] * takes_file(command)
+        specs += [f"1:format:({choices_of(command)})"] * bool(choices_of(command))
         for flag in command["flags"]:
             text = re.sub(r"([][:\\])", r"\\\1", flag["help"])
             action = ACTIONS.get(flag["value"], ("", " "))[1]
@@ -92,6 +103,5 @@ def zsh(commands: list[Command]) -> str:
                              if needs_value(flag) else f"{name}[{text}]")
         cases.append(f"'{command['name']}')\n\t_arguments \\\n\t\t"
                      + " \\\n\t\t".join(map(shlex.quote, specs)) + " ;;")
-    first, modes = (shlex.join(f"{word}:{summary}" for word, summary in words.items())
-                    for words in words_of(commands))
-    return fill("zsh", first, modes, cases)
+    return fill("zsh", [shlex.join(f"{word}:{summary}" for word, summary in words.items())
+                        for words in words_of(commands)], cases)

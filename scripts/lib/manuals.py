@@ -14,7 +14,8 @@ from completions import Command
 
 STATUSES = {"0": "The command completed, or SIGINT or SIGTERM ended it.",
             "1": "An error occurred, or the verdict on a limit is inconclusive.",
-            "2": "A limit was exceeded, such as --max-gap or a stop limit of osnoise or timerlat."}
+            "2": "A limit was exceeded, such as --max-gap or a stop limit of osnoise or timerlat. "
+                 "Also a finding of check --strict, and drift for tune status."}
 VALUES = {"CPUS": "A list of CPUs, such as 1,3-5.",
           "TIME": "A duration, such as 500ms, 1.5m, 1m30s or 2d. A bare number is seconds.",
           "US": "A duration in microseconds, unless you give a unit."}

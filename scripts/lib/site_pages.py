@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PROJECT = Path(__file__).resolve().parents[2]
-COMMANDS = "why report top check osnoise timerlat cyclictest stat rdt agent".split()
+COMMANDS = "why report top check tune osnoise timerlat cyclictest stat rdt agent".split()
 PAGE_WEIGHT, INDEX_WEIGHT = 2, 40
 SECTIONS = {
     "commands": "What each command does, with examples, flags and limits.",

@@ -81,7 +81,7 @@ static int run_audit(struct audit *audit, struct audit_program *program,
 
 	audit->cpus = is_picked ? options->cpus : host->quiet;
 	if (options->process) {
-		int rc = find_process(host->root, options->process, &pid, err);
+		int rc = find_listed_process(host->root, options->process, &pid, err);
 
 		if (rc < 0)
 			return rc;

@@ -172,10 +172,6 @@ static int check_process(const char *root, pid_t *pid, struct error *err)
 	pid_t process = task_read_process(&tasks, *pid);
 	struct task leader;
 
-	if (!tasks.has_our_ids)
-		return error_set(err, ENOTSUP,
-				 "cannot watch a process: %s/proc belongs to another PID namespace",
-				 root);
 	if (!process || process == tasks.our_id)
 		return error_set(err, ESRCH, "-p: there is no process %d%s", *pid,
 				 tasks.in_pid_namespace ? " in this PID namespace" : "");
@@ -188,10 +184,6 @@ static int check_process(const char *root, pid_t *pid, struct error *err)
 		task_for_each_in_tree(&tasks, process, note_if_alive, &is_alive);
 	if (!is_alive)
 		return error_set(err, ESRCH, "-p: process %d has already ended", process);
-	if (*pid != process)
-		log_line("%d is a thread of process %d; all threads of that process are watched, "
-			 "unless you add --thread %d",
-			 *pid, process, *pid);
 	*pid = process;
 	return 0;
 }
@@ -249,12 +241,29 @@ static int find_by_name(const char *root, const char *name, pid_t *pid, struct e
 	return rc;
 }
 
-int find_process(const char *root, const char *text, pid_t *pid, struct error *err)
+int find_listed_process(const char *root, const char *text, pid_t *pid, struct error *err)
 {
 	int rc = looks_like_number(text) ? parse_pid(text, pid, err)
 					 : find_by_name(root, text, pid, err);
 
 	return rc < 0 ? rc : check_process(root, pid, err);
+}
+
+int find_process(const char *root, const char *text, pid_t *pid, struct error *err)
+{
+	int64_t id;
+
+	if (!task_view_read(root).has_our_ids)
+		return error_set(err, ENOTSUP,
+				 "cannot watch a process: %s/proc belongs to another PID namespace",
+				 root);
+
+	int rc = find_listed_process(root, text, pid, err);
+	if (rc == 0 && parse_i64(text, 1, INT32_MAX, &id) && id != *pid)
+		log_line("%jd is a thread of process %d; all threads of that process are watched, "
+			 "unless you add --thread %jd",
+			 (intmax_t)id, *pid, (intmax_t)id);
+	return rc;
 }
 
 static int check_members(const struct task_view *tasks, const char *folder, struct error *err)

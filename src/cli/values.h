@@ -73,6 +73,8 @@ int check_source(const struct run_request *request, struct error *err);
 void choose_sleeping_engine(struct run_request *request);
 
 /* Finds the process that -p gave. For a thread's id, that is the thread's process. */
+int find_listed_process(const char *root, const char *text, pid_t *pid, struct error *err);
+/* The same for a process that is to be traced, which must be in our PID namespace. */
 int find_process(const char *root, const char *text, pid_t *pid, struct error *err);
 /* These find the folder of what --cgroup or --job gave, and check that it has threads to watch. */
 int find_cgroup(const char *root, const char *name, struct buf *folder, struct error *err);

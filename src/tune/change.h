@@ -17,7 +17,7 @@ extern const char *const tune_state_names[]; /* ends with NULL */
 
 /* It owns its strings. */
 struct tune_change {
-	/* Equal old and new values mark a thread whose affinity the kernel may reset meanwhile. */
+	/* Equal old and new values mark a thread or an IRQ that the kernel may move meanwhile. */
 	struct result_action action;
 	const struct knob *knob;
 

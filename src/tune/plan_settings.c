@@ -89,15 +89,42 @@ static int plan_cpus(struct planner *planner, enum knob_id knob, const struct cp
 	return 0;
 }
 
+/*
+ * An IRQ without a handler takes the default mask when a driver asks for it. So it is not moved,
+ * but it is listed, for undo to reach it if that has happened meanwhile.
+ */
+static int plan_unused_irq(struct planner *planner, const char *target)
+{
+	const struct knob *knob = knob_get(KNOB_IRQ_AFFINITY);
+	const struct host *host = planner->host;
+	AUTO_BUF struct buf value = { 0 };
+	struct cpuset own, by_default;
+
+	if (tune_changes_find(&planner->journal->changes, KNOB_IRQ_AFFINITY, target))
+		return 0;
+	kfile_mask(host->root, &by_default, "%s", knob_get(KNOB_DEFAULT_IRQ_AFFINITY)->path);
+	if (!planner_wants(planner, KNOB_DEFAULT_IRQ_AFFINITY) ||
+	    knob_read(knob, host, target, &value) < 0 ||
+	    !knob_parse_cpus(knob, buf_str(&value), &own) || !cpuset_equal(&own, &by_default) ||
+	    !cpuset_overlaps(&own, &planner->plan->avoided))
+		return plan_target(planner, KNOB_IRQ_AFFINITY, target);
+	return tune_changes_add(&planner->plan->changes, KNOB_IRQ_AFFINITY, target, value.data,
+				value.data)
+		       ? 0
+		       : -ENOMEM;
+}
+
 static int plan_irq(struct planner *planner, const char *target, int irq)
 {
 	const char *root = planner->host->root;
 	AUTO_BUF struct buf name = { 0 };
 	struct cpuset effective;
-
-	kfile_read(root, &name, "/sys/kernel/irq/%d/actions", irq);
-
+	bool is_unused =
+		kfile_read(root, &name, "/sys/kernel/irq/%d/actions", irq) == 0 && !name.length;
 	enum irq_kind kind = irq_kind_of(root, irq, buf_str(&name));
+
+	if (kind == IRQ_MOVABLE && is_unused)
+		return plan_unused_irq(planner, target);
 	if (kind == IRQ_MOVABLE)
 		return plan_target(planner, KNOB_IRQ_AFFINITY, target);
 	if (kind == IRQ_MANAGED && irq_read_effective(root, irq, &effective) == 0 &&

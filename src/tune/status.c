@@ -38,14 +38,18 @@ bool tune_status_is_pending(const struct tune_change *change, const struct host 
 	return tune_change_is(change, KNOB_IRQ_AFFINITY) && is_delivered_to(change, host, cpus);
 }
 
-/* irqbalance moves IRQs among the CPUs that we have left it, and an IRQ's thread follows. */
+/*
+ * irqbalance moves IRQs among the CPUs that we have left it, an IRQ that was unused takes our
+ * default mask, and an IRQ's thread follows its IRQ.
+ */
 static bool has_moved_as_expected(const struct tune_change *change,
 				  const struct tune_journal *journal, bool has_irqbalance,
 				  const char *now)
 {
 	if (tune_change_is(change, KNOB_THREAD_AFFINITY))
 		return task_is_irq_thread(change->name, change->is_kernel);
-	return tune_change_is(change, KNOB_IRQ_AFFINITY) && has_irqbalance &&
+	return tune_change_is(change, KNOB_IRQ_AFFINITY) &&
+	       (has_irqbalance || !tune_change_alters(change)) &&
 	       !allows(change, now, &journal->cpus);
 }
 

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "host/cgroup.h"
+
 #define KNOB_WIDTH 22
 #define TARGET_WIDTH 14
 #define VALUE_WIDTH 14
@@ -43,8 +45,8 @@ static struct page_label label_value(const struct knob *knob, const char *value)
 		cpuset_format(&cpus, &list);
 		value = buf_str(&list);
 	}
-	if (value && knob_id_of(knob) == KNOB_PROCESS_CGROUP && strchr(value, '/'))
-		value = strrchr(value, '/') + 1;
+	if (value && knob_id_of(knob) == KNOB_PROCESS_CGROUP && str_after(value, CGROUP_TOP))
+		value = str_equal(value, CGROUP_TOP) ? "/" : value + strlen(CGROUP_TOP);
 	STR_COPY(label.text, !value ? "unknown" : *value ? value : "none");
 	return label;
 }

@@ -84,7 +84,7 @@ int tune_options_start(struct tune_options *options, const struct command *comma
 		return error_set(err, EINVAL, "name the CPUs to make quiet with -c, like -c 2-3");
 	rc = host_read(root, &options->host, err);
 	if (rc == 0 && options->process)
-		rc = find_process(root, options->process, &options->request.workload, err);
+		rc = find_listed_process(root, options->process, &options->request.workload, err);
 	if (rc == 0 && options->json)
 		rc = outfile_check(options->json, err);
 	if (rc == 0 && needs & TUNE_NEEDS_LOCK)

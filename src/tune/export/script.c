@@ -72,7 +72,8 @@ static const char threads_part[] =
 static const char irqs_part[] =
 	"\n"
 	"# The kernel refuses to move the IRQs that it manages.\n"
-	"grep -H . /proc/irq/*/smp_affinity_list | tr : ' ' | narrow \"$others\" |\n"
+	"sed -n 's|^ *\\([0-9]*\\):.*|/proc/irq/\\1/smp_affinity_list|p' /proc/interrupts |\n"
+	"\txargs grep -Hs . | tr : ' ' | narrow \"$others\" |\n"
 	"\twhile read -r file _ new; do\n"
 	"\t\tset_file \"$file\" \"$new\" 2>/dev/null\n"
 	"\tdone\n";

@@ -11,6 +11,7 @@ from trees import thread, write
 pytestmark = pytest.mark.shared
 CPUS, KERNEL = "sys/devices/system/cpu", "proc/sys/kernel"
 CLOCK = "sys/devices/system/clocksource/clocksource0"
+MACHINE_CHECK = "sys/devices/system/machinecheck/machinecheck0"
 
 
 def irq(number, name, allowed, effective):
@@ -32,6 +33,8 @@ TUNED = {
     f"{KERNEL}/numa_balancing": 0, "sys/devices/virtual/workqueue/cpumask": 3,
     "sys/kernel/mm/transparent_hugepage/enabled": "always [madvise] never",
     f"{CLOCK}/current_clocksource": "tsc", f"{CLOCK}/available_clocksource": "tsc hpet",
+    "proc/irq/default_smp_affinity": 3, "proc/sys/vm/stat_interval": 10, "sys/kernel/mm/ksm/run": 0,
+    f"{MACHINE_CHECK}/check_interval": 300, f"{MACHINE_CHECK}/ignore_ce": 1,
     "sys/fs/cgroup/cgroup.controllers": "cpuset",
     "sys/fs/cgroup/system.slice/cpuset.cpus.effective": "0-3",
     **irq(30, "eth0", "0-3", 0), **irq(31, "", "0-3", 2), **irq(32, "nvme0q3", 2, 2),
@@ -52,14 +55,14 @@ def audit(root, *flags, **changes):
 def test_a_tuned_machine_has_no_finding_and_its_isolated_cpus_are_the_default(tmp_path):
     found = audit(tmp_path)
     assert found["findings"] == [] and [check["outcome"]
-                                        for check in found["checks"]] == ["ok"] * 18
+                                        for check in found["checks"]] == ["ok"] * 23
 
 
 @pytest.mark.parametrize("changes, ids, cpus, words, expected", [
     ({f"{CPUS}/isolated": 2, "proc/cmdline": "isolcpus=2"}, "isolcpus cpuset stray-threads", "3",
      "isolcpus=domain,2-3", boot("isolcpus", "2", "domain,2-3")),
-    ({f"{CPUS}/nohz_full": 3}, "nohz-full rcu-nocbs", "2", "nohz_full=2-3", []),
-    ({f"{CPUS}/nohz_full": 3, "proc/cmdline": "rcu_nocbs=2"}, "nohz-full", "2", "tick",
+    ({f"{CPUS}/nohz_full": 3}, "nohz-full rcu-nocbs skew-tick", "2", "nohz_full=2-3", []),
+    ({f"{CPUS}/nohz_full": 3, "proc/cmdline": "rcu_nocbs=2 skew_tick=1"}, "nohz-full", "2", "tick",
      boot("nohz_full", "", "2-3")),
     ({"sys/fs/cgroup/rt/cpuset.cpus.partition": "isolated invalid (no room)",
       "sys/fs/cgroup/rt/cpuset.cpus": 3}, "cpuset", "3", "no room", []),
@@ -85,6 +88,13 @@ def test_a_tuned_machine_has_no_finding_and_its_isolated_cpus_are_the_default(tm
      "2-3", "echo never", setting("transparent-hugepages", "always", "never")),
     ({f"{KERNEL}/numa_balancing": 1}, "numa-balancing", "2-3", "kernel.numa_balancing=0",
      setting("numa-balancing", "1", "0")),
+    ({"proc/irq/default_smp_affinity": "b"}, "default-irq-affinity", "3", "echo 3 >",
+     setting("default-irq-affinity", "b", "3")),
+    ({"proc/sys/vm/stat_interval": 1}, "stat-interval", "2-3", "every 1 s",
+     setting("stat-interval", "1", "10")),
+    ({f"{MACHINE_CHECK}/ignore_ce": 0}, "machine-check-poll", "2-3", "failing memory",
+     setting("machine-check-poll", "300", "0")),
+    ({"sys/kernel/mm/ksm/run": 1}, "ksm", "2-3", "echo 0 >", setting("ksm", "1", "0")),
     ({f"{CLOCK}/current_clocksource": "hpet"}, "clock-source", "2-3", "echo tsc",
      setting("clock-source", "hpet", "tsc"))])
 def test_each_bad_setting_is_found(tmp_path, changes, ids, cpus, words, expected):

@@ -91,7 +91,9 @@ def moved(old, new):
      "timer", "watchdog", "sysctl -w kernel.watchdog_cpumask=0-1,3",
      setting("watchdog-mask", "0-7", "0-1,3")),
     (VMSTAT, {"proc/sys/vm/stat_interval": "1"}, "kworker", "cannot be moved",
-     "sysctl -w vm.stat_interval=120", setting("stat-interval", "1", "120")),
+     "sysctl -w vm.stat_interval=10", setting("stat-interval", "1", "10")),
+    (VMSTAT, {"proc/sys/vm/stat_interval": "10"}, "kworker", "cannot be moved",
+     "sysctl -w vm.stat_interval=120", setting("stat-interval", "10", "120")),
     (VMSTAT, {"proc/sys/vm/stat_interval": "300"}, "kworker", "memory counters", None, []),
     (UNBOUND, {}, "kworker", "unbound", f"sh -c echo b > /{WORK_MASK}",
      setting("workqueue-mask", "f", "b")),
@@ -476,4 +478,4 @@ def test_failed_checks_are_ranked_by_the_noise_that_each_setting_allowed(diagnos
                      {"proc/sys/kernel/nmi_watchdog": "1"}, audit=True)
     assert [(one["id"], one["total_ns"]) for one in found] == [
         ("workqueue-mask", 700_000), ("irq-affinity", 600_000), ("rcu-nocbs", 500_000),
-        ("nmi-watchdog", 400_000), ("nohz-full", 300_000), ("isolcpus", 0)]
+        ("nmi-watchdog", 400_000), ("nohz-full", 300_000), ("isolcpus", 0), ("skew-tick", 0)]

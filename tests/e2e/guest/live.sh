@@ -60,7 +60,8 @@ replug() {
 # watch_wake_up NAME BEFORE DURING SOURCE: the two commands run before and during the run.
 watch_wake_up() {
 	mkfifo "/tmp/$1-pipe"
-	taskset -c 1 cat "/tmp/$1-pipe" >/dev/null &
+	# An ordinary thread could run at once, in the pause that the kernel forces on the hog.
+	chrt -f 1 taskset -c 1 cat "/tmp/$1-pipe" >/dev/null &
 	local victim=$!
 	exec 3>"/tmp/$1-pipe"
 	eval "$2"

@@ -195,8 +195,6 @@ part_named() {
 	snapshot with-named
 	tune undo-named undo
 	snapshot after-named
-	tune refused-write apply -c 2 --with nmi-watchdog
-	quietcore tune undo >/dev/null
 }
 
 part_script() {
@@ -285,6 +283,7 @@ part_exported() {
 	snapshot exported
 }
 
+cat /proc/interrupts >interrupts.txt
 [[ $1 == exported ]] || plant_pins
 for part; do
 	"part_$part"

@@ -41,11 +41,12 @@ def attempt(variables, *arguments):
 @pytest.mark.parametrize("arguments, step", [
     (["report", RESULT, "--compare", RESULT], 7), (["report", RESULT, "--html", "-"], 11),
     (["stat", "-e", "{cs,cycles}:u,cpu/loads/", "--dry-run"], 5), (["--describe"], 1),
-    (["check", "-c", "1", "--json", "-"], 17)])
+    (["check", "-c", "1", "--json", "-"], 23), (["tune", "plan", "-c", "1"], 11),
+    (["tune", "export", "systemd", "-c", "1"], 29)])
 def test_a_failed_allocation_never_changes_an_answer_in_silence(tmp_path, arguments, step):
     root = write(machine(tmp_path / "root", 2, 2, 2), pmu("cpu", **{
         "type": 4, "format/event": "config:0-7", "events/loads": "event=3"}))
-    arguments = arguments + ["--root", root] * (arguments[0] in ("stat", "check"))
+    arguments = arguments + ["--root", root] * (arguments[0] in ("stat", "check", "tune"))
     right = attempt({}, *arguments).stdout
     assert [done.number for done in failures(tmp_path, "FAIL_ALLOCATION", *arguments, step=step)
             if done.stdout != right and not COMPLAINT.search(done.stderr + done.stdout)] == []

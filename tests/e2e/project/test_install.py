@@ -81,6 +81,7 @@ def test_bash_completes_commands_flags_and_values(prefix):
     for command in described():
         assert bash_offers(prefix, *command["name"].split(), "-") == spellings(command)
     for typed, offers in [(["r"], "report rdt"), (["osnoise", "h"], "hist"),
+                          (["tune", "u"], "undo"), (["tune", "export", "s"], "script systemd"),
                           (["why", "--engine", ""], "probe tracer"), (["why", "-d", ""], ""),
                           (["why", "--engine", "=", "t"], "tracer"),
                           (["report", "REA"], "README.md"),
@@ -108,6 +109,7 @@ def test_zsh_completes_commands_flags_and_values(prefix, tmp_path):
         wait_for(lambda: "ready" in tmux("capture-pane", "-p"), "the prompt")
         for typed, rest in [("wh", "y"), ("osnoise hi", "st"), ("osnoise hist --buck", "et-size="),
                             ("why -c 1 --engine tr", "acer"), ("report README", ".md"),
+                            ("tune ap", "ply"), ("tune apply --bal", "ance"),
                             ("why -- taskse", "t")]:
             tmux("send-keys", "C-u", f"quietcore {typed}", "Tab")
             wait_for(lambda: f"quietcore {typed}{rest}" in tmux("capture-pane", "-p"), typed)

@@ -96,6 +96,7 @@ def test_each_promised_key_is_printed(command):
 
 @pytest.mark.parametrize("header, name, file", [
     ("result/file.h", "RESULT_VERSION", "result-v{}.json"),
+    ("tune/journal.h", "JOURNAL_VERSION", "journal-v{}.json"),
     ("agent/delivery/spool.h", "SPOOL_VERSION", "spool-v{}.spool")])
 def test_each_version_of_a_stored_format_has_a_fixture_that_a_test_opens(header, name, file):
     latest = int(re.search(rf"{name} (\d+)", (PROJECT / "src" / header).read_text())[1])
