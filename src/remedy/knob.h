@@ -25,6 +25,8 @@
  * sets knobs in this order.
  */
 enum knob_id {
+	/* A CPU's number. Linux 6.12 refuses to change it once the CPU is in a partition. */
+	KNOB_FAIR_SERVER,
 	KNOB_CPUSET_CONTROLLER,
 	KNOB_CPUSET,	     /* of CGROUP_QUIET; the value "" means that there is no such cgroup */
 	KNOB_PROCESS_CGROUP, /* a process's id */
@@ -57,7 +59,6 @@ enum knob_id {
 	KNOB_CLOCK_SOURCE,
 	KNOB_IDLE_LATENCY, /* a CPU's number */
 	KNOB_GOVERNOR,	   /* a CPU's number */
-	KNOB_FAIR_SERVER,  /* a CPU's number */
 	KNOB_RT_THROTTLING,
 	KNOB_CPU_ONLINE,  /* a CPU's number */
 	KNOB_BOOT_OPTION, /* an option's name; the value "" means that the option is not given */

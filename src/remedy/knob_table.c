@@ -38,6 +38,14 @@ static bool is_unmerging(const char *value)
 
 /* clang-format off */
 static const struct knob knobs[KNOBS] = {
+	[KNOB_FAIR_SERVER] = {
+		"fair-server", KNOB_BY_FILE, FAIR_SERVER_FOLDER "/cpu", "/runtime",
+		.danger = "A real-time thread that never sleeps then starves every ordinary thread "
+			  "there, kernel workers included, and anything that waits for one of "
+			  "them hangs.",
+		.use = KNOB_TUNED_BY_NAME, .targets = KNOB_EACH_CPU,
+		.quiet_value = "0", .checks = "rt-throttling",
+	},
 	[KNOB_CPUSET_CONTROLLER] = {
 		"cpuset-controller", KNOB_BY_HAND, .access = &cpuset_controller_access,
 		.use = KNOB_TUNED_AS_STEP, .goes_with = "partition",
@@ -191,14 +199,6 @@ static const struct knob knobs[KNOBS] = {
 		.danger = MORE_POWER,
 		.use = KNOB_TUNED_BY_NAME, .targets = KNOB_EACH_CPU,
 		.quiet_value = "performance", .checks = "governor",
-	},
-	[KNOB_FAIR_SERVER] = {
-		"fair-server", KNOB_BY_FILE, FAIR_SERVER_FOLDER "/cpu", "/runtime",
-		.danger = "A real-time thread that never sleeps then starves every ordinary thread "
-			  "there, kernel workers included, and anything that waits for one of "
-			  "them hangs.",
-		.use = KNOB_TUNED_BY_NAME, .targets = KNOB_EACH_CPU,
-		.quiet_value = "0", .checks = "rt-throttling",
 	},
 	[KNOB_RT_THROTTLING] = {
 		"rt-throttling", KNOB_BY_SYSCTL, "/proc/sys/kernel/sched_rt_runtime_us",

@@ -187,10 +187,12 @@ bool tune_change_is_thread(const struct tune_change *change)
 
 bool tune_changes_reset_threads(const struct tune_changes *changes)
 {
-	FOR_EACH(change, changes->list, changes->count)
-		if (knob_id_of(change->knob) <= KNOB_PARTITION ||
-		    tune_change_is(change, KNOB_CPU_ONLINE))
+	FOR_EACH(change, changes->list, changes->count) {
+		enum knob_id id = knob_id_of(change->knob);
+
+		if ((id >= KNOB_CPUSET_CONTROLLER && id <= KNOB_PARTITION) || id == KNOB_CPU_ONLINE)
 			return true;
+	}
 	return false;
 }
 

@@ -85,7 +85,8 @@ static int find_needed(struct tune_trial *trial, const struct host *host,
 
 /*
  * Returns the untried knob whose causes have taken most time, or KNOBS if there is none. A knob
- * that the user has named is tried in any case. A workload is first given its CPUs.
+ * that the user has named is tried in any case. The fair server must come before the partition,
+ * and a workload is then given its CPUs.
  */
 static enum knob_id pick_next(const struct tune_trial *trial)
 {
@@ -97,7 +98,7 @@ static enum knob_id pick_next(const struct tune_trial *trial)
 
 		if (!trial->is_needed[id] || tune_trial_step_of(trial, id))
 			continue;
-		if (id == KNOB_PARTITION && trial->request.workload)
+		if (id == KNOB_FAIR_SERVER || (id == KNOB_PARTITION && trial->request.workload))
 			return id;
 		if ((share > 0 || trial->request.choice.with[id]) &&
 		    (best == KNOBS || share > latest->by_knob[best].most))

@@ -85,11 +85,12 @@ class Snapshot:
                 if file.endswith("smp_affinity_list")}
 
     def differences(self, later):
-        """A kworker's name changes with its work, and a thread that ends leaves its cgroup."""
+        """The kernel moves a workqueue's rescuer whenever that has run, and nobody else can."""
         changed = {file: (self.knobs.get(file), later.knobs.get(file))
                    for file in self.knobs | later.knobs
                    if self.knobs.get(file) != later.knobs.get(file)}
-        both = set(self.threads) & set(later.threads)
+        both = {tid for tid, thread in self.threads.items()
+                if tid in later.threads and not thread["Name"].startswith("kworker/R-")}
         assert len(both) > 50 and len(self.knobs) > 25
         for tid in both:
             before, after = self.threads[tid], later.threads[tid]
@@ -248,7 +249,7 @@ def test_a_trial_shows_the_gain_and_undoes_itself(guest):
 def test_a_killed_trial_undoes_itself(guest):
     assert guest["killed-try"].status == 137
     assert json.loads(guest.text("killed-try.journal"))["trial"]
-    assert guest.changes("before-try", "after-killed-try") == {}
+    assert guest.changes("before-killed-try", "after-killed-try") == {}
 
 
 @only("6.1", "6.12")

@@ -60,7 +60,7 @@ plant_noise() {
 }
 
 remove_noise() {
-	kill "$load" "$writer"
+	kill "$load" "$writer" 2>/dev/null
 	has_systemd && systemctl stop noisy
 	echo 0-3 >"/proc/irq/$irq/smp_affinity_list"
 	echo f >/sys/devices/virtual/workqueue/cpumask
@@ -174,6 +174,10 @@ part_try() {
 	snapshot before-try
 	tune try try -c 2-3 -d 1s --runs 3
 	snapshot after-try
+	# The loads end by themselves before long.
+	remove_noise
+	plant_noise
+	snapshot before-killed-try
 	begin killed-try quietcore tune try -c 2-3 -d 1s --runs 3
 	await grep -qs '"done"' /run/quietcore/tune.json
 	kill -KILL "$pid"

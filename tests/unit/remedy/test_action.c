@@ -31,6 +31,8 @@ TEST(every_knob_has_its_name_and_its_command)
 	static const struct {
 		const char *name, *target, *value, *command;
 	} cases[] = {
+		{ "fair-server", "2", "0",
+		  "sh|-c|echo 0 > /sys/kernel/debug/sched/fair_server/cpu2/runtime|" },
 		{ "cpuset-controller", "", "on", "" },
 		{ "cpuset", "", "2-3", "" },
 		{ "process-cgroup", "77", "/sys/fs/cgroup/rt", "" },
@@ -76,8 +78,6 @@ TEST(every_knob_has_its_name_and_its_command)
 		  "sh|-c|echo 10 > " CPU_FOLDER "/cpu2/power/pm_qos_resume_latency_us|" },
 		{ "governor", "2", "performance",
 		  "sh|-c|echo performance > " CPU_FOLDER "/cpu2/cpufreq/scaling_governor|" },
-		{ "fair-server", "2", "0",
-		  "sh|-c|echo 0 > /sys/kernel/debug/sched/fair_server/cpu2/runtime|" },
 		{ "rt-throttling", "", "-1", "sysctl|-w|kernel.sched_rt_runtime_us=-1|" },
 		{ "cpu-online", "3", "0", "sh|-c|echo 0 > " CPU_FOLDER "/cpu3/online|" },
 		{ "boot-option", "nohz_full", "2", "" },
