@@ -224,11 +224,14 @@ void audit_realtime_limit(struct audit_inspection *inspection)
 
 	if (fair_server_exists(draft->host) && audit_fair_server(inspection))
 		return;
+	/* From Linux 6.12, even reading these sysctls rebuilds the scheduler's domains. */
+	if (!realtime_throttle_exists(draft->host))
+		return;
 
 	int64_t runtime_us = read_sysctl(inspection, "sched_rt_runtime_us", -1);
 	int64_t period_us = read_sysctl(inspection, "sched_rt_period_us", 1000000);
 
-	if (runtime_us < 0 || runtime_us >= period_us || !realtime_throttle_exists(draft->host))
+	if (runtime_us < 0 || runtime_us >= period_us)
 		return;
 	draft_evidence(draft,
 		       "Real-time throttling can stop a real-time thread that never sleeps for %s "

@@ -34,7 +34,7 @@ enum {
 	BUDGET_OF_SENSITIVE = 1,
 };
 
-/* The stacks that may be taken at once. Half of that is kept for rare requests. */
+/* The stacks that may be taken at once. Half of that is kept for stalls and rare requests. */
 #define STACK_BURST 100
 #define STACK_SENSITIVE_BURST 2
 #define STACK_RARE_PER_SECOND 2
@@ -220,7 +220,8 @@ __noinline int stack_admit_culprit(__u64 now_ns, int is_softirq, int is_of_stall
 	struct stack_cpu *cpu = only_element(&stack_cpus);
 
 	if (!cpu || (!is_of_stall && stack_ring_is_crowded()) ||
-	    !stack_budget_spend(&cpu->samples_ns, now_ns, BUDGET_OF_SAMPLES, STACK_BURST)) {
+	    !stack_budget_spend(&cpu->samples_ns, now_ns, BUDGET_OF_SAMPLES,
+				is_of_stall ? STACK_BURST : STACK_BURST / 2)) {
 		stack_count_skipped();
 		return STACK_REFUSED;
 	}

@@ -9,6 +9,10 @@ cpus=/sys/devices/system/cpu
 mkdir /tmp/bin && cp quietcore failing disturb /tmp/bin
 PATH=/tmp/bin:$PATH
 
+# Reading this file makes Linux 6.12 refuse to switch the fair server off.
+throttling=/proc/sys/kernel/sched_rt_runtime_us
+[[ ! -d /sys/kernel/debug/sched/fair_server ]] || throttling=/dev/null
+
 has_systemd() { [[ -d /run/systemd/system ]]; }
 
 # snapshot NAME: every knob, and each thread's name, affinity and cgroup.
@@ -16,7 +20,7 @@ snapshot() {
 	grep -Hs '' /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity \
 		/sys/devices/virtual/workqueue/cpumask* /sys/class/net/*/queues/rx-*/rps_cpus \
 		/proc/sys/kernel/{watchdog_cpumask,nmi_watchdog,timer_migration,numa_balancing} \
-		/proc/sys/kernel/sched_rt_runtime_us /proc/sys/vm/{stat_interval,compaction_proactiveness} \
+		"$throttling" /proc/sys/vm/{stat_interval,compaction_proactiveness} \
 		/sys/kernel/mm/{ksm/run,transparent_hugepage/enabled} $cpus/online \
 		/sys/devices/system/machinecheck/machinecheck0/{check_interval,ignore_ce} \
 		$cpus/cpu*/power/pm_qos_resume_latency_us /sys/kernel/debug/sched/fair_server/*/runtime \
