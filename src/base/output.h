@@ -35,6 +35,9 @@ void output_close(struct output *output);
 
 /* Writes or queues `bytes`. output_take_error returns a later error with the queued bytes. */
 int output_write(struct output *output, const struct buf *bytes);
+/* The same for a part of a long text. It waits while the queue is full, so nothing may be
+ * measuring. */
+int output_write_part(struct output *output, const struct buf *bytes);
 /* Writes text that is soon out of date, such as a progress line. Losing it is no error. */
 void output_write_transient(struct output *output, const struct buf *bytes);
 

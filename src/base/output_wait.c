@@ -120,3 +120,12 @@ int output_take_error(struct error *err)
 	output_queue_unlock();
 	return rc;
 }
+
+int output_write_part(struct output *output, const struct buf *bytes)
+{
+	int rc = output_write(output, bytes);
+
+	if (output_is_full(output))
+		output_wait();
+	return rc;
+}

@@ -155,7 +155,7 @@ static const struct frames *find_stack(const struct timerlat *timerlat)
 	if (!limit_ns || timerlat->stop.wakeup.duration_ns < limit_ns || !cpu->gap_count)
 		return NULL;
 	FOR_EACH(link, cpu->gaps->chain, cpu->gaps->chain_count) {
-		pid_t tid = link->id.task.tid ?: link->id.task.host_tid;
+		pid_t tid = task_shown_tid(&link->id.task);
 
 		if (latency_step_is(LATENCY_STEP_LATE_IRQ, &link->id))
 			position = link->origin_stack;

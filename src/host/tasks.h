@@ -13,6 +13,12 @@ struct task_ids {
 	pid_t pid, tid; /* in our PID namespace; 0 if the thread has none there */
 };
 
+/* The id that a report gives a thread: the one in our PID namespace, or else the host's. */
+static inline pid_t task_shown_tid(const struct task_ids *ids)
+{
+	return ids->tid ?: ids->host_tid;
+}
+
 /* Which of the two kinds of id the /proc under a root uses. It may use neither, or both. */
 struct task_view {
 	const char *root;

@@ -75,7 +75,7 @@ static int add_entry(struct spikes *spikes, const char *file, const struct resul
 	entry->duration_ns = result->recording.trigger_ns;
 	entry->utc_offset_s = result->utc_offset_s;
 	STR_COPY(entry->victim, workload->victim.id.name);
-	entry->victim_tid = workload->victim.id.task.tid ?: workload->victim.id.task.host_tid;
+	entry->victim_tid = task_shown_tid(&workload->victim.id.task);
 	if (result->recording.is_of_stall)
 		describe_stall(&workload->spike, entry);
 	else

@@ -12,7 +12,7 @@ void stall_words_add_party(struct buf *out, const struct stall_party *party)
 		return;
 	}
 	buf_printf(out, "%s (%s%d", id->name, id->task.tid ? "" : "host tid ",
-		   id->task.tid ?: id->task.host_tid);
+		   task_shown_tid(&id->task));
 	if (party->class == STALL_CLASS_ORDINARY)
 		buf_printf(out, ", nice %d", party->priority);
 	else if (party->class == STALL_CLASS_REALTIME)

@@ -28,7 +28,7 @@ void html_threads_add_stalls(struct page *page, const struct noise_workload *wor
 		struct report_row row = report_stall_row_of(thread);
 
 		html_add_element(out, "<tr><td class='name'>", thread->name, "");
-		buf_printf(out, " (%d)", shown_tid(&thread->ids));
+		buf_printf(out, " (%d)", task_shown_tid(&thread->ids));
 		if (!thread->is_unwatched)
 			report_write_thread_time(page, thread);
 		add_cells(out, &row);
@@ -57,7 +57,7 @@ void html_threads_add_wakeups(struct page *page, const struct result *result)
 		struct report_row row = report_wakeup_row_of(&thread->latency);
 
 		html_add_element(out, "<tr><td class='name'>", thread->name, "");
-		buf_printf(out, " (%d)", shown_tid(&thread->ids));
+		buf_printf(out, " (%d)", task_shown_tid(&thread->ids));
 		report_write_thread_wakeups(page, result, &thread->latency);
 		add_cells(out, &row);
 	}
@@ -71,7 +71,7 @@ static void add_thread(struct page *page, const struct noise_workload *workload,
 	struct buf *out = &page->text;
 
 	html_add_element(out, "<tr><td class='name'>", thread->name, "");
-	buf_printf(out, " (%d)", shown_tid(&thread->ids));
+	buf_printf(out, " (%d)", task_shown_tid(&thread->ids));
 	report_write_thread_owner(page, workload, thread);
 	if (thread->is_unwatched) {
 		buf_puts(out, "<td>-<td>-<td>-<td>-<td>-<td>-<td>-<td>-\n");

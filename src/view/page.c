@@ -280,11 +280,6 @@ struct page_label label_more(size_t count, const char *noun)
 	return label;
 }
 
-int shown_tid(const struct task_ids *ids)
-{
-	return ids->tid ? ids->tid : ids->host_tid;
-}
-
 const char *plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";

@@ -86,6 +86,4 @@ struct page_label label_noise_share(const struct noise_cpu *cpu, uint64_t total_
 const char *label_gap_noun(const struct noise_cpu *cpu);
 /* What a cut list ends with: "7 more causes (--all lists them)". `noun` is singular. */
 struct page_label label_more(size_t count, const char *noun);
-/* A thread's id in our PID namespace, or else on the host. */
-int shown_tid(const struct task_ids *ids);
 const char *plural(uint64_t count);

@@ -35,7 +35,7 @@ static void write_event(struct page *page, const struct noise_recorded_event *ev
 	if (str_equal(event->type, "exit"))
 		STR_COPY(what.text, cause_id_kind_name(&event->id));
 	else if (str_has_word("wakeup waking", event->type))
-		STR_FORMAT(what.text, "of thread %d %s", shown_tid(&event->id.task),
+		STR_FORMAT(what.text, "of thread %d %s", task_shown_tid(&event->id.task),
 			   event->id.name);
 	else if (str_equal(event->type, "switch"))
 		STR_FORMAT(what.text, "to %.180s",

@@ -191,7 +191,7 @@ void report_write_stalled_threads(struct page *page, const struct noise_workload
 		struct report_row row = report_stall_row_of(thread);
 		char name[sizeof(thread->name) + 16];
 
-		STR_FORMAT(name, "%d %s", shown_tid(&thread->ids), thread->name);
+		STR_FORMAT(name, "%d %s", task_shown_tid(&thread->ids), thread->name);
 		page_indented_row(page, STYLE_PLAIN, name, NAME_WIDTH, COLUMNS, row.cells[0],
 				  row.cells[1], row.cells[2], row.cells[3], row.cells[4],
 				  row.cells[5]);

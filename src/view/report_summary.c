@@ -59,7 +59,7 @@ static void add_method(struct buf *text, const struct noise_result *noise)
 		buf_printf(text, "by watching cgroup %s%s", workload->cgroup, ending);
 	else if (noise->cpu_count == 1 && workload->thread_count == 1)
 		buf_printf(text, "by watching the CPU's busiest thread, \"%s\" (%d)",
-			   workload->threads->name, shown_tid(&workload->threads->ids));
+			   workload->threads->name, task_shown_tid(&workload->threads->ids));
 	else if (method->is_passive)
 		buf_puts(text, "by watching each CPU's busiest thread");
 	else
@@ -141,8 +141,9 @@ void report_write_delayed_threads(struct page *page, const struct noise_loop *lo
 			"all, and for up to %s at a time.",
 			thread->is_pinned ? "pinned " : "", thread->is_realtime ? "real-time " : "",
 			thread->is_kernel ? "kernel " : "", thread->name,
-			thread->ids.tid ? "tid" : "host tid", shown_tid(&thread->ids), thread->cpu,
-			duration_label(thread->total_ns).text, duration_label(thread->max_ns).text);
+			thread->ids.tid ? "tid" : "host tid", task_shown_tid(&thread->ids),
+			thread->cpu, duration_label(thread->total_ns).text,
+			duration_label(thread->max_ns).text);
 	if (loop->delayed_count > shown)
 		page_paragraph(page, STYLE_DIM, "  ", "%s",
 			       label_more(loop->delayed_count - shown, "thread").text);

@@ -278,7 +278,7 @@ static void warn_of_unjudged_wait(struct page *page, const struct result *result
 			page, STYLE_WARNING, "",
 			"But thread %s (%d) waited for %s on a futex. If that was a lock, such "
 			"as that of malloc or stdio, it was a stall.",
-			waiter->name, shown_tid(&waiter->ids), duration_label(wait_ns).text);
+			waiter->name, task_shown_tid(&waiter->ids), duration_label(wait_ns).text);
 }
 
 static void warn_of_unprobed_cpus(struct page *page, const struct noise_result *noise)
@@ -309,7 +309,7 @@ static void warn_of_missed_periods(struct page *page, const struct result *resul
 			page, STYLE_WARNING, "",
 			"But thread %s (%d) missed %ju period%s. If it was busy or stalled then, "
 			"--max-stall may show why.",
-			worst->name, shown_tid(&worst->ids), (uintmax_t)worst->latency.missed,
+			worst->name, task_shown_tid(&worst->ids), (uintmax_t)worst->latency.missed,
 			plural(worst->latency.missed));
 }
 

@@ -77,7 +77,7 @@ bool report_write_thread_wakeup_headline(struct page *page, const struct result 
 
 	if (!thread)
 		return false;
-	buf_printf(&text, "Thread %s (%d)", thread->name, shown_tid(&thread->ids));
+	buf_printf(&text, "Thread %s (%d)", thread->name, task_shown_tid(&thread->ids));
 	add_longest(&text, result, &thread->latency);
 	add_average(&text, &thread->latency);
 	page_paragraph_of(page, STYLE_BOLD, "", &text);
@@ -227,7 +227,7 @@ void report_write_woken_threads(struct page *page, const struct result *result)
 		struct report_row row = report_wakeup_row_of(&thread->latency);
 		char name[sizeof(thread->name) + 16];
 
-		STR_FORMAT(name, "%d %s", shown_tid(&thread->ids), thread->name);
+		STR_FORMAT(name, "%d %s", task_shown_tid(&thread->ids), thread->name);
 		page_indented_row(page, STYLE_PLAIN, name, NAME_WIDTH, THREAD_COLUMNS, row.cells[0],
 				  row.cells[1], row.cells[2], row.cells[3], row.cells[4],
 				  row.cells[5]);

@@ -108,7 +108,7 @@ static void write_thread(struct page *page, const struct noise_thread *thread)
 {
 	char name[sizeof(thread->name) + 16], wakeups[64] = "-", faults[24];
 
-	STR_FORMAT(name, "%d %s", shown_tid(&thread->ids), thread->name);
+	STR_FORMAT(name, "%d %s", task_shown_tid(&thread->ids), thread->name);
 	if (thread->is_unwatched) {
 		page_indented_row(page, STYLE_DIM, name, NAME_WIDTH, COLUMNS, "-", "-", "-", "-",
 				  "-");

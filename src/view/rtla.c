@@ -158,16 +158,10 @@ static void add_summary(struct hist *hist)
 		add_summary_of_all(hist);
 }
 
-/* Standard output has a queue, which must not grow to the size of the whole table. */
 static int write_part(const struct buf *text, int fd)
 {
-	if (fd != STDOUT_FILENO)
-		return buf_write_fd(text, fd);
-
-	int rc = output_write(output_standard(fd), text);
-	if (output_is_full(output_standard(fd)))
-		output_wait();
-	return rc;
+	return fd == STDOUT_FILENO ? output_write_part(output_standard(fd), text)
+				   : buf_write_fd(text, fd);
 }
 
 static int write_table(struct hist *hist, int fd, uint64_t duration_ns)

@@ -141,7 +141,7 @@ static void add_source(struct buf *out, const char *name, int number, uint64_t n
 static int number_of(const struct cause_id *id)
 {
 	if (id->kind == CAUSE_THREAD)
-		return id->task.tid ?: id->task.host_tid;
+		return task_shown_tid(&id->task);
 	return id->is_device ? id->irq : 0;
 }
 

@@ -268,7 +268,7 @@ static void send_spike(const struct noise_collector *self, const struct collecto
 		text_add_printable(&text, id->name);
 	}
 	if (id->task.tid || id->task.host_tid)
-		buf_printf(&text, " (tid %d)", id->task.tid ?: id->task.host_tid);
+		buf_printf(&text, " (tid %d)", task_shown_tid(&id->task));
 	if (owner_is_known(&spike->owner)) {
 		buf_puts(&text, " in ");
 		text_add_printable(&text, owner_label(&spike->owner).text);

@@ -206,10 +206,8 @@ static int write_histogram(const struct cyclictest *test, struct error *err)
 		cyclictest_write_bucket(&text, &test->team.threads, bucket, options->has_sum);
 		if (options->histogram_file || text.length < PART_BYTES)
 			continue;
-		print(&text);
+		output_write_part(output_standard(STDOUT_FILENO), &text);
 		buf_clear(&text);
-		if (output_is_full(output_standard(STDOUT_FILENO)))
-			output_wait();
 	}
 	cyclictest_write_histogram_end(&text, &test->team.threads, options->has_sum);
 

@@ -180,7 +180,7 @@ static struct sleeper_label label_sleeper(const struct draft *draft)
 
 	if (thread)
 		STR_FORMAT(label.text, "thread \"%s\" (%d)", thread->name,
-			   thread->ids.tid ?: thread->ids.host_tid);
+			   task_shown_tid(&thread->ids));
 	return label;
 }
 

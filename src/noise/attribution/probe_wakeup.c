@@ -26,7 +26,7 @@ void probe_wakeup_charge(struct probe_wakeup *wakeup, struct accounting *account
 	struct latency_split *result = &wakeup->split.result;
 
 	if (stretch->holder == WAKEUP_HOLDER_THREAD && !result->interrupted_tid) {
-		result->interrupted_tid = holder->id.task.tid ?: holder->id.task.host_tid;
+		result->interrupted_tid = task_shown_tid(&holder->id.task);
 		STR_COPY(result->interrupted_name, holder->id.name);
 	}
 	while (wakeup->split.now_ns < stretch->until_ns) {

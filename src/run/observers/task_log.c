@@ -18,8 +18,7 @@ void task_log_take(struct task_log *log, int cpu, const struct trace_event *even
 		return;
 
 	struct task_log_entry *entry = &own->ring[own->count++ % TASK_LOG_SWITCHES];
-	*entry = (struct task_log_entry){ event->time_ns,
-					  event->cause.task.tid ?: event->cause.task.host_tid };
+	*entry = (struct task_log_entry){ event->time_ns, task_shown_tid(&event->cause.task) };
 	if (entry->tid)
 		STR_COPY(entry->name, event->cause.name);
 	else

@@ -142,9 +142,9 @@ static void take_thread(void *context, const struct noise_thread *thread)
 		return;
 
 	struct top_model_thread *row = &model->threads[index];
-	*row = (struct top_model_thread){ thread->ids.tid ?: thread->ids.host_tid,
-					  .cpu = thread->cpu, .count = stalls->count,
-					  .total_ns = stalls->total_ns, .max_ns = stalls->max_ns };
+	*row = (struct top_model_thread){ task_shown_tid(&thread->ids), .cpu = thread->cpu,
+					  .count = stalls->count, .total_ns = stalls->total_ns,
+					  .max_ns = stalls->max_ns };
 	STR_COPY(row->name, thread->name);
 	if (thread->policy[0])
 		STR_FORMAT(row->policy, "%s %d", thread->policy, thread->priority);

@@ -89,7 +89,10 @@ def check_storm(result):
 
 def check_groups(result):
     led = led_by(result, kind="thread", name="planted")
-    assert all(wakeup["unpreempted_ns"] > wakeup["duration_ns"] / 2 for wakeup in led)
+    # The end of the run may have cut one short, before the switch that shows the priority.
+    switched = [wakeup for wakeup in led if "thread_ns" in wakeup]
+    assert len(switched) >= len(led) - 1
+    assert all(wakeup["unpreempted_ns"] > wakeup["duration_ns"] / 2 for wakeup in switched)
     found = next(found for found in result["findings"] if found["id"].startswith("preemption-"))
     assert 'Thread "planted" is less urgent' in found["evidence"]
     assert result["source"] != "bpf" or "setgroups <- planted_groups" in found["evidence"]

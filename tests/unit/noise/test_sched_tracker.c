@@ -276,10 +276,38 @@ static void the_wait_of_a_thread_that_leaves_ends_there(void **state)
 	SWITCH(0, 10, WORK, TASK_PREEMPTED);
 	SWITCH(0, 1000, OTHER, TASK_PREEMPTED);
 	sched_tracker_advance(rig.tracker, START + 3000000);
-	sched_tracker_visit(rig.tracker, leave, NULL);
+	sched_tracker_visit(rig.tracker, START + 3000000, leave, NULL);
 	SWITCH(0, 9000, WORK, TASK_PREEMPTED);
 	assert_int_equal(finish()->noise_ns, 2000000);
 	assert_false(rig.result.workload.threads->has_ended);
+}
+
+static enum sched_tracker_fate has_exited(UNUSED void *context, struct noise_thread *thread)
+{
+	return thread->ids.host_tid == WORK ? SCHED_TRACKER_HAS_EXITED : SCHED_TRACKER_STAYS;
+}
+
+TEST(a_thread_that_is_gone_before_its_last_events_have_come_has_one_row)
+{
+	size_t rows = 0;
+
+	begin();
+	SWITCH(0, 10, WORK, TASK_PREEMPTED);
+	SWITCH(0, 100, IDLE, TASK_BLOCKED);
+	sched_tracker_visit(rig.tracker, START + 9000000, has_exited, NULL);
+	WAKE(0, 5000, WORK);
+	SWITCH(0, 5010, WORK, TASK_PREEMPTED);
+	SWITCH(0, 5100, IDLE, TASK_BLOCKED);
+	sched_tracker_advance(rig.tracker, START + 9000000);
+	sched_tracker_visit(rig.tracker, START + 19000000, has_exited, NULL);
+	assert_int_equal(sched_tracker_thread_count(rig.tracker), 1);
+	finish();
+	FOR_EACH(row, rig.result.workload.threads, rig.result.workload.thread_count)
+		if (row->ids.host_tid == WORK) {
+			rows++;
+			assert_true(row->has_ended && row->run_ns == 180000);
+		}
+	assert_int_equal(rows, 1);
 }
 
 static void samples_and_raised_softirqs_interrupt_nobody(void **state)
@@ -358,6 +386,8 @@ int main(void)
 		cmocka_unit_test_teardown(a_wait_from_before_a_thread_was_a_member_does_not_count,
 					  clear),
 		cmocka_unit_test_teardown(the_wait_of_a_thread_that_leaves_ends_there, clear),
+		cmocka_unit_test_teardown(
+			a_thread_that_is_gone_before_its_last_events_have_come_has_one_row, clear),
 		cmocka_unit_test_teardown(samples_and_raised_softirqs_interrupt_nobody, clear),
 		cmocka_unit_test(a_random_schedule_gives_the_modelled_noise),
 	};

@@ -7,7 +7,7 @@
 
 #include "base/kfile.h"
 #include "noise/engines/osnoise/settings.h"
-#include "view/rtla.h"
+#include "view/timerlat.h"
 
 static void assert_hist(const struct rtla_stats *stats, struct rtla_hist_style style,
 			const char *expected)
@@ -115,12 +115,42 @@ TEST(a_cpu_list_is_written_as_ranges_and_a_long_one_is_explained)
 	assert_contains(err.text, "tracer takes under 256");
 }
 
+TEST(the_exit_from_idle_is_not_the_time_of_a_thread_that_came_next)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct noise_link chain[] = {
+		{ latency_step_cause(LATENCY_STEP_IDLE_EXIT), 11000 },
+		{ { .kind = CAUSE_THREAD, .name = "backup", .task = { 77, 77, 77 } }, 500000 },
+	};
+	const struct timerlat_stop stop = {
+		.cpu = 1,
+		.which = RTLA_THREAD,
+		.wakeup = { .duration_ns = 511000,
+			    .chain = chain,
+			    .chain_count = ARRAY_SIZE(chain),
+			    .wakeup = { .part_ns = { [LATENCY_IDLE_EXIT] = 11000,
+						     [LATENCY_BLOCKING_THREAD] = 500000 },
+					.thread_ns = 511000,
+					.interrupted_tid = 77,
+					.interrupted_name = "backup" } },
+	};
+
+	timerlat_write_analysis(&text, &stop);
+
+	const char *backup = strstr(text.data, "backup:77"),
+		   *idle = strstr(text.data, "swapper/1:0");
+	assert_true(backup && idle);
+	assert_true(strtod(strchr(backup, ' '), NULL) == 500 &&
+		    strtod(strchr(idle, ' '), NULL) == 11);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RUN(the_summary_comes_from_nanoseconds_and_weighs_every_sample),
 		RUN(the_largest_histograms_hold_only_what_was_hit),
 		RUN(top_survives_years),
+		RUN(the_exit_from_idle_is_not_the_time_of_a_thread_that_came_next),
 		RUN(a_cpu_list_is_written_as_ranges_and_a_long_one_is_explained),
 	};
 

@@ -213,7 +213,7 @@ static void yield_if_needed(struct latency *latency, struct probe *probe)
 	if (!waiter || latency->setup->options.loop.is_forced)
 		return;
 	STR_FORMAT(what, "its probe gave way to the real-time thread \"%s\", %d,", waiter->name,
-		   waiter->ids.tid ?: waiter->ids.host_tid);
+		   task_shown_tid(&waiter->ids));
 	abandon(latency, probe, what);
 }
 

@@ -122,17 +122,24 @@ int sched_tracker_advance(struct sched_tracker *tracker, uint64_t now_ns)
 	return tracker->error;
 }
 
-void sched_tracker_visit(struct sched_tracker *tracker, sched_tracker_visitor *visit, void *context)
+void sched_tracker_visit(struct sched_tracker *tracker, uint64_t now_ns,
+			 sched_tracker_visitor *visit, void *context)
 {
 	struct thread_table_entry *thread, *next;
 
 	HASH_ITER(hh, tracker->threads.by_host_tid, thread, next) {
 		enum sched_tracker_fate fate = visit(context, &thread->sums);
 
-		if (fate == SCHED_TRACKER_STAYS || (fate == SCHED_TRACKER_HAS_EXITED && thread->on))
-			continue;
-		thread->sums.has_ended = fate == SCHED_TRACKER_HAS_EXITED;
-		watched_cpu_retire(tracker, thread);
+		if (fate == SCHED_TRACKER_HAS_EXITED && !thread->sums.has_ended) {
+			thread->sums.has_ended = true;
+			thread->gone_ns = now_ns;
+		}
+
+		/* Its last events may still be on their way, and would make a second thread of it.
+		 */
+		bool is_past = !thread->on && tracker->now_ns >= thread->gone_ns;
+		if (fate == SCHED_TRACKER_HAS_LEFT || (fate == SCHED_TRACKER_HAS_EXITED && is_past))
+			watched_cpu_retire(tracker, thread);
 	}
 }
 

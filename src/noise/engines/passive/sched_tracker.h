@@ -62,11 +62,11 @@ enum sched_tracker_fate {
 
 /*
  * Calls `visit` for each thread of the workload, picked or not. It may fill in the thread's cgroup,
- * owner and policy.
+ * owner and policy. `now_ns` is the present time, which is ahead of the events.
  */
 typedef enum sched_tracker_fate sched_tracker_visitor(void *context, struct noise_thread *thread);
-void sched_tracker_visit(struct sched_tracker *tracker, sched_tracker_visitor *visit,
-			 void *context);
+void sched_tracker_visit(struct sched_tracker *tracker, uint64_t now_ns,
+			 sched_tracker_visitor *visit, void *context);
 void sched_tracker_for_each_picked(const struct sched_tracker *tracker, noise_thread_visitor *visit,
 				   void *context);
 size_t sched_tracker_thread_count(const struct sched_tracker *tracker);

@@ -15,6 +15,7 @@ struct thread_table_entry {
 	bool is_new;			/* it was created during the run */
 	bool was_seen;			/* by an event, which is newer than what /proc showed */
 	struct wait_span wait_span;
+	uint64_t gone_ns;	 /* when it was first found to have exited, or 0 */
 	uint64_t woken_ns;	 /* 0 once it has run */
 	uint64_t fault_since_ns; /* 0 outside a page fault, or while waiting within one */
 	uint64_t fault_so_far_ns;

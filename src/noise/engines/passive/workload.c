@@ -64,7 +64,7 @@ static void find_threads(struct passive *passive)
 		workload_for_each_thread(&passive->setup->options.passive, passive->setup->tasks,
 					 take_thread, &search);
 	else
-		sched_tracker_visit(passive->tracker, recheck_thread, passive);
+		sched_tracker_visit(passive->tracker, search.since_ns, recheck_thread, passive);
 }
 
 static bool has_exited(pid_t tid)
@@ -159,7 +159,7 @@ int passive_follow_cgroup(struct passive *passive)
 		if (task_read(passive->setup->tasks, member->id, &task))
 			take_thread(&search, task.process, member->id, &task);
 	}
-	sched_tracker_visit(passive->tracker, check_member, passive);
+	sched_tracker_visit(passive->tracker, clock_ns(NOISE_CLOCK), check_member, passive);
 	passive->result->workload.has_ended =
 		membership_is_empty(membership) && !sched_tracker_thread_count(passive->tracker);
 	return 0;
@@ -179,7 +179,7 @@ void passive_check_threads(struct passive *passive)
 
 	if (passive->setup->options.passive.pid)
 		quotas_follow(&passive->quotas, passive->setup->options.passive.pid);
-	sched_tracker_visit(passive->tracker, check_thread, passive);
+	sched_tracker_visit(passive->tracker, clock_ns(NOISE_CLOCK), check_thread, passive);
 	passive->result->throttled_ns = quotas_read(&passive->quotas);
 	if (passive->result->throttled_ns)
 		sched_tracker_note_quota(passive->tracker);

@@ -267,7 +267,7 @@ static void yield_if_needed(struct probes *probes, struct probe *probe)
 	if (!waiter)
 		return;
 	STR_FORMAT(what, "its real-time probe gave way to thread \"%s\", %d,", waiter->name,
-		   waiter->ids.tid ?: waiter->ids.host_tid);
+		   task_shown_tid(&waiter->ids));
 	abandon(probes, probe, what);
 	probe->retry_ns = 0;
 	cpuset_remove(&probes->probed, queue->cpu);
