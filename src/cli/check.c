@@ -129,11 +129,10 @@ static int run(const struct command *command, int argc, char **argv, struct erro
 		  options.json, err);
 	if (rc < 0 || !options.is_strict)
 		return rc;
-	if (!audit.check_count)
-		return error_set(
-			err, ENODEV,
-			"--strict: no CPU is isolated, so nothing was audited; name the CPUs "
-			"with -c");
+	if (cpuset_is_empty(&audit.cpus))
+		return error_set(err, ENODEV,
+				 "--strict: no CPU is isolated, so none was audited; name the CPUs "
+				 "with -c");
 	return audit_count_failures(&audit) ? STATUS_LIMIT : STATUS_DONE;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/duration.h"
 #include "host/cgroup.h"
+#include "tune/repin.h"
 #include "tune/status.h"
 #include "tune/undo.h"
 
@@ -113,8 +114,11 @@ static int write_changes(struct tune_plan *plan, struct tune_changes *changes, s
 			bool is_urgent =
 				knob_id_of(change->knob) <= KNOB_PARTITION || change->is_workload;
 
-			if (rc == 0 && is_urgent == (pass == 0))
-				rc = write_change(plan, change, host, err);
+			if (rc < 0 || is_urgent != (pass == 0))
+				continue;
+			rc = write_change(plan, change, host, err);
+			if (change + 1 == change_end || change[1].knob != change->knob)
+				tune_repin_after(change, changes, host, TUNE_NEW_PINS);
 		}
 	return rc;
 }
@@ -263,11 +267,16 @@ int tune_enter(const struct host *host, const struct cpuset *cpus, struct tune_j
 {
 	AUTO_BUF struct buf partition = { 0 }, ours = { 0 };
 	struct cpuset taken;
-	bool joins = cgroup_partition_of(host->root, cpuset_next(cpus, 0), &partition) &&
-		     !(cgroup_of(host->root, 0, NULL, &ours) == 0 &&
-		       cgroup_is_within(ours.data, partition.data));
+	bool has_partition = cgroup_partition_of(host->root, cpuset_next(cpus, 0), &partition);
+	bool joins = has_partition && !(cgroup_of(host->root, 0, NULL, &ours) == 0 &&
+					cgroup_is_within(ours.data, partition.data));
 	int rc = 0;
 
+	if (journal && !has_partition && tune_changes_find(&journal->changes, KNOB_PARTITION, ""))
+		return error_set(err, EBUSY,
+				 "the partition is no longer in force, so %s would be shared with "
+				 "other threads; 'quietcore tune status' says why",
+				 cpuset_label(cpus).text);
 	if (journal)
 		rc = record_entry(host, cpus, joins && str_equal(partition.data, CGROUP_QUIET),
 				  journal, err);

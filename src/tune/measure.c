@@ -17,6 +17,39 @@ struct figures {
 	double by_boot_check[TUNE_BOOT_CHECKS][TUNE_RUN_LIMIT];
 };
 
+struct picking {
+	struct tune_method *method;
+	const struct host *host;
+	const struct cpuset *quiet;
+	size_t count;
+};
+
+static void pick_if_pinned(void *context, UNUSED pid_t pid, pid_t id,
+			   UNUSED const struct task *listed)
+{
+	struct picking *picking = context;
+	struct tune_method *method = picking->method;
+	struct cpuset others = cpuset_minus(&picking->host->online, picking->quiet);
+	struct task task;
+
+	if (!task_read(&(struct task_view){ picking->host->root }, id, &task) ||
+	    cpuset_overlaps(&task.affinity, &others))
+		return;
+	if (picking->count < NOISE_PICKED_LIMIT)
+		STR_FORMAT(method->thread_ids[picking->count], "%d", id);
+	picking->count++;
+}
+
+void tune_method_pick_threads(struct tune_method *method, const struct host *host,
+			      const struct tune_request *request)
+{
+	struct task_view tasks = task_view_read(host->root);
+	struct picking picking = { method, host, &request->cpus };
+
+	task_for_each_in_tree(&tasks, request->workload, pick_if_pinned, &picking);
+	method->thread_count = picking.count <= NOISE_PICKED_LIMIT ? picking.count : 0;
+}
+
 /*
  * Every step must be measured in the same way. So without a workload the probe runs even on a CPU
  * that is in use, since that use is what the trial removes.
@@ -32,6 +65,9 @@ static int run_once(const struct host *host, const struct tune_request *request,
 	if (request->workload) {
 		asked.engine = noise_engine_with(NOISE_TRAIT_PASSIVE);
 		asked.options.passive.pid = request->workload;
+		asked.options.passive.picked.count = method->thread_count;
+		for (size_t i = 0; i < method->thread_count; i++)
+			asked.options.passive.picked.words[i] = method->thread_ids[i];
 	} else {
 		asked.cpus.measured = request->cpus;
 		asked.options.loop.is_forced = true;
@@ -83,7 +119,8 @@ static int measure_share(const char *checks, const struct result *result, const 
 }
 
 static int add_figures(struct figures *figures, size_t run, const struct result *result,
-		       const struct host *host, const struct tune_request *request)
+		       const struct host *host, const struct tune_request *request,
+		       const struct tune_method *method)
 {
 	const struct noise_result *noise = &result->noise;
 	uint64_t whole_ns = 0, lost_ns = 0, longest_ns = 0;
@@ -97,7 +134,8 @@ static int add_figures(struct figures *figures, size_t run, const struct result 
 		}
 	/* A workload is followed on every CPU, but it is given only the quiet ones. */
 	if (request->workload)
-		whole_ns = noise->duration_ns * cpuset_count(&request->cpus);
+		whole_ns = noise->duration_ns * MIN((size_t)cpuset_count(&request->cpus),
+						    method->thread_count ?: SIZE_MAX);
 	whole_ns = MAX(whole_ns, 1);
 	figures->lost[run] = (double)lost_ns / (double)whole_ns;
 	figures->longest_ns[run] = (double)longest_ns;
@@ -142,7 +180,7 @@ int tune_measure(struct tune_measurement *out, const struct host *host,
 			rc = check_run(&out->last.noise, err);
 		if (rc < 0)
 			return rc;
-		if (add_figures(figures, run, &out->last, host, request) < 0)
+		if (add_figures(figures, run, &out->last, host, request, method) < 0)
 			return error_no_memory(err);
 		note_advice(out, out->last.findings, out->last.finding_count);
 		note_advice(out, out->last.settings, out->last.setting_count);

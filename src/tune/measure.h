@@ -1,6 +1,7 @@
 /* The repeated runs with which a trial measures one state of the machine. */
 #pragma once
 
+#include "noise/stream/engine.h"
 #include "result/run.h"
 #include "tune/request.h"
 #include "tune/spread.h"
@@ -15,7 +16,14 @@ struct tune_method {
 	uint64_t duration_ns, runs;
 	/* Called before each run. `step` is a knob's name, or NULL for the baseline. */
 	void (*on_run)(const char *step, uint64_t run, uint64_t runs);
+	/* The threads of a workload that are watched. With none, all are. */
+	char thread_ids[NOISE_PICKED_LIMIT][12];
+	size_t thread_count;
 };
+
+/* Picks the workload's threads that are pinned to the quiet CPUs, as only they are to gain. */
+void tune_method_pick_threads(struct tune_method *method, const struct host *host,
+			      const struct tune_request *request);
 
 /* Lost time is a share of the measured time, from 0 to 1. */
 struct tune_measurement {

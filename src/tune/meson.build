@@ -16,6 +16,7 @@ core_sources += files(
   'plan_rivals.c',
   'plan_settings.c',
   'plan_threads.c',
+  'repin.c',
   'request.c',
   'spread.c',
   'status.c',

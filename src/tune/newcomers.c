@@ -39,6 +39,27 @@ static const struct tune_change *find_inherited(const struct newcomer_search *se
 	return NULL;
 }
 
+/*
+ * From Linux 6.2 the kernel remembers what a user's thread has asked for, and returns that when the
+ * partition goes. Only an affinity that apply itself has set, for an ancestor, needs more.
+ */
+static bool is_left_to_kernel(const struct newcomer_search *search, const struct task *task,
+			      const struct tune_change *source)
+{
+	const struct tune_change *cpuset = tune_changes_find(search->changes, KNOB_CPUSET, "");
+	struct cpuset quiet, before, after;
+
+	if (task->is_kernel || !host_kernel_is_from(search->host, 6, 2) || !cpuset ||
+	    !knob_parse_cpus(cpuset->knob, cpuset->action.new_value, &quiet))
+		return false;
+	if (!source || !knob_parse_cpus(source->knob, source->action.old_value, &before) ||
+	    !knob_parse_cpus(source->knob, source->action.new_value, &after))
+		return true;
+
+	struct cpuset by_partition = cpuset_minus(&before, &quiet);
+	return cpuset_equal(&by_partition, &after);
+}
+
 static void add_thread(void *context, pid_t id, const struct task *listed)
 {
 	struct newcomer_search *search = context;
@@ -55,7 +76,8 @@ static void add_thread(void *context, pid_t id, const struct task *listed)
 	bool has_inherited = source && tune_change_alters(source) &&
 			     knob_values_equal(source->knob, search->host, buf_str(&now),
 					       source->action.new_value);
-	if (!has_inherited && !search->lists_all)
+	if ((!has_inherited && !search->lists_all) ||
+	    is_left_to_kernel(search, &task, has_inherited ? source : NULL))
 		return;
 
 	struct tune_change *change = tune_changes_add_task(

@@ -5,12 +5,51 @@
 
 #include "base/kfile.h"
 #include "host/cgroup.h"
+#include "host/systemd.h"
+
+#define WORKQUEUE_MASK_FILE "/sys/devices/virtual/workqueue/cpumask"
+
+/*
+ * On some kernels, making or removing a partition gives each unbound kworker all the CPUs that are
+ * outside it, whatever the workqueue mask says. Linux 6.15 and 6.12.30 leave them alone.
+ */
+static bool resets_kworkers(const struct host *host)
+{
+	const char *patch = str_after(host->identity.kernel, "6.12.");
+	uint64_t level;
+
+	if (patch && scan_u64(&patch, &level))
+		return level < 30;
+	return host_kernel_is_before(host, 6, 15);
+}
+
+/* Returns false if a partition would undo what keeps the kworkers off some CPUs at present. */
+static bool keeps_kworkers_confined(const struct planner *planner, struct error *why)
+{
+	const struct host *host = planner->host;
+	struct cpuset other_quiet = cpuset_minus(&host->quiet, &planner->plan->quiet), mask;
+
+	if (!resets_kworkers(host) ||
+	    tune_changes_find(&planner->journal->changes, KNOB_PARTITION, ""))
+		return true;
+	if (!cpuset_is_empty(&other_quiet)) {
+		error_format(why, "this kernel would then move unbound kworkers to %s",
+			     cpuset_label(&other_quiet).text);
+		return false;
+	}
+	if (kfile_mask(host->root, &mask, WORKQUEUE_MASK_FILE) < 0 ||
+	    cpuset_overlaps(&mask, &planner->plan->quiet) ||
+	    cpuset_overlaps(&host->isolated, &planner->plan->quiet))
+		return true;
+	error_format(why, "unbound kworkers are kept off these CPUs already, and this kernel would "
+			  "let them back on when the partition is removed");
+	return false;
+}
 
 static bool has_fitting_kernel(const struct planner *planner, struct error *why)
 {
 	const struct host *host = planner->host;
 	AUTO_BUF struct buf controllers = { 0 };
-	struct cpuset other_quiet = cpuset_minus(&host->quiet, &planner->plan->quiet);
 	bool is_named = planner->request->choice.with[KNOB_PARTITION];
 
 	kfile_read(host->root, &controllers, CGROUP_TOP "/cgroup.controllers");
@@ -20,11 +59,8 @@ static bool has_fitting_kernel(const struct planner *planner, struct error *why)
 		error_format(why, "isolcpus= has isolated CPUs among these already");
 	else if (!is_named && host_kernel_is_before(host, 6, 1))
 		error_format(why, "isolated partitions came with Linux 6.1");
-	else if (!is_named && host_kernel_is_before(host, 6, 2) && !cpuset_is_empty(&other_quiet))
-		error_format(why, "this kernel would then move unbound kworkers to %s",
-			     cpuset_label(&other_quiet).text);
 	else
-		return true;
+		return is_named || keeps_kworkers_confined(planner, why);
 	return false;
 }
 
@@ -73,6 +109,9 @@ static int add_step(struct planner *planner, enum knob_id id, const char *old_va
 	if (knob_read(knob_get(id), planner->host, "", &now) == 0 &&
 	    knob_values_equal(knob_get(id), planner->host, buf_str(&now), new_value))
 		return 0;
+	/* A partition of the other type is what a roll-back must return to. */
+	if (id == KNOB_PARTITION && str_has_word("root isolated", buf_str(&now)))
+		old_value = buf_str(&now);
 	if (!tune_changes_add(&planner->plan->changes, id, "", old_value, new_value))
 		return error_no_memory(planner->err);
 	return 0;
@@ -131,6 +170,10 @@ static int add_steps(struct planner *planner, const struct tune_workload *worklo
 		rc = add_processes(planner, workload);
 	if (rc == 0)
 		rc = add_step(planner, KNOB_PARTITION, "member", type);
+	if (systemd_is_running(planner->host->root) && planner->purpose == TUNE_FOR_NOW)
+		planner_note(planner,
+			     "A unit whose CPUAffinity= has only quiet CPUs will not start "
+			     "unless it also has Slice=quiet.slice.");
 	return rc;
 }
 

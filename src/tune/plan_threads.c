@@ -38,11 +38,10 @@ static bool is_realtime_loop(const struct planner *planner, pid_t id, const stru
 	       later.sleeps == task->sleeps;
 }
 
-static void note_eviction(struct thread_planner *threads, pid_t id, const struct task *task)
+static void refuse_realtime_loop(struct thread_planner *threads, pid_t id, const struct task *task)
 {
 	struct tune_plan *plan = threads->planner->plan;
 
-	add_name(&threads->evicted, id, task);
 	if (!plan->refusal.text[0] && is_realtime_loop(threads->planner, id, task))
 		error_format(&plan->refusal,
 			     "thread %d (%s) is real-time and never sleeps, so it would starve the "
@@ -63,10 +62,12 @@ static struct cpuset find_refuge(struct thread_planner *threads, pid_t id, const
 		if (!threads->has_partition)
 			refuge = cpuset_common(&refuge, &allowed);
 	}
-	if (cpuset_is_empty(&refuge))
+	if (cpuset_is_empty(&refuge)) {
 		add_name(&planner->plan->stuck_threads, id, task);
-	else if (!task->is_kernel)
-		note_eviction(threads, id, task);
+	} else if (!task->is_kernel) {
+		add_name(&threads->evicted, id, task);
+		refuse_realtime_loop(threads, id, task);
+	}
 	return refuge;
 }
 
@@ -79,8 +80,11 @@ static struct cpuset place_other(struct thread_planner *threads, pid_t id, const
 	if (!cpuset_overlaps(&task->affinity, &planner->plan->avoided) ||
 	    (task_is_irq_thread(task->name, task->is_kernel) && !threads->has_partition))
 		return task->affinity;
-	if (cpuset_overlaps(&rest, &planner->host->online))
+	if (cpuset_overlaps(&rest, &planner->host->online)) {
+		if (!task->is_kernel && cpuset_has(&planner->plan->avoided, task->cpu))
+			refuse_realtime_loop(threads, id, task);
 		return rest;
+	}
 
 	struct cpuset refuge = find_refuge(threads, id, task);
 	return cpuset_is_empty(&refuge) ? task->affinity : refuge;

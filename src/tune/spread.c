@@ -25,6 +25,8 @@ enum tune_effect tune_effect_of(const struct tune_spread *whole_before,
 {
 	if (is_far_below(whole_before, whole_after))
 		return TUNE_HURT;
+	if (whole_after->least > whole_before->most)
+		return TUNE_UNCLEAR;
 	if (part_after->most < part_before->least || is_far_below(whole_after, whole_before))
 		return TUNE_HELPED;
 	return TUNE_UNCLEAR;

@@ -115,7 +115,7 @@ static int apply_steps(struct tune_trial *trial, struct host *host, struct tune_
 	bool kept[KNOBS] = { 0 };
 
 	FOR_EACH(step, trial->steps, trial->step_count)
-		kept[step->knob] = !step->failure.text[0];
+		kept[step->knob] = !step->failure.text[0] && step->effect != TUNE_HURT;
 	request.choice = narrow_choice(&trial->request.choice, kept);
 	journal->is_trial = true;
 	return tune_apply(&plan, host, &request, journal, err);
@@ -149,6 +149,13 @@ static int take_step(struct tune_trial *trial, enum knob_id knob, struct host *h
 	step->causes_after = after->by_knob[knob];
 	step->effect = tune_effect_of(&before->lost, &after->lost, &step->causes_before,
 				      &step->causes_after);
+	if (step->effect == TUNE_HURT) {
+		AUTO_TUNE_CHANGES struct tune_changes undone = { 0 };
+
+		/* The next step applies the others again. */
+		result_free(&after->last);
+		return tune_undo(&undone, journal, host, err);
+	}
 	result_free(&trial->after.last);
 	trial->after = *after;
 	trial->has_after = true;
@@ -161,6 +168,8 @@ int tune_trial_run(struct tune_trial *trial, struct host *host, struct tune_jour
 	__attribute__((cleanup(tune_guard_stop))) struct tune_guard guard = { 0 };
 	int rc = find_needed(trial, host, journal, err);
 
+	if (rc == 0 && trial->request.workload)
+		tune_method_pick_threads(&trial->method, host, &trial->request);
 	if (rc == 0)
 		rc = tune_guard_start(&guard, host, journal, err);
 	if (rc == 0)

@@ -16,7 +16,7 @@ struct tune_trial {
 	struct tune_request request;
 	struct tune_method method;
 	struct tune_measurement before;
-	struct tune_measurement after; /* with every step applied, if `has_after` */
+	struct tune_measurement after; /* with every step that did not hurt, if `has_after` */
 	bool has_baseline, has_after;
 	struct tune_step steps[KNOBS];
 	size_t step_count;

@@ -4,7 +4,9 @@
  */
 #include "tune/undo.h"
 
+#include "host/cgroup.h"
 #include "tune/newcomers.h"
+#include "tune/repin.h"
 #include "tune/status.h"
 
 /* A process that forks meanwhile leaves children with its narrow affinity, so undo looks again. */
@@ -56,14 +58,18 @@ static int write_and_verify(const struct tune_change *change, const struct host 
 	return 0;
 }
 
-/* A thread that has drifted gets that other value back, in case the kernel has reset it. */
+/*
+ * A thread that has drifted gets that other value back, in case the kernel has reset it. From Linux
+ * 6.2 that can happen only to the kernel's own.
+ */
 static void write_back(struct tune_change *change, const struct host *host)
 {
 	AUTO_BUF struct buf now = { 0 };
 	struct error why;
 	int rc = 0;
 
-	if (!change->found || tune_change_is_thread(change))
+	if (!change->found || (tune_change_is_thread(change) &&
+			       (change->is_kernel || !host_kernel_is_from(host, 6, 2))))
 		rc = write_and_verify(change, host, change->found ?: change->action.old_value, &now,
 				      &why);
 	if (memory_take_error() < 0) {
@@ -85,13 +91,17 @@ static bool has_failed(const struct tune_changes *changes, enum knob_id knob)
 	return change && change->state == TUNE_FAILED;
 }
 
+/*
+ * The workqueue mask comes last: removing a partition can reset the kworkers' affinities, and a
+ * change of the mask replaces those kworkers.
+ */
 static void revert_settings(struct tune_changes *changes, struct host *host)
 {
 	for (size_t i = changes->count; i-- > 0;) {
 		struct tune_change *change = &changes->list[i];
 		enum knob_id id = knob_id_of(change->knob);
 
-		if (tune_change_is_thread(change))
+		if (tune_change_is_thread(change) || id == KNOB_WORKQUEUE_MASK)
 			continue;
 		if (id < KNOB_PARTITION && has_failed(changes, KNOB_PARTITION))
 			conclude(change, TUNE_FAILED, "the partition is still there");
@@ -103,7 +113,12 @@ static void revert_settings(struct tune_changes *changes, struct host *host)
 			write_back(change, host);
 		if (id == KNOB_CPU_ONLINE)
 			host_refresh(host);
+		if (i == 0 || change[-1].knob != change->knob)
+			tune_repin_after(change, changes, host, TUNE_OLD_PINS);
 	}
+	FOR_EACH(change, changes->list, changes->count)
+		if (tune_change_is(change, KNOB_WORKQUEUE_MASK))
+			write_back(change, host);
 }
 
 /* The workload comes first, as it may just have lost its pins. */
@@ -157,6 +172,28 @@ static int revert(struct tune_changes *changes, struct host *host, uint64_t star
 	return 0;
 }
 
+/*
+ * When a partition breaks, the kernel gives threads all the CPUs of their cpuset. Such a value is
+ * not someone else's choice.
+ */
+static bool was_reset_by_kernel(const struct tune_change *change,
+				const struct tune_changes *changes, const struct host *host)
+{
+	const struct tune_change *partition = tune_changes_find(changes, KNOB_PARTITION, "");
+	AUTO_BUF struct buf folder = { 0 };
+	struct cpuset found, allowed = host->online;
+	int64_t id;
+
+	if (!tune_change_is_thread(change) || !partition || partition->state != TUNE_DRIFTED ||
+	    !knob_parse_cpus(change->knob, change->found, &found) ||
+	    !parse_i64(change->action.target, 1, INT32_MAX, &id))
+		return false;
+	if (!cgroup_cpus_of(host->root, (pid_t)id, &allowed, &folder))
+		allowed = host->online;
+	found = cpuset_common(&found, &host->online);
+	return cpuset_equal(&found, &allowed);
+}
+
 static int prepare(struct tune_journal *journal, const struct host *host, struct error *err)
 {
 	struct tune_changes *changes = &journal->changes;
@@ -166,9 +203,10 @@ static int prepare(struct tune_journal *journal, const struct host *host, struct
 		return rc;
 	/* A value that someone else has put back to the old one needs no mention. */
 	FOR_EACH(change, changes->list, changes->count)
-		if (change->found && (is_ours_to_restore(change) ||
-				      knob_values_equal(change->knob, host, change->found,
-							change->action.old_value)))
+		if (change->found &&
+		    (is_ours_to_restore(change) || was_reset_by_kernel(change, changes, host) ||
+		     knob_values_equal(change->knob, host, change->found,
+				       change->action.old_value)))
 			free(MOVE(change->found));
 	if (tune_newcomers_add(changes, host, journal->started_ns,
 			       tune_changes_reset_threads(changes)) < 0)

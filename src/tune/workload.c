@@ -1,11 +1,9 @@
 /* Finds the workload's threads and their pins. */
 #include "tune/workload.h"
 
-#include <string.h>
-
+#include "base/kfile.h"
 #include "host/cgroup.h"
-#include "host/owner_path.h"
-#include "host/systemd.h"
+#include "host/owner.h"
 
 struct listing {
 	struct tune_workload *workload;
@@ -133,21 +131,49 @@ bool tune_workload_is_split(const struct tune_workload *workload)
 	return workload->pinned_count && workload->pinned_count < workload->count;
 }
 
-static bool can_leave(const char *root, const char *folder, struct error *why)
+/* Whether a process other than the workload's and this one stays in the cgroup. */
+static bool keeps_a_process(const struct tune_workload *workload, const struct planner *planner,
+			    const char *folder)
 {
-	struct owner_path owner = owner_path_parse(cgroup_path_of_folder(root, folder));
-	const char *suffix = strrchr(owner.id, '.');
+	AUTO_BUF struct buf list = { 0 };
+	uint64_t pid;
 
-	if (cgroup_is_within(folder, CGROUP_QUIET) || owner.manager == OWNER_NONE)
+	kfile_read(planner->host->root, &list, "%s/cgroup.procs", folder);
+	for (const char *at = buf_str(&list); scan_u64(&at, &pid); at += *at == '\n')
+		if ((pid_t)pid != planner->tasks.our_id &&
+		    !tune_workload_find(workload, (pid_t)pid))
+			return true;
+	return false;
+}
+
+/*
+ * systemd stops and limits a unit through its cgroup, and removes a scope that is empty. So a
+ * process may leave only a unit that has merely started it, such as a login session.
+ */
+static bool can_leave(const struct tune_workload *workload, const struct planner *planner,
+		      const char *folder, struct error *why)
+{
+	const char *root = planner->host->root, *path = cgroup_path_of_folder(root, folder);
+	struct owner_path parsed = owner_path_parse(path);
+	AUTO_BUF struct buf ours = { 0 };
+	struct owner owner;
+
+	if (cgroup_is_within(folder, CGROUP_QUIET) || parsed.manager == OWNER_NONE)
 		return true;
-	if (owner.manager != OWNER_SYSTEMD) {
-		error_format(why, "the workload would escape from its %s", owner_path_kind(&owner));
+	if (parsed.manager != OWNER_SYSTEMD) {
+		error_format(why, "the workload would escape from its %s",
+			     owner_path_kind(&parsed));
 		return false;
 	}
-	if (*root || !suffix || !str_equal(suffix, ".service") ||
-	    (!owner.is_users && systemd_main_process(owner.id)))
+	owner_of_cgroup_unnamed(root, path, &owner);
+	cgroup_of(root, 0, NULL, &ours);
+	if ((owner_starts_others(&owner) || str_equal(folder, buf_str(&ours))) &&
+	    keeps_a_process(workload, planner, folder))
 		return true;
-	error_format(why, "systemd might stop %.200s once its cgroup is empty", owner.id);
+	error_format(why,
+		     "the workload would leave its unit %.200s, which could then neither stop nor "
+		     "limit it (a unit can join the partition with Slice=quiet.slice)",
+		     parsed.id);
 	return false;
 }
 
@@ -161,7 +187,7 @@ bool tune_workload_can_move(const struct tune_workload *workload, const struct p
 		    cgroup_of(planner->host->root, thread->id, NULL, &folder) < 0 ||
 		    str_equal(buf_str(&folder), buf_str(&checked)))
 			continue;
-		if (!can_leave(planner->host->root, buf_str(&folder), why))
+		if (!can_leave(workload, planner, buf_str(&folder), why))
 			return false;
 		buf_clear(&checked);
 		buf_puts(&checked, buf_str(&folder));

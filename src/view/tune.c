@@ -12,7 +12,8 @@
 
 bool tune_is_shown(const struct tune_change *change)
 {
-	return tune_change_alters(change) || change->state == TUNE_FAILED;
+	return tune_change_alters(change) || change->state == TUNE_FAILED ||
+	       change->state == TUNE_DRIFTED;
 }
 
 void tune_add_command(struct buf *out, const char *verb, const struct tune_request *request)

@@ -41,7 +41,7 @@ static void write_step(struct page *page, const struct tune_step *step)
 	} effects[] = {
 		[TUNE_HELPED] = { STYLE_GOOD, "It helped." },
 		[TUNE_UNCLEAR] = { STYLE_DIM, "No gain stands out from the spread." },
-		[TUNE_HURT] = { STYLE_BAD, "More time was lost with it." },
+		[TUNE_HURT] = { STYLE_BAD, "More time was lost with it, so it was taken back." },
 	};
 	AUTO_BUF struct buf text = { 0 };
 	char name[48];

@@ -57,6 +57,7 @@ static void list_thread(void *context, pid_t pid, pid_t id, UNUSED const struct 
 		return;
 	}
 	thread->id = id;
+	thread->process = pid;
 	thread->is_critical = task.is_realtime || task.is_deadline ||
 			      (cpuset_is_empty(audited) ? is_pinned(host, &task)
 							: is_within(&task, host, audited));
@@ -239,23 +240,33 @@ static uint64_t number_at(const char *text)
 	return text && scan_u64(&text, &number) ? number : 0;
 }
 
-/* VmLck counts the locked mappings, with the pages that they have not touched yet. */
+/*
+ * VmLck also counts the pages that locked mappings have not touched, so it can only prove that
+ * memory is not locked. smaps_rollup is exact, but the kernel walks the page tables for it.
+ */
 static bool has_unlocked_memory(struct audit_inspection *inspection, pid_t id,
 				const struct task *task, void *context)
 {
-	AUTO_BUF struct buf status = { 0 };
+	static const struct {
+		const char *file, *resident, *locked;
+	} sources[] = { { "status", "VmRSS", "VmLck" }, { "smaps_rollup", "Pss", "Locked" } };
+	AUTO_BUF struct buf text = { 0 };
 
 	if (!starts_process(task, context))
 		return false;
-	kfile_read(inspection->draft.host->root, &status, "/proc/%d/task/%d/status", id, id);
+	FOR_EACH(source, sources, ARRAY_SIZE(sources)) {
+		kfile_read(inspection->draft.host->root, &text, "/proc/%d/task/%d/%s", id, id,
+			   source->file);
 
-	const char *resident = kfile_find_key(buf_str(&status), "VmRSS");
-	if (!resident)
-		audit_cannot_read(inspection, "the program's memory");
-
-	uint64_t resident_kb = number_at(resident);
-	return number_at(kfile_find_key(buf_str(&status), "VmLck")) <
-	       resident_kb - resident_kb / STRAY_ONE_IN;
+		const char *resident = kfile_find_key(buf_str(&text), source->resident);
+		uint64_t resident_kb = number_at(resident);
+		if (!resident)
+			audit_cannot_read(inspection, "the program's memory");
+		if (number_at(kfile_find_key(buf_str(&text), source->locked)) <
+		    resident_kb - resident_kb / STRAY_ONE_IN)
+			return true;
+	}
+	return false;
 }
 
 void audit_program_memory_lock(struct audit_inspection *inspection)
@@ -333,9 +344,31 @@ static void count_memory(char *maps, const struct cpuset *nodes, uint64_t *all_k
 
 struct node_search {
 	pid_t previous;
-	struct cpuset nodes; /* those of the CPUs to which the program is pinned */
+	struct cpuset with_memory;
+	int wanted_node; /* of the last process that has failed */
 	uint64_t all_kb, remote_kb;
 };
+
+/* The nodes with memory on whose CPUs the critical threads of a process may run. */
+static struct cpuset find_nodes(const struct audit_inspection *inspection,
+				const struct node_search *search, pid_t process)
+{
+	const struct audit_program *program = inspection->program;
+	struct cpuset allowed = { 0 }, nodes = { 0 }, cpus;
+	struct task task;
+
+	FOR_EACH(thread, program->threads, program->count)
+		if (thread->is_critical && thread->process == process &&
+		    task_read(inspection->draft.context->tasks, thread->id, &task) &&
+		    is_pinned(inspection->draft.host, &task))
+			allowed = cpuset_union(&allowed, &task.affinity);
+	CPUSET_FOR_EACH(node, &search->with_memory)
+		if (kfile_mask(inspection->draft.host->root, &cpus, NODE_FOLDER "/node%d/cpumap",
+			       node) == 0 &&
+		    cpuset_overlaps(&cpus, &allowed))
+			cpuset_add(&nodes, node);
+	return nodes;
+}
 
 static bool has_remote_memory(struct audit_inspection *inspection, pid_t id,
 			      const struct task *task, void *context)
@@ -346,11 +379,22 @@ static bool has_remote_memory(struct audit_inspection *inspection, pid_t id,
 
 	if (!starts_process(task, &search->previous))
 		return false;
+
+	struct cpuset nodes = find_nodes(inspection, search, task->process);
+	if (cpuset_is_empty(&nodes)) {
+		inspection->check->outcome = OUTCOME_UNKNOWN;
+		STR_COPY(inspection->check->reason, "the program is pinned to no node with memory");
+		return false;
+	}
+	/* Reading numa_maps holds up the program's calls of mmap, so it is read only if need be. */
+	if (cpuset_equal(&nodes, &search->with_memory))
+		return false;
 	if (kfile_read(inspection->draft.host->root, &maps, "/proc/%d/numa_maps", id) < 0)
 		audit_cannot_read(inspection, "the program's numa_maps");
-	count_memory(maps.data, &search->nodes, &all_kb, &remote_kb);
+	count_memory(maps.data, &nodes, &all_kb, &remote_kb);
 	if (remote_kb * STRAY_ONE_IN <= all_kb)
 		return false;
+	search->wanted_node = cpuset_next(&nodes, 0);
 	search->all_kb += all_kb;
 	search->remote_kb += remote_kb;
 	return true;
@@ -360,24 +404,12 @@ void audit_program_memory_node(struct audit_inspection *inspection)
 {
 	AUTO_OFFENDERS struct audit_offenders threads = { 0 };
 	struct draft *draft = &inspection->draft;
-	const char *root = draft->host->root;
 	struct node_search search = { 0 };
-	struct cpuset with_memory, cpus;
 	char lead[160];
 
-	kfile_cpus(root, &with_memory, NODE_FOLDER "/has_memory");
-	CPUSET_FOR_EACH(node, &with_memory)
-		if (kfile_mask(root, &cpus, NODE_FOLDER "/node%d/cpumap", node) == 0 &&
-		    cpuset_overlaps(&cpus, &inspection->program->pinned))
-			cpuset_add(&search.nodes, node);
-	/* Reading numa_maps holds up the program's calls of mmap, so it is read only if need be. */
-	if (cpuset_count(&with_memory) <= 1 || cpuset_equal(&search.nodes, &with_memory))
+	kfile_cpus(draft->host->root, &search.with_memory, NODE_FOLDER "/has_memory");
+	if (cpuset_count(&search.with_memory) <= 1)
 		return;
-	if (cpuset_is_empty(&search.nodes)) {
-		inspection->check->outcome = OUTCOME_UNKNOWN;
-		STR_COPY(inspection->check->reason, "the program is pinned to no node with memory");
-		return;
-	}
 	find_threads(inspection, has_remote_memory, &search, &threads);
 	if (!threads.count)
 		return;
@@ -388,7 +420,7 @@ void audit_program_memory_node(struct audit_inspection *inspection)
 	draft_remedy(draft,
 		     "Pin the threads before they first touch their memory, or start the program "
 		     "with numactl --preferred=%d.",
-		     cpuset_next(&search.nodes, 0));
+		     search.wanted_node);
 }
 
 static bool has_quota(struct audit_inspection *inspection, pid_t id, UNUSED const struct task *task,

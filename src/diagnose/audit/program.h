@@ -7,7 +7,7 @@
 struct audit_program {
 	pid_t pid;
 	struct audit_program_thread {
-		pid_t id;
+		pid_t id, process;
 		/*
 		 * Whether its latency matters, as far as can be seen: it is real-time, or is pinned
 		 * to the audited CPUs. If no thread is either, they all count.

@@ -24,8 +24,8 @@ GUESTS = {
     "6.12-systemd": ("6.12", SYSTEMD, 4, f"{COMMON} socket survive export tuned"),
     "6.1-systemd": ("6.1", SYSTEMD, 4, f"{COMMON} survive export"),
     "v1": ("6.1", f"{SYSTEMD} systemd.unified_cgroup_hierarchy=0", 4, COMMON),
-    "6.12": ("6.12", None, "1x2x2", f"{COMMON} script named"),
-    "6.1": ("6.1", None, "1x2x2", f"{COMMON} script named")}
+    "6.12": ("6.12", None, "1x2x2", f"{COMMON} resets script named"),
+    "6.1": ("6.1", None, "1x2x2", f"{COMMON} resets script named")}
 QUIET, OTHERS, ALL = members("2-3"), members("0-1"), members("0-3")
 REBOOT_ONLY = {"nohz-full", "rcu-nocbs", "managed-irq", "skew-tick"}
 BY_NAME = {"rt-throttling", "transparent-hugepages", "machine-check-poll", "numa-balancing"}
@@ -215,7 +215,32 @@ def test_a_workloads_unpinned_threads_stay_off_the_quiet_cpus(guest):
 
 
 def test_a_real_time_loop_is_not_moved_to_the_housekeeping_cpus(guest):
-    assert guest["loop"].status == 1 and "never sleeps" in guest["loop"].err
+    for step in guest["loop"], guest["wide-loop"]:
+        assert step.status == 1 and "never sleeps" in step.err
+
+
+@only("6.12-systemd", "6.1-systemd")
+def test_a_service_stays_in_its_unit_and_can_restart(guest):
+    assert "would leave its unit service.service" in " ".join(guest["service"].out.split())
+    assert guest["service"].status == guest["restart"].status == 0
+
+
+@only("6.12", "6.1")
+def test_kworkers_that_were_confined_stay_so(guest):
+    assert guest.changes("before-narrow", "after-narrow") == {}
+
+
+@only("6.12", "6.1")
+def test_a_partition_that_someone_has_broken_takes_no_pin_with_it(guest):
+    assert "invalid" in guest.text("broken.txt")
+    assert guest["run-broken"].status == 1 and "no longer in force" in guest["run-broken"].err
+    assert guest["undo-broken"].status == 0
+    assert guest.changes("before-broken", "after-broken") == {}
+
+
+@only("6.12")
+def test_a_new_task_gets_the_cpus_that_it_has_asked_for(guest):
+    assert guest.snapshot("after-request").cpus("asks-1-3") == members("1-3")
 
 
 def test_a_fault_at_any_step_can_be_undone(guest):

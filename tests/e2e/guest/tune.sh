@@ -139,7 +139,42 @@ part_workload() {
 
 	load hog 3
 	step loop quietcore tune apply -c 2-3
+	taskset -apc 1-3 "$load" >/dev/null
+	step wide-loop quietcore tune apply -c 2-3
 	unload
+	has_systemd || return 0
+	systemd-run -q --unit service -p CPUAffinity=2 -p Type=exec sleep 9999
+	tune service apply -c 2-3 -p "$(systemctl show -P MainPID service)"
+	step restart systemctl restart service
+	quietcore tune undo >/dev/null
+	systemctl stop service
+}
+
+# Without systemd: what the kernel does to pins and kworkers when a partition comes and goes.
+part_resets() {
+	local mask=/sys/devices/virtual/workqueue/cpumask
+	echo 1 >$mask
+	sync
+	snapshot before-narrow
+	quietcore tune apply -c 2-3 >/dev/null
+	quietcore tune undo >/dev/null
+	snapshot after-narrow
+	echo f >$mask
+
+	snapshot before-broken
+	quietcore tune apply -c 2-3 >/dev/null
+	mkdir $cgroups/rival
+	echo 3 >$cgroups/rival/cpuset.cpus
+	cat $cgroups/quiet.slice/cpuset.cpus.partition >broken.txt
+	step run-broken quietcore tune run -- true
+	rmdir $cgroups/rival
+	tune undo-broken undo
+	snapshot after-broken
+
+	quietcore tune apply -c 2-3 >/dev/null
+	sleeper asks-1-3 1-3
+	quietcore tune undo >/dev/null
+	snapshot after-request
 }
 
 # sweep NAME VARIABLE MODE FLAG...: make each change of that mode fail in turn, then undo.

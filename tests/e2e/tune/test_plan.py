@@ -62,6 +62,8 @@ def test_no_work_goes_to_cpus_that_someone_else_has_isolated(tmp_path):
 @pytest.mark.parametrize("files, reason", [
     ({f"{CGROUPS}/cgroup.controllers": "cpu"}, "not on cgroup v2"),
     ({f"{KERNEL}/osrelease": "5.15.0"}, "came with Linux 6.1"),
+    ({f"{KERNEL}/osrelease": "6.12.29", "sys/devices/virtual/workqueue/cpumask": 1},
+     "would let them back on"),
     ({f"{CGROUPS}/db/cpuset.cpus": "1-2"}, "db/cpuset.cpus has some of these CPUs"),
     ({f"{CGROUPS}/quiet.slice/cpuset.cpus": "1"}, "exists already"),
     ({f"{CPUS}/isolated": 3}, "isolcpus= has isolated")])
@@ -69,7 +71,7 @@ def test_where_no_partition_can_be_made_threads_are_moved(tmp_path, files, reaso
     found = plan(tmp_path, **files)
     assert changes(found, "partition", "cpuset") == [] and reason in notes(found)
     assert changes(found, "thread-affinity") == [("1", "0-3", "0-1")]
-    if "6.1" not in reason:
+    if f"{KERNEL}/osrelease" not in files:
         assert reason in refusal("tune", "plan", "-c", "2-3", "--root", tmp_path, "--with",
                                  "partition")
 

@@ -45,9 +45,10 @@ TEST(a_knob_that_does_nothing_is_rarely_called_a_gain)
 	assert_in_range(count_effect(TUNE_HELPED, 100, 1), 0, TRIALS / 50);
 }
 
+/* By chance, the whole is higher in every run once in 70 times, and no gain is then claimed. */
 TEST(a_small_cause_that_is_gone_is_a_gain_though_the_whole_hides_it)
 {
-	assert_in_range(count_effect(TUNE_HELPED, 99, 0), TRIALS * 99 / 100, TRIALS);
+	assert_in_range(count_effect(TUNE_HELPED, 99, 0), TRIALS * 98 / 100, TRIALS);
 }
 
 TEST(a_knob_that_removes_its_cause_but_costs_more_is_no_gain)
@@ -55,6 +56,8 @@ TEST(a_knob_that_removes_its_cause_but_costs_more_is_no_gain)
 	const struct tune_spread low = { 10, 11, 12 }, high = { 20, 21, 22 }, none = { 0 };
 
 	assert_int_equal(tune_effect_of(&low, &high, &low, &none), TUNE_HURT);
+	assert_int_equal(tune_effect_of(&low, &(struct tune_spread){ 13, 20, 30 }, &low, &none),
+			 TUNE_UNCLEAR);
 	assert_int_equal(tune_effect_of(&high, &low, &none, &none), TUNE_HELPED);
 	assert_int_equal(tune_effect_of(&none, &none, &none, &none), TUNE_UNCLEAR);
 }
