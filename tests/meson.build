@@ -24,6 +24,8 @@ executable('failing', 'tools/failing.c', dependencies: program,
                                                        'unlink', 'rename']))
 shared_module('fake-pmu', 'lab/resctrl-sim/fake-pmu.c', name_prefix: '',
               override_options: ['b_sanitize=none'], c_args: '-U_GNU_SOURCE')
+shared_module('known-pmu', 'lab/known-pmu.c', name_prefix: '',
+              override_options: ['b_sanitize=none'], c_args: '-U_GNU_SOURCE')
 executable('resctrl-sim', 'lab/resctrl-sim/resctrl-sim.c', 'lab/resctrl-sim/control.c',
            'lab/resctrl-sim/groups.c', 'lab/resctrl-sim/operations.c', 'lab/resctrl-sim/state.c',
            'lab/resctrl-sim/tree.c', 'lab/resctrl-sim/values.c',

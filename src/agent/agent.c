@@ -19,7 +19,7 @@
 #define TRIM_NS (5 * NS_PER_S)
 #define PAUSE_POLL_NS (200 * NS_PER_MS)
 #define ONCE_POLL_NS (10 * NS_PER_MS)
-/* How long --once waits for a collector beyond its interval and window. */
+/* How long --once waits for a collector beyond the interval before and after its tick. */
 #define ONCE_TIMEOUT_NS (30 * NS_PER_S)
 
 struct agent {
@@ -30,11 +30,12 @@ struct agent {
 	struct housekeeping housekeeping;
 	struct service_manager manager;
 	bool is_paused, has_lost_lines;
+	bool is_claimed; /* the pause is a collector's, not the pause file's */
 	int pause_errno; /* from the last check of the pause file */
 };
 
 /* A job must find the counters free, so a pause file that cannot be checked counts as present. */
-static bool check_pause_file(struct agent *agent)
+static bool check_pause_file(struct agent *agent, struct error *why)
 {
 	const char *path = agent->setup->layout.pause_file;
 	struct stat file;
@@ -48,12 +49,30 @@ static bool check_pause_file(struct agent *agent)
 		log_at(LOG_LEVEL_ERROR,
 		       "pause_file: cannot look for %s: %s; no hardware counter is used meanwhile",
 		       path, strerror(code));
-	else if (must_pause != agent->is_paused)
-		log_at(LOG_LEVEL_INFO,
-		       must_pause ? "%s exists, so the hardware counters are released"
-				  : "%s is gone, so counting resumes",
-		       path ?: "pause_file");
 	agent->pause_errno = code;
+	error_format(why, "%.400s %s", path ?: "pause_file", must_pause ? "exists" : "is gone");
+	return must_pause;
+}
+
+/* Whether a job has claimed the hardware counters, by the pause file or by LIKWID's lock file. */
+static bool check_pause(struct agent *agent)
+{
+	const struct setup *setup = agent->setup;
+	struct error why, claim;
+	bool must_pause = check_pause_file(agent, &why), is_claimed = false;
+
+	FOR_EACH(collector, setup->collectors, setup->collector_count)
+		if (!must_pause && (*collector)->type->must_pause &&
+		    (*collector)->type->must_pause(*collector, setup->layout.user.uid, &claim)) {
+			must_pause = is_claimed = true;
+			why = claim;
+		}
+	if (agent->is_claimed && !must_pause)
+		error_format(&why, "the lock file is ours again");
+	if (must_pause != agent->is_paused && (!must_pause || is_claimed || !agent->pause_errno))
+		log_at(LOG_LEVEL_INFO, "%s, so %s", why.text,
+		       must_pause ? "the hardware counters are released" : "counting resumes");
+	agent->is_claimed = is_claimed;
 	return must_pause;
 }
 
@@ -65,7 +84,7 @@ static int start(struct agent *agent, struct error *err)
 	int rc;
 
 	housekeeping_apply(&agent->housekeeping, &setup->layout);
-	agent->is_paused = check_pause_file(agent);
+	agent->is_paused = check_pause(agent);
 	FOR_EACH(collector, setup->collectors, setup->collector_count) {
 		capabilities |= (*collector)->type->capabilities | (*collector)->capabilities;
 		if ((*collector)->type->open)
@@ -97,7 +116,7 @@ static int load(const struct agent_request *request, const struct setup *running
 		struct setup **out, struct error *err)
 {
 	AUTO(setup_free) struct setup *setup = NULL;
-	int rc = setup_load(request->path, request->root, running, &setup, err);
+	int rc = setup_load(request, running, &setup, err);
 
 	if (rc < 0)
 		return rc;
@@ -148,12 +167,15 @@ static uint64_t poll_interval_ns(const struct agent *agent)
 {
 	if (agent->request->is_once)
 		return ONCE_POLL_NS;
+	FOR_EACH(collector, agent->setup->collectors, agent->setup->collector_count)
+		if ((*collector)->type->must_pause)
+			return PAUSE_POLL_NS;
 	return agent->setup->layout.pause_file ? PAUSE_POLL_NS : POLL_NS;
 }
 
-static void follow_pause_file(struct agent *agent)
+static void follow_pause(struct agent *agent)
 {
-	if (check_pause_file(agent) == agent->is_paused)
+	if (check_pause(agent) == agent->is_paused)
 		return;
 	agent->is_paused = !agent->is_paused;
 	schedule_pause(agent->schedule, agent->is_paused);
@@ -176,7 +198,7 @@ static int main_loop(struct agent *agent, struct error *err)
 	bool is_once = agent->request->is_once;
 	uint64_t checked_ns = clock_ns(CLOCK_MONOTONIC), trimmed_ns = checked_ns;
 	uint64_t once_deadline_ns =
-		checked_ns + first->interval_ns + first->duration_ns + ONCE_TIMEOUT_NS;
+		checked_ns + 2 * first->interval_ns + ONCE_TIMEOUT_NS;
 
 	service_notify(&agent->manager, "READY=1");
 	while (has_working_sink(agent)) {
@@ -197,7 +219,7 @@ static int main_loop(struct agent *agent, struct error *err)
 			return error_set(err, ETIMEDOUT,
 					 "--once timed out: a collector has not finished its "
 					 "sample, and may hang");
-		follow_pause_file(agent);
+		follow_pause(agent);
 		if (now_ns - checked_ns < POLL_NS)
 			continue;
 		checked_ns = now_ns;

@@ -1,13 +1,8 @@
 /* The agent's main loop: it loads the configuration, runs it, reloads it and shuts it down. */
 #pragma once
 
+#include "agent/agent_request.h"
 #include "base/error.h"
-
-struct agent_request {
-	const char *path; /* of the main configuration file */
-	const char *root; /* under which /proc and /sys are read */
-	bool is_once;	  /* exit after one sample */
-};
 
 /*
  * Runs until SIGINT or SIGTERM, or until every sink's reader has gone. SIGHUP reloads the

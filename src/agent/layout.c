@@ -174,13 +174,17 @@ static int read_files(struct layout *layout, const char *path, struct error *err
 	return 0;
 }
 
-int layout_read(struct layout *layout, const char *path, const char *root, struct error *err)
+int layout_read(struct layout *layout, const struct agent_request *request, struct error *err)
 {
-	*layout = (struct layout){ .settings.root = root };
+	*layout = (struct layout){ .settings.root = request->root };
 
-	int rc = read_files(layout, path, err);
-	if (rc < 0)
+	int rc = read_files(layout, request->path, err);
+	if (rc < 0) {
 		layout_free(layout);
+	} else if (request->interval_ns) {
+		layout->settings.interval_ns = request->interval_ns;
+		layout->settings.duration_ns = MIN(layout->settings.duration_ns, request->interval_ns);
+	}
 	return rc;
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/agent_request.h"
 #include "agent/collectors/collector.h"
 #include "host/user.h"
 
@@ -28,5 +29,5 @@ struct layout {
 };
 
 /* A failure leaves `layout` zeroed, as layout_free does. */
-int layout_read(struct layout *layout, const char *path, const char *root, struct error *err);
+int layout_read(struct layout *layout, const struct agent_request *request, struct error *err);
 void layout_free(struct layout *layout);

@@ -4,22 +4,11 @@
 
 #include <assert.h>
 
+#include "agent/collectors/unsent.h"
 #include "agent/delivery/lookup.h"
 #include "agent/pipeline.h"
 #include "base/duration.h"
 #include "base/log.h"
-
-/* LIKWID writes the counters' registers itself, unless it was built for perf_event. */
-static void warn_of_likwid(const struct config_node *collectors)
-{
-	const struct config_node *likwid = node_find(collectors, "likwid");
-
-	if (likwid && (node_find(collectors, "perf_event") || node_find(collectors, "perf_cmd")))
-		node_warn(likwid,
-			  "if LIKWID still runs on this machine, it and our counters corrupt "
-			  "each other's counts; stop one, or keep pause_file in place while it "
-			  "measures");
-}
 
 /* Returns NULL, with a line in the log, if the collector is skipped. */
 static struct collector *make_collector(struct setup *setup, const struct config_node *node,
@@ -33,6 +22,7 @@ static struct collector *make_collector(struct setup *setup, const struct config
 	if (rc == -ENOENT || rc == -ESRCH) {
 		log_at(LOG_LEVEL_WARNING, "%s", why.text);
 		setup->fault_count += rc == -ESRCH;
+		buf_printf(&setup->skipped, "  %s: every metric: %s\n", node->key, why.text);
 		return NULL;
 	}
 
@@ -47,6 +37,7 @@ static struct collector *make_collector(struct setup *setup, const struct config
 		log_at(LOG_LEVEL_ERROR, "%s; %s is skipped", why.text,
 		       type ? type->name : node->key);
 		++*error_count;
+		buf_printf(&setup->skipped, "  %s: every metric: %s\n", node->key, why.text);
 	}
 	return collector;
 }
@@ -69,7 +60,6 @@ static int add_collectors(struct setup *setup, struct error *err)
 		*slot = MOVE(collector);
 	}
 	setup->fault_count += error_count;
-	warn_of_likwid(section);
 	if (setup->receiver_count || setup->collector_count)
 		return 0;
 	if (error_count)
@@ -79,13 +69,14 @@ static int add_collectors(struct setup *setup, struct error *err)
 }
 
 /* Logs a sink or a receiver that could not be made. `rc` is as options_find_type describes it. */
-static void log_skipped(struct setup *setup, const char *kind, int rc, const struct error *why)
+static void log_skipped(struct setup *setup, const char *kind, const struct config_node *node, int rc, const struct error *why)
 {
 	bool is_unknown = rc == -ENOENT || rc == -ESRCH;
 
 	log_at(is_unknown ? LOG_LEVEL_WARNING : LOG_LEVEL_ERROR, "%s; this %s is skipped",
 	       why->text, kind);
 	setup->fault_count += rc != -ENOENT;
+	buf_printf(&setup->skipped, "  %s %s: every metric: %s\n", kind, node->key, why->text);
 }
 
 static int add_receivers(struct setup *setup, struct error *err)
@@ -99,7 +90,7 @@ static int add_receivers(struct setup *setup, struct error *err)
 
 		int rc = receiver_new(node, &setup->router.context, &receiver, &why);
 		if (rc < 0) {
-			log_skipped(setup, "receiver", rc, &why);
+			log_skipped(setup, "receiver", node, rc, &why);
 			continue;
 		}
 
@@ -129,7 +120,7 @@ static int add_sinks(struct setup *setup, struct error *err)
 
 		int rc = sink_new(node, &router->context, &sink, &why);
 		if (rc < 0) {
-			log_skipped(setup, "sink", rc, &why);
+			log_skipped(setup, "sink", node, rc, &why);
 			continue;
 		}
 
@@ -145,7 +136,7 @@ static int add_sinks(struct setup *setup, struct error *err)
 	return 0;
 }
 
-int setup_load(const char *path, const char *root, const struct setup *running, struct setup **out,
+int setup_load(const struct agent_request *request, const struct setup *running, struct setup **out,
 	       struct error *err)
 {
 	AUTO(setup_free) struct setup *setup = calloc(1, sizeof(*setup));
@@ -153,7 +144,7 @@ int setup_load(const char *path, const char *root, const struct setup *running, 
 	if (!setup)
 		return error_no_memory(err);
 
-	int rc = layout_read(&setup->layout, path, root, err);
+	int rc = layout_read(&setup->layout, request, err);
 	if (rc < 0)
 		return rc;
 	rc = router_configure(&setup->router, &setup->layout, err);
@@ -208,6 +199,14 @@ void setup_describe(const struct setup *setup, struct buf *out)
 			   setup->router.aggregates ? ", and interval_aggregates" : "");
 	FOR_EACH(sink, setup->router.sinks, setup->router.sink_count)
 		sink_describe(*sink, out);
+}
+
+void setup_list_unsent(struct setup *setup, struct buf *out)
+{
+	buf_puts(out, buf_str(&setup->skipped));
+	out->failed |= setup->skipped.failed;
+	FOR_EACH(collector, setup->collectors, setup->collector_count)
+		unsent_list(*collector, out);
 }
 
 static const struct sink *find_predecessor(const struct setup *running, const struct sink *sink)
@@ -337,6 +336,7 @@ void setup_free(struct setup *setup)
 	free(setup->collectors);
 	free(setup->receivers);
 	free(setup->stoppers);
+	buf_free(&setup->skipped);
 	pipeline_free(setup->aggregates_pipeline);
 	router_free(&setup->router);
 	layout_free(&setup->layout);

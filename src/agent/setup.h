@@ -18,6 +18,7 @@ struct setup {
 	size_t receiver_count;
 	/* Components that were skipped as wrong or misspelt. Unsupported types do not count. */
 	size_t fault_count;
+	struct buf skipped; /* a line for each component that does not run */
 
 	/* For agent/shutdown.c, which frees each component that has ended and sets it to NULL. */
 	struct thread *stoppers; /* one for each receiver */
@@ -29,10 +30,15 @@ struct setup {
  * Reads and checks the configuration, without starting anything or contacting any server. Fails if
  * the agent could not run with it. `running` is the setup to be replaced, or NULL.
  */
-int setup_load(const char *path, const char *root, const struct setup *running, struct setup **out,
+int setup_load(const struct agent_request *request, const struct setup *running, struct setup **out,
 	       struct error *err);
 /* Appends a line for each component that would run. */
 void setup_describe(const struct setup *setup, struct buf *out);
+/*
+ * Appends a line for each metric or component that would be missing on this machine. It tries some
+ * collectors, so the setup cannot be started afterwards.
+ */
+void setup_list_unsent(struct setup *setup, struct buf *out);
 /*
  * Opens the files and sockets of the sinks and receivers, sharing those that `running` has. Skips
  * the components that fail, and fails if no sink or no source is left.

@@ -11,7 +11,7 @@
 
 struct agent_options {
 	struct agent_request request;
-	bool checks, is_strict, debugs;
+	bool checks, is_strict, is_complete, debugs;
 	const char *log;
 	enum log_level level;
 };
@@ -46,10 +46,16 @@ static const struct cli_flag flags[] = {
 	  "the main configuration file (default: ./config.json)" },
 	{ 0, "once", "[BOOL]", parse_go_switch, AT(request.is_once),
 	  "wait one interval, send one sample, and exit" },
+	{ 0, "interval", "TIME", parse_duration, AT(request.interval_ns),
+	  "sample at this interval instead of the configured one, so that --once need not wait a "
+	  "minute" },
 	{ 0, "check", "[BOOL]", parse_go_switch, AT(checks),
-	  "check the configuration and list what would run, without starting it" },
+	  "check the configuration, and list what would run and which metrics this machine would "
+"not send" },
 	{ 0, "strict", "[BOOL]", parse_go_switch, AT(is_strict),
-	  "like --check, but exit with status 1 if a component is wrong or misspelt" },
+	  "list what would run, and exit with status 1 if a component is wrong or misspelt" },
+	{ 0, "complete", "[BOOL]", parse_go_switch, AT(is_complete),
+	  "like --check, but exit with status 1 if any metric would not be sent" },
 	{ 0, "log", "FILE", parse_path, AT(log), "append the log to FILE (default: stderr)" },
 	{ 0, "loglevel", "SEVERITY", parse_log_level, AT(level),
 	  "the lowest severity to log: debug, info (default), warn, err, fatal or crit" },
@@ -57,17 +63,22 @@ static const struct cli_flag flags[] = {
 	{ 0 },
 };
 
-static int check(const struct agent_request *request, bool is_strict, struct error *err)
+static int check(const struct agent_options *options, struct error *err)
 {
 	AUTO(setup_free) struct setup *setup = NULL;
-	AUTO_BUF struct buf text = { 0 };
+	AUTO_BUF struct buf text = { 0 }, unsent = { 0 };
 	AUTO_PAGE struct page page = page_new();
-	int rc = setup_load(request->path, request->root, NULL, &setup, err);
+	int rc = setup_load(&options->request, NULL, &setup, err);
 
 	if (rc < 0)
 		return rc;
 	setup_describe(setup, &text);
-	if (text.failed)
+	/* The service's reload runs --strict alone, which must not wait for a device. */
+	if (options->checks || options->is_complete)
+		setup_list_unsent(setup, &unsent);
+	if (unsent.length)
+		buf_printf(&text, "not sent on this machine:\n%s", unsent.data);
+	if (text.failed || unsent.failed)
 		return error_no_memory(err);
 	/* Every line ends in a newline. */
 	for (char *rest = text.data; *rest;) {
@@ -77,10 +88,12 @@ static int check(const struct agent_request *request, bool is_strict, struct err
 	rc = page_show(&page, err);
 	if (rc < 0)
 		return rc;
-	if (is_strict && setup->fault_count)
+	if (options->is_strict && setup->fault_count)
 		return error_set(err, EINVAL,
 				 "%zu component%s would be skipped as wrong or misspelt",
 				 setup->fault_count, plural(setup->fault_count));
+	if (options->is_complete && unsent.length)
+		return error_set(err, ENODATA, "--complete: not every metric would be sent");
 	return 0;
 }
 
@@ -93,8 +106,8 @@ static int run_agent(const struct command *command, int argc, char **argv, struc
 	if (rc < 0 || arguments.showed_help)
 		return rc;
 	options.request.root = arguments.root;
-	if (options.checks || options.is_strict)
-		return check(&options.request, options.is_strict, err);
+	if (options.checks || options.is_strict || options.is_complete)
+		return check(&options, err);
 	log_set_level(options.debugs ? LOG_LEVEL_DEBUG : options.level);
 	if (options.log && !str_equal(options.log, "stderr")) {
 		rc = log_open(options.log, err);
@@ -118,7 +131,7 @@ const struct command agent_command = {
 		"configuration. To run it as a daemon, enable quietcore.service. The "
 		"configuration is described in /usr/share/doc/quietcore/docs/agent.md.",
 	.flags = { flags },
-	.examples = "  quietcore agent --config /etc/quietcore/config.json --once\n"
+	.examples = "  quietcore agent --config /etc/quietcore/config.json --once --interval 2\n"
 		    "  quietcore agent --config /etc/cc-metric-collector/config.json --check\n",
 	.takes_one_dash = true,
 	.run = run_agent,

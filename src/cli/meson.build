@@ -15,6 +15,7 @@ cli_sources += files(
   'rtla_run.c',
   'spike_command.c',
   'stat.c',
+  'stat_groups.c',
   'timerlat.c',
   'timerlat_flags.c',
   'top.c',

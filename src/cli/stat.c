@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "cli/intervals.h"
+#include "cli/stat_groups.h"
 #include "cli/values.h"
 #include "host/tlb.h"
 #include "perf/machine.h"
@@ -16,6 +17,7 @@
 struct stat_run {
 	struct intervals intervals;
 	struct buf list;
+	struct stat_groups groups;
 	struct cpuset cpus;
 	enum topology_level level; /* LEVELS if none was given */
 	enum group_read_mode mode;
@@ -61,8 +63,10 @@ static int parse_mode(const char *text, void *place, struct error *err)
 
 static const struct cli_flag flags[] = {
 	{ 'e', "event", "EVENTS", parse_events, AT(list),
-	  "the events to count, written as for perf stat; may be repeated (default: cycles, "
+	  "the events to count, written as for perf stat or by LIKWID's names; may be repeated (default: cycles, "
 	  "instructions, cache and branch misses, context switches, migrations and page faults)" },
+	{ 'g', "group", "GROUPS", parse_groups, AT(groups),
+	  "show ready-made metrics: flops, memory, energy or ipc; may be repeated, or have commas" },
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus),
 	  "count on these CPUs, like 1,3-5 (default: all)" },
 	{ 0, "per", "LEVEL", parse_level, AT(level),
@@ -120,6 +124,18 @@ static int prepare(struct stat_run *run, const char *root, struct error *err)
 		return error_wrap(err, rc, "-c");
 	if (cpuset_is_empty(&run->cpus))
 		run->cpus = run->machine.host.online;
+	run->request = (struct counting_request){
+		.topology = &run->machine.topology,
+		.host = &run->machine.host,
+		.events = &run->events,
+		.cpus = run->cpus,
+		.mode = run->mode,
+		.interval_ns = intervals_step(&run->intervals),
+		.multiplexing = run->may_multiplex ? MULTIPLEX_ANYWHERE : MULTIPLEX_UNLESS_QUIET,
+		.multiplex_switch = "--multiplex",
+	};
+	if (run->groups.chosen && !run->list.data)
+		return 0;
 
 	const char *list = run->list.data ? run->list.data : default_events(run);
 	rc = events_parse(&run->events, &run->machine.pmus, list, err);
@@ -130,9 +146,12 @@ static int prepare(struct stat_run *run, const char *root, struct error *err)
 
 static int dry_run(struct stat_run *run, struct error *err)
 {
-	FOR_EACH(event, run->events.events, run->events.count)
-		stat_write_dry_run(&run->intervals.lines, &run->machine.topology, event,
-				   &run->cpus);
+	const struct events *lists[] = { &run->groups.counts.together.events, &run->events };
+
+	FOR_EACH(list, lists, ARRAY_SIZE(lists))
+		FOR_EACH(event, (*list)->events, (*list)->count)
+			stat_write_dry_run(&run->intervals.lines, &run->machine.topology, event,
+					   &run->cpus);
 
 	int rc = intervals_open(&run->intervals, true, err);
 	if (rc < 0)
@@ -176,22 +195,19 @@ static int start(struct stat_run *run, struct error *err)
 					 level_names[series->level]);
 	}
 	move_to_housekeeping(run);
-	run->request = (struct counting_request){
-		.topology = &run->machine.topology,
-		.host = &run->machine.host,
-		.events = &run->events,
-		.cpus = run->cpus,
-		.mode = run->mode,
-		.interval_ns = intervals_step(&run->intervals),
-		.multiplexing = run->may_multiplex ? MULTIPLEX_ANYWHERE : MULTIPLEX_UNLESS_QUIET,
-		.multiplex_switch = "--multiplex",
-	};
 
 	int rc = counting_open(&run->counting, &run->request, err);
+	if (rc == 0)
+		rc = likwid_counts_open(&run->groups.counts, err);
 	if (rc < 0)
 		return rc;
 
 	struct cpuset disturbed = counting_quiet_uncore(run->counting);
+	if (run->groups.counts.together.counting) {
+		struct cpuset more = counting_quiet_uncore(run->groups.counts.together.counting);
+
+		disturbed = cpuset_union(&disturbed, &more);
+	}
 	if (!cpuset_is_empty(&disturbed))
 		log_line("the kernel reads uncore events on the isolated %s, so each reading may "
 			 "cause an interrupt there",
@@ -234,6 +250,9 @@ static int show(void *context, uint64_t elapsed_ns, bool is_last, struct error *
 	const struct perf_counter *counters = counting_counters(run->counting, &count);
 
 	report_reasons(run, counters, count);
+	run->has_value |= stat_groups_read(&run->groups, elapsed_ns, is_last);
+	FOR_EACH(series, run->groups.series, run->intervals.json ? run->groups.count : 0)
+		stat_write_json(&run->intervals.lines, &run->machine.topology, series, unix_ns);
 	FOR_EACH(series, run->series, run->series_count) {
 		series_update(series, &run->machine.topology, counters, count);
 		if (run->intervals.json)
@@ -245,14 +264,17 @@ static int show(void *context, uint64_t elapsed_ns, bool is_last, struct error *
 	if (rc < 0 || !intervals_show_tables(&run->intervals))
 		return rc;
 	AUTO_PAGE struct page page = page_new();
-	stat_write_table(&page, &run->machine.topology, run->series, run->series_count, elapsed_ns);
+	stat_write_time(&page, elapsed_ns);
+	stat_write_table(&page, &run->machine.topology, run->groups.series, run->groups.count);
+	stat_write_table(&page, &run->machine.topology, run->series, run->series_count);
+	page_blank(&page);
 	return page_show(&page, err);
 }
 
-static bool any_is_open(const struct stat_run *run)
+static bool any_is_open(const struct perf_counting *counting)
 {
-	size_t count;
-	const struct perf_counter *counters = counting_counters(run->counting, &count);
+	size_t count = 0;
+	const struct perf_counter *counters = counting ? counting_counters(counting, &count) : NULL;
 
 	FOR_EACH(counter, counters, count)
 		if (!counter->failure)
@@ -267,7 +289,7 @@ static int count_to_the_end(struct stat_run *run, struct error *err)
 	if (rc < 0)
 		return rc;
 	/* With no counter open, one reading shows the reasons. */
-	if (any_is_open(run))
+	if (any_is_open(run->counting) || any_is_open(run->groups.counts.together.counting))
 		rc = intervals_run(&run->intervals, show, run, err);
 	else
 		rc = show(run, 0, true, err);
@@ -279,6 +301,7 @@ static int count_to_the_end(struct stat_run *run, struct error *err)
 static void stat_run_free(struct stat_run *run)
 {
 	counting_close(run->counting);
+	stat_groups_free(&run->groups);
 	FOR_EACH(series, run->series, run->series_count)
 		series_free(series);
 	free(run->series);
@@ -305,6 +328,15 @@ static int run_stat(const struct command *command, int argc, char **argv, struct
 	int wrong = check_events(&run.events, err);
 	if (wrong < 0)
 		return wrong;
+	if (run.groups.chosen) {
+		rc = stat_groups_prepare(&run.groups, &run.machine, &run.request,
+					 run.level == LEVELS ? LEVEL_HWTHREAD : run.level, err);
+		if (rc < 0)
+			return rc;
+		wrong += rc;
+	}
+	if (!run.events.count && !run.groups.count)
+		return error_set(err, ENODATA, "-g: none of these metrics can be had here");
 	if (!run.is_dry_run)
 		return count_to_the_end(&run, err);
 	rc = dry_run(&run, err);
@@ -323,6 +355,7 @@ const struct command stat_command = {
 		       "with the reason on standard error.",
 	.flags = { flags, interval_flags },
 	.examples = "  quietcore stat -d 5\n"
+"  quietcore stat -g flops,memory --per socket -I 1\n"
 		    "  quietcore stat -e '{cycles,instructions}:u' -c 2-5 -I 100ms --read tick\n"
 		    "  quietcore stat -e imc/cas_count_read/ --per socket --json -\n",
 	.run = run_stat,

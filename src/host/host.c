@@ -34,6 +34,10 @@ static void read_cpuinfo(struct host *host)
 		str_has_word(flags, "constant_tsc") && str_has_word(flags, "nonstop_tsc");
 	host->is_virtual = str_has_word(flags, "hypervisor");
 	host->may_be_virtual = !flags[0];
+	copy_line(host->processor.vendor, sizeof(host->processor.vendor),
+		  kfile_find_key(text, "vendor_id"));
+	host->processor.family = strtoul(kfile_find_key(text, "cpu family") ?: "", NULL, 10);
+	host->processor.model = strtoul(kfile_find_key(text, "model") ?: "", NULL, 10);
 
 	const char *model = kfile_find_key(text, "model name");
 	const char *maker = kfile_find_key(text, "CPU implementer");
@@ -45,14 +49,34 @@ static void read_cpuinfo(struct host *host)
 		copy_line(host->identity.cpu_model, sizeof(host->identity.cpu_model), model);
 }
 
+bool host_cpuinfo_interrupts(const struct host *host)
+{
+	return host_kernel_is_before(host, 5, 19);
+}
+
 #ifdef __x86_64__
 #define CPUID_HYPERVISOR (1U << 31)   /* leaf 1, ECX */
 #define CPUID_INVARIANT_TSC (1U << 8) /* leaf 0x80000007, EDX */
 
+/* The extended family and model count only beside certain values of the plain family. */
+static void read_processor(struct host_processor *out)
+{
+	unsigned signature = 0, vendor[4] = { 0 }, unused;
+
+	__get_cpuid(0, &unused, &vendor[0], &vendor[2], &vendor[1]);
+	STR_COPY(out->vendor, (char *)vendor);
+	__get_cpuid(1, &signature, &unused, &unused, &unused);
+	out->family = signature >> 8 & 0xf;
+	out->model = signature >> 4 & 0xf;
+	if (out->family >= 6)
+		out->model |= signature >> 12 & 0xf0;
+	if (out->family == 0xf)
+		out->family += signature >> 20 & 0xff;
+}
+
 /*
- * Before Linux 5.19, merely opening /proc/cpuinfo interrupts each CPU that is not nohz_full, to
- * read its frequency. On those kernels, CPUID gives the same facts. Returns false if the caller
- * must read /proc/cpuinfo instead.
+ * Where merely opening /proc/cpuinfo interrupts the CPUs, CPUID gives the same facts. Returns false
+ * if the caller must read /proc/cpuinfo instead.
  */
 static bool read_cpuid(struct host *host)
 {
@@ -60,9 +84,10 @@ static bool read_cpuid(struct host *host)
 	unsigned eax, ebx, ecx, edx, name[13] = { 0 };
 	struct statfs where;
 
-	if (!host_kernel_is_before(host, 5, 19) || fd < 0 || fstatfs(fd, &where) < 0 ||
+	if (!host_cpuinfo_interrupts(host) || fd < 0 || fstatfs(fd, &where) < 0 ||
 	    where.f_type != PROC_SUPER_MAGIC)
 		return false;
+	read_processor(&host->processor);
 	host->is_virtual = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & CPUID_HYPERVISOR;
 	host->has_steady_tsc =
 		__get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) && edx & CPUID_INVARIANT_TSC;

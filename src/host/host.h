@@ -16,9 +16,16 @@ struct host_identity {
 	char cmdline[4096];
 };
 
+/* x86 only: the model of the CPU, as CPUID gives it. Elsewhere it is all zero. */
+struct host_processor {
+	char vendor[16];
+	unsigned family, model;
+};
+
 struct host {
 	const char *root; /* /sys and /proc are read under it; "" for this machine's own */
 	struct host_identity identity;
+	struct host_processor processor;
 	struct cpuset present, online;
 	struct cpuset isolated; /* from load balancing, by isolcpus= or a cpuset partition */
 	struct cpuset isolated_at_boot, nohz_full;
@@ -48,6 +55,8 @@ uint64_t host_cpu_generation(const struct host *host, int cpu, uint64_t known);
 int host_check_online(const struct host *host, const struct cpuset *cpus, struct error *err);
 /* The hardware threads of `cpu`'s core, itself included. */
 struct cpuset host_core_of(const struct host *host, int cpu);
+/* Whether reading /proc/cpuinfo interrupts each CPU that is not nohz_full, for its frequency. */
+bool host_cpuinfo_interrupts(const struct host *host);
 /* Compare the kernel's version with major.minor. Both are false if the version is not known. */
 bool host_kernel_is_before(const struct host *host, unsigned major, unsigned minor);
 bool host_kernel_is_from(const struct host *host, unsigned major, unsigned minor);

@@ -374,6 +374,27 @@ void counting_read(struct perf_counting *counting, bool may_interrupt)
 	retry_failures(counting);
 }
 
+void counting_suspend(struct perf_counting *counting)
+{
+	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
+		FOR_EACH(set, cpu->sets, cpu->set_count)
+			if (set->count)
+				group_disable(&set->group);
+}
+
+/* The baseline comes first, as a group that is off the hardware is read without an interrupt. */
+void counting_resume(struct perf_counting *counting)
+{
+	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
+		FOR_EACH(set, cpu->sets, cpu->set_count) {
+			if (!set->count)
+				continue;
+			event_set_take_baseline(set);
+			group_enable(&set->group);
+			set->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+		}
+}
+
 const struct perf_counter *counting_counters(const struct perf_counting *counting, size_t *count)
 {
 	*count = counting->count;
@@ -395,10 +416,7 @@ void counting_close(struct perf_counting *counting)
 	if (!counting)
 		return;
 	/* Closing a tracepoint takes long, and others may be waiting for the hardware. */
-	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
-		FOR_EACH(set, cpu->sets, cpu->set_count)
-			if (set->count)
-				group_disable(&set->group);
+	counting_suspend(counting);
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
 		event_sets_close(cpu, true);
 		free(cpu->sets);

@@ -21,6 +21,12 @@ DEFINE_AUTO(struct perf_counting *, counting_close)
  * interrupted once to change how it is read.
  */
 void counting_read(struct perf_counting *counting, bool may_interrupt);
+/*
+ * Takes the counters off the hardware, and keeps them open. counting_resume puts them back, and
+ * starts an interval. Both interrupt the CPUs.
+ */
+void counting_suspend(struct perf_counting *counting);
+void counting_resume(struct perf_counting *counting);
 /* Returns all counters. The counters of one event are next to each other. */
 const struct perf_counter *counting_counters(const struct perf_counting *counting, size_t *count);
 

@@ -5,6 +5,7 @@
 
 #include "base/kfile.h"
 #include "perf/libpfm.h"
+#include "perf/likwid_events.h"
 #include "perf/names.h"
 #include "perf/tracepoint.h"
 
@@ -113,10 +114,30 @@ static int add_raw(struct parser *parser, const struct perf_event_attr *attr)
 	return add_part(parser, attr, owner);
 }
 
+/*
+ * Adds the event that LIKWID has under this name. It counts as any other event of perf's does: in
+ * all modes, unless a modifier chooses.
+ */
+static int add_likwid_event(struct parser *parser, char *spelling)
+{
+	struct perf_event_attr attr = { 0 };
+	char *terms = strchr(spelling, '/');
+
+	if (!terms)
+		return names_find_generic(strsep(&spelling, ":"), &attr)
+			       ? add_generic(parser, attr, NULL)
+			       : -ENOENT;
+	*strrchr(terms, '/') = '\0';
+	*terms = '\0';
+	return add_with_pmu(parser, spelling, terms + 1);
+}
+
 static int add_named(struct parser *parser, const char *name)
 {
 	struct perf_event_attr attr = { 0 };
 	size_t digits = name[0] == 'r' ? strspn(name + 1, HEX_DIGITS) : 0;
+	struct likwid_spelling likwid;
+	struct error likwid_fault;
 	uint64_t id;
 	int rc;
 
@@ -145,6 +166,12 @@ static int add_named(struct parser *parser, const char *name)
 		return attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE
 			       ? add_generic(parser, attr, NULL)
 			       : add_raw(parser, &attr);
+
+	int likwid_rc = likwid_translate(parser->pmus, name, NULL, &likwid, &likwid_fault);
+	if (likwid_rc == 0)
+		return add_likwid_event(parser, likwid.text);
+	if (likwid_rc != -ENOENT)
+		return error_set(parser->err, EINVAL, "%s", likwid_fault.text);
 	if (rc != -ENOENT)
 		return rc;
 	error_format(parser->err, "no such event%s",

@@ -7,6 +7,7 @@ core_sources += files(
   'event_sets.c',
   'events.c',
   'group.c',
+  'likwid_events.c',
   'machine.c',
   'names.c',
   'pmu.c',

@@ -7,6 +7,7 @@
 #include "base/kfile.h"
 #include "base/text.h"
 #include "perf/libpfm.h"
+#include "perf/likwid_events.h"
 
 #define SUGGESTIONS 3
 
@@ -162,6 +163,7 @@ void names_suggest(const struct pmus *pmus, const char *name, struct buf *out)
 			if (pmu_has_event(pmus, pmu, strrchr(*path, '/') + 1))
 				consider(&nearest, "%s", strrchr(*path, '/') + 1);
 	}
+	likwid_list(pmus->host, consider_name, &nearest);
 	if (HAS_LIBPFM)
 		libpfm_list(consider_name, &nearest);
 	FOR_EACH(candidate, nearest.best, nearest.count)

@@ -87,13 +87,16 @@ static size_t write_block(struct page *page, const struct topology *topology,
 	return columns;
 }
 
-void stat_write_table(struct page *page, const struct topology *topology,
-		      const struct series *series, size_t count, uint64_t elapsed_ns)
+void stat_write_time(struct page *page, uint64_t elapsed_ns)
 {
 	page_paragraph(page, STYLE_BOLD, "", "At %.3f s", (double)elapsed_ns / (double)NS_PER_S);
+}
+
+void stat_write_table(struct page *page, const struct topology *topology,
+		      const struct series *series, size_t count)
+{
 	for (size_t done = 0; done < count;)
 		done += write_block(page, topology, series + done, count - done);
-	page_blank(page);
 }
 
 void stat_write_json(struct buf *out, const struct topology *topology, const struct series *series,

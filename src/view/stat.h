@@ -4,8 +4,9 @@
 #include "perf/series.h"
 #include "view/page.h"
 
+void stat_write_time(struct page *page, uint64_t elapsed_ns);
 void stat_write_table(struct page *page, const struct topology *topology,
-		      const struct series *series, size_t count, uint64_t elapsed_ns);
+		      const struct series *series, size_t count);
 void stat_write_json(struct buf *out, const struct topology *topology, const struct series *series,
 		     uint64_t unix_ns);
 /* A line for each attribute that would be opened on the `wanted` CPUs. */

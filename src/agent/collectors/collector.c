@@ -114,6 +114,16 @@ void metric_put(const struct collector_metric *base, const struct collector_tick
 	metric_send(&metric, tick, value);
 }
 
+void collector_add_unsent(const struct collector *collector, struct buf *out, const char *name,
+			  const char *why)
+{
+	/* A notice has a tab before its details. */
+	size_t first = strcspn(why, "\t");
+
+	buf_printf(out, "  %s: %s: %.*s%s%s\n", collector->type->name, name ?: "every metric",
+		   (int)first, why, why[first] ? " " : "", why + first + (why[first] != '\0'));
+}
+
 bool collector_excludes(const struct collector *collector, const char *name)
 {
 	if (!collector->excluded)

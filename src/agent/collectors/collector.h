@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "agent/collectors/counter_cache.h"
 #include "agent/config/options.h"
 #include "agent/metric/message.h"
@@ -61,6 +63,7 @@ struct collector_type {
 	uint64_t capabilities; /* those that it needs when the agent is not root */
 	bool is_quick;	       /* it never blocks, so it shares a thread with other quick ones */
 	bool measures_alone;   /* it starts when the others are done */
+	bool can_be_tried;     /* `collect` only reads, so --check may call it, as for a quick one */
 	uint64_t upkeep_ns;    /* the time between TICK_UPKEEP calls; 0 for none */
 	const void *defaults;  /* its state before the options are read; NULL for zeroes */
 	const char *prefix;    /* of its metrics' names, which exclude_metrics may omit */
@@ -71,6 +74,13 @@ struct collector_type {
 			 struct error *err);
 	/* Adds indented lines on what would be collected. */
 	void (*describe)(const struct collector *collector, struct buf *out);
+	/* For --check: calls collector_add_unsent for what this machine cannot give. */
+	void (*list_unsent)(struct collector *collector, struct buf *out);
+	/*
+	 * Whether a job has claimed the hardware counters, so that all collectors must give them
+	 * back; `why` then says so. `our_uid` is the agent's user. It is called beside `collect`.
+	 */
+	bool (*must_pause)(const struct collector *collector, uid_t our_uid, struct error *why);
 	/*
 	 * Shares state across a reload. It is called once the new configuration is accepted, if the
 	 * running one has a collector of this type. The order is:
@@ -138,5 +148,8 @@ void metric_send(struct collector_metric *metric, const struct collector_tick *t
 /* Sends a copy of `base`, under that name. `unit` may be NULL. */
 void metric_put(const struct collector_metric *base, const struct collector_tick *tick,
 		const char *name, const char *unit, struct message_field value);
+/* Adds a line on a metric that will not be sent. `name` is NULL for all of the collector's. */
+void collector_add_unsent(const struct collector *collector, struct buf *out, const char *name,
+			  const char *why);
 /* Whether exclude_metrics lists this metric. */
 bool collector_excludes(const struct collector *collector, const char *name);

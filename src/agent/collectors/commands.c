@@ -2,6 +2,7 @@
 #include "agent/collectors/commands.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,18 +11,32 @@
 
 #define READ_BYTES 65536
 
-static void start(struct command_job *job)
+/* Returns the reading end of a pipe that holds `text` and is closed, or -1. */
+static int pipe_with(const char *text)
 {
 	int ends[2];
 
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	if (write(ends[1], text, strlen(text)) < 0)
+		close_fd(&ends[0]);
+	close(ends[1]);
+	return ends[0];
+}
+
+static void start(struct command_job *job)
+{
+	AUTO_CLOSE int input = job->input ? pipe_with(job->input) : -1;
+	int ends[2];
+
 	job->fd = -1;
-	if (pipe2(ends, O_CLOEXEC) < 0) {
+	if ((job->input && input < 0) || pipe2(ends, O_CLOEXEC) < 0) {
 		(void)error_system(&job->fault, errno, "cannot run %.200s", job->words[0]);
 		return;
 	}
 	job->fd = ends[0];
 	fcntl(job->fd, F_SETFL, O_NONBLOCK);
-	if (child_start(&(struct child_request){ job->words, { -1, ends[1], -1 }, 3 }, &job->pid,
+	if (child_start(&(struct child_request){ job->words, { input, ends[1], -1 }, 3 }, &job->pid,
 			&job->fault) < 0)
 		close_fd(&job->fd);
 	close(ends[1]);
@@ -58,6 +73,8 @@ static void finish(struct command_job *job, const char *why)
 	if (!why && status == 0)
 		return;
 	error_format(&job->fault, "%.200s %s", job->words[0], why ?: how.text);
+	if (job->keeps_last_line)
+		return;
 
 	/* A number that is cut short would read as another. */
 	const char *last = memrchr(buf_str(&job->output), '\n', job->output.length);
@@ -102,4 +119,36 @@ void jobs_run(struct command_job *jobs, size_t count, uint64_t timeout_ns,
 		}
 		is_over |= now_ns >= end_ns;
 	}
+}
+
+void jobs_run_in_tick(struct command_job *jobs, size_t count, const struct collector *collector,
+		      const struct collector_tick *tick)
+{
+	jobs_run(jobs, count, MAX(collector->settings->interval_ns, NS_PER_S), tick->waiter);
+}
+
+/* It need not be ours to run, as sudo may run it. */
+bool command_is_installed(const char *program)
+{
+	char path[PATH_MAX];
+
+	if (strchr(program, '/'))
+		return access(program, F_OK) == 0 || errno == EACCES;
+	for (const char *at = getenv("PATH") ?: "/bin:/usr/bin"; *at; at += *at == ':') {
+		STR_FORMAT(path, "%.*s/%s", (int)strcspn(at, ":"), at, program);
+		if (access(path, F_OK) == 0)
+			return true;
+		at += strcspn(at, ":");
+	}
+	return false;
+}
+
+void command_list_missing(const struct collector *collector, struct buf *out, const char *program)
+{
+	struct error why;
+
+	error_format(&why, "%.300s is not installed%s", program,
+		     strchr(program, '/') ? "" : ", or not in PATH");
+	if (!command_is_installed(program))
+		collector_add_unsent(collector, out, NULL, why.text);
 }

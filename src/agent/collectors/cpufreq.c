@@ -13,18 +13,13 @@ struct cpufreq {
 /* Follows which CPUs are quiet, and reads the topology again after hotplug. */
 static int refresh(struct cpufreq *self, const struct collector_tick *tick, struct error *err)
 {
-	const struct host *host = &self->ipi_policy.host;
-
 	if (tick->kind == TICK_SAMPLE) {
 		int rc = reading_ipi_policy_update(&self->ipi_policy, &self->collector, err);
 
 		if (rc < 0)
 			return rc;
 	}
-	if (cpuset_equal(&self->topology.cpus, &host->online))
-		return 0;
-	topology_free(&self->topology);
-	return topology_read(host, &self->topology, err);
+	return reading_follow_topology(&self->topology, &self->ipi_policy.host, err);
 }
 
 static int collect(struct collector *collector, const struct collector_tick *tick,
@@ -35,15 +30,13 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	struct cpuset cores = { 0 };
 	bool has_tried = false, has_any = false;
 	struct collector_metric base;
-	char package[16];
 	int64_t khz;
 
 	int rc = refresh(self, tick, err);
 	if (rc < 0)
 		return rc;
 	CPUSET_FOR_EACH(cpu, &topology->cpus) {
-		int core = topology_object_of(topology, LEVEL_CORE, cpu),
-		    socket = topology_object_of(topology, LEVEL_SOCKET, cpu);
+		int core = topology_object_of(topology, LEVEL_CORE, cpu);
 
 		if (cpuset_has(&cores, core))
 			continue;
@@ -51,18 +44,13 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		if (!reading_ipi_policy_allow(&self->ipi_policy, collector, cpu))
 			continue;
 		has_tried = true;
-		if (kfile_number(collector->settings->root, &khz,
-				 "/sys/devices/system/cpu/cpu%d/cpufreq/scaling_cur_freq", cpu) < 0)
+		if (kfile_number(collector->settings->root, &khz, CURRENT_CLOCK_FILE, cpu) < 0)
 			continue;
 		has_any = true;
 		/* A driver that fails to read the clock gives 0. */
 		if (khz <= 0)
 			continue;
-		metric_start(&base, collector, tick, "", LEVEL_HWTHREAD, cpu);
-		if (socket >= 0) {
-			STR_FORMAT(package, "%d", topology->levels[LEVEL_SOCKET].ids[socket]);
-			message_set_tag(&base.message, "package_id", package);
-		}
+		reading_start_with_package(&base, collector, tick, topology, cpu);
 		metric_put(&base, tick, "cpufreq", self->has_true_unit ? "kHz" : "Hz",
 			   VALUE_INT(khz));
 	}
@@ -88,5 +76,6 @@ const struct collector_type cpufreq_collector = {
 			{ 0 },
 		},
 	.close = close_collector,
+	.can_be_tried = true,
 	.collect = collect,
 };

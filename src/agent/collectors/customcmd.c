@@ -62,6 +62,16 @@ static void describe(const struct collector *collector, struct buf *out)
 		buf_printf(out, "  file %s\n", texts_at(self->files, i)->text);
 }
 
+static void list_unsent(struct collector *collector, struct buf *out)
+{
+	const struct customcmd *self = (const void *)collector;
+
+	FOR_EACH(split, self->splits, self->count)
+		if (!command_is_installed(split->words[0]))
+			collector_add_unsent(collector, out, split->words[0],
+					     "this command is not installed");
+}
+
 static void send_lines(struct collector *collector, const struct collector_tick *tick,
 		       const char *source, struct buf *text, const char *fault)
 {
@@ -154,6 +164,7 @@ const struct collector_type customcmd_collector = {
 		},
 	.configure = configure,
 	.describe = describe,
+	.list_unsent = list_unsent,
 	.close = close_collector,
 	.collect = collect,
 };

@@ -119,5 +119,6 @@ const struct collector_type ibstat_collector = {
 			{ 0 },
 		},
 	.defaults = &(const struct ibstat){ .forms.has_totals = true },
+	.can_be_tried = true,
 	.collect = collect,
 };

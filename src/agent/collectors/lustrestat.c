@@ -100,14 +100,12 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		   struct error *err)
 {
 	struct lustrestat *self = (void *)collector;
-	const char *const words[] = {
-		"sudo",		 "-n", self->lctl && *self->lctl ? self->lctl : "lctl", "get_param",
-		"llite.*.stats", NULL
-	};
-	struct command_job job = { words + (self->uses_sudo ? 0 : 2) };
+	const char *const words[] = { COMMAND_SUDO, command_or_default(self->lctl, "lctl"),
+				      "get_param", "llite.*.stats", NULL };
+	struct command_job job = { command_with_sudo(words, self->uses_sudo) };
 	struct device device = { 0 };
 
-	jobs_run(&job, 1, MAX(collector->settings->interval_ns, NS_PER_S), tick->waiter);
+	jobs_run_in_tick(&job, 1, collector, tick);
 
 	uint64_t read_ns = clock_ns(CLOCK_MONOTONIC);
 	for (char *rest = job.output.data, *line; (line = reading_line(&rest));) {
@@ -132,6 +130,12 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	return job.fault.text[0] ? -EIO : 0;
 }
 
+static void list_unsent(struct collector *collector, struct buf *out)
+{
+	command_list_missing(collector, out,
+			     command_or_default(((struct lustrestat *)collector)->lctl, "lctl"));
+}
+
 const struct collector_type lustrestat_collector = {
 	.name = "lustrestat",
 	.source = "LustreCollector",
@@ -147,5 +151,6 @@ const struct collector_type lustrestat_collector = {
 			{ 0 },
 		},
 	.configure = configure,
+	.list_unsent = list_unsent,
 	.collect = collect,
 };

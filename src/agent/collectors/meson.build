@@ -1,15 +1,21 @@
+subdir('gpu')
+subdir('likwid')
 subdir('perf')
 
 core_sources += files(
+  'beegfs.c',
   'collector.c',
   'commands.c',
   'counter_cache.c',
   'cpufreq.c',
+  'cpufreq_cpuinfo.c',
   'cpustat.c',
   'customcmd.c',
   'diskstat.c',
+  'gpfs.c',
   'ibstat.c',
   'iostat.c',
+  'ipmistat.c',
   'loadavg.c',
   'lustrestat.c',
   'memstat.c',
@@ -23,6 +29,10 @@ core_sources += files(
   'reading.c',
   'schedstat.c',
   'self.c',
+  'slurm_cgroup.c',
+  'smartmon.c',
   'table.c',
   'tempstat.c',
+  'topprocs.c',
+  'unsent.c',
 )

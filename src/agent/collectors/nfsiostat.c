@@ -199,5 +199,6 @@ const struct collector_type nfsiostat_collector = {
 		},
 	.defaults = &(const struct nfsiostat){ .forms.has_totals = true },
 	.prefix = "nfsio_",
+	.can_be_tried = true,
 	.collect = collect,
 };

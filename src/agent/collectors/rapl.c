@@ -44,6 +44,12 @@ static void describe(const struct collector *collector, struct buf *out)
 			   zone->sub_name[0] ? " " : "", zone->sub_name);
 }
 
+static void list_unsent(struct collector *collector, struct buf *out)
+{
+	if (!((struct rapl *)collector)->zones.count)
+		collector_add_unsent(collector, out, NULL, ENERGY_MISSING);
+}
+
 static void open_zones(struct collector *collector, bool is_paused)
 {
 	struct rapl *self = (void *)collector;
@@ -153,6 +159,7 @@ const struct collector_type rapl_collector = {
 	.upkeep_ns = ENERGY_UPKEEP_NS,
 	.configure = configure,
 	.describe = describe,
+	.list_unsent = list_unsent,
 	.open = open_zones,
 	.close = close_collector,
 	.collect = collect,

@@ -11,6 +11,7 @@ struct rdt_collector {
 	bool may_multiplex;
 	struct rdt_plan plan;
 	struct rdt_request request;
+	struct error first_fault; /* why it could not be opened at the start, or empty */
 	struct rdt *rdt;
 };
 
@@ -74,8 +75,10 @@ static int configure(struct collector *collector, const struct config_node *node
 	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++)
 		self->request.wants[measure] =
 			!texts_have(collector->excluded, rdt_measure_names[measure]);
-	if (rdt_open(&self->rdt, &self->request, &words) < 0)
+	if (rdt_open(&self->rdt, &self->request, &words) < 0) {
 		notices_report(&collector->notices, "%s", words.text);
+		self->first_fault = words;
+	}
 	return 0;
 }
 
@@ -86,6 +89,14 @@ static void describe(const struct collector *collector, struct buf *out)
 	FOR_EACH(spec, self->plan.specs, self->plan.count)
 		buf_printf(out, "  group %s: %s\n", spec->name,
 			   spec->kind == RDT_CORES ? cpuset_label(&spec->cpus).text : "processes");
+}
+
+static void list_unsent(struct collector *collector, struct buf *out)
+{
+	const struct rdt_collector *self = (const void *)collector;
+
+	if (self->first_fault.text[0])
+		collector_add_unsent(collector, out, NULL, self->first_fault.text);
 }
 
 /* Looks up the tick's tracepoint while we are still root. The id stays cached. */
@@ -174,6 +185,7 @@ const struct collector_type rdt_collector = {
 		CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_DAC_OVERRIDE),
 	.configure = configure,
 	.describe = describe,
+	.list_unsent = list_unsent,
 	.open = find_tick,
 	.close = close_collector,
 	.collect = collect,

@@ -2,6 +2,7 @@
 #include "agent/collectors/reading.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <unistd.h>
 
 #include "base/duration.h"
@@ -77,6 +78,36 @@ size_t reading_numbers(char **rest, uint64_t *out, size_t count)
 	}
 	memset(out + found, 0xff, (count - found) * sizeof(*out));
 	return found;
+}
+
+bool reading_decimal(const char *text, double *out)
+{
+	char *end;
+
+	*out = strtod(text, &end);
+	return end != text && !*end && !text[strspn(text, "+-.0123456789eE")] && isfinite(*out);
+}
+
+int reading_follow_topology(struct topology *topology, const struct host *host, struct error *err)
+{
+	if (cpuset_equal(&topology->cpus, &host->online))
+		return 0;
+	topology_free(topology);
+	return topology_read(host, topology, err);
+}
+
+void reading_start_with_package(struct collector_metric *metric, const struct collector *collector,
+				const struct collector_tick *tick, const struct topology *topology,
+				int cpu)
+{
+	int socket = topology_object_of(topology, LEVEL_SOCKET, cpu);
+	char package[16];
+
+	metric_start(metric, collector, tick, "", LEVEL_HWTHREAD, cpu);
+	if (socket < 0)
+		return;
+	STR_FORMAT(package, "%d", topology->levels[LEVEL_SOCKET].ids[socket]);
+	message_set_tag(&metric->message, "package_id", message_keep(&metric->message, package));
 }
 
 void reading_send(const struct collector_metric *base, const struct collector_tick *tick,

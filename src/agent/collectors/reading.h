@@ -6,6 +6,7 @@
 #include "agent/collectors/collector.h"
 
 #define NODE_FOLDER "/sys/devices/system/node/node"
+#define CURRENT_CLOCK_FILE "/sys/devices/system/cpu/cpu%d/cpufreq/scaling_cur_freq"
 
 /*
  * Reads the collector's one kernel table, whose file stays open. `*out` is its text, which the
@@ -17,6 +18,16 @@ char *reading_line(char **rest);
 char *reading_word(char **rest);
 /* Reads up to `count` numbers, and sets the rest to MISSING. Returns how many it has read. */
 size_t reading_numbers(char **rest, uint64_t *out, size_t count);
+
+/* Reads the whole of `text` as a decimal number, which may have a fraction. */
+bool reading_decimal(const char *text, double *out);
+
+/* Reads the topology, and again after hotplug. `topology` starts zeroed. */
+int reading_follow_topology(struct topology *topology, const struct host *host, struct error *err);
+/* Begins a metric of a CPU that has its socket's id in the tag package_id. */
+void reading_start_with_package(struct collector_metric *metric, const struct collector *collector,
+				const struct collector_tick *tick, const struct topology *topology,
+				int cpu);
 
 /* Which of a counter's forms are sent. */
 struct reading_forms {

@@ -261,5 +261,6 @@ const struct collector_type tempstat_collector = {
 			{ 0 },
 		},
 	.configure = configure,
+	.can_be_tried = true,
 	.collect = collect,
 };

@@ -18,6 +18,7 @@
 #define ADDRESS_LIFE_NS (60 * NS_PER_S)
 #define CLOSE_NOTIFY_BYTES 256 /* what TLS and HTTP/2 send at a proper end is less */
 #define SHOWN_ANSWER_BYTES 200
+#define PAGE_LIMIT (64U << 20)
 #define SET(option, value) curl.curl_easy_setopt(client->easy, CURLOPT_##option, value)
 #define GET(fact, place) curl.curl_easy_getinfo(client->easy, CURLINFO_##fact, place)
 
@@ -63,7 +64,10 @@ static size_t keep_answer(char *bytes, size_t size, size_t count, void *context)
 
 	str_format(client->answer + used, sizeof(client->answer) - used, "%.*s",
 		   (int)MIN(size * count, sizeof(client->answer)), bytes);
-	return size * count;
+	if (!client->page)
+		return size * count;
+	buf_add(client->page, bytes, size * count);
+	return client->page->failed || client->page->length > PAGE_LIMIT ? 0 : size * count;
 }
 
 /* libcurl reports the new address only after a whole exchange, and a server may hang up early. */
@@ -407,6 +411,28 @@ int http_client_post(struct http_client *client, struct queue_batch *batch, stru
 	rc = explain_outcome(client, &hop, rc, batch, err);
 	free(hop.moved_url);
 	return rc;
+}
+
+/* A page that is cut off is an error, as its last number may be too. */
+int http_client_get(struct http_client *client, struct buf *page, const atomic_bool *is_cancelled,
+		    struct error *err)
+{
+	struct queue_batch batch = { .is_cancelled = is_cancelled };
+	struct hop hop = { .url = client->target };
+
+	if (!client->easy && !set_up(client)) {
+		tear_down(client);
+		return error_no_memory(err);
+	}
+	client->page = page;
+
+	int rc = request(client, &hop, &batch, err);
+	client->page = NULL;
+	if (page->length > PAGE_LIMIT)
+		rc = error_set(err, EFBIG, "its page has more than 64 MiB");
+	else if (rc == 0 && hop.status != 200)
+		rc = error_set(err, EIO, "it answers %ld", hop.status);
+	return rc < 0 ? error_wrap(err, rc, "%s%s", client->target.shown, client->proxy.label) : 0;
 }
 
 void http_client_close(struct http_client *client)

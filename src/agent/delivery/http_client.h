@@ -1,4 +1,4 @@
-/* Posts batchs to one URL, and turns each answer into a code for the queue. */
+/* Posts batches to one URL and turns each answer into a code for the queue, or fetches a page. */
 #pragma once
 
 #include "agent/delivery/http_proxy.h"
@@ -20,6 +20,7 @@ struct http_client {
 	struct http_proxy proxy;
 
 	struct http_url target;
+	struct buf *page; /* during a GET, it takes the whole body */
 	void *multi, *easy;
 	struct curl_slist *headers, *anonymous_headers;
 	char answer[4096], location[2048]; /* the start of the last answer's body, and its header */
@@ -28,6 +29,9 @@ struct http_client {
 /* Checks the URL, and loads libcurl. For the main thread. */
 int http_client_prepare(struct http_client *client, struct error *err);
 int http_client_post(struct http_client *client, struct queue_batch *batch, struct error *err);
+/* Fetches the URL into `page`, which may have up to 64 MiB. A client either posts or fetches. */
+int http_client_get(struct http_client *client, struct buf *page, const atomic_bool *is_cancelled,
+		    struct error *err);
 void http_client_close(struct http_client *client);
 /* Appends `text`, percent-encoded for a URL's query. */
 void http_add_escaped(struct buf *out, const char *text);

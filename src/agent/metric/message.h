@@ -41,6 +41,7 @@ struct message_field {
 #define VALUE_FLOAT(x) ((struct message_field){ "value", FIELD_FLOAT, .real = (x) })
 #define VALUE_INT(x) ((struct message_field){ "value", FIELD_INT, .integer = (x) })
 #define VALUE_UINT(x) ((struct message_field){ "value", FIELD_UINT, .natural = (x) })
+#define VALUE_TEXT(x) ((struct message_field){ "value", FIELD_STRING, .text = (x) })
 
 /* A message's type follows from which field it has. */
 enum message_type {

@@ -7,11 +7,12 @@
 
 #define AT(member) offsetof(struct receiver, member)
 
-extern const struct receiver_type http_receiver, nats_receiver;
+extern const struct receiver_type http_receiver, nats_receiver, prometheus_receiver;
 
 static const struct option_type_row types[] = {
 	{ "http", HAS_MICROHTTPD ? &http_receiver : NULL, "microhttpd" },
 	{ "nats", HAS_NATS ? &nats_receiver : NULL, "nats" },
+	{ "prometheus", HAS_CURL ? &prometheus_receiver : NULL, "curl" },
 };
 
 static const struct option_row common_options[] = {
@@ -35,7 +36,7 @@ int receiver_new(const struct config_node *node, struct context *context, struct
 {
 	int rc = options_find_type(
 		node, "receiver", types, ARRAY_SIZE(types),
-		"redfish ipmi prometheus eecpt appmetrics",
+		"redfish ipmi eecpt appmetrics",
 		" (keep cc-metric-collector for it, and send that to our http receiver)", err);
 	if (rc < 0)
 		return rc;

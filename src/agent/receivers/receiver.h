@@ -1,5 +1,5 @@
 /*
- * The interface of a receiver, which takes line protocol from the network. To add one, write a file
+ * The interface of a receiver, which takes metrics from the network. To add one, write a file
  * that defines a `struct receiver_type`, and list it in agent/receivers/receiver.c.
  */
 #pragma once

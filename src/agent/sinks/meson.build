@@ -1,5 +1,8 @@
 core_sources += files(
   'exposition.c',
+  'ganglia.c',
+  'ganglia_config.c',
+  'ganglia_packet.c',
   'overwrites.c',
   'series_name.c',
   'sink.c',

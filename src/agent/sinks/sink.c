@@ -16,7 +16,7 @@
 #define AT(member) offsetof(struct sink, member)
 
 extern const struct sink_type stdout_sink, http_sink, influxdb_sink, influxasync_sink, nats_sink,
-	prometheus_sink;
+	prometheus_sink, ganglia_sink, libganglia_sink;
 
 static const struct option_type_row types[] = {
 	{ "stdout", &stdout_sink },
@@ -25,6 +25,8 @@ static const struct option_type_row types[] = {
 	{ "influxasync", HAS_CURL ? &influxasync_sink : NULL, "curl" },
 	{ "nats", HAS_NATS ? &nats_sink : NULL, "nats" },
 	{ "prometheus", HAS_MICROHTTPD ? &prometheus_sink : NULL, "microhttpd" },
+	{ "ganglia", &ganglia_sink },
+	{ "libganglia", &libganglia_sink },
 };
 
 static int read_meta_as_tags(const struct config_node *node, void *place, struct error *err)
@@ -109,7 +111,7 @@ int sink_new(const struct config_node *node, struct context *context, struct sin
 	     struct error *err)
 {
 	int rc = options_find_type(node, "sink", types, ARRAY_SIZE(types),
-				   "ganglia libganglia questdb",
+				   "questdb",
 				   " (use prometheus, or keep cc-metric-collector for it, and feed "
 				   "that through our http sink)",
 				   err);

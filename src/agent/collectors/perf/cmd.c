@@ -1,6 +1,7 @@
 /* The perf_cmd collector: counts for a window at each tick, through the perf program. */
 #include <string.h>
 
+#include "agent/collectors/commands.h"
 #include "agent/collectors/perf/cmd_events.h"
 #include "agent/collectors/perf/cmd_process.h"
 #include "agent/collectors/perf/outputs.h"
@@ -111,6 +112,14 @@ static int configure(struct collector *collector, const struct config_node *node
 		return rc;
 	bind_outputs(self);
 	return 0;
+}
+
+static void list_unsent(struct collector *collector, struct buf *out)
+{
+	const struct perf_cmd *self = (const void *)collector;
+
+	command_list_missing(collector, out, self->command ?: "perf");
+	outputs_list_unsent(&self->outputs, &self->machine.pmus, out);
 }
 
 static void describe(const struct collector *collector, struct buf *out)
@@ -292,6 +301,7 @@ const struct collector_type perf_cmd_collector = {
 	.measures_alone = true,
 	.configure = configure,
 	.describe = describe,
+	.list_unsent = list_unsent,
 	.close = close_collector,
 	.collect = collect,
 	.release = release,

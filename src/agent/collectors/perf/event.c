@@ -274,6 +274,13 @@ static int configure(struct collector *collector, const struct config_node *node
 	return resolve(self, err);
 }
 
+static void list_unsent(struct collector *collector, struct buf *out)
+{
+	const struct perf_event *self = (const void *)collector;
+
+	outputs_list_unsent(&self->outputs, &self->machine.pmus, out);
+}
+
 static void describe(const struct collector *collector, struct buf *out)
 {
 	outputs_describe(&((const struct perf_event *)collector)->outputs, out);
@@ -374,6 +381,7 @@ const struct collector_type perf_event_collector = {
 	.capabilities = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_IPC_LOCK),
 	.configure = configure,
 	.describe = describe,
+	.list_unsent = list_unsent,
 	.open = open_counters,
 	.close = close_collector,
 	.collect = collect,

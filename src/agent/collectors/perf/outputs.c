@@ -306,6 +306,39 @@ void outputs_describe(const struct outputs *outputs, struct buf *out)
 				buf_printf(out, "  %s per %s\n", output->name, level_names[level]);
 }
 
+/* Returns why the count cannot be had here, or NULL. */
+static const char *find_obstacle(const struct perf_output *count, const struct pmus *pmus)
+{
+	if (!count->event)
+		return "cannot be counted, as a warning says";
+	FOR_EACH(part, count->event->parts, count->event->part_count)
+		if (!pmus->core_count && !part->pmu &&
+		    (part->attr.type == PERF_TYPE_HARDWARE || part->attr.type == PERF_TYPE_RAW ||
+		     part->attr.type == PERF_TYPE_HW_CACHE))
+			return "needs a PMU, and the kernel has found none";
+	return NULL;
+}
+
+void outputs_list_unsent(const struct outputs *outputs, const struct pmus *pmus, struct buf *out)
+{
+	struct error why;
+
+	FOR_EACH(output, outputs->items, outputs->count) {
+		why.text[0] = '\0';
+		FOR_EACH(count, outputs->items, outputs->count_of_counts)
+			if (depends_on(output, outputs, count) && find_obstacle(count, pmus))
+				error_format(&why, "%.200s %s", count == output ? "it" : count->name,
+					     find_obstacle(count, pmus));
+		if (!why.text[0] && find_finest(outputs, output) == LEVELS)
+			error_format(&why, "its counts have no level in common");
+		if (output->is_published && why.text[0])
+			collector_add_unsent(outputs->collector, out, output->name, why.text);
+	}
+	if (outputs->rejected)
+		collector_add_unsent(outputs->collector, out, "the entries that have an error",
+				     "they are skipped");
+}
+
 void outputs_free(struct outputs *outputs)
 {
 	FOR_EACH(output, outputs->items, outputs->count)

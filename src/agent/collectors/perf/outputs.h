@@ -55,6 +55,7 @@ int outputs_add_expressions(struct outputs *outputs, const struct config_node *l
 /* Chooses the levels. Call it when each count's `event` is set, or is known to be NULL. */
 void outputs_plan(struct outputs *outputs, const struct topology *topology);
 void outputs_describe(const struct outputs *outputs, struct buf *out);
+void outputs_list_unsent(const struct outputs *outputs, const struct pmus *pmus, struct buf *out);
 /* Sends the outputs that have a value, and reports why the others have none. */
 void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
 		  const struct collector_tick *tick);
