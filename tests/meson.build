@@ -16,6 +16,7 @@ foreach name : ['planted', 'staller']
              override_options: ['b_sanitize=none', 'optimization=2'],
              c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'])
 endforeach
+executable('bare_reads', 'tools/bare_reads.c')
 executable('crowded_top', 'tools/crowded_top.c', '../src/cli/screen.c', dependencies: [core, ncurses])
 executable('failing', 'tools/failing.c', dependencies: program,
            link_args: '-Wl,--wrap=' + ',--wrap='.join(['malloc', 'calloc', 'realloc', 'reallocarray',

@@ -21,6 +21,7 @@ from bench_latency import latency, watched
 from bench_noise import noise
 from bench_passive import passive
 from bench_recorder import recorder
+from bench_site import site
 from bench_sources import start, storm, switch, threads
 from bench_tune import plan
 
@@ -103,19 +104,20 @@ def counters(quietcore: str) -> None:
     ours = [quietcore, "stat", "-e", COUNTERS, "-c", CPU, "-I", "100ms", "--json", "-", "--read"]
     commands: list[Sequence[object]] = [
         ["sleep", 60], ["perf", "stat", "-e", COUNTERS, "-C", CPU, "-I", 100, "-j"],
-        [*ours, "tick"], [*ours, "interrupt"]]
+        [Path(quietcore).parent / "tests/bare_reads", CPU], [*ours, "tick"], [*ours, "interrupt"]]
     with off_the_measured_cpu(), running("taskset", "-c", CPU, "sh", "-c", "while :; do :; done",
                                          stop=signal.SIGKILL) as loop:
         rounds = [[per_reading(loop.pid, *command) for command in commands] for _ in range(3)]
-    idle, perf, *rest = ([statistics.median(column) for column in zip(*rows)]
-                         for rows in zip(*rounds))
+    idle, perf, bare, *rest = ([statistics.median(column) for column in zip(*rows)]
+                               for rows in zip(*rounds))
     modes = dict(zip(("tick", "interrupt"), rest))
-    for name, row in {"no reader": idle, "perf stat": perf, **modes}.items():
+    for name, row in {"no reader": idle, "perf stat": perf, "bare reads": bare, **modes}.items():
         print(f"  {name:10} {row[0]:5.2f} interrupts, {row[1]:5.2f} preemptions and "
               f"{row[2]:6.1f} us of its own CPU time a reading")
     for mode, limit in ("tick", 0.05), ("interrupt", 1.1):
         print(f"  {mode}: added interrupts {verdict(modes[mode][0] - idle[0], limit)}, "
               f"CPU time against perf's {verdict(modes[mode][2] / perf[2], 0.33)}")
+    print(f"  a bare loop of the same reads: CPU time against perf's {bare[2] / perf[2]:.2f}")
 
 
 COLLECTD_RDT = """Interval 1
@@ -187,7 +189,7 @@ def memory(quietcore: str) -> None:
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     run.__name__: run
     for run in (probe, footprint, start, stop, passive, switch, recorder, counters, rdt, agent,
-                noise, latency, watched, relay, threads, plan, memory, storm)
+                site, noise, latency, watched, relay, threads, plan, memory, storm)
 }
 
 

@@ -15,7 +15,8 @@ def make_machine(root: Path, cpus: int, irqs: int) -> None:
     for cpu in range(cpus):
         files[f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"] = str(cpu)
     for irq in range(irqs):
-        files |= {f"proc/irq/{irq}/smp_affinity_list": every, f"sys/kernel/irq/{irq}/actions": "eth"}
+        files |= {f"proc/irq/{irq}/smp_affinity_list": every,
+                  f"sys/kernel/irq/{irq}/actions": "eth"}
     for pid in range(1, 4 * cpus):
         stat = f"{pid} (worker) S" + " 0" * 40
         files |= {f"proc/{pid}/stat": stat, f"proc/{pid}/task/{pid}/stat": stat,

@@ -197,8 +197,7 @@ static int main_loop(struct agent *agent, struct error *err)
 	const struct collector_settings *first = &agent->setup->layout.settings;
 	bool is_once = agent->request->is_once;
 	uint64_t checked_ns = clock_ns(CLOCK_MONOTONIC), trimmed_ns = checked_ns;
-	uint64_t once_deadline_ns =
-		checked_ns + 2 * first->interval_ns + ONCE_TIMEOUT_NS;
+	uint64_t once_deadline_ns = checked_ns + 2 * first->interval_ns + ONCE_TIMEOUT_NS;
 
 	service_notify(&agent->manager, "READY=1");
 	while (has_working_sink(agent)) {

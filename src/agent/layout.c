@@ -183,7 +183,8 @@ int layout_read(struct layout *layout, const struct agent_request *request, stru
 		layout_free(layout);
 	} else if (request->interval_ns) {
 		layout->settings.interval_ns = request->interval_ns;
-		layout->settings.duration_ns = MIN(layout->settings.duration_ns, request->interval_ns);
+		layout->settings.duration_ns =
+			MIN(layout->settings.duration_ns, request->interval_ns);
 	}
 	return rc;
 }

@@ -69,7 +69,8 @@ static int add_collectors(struct setup *setup, struct error *err)
 }
 
 /* Logs a sink or a receiver that could not be made. `rc` is as options_find_type describes it. */
-static void log_skipped(struct setup *setup, const char *kind, const struct config_node *node, int rc, const struct error *why)
+static void log_skipped(struct setup *setup, const char *kind, const struct config_node *node,
+			int rc, const struct error *why)
 {
 	bool is_unknown = rc == -ENOENT || rc == -ESRCH;
 

@@ -48,14 +48,15 @@ static const struct cli_flag flags[] = {
 	  "wait one interval, send one sample, and exit" },
 	{ 0, "interval", "TIME", parse_duration, AT(request.interval_ns),
 	  "sample at this interval instead of the configured one, so that --once need not wait a "
-	  "minute" },
+	  "minute",
+	  CLI_ADDED_0_2 },
 	{ 0, "check", "[BOOL]", parse_go_switch, AT(checks),
 	  "check the configuration, and list what would run and which metrics this machine would "
-"not send" },
+	  "not send" },
 	{ 0, "strict", "[BOOL]", parse_go_switch, AT(is_strict),
 	  "list what would run, and exit with status 1 if a component is wrong or misspelt" },
 	{ 0, "complete", "[BOOL]", parse_go_switch, AT(is_complete),
-	  "like --check, but exit with status 1 if any metric would not be sent" },
+	  "like --check, but exit with status 1 if any metric would not be sent", CLI_ADDED_0_2 },
 	{ 0, "log", "FILE", parse_path, AT(log), "append the log to FILE (default: stderr)" },
 	{ 0, "loglevel", "SEVERITY", parse_log_level, AT(level),
 	  "the lowest severity to log: debug, info (default), warn, err, fatal or crit" },

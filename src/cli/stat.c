@@ -63,10 +63,12 @@ static int parse_mode(const char *text, void *place, struct error *err)
 
 static const struct cli_flag flags[] = {
 	{ 'e', "event", "EVENTS", parse_events, AT(list),
-	  "the events to count, written as for perf stat or by LIKWID's names; may be repeated (default: cycles, "
+	  "the events to count, written as for perf stat or by LIKWID's names; may be repeated "
+	  "(default: cycles, "
 	  "instructions, cache and branch misses, context switches, migrations and page faults)" },
 	{ 'g', "group", "GROUPS", parse_groups, AT(groups),
-	  "show ready-made metrics: flops, memory, energy or ipc; may be repeated, or have commas" },
+	  "show ready-made metrics: flops, memory, energy or ipc; may be repeated, or have commas",
+	  CLI_ADDED_0_2 },
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus),
 	  "count on these CPUs, like 1,3-5 (default: all)" },
 	{ 0, "per", "LEVEL", parse_level, AT(level),
@@ -355,7 +357,7 @@ const struct command stat_command = {
 		       "with the reason on standard error.",
 	.flags = { flags, interval_flags },
 	.examples = "  quietcore stat -d 5\n"
-"  quietcore stat -g flops,memory --per socket -I 1\n"
+		    "  quietcore stat -g flops,memory --per socket -I 1\n"
 		    "  quietcore stat -e '{cycles,instructions}:u' -c 2-5 -I 100ms --read tick\n"
 		    "  quietcore stat -e imc/cas_count_read/ --per socket --json -\n",
 	.run = run_stat,

@@ -47,7 +47,8 @@ int stat_groups_prepare(struct stat_groups *groups, const struct machine *machin
 	if (rc < 0)
 		return error_wrap(err, rc, "-g");
 	FOR_EACH(metric, plan->metrics, plan->metric_count)
-		if (topology_nests(&machine->topology, metric->level, level) && level > metric->level)
+		if (topology_nests(&machine->topology, metric->level, level) &&
+		    level > metric->level)
 			metric->level = level;
 	rc = likwid_resolve(plan, machine, &how->cpus, err);
 	if (rc < 0)
@@ -100,7 +101,8 @@ bool stat_groups_read(struct stat_groups *groups, uint64_t elapsed_ns, bool may_
 			continue;
 		CPUSET_FOR_EACH(cpu, &first_cpus) {
 			const struct likwid_value *value = &metric->values[cpu];
-			int object = topology_object_of(&plan->machine->topology, metric->level, cpu);
+			int object =
+				topology_object_of(&plan->machine->topology, metric->level, cpu);
 
 			series->values[object] = (struct series_value){
 				.is_covered = true,

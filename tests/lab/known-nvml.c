@@ -18,9 +18,9 @@
 #define MEBIBYTES(count) ((unsigned long long)(count) << 20)
 #define GET(name, ...) nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, __VA_ARGS__)
 #define VALUE(base) ((base) + 1000 * number_of(device))
-#define ANSWER(...) \
-	{ \
-		__VA_ARGS__; \
+#define ANSWER(...)                       \
+	{                                 \
+		__VA_ARGS__;              \
 		return status_of(device); \
 	}
 

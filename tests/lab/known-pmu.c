@@ -41,12 +41,12 @@ static struct group *groups[FD_LIMIT];
 static int counters_in_use[CPU_LIMIT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-#define REAL(name)                                     \
-	({                                             \
-		static __typeof__(name) *real_;        \
-		if (!real_)                            \
+#define REAL(name)                                       \
+	({                                               \
+		static __typeof__(name) *real_;          \
+		if (!real_)                              \
 			real_ = dlsym(RTLD_NEXT, #name); \
-		real_;                                 \
+		real_;                                   \
 	})
 
 static int setting(const char *name, int otherwise)

@@ -97,7 +97,8 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	if (rc < 0)
 		return error_system(err, -rc, "cannot read the list of mounts");
 	FOR_EACH(mount, mounts.entries, mounts.count) {
-		if (!strstr(mount->source, "beegfs_ondemand") || mounts_is_covered(&mounts, mount) ||
+		if (!strstr(mount->source, "beegfs_ondemand") ||
+		    mounts_is_covered(&mounts, mount) ||
 		    texts_have(self->excluded_mounts, mount->path))
 			continue;
 
@@ -136,13 +137,13 @@ static const struct option_row options[] = {
 	{ 0 },
 };
 
-#define BEEGFS_COLLECTOR(kind, Kind)                                                     \
-	{                                                                                \
-		.name = "beegfs_" kind, .source = "Beegfs" Kind "Collector",             \
-		.group = "Beegfs" Kind, .prefix = "beegfs_c" kind "_",                   \
-		.size = sizeof(struct beegfs), .options = options,                       \
-		.defaults = &(const struct beegfs){ .node_type = "--nodetype=" kind },   \
-		.list_unsent = list_unsent, .collect = collect,                          \
+#define BEEGFS_COLLECTOR(kind, Kind)                                                   \
+	{                                                                              \
+		.name = "beegfs_" kind, .source = "Beegfs" Kind "Collector",           \
+		.group = "Beegfs" Kind, .prefix = "beegfs_c" kind "_",                 \
+		.size = sizeof(struct beegfs), .options = options,                     \
+		.defaults = &(const struct beegfs){ .node_type = "--nodetype=" kind }, \
+		.list_unsent = list_unsent, .collect = collect,                        \
 	}
 
 const struct collector_type beegfs_meta_collector = BEEGFS_COLLECTOR("meta", "Meta");

@@ -63,10 +63,10 @@ struct collector_type {
 	uint64_t capabilities; /* those that it needs when the agent is not root */
 	bool is_quick;	       /* it never blocks, so it shares a thread with other quick ones */
 	bool measures_alone;   /* it starts when the others are done */
-	bool can_be_tried;     /* `collect` only reads, so --check may call it, as for a quick one */
-	uint64_t upkeep_ns;    /* the time between TICK_UPKEEP calls; 0 for none */
-	const void *defaults;  /* its state before the options are read; NULL for zeroes */
-	const char *prefix;    /* of its metrics' names, which exclude_metrics may omit */
+	bool can_be_tried;    /* `collect` only reads, so --check may call it, as for a quick one */
+	uint64_t upkeep_ns;   /* the time between TICK_UPKEEP calls; 0 for none */
+	const void *defaults; /* its state before the options are read; NULL for zeroes */
+	const char *prefix;   /* of its metrics' names, which exclude_metrics may omit */
 
 	/* These run on the main thread. All but `collect` may be NULL. */
 	/* Checks the options that were read. It may inspect the machine, but starts nothing. */

@@ -10,10 +10,10 @@
 /* One program to run. The caller sets the first three members, and frees `output` afterwards. */
 struct command_job {
 	const char *const *words;
-	const char *input; /* a few bytes for its standard input, or NULL */
+	const char *input;    /* a few bytes for its standard input, or NULL */
 	bool keeps_last_line; /* for JSON, which shows by itself whether it is whole */
-	struct buf output;  /* if the program failed, usually only its complete lines */
-	struct error fault; /* how the program failed, or empty */
+	struct buf output;    /* if the program failed, usually only its complete lines */
+	struct error fault;   /* how the program failed, or empty */
 	pid_t pid;
 	int fd;
 };

@@ -63,7 +63,8 @@ static int read_each_cpu(struct cpufreq_cpuinfo *self, const struct collector_ti
 		if (cpuset_has(&cores, core))
 			continue;
 		if (reading_ipi_policy_allow(&self->ipi_policy, &self->collector, cpu) &&
-		    kfile_number(self->collector.settings->root, &khz, CURRENT_CLOCK_FILE, cpu) == 0)
+		    kfile_number(self->collector.settings->root, &khz, CURRENT_CLOCK_FILE, cpu) ==
+			    0)
 			has_any |= send_clock(self, tick, &cores, cpu, (double)khz / 1000);
 		cpuset_add(&cores, core);
 	}

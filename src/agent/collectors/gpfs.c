@@ -14,8 +14,8 @@ struct gpfs {
 	bool uses_sudo, has_sums, has_bandwidths;
 };
 
-#define SERIES(name, rate, unit)                                                \
-	{                                                                       \
+#define SERIES(name, rate, unit)                                                    \
+	{                                                                           \
 		"gpfs_" name, unit, "gpfs_" rate, unit "/sec", "gpfs_" name "_diff" \
 	}
 #define REQUESTS(name) SERIES("num_" name, name "_rate", "requests")
@@ -119,8 +119,8 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		   struct error *err)
 {
 	struct gpfs *self = (void *)collector;
-	const char *const words[] = { COMMAND_SUDO, command_or_default(self->mmpmon, "mmpmon"), "-p",
-				      "-s", NULL };
+	const char *const words[] = { COMMAND_SUDO, command_or_default(self->mmpmon, "mmpmon"),
+				      "-p", "-s", NULL };
 	struct command_job job = { command_with_sudo(words, self->uses_sudo), "once fs_io_s\n" };
 	bool has_answer = false;
 

@@ -125,7 +125,8 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 		metric_start(&metric, collector, tick, "", LEVEL_HWTHREAD, cpu);
 		for (enum figure figure = 0; figure < FIGURES; figure++)
 			if (isfinite(by_cpu[cpu].figures[figure]))
-				metric_put(&metric, tick, figures[figure].name, figures[figure].unit,
+				metric_put(&metric, tick, figures[figure].name,
+					   figures[figure].unit,
 					   VALUE_FLOAT(by_cpu[cpu].figures[figure]));
 			else if (!collector_excludes(collector, figures[figure].name))
 				notices_report(&collector->notices,

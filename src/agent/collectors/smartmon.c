@@ -101,8 +101,9 @@ static int scan(struct smartmon *self, const struct collector_tick *tick, struct
 
 	AUTO(json_object_put) struct json_object *found = json_tokener_parse(buf_str(&job.output));
 	struct json_object *devices = json_object_object_get(found, "devices");
-	size_t count =
-		json_object_is_type(devices, json_type_array) ? json_object_array_length(devices) : 0;
+	size_t count = json_object_is_type(devices, json_type_array)
+			       ? json_object_array_length(devices)
+			       : 0;
 	buf_free(&job.output);
 	if (job.fault.text[0])
 		return error_set(err, EIO, "%s", job.fault.text);
@@ -162,9 +163,9 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	if (!jobs)
 		return error_no_memory(err);
 	FOR_EACH(disk, self->disks, self->count) {
-		const char *const words[ARRAY_SIZE(disk->words)] = {
-			COMMAND_SUDO, "smartctl", "--json=c", disk->type_flag, "--all", disk->name
-		};
+		const char *const words[ARRAY_SIZE(disk->words)] = { COMMAND_SUDO, "smartctl",
+								     "--json=c",   disk->type_flag,
+								     "--all",	   disk->name };
 
 		memcpy(disk->words, words, sizeof(words));
 		jobs[disk - self->disks] =

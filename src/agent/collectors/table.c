@@ -2,7 +2,15 @@
 
 #include "agent/collectors/collector.h"
 
-extern const struct collector_type beegfs_meta_collector, beegfs_storage_collector, cpufreq_collector, cpufreq_cpuinfo_collector, cpustat_collector, customcmd_collector, diskstat_collector, gpfs_collector, ibstat_collector, iostat_collector, ipmistat_collector, likwid_collector, loadavg_collector, lustrestat_collector, memstat_collector, netstat_collector, nfs3stat_collector, nfs4stat_collector, nfsiostat_collector, noise_collector, numastats_collector, nvidia_collector, perf_cmd_collector, perf_event_collector, rapl_collector, rdt_collector, rocm_smi_collector, schedstat_collector, self_collector, slurm_cgroup_collector, smartmon_collector, tempstat_collector, topprocs_collector;
+extern const struct collector_type beegfs_meta_collector, beegfs_storage_collector,
+	cpufreq_collector, cpufreq_cpuinfo_collector, cpustat_collector, customcmd_collector,
+	diskstat_collector, gpfs_collector, ibstat_collector, iostat_collector, ipmistat_collector,
+	likwid_collector, loadavg_collector, lustrestat_collector, memstat_collector,
+	netstat_collector, nfs3stat_collector, nfs4stat_collector, nfsiostat_collector,
+	noise_collector, numastats_collector, nvidia_collector, perf_cmd_collector,
+	perf_event_collector, rapl_collector, rdt_collector, rocm_smi_collector,
+	schedstat_collector, self_collector, slurm_cgroup_collector, smartmon_collector,
+	tempstat_collector, topprocs_collector;
 
 /*
  * A collector that needs a build option names it, as the sinks do:

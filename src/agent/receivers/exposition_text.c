@@ -70,7 +70,8 @@ enum exposition_text_line exposition_text_parse(char *line, int64_t time_ns, str
 
 	double value = strtod(at, &end);
 	char *stamp = skip_blanks(end);
-	if (end == at || (*stamp && stamp == end) || *skip_blanks(stamp + strspn(stamp, "-0123456789.")))
+	if (end == at || (*stamp && stamp == end) ||
+	    *skip_blanks(stamp + strspn(stamp, "-0123456789.")))
 		return EXPOSITION_BAD;
 	message_set_field(out, VALUE_FLOAT(value));
 	return isfinite(value) ? EXPOSITION_SAMPLE : EXPOSITION_NOTHING;

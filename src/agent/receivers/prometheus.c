@@ -60,7 +60,8 @@ static int configure(struct receiver *receiver, struct error *err)
 	if (strpbrk(self->address, "/@?# "))
 		return node_fail(node_find(receiver->node, "address"), err,
 				 "must be a host's name or address alone; see port, path and ssl");
-	self->interval_ns = MAX(self->interval_ns ?: receiver->context->interval_ns, LEAST_INTERVAL_NS);
+	self->interval_ns =
+		MAX(self->interval_ns ?: receiver->context->interval_ns, LEAST_INTERVAL_NS);
 	buf_printf(&self->url, "%s://%s%s%s:%s/%s", self->uses_tls ? "https" : "http",
 		   needs_brackets ? "[" : "", self->address, needs_brackets ? "]" : "", self->port,
 		   path + (*path == '/'));
@@ -88,9 +89,10 @@ static void take_page(struct receiver *receiver, struct buf *page, int64_t time_
 	struct message message;
 
 	for (char *rest = page->data, *line; (line = strsep(&rest, "\n"));) {
-		enum exposition_text_line kind = strlen(line) > receiver->max_line_bytes
-							 ? EXPOSITION_BAD
-							 : exposition_text_parse(line, time_ns, &message);
+		enum exposition_text_line kind =
+			strlen(line) > receiver->max_line_bytes
+				? EXPOSITION_BAD
+				: exposition_text_parse(line, time_ns, &message);
 
 		number++;
 		if (kind == EXPOSITION_BAD && !bad_count++)
@@ -101,10 +103,11 @@ static void take_page(struct receiver *receiver, struct buf *page, int64_t time_
 		out->emit(out, &message);
 	}
 	if (bad_count) {
-		notices_report(&receiver->notices,
-			       "lines that are not in Prometheus's text format are skipped\t(%zu of "
-			       "%s, first line %zu)",
-			       bad_count, target(receiver), first_bad);
+		notices_report(
+			&receiver->notices,
+			"lines that are not in Prometheus's text format are skipped\t(%zu of "
+			"%s, first line %zu)",
+			bad_count, target(receiver), first_bad);
 		out->reject(out, bad_count);
 	}
 	out->flush(out);

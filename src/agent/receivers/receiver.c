@@ -35,8 +35,7 @@ int receiver_new(const struct config_node *node, struct context *context, struct
 		 struct error *err)
 {
 	int rc = options_find_type(
-		node, "receiver", types, ARRAY_SIZE(types),
-		"redfish ipmi eecpt appmetrics",
+		node, "receiver", types, ARRAY_SIZE(types), "redfish ipmi eecpt appmetrics",
 		" (keep cc-metric-collector for it, and send that to our http receiver)", err);
 	if (rc < 0)
 		return rc;

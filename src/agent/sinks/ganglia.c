@@ -114,7 +114,8 @@ static int bind_source(const struct ganglia_sink *self, const struct queue_batch
 	char source[GANGLIA_NAME_SIZE];
 
 	STR_COPY(source, channel->bind);
-	if (!source[0] && str_has_word("yes true on Yes True On YES TRUE ON", channel->bind_hostname))
+	if (!source[0] &&
+	    str_has_word("yes true on Yes True On YES TRUE ON", channel->bind_hostname))
 		gethostname(source, sizeof(source) - 1);
 	if (!source[0])
 		return 0;
@@ -133,9 +134,10 @@ static int choose_multicast(const struct ganglia_channel *channel, int fd, int f
 	bool has_failed = channel->mcast_if[0] && !index;
 
 	if (family == AF_INET6)
-		has_failed = has_failed ||
-			     setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, &hops, sizeof(hops)) ||
-			     setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, &index, sizeof(index));
+		has_failed =
+			has_failed ||
+			setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, &hops, sizeof(hops)) ||
+			setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, &index, sizeof(index));
 	else
 		has_failed = has_failed ||
 			     setsockopt(fd, IPPROTO_IP, IP_MULTICAST_TTL, &hops, sizeof(hops)) ||
@@ -179,7 +181,8 @@ static void find_spoofed_host(const struct ganglia_sink *self, const struct mess
 	const char *source = pairs_get(&message->tags, "source");
 
 	out[0] = '\0';
-	if (host && source && strstr(source, "Receiver(") && !str_equal(host, context->scope.hostname))
+	if (host && source && strstr(source, "Receiver(") &&
+	    !str_equal(host, context->scope.hostname))
 		str_format(out, size, "%.90s:%.90s", host, host);
 	else if (config->override_hostname[0])
 		str_format(out, size, "%.90s:%.90s",
@@ -315,11 +318,10 @@ static const struct option_row options[] = {
 	{ 0 },
 };
 
-#define GANGLIA_SINK(type_name)                                                              \
-	{                                                                                    \
-		.name = (type_name), .size = sizeof(struct ganglia_sink), .options = options, \
-		.configure = configure, .target = target, .send = send_lines,                \
-		.close = close_sink,                                                         \
+#define GANGLIA_SINK(type_name)                                                                    \
+	{                                                                                          \
+		.name = (type_name), .size = sizeof(struct ganglia_sink), .options = options,      \
+		.configure = configure, .target = target, .send = send_lines, .close = close_sink, \
 	}
 
 const struct sink_type ganglia_sink = GANGLIA_SINK("ganglia");

@@ -1,6 +1,6 @@
 /*
- * The file has libConfuse's syntax. libganglia could read it, but ends the whole process if the file
- * is wrong or a name in it does not resolve.
+ * The file has libConfuse's syntax. libganglia could read it, but ends the whole process if the
+ * file is wrong or a name in it does not resolve.
  */
 #include "agent/sinks/ganglia_config.h"
 
@@ -17,8 +17,8 @@
 #define SIGNS "{}=(),"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-#define KEY(owner, member)                               \
-	{                                                \
+#define KEY(owner, member)                              \
+	{                                               \
 #member, offsetof(struct owner, member) \
 	}
 
@@ -28,9 +28,9 @@ struct key {
 };
 
 static const struct key channel_keys[] = {
-	KEY(ganglia_channel, host),	KEY(ganglia_channel, mcast_join),
-	KEY(ganglia_channel, port),	KEY(ganglia_channel, ttl),
-	KEY(ganglia_channel, mcast_if), KEY(ganglia_channel, bind),
+	KEY(ganglia_channel, host),	     KEY(ganglia_channel, mcast_join),
+	KEY(ganglia_channel, port),	     KEY(ganglia_channel, ttl),
+	KEY(ganglia_channel, mcast_if),	     KEY(ganglia_channel, bind),
 	KEY(ganglia_channel, bind_hostname), { 0 }
 };
 static const struct key global_keys[] = { KEY(ganglia_config, override_hostname),
@@ -172,13 +172,15 @@ int ganglia_config_read(const char *path, struct ganglia_config *out, struct err
 	if (!out->count)
 		return error_set(err, EINVAL, "%.200s has no udp_send_channel", path);
 	FOR_EACH(channel, out->channels, out->count) {
-		if (!ganglia_channel_host(channel)[0] || !parse_i64(channel->port, 1, 65535, &number))
+		if (!ganglia_channel_host(channel)[0] ||
+		    !parse_i64(channel->port, 1, 65535, &number))
 			return error_set(err, EINVAL,
 					 "in %.200s, each udp_send_channel needs a host or an "
 					 "mcast_join, and a port from 1 to 65535",
 					 path);
 		if (channel->ttl[0] && !parse_i64(channel->ttl, 0, 255, &number))
-			return error_set(err, EINVAL, "in %.200s, a ttl is not from 0 to 255", path);
+			return error_set(err, EINVAL, "in %.200s, a ttl is not from 0 to 255",
+					 path);
 	}
 	return 0;
 }

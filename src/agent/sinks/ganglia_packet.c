@@ -29,8 +29,8 @@ static const struct kind {
 	bool is_constant;
 } standard_kinds[] = {
 	{ "mem_total swap_total", "memory", "float", "KB", 1200, true },
-	{ "mem_free mem_shared mem_buffers mem_cached swap_free mem_sreclaimable mem_slab", "memory",
-	  "float", "KB", 180 },
+	{ "mem_free mem_shared mem_buffers mem_cached swap_free mem_sreclaimable mem_slab",
+	  "memory", "float", "KB", 180 },
 	{ "cpu_num", "cpu", "uint32", "CPUs", 1200, true },
 	{ "cpu_speed", "cpu", "uint32", "MHz", 1200, true },
 	{ "cpu_user cpu_nice cpu_system cpu_aidle cpu_wio cpu_intr cpu_sintr cpu_steal cpu_guest "
@@ -63,7 +63,9 @@ static void add_text(struct buf *out, const char *text)
 
 	add_number(out, length);
 	for (size_t i = 0; i < length; i++)
-		buf_repeat(out, (unsigned char)text[i] < ' ' || strchr("\"'<>&", text[i]) ? '_' : text[i],
+		buf_repeat(out,
+			   (unsigned char)text[i] < ' ' || strchr("\"'<>&", text[i]) ? '_'
+										     : text[i],
 			   1);
 	buf_repeat(out, '\0', (long)(-length % 4));
 }
@@ -154,7 +156,8 @@ static void add_extras(struct buf *out, const struct message *message,
 	AUTO_BUF struct buf tags = { 0 };
 	uint32_t count = 0;
 
-	FOR_EACH(tag, message->tags.items, style->adds_tags_as_description ? message->tags.count : 0)
+	FOR_EACH(tag, message->tags.items,
+		 style->adds_tags_as_description ? message->tags.count : 0)
 		if (!str_has_word("unit group source oldname", tag->key))
 			buf_printf(&tags, "%s%s=%s", tags.length ? "," : "", tag->key, tag->value);
 

@@ -110,8 +110,7 @@ static void add_queue(struct stats *stats, struct stats_flow *sum)
 int sink_new(const struct config_node *node, struct context *context, struct sink **out,
 	     struct error *err)
 {
-	int rc = options_find_type(node, "sink", types, ARRAY_SIZE(types),
-				   "questdb",
+	int rc = options_find_type(node, "sink", types, ARRAY_SIZE(types), "questdb",
 				   " (use prometheus, or keep cc-metric-collector for it, and feed "
 				   "that through our http sink)",
 				   err);

@@ -1,4 +1,6 @@
 /* The table of formats, and what every export says that it leaves out. */
+#include "tune/export/export.h"
+
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -1,21 +1,10 @@
 /* A plan in a form that lasts: files for the boot loader, tuned, systemd, OpenShift or a shell. */
 #pragma once
 
+#include "tune/export/files.h"
 #include "tune/plan.h"
 
-#define TUNE_EXPORT_FILE_LIMIT 8
 #define TUNE_EXPORT_FORMATS "cmdline, tuned, systemd, openshift or script"
-
-struct tune_export {
-	struct tune_export_file {
-		const char *path; /* relative; for an installed file, to the root folder */
-		bool is_program;
-		struct buf text;
-	} files[TUNE_EXPORT_FILE_LIMIT];
-	size_t file_count;
-	/* Sentences. A line that starts with a blank is a command. */
-	struct buf install, remove, notes;
-};
 
 #define AUTO_TUNE_EXPORT __attribute__((cleanup(tune_export_free)))
 /* `out` starts zeroed, and belongs to the caller even after a failure. */

@@ -1,7 +1,8 @@
 /* What the writers of the formats share. A lack of memory is kept in the export's buffers. */
 #pragma once
 
-#include "tune/export/export.h"
+#include "tune/export/files.h"
+#include "tune/plan.h"
 
 struct export_writer {
 	struct tune_export *export;

@@ -68,13 +68,13 @@ def test_a_bad_main_file_names_file_key_and_cause(tmp_path, main, words):
 
 def test_a_wrong_part_is_named_and_the_rest_runs(tmp_path):
     sinks = SINKS | {"a": {"type": "stdot"}, "b": {"type": "stdout", "output_file": "/no/where"}}
-    config = configure(tmp_path, CLOCK | {"rapl": {"exclude_device_by_id": {}}, "likwid": {},
+    config = configure(tmp_path, CLOCK | {"rapl": {"exclude_device_by_id": {}},
                                           "perf_cnd": {}}, sinks, quiet_cpu="1")
     lines, log = once(config)
     assert len(lines) == 1
     for words in ["main.quiet_cpu: unknown key, ignored; did you mean quiet_cpus?",
                   "collectors.rapl.exclude_device_by_id: must be a list", "did you mean perf_cmd?",
-                  "did you mean stdout?", "sinks.b: cannot write /no/where", "LIKWID still runs"]:
+                  "did you mean stdout?", "sinks.b: cannot write /no/where"]:
         assert log.count(words) == 1, log
     done = run("agent", "--config", configure(tmp_path, {"perf_event": {"events": 1}}), status=1)
     assert "perf_event.events: must be a list" in done.stderr

@@ -11,6 +11,7 @@ import operator
 import os
 import re
 import signal
+import socket
 import statistics
 import subprocess
 import threading
@@ -20,10 +21,12 @@ from collections import namedtuple
 import pytest
 
 from agents import configure, running
+from cluster import cluster_files, nvml, programs
 from harness import CPU, PROJECT, wait_for
+from nodes import KNOWN_PMU, identity, node
 from resctrl import machine as resctrl, needs_simulator
 from servers import ask, free_port, is_listening, jetstream, nats_server, serving
-from trees import machine, write
+from trees import write
 
 pytestmark = needs_simulator
 BATCH = 20
@@ -38,19 +41,27 @@ REAL = {"cpustat": "cpu_user", "memstat": "mem_used", "loadavg": "load_one", "se
 MADE_UP = {"cpufreq": "cpufreq", "tempstat": "k10temp", "numastats": "numastats_numa_hit",
            "schedstat": "cpu_load_core", "nfs3stat": "nfs3_read", "nfs4stat": "nfs4_read",
            "nfsiostat": "nfsio_nread", "ibstat": "ib_recv", "lustrestat": "lustre_open",
-           "rapl": "rapl_average_power", "diskstat": "disk_total", "iostat": "io_reads"}
+           "rapl": "rapl_average_power", "diskstat": "disk_total", "iostat": "io_reads",
+           "likwid": "ipc", "nvidia": "nv_util", "rocm_smi": "rocm_gfx_util",
+           "gpfs": "gpfs_num_opens",
+           "cpufreq_cpuinfo": "cpufreq", "ipmistat": "cpu1_temp", "smartmon": "smartmon_temp",
+           "slurm_cgroup": "job_mem_used", "topprocs": "topproc1",
+           "beegfs_meta": "beegfs_cmeta_open",
+           "beegfs_storage": "beegfs_cstorage_sum"}
 
 
 def made_up_root(folder):
     port, zone = "sys/class/infiniband/mlx0/ports/1", "sys/class/powercap/intel-rapl:0"
-    root = write(machine(folder, 2, 2, 2), {
+    root = write(cluster_files(node(folder, "zen3", 4)), {
+        "proc/cpuinfo": identity("zen3")["proc/cpuinfo"] + "\nprocessor : 0\ncpu MHz : 1",
         "sys/devices/system/cpu/cpu0/cpufreq/scaling_cur_freq": 2000000,
         "sys/class/hwmon/hwmon0/name": "k10temp", "sys/class/hwmon/hwmon0/temp1_input": 50000,
         "sys/devices/system/node/node0/numastat": "numa_hit 1",
         "proc/schedstat": "version 15\ncpu0 0 0 0 0 0 0 5 5 9",
         "proc/net/rpc/nfs": f"proc3 22{' 1' * 22}\nproc4 69{' 1' * 69}",
         "proc/self/mountstats": "device s:/a mounted on /a with fstype nfs4\n\tbytes:" + " 1" * 8,
-        "proc/self/mounts": "/dev/sda /proc ext4", "proc/diskstats": "8 0 sda" + " 1" * 17,
+        "proc/self/mounts": "/dev/sda /proc ext4\nbeegfs_ondemand /mnt/bee\\040ond beegfs",
+        "proc/diskstats": "8 0 sda" + " 1" * 17,
         f"{zone}/name": "package-0", f"{zone}/energy_uj": 1, f"{zone}/max_energy_range_uj": 10**9,
         "lctl": "#!/bin/sh\necho llite.fs-1.stats=; echo open 1 samples [regs]", f"{port}/lid": 1,
         **{f"{port}/counters/port_{way}_{what}": 1
@@ -154,13 +165,14 @@ def assert_flat_under_load(name, samples):
 
 def start_agents(stack, folder, ports, heap_library):
     """The node gets lines from a sender and two other agents, and feeds a relay through NATS."""
-    def agent(name, *parts, flags=(), prefix=(), **more):
+    def agent(name, *parts, flags=(), prefix=(), env=os.environ, **more):
         (folder / name).mkdir()
         config = configure(folder / name, *parts, interval="1s", duration="200ms", **more)
         os.mkfifo(folder / name / "heap")
         # Blocks in glibc's per-thread caches would count as allocated.
-        return stack.enter_context(running(config, *flags, prefix=prefix, env=os.environ | {
-            "LD_PRELOAD": str(heap_library), "HEAP_REPORT": str(folder / name / "heap"),
+        return stack.enter_context(running(config, *flags, prefix=prefix, env=env | {
+            "LD_PRELOAD": f"{heap_library} {env.get('LD_PRELOAD', '')}",
+            "HEAP_REPORT": str(folder / name / "heap"),
             "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
             "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0"}))
 
@@ -183,17 +195,26 @@ def start_agents(stack, folder, ports, heap_library):
         "perf_event": {"events": [{"name": "switches", "event": "cs"}]},
         "perf_cmd": {"metrics": [{"metric": "faults", "event": "faults", "publish": True}]}}
     root, to_node = made_up_root(folder / "root"), f"http://127.0.0.1:{ports['node']}/"
+    gmond = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    gmond.bind(("127.0.0.1", 0))
+    (folder / "gmond.conf").write_text(
+        f"udp_send_channel {{ host = 127.0.0.1 port = {gmond.getsockname()[1]} }}")
     return {
         "node": agent("node", real, {name: sink | via(name) for name, sink in sinks.items()} | {
             "out": {"type": "stdout", "output_file": "/dev/null"},
+            "ganglia": {"type": "ganglia", "gmond_config": str(folder / "gmond.conf")},
             "page": {"type": "prometheus", "host": "127.0.0.1", "port": ports["page"]}},
             receivers={"in": {"type": "http", "address": "127.0.0.1", "port": ports["node"]}},
             prefix=["unshare", "-m"]),
-        "relay": agent("relay", {}, {"s": pusher("relay", "http", url=url)},
-                       receivers={"in": {"type": "nats", "address": "127.0.0.1"} | bus}),
+        "relay": agent("relay", {}, {"s": pusher("relay", "http", url=url)}, receivers={
+            "in": {"type": "nats", "address": "127.0.0.1"} | bus,
+            "scraped": {"type": "prometheus", "address": "127.0.0.1", "port": ports["page"]}}),
         "tree": agent("tree", {name: {} for name in MADE_UP} | {
+            "likwid": {"groups": "ipc"},
             "lustrestat": {"lctl_command": str(root / "lctl"), "send_abs_values": True}},
-            {"s": pusher("tree", "http", url=to_node)}, flags=["--root", root]),
+            {"s": pusher("tree", "http", url=to_node)}, flags=["--root", root],
+            env=programs(folder / "bin") | {"LD_LIBRARY_PATH": nvml(folder)["LD_LIBRARY_PATH"],
+                                            "LD_PRELOAD": KNOWN_PMU["LD_PRELOAD"]}),
         "rdt": agent("rdt", {"rdt": {}}, {"s": pusher("rdt", "http", url=to_node)},
                      prefix=stack.enter_context(resctrl(frozen=False)).prefix)}
 

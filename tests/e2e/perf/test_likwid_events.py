@@ -47,7 +47,8 @@ def config_of(spelling):
     terms = {key: int(value, 0) for key, value in re.findall(r"(\w+)=(\w+)", spelling)}
     event = terms.get("event", 0)
     return terms.get("config", event & 0xff | event >> 8 << 32 | sum(
-        terms.get(key, 0) << shift for key, shift in dict(umask=8, edge=18, inv=23, cmask=24).items()))
+        terms.get(key, 0) << shift
+        for key, shift in dict(umask=8, edge=18, inv=23, cmask=24).items()))
 
 
 @pytest.mark.parametrize("model", MARKS)
@@ -79,7 +80,8 @@ def test_the_events_of_likwids_groups_for_flops_memory_and_energy(tmp_path, mode
 
 def perf_environment(root, model):
     vendor, family, number, *_ = MODELS[model]
-    return os.environ | {"SYSFS_PATH": f"{root}/sys", "PERF_CPUID": f"{vendor}-{family}-{number:X}-1"}
+    return os.environ | {"SYSFS_PATH": f"{root}/sys",
+                         "PERF_CPUID": f"{vendor}-{family}-{number:X}-1"}
 
 
 def perf_config(perf, root, model, name):
@@ -88,7 +90,8 @@ def perf_config(perf, root, model, name):
     return int(re.search(r"(?m)^  config +(0x\w+)", done.stderr)[1], 16)
 
 
-WIDTHS = [f"{width}_{precision}" for width in ("SCALAR", "128B_PACKED", "256B_PACKED", "512B_PACKED")
+WIDTHS = [f"{width}_{precision}"
+          for width in ("SCALAR", "128B_PACKED", "256B_PACKED", "512B_PACKED")
           for precision in ("DOUBLE", "SINGLE")]
 
 
@@ -101,7 +104,8 @@ WIDTHS = [f"{width}_{precision}" for width in ("SCALAR", "128B_PACKED", "256B_PA
         "DATA_TO_LOCAL_DRAM_CHANNEL": "dram_channel_data_controller_1"})])
 def test_what_debians_likwid_lacks_equals_perfs(tmp_path, model, names):
     assert encodings(node(tmp_path, model), model, names) == {
-        ours: perf_config("perf", tmp_path, model, theirs.lower()) for ours, theirs in names.items()}
+        ours: perf_config("perf", tmp_path, model, theirs.lower())
+        for ours, theirs in names.items()}
 
 
 def test_no_event_of_sapphire_rapids_core_differs_from_perfs(tmp_path):
@@ -138,9 +142,11 @@ def test_zen_4s_memory_equals_a_newer_perfs(tmp_path):
 
 def test_stat_takes_likwids_names_and_suggests_them(tmp_path):
     root = node(tmp_path, "icelake")
-    assert encodings(root, "icelake", ["CAS_COUNT_RD", "CPU_CLK_UNHALTED_REF", "BRANCH_MISSES"]) == {
+    assert encodings(root, "icelake",
+                     ["CAS_COUNT_RD", "CPU_CLK_UNHALTED_REF", "BRANCH_MISSES"]) == {
         "CAS_COUNT_RD": 0xf04, "CPU_CLK_UNHALTED_REF": 9, "BRANCH_MISSES": 0xc5}
-    assert "nearest known: PWR_PKG_ENERGY" in refusal("stat", "--root", root, "-e", "PWR_PGK_ENERGY")
+    assert "nearest known: PWR_PKG_ENERGY" in refusal("stat", "--root", root, "-e",
+                                                      "PWR_PGK_ENERGY")
     assert "different events" in refusal("stat", "--root", root, "-e", "ARITH_DIVIDER_ACTIVE")
 
 
@@ -156,7 +162,8 @@ def test_each_group_has_its_metrics_on_each_cpu(tmp_path, model):
                          "-g", "energy,ipc")
     own = {"core_power"} if "zen" in model else {"flops_dp", "flops_sp", "vectorization_ratio",
                                                  "mem_power"}
-    assert {name for name, *_ in found} == {"flops_any", "mem_bw", "cpu_power", "ipc", "clock"} | own
+    assert {name for name, *_ in found} == {"flops_any", "mem_bw", "cpu_power", "ipc",
+                                            "clock"} | own
     assert all(value > 0 for value in found.values())
     assert found["cpu_power", "socket", "1"] == pytest.approx(rate(POWER, 2, 2) / 2 ** 32)
 
@@ -175,7 +182,8 @@ def test_a_group_sums_its_counts_per_level_and_only_of_the_chosen_cpus(tmp_path)
 
 
 def test_a_group_says_what_this_machine_lacks(tmp_path):
-    done = run("stat", "--root", node(tmp_path, "zen3"), "-d", "10ms", "-g", "energy", env=KNOWN_PMU)
+    done = run("stat", "--root", node(tmp_path, "zen3"), "-d", "10ms", "-g", "energy",
+               env=KNOWN_PMU)
     assert "cpu_power" in done.stdout and "core_power: it needs RAPL_CORE_ENERGY" in done.stderr
     assert "none of flops, memory" in refusal("stat", "-g", "flop")
     write(tmp_path, {"proc/cpuinfo": "model name : Other"})

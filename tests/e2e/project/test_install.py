@@ -151,7 +151,7 @@ def test_the_service_manager_hears_of_each_state_and_no_child_can_speak(tmp_path
 
 
 @pytest.mark.parametrize("collectors, sink, status", [
-    ({"likwid": {}}, {"type": "ganglia"}, 0), ({"memstt": {}}, None, 1),
+    ({"likwid": {}}, {"type": "questdb"}, 0), ({"memstt": {}}, None, 1),
     ({"memstat": {"numa_stats": 7.5}}, None, 1), ({}, {"type": "stdot"}, 1),
     ({}, {"type": "http"}, 1)])
 def test_the_units_check_fails_for_a_wrong_part_and_not_for_one_that_we_lack(tmp_path, collectors,

@@ -25,7 +25,8 @@ HEALTH = dict(temperature=35, percentage_used=2, available_spare=100, data_units
 DISKS = [{"name": "/dev/nvme0", "type": "nvme"}, {"name": "/dev/sda", "type": "scsi"}]
 # Each program insists on its arguments and its input. mmpmon's counters grow with each call.
 PROGRAMS = {
-    "ipmi-sensors": f'[ "$*" = "--comma-separated-output --sdr-cache-recreate" ] && echo "{SENSORS}"',
+    "ipmi-sensors":
+        f'[ "$*" = "--comma-separated-output --sdr-cache-recreate" ] && echo "{SENSORS}"',
     "ipmitool": f'[ "$*" = sensor ] && echo "{IPMITOOL}"',
     "mmpmon": """read -r request; [ "$* $request" = "-p -s once fs_io_s" ] || exit 9
 echo >>"$0.calls"; n=$(wc -l <"$0.calls")
@@ -37,7 +38,8 @@ done""",
     "beegfs-ctl": """read -r enter || exit 9
 case "$*" in
 "--clientstats --nodetype=meta --mount=/mnt/bee ond --allstats") ops="7 [open]  3 [close]";;
-"--clientstats --nodetype=storage --mount=/mnt/bee ond --allstats") ops="8 [ops-rd]  2.5 [MiB-rd/s]";;
+"--clientstats --nodetype=storage --mount=/mnt/bee ond --allstats")
+  ops="8 [ops-rd] 2.5 [MiB-rd/s]";;
 *) exit 9;;
 esac
 printf '====== 0 s ======\\nSum:     10 [sum]  %s\\n10.0.0.1  1 [sum]\\n' "$ops\"""",

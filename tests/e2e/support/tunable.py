@@ -11,7 +11,8 @@ KERNEL_THREAD, PER_CPU_THREAD = 0x00200000, 0x04200000
 
 def irq(number, name, allowed, effective=None):
     return {f"proc/irq/{number}/smp_affinity_list": allowed,
-            f"proc/irq/{number}/effective_affinity_list": allowed if effective is None else effective,
+            f"proc/irq/{number}/effective_affinity_list": allowed
+            if effective is None else effective,
             f"sys/kernel/irq/{number}/actions": name}
 
 

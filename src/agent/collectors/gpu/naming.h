@@ -8,11 +8,11 @@ struct gpu_naming {
 	bool uses_address_as_id, adds_address_tag;
 };
 
-#define GPU_NAMING_ROWS(owner)                                                               \
-	{ "exclude_devices", option_texts, offsetof(owner, naming.excluded) },               \
-		{ "use_pci_info_as_type_id", option_switch,                                  \
-		  offsetof(owner, naming.uses_address_as_id) },                              \
-	{                                                                                    \
+#define GPU_NAMING_ROWS(owner)                                                              \
+	{ "exclude_devices", option_texts, offsetof(owner, naming.excluded) },              \
+		{ "use_pci_info_as_type_id", option_switch,                                 \
+		  offsetof(owner, naming.uses_address_as_id) },                             \
+	{                                                                                   \
 		"add_pci_info_tag", option_switch, offsetof(owner, naming.adds_address_tag) \
 	}
 

@@ -1,4 +1,5 @@
-/* The nvidia collector. Each GPU is read on a thread of its own, so one that hangs costs no other. */
+/* The nvidia collector. Each GPU is read on a thread of its own, so one that hangs costs no other.
+ */
 
 #include <stdatomic.h>
 
@@ -120,7 +121,8 @@ static void send_value(struct nvidia *self, const struct collector_tick *tick,
 		send_energy(self, tick, &base, reading, value);
 	else
 		metric_put(&base, tick, value->name, value->unit,
-			   value->field.type == FIELD_STRING ? VALUE_TEXT(value->text) : value->field);
+			   value->field.type == FIELD_STRING ? VALUE_TEXT(value->text)
+							     : value->field);
 }
 
 static void send_gpu(struct nvidia *self, const struct collector_tick *tick, struct gpu *gpu)

@@ -51,16 +51,17 @@ enum shape {
 
 #define MEBIBYTE (1 << 20)
 #define PLAIN(name, unit, function) "nv_" name, unit, GET function
-#define CLOCKS(name, kind)                                                            \
-	{ PLAIN(name "_clock", "MHz", "ClockInfo"), NUMBER_OF, .argument = (kind) },  \
-	{                                                                             \
+#define CLOCKS(name, kind)                                                                        \
+	{ PLAIN(name "_clock", "MHz", "ClockInfo"), NUMBER_OF, .argument = (kind) },              \
+	{                                                                                         \
 		PLAIN("max_" name "_clock", "MHz", "MaxClockInfo"), NUMBER_OF, .argument = (kind) \
 	}
-#define VIOLATION(name, policy) \
-	PLAIN("violation_" name, "sec", "ViolationStatus"), WIDE_OF, 1, NS_PER_S, .argument = (policy)
-#define LINKS(name, counter)                                                              \
-	PLAIN("nvlink_" name "_errors", NULL, "NvLinkErrorCounter"), LINK_ERRORS,         \
-		.argument = (counter), .type = FIELD_UINT, .is_for_whole_gpu = true,      \
+#define VIOLATION(name, policy)                                                   \
+	PLAIN("violation_" name, "sec", "ViolationStatus"), WIDE_OF, 1, NS_PER_S, \
+		.argument = (policy)
+#define LINKS(name, counter)                                                         \
+	PLAIN("nvlink_" name "_errors", NULL, "NvLinkErrorCounter"), LINK_ERRORS,    \
+		.argument = (counter), .type = FIELD_UINT, .is_for_whole_gpu = true, \
 		.sum_name = "nv_nvlink_" name "_errors_sum"
 
 static const struct query {
@@ -96,8 +97,10 @@ static const struct query {
 	{ PLAIN("perf_state", NULL, "PerformanceState"), PERFORMANCE_STATE, .type = FIELD_STRING },
 	{ PLAIN("remapped_rows_corrected", NULL, "RemappedRows"), FOUR_NUMBERS, 0 },
 	{ PLAIN("remapped_rows_uncorrected", NULL, "RemappedRows"), FOUR_NUMBERS, 1 },
-	{ PLAIN("remapped_rows_pending", NULL, "RemappedRows"), FOUR_NUMBERS, 2, .type = FIELD_INT },
-	{ PLAIN("remapped_rows_failure", NULL, "RemappedRows"), FOUR_NUMBERS, 3, .type = FIELD_INT },
+	{ PLAIN("remapped_rows_pending", NULL, "RemappedRows"), FOUR_NUMBERS, 2,
+	  .type = FIELD_INT },
+	{ PLAIN("remapped_rows_failure", NULL, "RemappedRows"), FOUR_NUMBERS, 3,
+	  .type = FIELD_INT },
 	{ PLAIN("compute_processes", NULL, "ComputeRunningProcesses_v3"), PROCESS_COUNT,
 	  .type = FIELD_INT },
 	{ PLAIN("graphics_processes", NULL, "GraphicsRunningProcesses_v3"), PROCESS_COUNT,
@@ -123,10 +126,10 @@ static void *_Atomic library;
 
 /* Calls a function, which an older driver may lack. `types` are those of its parameters. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CALL(name, types, ...)                                               \
-	({                                                                   \
-		int(*function_) types = dlsym(library, (name));              \
-		function_ ? function_(__VA_ARGS__) : FUNCTION_NOT_FOUND;     \
+#define CALL(name, types, ...)                                           \
+	({                                                               \
+		int(*function_) types = dlsym(library, (name));          \
+		function_ ? function_(__VA_ARGS__) : FUNCTION_NOT_FOUND; \
 	})
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -162,7 +165,8 @@ int nvml_start(unsigned *gpu_count, struct error *err)
 	if (!library)
 		library = dlopen(LIBRARY_FILE, RTLD_NOW | RTLD_LOCAL);
 	if (!library)
-		return error_set(err, ELIBACC, "NVIDIA's driver is not installed: %.300s", dlerror());
+		return error_set(err, ELIBACC, "NVIDIA's driver is not installed: %.300s",
+				 dlerror());
 
 	int status = CALL("nvmlInit_v2", (void));
 	if (status != SUCCESS)
@@ -206,15 +210,16 @@ static int ask(const struct query *query, void *handle, unsigned link, uint64_t 
 
 	switch (query->shape) {
 	case NUMBER_OF:
-		status = CALL(name, (void *, unsigned, unsigned *), handle, query->argument, narrow);
+		status =
+			CALL(name, (void *, unsigned, unsigned *), handle, query->argument, narrow);
 		break;
 	case TWO_NUMBERS:
 	case ECC_MODE:
 		status = CALL(name, (void *, unsigned *, unsigned *), handle, narrow, narrow + 1);
 		break;
 	case FOUR_NUMBERS:
-		status = CALL(name, (void *, unsigned *, unsigned *, unsigned *, unsigned *), handle,
-			      narrow, narrow + 1, narrow + 2, narrow + 3);
+		status = CALL(name, (void *, unsigned *, unsigned *, unsigned *, unsigned *),
+			      handle, narrow, narrow + 1, narrow + 2, narrow + 3);
 		break;
 	case WIDE:
 		status = CALL(name, (void *, void *), handle, wide);
@@ -282,8 +287,8 @@ static void read_links(const struct device *device, const struct query *query)
 	}
 	link_of.pattern.part_id[0] = '\0';
 
-	struct nvml_value *total = active && answered == active ? add_value(&link_of, query, sum)
-								: NULL;
+	struct nvml_value *total =
+		active && answered == active ? add_value(&link_of, query, sum) : NULL;
 	if (total)
 		total->name = query->sum_name;
 }

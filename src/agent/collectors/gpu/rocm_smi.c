@@ -27,14 +27,14 @@ static const struct {
 	const char *name;
 	size_t offsets[LAYOUTS];
 } rows[] = {
-	{ "rocm_temp_edge", { 4 } },   { "rocm_temp_hotspot", { 6, 4 } },
-	{ "rocm_temp_mem", { 8, 6 } }, { "rocm_temp_vrgfx", { 10 } },
+	{ "rocm_temp_edge", { 4 } },	  { "rocm_temp_hotspot", { 6, 4 } },
+	{ "rocm_temp_mem", { 8, 6 } },	  { "rocm_temp_vrgfx", { 10 } },
 	{ "rocm_temp_vrsoc", { 12, 8 } }, { "rocm_temp_vrmem", { 14 } },
-	{ "rocm_gfx_util", { 16, 12 } }, { "rocm_umc_util", { 18, 14 } },
-	{ "rocm_mm_util", { 20 } },    { "rocm_avg_power", { 22, 10 } },
-	{ "rocm_gfx_clock", { 40 } },  { "rocm_soc_clock", { 42 } },
-	{ "rocm_u_clock", { 44 } },    { "rocm_v0_clock", { 46 } },
-	{ "rocm_d0_clock", { 48 } },   { "rocm_v1_clock", { 50 } },
+	{ "rocm_gfx_util", { 16, 12 } },  { "rocm_umc_util", { 18, 14 } },
+	{ "rocm_mm_util", { 20 } },	  { "rocm_avg_power", { 22, 10 } },
+	{ "rocm_gfx_clock", { 40 } },	  { "rocm_soc_clock", { 42 } },
+	{ "rocm_u_clock", { 44 } },	  { "rocm_v0_clock", { 46 } },
+	{ "rocm_d0_clock", { 48 } },	  { "rocm_v1_clock", { 50 } },
 	{ "rocm_d1_clock", { 52 } },
 };
 
@@ -168,7 +168,8 @@ const struct collector_type rocm_smi_collector = {
 	.options =
 		(const struct option_row[]){
 			GPU_NAMING_ROWS(struct rocm_smi),
-			{ "add_serial_meta", option_switch, offsetof(struct rocm_smi, adds_serial) },
+			{ "add_serial_meta", option_switch,
+			  offsetof(struct rocm_smi, adds_serial) },
 			{ 0 },
 		},
 	.can_be_tried = true,

@@ -58,7 +58,8 @@ static int read_metrics(struct likwid_collector *self, const struct config_node 
 		struct error why;
 
 		if (self->plan.metric_count == METRIC_LIMIT)
-			return node_fail(node, err, "there may be at most %d metrics", METRIC_LIMIT);
+			return node_fail(node, err, "there may be at most %d metrics",
+					 METRIC_LIMIT);
 		if (options_read(node, metric_options, &entry, &why) < 0) {
 			metric->fault = why;
 			metric->is_published = true;
@@ -119,10 +120,9 @@ static int read_groups(struct likwid_collector *self, struct error *err)
 static bool reads_one_cpu_alone(const struct likwid_plan *plan, const struct likwid_metric *metric)
 {
 	FOR_EACH(input, metric->inputs, metric->input_count)
-		if (metric->set == LIKWID_GLOBAL
-			    ? plan->metrics[*input].level == LEVEL_HWTHREAD
-			    : plan->counters[*input].scope <= LEVEL_CORE &&
-				      !plan->counters[*input].is_always_zero)
+		if (metric->set == LIKWID_GLOBAL ? plan->metrics[*input].level == LEVEL_HWTHREAD
+						 : plan->counters[*input].scope <= LEVEL_CORE &&
+							   !plan->counters[*input].is_always_zero)
 			return metric->is_of_first_cpu;
 	return false;
 }
@@ -136,11 +136,12 @@ static void report_problems(struct likwid_collector *self)
 			notices_report_once(notices, "%s is not sent: %s", metric->name,
 					    metric->problem.text);
 		else if (metric->is_published && reads_one_cpu_alone(&self->plan, metric))
-			notices_report_once(notices,
-					    "%s covers only the first CPU of each socket, as in "
-					    "cc-metric-collector; for all of them, give it the type "
-					    "hwthread and send_socket_total_values",
-					    metric->name);
+			notices_report_once(
+				notices,
+				"%s covers only the first CPU of each socket, as in "
+				"cc-metric-collector; for all of them, give it the type "
+				"hwthread and send_socket_total_values",
+				metric->name);
 }
 
 /* Works out what to count on the machine as it was last read. */
@@ -209,9 +210,11 @@ static void describe(const struct collector *collector, struct buf *out)
 			buf_printf(out, "  set %zu counts %s as %s\n", counter->set + 1,
 				   counter->event_name, counter->spelling.text);
 	if (self->counts.turn_count)
-		buf_printf(out, "  each set has a turn of %s\n", duration_label(turn_ns(self)).text);
+		buf_printf(out, "  each set has a turn of %s\n",
+			   duration_label(turn_ns(self)).text);
 	if (self->counts.together.events.count && !cpuset_is_empty(&self->machine.host.quiet))
-		buf_printf(out, "  on the quiet %s, only the events that fit together are counted\n",
+		buf_printf(out,
+			   "  on the quiet %s, only the events that fit together are counted\n",
 			   cpuset_label(&self->machine.host.quiet).text);
 }
 
@@ -246,8 +249,8 @@ static void open_counters(struct collector *collector, bool is_paused)
 	struct error why;
 
 	if (self->sets && self->lock_file[0] && likwid_lock_create(self->lock_file, &why) < 0)
-		notices_report_once(&collector->notices, "%s; a prolog that chowns it must create it",
-				    why.text);
+		notices_report_once(&collector->notices,
+				    "%s; a prolog that chowns it must create it", why.text);
 	/* The tick's tracepoint can be looked up only as root, and its id stays cached. */
 	tick_source_find(collector->settings->root, &tick, &why);
 	self->is_open = !is_paused && likwid_counts_open(&self->counts, &why) == 0;
@@ -333,8 +336,8 @@ static void send_level(struct likwid_collector *self, const struct likwid_metric
 		metric_send(&message, tick, VALUE_FLOAT(value.number));
 	}
 	if (reason && level == metric->level)
-		notices_report(&self->collector.notices, "%s has no value: %s\t(%s%s)", metric->name,
-			       reason, level == LEVEL_HWTHREAD ? "" : "counted on ",
+		notices_report(&self->collector.notices, "%s has no value: %s\t(%s%s)",
+			       metric->name, reason, level == LEVEL_HWTHREAD ? "" : "counted on ",
 			       cpuset_label(&missing).text);
 }
 

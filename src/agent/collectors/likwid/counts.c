@@ -57,7 +57,8 @@ static int prepare_batch(struct likwid_batch *batch, const struct likwid_plan *p
 		struct cpuset *cpus = &batch->event_cpus[event - batch->events.events];
 
 		FOR_EACH(part, event->parts, event->part_count) {
-			struct cpuset own = scope_cpus(&machine->topology, event, part, &plan->cpus);
+			struct cpuset own =
+				scope_cpus(&machine->topology, event, part, &plan->cpus);
 
 			*cpus = cpuset_union(cpus, &own);
 		}

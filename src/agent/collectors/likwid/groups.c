@@ -16,10 +16,12 @@ static const char *const group_names[] = { "flops", "memory", "energy", "ipc" };
 
 /* Intel counts instructions by their width, and a fused multiply-add twice. */
 #define FP(width, precision) " FP_ARITH_INST_RETIRED_" width "_" precision " "
-#define DOUBLE_OPERATIONS \
-	FP("SCALAR", "DOUBLE") "+ 2 *" FP("128B_PACKED", "DOUBLE") "+ 4 *" FP("256B_PACKED", "DOUBLE")
-#define SINGLE_OPERATIONS \
-	FP("SCALAR", "SINGLE") "+ 4 *" FP("128B_PACKED", "SINGLE") "+ 8 *" FP("256B_PACKED", "SINGLE")
+#define DOUBLE_OPERATIONS      \
+	FP("SCALAR", "DOUBLE") \
+	"+ 2 *" FP("128B_PACKED", "DOUBLE") "+ 4 *" FP("256B_PACKED", "DOUBLE")
+#define SINGLE_OPERATIONS      \
+	FP("SCALAR", "SINGLE") \
+	"+ 4 *" FP("128B_PACKED", "SINGLE") "+ 8 *" FP("256B_PACKED", "SINGLE")
 #define PACKED(precision) FP("128B_PACKED", precision) "+" FP("256B_PACKED", precision)
 #define WIDEST(precision) FP("512B_PACKED", precision)
 
@@ -76,7 +78,8 @@ static const struct group_metric {
 	  LINES(FOUR("DRAM_CHANNEL_", 0, 1, 2, 3)) },
 	{ MEMORY, ZEN2_AND_3, 1, SOCKET, "high_channels", NULL,
 	  LINES(FOUR("DRAM_CHANNEL_", 4, 5, 6, 7)) },
-	{ MEMORY, ZEN2_AND_3, GLOBAL, SOCKET, "mem_bw", "GBytes/s", "low_channels + high_channels" },
+	{ MEMORY, ZEN2_AND_3, GLOBAL, SOCKET, "mem_bw", "GBytes/s",
+	  "low_channels + high_channels" },
 	{ MEMORY, LIKWID_ZEN4, 0, SOCKET, "local_reads", NULL,
 	  LINES(TWELVE("DRAM_READS_LOCAL_CHANNEL_")) },
 	{ MEMORY, LIKWID_ZEN4, 1, SOCKET, "local_writes", NULL,

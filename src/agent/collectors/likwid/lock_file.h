@@ -1,4 +1,5 @@
-/* LIKWID's lock file. Whoever owns it has the hardware counters, so a prolog chowns it for a job. */
+/* LIKWID's lock file. Whoever owns it has the hardware counters, so a prolog chowns it for a job.
+ */
 #pragma once
 
 #include <sys/types.h>

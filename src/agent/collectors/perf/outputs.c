@@ -327,7 +327,8 @@ void outputs_list_unsent(const struct outputs *outputs, const struct pmus *pmus,
 		why.text[0] = '\0';
 		FOR_EACH(count, outputs->items, outputs->count_of_counts)
 			if (depends_on(output, outputs, count) && find_obstacle(count, pmus))
-				error_format(&why, "%.200s %s", count == output ? "it" : count->name,
+				error_format(&why, "%.200s %s",
+					     count == output ? "it" : count->name,
 					     find_obstacle(count, pmus));
 		if (!why.text[0] && find_finest(outputs, output) == LEVELS)
 			error_format(&why, "its counts have no level in common");

@@ -57,12 +57,14 @@ def test_cpuinfo_is_not_read_where_that_would_interrupt_a_quiet_cpu(tmp_path, ke
 
 
 def test_processes_are_ranked_as_by_ps_and_their_names_stay_text(tmp_path):
-    root = write(machine(tmp_path / "root"), {"proc/uptime": "100.00 1"} | process(1, "old", 5000, 0)
+    root = write(machine(tmp_path / "root"),
+                 {"proc/uptime": "100.00 1"} | process(1, "old", 5000, 0)
                  | process(20, 'a) "b\n', 900, 9000) | process(300, "idle", 0, 0))
     printed = run("agent", "--once", "--root", root, "--config",
                   configure(tmp_path, {"topprocs": {}}, SINKS, interval="50ms")).stdout
     assert [(line.split(",")[0], line.split("value=")[1].rsplit(" ", 1)[0])
-            for line in printed.splitlines()] == [("topproc1", r'"a) \"b\\x0a"'), ("topproc2", '"old"')]
+            for line in printed.splitlines()] == [("topproc1", r'"a) \"b\\x0a"'),
+                                                  ("topproc2", '"old"')]
     assert "from 1 to 10" in run("agent", "--check", "--config", configure(
         tmp_path, {"topprocs": {"num_procs": 11}}), status=1).stderr
 
@@ -73,14 +75,16 @@ def test_ipmi_sensors_comes_first_and_ipmitool_second(tmp_path):
     lines, log = from_programs(tmp_path, "ipmistat", **{"ipmi-sensors": "exit 1"})
     assert (with_units(lines), log) == ({"cpu1_temp": (41, "degC"),
                                          "pw_consumption": (230, "Watts")}, "")
-    assert list(table(from_programs(tmp_path, "ipmistat", {"include_metrics": ["12v"]})[0])) == ["12v"]
+    assert list(table(from_programs(tmp_path, "ipmistat",
+                                    {"include_metrics": ["12v"]})[0])) == ["12v"]
 
 
 def test_gpfs_has_totals_changes_rates_and_sums(tmp_path):
     lines, log = from_programs(tmp_path, "gpfs", {"exclude_filesystem": ["home"], **{
         f"send_{form}_values": True for form in ("diff", "derived", "total")}})
     steps = dict(num_opens=1, num_closes=2, num_reads=3, num_writes=4, num_readdirs=5, iops=7,
-                 num_inode_updates=6, bytes_read=100, bytes_written=200, bytes_total=300, metaops=14)
+                 num_inode_updates=6, bytes_read=100, bytes_written=200, bytes_total=300,
+                 metaops=14)
     rates = {"bytes_read": "bw_read", "bytes_written": "bw_write", "bytes_total": "bw_total"}
     found = with_units(lines)
     per_second = found["gpfs_opens_rate"][0]
@@ -116,7 +120,7 @@ def test_a_disks_health_is_sent_although_smartctl_fails_for_an_ill_disk(tmp_path
 
 COMMANDS = {"ipmistat": "ipmitool", "gpfs": "mmpmon", "beegfs_meta": "beegfs-ctl",
             "beegfs_storage": "beegfs-ctl", "smartmon": "smartctl"}
-NONSENSE = r"""printf '_fs_io_s_ _rc_ 0 _fs_\nSum: 1e999 [sum] x\n{"devices": 3\n\377|,|,,,\n||\n'"""
+NONSENSE = r"""printf '_fs_io_s_ _rc_ 0 _fs_\nSum: 1e999 [sum] x\n{"devices": 3\n\377|,|,\n||\n'"""
 
 
 @pytest.mark.parametrize("text", ["exec sleep 600", NONSENSE], ids=["hangs", "nonsense"])

@@ -11,7 +11,8 @@ from trees import machine
 
 pytestmark = pytest.mark.shared
 ALL_META = {"out": {"type": "stdout", "meta_as_tags": True}}
-VIOLATIONS = "power thermal sync_boost board_limit low_util reliability below_app_clock below_base_clock"
+VIOLATIONS = """power thermal sync_boost board_limit low_util reliability below_app_clock
+    below_base_clock"""
 # The values of GPU 0 that grow by 1000 with each device, by their unit.
 GROWING = {
     "%": {"util": 1, "mem_util": 2, "encoder_util": 3, "decoder_util": 4}, "degC": {"temp": 7},
@@ -33,7 +34,8 @@ def sample(folder, name, options, *flags, interval="20ms", **more):
     """Each line as (name, tags, the value as it is written); and the log."""
     done = run("agent", "--once", "--config", configure(
         folder, {name: options}, ALL_META, interval=interval, duration="5ms"), *flags, **more)
-    lines = [re.fullmatch(r"(\w+),(\S+) value=(\S+) \d+", line) for line in done.stdout.splitlines()]
+    lines = [re.fullmatch(r"(\w+),(\S+) value=(\S+) \d+", line)
+             for line in done.stdout.splitlines()]
     return [(found[1], dict(tag.split("=") for tag in found[2].split(",")), found[3])
             for found in lines], done.stderr
 
@@ -130,8 +132,9 @@ def test_rocm_reads_each_layout_that_it_knows_and_names_another(tmp_path):
         return {f"rocm_{name}": (None, f"{first + 2 * step}u")
                 for step, name in enumerate(names.split())}
     assert of(lines, type_id="0", stype=None, serial="S1") == offsets(
-        "temp_edge temp_hotspot temp_mem temp_vrgfx temp_vrsoc temp_vrmem gfx_util umc_util mm_util "
-        "avg_power", 4) | offsets("gfx_clock soc_clock u_clock v0_clock d0_clock v1_clock d1_clock", 40)
+        "temp_edge temp_hotspot temp_mem temp_vrgfx temp_vrsoc temp_vrmem gfx_util umc_util "
+        "mm_util avg_power", 4) | offsets("gfx_clock soc_clock u_clock v0_clock d0_clock v1_clock d1_clock",
+                                  40)
     assert {tags["stype-id"]: value for name, tags, value in lines if name == "rocm_temp_hbm"} == {
         "1": "90u", "2": "92u", "3": "94u"}
     assert of(lines, type_id="1") == offsets(

@@ -346,11 +346,9 @@ def test_the_agent_counts_each_parts_messages(tmp_path):
 
 
 def test_check_says_what_to_use_instead(tmp_path):
-    said = check(tmp_path, collectors={"likwid": {}, "nvidia": {}, "cpustats": {},
-                                       "memstat": {"numastats": 1}},
-                 sinks={"a": {"type": "libganglia"}, "b": {"type": "stdout"}},
+    said = check(tmp_path, collectors={"cpustats": {}, "memstat": {"numastats": 1}},
+                 sinks={"a": {"type": "questdb"}, "b": {"type": "stdout"}},
                  receivers={"r": {"type": "redfish"}})
-    for words in ("use perf_event", "nvidia-smi", "did you mean cpustat?",
-                  "did you mean numa_stats?",
+    for words in ("did you mean cpustat?", "did you mean numa_stats?",
                   "use prometheus", "our http receiver", "collector memstat"):
         assert words in said

@@ -22,7 +22,8 @@ CODES = {
     "RETIRED_SSE_AVX_FLOPS_ALL": (CORE, 0xf03), "ACTUAL_CPU_CLOCK": (MSR, 1),
     "MAX_CPU_CLOCK": (MSR, 2), "PWR_PKG_ENERGY": (POWER, 2), "RAPL_PKG_ENERGY": (POWER, 2),
     "PWR_DRAM_ENERGY": (POWER, 3), "RAPL_CORE_ENERGY": (POWER_CORE, 1),
-    "DATA_FROM_LOCAL_DRAM_CHANNEL": (FABRIC, 0x3807), "DATA_TO_LOCAL_DRAM_CHANNEL": (FABRIC, 0x3847),
+    "DATA_FROM_LOCAL_DRAM_CHANNEL": (FABRIC, 0x3807),
+    "DATA_TO_LOCAL_DRAM_CHANNEL": (FABRIC, 0x3847),
     **{f"DRAM_CHANNEL_{n}": (FABRIC, 0x3807 + n % 4 * 0x40 + (n // 4 << 32)) for n in range(8)},
     **{f"{FLOPS}{width}_{precision}": (CORE, 0xc7 | 1 << 8 + 2 * step + (precision == "SINGLE"))
        for step, width in enumerate(["SCALAR", "128B_PACKED", "256B_PACKED", "512B_PACKED"])
@@ -64,7 +65,8 @@ def test_sets_that_do_not_fit_together_take_turns(tmp_path):
 
 def test_a_formula_sees_the_window_and_the_nominal_clock(tmp_path):
     lines, _ = sample(tmp_path, {"eventsets": [IPC | {"metrics": [
-        metric("count", "FIXC0"), metric("seconds", "time"), metric("mhz", "1.E-06/inverseClock")]}]})
+        metric("count", "FIXC0"), metric("seconds", "time"),
+        metric("mhz", "1.E-06/inverseClock")]}]})
     assert [values(lines, name)["3"] for name in ("count", "seconds", "mhz")] == pytest.approx(
         [rate(0, 1, 3) * 0.005, 0.005, BASE_KHZ / 1000])
 
@@ -102,7 +104,8 @@ def boxes(count):
 
 
 @pytest.mark.parametrize("events, calc, kind, words", [
-    ({"PMC0": "NO_SUCH_EVENT"}, "PMC0", "hwthread", "NO_SUCH_EVENT, but its code on this CPU is not"),
+    ({"PMC0": "NO_SUCH_EVENT"}, "PMC0", "hwthread",
+     "NO_SUCH_EVENT, but its code on this CPU is not"),
     ({"PMC0:EDGEDETECT": f"{FLOPS}SCALAR_DOUBLE"}, "PMC0", "hwthread", "options after a colon"),
     ({"HBM0C0": "CAS_COUNT_RD"}, "HBM0C0", "socket", "not known for the counter HBM0C0"),
     (boxes(1), "8 * MBOX0C0", "socket", "must add every MBOX"),
@@ -111,7 +114,8 @@ def boxes(count):
     (boxes(8), f"max({','.join(boxes(8))})", "socket", "must add every MBOX"),
     (boxes(8), "+".join(boxes(8)), "core", "counts a whole socket"),
     ({}, "FIXC0 +", "hwthread", "its calc is wrong"), ({}, "FIXC0", "rack", "'rack' is none of")])
-def test_what_is_not_certain_costs_only_the_metrics_that_need_it(tmp_path, events, calc, kind, words):
+def test_what_is_not_certain_costs_only_the_metrics_that_need_it(tmp_path, events, calc, kind,
+                                                                 words):
     block = {"eventsets": [{"events": IPC["events"] | events, "metrics": [
         metric("good", "FIXC0/FIXC1"), metric("bad", calc, kind)]}],
         "globalmetrics": [metric("worse", "bad", kind)]}

@@ -79,7 +79,8 @@ def test_gmond_shows_what_is_sent(tmp_path, kind):
 def test_a_large_nodes_cpus_all_arrive_under_their_own_names(tmp_path):
     lines = [f"flops,type=hwthread,type-id={cpu} value={cpu}" for cpu in range(100)]
     with gmond(tmp_path, "override_hostname = n1") as page:
-        send(tmp_path, ["socket_power,type=socket,type-id=1 value=1", "rx,device=ib0 value=2", *lines],
+        send(tmp_path,
+             ["socket_power,type=socket,type-id=1 value=1", "rx,device=ib0 value=2", *lines],
              add_type_to_name=True, add_tags_as_desc=True)
         metrics = page("hwthread99_flops")["n1"]
         assert "only the last CPU" in send(tmp_path, lines[:2])

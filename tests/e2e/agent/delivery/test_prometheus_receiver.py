@@ -23,8 +23,10 @@ def scraping(folder, port, **options):
 
 def test_every_sample_of_a_real_node_exporter_arrives(tmp_path):
     port = free_port()
-    (tmp_path / "own.prom").write_text('odd{text="a b,c=\\"d\\"\\\\e}\\nf",none=""} 1.5e3\nno NaN\n')
-    with serving(tmp_path, port, "prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{port}",
+    (tmp_path / "own.prom").write_text(
+        'odd{text="a b,c=\\"d\\"\\\\e}\\nf",none=""} 1.5e3\nno NaN\n')
+    with serving(tmp_path, port, "prometheus-node-exporter",
+                 f"--web.listen-address=127.0.0.1:{port}",
                  "--collector.disable-defaults", "--web.disable-exporter-metrics",
                  *(f"--collector.{name}" for name in ("cpu", "meminfo", "uname", "textfile")),
                  f"--collector.textfile.directory={tmp_path}"), scraping(tmp_path, port) as agent:
