@@ -156,7 +156,7 @@ int child_run(const struct child_task *task, struct error *err)
 	AUTO_CLOSE int complaints_fd = memfd_create("complaints", MFD_CLOEXEC);
 	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + task->limit_ns;
 	struct error how;
-	pid_t pid;
+	pid_t pid = 0;
 
 	if (output_fd < 0 || complaints_fd < 0)
 		return error_system(err, errno, "cannot run %.200s", task->words[0]);

@@ -48,7 +48,7 @@ void tune_changes_free(struct tune_changes *changes);
  * Appends a change with copies of the strings. `old_value` may be NULL. The pointer lasts until the
  * next call, and is NULL if memory ran out.
  */
-struct tune_change *tune_changes_add(struct tune_changes *changes, enum knob_id knob,
+struct tune_change *tune_changes_add(struct tune_changes *changes, enum knob_id id,
 				     const char *target, const char *old_value,
 				     const char *new_value);
 /* The same for a knob of a thread or a process. */

@@ -8,7 +8,7 @@
 
 #define AUTO_TUNE_EXPORT __attribute__((cleanup(tune_export_free)))
 /* `out` starts zeroed, and belongs to the caller even after a failure. */
-int tune_export_make(struct tune_export *out, const char *format, const struct host *host,
+int tune_export_make(struct tune_export *out, const char *name, const struct host *host,
 		     const struct tune_request *request, const struct tune_journal *journal,
 		     struct error *err);
 void tune_export_free(struct tune_export *export);

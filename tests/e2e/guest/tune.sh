@@ -332,5 +332,4 @@ for part; do
 	"part_$part"
 	echo "$part $SECONDS" >>parts.txt
 done
-cp /tmp/*.snapshot /tmp/*.txt /tmp/*.log . 2>/dev/null
-exit 0
+cp /tmp/*.snapshot /tmp/*.txt /tmp/*.log . 2>/dev/null || true

@@ -139,9 +139,8 @@ TEST(the_exit_from_idle_is_not_the_time_of_a_thread_that_came_next)
 
 	const char *backup = strstr(text.data, "backup:77"),
 		   *idle = strstr(text.data, "swapper/1:0");
-	assert_true(backup && idle);
-	assert_true(strtod(strchr(backup, ' '), NULL) == 500 &&
-		    strtod(strchr(idle, ' '), NULL) == 11);
+	assert_true(backup && strtod(strchrnul(backup, ' '), NULL) == 500);
+	assert_true(idle && strtod(strchrnul(idle, ' '), NULL) == 11);
 }
 
 int main(void)

@@ -48,7 +48,7 @@ static int configure(struct collector *collector, UNUSED const struct config_nod
 
 static void job_release(struct job *job)
 {
-	if (--job->references)
+	if (!job || --job->references)
 		return;
 	free(job->reading.values);
 	free(job);

@@ -133,8 +133,8 @@ def test_rocm_reads_each_layout_that_it_knows_and_names_another(tmp_path):
                 for step, name in enumerate(names.split())}
     assert of(lines, type_id="0", stype=None, serial="S1") == offsets(
         "temp_edge temp_hotspot temp_mem temp_vrgfx temp_vrsoc temp_vrmem gfx_util umc_util "
-        "mm_util avg_power", 4) | offsets("gfx_clock soc_clock u_clock v0_clock d0_clock v1_clock d1_clock",
-                                  40)
+        "mm_util avg_power", 4) | offsets(
+        "gfx_clock soc_clock u_clock v0_clock d0_clock v1_clock d1_clock", 40)
     assert {tags["stype-id"]: value for name, tags, value in lines if name == "rocm_temp_hbm"} == {
         "1": "90u", "2": "92u", "3": "94u"}
     assert of(lines, type_id="1") == offsets(
