@@ -202,12 +202,21 @@ void setup_describe(const struct setup *setup, struct buf *out)
 		sink_describe(*sink, out);
 }
 
-void setup_list_unsent(struct setup *setup, struct buf *out)
+bool setup_list_unsent(struct setup *setup, struct buf *out)
 {
+	bool is_idle = true;
+	struct error why;
+
 	buf_puts(out, buf_str(&setup->skipped));
 	out->failed |= setup->skipped.failed;
-	FOR_EACH(collector, setup->collectors, setup->collector_count)
-		unsent_list(*collector, out);
+	FOR_EACH(collector, setup->collectors, setup->collector_count) {
+		const struct collector_type *type = (*collector)->type;
+
+		if (type->must_pause && type->must_pause(*collector, setup->layout.user.uid, &why))
+			collector_add_unsent(*collector, out, NULL, why.text);
+		is_idle &= unsent_list(*collector, out);
+	}
+	return is_idle;
 }
 
 static const struct sink *find_predecessor(const struct setup *running, const struct sink *sink)

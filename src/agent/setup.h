@@ -36,9 +36,10 @@ int setup_load(const struct agent_request *request, const struct setup *running,
 void setup_describe(const struct setup *setup, struct buf *out);
 /*
  * Appends a line for each metric or component that would be missing on this machine. It tries some
- * collectors, so the setup cannot be started afterwards.
+ * collectors, so the setup cannot be started afterwards. False if one hangs, so that the setup must
+ * not be freed.
  */
-void setup_list_unsent(struct setup *setup, struct buf *out);
+bool setup_list_unsent(struct setup *setup, struct buf *out);
 /*
  * Opens the files and sockets of the sinks and receivers, sharing those that `running` has. Skips
  * the components that fail, and fails if no sink or no source is left.

@@ -74,9 +74,11 @@ static int check(const struct agent_options *options, struct error *err)
 	if (rc < 0)
 		return rc;
 	setup_describe(setup, &text);
+
+	size_t fault_count = setup->fault_count;
 	/* The service's reload runs --strict alone, which must not wait for a device. */
-	if (options->checks || options->is_complete)
-		setup_list_unsent(setup, &unsent);
+	if ((options->checks || options->is_complete) && !setup_list_unsent(setup, &unsent))
+		setup = NULL; /* A collector that hangs still uses it. */
 	if (unsent.length)
 		buf_printf(&text, "not sent on this machine:\n%s", unsent.data);
 	if (text.failed || unsent.failed)
@@ -89,10 +91,10 @@ static int check(const struct agent_options *options, struct error *err)
 	rc = page_show(&page, err);
 	if (rc < 0)
 		return rc;
-	if (options->is_strict && setup->fault_count)
+	if (options->is_strict && fault_count)
 		return error_set(err, EINVAL,
 				 "%zu component%s would be skipped as wrong or misspelt",
-				 setup->fault_count, plural(setup->fault_count));
+				 fault_count, plural(fault_count));
 	if (options->is_complete && unsent.length)
 		return error_set(err, ENODATA, "--complete: not every metric would be sent");
 	return 0;

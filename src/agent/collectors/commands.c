@@ -3,13 +3,68 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/child.h"
 #include "base/duration.h"
 
 #define READ_BYTES 65536
+
+/* A program that outlives SIGKILL, as on a dead mount. More copies of it would only pile up. */
+struct stuck_program {
+	pid_t pid;
+	char *command;
+};
+
+static struct stuck_program *stuck;
+static size_t stuck_count;
+static pthread_mutex_t stuck_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static char *command_of(const struct command_job *job)
+{
+	struct buf text = { 0 };
+
+	for (const char *const *word = job->words; *word; word++)
+		buf_printf(&text, "%s\n", *word);
+	return text.data;
+}
+
+static void remember_stuck(const struct command_job *job)
+{
+	pthread_mutex_lock(&stuck_lock);
+
+	struct stuck_program *grown = reallocarray(stuck, stuck_count + 1, sizeof(*stuck));
+	if (grown) {
+		stuck = grown;
+		stuck[stuck_count++] = (struct stuck_program){ job->pid, command_of(job) };
+	}
+	pthread_mutex_unlock(&stuck_lock);
+}
+
+/* Reaps those that have ended since. Returns the pid of the job's earlier copy, or 0. */
+static pid_t find_stuck(const struct command_job *job)
+{
+	AUTO_FREE char *command = command_of(job);
+	size_t kept = 0;
+	pid_t found = 0;
+
+	pthread_mutex_lock(&stuck_lock);
+	FOR_EACH(program, stuck, stuck_count) {
+		if (waitpid(program->pid, NULL, WNOHANG) != 0) {
+			free(program->command);
+			continue;
+		}
+		if (command && program->command && str_equal(command, program->command))
+			found = program->pid;
+		stuck[kept++] = *program;
+	}
+	stuck_count = kept;
+	pthread_mutex_unlock(&stuck_lock);
+	return found;
+}
 
 /* Returns the reading end of a pipe that holds `text` and is closed, or -1. */
 static int pipe_with(const char *text)
@@ -27,9 +82,16 @@ static int pipe_with(const char *text)
 static void start(struct command_job *job)
 {
 	AUTO_CLOSE int input = job->input ? pipe_with(job->input) : -1;
+	pid_t earlier = find_stuck(job);
 	int ends[2];
 
 	job->fd = -1;
+	if (earlier) {
+		error_format(&job->fault,
+			     "%.200s is not run again while its process %d is stuck in the kernel",
+			     job->words[0], earlier);
+		return;
+	}
 	if ((job->input && input < 0) || pipe2(ends, O_CLOEXEC) < 0) {
 		(void)error_system(&job->fault, errno, "cannot run %.200s", job->words[0]);
 		return;
@@ -68,6 +130,8 @@ static void finish(struct command_job *job, const char *why)
 	struct error how;
 	int status = child_stop(job->pid, &how);
 
+	if (status < 0 && waitpid(job->pid, NULL, WNOHANG) == 0)
+		remember_stuck(job);
 	job->pid = 0;
 	close_fd(&job->fd);
 	if (!why && status == 0)

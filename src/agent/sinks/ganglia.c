@@ -194,7 +194,7 @@ static void find_spoofed_host(const struct ganglia_sink *self, const struct mess
 static bool would_replace_node(struct ganglia_sink *self, const struct message *message,
 			       const char *name)
 {
-	bool is_part = pairs_get(&message->tags, "type-id");
+	bool is_part = ganglia_is_of_part(message);
 	struct node_name *known;
 
 	if (self->style.adds_type_to_name)

@@ -2,6 +2,7 @@
 #include "agent/sinks/ganglia_packet.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/metric/number.h"
@@ -21,6 +22,9 @@ static const char *const renamed[][2] = {
 	{ "net_pkts_in", "pkts_in" },	{ "net_pkts_out", "pkts_out" },
 	{ "cpu_iowait", "cpu_wio" },
 };
+
+/* Besides type-id, these tell the values of one name apart. */
+static const char *const part_tags[] = { "stype-id", "device", "filesystem" };
 
 /* The metrics that gmond has itself. Its web pages expect them in these groups. */
 static const struct kind {
@@ -89,7 +93,7 @@ static const char *plain_name(const struct message *message)
 static void name_with_type(const struct message *message, struct ganglia_packets *out)
 {
 	const char *name = message->name, *type = tag_of(message, "type");
-	const char *id = tag_of(message, "type-id"), *device = tag_of(message, "device");
+	const char *id = tag_of(message, "type-id");
 	const char *inside = *type ? strstr(name, type) : NULL;
 
 	if (*id && inside)
@@ -98,7 +102,22 @@ static void name_with_type(const struct message *message, struct ganglia_packets
 	else if (*id)
 		STR_FORMAT(out->name, "%s%s_%s", type, id, name);
 	else
-		STR_FORMAT(out->name, "%s%s%s", name, *device ? "_" : "", device);
+		STR_COPY(out->name, name);
+	FOR_EACH(key, part_tags, ARRAY_SIZE(part_tags)) {
+		size_t used = strlen(out->name);
+
+		if (*tag_of(message, *key))
+			snprintf(out->name + used, sizeof(out->name) - used, "_%s",
+				 tag_of(message, *key));
+	}
+}
+
+bool ganglia_is_of_part(const struct message *message)
+{
+	FOR_EACH(key, part_tags, ARRAY_SIZE(part_tags))
+		if (*tag_of(message, *key))
+			return true;
+	return *tag_of(message, "type-id");
 }
 
 /* Writes the value, and returns its type. Ganglia's integers have only 32 bits. */

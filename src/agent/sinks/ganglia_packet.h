@@ -20,3 +20,5 @@ struct ganglia_packets {
  */
 bool ganglia_pack(const struct message *message, const struct ganglia_style *style,
 		  const char *spoofed_host, struct ganglia_packets *out);
+/* Whether the message is about one CPU, socket, device or file system, and not the whole node. */
+bool ganglia_is_of_part(const struct message *message);

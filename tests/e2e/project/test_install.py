@@ -1,7 +1,9 @@
 """What meson installs: the program's hardening, manual pages, completions and the systemd unit."""
 
+import json
 import os
 import re
+import shutil
 import signal
 import socket
 
@@ -123,6 +125,16 @@ def test_systemd_accepts_the_unit(prefix, tmp_path):
     done = run("verify", tmp_path / "quietcore.service", program="systemd-analyze",
                env=os.environ | {"MANPATH": str(prefix / "share/man")})
     assert done.stdout + done.stderr == ""
+
+
+def test_the_drop_in_for_commands_keeps_roots_rights_beside_the_others(prefix, tmp_path):
+    shutil.copy(prefix / "lib/systemd/system/quietcore.service", tmp_path)
+    shutil.copytree(PROJECT / "examples/systemd", tmp_path / "quietcore.service.d")
+    done = run("security", "--offline=true", "--json=short", tmp_path / "quietcore.service",
+               program="systemd-analyze")
+    withheld = [row["name"] for row in json.loads(done.stdout)
+                if row["name"].startswith("CapabilityBoundingSet") and row["set"]]
+    assert "CapabilityBoundingSet=~CAP_SYS_RAWIO" in done.stdout and withheld == []
 
 
 @pytest.mark.parametrize("is_abstract", [False, True])

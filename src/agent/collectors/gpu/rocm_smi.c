@@ -18,7 +18,7 @@
 
 enum layout {
 	UP_TO_MI250, /* the versions 1.1 to 1.3 */
-	MI300,	     /* 1.4 and 1.5 */
+	MI300,	     /* 1.4 to 1.8 */
 	LAYOUTS
 };
 
@@ -110,9 +110,9 @@ static int send_card(struct rocm_smi *self, const struct collector_tick *tick,
 	table.size = size;
 
 	unsigned major = table.bytes[MAJOR_AT], minor = table.bytes[MINOR_AT];
-	if (major != 1 || minor < 1 || minor > 5)
+	if (major != 1 || minor < 1 || minor > 8)
 		return error_set(err, ENOTSUP,
-				 "its gpu_metrics has version %u.%u, and only 1.1 to 1.5 are known",
+				 "its gpu_metrics has version %u.%u, and only 1.1 to 1.8 are known",
 				 major, minor);
 
 	enum layout layout = minor <= 3 ? UP_TO_MI250 : MI300;

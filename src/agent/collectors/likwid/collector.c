@@ -22,6 +22,7 @@ struct likwid_collector {
 	bool may_multiplex;
 
 	char lock_file[PATH_MAX];
+	uid_t former_owner;
 	struct machine machine;
 	struct likwid_plan plan;
 	struct likwid_counts counts;
@@ -186,6 +187,7 @@ static int configure(struct collector *collector, const struct config_node *node
 		STR_COPY(self->lock_file, self->given_lock_file);
 	else
 		STR_FORMAT(self->lock_file, "%s" DEFAULT_LOCK_FILE, settings->root);
+	self->former_owner = likwid_lock_former_owner();
 	return resolve(self, err);
 }
 
@@ -218,6 +220,24 @@ static void describe(const struct collector *collector, struct buf *out)
 			   cpuset_label(&self->machine.host.quiet).text);
 }
 
+static bool reads_spared_counter(const struct likwid_plan *plan, const struct likwid_metric *metric)
+{
+	FOR_EACH(input, metric->inputs, metric->input_count)
+		if (!cpuset_is_empty(&plan->counters[*input].spared_cpus))
+			return true;
+	return false;
+}
+
+static bool needs_quiet_cpu(const struct likwid_plan *plan, const struct likwid_metric *metric)
+{
+	if (metric->set != LIKWID_GLOBAL)
+		return reads_spared_counter(plan, metric);
+	FOR_EACH(input, metric->inputs, metric->input_count)
+		if (reads_spared_counter(plan, &plan->metrics[*input]))
+			return true;
+	return false;
+}
+
 static void list_unsent(struct collector *collector, struct buf *out)
 {
 	const struct likwid_collector *self = (const void *)collector;
@@ -225,13 +245,16 @@ static void list_unsent(struct collector *collector, struct buf *out)
 	FOR_EACH(metric, self->plan.metrics, self->plan.metric_count)
 		if (metric->is_published && metric->problem.text[0])
 			collector_add_unsent(collector, out, metric->name, metric->problem.text);
+		else if (metric->is_published && needs_quiet_cpu(&self->plan, metric))
+			collector_add_unsent(collector, out, metric->name, likwid_on_quiet_cpu);
 }
 
 static bool must_pause(const struct collector *collector, uid_t our_uid, struct error *why)
 {
 	const struct likwid_collector *self = (const void *)collector;
 
-	return self->lock_file[0] && likwid_lock_is_taken(self->lock_file, our_uid, why);
+	return self->lock_file[0] &&
+	       likwid_lock_is_taken(self->lock_file, our_uid, self->former_owner, why);
 }
 
 static void release(struct collector *collector)

@@ -5,6 +5,8 @@
 #include "perf/scope.h"
 
 static const char not_counted[] = "no counter covers it";
+const char likwid_on_quiet_cpu[] =
+	"the kernel reads one of its counters on a quiet CPU, which only quiet_max_age allows";
 
 static size_t find_event(const struct events *events, const char *name)
 {
@@ -71,6 +73,25 @@ static int prepare_batch(struct likwid_batch *batch, const struct likwid_plan *p
 	return 0;
 }
 
+/*
+ * An uncore counter cannot be read by the tick. Even unread, it may run a timer on its CPU against
+ * overflows, so it must not be opened there.
+ */
+static void spare_quiet_cpus(struct likwid_batch *batch, struct likwid_plan *plan)
+{
+	for (size_t i = 0; i < plan->counter_count; i++) {
+		size_t index = batch->event_of[i];
+		const struct pmu *pmu =
+			index == SIZE_MAX ? NULL : batch->events.events[index].parts[0].pmu;
+
+		if (pmu && pmu->is_uncore)
+			plan->counters[i].spared_cpus = batch->event_cpus[index];
+	}
+	for (size_t i = 0; i < plan->counter_count; i++)
+		if (!cpuset_is_empty(&plan->counters[i].spared_cpus))
+			batch->event_cpus[batch->event_of[i]] = (struct cpuset){ 0 };
+}
+
 static bool has_work(const struct likwid_batch *batch)
 {
 	FOR_EACH(cpus, batch->event_cpus, batch->events.count)
@@ -101,6 +122,10 @@ int likwid_counts_prepare(struct likwid_counts *counts, struct likwid_plan *plan
 		return error_no_memory(err);
 
 	int rc = prepare_batch(&counts->together, plan, LIKWID_GLOBAL, &together, err);
+	FOR_EACH(counter, plan->counters, plan->counter_count)
+		counter->spared_cpus = (struct cpuset){ 0 };
+	if (rc == 0 && takes_turns && !how->quiet_max_age_ns)
+		spare_quiet_cpus(&counts->together, plan);
 	for (size_t set = 0; rc == 0 && set < plan->set_count; set++) {
 		struct likwid_batch *turn = &counts->turns[counts->turn_count];
 
@@ -159,6 +184,11 @@ void likwid_counts_clear(struct likwid_counts *counts)
 			if (plan->first_cpus[counter->scope][cpu] >= 0)
 				counter->values[plan->first_cpus[counter->scope][cpu]].absent =
 					not_counted;
+		/* What other CPUs count for the same object would be only a part. */
+		CPUSET_FOR_EACH(cpu, &counter->spared_cpus)
+			if (plan->first_cpus[counter->scope][cpu] >= 0)
+				counter->values[plan->first_cpus[counter->scope][cpu]].absent =
+					likwid_on_quiet_cpu;
 	}
 }
 

@@ -8,6 +8,8 @@
 #include "agent/collectors/likwid/plan.h"
 #include "perf/counting.h"
 
+extern const char likwid_on_quiet_cpu[];
+
 /* The events of one set, or of all, on some CPUs. */
 struct likwid_batch {
 	struct events events;

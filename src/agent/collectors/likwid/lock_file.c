@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/user.h"
+
 int likwid_lock_create(const char *path, struct error *err)
 {
 	if (access(path, F_OK) == 0)
@@ -16,8 +18,16 @@ int likwid_lock_create(const char *path, struct error *err)
 	return 0;
 }
 
+uid_t likwid_lock_former_owner(void)
+{
+	struct user user;
+	struct error unused;
+
+	return user_find("clustercockpit", &user, &unused) == 0 ? user.uid : 0;
+}
+
 /* A job must find the counters free, so a file that cannot be looked at counts as taken. */
-bool likwid_lock_is_taken(const char *path, uid_t our_uid, struct error *why)
+bool likwid_lock_is_taken(const char *path, uid_t our_uid, uid_t former_owner, struct error *why)
 {
 	struct stat file;
 
@@ -26,7 +36,8 @@ bool likwid_lock_is_taken(const char *path, uid_t our_uid, struct error *why)
 
 		return code != ENOENT && code != ENOTDIR;
 	}
-	if (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == our_uid)
+	if (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == our_uid ||
+	    file.st_uid == former_owner)
 		return false;
 	error_format(why, "the user %u owns %.300s", file.st_uid, path);
 	return true;

@@ -1,5 +1,4 @@
-/* LIKWID's lock file. Whoever owns it has the hardware counters, so a prolog chowns it for a job.
- */
+/* LIKWID's lock file. Its owner has the hardware counters, so a prolog chowns it for a job. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,5 +7,7 @@
 
 /* Creates the file unless it exists, since a prolog's chown needs one. */
 int likwid_lock_create(const char *path, struct error *err);
-/* Whether someone other than root, this process's user or `our_uid` owns it. `why` then says so. */
-bool likwid_lock_is_taken(const char *path, uid_t our_uid, struct error *why);
+/* The user of cc-metric-collector's packages, to whom an epilog gives the file back, or root. */
+uid_t likwid_lock_former_owner(void);
+/* Whether someone other than root, this process's user or these two owns it. `why` then says so. */
+bool likwid_lock_is_taken(const char *path, uid_t our_uid, uid_t former_owner, struct error *why);

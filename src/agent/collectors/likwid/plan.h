@@ -31,6 +31,8 @@ struct likwid_counter {
 	bool is_needed;	     /* by a metric that can be computed */
 	enum topology_level scope; /* hwthread, core, socket or node */
 	struct likwid_value *values;
+
+	struct cpuset spared_cpus; /* the quiet ones on which likwid_counts_prepare leaves it out */
 };
 
 struct likwid_metric {

@@ -119,11 +119,14 @@ def test_check_says_why_there_will_be_no_gpu_metric(tmp_path, library):
     assert "nvidia: every metric: NVML does not start: the driver is not loaded" in run(
         "agent", "--complete", "--config", config, status=1,
         env=library | {"KNOWN_NVML_NO_DRIVER": "/"}).stdout
+    assert re.search("nvidia: some metrics: .*GPU 2", run(
+        "agent", "--complete", "--config", config, status=1,
+        env=library | {"KNOWN_NVML_LOST": "/"}).stdout)
 
 
 def test_rocm_reads_each_layout_that_it_knows_and_names_another(tmp_path):
     root = machine(tmp_path / "root")
-    for card, bus, version in (0, "c1", (1, 5)), (1, "0b", (1, 3)), (2, "e3", (2, 1)):
+    for card, bus, version in (0, "c1", (1, 8)), (1, "0b", (1, 3)), (2, "e3", (2, 1)):
         amd_gpu(root, card, bus, version)
     lines, log = sample(tmp_path, "rocm_smi", {"add_pci_info_tag": True, "add_serial_meta": True},
                         "--root", root)

@@ -1,5 +1,6 @@
 """The host's collectors: on trees that change between two readings, and against this machine."""
 
+import ctypes
 import itertools
 import os
 import shutil
@@ -11,7 +12,7 @@ import pytest
 
 from agents import check, configure, counts, once, running, values
 from collecting import CPUS, NODES, port, replace, sample, script, stat, table
-from harness import is_gone, wait_for
+from harness import is_gone, needs_root, wait_for
 from trees import machine, write
 
 pytestmark = pytest.mark.shared
@@ -352,3 +353,24 @@ def test_check_says_what_to_use_instead(tmp_path):
     for words in ("did you mean cpustat?", "did you mean numa_stats?",
                   "use prometheus", "our http receiver", "collector memstat"):
         assert words in said
+
+
+@needs_root
+def test_a_command_that_cannot_be_killed_is_not_run_again_until_it_has_ended(tmp_path):
+    """A parent cannot reap a child whose tracer has not done so, which looks the same to it."""
+    seize, starts = 0x4206, tmp_path / "starts"
+    (tmp_path / "stuck").write_text(f"#!/bin/sh\necho $$ >>{starts}\nexec sleep 1000\n")
+    (tmp_path / "stuck").chmod(0o755)
+    starts.touch()
+
+    def trace_latest():
+        pids = [int(pid) for pid in starts.read_text().split()]
+        return pids and ctypes.CDLL(None).ptrace(seize, pids[-1], None, None) == 0 and pids
+    config = configure(tmp_path, {"customcmd": {"commands": [f"{tmp_path}/stuck"]}})
+    with running(config) as agent:
+        pids = wait_for(trace_latest, "a command to trace")
+        agent.says(f"is not run again while its process {pids[-1]} is stuck")
+        assert len(starts.read_text().split()) == len(pids)
+        os.waitpid(pids[-1], 0)
+        wait_for(lambda: len(starts.read_text().split()) > len(pids), "the next copy")
+        assert not os.path.exists(f"/proc/{pids[-1]}")

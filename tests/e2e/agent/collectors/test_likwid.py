@@ -162,7 +162,10 @@ def test_a_quiet_cpu_is_not_interrupted_even_for_its_sockets_counters(tmp_path):
         before = log.read_text()
         assert {line.tags["type-id"] for line in agent.more("mem_bw", 3)} == {"0"}
         later = log.read_text()[len(before):]
-    assert {"open 2", "open 7"} <= set(before.splitlines())
+    # CPU 2 reads its socket's counters, and has no more open than CPU 7.
+    assert before.splitlines().count("open 2") == before.splitlines().count("open 7") > 0
+    assert "likwid: mem_bw: the kernel reads one of its counters on a quiet CPU" in run(
+        "agent", "--complete", "--config", config, "--root", root, status=1).stdout
     assert set(re.findall(r"\d+", later)) == set("013456") and "open" not in later
 
 
@@ -179,6 +182,8 @@ def test_a_job_that_owns_the_lock_file_gets_every_counter(tmp_path):
         os.chown(root / "run/likwid.lock", 4321, -1)
         agent.says("the user 4321 owns")
         wait_for(lambda: open_count() == 0, "all counters to be closed")
+        assert "likwid: every metric: the user 4321 owns" in run(
+            "agent", "--complete", "--config", config, "--root", root, status=1).stdout
         os.chown(root / "run/likwid.lock", 0, -1)
         agent.says("the lock file is ours again")
         assert agent.more("ipc") and agent.more("cycles")

@@ -80,11 +80,13 @@ def test_a_large_nodes_cpus_all_arrive_under_their_own_names(tmp_path):
     lines = [f"flops,type=hwthread,type-id={cpu} value={cpu}" for cpu in range(100)]
     with gmond(tmp_path, "override_hostname = n1") as page:
         send(tmp_path,
-             ["socket_power,type=socket,type-id=1 value=1", "rx,device=ib0 value=2", *lines],
+             ["socket_power,type=socket,type-id=1 value=1", "rx,device=ib0 value=2",
+              "tx,stype=network,stype-id=eth0 value=3", "ops,filesystem=home value=4", *lines],
              add_type_to_name=True, add_tags_as_desc=True)
         metrics = page("hwthread99_flops")["n1"]
         assert "only the last CPU" in send(tmp_path, lines[:2])
-    assert set(metrics) == {"socket1_power", "rx_ib0", *(f"hwthread{n}_flops" for n in range(100))}
+    assert set(metrics) == {"socket1_power", "rx_ib0", "tx_eth0", "ops_home",
+                            *(f"hwthread{n}_flops" for n in range(100))}
     assert "device=ib0" in metrics["rx_ib0"]["DESC"]
 
 
