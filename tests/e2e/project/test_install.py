@@ -134,7 +134,9 @@ def test_the_drop_in_for_commands_keeps_roots_rights_beside_the_others(prefix, t
                program="systemd-analyze")
     withheld = [row["name"] for row in json.loads(done.stdout)
                 if row["name"].startswith("CapabilityBoundingSet") and row["set"]]
-    assert "CapabilityBoundingSet=~CAP_SYS_RAWIO" in done.stdout and withheld == []
+    # The unit's ProtectKernelModules= and ProtectKernelLogs= take these two.
+    assert sorted(withheld) == ["CapabilityBoundingSet=~CAP_SYSLOG",
+                                "CapabilityBoundingSet=~CAP_SYS_MODULE"]
 
 
 @pytest.mark.parametrize("is_abstract", [False, True])
