@@ -38,10 +38,15 @@ static bool keeps_kworkers_confined(const struct planner *planner, struct error 
 		return false;
 	}
 	if (kfile_mask(host->root, &mask, WORKQUEUE_MASK_FILE) < 0 ||
-	    cpuset_overlaps(&mask, &planner->plan->quiet) ||
 	    cpuset_overlaps(&host->isolated, &planner->plan->quiet))
 		return true;
-	error_format(why, "unbound kworkers are kept off these CPUs already, and this kernel would "
+
+	/* Restoring a mask that we have changed replaces the kworkers. */
+	struct cpuset kept_off = cpuset_minus(&host->online, &mask);
+	if (cpuset_is_empty(&kept_off) || (cpuset_overlaps(&mask, &planner->plan->quiet) &&
+					   planner_wants(planner, KNOB_WORKQUEUE_MASK)))
+		return true;
+	error_format(why, "unbound kworkers are kept off some CPUs already, and this kernel would "
 			  "let them back on when the partition is removed");
 	return false;
 }

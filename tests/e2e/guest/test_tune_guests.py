@@ -27,6 +27,8 @@ GUESTS = {
     "6.12": ("6.12", None, "1x2x2", f"{COMMON} resets script named"),
     "6.1": ("6.1", None, "1x2x2", f"{COMMON} resets script named")}
 QUIET, OTHERS, ALL = members("2-3"), members("0-1"), members("0-3")
+# Linux 6.1 gives a rescuer just the name of its workqueue.
+RESCUERS = "kworker/R-|mm_percpu_wq$"
 REBOOT_ONLY = {"nohz-full", "rcu-nocbs", "managed-irq", "skew-tick"}
 BY_NAME = {"rt-throttling", "transparent-hugepages", "machine-check-poll", "numa-balancing"}
 
@@ -90,7 +92,7 @@ class Snapshot:
                    for file in self.knobs | later.knobs
                    if self.knobs.get(file) != later.knobs.get(file)}
         both = {tid for tid, thread in self.threads.items()
-                if tid in later.threads and not thread["Name"].startswith("kworker/R-")}
+                if tid in later.threads and not re.match(RESCUERS, thread["Name"])}
         assert len(both) > 50 and len(self.knobs) > 25
         for tid in both:
             before, after = self.threads[tid], later.threads[tid]
@@ -281,6 +283,7 @@ def test_a_killed_trial_undoes_itself(guest):
 def test_the_knobs_that_need_a_name_are_undone_too(guest):
     during = guest.snapshot("with-named").knobs
     assert during["/sys/devices/system/cpu/online"] == "0-2"
+    assert guest.snapshot("with-named").cpus("boxed") == {1}
     assert {knob for knob, _ in guest.states("named")} >= {
         "cpu-online", "idle-latency", "machine-check-poll", "machine-check-ignore", "ksm",
         "rps-mask", "rt-throttling" if guest.name == "6.1" else "fair-server"}
