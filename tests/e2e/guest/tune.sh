@@ -218,13 +218,10 @@ part_try() {
 	plant_noise
 	snapshot before-killed-try
 	begin killed-try quietcore tune try -c 2-3 -d 1s --runs 3
-	# On a busy host the first runs take longer than await waits.
-	until grep -qs '"done"' /run/quietcore/tune.json || ! kill -0 "$pid"; do
-		sleep 0.2
-	done
+	await grep -qs '"done"' /run/quietcore/tune.json
+	cp /run/quietcore/tune.json killed-try.journal
 	kill -KILL "$pid"
 	finish
-	cp /run/quietcore/tune.json killed-try.journal
 	await has_no_journal
 	snapshot after-killed-try
 	remove_noise
