@@ -184,7 +184,7 @@ def follow_all(host, picked, chance, seen):
 @pytest.mark.parametrize("seed", range(20 if IS_LONG else 1))
 def test_boot_options_can_be_followed_blindly(tmp_path, seed):
     chance, seen = random.Random(seed), Counter()
-    for number in range(60):
+    for number in range(60 if IS_LONG else 30):
         host = Host(tmp_path / str(number), chance)
         # Sometimes the user asks about other CPUs before the reboot.
         for _ in range(chance.choice([1, 1, 2])):
@@ -232,7 +232,7 @@ def test_irqbalance_keeps_every_ban(tmp_path):
         write(tmp_path, {"etc/default/irqbalance": "#IRQBALANCE_BANNED_CPUS=ff\n" + "".join(
             f'{name}="{value}"\n' for name, value in environment.items())})
 
-    for _ in range(500 if IS_LONG else 50):
+    for _ in range(500 if IS_LONG else 25):
         count, version = chance.choice([8, 64]), chance.choice([(1, 7), (1, 9), (2, 0)])
         isolated, tickless, picked = (some_cpus(chance, count) - {0} or {1} for _ in range(3))
         environment = some_environment(chance, count)

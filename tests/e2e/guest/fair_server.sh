@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Booted with Linux 6.12 and isolcpus=1. An ordinary loop waits for CPU 1 behind a FIFO probe.
-# With FULL, CPU 1 is nohz_full too, so that the server's timer runs on CPU 0.
+# CPU 1 is nohz_full too, so that the server's timer runs on CPU 0.
 # shellcheck source=tests/e2e/guest/common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -12,14 +12,12 @@ taskset -c 1 sh -c 'while :; do :; done' &
 load=$!
 check audited
 why served
-if [[ $FULL ]]; then
-	chrt -f 50 taskset -c 1 bash -c 'while :; do :; done' &
-	poller=$!
-	await has_run "$poller" 10
-	step watched quietcore why -p "$poller" -d 1500ms --json /tmp/watched.json
-	kill -KILL "$poller"
-	wait "$poller" 2>/dev/null
-fi
+chrt -f 50 taskset -c 1 bash -c 'while :; do :; done' &
+poller=$!
+await has_run "$poller" 10
+step watched quietcore why -p "$poller" -d 1500ms --json /tmp/watched.json
+kill -KILL "$poller"
+wait "$poller" 2>/dev/null
 step remedy bash -c "$(jq -r '.findings[] | select(.id == "fair-server").command | @sh' served.json)"
 cat /sys/kernel/debug/sched/fair_server/cpu{0,1}/runtime >remedy.runtimes
 check audited-again

@@ -156,8 +156,6 @@ echo 1000000 >$tracefs/tracing_thresh
 finish
 check
 
-[[ $FULL ]] || exit 0
-
 # The run's last output waits for a FIFO that is full, and a command waits for that output.
 rm -f /tmp/osnoise_trace.txt
 mkfifo /tmp/unread

@@ -5,12 +5,11 @@ import json
 import pytest
 
 from guests import Boot
-from harness import IS_LONG, finding
+from harness import finding
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.long]
 # With nohz_full, the loop on CPU 1 slows the emulated CPU 0 so much that the guest takes minutes.
-OPTIONS = "isolcpus=1 nohz_full=1" if IS_LONG else "isolcpus=1"
-BOOTS = [Boot("fair_server.sh", "6.12", ("-a", OPTIONS), 300 if IS_LONG else 30, IS_LONG)]
+BOOTS = [Boot("fair_server.sh", "6.12", ("-a", "isolcpus=1 nohz_full=1"), 300)]
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def guest(booted):
     return booted["fair_server.sh", "6.12"]
 
 
-@pytest.mark.parametrize("step", ["served", pytest.param("watched", marks=pytest.mark.long)])
+@pytest.mark.parametrize("step", ["served", "watched"])
 def test_why_says_how_an_ordinary_thread_got_ahead_of_a_real_time_one(guest, step):
     result = guest[step].result()
     found = finding(result, "fair-server")

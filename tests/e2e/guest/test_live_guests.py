@@ -6,15 +6,15 @@ import time
 import pytest
 
 from guests import Boot
-from harness import IS_LONG, causes, check_page
+from harness import causes, check_page
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.long]
 # Not a PREEMPT_RT kernel: there, the endless real-time load of live.sh stalls RCU and the guest.
-BOOTS = [Boot("live.sh", kernel, ("-c", 3), 70) for kernel in ["6.1", "6.12"][:1 + IS_LONG]]
+BOOTS = [Boot("live.sh", kernel, ("-c", 3), 70) for kernel in ["6.1", "6.12"]]
 BOOTS.append(Boot("limits.sh", "6.1", ("-c", 16), 60))
 
 
-@pytest.fixture(params=["6.1", pytest.param("6.12", marks=pytest.mark.long)])
+@pytest.fixture(params=["6.1", "6.12"])
 def guest(booted, request):
     return booted["live.sh", request.param]
 

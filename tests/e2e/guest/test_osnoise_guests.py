@@ -8,17 +8,15 @@ import re
 import pytest
 
 from guests import Boot
-from harness import IS_LONG, causes, details
+from harness import causes, details
 from layouts import read_hist, read_top
 
-pytestmark = pytest.mark.guest
-BOOTS = [Boot("osnoise.sh", kernel, ("-c", 3), 180, IS_LONG)
-         for kernel in ["6.12-rt"] + ["6.1-rt"] * IS_LONG]
+pytestmark = [pytest.mark.guest, pytest.mark.long]
+BOOTS = [Boot("osnoise.sh", kernel, ("-c", 3), 180) for kernel in ["6.12-rt", "6.1-rt"]]
 both_engines = pytest.mark.parametrize("engine", ["tracer", "probe"])
-long = pytest.mark.long
 
 
-@pytest.fixture(params=["6.12-rt", pytest.param("6.1-rt", marks=long)])
+@pytest.fixture(params=["6.12-rt", "6.1-rt"])
 def guest(booted, request):
     return booted["osnoise.sh", request.param]
 
@@ -66,14 +64,12 @@ def test_a_signal_is_seen_in_a_flood_that_outruns_the_reader(guest):
     assert at_end - int(step.read("at-signal")) < 3 << 20
 
 
-@long
 def test_the_tracer_is_released_while_the_last_output_waits(guest):
     step = guest["stalled"]
     assert step.read("changed") == "" and "stop tracing hit" in step.read("trace")
     assert step.status == 1 and "a signal ended the wait" in step.err
 
 
-@long
 def test_1_an_overrun_is_counted(guest):
     step = guest["overrun"]
     lost = int(re.search(r"(\d+) samples were lost", step.err)[1])
@@ -117,8 +113,7 @@ def test_both_engines_give_a_burst_its_true_length(guest, engine):
 @pytest.mark.parametrize("name, status", [
     ("buckets", 0), ("tracer-stop", 2), ("probe-stop", 2), ("hwnoise", 0), ("INT", 0), ("HUP", 0),
     ("KILL", 137), ("pipe", 0), ("early", 0), ("next", 0), ("held", 0), ("background", 0),
-    ("changed", 1), pytest.param("theirs", 1, marks=long),
-    pytest.param("deadline-refused", 1, marks=long)])
+    ("changed", 1), ("theirs", 1), ("deadline-refused", 1)])
 def test_3_and_20_tracefs_is_left_as_found(guest, name, status):
     output(guest[name], status)
     assert guest[name].read("changed") == ""
@@ -130,7 +125,6 @@ def test_3_a_killed_cleanup_process_leaves_the_work_to_the_next_run(guest):
     assert guest["next"].read("changed") == ""
 
 
-@long
 def test_6_a_tracer_in_use_is_named_and_left_alone(guest):
     assert "in use by the tracefs instance quietcore-" in (guest.folder / "second.said").read_text()
     assert (guest.folder / "second.changed").read_text() == ""
@@ -174,7 +168,6 @@ def test_why_with_the_tracer(guest):
     assert "the tick" in causes(cpu, name="local_timer")[0]["detail"] and "loop_ns" in cpu["absent"]
 
 
-@long
 def test_12_and_20_a_new_thread_gets_the_policy_and_an_impostor_does_not(guest):
     assert guest["hotplug"].read("policies") == "-5\n0\n-5\n"
     assert re.search("CPU 2 was not measured throughout: it went offline", guest["hotplug"].err)
@@ -182,7 +175,6 @@ def test_12_and_20_a_new_thread_gets_the_policy_and_an_impostor_does_not(guest):
     assert set(read_hist(output(guest["middle-offline"]))[0]) == {2}
 
 
-@long
 @both_engines
 def test_a_realtime_loop_on_every_cpu_ends(guest, engine):
     result = guest[f"{engine}-everywhere"].result()
@@ -190,7 +182,6 @@ def test_a_realtime_loop_on_every_cpu_ends(guest, engine):
     assert guest[f"{engine}-everywhere"].read("changed") == ""
 
 
-@long
 @both_engines
 def test_cgroup(guest, engine):
     step = guest[f"{engine}-cgroup"]
@@ -200,7 +191,6 @@ def test_cgroup(guest, engine):
         assert step.status == 0 and len(step.read("members").split()) == 1
 
 
-@long
 @both_engines
 def test_10_deadline(guest, engine):
     assert "kernel.sched_rt_runtime_us is -1" in guest["deadline-refused"].err
