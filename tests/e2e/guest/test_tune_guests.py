@@ -28,7 +28,7 @@ GUESTS = {
     "6.1": ("6.1", None, "1x2x2", f"{COMMON} resets script named")}
 QUIET, OTHERS, ALL = members("2-3"), members("0-1"), members("0-3")
 # Linux 6.1 gives a rescuer just the name of its workqueue.
-RESCUERS = "kworker/R-|mm_percpu_wq$"
+RESCUERS = "kworker/R-|(mm_percpu_wq|rcu_gp|rcu_par_gp|kblockd|kintegrityd|slub_flushwq)$"
 REBOOT_ONLY = {"nohz-full", "rcu-nocbs", "managed-irq", "skew-tick"}
 BY_NAME = {"rt-throttling", "transparent-hugepages", "machine-check-poll", "numa-balancing"}
 
