@@ -61,10 +61,13 @@ plant_noise() {
 	# Each write is a request to the device, and each sync queues unbound work.
 	(taskset -pc 0 $BASHPID >/dev/null && while :; do echo x >scratch && sync; done) &
 	writer=$!
+	# A sync can outlast a run, which would then have no IRQ.
+	(taskset -pc 0 $BASHPID >/dev/null && while sleep 0.1; do echo x >steady; done) &
+	steady_writer=$!
 }
 
 remove_noise() {
-	kill "$load" "$writer" 2>/dev/null
+	kill "$load" "$writer" "$steady_writer" 2>/dev/null
 	has_systemd && systemctl stop noisy
 	echo 0-3 >"/proc/irq/$irq/smp_affinity_list"
 	echo f >/sys/devices/virtual/workqueue/cpumask
