@@ -2,6 +2,7 @@
 
 #include "trace/bpf/libbpf.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -60,6 +61,8 @@ static int restore_type_id(UNUSED struct bpf_program *program, struct bpf_prog_l
 
 int libbpf_load(struct error *err)
 {
+	/* After a reload, the agent's former reader may still be setting itself up. */
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static bool has_handler;
 	struct libbpf_prog_handler_opts handler = { sizeof(handler),
 						    .prog_prepare_load_fn = restore_type_id };
@@ -68,12 +71,15 @@ int libbpf_load(struct error *err)
 	if (rc < 0)
 		return rc;
 	complaint[0] = '\0';
-	libbpf.libbpf_set_print(keep_complaint);
-	if (!has_handler && libbpf.libbpf_register_prog_handler("tp_btf/", BPF_PROG_TYPE_TRACING,
-								BPF_TRACE_RAW_TP, &handler) < 0)
-		return error_no_memory(err);
-	has_handler = true;
-	return 0;
+	pthread_mutex_lock(&lock);
+	if (!has_handler) {
+		libbpf.libbpf_set_print(keep_complaint);
+		has_handler = libbpf.libbpf_register_prog_handler("tp_btf/", BPF_PROG_TYPE_TRACING,
+								  BPF_TRACE_RAW_TP, &handler) >= 0;
+	}
+	rc = has_handler ? 0 : error_no_memory(err);
+	pthread_mutex_unlock(&lock);
+	return rc;
 }
 
 const char *libbpf_complaint(void)
