@@ -103,9 +103,10 @@ static void write_row(struct page *page, const struct row *row, bool shows_state
 
 static void add_to_row(struct row *row, const struct tune_change *change)
 {
-	const struct result_action *first = row->count++ ? &row->first->action : &change->action;
-
 	row->first = row->first ?: change;
+	row->count++;
+
+	const struct result_action *first = &row->first->action;
 	row->old_values_differ |=
 		!str_equal(first->old_value ?: "", change->action.old_value ?: "");
 	row->new_values_differ |= !str_equal(first->new_value, change->action.new_value);
