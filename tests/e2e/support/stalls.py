@@ -20,6 +20,7 @@ def thread_of(result, name):
 
 
 def frames_of(result, link, key="stack"):
+    assert key in link, link
     return result["gap_stacks"][link[key] - 1]["frames"]
 
 
