@@ -36,11 +36,9 @@ static void remember_stuck(const struct command_job *job)
 {
 	pthread_mutex_lock(&stuck_lock);
 
-	struct stuck_program *grown = reallocarray(stuck, stuck_count + 1, sizeof(*stuck));
-	if (grown) {
-		stuck = grown;
-		stuck[stuck_count++] = (struct stuck_program){ job->pid, command_of(job) };
-	}
+	struct stuck_program *place = ARRAY_PUSH(stuck, stuck_count);
+	if (place)
+		*place = (struct stuck_program){ job->pid, command_of(job) };
 	pthread_mutex_unlock(&stuck_lock);
 }
 
