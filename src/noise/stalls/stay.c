@@ -38,16 +38,16 @@ static void look_at_call(struct stall_tracker *tracker, struct stall_thread *thr
 	struct thread_time *time = thread->time;
 	bool is_in_call = place.flags & PLACE_IN_CALL;
 	bool is_exact = time->stay == STAY_EXACT_CALL;
+	bool is_working = is_in_working_call(tracker, place);
 	bool is_same =
-		is_in_call && time->stay_part.name == classify_call_name(place) &&
+		is_working && time->stay_part.name == classify_call_name(place) &&
 		(is_exact || (time->stay == STAY_SAMPLED_CALL && place.flags & PLACE_SAME_CALL));
 
 	if (is_same)
 		thread_time_confirm_stay(time, tracker->now_ns, is_at_tick);
 	else if (is_in_call || time->stay != STAY_FAULT)
 		thread_time_close_stay(time);
-	if (!is_same && tracker->setup.places == TRACE_PLACES_SAMPLED &&
-	    is_in_working_call(tracker, place))
+	if (!is_same && tracker->setup.places == TRACE_PLACES_SAMPLED && is_working)
 		open_call(thread, STAY_SAMPLED_CALL, place, is_at_tick);
 	thread_time_note_look(time);
 }

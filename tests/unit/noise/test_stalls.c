@@ -273,6 +273,14 @@ TEST(ticks_give_a_long_call_its_length_to_within_one)
 	assert_int_equal(rig.threads[1].stalls.certain_max_ns, 32005 * US);
 }
 
+TEST(the_exit_of_a_killed_thread_is_no_part_of_its_last_call)
+{
+	TICK(4000, in_call(SYS_read, 0));
+	for (uint64_t us = 8000; us <= 20000; us += 4000)
+		TICK(us, in_call(SYS_read, PLACE_SAME_CALL | PLACE_EXITING));
+	assert_int_equal(rig_finish(&rig, 22000)->max_ns, 5 * US);
+}
+
 TEST(ticks_that_meet_one_short_call_after_another_find_no_stall)
 {
 	for (uint64_t us = 4000; us <= 40000; us += 4000)
@@ -425,6 +433,7 @@ int main(void)
 		RUN_FRESH(a_slow_fault_names_the_thread_that_preempted_it),
 		RUN_FRESH(a_fault_that_waits_for_a_disk_is_io),
 		RUN_FRESH(ticks_give_a_long_call_its_length_to_within_one),
+		RUN_FRESH(the_exit_of_a_killed_thread_is_no_part_of_its_last_call),
 		RUN_FRESH(ticks_that_meet_one_short_call_after_another_find_no_stall),
 		RUN_FRESH(a_preemption_in_a_short_call_gets_no_time_of_that_call),
 		RUN_FRESH(a_call_that_spins_for_work_or_runs_a_guest_is_no_stall),
