@@ -39,8 +39,9 @@ struct stall_cpu {
 	__u32 marker, has_marker; /* at the last tick or switch, if it was read then */
 	__u32 disk_tid;		  /* the thread that has sent a request to `disk` */
 	char disk[RECORD_DEVICE_SIZE];
-	__u32 call_has_stack, burst_has_stack;
+	__u32 call_has_stack;
 	__u64 burst_since_ns, faulted_ns;
+	__u64 burst_stack_ns; /* the length at which the burst's next stack is due */
 
 	/* With --syscalls: the running thread's call, until a record has announced it. */
 	__u64 call_since_ns;
@@ -368,7 +369,10 @@ static __always_inline void write_place(const struct ring_writer *writer, __u8 t
 	ring_submit(writer, record);
 }
 
-/* Asks for one stack for each burst of faults, once that has passed the threshold. */
+/*
+ * Asks for a stack when a burst of faults passes the threshold, and whenever it has grown fourfold.
+ * One would not do, as the reader ends a stall at a shorter pause than the one that ends a burst.
+ */
 __noinline int admit_fault_stack(__u64 now_ns)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
@@ -378,12 +382,12 @@ __noinline int admit_fault_stack(__u64 now_ns)
 		return STACK_REFUSED;
 	if (now_ns - cpu->faulted_ns > FAULT_BURST_PAUSE_NS) {
 		cpu->burst_since_ns = now_ns;
-		cpu->burst_has_stack = false;
+		cpu->burst_stack_ns = settings.stacks_above_ns;
 	}
 	cpu->faulted_ns = now_ns;
-	if (cpu->burst_has_stack || now_ns - cpu->burst_since_ns < settings.stacks_above_ns)
+	if (now_ns - cpu->burst_since_ns < cpu->burst_stack_ns)
 		return STACK_REFUSED;
-	cpu->burst_has_stack = true;
+	cpu->burst_stack_ns = 4 * (now_ns - cpu->burst_since_ns);
 	return admit_stall_stack(now_ns, task->pid, QUOTA_OF_STALL);
 }
 
