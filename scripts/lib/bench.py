@@ -17,6 +17,7 @@ from typing import Any
 from bench_agent import agent, relay
 from bench_common import (CPU, PROJECT, ROUNDS, cpu_ns, interrupts_and_preemptions,
                           off_the_measured_cpu, output_of, resident_kb, running, verdict)
+from bench_fleet import fleet
 from bench_latency import latency, watched
 from bench_noise import noise
 from bench_passive import passive
@@ -189,7 +190,7 @@ def memory(quietcore: str) -> None:
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     run.__name__: run
     for run in (probe, footprint, start, stop, passive, switch, recorder, counters, rdt, agent,
-                site, noise, latency, watched, relay, threads, plan, memory, storm)
+                site, noise, latency, watched, relay, threads, plan, fleet, memory, storm)
 }
 
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 /* Length of the well-formed UTF-8 character at `text`, or 0. */
@@ -210,4 +211,17 @@ size_t text_distance(const char *a, const char *b)
 		}
 	}
 	return row[length];
+}
+
+struct text_number text_percent(double share)
+{
+	double percent = share * 100;
+	struct text_number label;
+	int decimals = 1;
+
+	/* Three significant digits, but more than three decimals only for a tiny share. */
+	if (percent > 0 && percent < 9.95)
+		decimals = MIN(2 - (int)floor(log10(percent)), percent >= 0.001 ? 3 : 9);
+	STR_FORMAT(label.text, "%.*f%%", decimals, percent);
+	return label;
 }

@@ -27,3 +27,9 @@ bool text_has_control(const char *text);
 bool text_is_utf8(const char *text);
 /* The Levenshtein distance, ignoring case. It is meant for names, and cuts a long text short. */
 size_t text_distance(const char *a, const char *b);
+
+struct text_number {
+	char text[32];
+};
+/* A share from 0 to 1, with enough digits that a small one is not shown as none. */
+struct text_number text_percent(double share);

@@ -47,7 +47,7 @@ static const struct cli_flag flags[] = {
 	  "exit with 2 if there is a finding", CLI_ADDED_0_2 },
 	{ 0, "accept", "ID", parse_accepted, offsetof(struct check_options, accepted),
 	  "let the finding of this check pass; may be repeated", CLI_ADDED_0_2 },
-	{ 0, "json", "FILE", parse_path, offsetof(struct check_options, json),
+	{ 0, "json", "FILE", parse_output_path, offsetof(struct check_options, json),
 	  "also save the answers as JSON; - prints that instead of the text" },
 	{ 0 },
 };

@@ -143,10 +143,17 @@ static int take_operand(const struct command *command, const char *word, struct 
 {
 	if (!*word && command->skips_empty_words)
 		return 0;
-	if (!command->operands || command->takes_program || out->operand)
+	if (!command->operands || command->takes_program || (out->operand && !command->takes_many))
 		return error_set(err, EINVAL, "unexpected word '%s' (see quietcore %s --help)",
 				 word, command->name);
-	out->operand = word;
+	out->operand = out->operand ?: word;
+	if (!command->takes_many)
+		return 0;
+
+	const char **place = ARRAY_PUSH(out->operands, out->operand_count);
+	if (!place)
+		return error_no_memory(err);
+	*place = word;
 	return 0;
 }
 

@@ -43,6 +43,7 @@ struct command {
 	const char *examples;
 	bool help_to_stderr;	/* as in rtla */
 	bool takes_program;	/* it runs the program that follows -- */
+	bool takes_many;	/* operands */
 	bool takes_one_dash;	/* -name works like --name, as in Go programs */
 	bool skips_empty_words; /* as a script leaves them for flags that it does not give */
 	bool ignores_root;	/* it reads no /sys or /proc: --root is accepted, but not offered */
@@ -62,8 +63,11 @@ extern const struct command tune_status_command, tune_undo_command, tune_run_com
 extern const struct command tune_export_command;
 
 struct cli_arguments {
-	const char *root; /* from --root, which every command takes; "" without it */
-	const char *operand;
+	const char *root;    /* from --root, which every command takes; "" without it */
+	const char *operand; /* the first */
+	/* With `takes_many`, all of them. The caller frees the array, even after a failure. */
+	const char **operands;
+	size_t operand_count;
 	char **program;	  /* NULL without -- */
 	bool showed_help; /* the command must then return at once */
 };

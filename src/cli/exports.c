@@ -12,11 +12,11 @@ const struct cli_flag export_flags[] = {
 	{ 0, "all", NULL, parse_switch, offsetof(struct exports, shows_all),
 	  "cut no list short: show every finding, CPU, cause, stack, kept gap and thread, and "
 	  "why a value was not measured" },
-	{ 0, "html", "FILE", parse_path, offsetof(struct exports, html),
+	{ 0, "html", "FILE", parse_output_path, offsetof(struct exports, html),
 	  "save the report as a web page with charts, which opens without a network" },
-	{ 0, "timeline", "FILE", parse_path, offsetof(struct exports, timeline),
+	{ 0, "timeline", "FILE", parse_output_path, offsetof(struct exports, timeline),
 	  "save the gaps as a trace for the Perfetto viewer" },
-	{ 0, "folded", "FILE", parse_path, offsetof(struct exports, folded),
+	{ 0, "folded", "FILE", parse_output_path, offsetof(struct exports, folded),
 	  "save the lost time as folded stacks, which flame graph tools read", CLI_ADDED_0_2 },
 	{ 0 },
 };

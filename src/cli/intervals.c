@@ -14,7 +14,7 @@ const struct cli_flag interval_flags[] = {
 	  "print values this often, like 100ms (default: 1s, or only once with -d)" },
 	{ 'd', "duration", "TIME", parse_duration, AT(duration_ns),
 	  "stop after this time, like 30s or 5m (default: run until Ctrl-C)" },
-	{ 0, "json", "FILE", parse_path, AT(json),
+	{ 0, "json", "FILE", parse_output_path, AT(json),
 	  "also write each value to FILE as a line of JSON; with -, print JSON instead of the "
 	  "tables" },
 	{ 0 },

@@ -11,6 +11,7 @@ cli_sources += files(
   'osnoise.c',
   'rdt.c',
   'report.c',
+  'report_many.c',
   'rtla_flags.c',
   'rtla_run.c',
   'spike_command.c',

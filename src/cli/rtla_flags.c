@@ -108,7 +108,7 @@ const struct cli_flag rtla_flags[] = {
 	  "run the rest of quietcore on these CPUs" },
 	{ 0, "warm-up", "TIME", parse_time, AT(request.warm_up_ns),
 	  "run for this long first, and discard what is measured" },
-	{ 0, "json", "FILE", parse_path, AT(json),
+	{ 0, "json", "FILE", parse_output_path, AT(json),
 	  "also save a result with the causes, for quietcore report; - prints it "
 	  "instead of the table" },
 	{ 'D', "debug", NULL, parse_switch, AT(debug), "show the settings on standard error" },

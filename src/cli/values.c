@@ -2,6 +2,7 @@
 #include "cli/values.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "host/cgroup_threads.h"
@@ -19,6 +20,29 @@ int parse_path(const char *text, void *place, struct error *err)
 {
 	*(const char **)place = text;
 	return *text ? 0 : error_set(err, EINVAL, "the name is empty");
+}
+
+/* The expanded names must last as long as the program, like those in its arguments. */
+static struct result_line *expanded_paths;
+static size_t expanded_path_count;
+
+int parse_output_path(const char *text, void *place, struct error *err)
+{
+	static const char placeholder[] = "{host}";
+	AUTO_BUF struct buf path = { 0 };
+	char host[HOST_NAME_MAX + 1] = "";
+
+	if (!strstr(text, placeholder))
+		return parse_path(text, place, err);
+	if (gethostname(host, sizeof(host)) < 0 || !host[0] || strchr(host, '/'))
+		return error_set(err, EINVAL, "this machine has no name that can stand for {host}");
+	for (const char *found; (found = strstr(text, placeholder));
+	     text = found + strlen(placeholder))
+		buf_printf(&path, "%.*s%s", (int)(found - text), text, host);
+	if (path.failed ||
+	    lines_add(&expanded_paths, &expanded_path_count, "%s%s", buf_str(&path), text) < 0)
+		return error_no_memory(err);
+	return parse_path(expanded_paths[expanded_path_count - 1].text, place, err);
 }
 
 int parse_cpus(const char *text, void *place, struct error *err)

@@ -5,8 +5,10 @@
 
 #define DEFAULT_STACKS_ABOVE_US 100
 
-cli_flag_parser parse_switch;  /* bool */
-cli_flag_parser parse_path;    /* const char *, not empty */
+cli_flag_parser parse_switch; /* bool */
+cli_flag_parser parse_path;   /* const char *, not empty */
+/* The same for a file to write, in whose name {host} stands for this machine's name. */
+cli_flag_parser parse_output_path;
 cli_flag_parser parse_engine;  /* const struct noise_engine * */
 cli_flag_parser parse_source;  /* enum trace_source_choice */
 cli_flag_parser parse_pid;     /* pid_t */

@@ -70,9 +70,11 @@ const struct cli_flag why_flags[] = {
 	{ 0, "record-above", "US", parse_gap, AT(above_ns),
 	  "save a result file for each gap that is longer than this, and one on "
 	  "SIGUSR1; " KEPT_FILES },
-	{ 0, "out", "DIR", parse_path, AT(out), "the folder for the files of --record-above" },
-	{ 0, "json", "FILE", parse_path, AT(json),
-	  "also save the result, for quietcore report; - prints it instead of the report" },
+	{ 0, "out", "DIR", parse_output_path, AT(out),
+	  "the folder for the files of --record-above" },
+	{ 0, "json", "FILE", parse_output_path, AT(json),
+	  "also save the result, for quietcore report; - prints it instead of the report, and "
+	  "{host} stands for this machine's name" },
 	{ 0 },
 };
 

@@ -9,6 +9,8 @@
 
 /* From this many on, exited threads are summed as a job that forks, and not listed one by one. */
 #define CAUSE_SHORT_LIVED_GROUP 4
+/* Stands for the list of their names, where that would differ from run to run. */
+#define CAUSE_SHORT_LIVED_NAME "(short-lived processes)"
 
 /* Replaces the causes of each group by their sum. Returns 0 or -ENOMEM. */
 int cause_groups_sum(struct cause_table *table);

@@ -13,20 +13,6 @@ static double per_second(uint64_t amount, const struct noise_cpu *cpu)
 	return (double)amount * (double)NS_PER_S / (double)cpu->runtime_ns;
 }
 
-/* Pids and IRQ numbers change with a restart or a reboot, and each new kworker has a new name. */
-static struct cause_id lasting_id(const struct cause_id *id)
-{
-	struct cause_id lasting = { .kind = id->kind, .unrecognised_kind = id->unrecognised_kind };
-
-	if (id->kind == CAUSE_THREAD && str_after(id->name, "kworker/u"))
-		STR_COPY(lasting.name, "kworker (unbound)");
-	else if (id->kind == CAUSE_THREAD && str_after(id->name, "kworker/"))
-		STR_COPY(lasting.name, "kworker");
-	else
-		STR_COPY(lasting.name, id->name);
-	return lasting;
-}
-
 /* The sum of an owner's short-lived processes is named after them, so its name differs by run. */
 static bool has_list_of_names(const struct compare_cpu *pair, const struct owner *owner)
 {
@@ -54,14 +40,14 @@ static struct compare_cause entry_of(const struct compare_cpu *pair, int side,
 				     const struct cause *cause)
 {
 	struct compare_cause entry = {
-		.id = lasting_id(&cause->id),
+		.id = cause_id_lasting(&cause->id),
 		.owner = owner_is_known(&cause->owner) ? &cause->owner : NULL,
 		.is_placed = cause->cgroup[0] || owner_is_known(&cause->owner),
 	};
 
 	if (cause_is_owners_sum(cause) && knows_owners(pair->sides[!side]) &&
 	    has_list_of_names(pair, &cause->owner))
-		STR_COPY(entry.id.name, "(short-lived processes)");
+		STR_COPY(entry.id.name, CAUSE_SHORT_LIVED_NAME);
 	entry.ns_per_s[side] = per_second(cause->total_ns, pair->sides[side]);
 	return entry;
 }

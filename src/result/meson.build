@@ -14,6 +14,7 @@ core_sources += files(
   'kernel_functions.c',
   'key_frames.c',
   'latency.c',
+  'many.c',
   'noise.c',
   'owner_table.c',
   'process_tree.c',
@@ -32,3 +33,4 @@ core_sources += files(
   'timeline_causes.c',
   'verdict.c',
 )
+subdir('fleet')

@@ -43,6 +43,8 @@ struct noise_gap {
 	uint64_t unix_ns;  /* the start by the wall clock of that moment; 0 if not known */
 	uint64_t steal_ns; /* the part of it that was steal time, as far as is known */
 	struct latency_split wakeup;
+	/* While measuring: the cgroup of the thread that lost the time, as in struct cause_id. */
+	uint64_t victim_cgroup_id;
 };
 
 /* Gaps of at least `from_ns` and less than `to_ns`. */

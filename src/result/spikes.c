@@ -1,14 +1,10 @@
-/* Reads each result of a folder, and keeps a row of it. */
+/* Keeps a row of each recorded spike, and counts the rows by cause. */
 #include "result/spikes.h"
 
-#include <dirent.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "result/file.h"
 #include "result/stall_words.h"
-
-DEFINE_AUTO(DIR *, closedir)
 
 /* A thread's wait can span several gaps, so the cause with most time in the spike leads. */
 static const struct cause_id *find_leader(const struct result *result)
@@ -83,41 +79,17 @@ static int add_entry(struct spikes *spikes, const char *file, const struct resul
 	return 0;
 }
 
-static int add_unread(struct spikes *spikes, const char *file, const char *reason)
+int spikes_add(struct spikes *spikes, const char *file, const struct result *result)
 {
-	struct spikes_unread *unread = ARRAY_PUSH(spikes->unread, spikes->unread_count);
-
-	if (!unread)
-		return -ENOMEM;
-	STR_COPY(unread->file, file);
-	STR_COPY(unread->reason, reason);
-	return 0;
-}
-
-static int add_file(struct spikes *spikes, const char *folder, const char *file)
-{
-	AUTO_RESULT struct result result = { 0 };
-	AUTO_BUF struct buf path = { 0 };
-	struct error why;
-	struct stat status;
-
-	buf_printf(&path, "%s/%s", folder, file);
-	if (path.failed)
-		return -ENOMEM;
-	/* Opening a named pipe would wait for ever. */
-	if (stat(path.data, &status) == 0 && !S_ISREG(status.st_mode))
-		return add_unread(spikes, file, "it is no regular file");
-
-	int rc = result_load(path.data, &result, &why);
-	if (rc == -ENOMEM)
-		return rc;
-	if (rc < 0)
-		return add_unread(spikes, file,
-				  str_after(str_after(why.text, path.data) ?: "", ": ")
-					  ?: why.text);
-	if (!result.recording.trigger_ns)
-		return add_unread(spikes, file, "it is a result, but not that of a spike");
-	return add_entry(spikes, file, &result);
+	if (!spikes->count && !spikes->unread.count)
+		STR_COPY(spikes->host, result->host.name);
+	spikes->has_other_hosts |= !str_equal(spikes->host, result->host.name);
+	if (spikes->has_other_hosts)
+		return 0;
+	if (!result->recording.trigger_ns)
+		return many_add_unread(&spikes->unread, file,
+				       "it is a result, but not that of a spike");
+	return add_entry(spikes, file, result);
 }
 
 static int earliest_first(const void *left, const void *right)
@@ -125,13 +97,6 @@ static int earliest_first(const void *left, const void *right)
 	const struct spikes_entry *a = left, *b = right;
 
 	return COMPARE(a->unix_ns, b->unix_ns) ?: strcmp(a->file, b->file);
-}
-
-static int by_file(const void *left, const void *right)
-{
-	const struct spikes_unread *a = left, *b = right;
-
-	return strcmp(a->file, b->file);
 }
 
 static int most_frequent_first(const void *left, const void *right)
@@ -161,62 +126,17 @@ static int count_causes(struct spikes *spikes)
 	return 0;
 }
 
-/* The recorder writes a file under a hidden name first. */
-static bool is_result_name(const char *name)
+int spikes_finish(struct spikes *spikes)
 {
-	const char *suffix = strrchr(name, '.');
-
-	return name[0] != '.' && suffix && str_equal(suffix, ".json");
-}
-
-static int add_files(struct spikes *spikes, const char *folder, struct error *err)
-{
-	AUTO(closedir) DIR *listing = opendir(folder);
-	const struct dirent *file;
-	size_t count = 0;
-
-	if (!listing)
-		return error_system(err, errno, "cannot read %s", folder);
-	while ((file = readdir(listing)))
-		count += is_result_name(file->d_name);
-	if (count > SPIKES_FILE_LIMIT)
-		return error_set(err, E2BIG, "%s has %zu JSON files, and the limit is %d", folder,
-				 count, SPIKES_FILE_LIMIT);
-	rewinddir(listing);
-	while ((file = readdir(listing)))
-		if (is_result_name(file->d_name) && add_file(spikes, folder, file->d_name) < 0)
-			return error_no_memory(err);
-	return 0;
-}
-
-int spikes_load(const char *folder, struct spikes *out, struct error *err)
-{
-	AUTO_SPIKES struct spikes spikes = { 0 };
-	int rc = add_files(&spikes, folder, err);
-
-	if (rc < 0)
-		return rc;
-	ARRAY_SORT(spikes.entries, spikes.count, earliest_first);
-	ARRAY_SORT(spikes.unread, spikes.unread_count, by_file);
-	if (!spikes.count && spikes.unread_count)
-		return error_set(err, ENOENT, "%s holds no spike that can be read; %s: %.300s",
-				 folder, spikes.unread->file, spikes.unread->reason);
-	if (!spikes.count)
-		return error_set(err, ENOENT,
-				 "%s holds no spike; quietcore why --record-above saves them",
-				 folder);
-	if (count_causes(&spikes) < 0)
-		return error_no_memory(err);
-	*out = spikes;
-	spikes = (struct spikes){ 0 };
-	return 0;
+	ARRAY_SORT(spikes->entries, spikes->count, earliest_first);
+	return count_causes(spikes);
 }
 
 void spikes_free(struct spikes *spikes)
 {
 	free(spikes->entries);
 	free(spikes->causes);
-	free(spikes->unread);
+	many_free_unread(&spikes->unread);
 }
 
 #define KEY(owner, member, kind, ...) FIELD(struct owner, member, #member, kind, __VA_ARGS__)
@@ -243,16 +163,11 @@ static const struct schema_field count_fields[] = {
 	{ 0 },
 };
 
-static const struct schema_field unread_fields[] = {
-	KEY(spikes_unread, file, SCHEMA_CHARS),
-	KEY(spikes_unread, reason, SCHEMA_CHARS),
-	{ 0 },
-};
-
 static const struct schema_field spikes_fields[] = {
 	FIELD_ARRAY(struct spikes, entries, count, "spikes", SCHEMA_LIST, entry_fields),
 	FIELD_ARRAY(struct spikes, causes, cause_count, "causes", SCHEMA_LIST, count_fields),
-	FIELD_ARRAY(struct spikes, unread, unread_count, "unread", SCHEMA_LIST, unread_fields),
+	FIELD_ARRAY(struct spikes, unread.files, unread.count, "unread", SCHEMA_LIST,
+		    many_unread_fields),
 	{ 0 },
 };
 

@@ -1,14 +1,13 @@
-/* The spikes in a folder of the flight recorder, as one list. */
+/* The spikes that the flight recorder has saved on one host, as one list. */
 #pragma once
 
-#include "result/run.h"
+#include "result/many.h"
 
 #define SPIKES_FORMAT "quietcore-spikes"
 #define SPIKES_VERSION 1
-#define SPIKES_FILE_LIMIT 10000
 
 struct spikes_entry {
-	char file[256]; /* its name in the folder */
+	char file[256]; /* as result/many.h names it */
 	char host[80];
 	uint64_t unix_ns, duration_ns;
 	int utc_offset_s;
@@ -26,22 +25,26 @@ struct spikes_cause {
 	uint64_t count, total_ns, max_ns;
 };
 
-struct spikes_unread {
-	char file[256];
-	char reason[400];
-};
-
 struct spikes {
 	struct spikes_entry *entries; /* in time order */
 	size_t count;
 	struct spikes_cause *causes; /* the most frequent first */
 	size_t cause_count;
-	struct spikes_unread *unread; /* the JSON files that are damaged, or hold no spike */
-	size_t unread_count;
+	struct many_unread_list unread; /* the files that are damaged, or hold no spike */
+	char host[80];
+	bool has_other_hosts;
 };
 
 #define AUTO_SPIKES __attribute__((cleanup(spikes_free)))
-/* Fails if the folder holds no spike. */
-int spikes_load(const char *folder, struct spikes *out, struct error *err);
 void spikes_free(struct spikes *spikes);
+
+/* These return 0 or -ENOMEM. Start from `{ 0 }`, add every result, and then finish the list. */
+int spikes_add(struct spikes *spikes, const char *file, const struct result *result);
+int spikes_finish(struct spikes *spikes);
 int spikes_to_json(const struct spikes *spikes, struct buf *out);
+
+/* Whether the results were one host's, and some of them spikes. If not, the list is incomplete. */
+static inline bool spikes_are_a_recording(const struct spikes *spikes)
+{
+	return spikes->count && !spikes->has_other_hosts;
+}

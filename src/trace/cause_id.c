@@ -75,3 +75,27 @@ int cause_id_compare(const struct cause_id *a, const struct cause_id *b)
 		return COMPARE(a->is_device, b->is_device);
 	return COMPARE(a->is_workload, b->is_workload);
 }
+
+struct cause_id cause_id_lasting(const struct cause_id *id)
+{
+	struct cause_id lasting = { .kind = id->kind, .unrecognised_kind = id->unrecognised_kind };
+
+	if (id->kind == CAUSE_THREAD && str_after(id->name, "kworker/u"))
+		STR_COPY(lasting.name, "kworker (unbound)");
+	else if (id->kind == CAUSE_THREAD && str_after(id->name, "kworker/"))
+		STR_COPY(lasting.name, "kworker");
+	else
+		STR_COPY(lasting.name, id->name);
+	return lasting;
+}
+
+struct cause_id cause_id_on_any_cpu(const struct cause_id *id)
+{
+	struct cause_id lasting = cause_id_lasting(id);
+	char *slash = strrchr(lasting.name, '/');
+
+	if (id->kind == CAUSE_THREAD && slash && slash > lasting.name && slash[1] &&
+	    !slash[1 + strspn(slash + 1, "0123456789")])
+		*slash = '\0';
+	return lasting;
+}

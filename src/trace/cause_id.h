@@ -54,3 +54,7 @@ bool cause_id_is_specific(const struct cause_id *id);
 bool cause_id_equal(const struct cause_id *a, const struct cause_id *b);
 /* An order for sorting and searching. Groups of threads have no tid, and are ordered by name. */
 int cause_id_compare(const struct cause_id *a, const struct cause_id *b);
+/* Only the parts that survive a restart: no pid, no IRQ number, and no number of a kworker. */
+struct cause_id cause_id_lasting(const struct cause_id *id);
+/* The same, and without the number of the CPU in a name like "ksoftirqd/3". */
+struct cause_id cause_id_on_any_cpu(const struct cause_id *id);

@@ -92,4 +92,28 @@ const char html_style[] =
 	"@media(max-width:640px){body{padding:.8em}header p{font-size:1.1em}"
 		"table{font-size:.87em}td,th{padding:.15em .3em}.keyed{padding-left:1.3em}"
 		".bars{display:none}}\n";
+
+const char html_fleet_style[] =
+	".heat0{--cause:#dde5ee}.heat1{--cause:#f7e08a}.heat2{--cause:#f6b24b}"
+		".heat3{--cause:#ee7733}.heat4{--cause:#cc2f2f}.heat5{--cause:#6e0f3a}\n"
+	"@media(prefers-color-scheme:dark){.heat0{--cause:#26303c}.heat1{--cause:#5b4a78}"
+		".heat2{--cause:#a3487a}.heat3{--cause:#e2604f}.heat4{--cause:#faa23a}"
+		".heat5{--cause:#fcf3a0}}\n"
+	".heat{display:grid;grid-template-columns:9em minmax(0,1fr);gap:3px .5em;font-size:12px;"
+		"margin:.4em 0}\n"
+	".heat svg{width:100%;shape-rendering:crispEdges}\n"
+	".heat path{stroke:var(--cause);stroke-width:1;fill:none}\n"
+	".heat rect{fill:transparent}\n"
+	".heat a:hover rect{fill:var(--ink);fill-opacity:.3}\n"
+	".names a{display:block;height:16px;line-height:16px;white-space:nowrap;overflow:hidden;"
+		"text-overflow:ellipsis}\n"
+	".names a:not(.bad){color:var(--ink)}\n"
+	".axis{display:flex}\n"
+	".axis span{box-sizing:border-box;border-left:1px solid var(--dim);padding-left:2px;"
+		"white-space:nowrap}\n"
+	".fleet tbody+tbody{border-top:1px solid var(--line)}\n"
+	".fleet tr+tr{border:0}\n"
+	".fleet .note td{padding:0 0 0 2em}\n"
+	".fleet :target{background:var(--box);outline:2px solid var(--warning);outline-offset:-2px;"
+		"scroll-margin-top:30vh}\n";
 /* clang-format on */

@@ -2,6 +2,8 @@
 #pragma once
 
 extern const char html_style[];
+/* What the page of many nodes adds to it. */
+extern const char html_fleet_style[];
 
 /* A page up to its style sheet. */
 #define HTML_STYLE_START                                                        \

@@ -35,4 +35,6 @@ core_sources += files(
   'tune.c',
   'tune_json.c',
   'tune_trial.c',
+  'unread.c',
 )
+subdir('fleet')

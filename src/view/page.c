@@ -239,14 +239,9 @@ struct page_label label_leader(const struct rank_leader *leader)
 
 struct page_label label_percent(double share)
 {
-	double percent = share * 100;
 	struct page_label label;
-	int decimals = 1;
 
-	/* Three significant digits, but more than three decimals only for a tiny share. */
-	if (percent > 0 && percent < 9.95)
-		decimals = MIN(2 - (int)floor(log10(percent)), percent >= 0.001 ? 3 : 9);
-	STR_FORMAT(label.text, "%.*f%%", decimals, percent);
+	STR_COPY(label.text, text_percent(share).text);
 	return label;
 }
 

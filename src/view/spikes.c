@@ -4,8 +4,8 @@
 #include "view/html_style.h"
 #include "view/html_text.h"
 #include "view/report.h"
+#include "view/unread.h"
 
-#define SHOWN_UNREAD 5
 #define VICTIM_WIDTH 17
 #define CAUSE_WIDTH 27
 #define COUNTED_CAUSE_WIDTH 48
@@ -32,16 +32,12 @@ static struct page_label label_victim(const struct spikes_entry *entry)
 static void write_headline(struct page *page, const struct spikes *spikes)
 {
 	const struct spikes_entry *longest = spikes->entries;
-	bool has_several_hosts = false;
 
-	FOR_EACH(entry, spikes->entries, spikes->count) {
+	FOR_EACH(entry, spikes->entries, spikes->count)
 		longest = entry->duration_ns > longest->duration_ns ? entry : longest;
-		has_several_hosts |= !str_equal(entry->host, spikes->entries->host);
-	}
 	page_paragraph(page, STYLE_BOLD, "",
 		       "%zu spike%s saved on %s. The longest took %s from %s at %s (%s).",
-		       spikes->count, spikes->count == 1 ? " was" : "s were",
-		       has_several_hosts ? "several hosts" : longest->host,
+		       spikes->count, spikes->count == 1 ? " was" : "s were", longest->host,
 		       duration_label(longest->duration_ns).text, label_victim(longest).text,
 		       label_when(longest).text, longest->cause);
 	page_paragraph(
@@ -113,20 +109,6 @@ static void write_html_tables(struct page *page, const struct spikes *spikes)
 	buf_puts(out, "</table>\n");
 }
 
-static void write_unread(struct page *page, const struct spikes *spikes)
-{
-	size_t shown = MIN(spikes->unread_count, page_limit(page, SHOWN_UNREAD));
-
-	if (!shown)
-		return;
-	page_heading(page, "Files that were left out");
-	FOR_EACH(unread, spikes->unread, shown)
-		page_paragraph(page, STYLE_WARNING, "  ", "%s: %s.", unread->file, unread->reason);
-	if (spikes->unread_count > shown)
-		page_paragraph(page, STYLE_DIM, "  ", "%s",
-			       label_more(spikes->unread_count - shown, "file").text);
-}
-
 void spikes_write(struct page *page, const struct spikes *spikes)
 {
 	if (page->is_html)
@@ -140,6 +122,6 @@ void spikes_write(struct page *page, const struct spikes *spikes)
 		write_html_tables(page, spikes);
 	else
 		write_text_tables(page, spikes);
-	write_unread(page, spikes);
+	unread_write(page, &spikes->unread);
 	buf_puts(&page->text, page->is_html ? "</body></html>\n" : "");
 }

@@ -52,7 +52,7 @@ const struct cli_flag tune_workload_flags[] = {
 
 const struct cli_flag tune_output_flags[] = {
 	{ 0, "all", NULL, parse_switch, AT(shows_all), "list every thread, IRQ and cause" },
-	{ 0, "json", "FILE", parse_path, AT(json),
+	{ 0, "json", "FILE", parse_output_path, AT(json),
 	  "also save the actions as JSON; - prints that instead of the text" },
 	{ 0 },
 };

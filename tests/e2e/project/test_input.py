@@ -63,9 +63,9 @@ pytestmark = pytest.mark.shared
     ("why -d 1h --json /tmp", "Is a directory"),
     ("why -d 1h --json /proc/r.json", "cannot write"),
     ("report", "needs a result file"),
-    ("report a b", "unexpected word 'b'"),
+    ("report a b", "no result can be read; a: No such file"),
     ("report /no/such", "No such file"),
-    ("report /sys/kernel", "holds no spike"),
+    ("report /sys/kernel", "holds no result"),
     ("report /dev/zero", "up to 128 MiB"),
 ])
 def test_bad_arguments(arguments, cause):

@@ -79,15 +79,6 @@ def test_what_passed_the_limit_is_shown_first(tmp_path, sample):
     assert re.search(r"max share thread rare [^%]*% led 2 gaps over the limit", text)
 
 
-def test_a_folder_without_spikes_says_so(tmp_path, sample):
-    assert "holds no spike; quietcore why --record-above" in refusal("report", tmp_path)
-    report(tmp_path, sample)
-    assert "r.json: it is a result, but not that of a spike" in refusal("report", tmp_path)
-    assert "--folded needs one result" in refusal("report", tmp_path, "--folded", "-")
-    assert "--json lists the spikes of a folder" in refusal("report", tmp_path / "r.json",
-                                                            "--json", "-")
-
-
 @pytest.mark.parametrize("arguments, complaint", [
     ("--max-stall 50", "--max-stall is about a real program's threads"),
     ("--syscalls", "--syscalls is about a real program's threads"),

@@ -1,0 +1,5 @@
+core_sources += files(
+  'fleet.c',
+  'heat_map.c',
+  'table.c',
+)
