@@ -63,6 +63,7 @@ static int read_user(const struct config_node *node, void *place, struct error *
 static const struct option_row main_options[] = {
 	{ "interval", read_time, AT(settings.interval_ns) },
 	{ "duration", read_time, AT(settings.duration_ns) },
+	{ "align_ticks", option_switch, AT(aligns_ticks) },
 	{ "quiet_cpus", read_quiet },
 	{ "quiet_max_age", read_time, AT(settings.quiet_max_age_ns) },
 	{ "multiplex", option_switch, AT(settings.may_multiplex) },
@@ -181,7 +182,10 @@ int layout_read(struct layout *layout, const struct agent_request *request, stru
 	int rc = read_files(layout, request->path, err);
 	if (rc < 0) {
 		layout_free(layout);
-	} else if (request->interval_ns) {
+		return rc;
+	}
+	layout->aligns_ticks &= !request->is_once;
+	if (request->interval_ns) {
 		layout->settings.interval_ns = request->interval_ns;
 		layout->settings.duration_ns =
 			MIN(layout->settings.duration_ns, request->interval_ns);

@@ -23,6 +23,7 @@ struct layout {
 
 	struct collector_settings settings;
 	struct host host;
+	bool aligns_ticks;		   /* to the wall clock */
 	struct cpuset quiet, housekeeping; /* the second is empty unless given */
 	struct user user;		   /* its name is NULL unless given */
 	const char *hostname, *pause_file;

@@ -8,6 +8,8 @@
 #include "agent/delivery/lookup.h"
 #include "base/duration.h"
 
+#define ALIGNED_WITHIN_NS (10 * NS_PER_US)
+
 struct router_options {
 	const char *hostname_tag;
 	bool uses_tick_time;
@@ -68,7 +70,8 @@ int router_configure(struct router *router, const struct layout *layout, struct 
 		.context = { { &layout->host, router->hostname },
 			     options.hostname_tag,
 			     layout->settings.interval_ns,
-			     &layout->user },
+			     &layout->user,
+			     .aligns_ticks = layout->aligns_ticks },
 		.uses_tick_time = options.uses_tick_time,
 		.stats = { "router" },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -85,10 +88,56 @@ int router_configure(struct router *router, const struct layout *layout, struct 
 	return rc;
 }
 
+/* The wall clock less the monotonic one. Being preempted between the two reads would spoil it. */
+static uint64_t wall_offset_ns(void)
+{
+	uint64_t best_width_ns = UINT64_MAX, offset_ns = 0;
+
+	for (int attempt = 0; attempt < 3; attempt++) {
+		uint64_t before_ns = clock_ns(CLOCK_MONOTONIC), wall_ns = clock_ns(CLOCK_REALTIME);
+		uint64_t width_ns = clock_ns(CLOCK_MONOTONIC) - before_ns;
+
+		if (width_ns < best_width_ns) {
+			best_width_ns = width_ns;
+			offset_ns = wall_ns - before_ns - width_ns / 2;
+		}
+	}
+	return offset_ns;
+}
+
+void router_align(struct router *router)
+{
+	uint64_t interval_ns = router->context.interval_ns;
+
+	if (!router->context.aligns_ticks)
+		return;
+	pthread_mutex_lock(&router->lock);
+
+	uint64_t late_ns = (router->start_ns + wall_offset_ns()) % interval_ns;
+	if (MIN(late_ns, interval_ns - late_ns) > ALIGNED_WITHIN_NS)
+		router->start_ns += late_ns <= interval_ns / 2 ? -late_ns : interval_ns - late_ns;
+	pthread_mutex_unlock(&router->lock);
+}
+
+/* An aligned time is exact, so that cutting it to whole seconds gives the same on every node. */
+static int64_t unix_time_of(const struct router *router, uint64_t tick)
+{
+	uint64_t interval_ns = router->context.interval_ns;
+	uint64_t unix_ns = wall_offset_ns() + router->start_ns + tick * interval_ns;
+	uint64_t aligned_ns = (unix_ns + interval_ns / 2) / interval_ns * interval_ns;
+
+	return (int64_t)(router->context.aligns_ticks ? aligned_ns : unix_ns);
+}
+
 void router_start(struct router *router, struct message_emitter *aggregates_out)
 {
-	router->start_ns = clock_ns(CLOCK_MONOTONIC);
-	router->tick_unix_ns = (int64_t)clock_ns(CLOCK_REALTIME);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	router->start_ns = now_ns;
+	/* Soon after the boot this wraps around, which no difference of two times notices. */
+	if (router->context.aligns_ticks)
+		router->start_ns -= (now_ns + wall_offset_ns()) % router->context.interval_ns;
+	router->tick_unix_ns = unix_time_of(router, 0);
 	router->aggregates_out = aggregates_out;
 	stats_register(&router->stats);
 }
@@ -114,9 +163,7 @@ int64_t router_begin_tick(struct router *router, uint64_t tick)
 	if (tick > router->tick) {
 		send_aggregates(router);
 		router->tick = tick;
-		router->tick_unix_ns =
-			(int64_t)(clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC) +
-				  router->start_ns + tick * interval_ns);
+		router->tick_unix_ns = unix_time_of(router, tick);
 		if (router->aggregates)
 			aggregates_begin(router->aggregates, router->tick_unix_ns,
 					 router->tick_unix_ns + interval_ns);

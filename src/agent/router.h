@@ -19,7 +19,7 @@ struct router {
 	struct stats stats;
 	struct sink **sinks;
 	size_t sink_count;
-	uint64_t start_ns; /* of tick 0, on the monotonic clock */
+	_Atomic uint64_t start_ns; /* of tick 0, on the monotonic clock; see router_align */
 
 	pthread_mutex_t lock; /* for all below */
 	uint64_t tick;	      /* the latest that has begun */
@@ -30,8 +30,14 @@ struct router {
 
 /* Reads the router's section. A failure leaves `router` zeroed. */
 int router_configure(struct router *router, const struct layout *layout, struct error *err);
-/* Ticks count from this call. The aggregates of each interval go to `aggregates_out`. */
+/* Ticks count from this call, or from the last aligned time before it. The aggregates of each
+ * interval go to `aggregates_out`. */
 void router_start(struct router *router, struct message_emitter *aggregates_out);
+/*
+ * If ticks are aligned, moves them to the nearest multiples of the interval on the wall clock,
+ * which may have been stepped.
+ */
+void router_align(struct router *router);
 /*
  * Returns the wall-clock time of a tick, which is the same for every thread. The first call for a
  * new tick sends the aggregates of the interval before.

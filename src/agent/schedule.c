@@ -30,7 +30,6 @@ struct worker {
 struct schedule {
 	struct setup *setup;
 	bool is_once;
-	uint64_t start_ns;
 	atomic_bool is_paused, is_stopping;
 	size_t count;
 	struct worker workers[];
@@ -39,6 +38,19 @@ struct schedule {
 uint64_t schedule_next_tick(uint64_t last, uint64_t elapsed_ns, uint64_t interval_ns)
 {
 	return MAX(last + 1, (elapsed_ns + interval_ns / 2) / interval_ns);
+}
+
+static uint64_t time_of_tick(const struct schedule *schedule, uint64_t number)
+{
+	const struct router *router = &schedule->setup->router;
+
+	return router->start_ns + number * router->context.interval_ns;
+}
+
+static uint64_t tick_after(const struct schedule *schedule, uint64_t last)
+{
+	return schedule_next_tick(last, clock_ns(CLOCK_MONOTONIC) - time_of_tick(schedule, 0),
+				  schedule->setup->router.context.interval_ns);
 }
 
 static void release(struct worker *worker)
@@ -72,7 +84,7 @@ static bool wait_for_other_collectors(struct worker *worker, uint64_t number)
 {
 	const struct schedule *schedule = worker->schedule;
 	const struct collector_settings *settings = worker->collector->settings;
-	uint64_t end_ns = schedule->start_ns + number * settings->interval_ns +
+	uint64_t end_ns = time_of_tick(schedule, number) +
 			  MIN((settings->interval_ns - settings->duration_ns) / 2, ALONE_WAIT_NS);
 
 	FOR_EACH(other, schedule->workers, schedule->count) {
@@ -155,39 +167,46 @@ static bool run_upkeep_until(struct worker *worker, uint64_t due_ns)
 	return sleep_until(worker, due_ns);
 }
 
-static void *work(void *context)
+/* The first sample covers a whole interval, so aligned ticks take their baseline at the first. */
+static void run_ticks(struct worker *worker)
 {
-	struct worker *worker = context;
 	const struct schedule *schedule = worker->schedule;
-	uint64_t interval_ns = worker->collector->settings->interval_ns;
+	struct router *router = &schedule->setup->router;
+	uint64_t first = router->context.aligns_ticks ? 1 : 0;
 
-	run_tick(worker, TICK_BASELINE, 0, schedule->start_ns + interval_ns);
-	for (uint64_t last = 0;;) {
-		uint64_t number = schedule_next_tick(
-			last, clock_ns(CLOCK_MONOTONIC) - schedule->start_ns, interval_ns);
-		uint64_t due_ns = schedule->start_ns + number * interval_ns;
+	if (first && !sleep_until(worker, time_of_tick(schedule, first)))
+		return;
+	run_tick(worker, TICK_BASELINE, 0, time_of_tick(schedule, first + 1));
+	for (uint64_t last = first;;) {
+		router_align(router);
 
-		if (number > last + 1 && last)
+		uint64_t number = tick_after(schedule, last);
+		if (number > last + 1 && last > first)
 			notices_report(
 				&worker->collector->notices,
 				"a sample takes longer than the interval, so some are skipped; "
 				"raise the interval");
-		if (!run_upkeep_until(worker, due_ns))
-			break;
+		if (!run_upkeep_until(worker, time_of_tick(schedule, number)))
+			return;
 
 		/* Ticks that passed while the whole process was stopped are skipped. */
 		int64_t unix_ns = (int64_t)clock_ns(CLOCK_REALTIME);
-		last = schedule_next_tick(
-			number - 1, clock_ns(CLOCK_MONOTONIC) - schedule->start_ns, interval_ns);
+		last = tick_after(schedule, number - 1);
 		if (worker->collector->type->measures_alone &&
 		    !wait_for_other_collectors(worker, last))
-			break;
+			return;
 		pipeline_begin_tick(worker->pipeline, last);
-		run_tick(worker, TICK_SAMPLE, unix_ns,
-			 schedule->start_ns + (last + 1) * interval_ns);
+		run_tick(worker, TICK_SAMPLE, unix_ns, time_of_tick(schedule, last + 1));
 		if (schedule->is_once)
-			break;
+			return;
 	}
+}
+
+static void *work(void *context)
+{
+	struct worker *worker = context;
+
+	run_ticks(worker);
 	release(worker);
 	if (worker->collector->type->finish)
 		worker->collector->type->finish(worker->collector);
@@ -225,7 +244,7 @@ int schedule_new(struct setup *setup, bool is_once, bool is_paused, struct sched
 
 	if (!schedule)
 		return error_no_memory(err);
-	*schedule = (struct schedule){ setup, is_once, setup->router.start_ns, is_paused };
+	*schedule = (struct schedule){ setup, is_once, is_paused };
 	FOR_EACH(collector, setup->collectors, setup->collector_count) {
 		if (has_quick && (*collector)->type->is_quick)
 			continue;

@@ -1,7 +1,7 @@
 /*
- * Runs the collectors at each tick. Ticks are multiples of the interval, counted from the start.
- * Each collector that may block has its own thread, and the quick ones share one. These functions
- * are for the main thread.
+ * Runs the collectors at each tick. Ticks are multiples of the interval, counted from the start or
+ * on the wall clock. Each collector that may block has its own thread, and the quick ones share
+ * one. These functions are for the main thread.
  */
 #pragma once
 

@@ -25,7 +25,7 @@ struct contention {
 	struct cputimes times;
 
 	/* thermal.c */
-	struct contention_throttle_counts *throttle_counts; /* by CPU number */
+	struct throttle_counts *throttle_counts; /* by CPU number */
 
 	/* power.c */
 	struct energy_zones zones;

@@ -25,6 +25,7 @@ core_sources += files(
   'systemd.c',
   'task_sleep.c',
   'tasks.c',
+  'throttle.c',
   'tlb.c',
   'topology.c',
   'tracefs.c',

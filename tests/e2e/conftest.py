@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("agents", "harness", "guests", "layouts", "plante
 
 from guests import boot_all  # noqa: E402
 from harness import FIXTURES, IS_LONG, OTHER, PROJECT, started  # noqa: E402
-
+from owned import new_slice  # noqa: E402
 
 # nohup, and a shell's background, would pass these on as ignored.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -21,6 +21,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def sample():
     """A real result of format version 1."""
     return json.loads((FIXTURES / "result-v1.json").read_text())
+
+
+@pytest.fixture
+def top():
+    with new_slice() as folder:
+        yield folder
 
 
 @pytest.fixture

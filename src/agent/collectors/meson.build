@@ -22,7 +22,6 @@ core_sources += files(
   'netstat.c',
   'nfsiostat.c',
   'nfsstat.c',
-  'noise.c',
   'numastats.c',
   'rapl.c',
   'rdt.c',
@@ -36,3 +35,4 @@ core_sources += files(
   'topprocs.c',
   'unsent.c',
 )
+subdir('noise')

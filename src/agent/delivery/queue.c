@@ -198,7 +198,7 @@ static struct chunk *open_chunk(struct queue *queue, size_t bytes)
 
 	if (chunk && !chunk->is_sealed && chunk->lines.length + bytes <= queue->request.batch_bytes)
 		return chunk;
-	if (chunk)
+	if (chunk && !queue->request.delays_full_batches)
 		chunk->due_ns = 0;
 	if (!(chunk = calloc(1, sizeof(*chunk))))
 		return NULL;
@@ -263,11 +263,15 @@ uint64_t queue_add(struct queue *queue, const struct buf *lines, uint64_t count,
 					  : "its queue is full (max_queue_bytes)");
 	}
 
-	bool is_full = queue->bytes > request->max_bytes / 2 ||
-		       (chunk && request->batch_lines && chunk->count >= request->batch_lines);
+	bool is_crowded = queue->bytes > request->max_bytes / 2;
+	bool is_full =
+		is_crowded || (chunk && request->batch_lines && !request->delays_full_batches &&
+			       chunk->count >= request->batch_lines);
 	bool must_wake = is_full || tickets != queue->tickets;
 	if (is_full && chunk)
 		chunk->due_ns = 0;
+	if (is_crowded && request->delays_full_batches)
+		queue->urgent_ticket = queue->tickets;
 	tickets = queue->tickets;
 	pthread_mutex_unlock(&queue->lock);
 	if (must_wake) {

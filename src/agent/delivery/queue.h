@@ -31,7 +31,8 @@ struct queue_request {
 	const char *name; /* of the sink */
 	struct metric_line_format format;
 	uint64_t max_bytes;
-	uint64_t delay_ns;		   /* how long a line may wait for its batch to fill */
+	bool delays_full_batches; /* so that nodes whose ticks are aligned do not send together */
+	uint64_t delay_ns;	  /* how long a line may wait for its batch to fill */
 	uint64_t batch_lines, batch_bytes; /* limits; the first is 0 for none */
 	uint64_t first_pause_ns, longest_pause_ns, pause_factor; /* back-off between attempts */
 	const char *spool_folder;				 /* NULL for none */

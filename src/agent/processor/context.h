@@ -10,4 +10,5 @@ struct context {
 	uint64_t interval_ns;
 	const struct user *user;    /* that the agent switches to; its name is NULL if none */
 	struct lookup_cache *names; /* for looking up hosts; shared with the next configuration */
+	bool aligns_ticks;	    /* to the wall clock */
 };

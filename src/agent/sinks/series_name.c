@@ -8,7 +8,7 @@
 /* The agent's metrics that are not gauges. They go by name, as line protocol has no types. */
 static const char counters[] =
 	"noise_time noise_runtime noise_spikes noise_lost_events noise_latency_time "
-	"noise_latency_missed agent_cpu_time agent_failures "
+	"noise_victim_time noise_culprit_time noise_latency_missed agent_cpu_time agent_failures "
 	"agent_messages_in agent_messages_out agent_messages_dropped";
 static const char histogram_parts[] = "noise_gap_bucket noise_gap_count noise_gap_sum "
 				      "noise_latency_bucket noise_latency_count noise_latency_sum";

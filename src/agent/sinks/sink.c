@@ -128,6 +128,7 @@ int sink_new(const struct config_node *node, struct context *context, struct sin
 			       .rules.scope = &context->scope };
 	sink->request = (struct queue_request){ node->key,
 						{ type->is_remote ? NS_PER_S : 1 },
+						.delays_full_batches = context->aligns_ticks,
 						.delay_ns = type->delay_ns,
 						.batch_lines = type->batch_lines,
 						.send = type->send,

@@ -10,6 +10,7 @@
 #include "noise/attribution/probe_wakeup.h"
 #include "noise/attribution/steal.h"
 #include "noise/attribution/untraced.h"
+#include "result/owner_table.h"
 
 /* An NMI in an IRQ in a softirq is three; the rest is for chained handlers. */
 #define DEPTH_LIMIT 6
@@ -44,6 +45,7 @@ struct attribution {
 	bool blind;	 /* events were lost, and no later one has shown what is on the CPU */
 	bool task_known; /* false before the first event */
 	bool task_is_measuring;
+	struct task_ids victim;	      /* the measuring thread that ran last */
 	struct accounting_span *idle; /* what is charged if the CPU idles */
 	uint64_t task_since_ns;
 	struct accounting_span task;
@@ -421,6 +423,8 @@ static void learn_task(struct attribution *attribution, const struct trace_task 
 		STR_COPY(id->name, task->name);
 	id->is_workload = task->is_workload;
 	attribution->task_is_measuring = task->is_measuring;
+	if (task->is_measuring)
+		attribution->victim = id->task;
 }
 
 /* A clock read proves that the measuring thread is running, with nothing on top of it. */
@@ -504,6 +508,9 @@ static void end_gap(struct attribution *attribution)
 		.unix_ns = attribution->wall_offset_ns
 				   ? attribution->gap_start_ns + attribution->wall_offset_ns
 				   : 0,
+		.victim_cgroup_id =
+			owner_table_cgroup_id(attribution->out->causes.owner_table,
+					      &(struct cause_id){ .task = attribution->victim }),
 	};
 	if (attribution->wakeup)
 		gap.wakeup = probe_wakeup_result(attribution->wakeup);

@@ -41,6 +41,8 @@ struct cpu_sums {
 	bool times_wakeups;
 	/* How much of the current measurement is already in those sums. */
 	uint64_t counted_runtime_ns, counted_lost_events, counted_missed;
+	/* The gaps' time with the gap that is open, and both times as of the last reading. */
+	uint64_t noise_ns, read_noise_ns, read_runtime_ns;
 
 	/* Since the last reading. */
 	struct gap_sums recent_gaps; /* without a histogram */
@@ -63,6 +65,7 @@ struct continuous_run {
 	size_t cpu_count;
 	struct continuous_spike spikes[CONTINUOUS_SPIKES];
 	size_t spike_count;
+	struct owner_times owner_times;
 	struct error warning, fallback_reason;
 	/* Requests for fresh sums are numbered: the latest made, seen by the reader, and answered.
 	 */
@@ -148,8 +151,10 @@ static void keep_spike(struct continuous_run *continuous, int cpu, const struct 
 					   latency_split_is_set(&gap->wakeup),
 					   *noise_gap_leader(gap) };
 
-	const struct owner_table_cgroup *cgroup = owner_table_find(
-		continuous->measurement->result.noise.owner_table, slot->leader.id.cgroup_id);
+	const struct noise_result *noise = &continuous->measurement->result.noise;
+	const struct owner_table_cgroup *cgroup =
+		owner_table_find(noise->owner_table, slot->leader.id.cgroup_id);
+	slot->parties = owner_times_pair_of(noise, cpu, gap, &slot->leader.id);
 	if (cgroup)
 		slot->owner = cgroup->owner;
 }
@@ -174,6 +179,9 @@ static bool on_gap(void *context, int cpu, const struct noise_gap *gap)
 		sums->part_ns[part] += gap->wakeup.part_ns[part];
 	FOR_EACH(link, gap->chain, is_wakeup ? 0 : gap->chain_count)
 		sums->kind_ns[link->id.kind] += link->duration_ns;
+	if (!is_wakeup)
+		owner_times_add_gap(&continuous->owner_times,
+				    &continuous->measurement->result.noise, cpu, gap);
 	if (gap->duration_ns > continuous->spike_ns && gap->chain_count) {
 		sums->spikes++;
 		keep_spike(continuous, cpu, gap);
@@ -197,6 +205,8 @@ static void update_sums(struct cpu_sums *sums, const struct noise_cpu *live,
 	sums->missed += live->latency.missed - sums->counted_missed;
 	sums->counted_missed = live->latency.missed;
 	sums->open_gap_ns = MAX(sums->open_gap_ns, snapshot.open_gap_ns);
+	if (!sums->times_wakeups)
+		sums->noise_ns = sums->gaps.total_ns + snapshot.open_gap_ns;
 }
 
 /* There is room for one warning, so each case overwrites the less serious ones before it. */
@@ -429,13 +439,25 @@ static void take_sums(struct cpu_sums *sums, struct continuous_cpu *out)
 		.lost_events = sums->lost_events,
 		.is_measured = sums->is_measured,
 		.max_ns = MAX(sums->recent_gaps.max_ns, sums->open_gap_ns),
+		.recent_runtime_ns = sums->runtime_ns - sums->read_runtime_ns,
+		/* An open gap may end sooner than it seemed to, or be lost with its measurement. */
+		.recent_noise_ns = sums->noise_ns - MIN(sums->noise_ns, sums->read_noise_ns),
 	};
+	out->recent_noise_ns = MIN(out->recent_noise_ns, out->recent_runtime_ns);
 	memcpy(out->kind_ns, sums->kind_ns, sizeof(out->kind_ns));
 	memcpy(out->part_ns, sums->part_ns, sizeof(out->part_ns));
 
 	gap_sums_free(&sums->recent_gaps);
+	sums->read_runtime_ns = sums->runtime_ns;
+	sums->read_noise_ns = sums->noise_ns;
 	sums->open_gap_ns = 0;
 	sums->is_measured = false;
+}
+
+void continuous_reading_free(struct continuous_reading *reading)
+{
+	free(reading->cpus);
+	owner_times_clear(&reading->owner_times);
 }
 
 int continuous_read(struct continuous_run *continuous, struct continuous_reading *out,
@@ -448,6 +470,7 @@ int continuous_read(struct continuous_run *continuous, struct continuous_reading
 		return error_no_memory(err);
 	out->cpus = cpus;
 	out->cpu_count = continuous->cpu_count;
+	owner_times_clear(&out->owner_times);
 
 	pthread_mutex_lock(&continuous->lock);
 	if (continuous->reader.is_running)
@@ -457,6 +480,8 @@ int continuous_read(struct continuous_run *continuous, struct continuous_reading
 	memcpy(out->spikes, continuous->spikes, sizeof(out->spikes));
 	out->spike_count = continuous->spike_count;
 	continuous->spike_count = 0;
+	out->owner_times = continuous->owner_times;
+	continuous->owner_times = (struct owner_times){ 0 };
 	out->warning = continuous->warning;
 	out->fallback_reason = continuous->fallback_reason;
 	pthread_mutex_unlock(&continuous->lock);
@@ -473,6 +498,7 @@ void continuous_free(struct continuous_run *continuous)
 		gap_sums_free(&sums->gaps);
 		gap_sums_free(&sums->wakeups);
 	}
+	owner_times_clear(&continuous->owner_times);
 	free(continuous->cpus);
 	free(continuous);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "run/observers/owner_times.h"
 #include "run/run.h"
 
 #define CONTINUOUS_BUCKETS 12
@@ -29,7 +30,8 @@ struct continuous_cpu {
 
 	/* These cover only the time since the last reading. */
 	bool is_measured, times_wakeups;
-	uint64_t max_ns; /* includes a gap that has not ended */
+	uint64_t recent_runtime_ns;
+	uint64_t max_ns, recent_noise_ns; /* both include a gap that has not ended */
 };
 
 /* A gap that is longer than the `spike_ns` of continuous_new. */
@@ -39,6 +41,7 @@ struct continuous_spike {
 	bool is_wakeup;
 	struct noise_link leader;
 	struct owner owner; /* of the leader, if that is a thread */
+	struct owner_times_pair parties;
 };
 
 struct continuous_reading {
@@ -46,6 +49,7 @@ struct continuous_reading {
 	size_t cpu_count;
 	struct continuous_spike spikes[CONTINUOUS_SPIKES]; /* the longest since the last reading */
 	size_t spike_count;
+	struct owner_times owner_times; /* since the last reading */
 	struct error warning; /* why a CPU is not measured, or its causes are unknown; may be "" */
 	struct error fallback_reason; /* why the source is not BPF, unless it was chosen; or "" */
 };
@@ -81,6 +85,7 @@ int continuous_start(struct continuous_run *continuous, const struct run_request
 void continuous_stop(struct continuous_run *continuous);
 /* Sets `why` if the measurement has ended by itself. */
 bool continuous_is_running(struct continuous_run *continuous, struct error *why);
-/* `out` must be zeroed, or hold an earlier reading. The caller frees its `cpus`. */
+void continuous_reading_free(struct continuous_reading *reading);
+/* `out` must be zeroed, or hold an earlier reading. */
 int continuous_read(struct continuous_run *continuous, struct continuous_reading *out,
 		    struct error *err);

@@ -1,48 +1,17 @@
 """Owners on the running kernel, with cgroups that the test makes and names as managers do."""
 
-import contextlib
 import json
 import os
-from pathlib import Path
 
 import pytest
 
-from harness import (CPU, FAVOURED, QUIETCORE, each_source, load_result, measuring, needs_root,
+from harness import (CPU, QUIETCORE, each_source, load_result, measuring, needs_root,
                      needs_two_cpus, started, stop, user_ticks, wait_for, wait_for_probe)
+from owned import remove, running_in
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
-FIRST_CGROUP_NAMESPACE = "cgroup:[4026531835]"
 # It says that it is done, and stays until its input ends, as a service's main process does.
 STORM = 'for _ in $(seq 100); do /bin/true; /bin/echo >/dev/null; done; echo done; read -r _'
-
-
-@pytest.fixture
-def top():
-    """A slice of the test's own, on cgroup v2."""
-    mounts = [mount for mount in map(Path, ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"])
-              if os.access(mount / "cgroup.subtree_control", os.W_OK)]
-    if not mounts or os.readlink("/proc/self/ns/cgroup") != FIRST_CGROUP_NAMESPACE:
-        pytest.skip("needs the machine's own cgroup v2, to make cgroups there")
-    top = mounts[0] / f"quietcoretest{os.getpid()}.slice"
-    top.mkdir()
-    yield top
-    remove(top)
-
-
-def remove(cgroup):
-    wait_for(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "an empty cgroup")
-    for folder, _, _ in os.walk(cgroup, topdown=False):
-        os.rmdir(folder)
-
-
-@contextlib.contextmanager
-def running(cgroup, script):
-    """Runs the script in that cgroup and on CPU, up to its first line."""
-    cgroup.mkdir(parents=True, exist_ok=True)
-    with started("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup, *FAVOURED,
-                 "taskset", "-c", CPU, "sh", "-c", script) as process:
-        assert process.stdout.readline() == "done\n", process.stderr.read()
-        yield process
 
 
 def owned(result, name):
@@ -58,7 +27,7 @@ def test_short_lived_processes_are_summed_under_owners_that_are_gone(top, tmp_pa
     cgroups = [top / "first.service", top / "second.service/job_5", delegated / "sshd.service"]
     with measuring(tmp_path / "result.json", "--source", source) as process:
         for cgroup in cgroups:
-            with running(cgroup, STORM):
+            with running_in(cgroup, STORM):
                 pass
         for unit in ["first.service", "second.service"]:
             remove(top / unit)
@@ -79,7 +48,7 @@ def test_a_recorded_spike_has_its_culprits_owner(top, tmp_path):
     with started(QUIETCORE, "why", "--force", "-c", CPU, "-d", "1m", "--out", tmp_path / "spikes",
                  "--record-above", "2000") as process:
         probe = wait_for_probe(process)
-        with running(top / "batch.service", spin):
+        with running_in(top / "batch.service", spin):
             ticks = user_ticks(probe)
             wait_for(lambda: user_ticks(probe) > ticks + 1, "the end of the gap")
         stop(process)

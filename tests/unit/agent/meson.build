@@ -1,5 +1,5 @@
-foreach name : ['test_config', 'test_decode', 'test_encode', 'test_expr', 'test_shutdown',
-                'test_units']
+foreach name : ['test_config', 'test_decode', 'test_encode', 'test_expr', 'test_owner_series',
+                'test_shutdown', 'test_units']
   test(name, executable(name, name + '.c', dependencies: unit))
 endforeach
 

@@ -1,18 +1,14 @@
-/*
- * Collects OS noise by CPU and by kind of cause. The names of a thread and of its owner go only
- * into the text of an event, never into a tag, so that the number of series stays bounded.
- */
+/* Collects OS noise: reads the options, and keeps a measurement running on the right CPUs. */
 
 #include <stdatomic.h>
 
-#include "agent/collectors/collector.h"
+#include "agent/collectors/noise/metrics.h"
 #include "base/duration.h"
-#include "base/text.h"
 #include "host/user.h"
-#include "run/observers/continuous.h"
 #include "run/source_names.h"
 
 #define RETRY_NS (30 * NS_PER_S)
+#define MOST_OWNER_SERIES 1000
 
 struct noise_collector {
 	struct collector collector;
@@ -29,44 +25,8 @@ struct noise_collector {
 	atomic_bool has_successor;	      /* a reload has replaced this collector */
 	struct continuous_run *continuous;
 	struct continuous_reading reading;
+	struct noise_metrics metrics;
 	uint64_t retry_ns; /* a measurement that has ended is not restarted before this time */
-};
-
-enum noise_metric {
-	TIME,
-	RUNTIME,
-	BUCKET,
-	COUNT,
-	SUM,
-	LONGEST,
-	SPIKES,
-	LOST,
-	SPIKE,
-	LATENCY_TIME,
-	LATENCY_BUCKET,
-	LATENCY_COUNT,
-	LATENCY_SUM,
-	LATENCY_LONGEST,
-	LATENCY_MISSED,
-	METRICS
-};
-
-static const char *const metric_names[METRICS] = {
-	[TIME] = "noise_time",
-	[RUNTIME] = "noise_runtime",
-	[BUCKET] = "noise_gap_bucket",
-	[COUNT] = "noise_gap_count",
-	[SUM] = "noise_gap_sum",
-	[LONGEST] = "noise_max_gap",
-	[SPIKES] = "noise_spikes",
-	[LOST] = "noise_lost_events",
-	[SPIKE] = "noise_spike",
-	[LATENCY_TIME] = "noise_latency_time",
-	[LATENCY_BUCKET] = "noise_latency_bucket",
-	[LATENCY_COUNT] = "noise_latency_count",
-	[LATENCY_SUM] = "noise_latency_sum",
-	[LATENCY_LONGEST] = "noise_max_latency",
-	[LATENCY_MISSED] = "noise_latency_missed",
 };
 
 /* Fills in the defaults, which depend on each other, and checks the ranges. */
@@ -118,7 +78,10 @@ static int configure(struct collector *collector, const struct config_node *node
 			 ?: complete_latency_period(self, node, sleeps, err);
 	if (rc < 0)
 		return rc;
-	texts_check(collector->excluded, metric_names, METRICS);
+	if (self->metrics.owner_series_limit > MOST_OWNER_SERIES)
+		return node_fail(node_find(node, "max_owner_series"), err, "must be at most %d",
+				 MOST_OWNER_SERIES);
+	noise_metrics_check_excluded(collector);
 	self->request = (struct run_request){
 		.root = collector->settings->root,
 		.cpus.quiet = collector->settings->quiet,
@@ -189,100 +152,6 @@ static void open_tracefs(struct collector *collector, UNUSED bool is_paused)
 		self->request.tracefs = &self->tracefs;
 }
 
-static void send_value(const struct noise_collector *self, const struct collector_tick *tick,
-		       int cpu, enum noise_metric name, const char *stype, const char *id,
-		       uint64_t value)
-{
-	bool is_time = name == TIME || name == RUNTIME || name == SUM || name == LONGEST ||
-		       name == LATENCY_TIME || name == LATENCY_SUM || name == LATENCY_LONGEST;
-	struct collector_metric metric;
-
-	metric_start(&metric, &self->collector, tick, metric_names[name], LEVEL_HWTHREAD, cpu);
-	if (stype) {
-		message_set_tag(&metric.message, "stype", stype);
-		message_set_tag(&metric.message, "stype-id", id);
-	}
-	if (is_time)
-		message_set_meta(&metric.message, "unit", "seconds");
-	metric_send(&metric, tick,
-		    is_time ? VALUE_FLOAT((double)value / NS_PER_S) : VALUE_INT((int64_t)value));
-}
-
-/* The metrics of the count and of the sum come right after that of the buckets. */
-static void send_histogram(const struct noise_collector *self, const struct collector_tick *tick,
-			   int number, enum noise_metric bucket,
-			   const struct continuous_lengths *lengths)
-{
-	uint64_t cumulative = 0;
-
-	for (size_t i = 0; i < CONTINUOUS_BUCKETS; i++) {
-		char bound[24] = "+Inf";
-
-		if (continuous_bounds_ns[i] != UINT64_MAX)
-			STR_FORMAT(bound, "%g", (double)continuous_bounds_ns[i] / NS_PER_S);
-		cumulative += lengths->buckets[i];
-		send_value(self, tick, number, bucket, "le", bound, cumulative);
-	}
-	send_value(self, tick, number, bucket + 1, NULL, NULL, lengths->count);
-	send_value(self, tick, number, bucket + 2, NULL, NULL, lengths->total_ns);
-}
-
-static void send_cpu(const struct noise_collector *self, const struct collector_tick *tick,
-		     int number)
-{
-	const struct continuous_cpu *cpu = &self->reading.cpus[number];
-
-	if (cpu->times_wakeups) {
-		for (enum latency_part part = 0; part < LATENCY_PARTS; part++)
-			send_value(self, tick, number, LATENCY_TIME, "part",
-				   latency_part_names[part], cpu->part_ns[part]);
-		send_histogram(self, tick, number, LATENCY_BUCKET, &cpu->wakeups);
-		send_value(self, tick, number, LATENCY_LONGEST, NULL, NULL, cpu->max_ns);
-		send_value(self, tick, number, LATENCY_MISSED, NULL, NULL, cpu->missed);
-	} else {
-		for (enum cause_kind kind = 0; kind < CAUSE_KINDS; kind++)
-			if (kind != CAUSE_WAKEUP)
-				send_value(self, tick, number, TIME, "kind", cause_kind_names[kind],
-					   cpu->kind_ns[kind]);
-		send_histogram(self, tick, number, BUCKET, &cpu->gaps);
-		send_value(self, tick, number, RUNTIME, NULL, NULL, cpu->runtime_ns);
-		send_value(self, tick, number, LONGEST, NULL, NULL, cpu->max_ns);
-	}
-	send_value(self, tick, number, SPIKES, NULL, NULL, cpu->spikes);
-	send_value(self, tick, number, LOST, NULL, NULL, cpu->lost_events);
-}
-
-static void send_spike(const struct noise_collector *self, const struct collector_tick *tick,
-		       const struct continuous_spike *spike)
-{
-	const struct cause_id *id = &spike->leader.id;
-	AUTO_BUF struct buf text = { 0 };
-	struct collector_metric metric;
-
-	buf_printf(&text, "a %s of %s, %s of it by %s", spike->is_wakeup ? "latency" : "gap",
-		   duration_label(spike->duration_ns).text,
-		   duration_label(spike->leader.duration_ns).text,
-		   id->kind == CAUSE_WAKEUP ? "the step" : cause_kind_names[id->kind]);
-	if (cause_id_is_specific(id)) {
-		buf_puts(&text, " ");
-		text_add_printable(&text, id->name);
-	}
-	if (id->task.tid || id->task.host_tid)
-		buf_printf(&text, " (tid %d)", task_shown_tid(&id->task));
-	if (owner_is_known(&spike->owner)) {
-		buf_puts(&text, " in ");
-		text_add_printable(&text, owner_label(&spike->owner).text);
-	}
-	metric_start(&metric, &self->collector, tick, metric_names[SPIKE], LEVEL_HWTHREAD,
-		     spike->cpu);
-	metric.message.time_ns = (int64_t)spike->unix_ns;
-	message_set_field(&metric.message,
-			  (struct message_field){ "duration", FIELD_FLOAT,
-						  .real = (double)spike->duration_ns / NS_PER_S });
-	metric_send(&metric, tick,
-		    (struct message_field){ "event", FIELD_STRING, .text = buf_str(&text) });
-}
-
 static int explain_no_cpus(const struct noise_collector *self, struct error *err)
 {
 	if (cpuset_is_empty(&self->cpus))
@@ -323,18 +192,17 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 {
 	struct noise_collector *self = (void *)collector;
 	struct continuous_reading *reading = &self->reading;
+	struct cpuset cpus = wanted_cpus(self);
 
+	noise_metrics_send_throttling(&self->metrics, collector, tick, &cpus);
 	if (tick->kind != TICK_SAMPLE || !self->continuous)
 		return keep_running(self, err);
 
 	int rc = continuous_read(self->continuous, reading, err);
 	if (rc < 0)
 		return rc;
-	for (size_t cpu = 0; cpu < reading->cpu_count; cpu++)
-		if (reading->cpus[cpu].is_measured)
-			send_cpu(self, tick, (int)cpu);
-	FOR_EACH(spike, reading->spikes, reading->spike_count)
-		send_spike(self, tick, spike);
+	if (noise_metrics_send(&self->metrics, collector, tick, reading) < 0)
+		return error_no_memory(err);
 	if (reading->warning.text[0])
 		notices_report(&collector->notices, "%s", reading->warning.text);
 	if (reading->fallback_reason.text[0])
@@ -360,7 +228,8 @@ static void close_collector(struct collector *collector)
 		return;
 	continuous_handover_unref(self->handover);
 	tracefs_close(&self->tracefs);
-	free(self->reading.cpus);
+	continuous_reading_free(&self->reading);
+	noise_metrics_free(&self->metrics);
 }
 
 #define AT(member) offsetof(struct noise_collector, member)
@@ -380,8 +249,11 @@ const struct collector_type noise_collector = {
 			{ "latency_period", option_duration, AT(latency_period_ns) },
 			{ "threshold", option_duration, AT(threshold_ns) },
 			{ "spike_above", option_duration, AT(spike_ns) },
+			{ "send_cpu_values", option_switch, AT(metrics.sends_cpu_values) },
+			{ "max_owner_series", option_count, AT(metrics.owner_series_limit) },
 			{ 0 },
 		},
+	.defaults = &(const struct noise_collector){ .metrics = NOISE_METRICS_DEFAULTS },
 	.capabilities = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_BPF) | CAPABILITY(CAP_IPC_LOCK) |
 			CAPABILITY(CAP_DAC_READ_SEARCH),
 	.configure = configure,

@@ -11,10 +11,12 @@ from harness import (CPU, FAVOURED, HOSTILE, HOSTILE_SHOWN, disturbing, each_sou
                      needs_two_cpus, run, started, wait_for)
 
 pytestmark = [needs_root, needs_two_cpus, pytest.mark.usefixtures("off_the_measured_cpu")]
+CPU_SERIES = ["noise_" + name for name in ["runtime", "time", "gap_bucket", "gap_count", "gap_sum",
+                                           "max_gap", "percent", "spikes", "lost_events"]]
 
 
 @pytest.mark.timing
-def test_a_disturber_shows_in_sums_histogram_and_events_and_adds_no_series(tmp_path):
+def test_a_disturber_shows_in_sums_histogram_and_events_of_a_cpu(tmp_path):
     config = configure(tmp_path, {"noise": {"spike_above": "15ms"}}, quiet_cpus=str(CPU),
                        user="nobody")
     with disturbing("spin", name="work", prefix=FAVOURED), running(config) as agent:
@@ -23,9 +25,9 @@ def test_a_disturber_shows_in_sums_histogram_and_events_and_adds_no_series(tmp_p
             agent.more("noise_runtime", 3)
         lines = agent.lines()
     ticks = sorted({line.time_ns for line in lines if line.name == "noise_runtime"})
-    first, last = ([line for line in lines if line.time_ns == tick]
+    first, last = ([line for line in lines if line.time_ns == tick and line.name in CPU_SERIES]
                    for tick in (ticks[0], ticks[-2]))
-    assert [line[:2] for line in first] == [line[:2] for line in last] and len(last) == 27
+    assert [line[:2] for line in first] == [line[:2] for line in last] and len(last) == 28
     kinds, buckets = values(last, "noise_time", "stype-id"), values(last, "noise_gap_bucket",
                                                                     "stype-id")
     assert 0.95 < kinds["thread"] * 1e9 / int(load.said) < 1.5
@@ -35,6 +37,9 @@ def test_a_disturber_shows_in_sums_histogram_and_events_and_adds_no_series(tmp_p
     assert max(line.value for line in lines if line.name == "noise_max_gap") > 0.02
     assert sum(f"by thread {HOSTILE_SHOWN} (tid {load.pid})" in line.value for line in lines
                if line.name == "noise_spike") == 10
+    longest = max((line for line in lines if line.name == "noise_spike_duration"),
+                  key=lambda line: line.value * ("<b>" in line.tags["cause"]))
+    assert longest.tags["cause"] == "thread\\ <b>\"'%x1b[31m%xff&\\,\\=" and longest.value > 0.02
 
 
 def reader_sleeps(agent):
@@ -90,7 +95,10 @@ def test_latency_mode_sends_wakeups_by_part_and_keeps_its_priority(tmp_path, idl
     parts = values(lines, "noise_latency_time", "stype-id")
     count, total, missed = (values(lines, f"noise_latency_{name}")[str(CPU)]
                             for name in ("count", "sum", "missed"))
-    assert len([line for line in lines if line.name != "noise_spike"]) == 26
+    assert len([line for line in lines if line.name not in ("noise_spike", "noise_spike_duration")
+                and line.tags["type"] == "hwthread"]) == 26
+    assert [*values(lines, "noise_node_max_latency").values()] == [
+        *values(lines, "noise_max_latency").values()]
     assert 0 < count + missed <= 500 and sum(parts.values()) == pytest.approx(total)
     assert values(lines, "noise_latency_bucket", "stype-id")["+Inf"] == count
     assert parts["slack"] == 0 < parts["irq_handler"] and "real-time" not in log

@@ -1,0 +1,5 @@
+core_sources += files(
+  'collector.c',
+  'metrics.c',
+  'owner_series.c',
+)
