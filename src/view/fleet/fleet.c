@@ -175,13 +175,13 @@ static void write_groups(struct page *page, const struct fleet *fleet)
 	table_begin(page, &table);
 	FOR_EACH(group, fleet->groups, shown) {
 		add_measures(page, &table, (struct table_row){ group->cpu_model }, group->typical);
-		if (group->count >= FLEET_LEAST_PEERS)
-			add_measures(page, &table,
-				     (struct table_row){ "    a node stands out beyond",
-							 .style = STYLE_DIM },
-				     group->limits);
 		table_add_note(page, STYLE_DIM, "%ju node%s, %s", (uintmax_t)group->count,
 			       plural(group->count), group->method);
+		if (group->count >= FLEET_LEAST_PEERS)
+			add_measures(page, &table,
+				     (struct table_row){ "    their limits for standing out",
+							 .style = STYLE_DIM },
+				     group->limits);
 	}
 	table_end(page, fleet->group_count - shown, "group");
 }
@@ -285,10 +285,10 @@ void fleet_write(struct page *page, const struct fleet *fleet, const struct chan
 	buf_puts(out, page->is_html ? "</header>\n" : "");
 	if (change)
 		write_change(page, fleet, change);
+	write_nodes(page, fleet, "Nodes that stand out", 0, fleet->outlier_count, SHOWN_OUTLIERS);
 	if (page->is_html)
 		heat_map_write(page, fleet);
-	write_nodes(page, fleet, "Nodes that stand out", 0, fleet->outlier_count, SHOWN_OUTLIERS);
-	if (!page->is_html)
+	else
 		write_other_nodes(page, fleet);
 	if (fleet->oddity_count)
 		page_heading(page, "Nodes that differ, but do not stand out");

@@ -76,7 +76,8 @@ user() {
 	systemctl stop user@1000
 }
 
-slurm() {
+# start_slurm [LINE...]: with these further lines in slurm.conf.
+start_slurm() {
 	hostname n1
 	# getaddrinfo finds no IPv4 address while 127.0.0.1 is the machine's only one.
 	busybox ip address add 127.0.0.2/8 dev lo
@@ -97,14 +98,23 @@ ReturnToService=2
 NodeName=n1 CPUs=2
 PartitionName=all Nodes=n1 Default=YES OverSubscribe=FORCE
 END
+	printf '%s\n' "$@" >>/etc/slurm/slurm.conf
 	printf 'CgroupAutomount=yes\nConstrainCores=yes\n' >/etc/slurm/cgroup.conf
 	sed -i /^User=/d /lib/systemd/system/slurmctld.service
 	systemctl daemon-reload
 	systemctl start slurmctld slurmd
+}
+
+start_two_jobs() {
 	for name in alice bob; do
 		(cd /tmp && runuser -u $name -- sbatch --parsable -c 2 -o /dev/null --wrap "spin $name") >$name.job
 	done
 	await test -e /tmp/spinning-alice -a -e /tmp/spinning-bob || journalctl -u slurmd -u slurmctld
+}
+
+slurm() {
+	start_slurm
+	start_two_jobs
 	step job quietcore why --job "$(<alice.job)" -d 4 --json /tmp/job.json
 	step job-hint bash -c "$(jq -r 'first(.findings[] | select(.hint and .id == "thread-on-core")).command | @sh' job.json)"
 	scancel "$(<alice.job)"
@@ -117,6 +127,64 @@ END
 	await bash -c '! find /sys/fs/cgroup -name "job_*" | grep -q .'
 	stop
 	systemctl stop slurmctld slurmd
+}
+
+node_state() { sinfo -h -N -o '%T %E'; }
+is_drained() { [[ $(node_state) == drain* ]] || ! sleep 1; }
+has_gone() { [[ ! $(squeue -h) ]] || ! sleep 1; }
+has_both_jobs() { curl -s 127.0.0.1:9273/metrics | grep 'culprit_time.*alice' | grep -q bob || ! sleep 1; }
+
+# The page for Slurm sites, with the scripts as they are shipped. Emulation is so noisy that only
+# the limit is raised.
+site() {
+	sed -i 's/^percent=.*/percent=40/' health-check
+	install quietcore health-check noise-epilog /usr/local/bin/
+	cat >/tmp/agent.json <<END
+{"main": {"interval": "2s", "align_ticks": true, "housekeeping_cpus": "0"}, "collectors": {"noise": {}},
+ "sinks": {"file": {"type": "stdout", "output_file": "$PWD/lines"},
+           "local": {"type": "prometheus", "host": "127.0.0.1", "port": "9273", "path": "metrics"}}}
+END
+	start_slurm Epilog=/usr/local/bin/noise-epilog
+	export SLURMD_NODENAME=n1
+	scontrol update PartitionName=all OverSubscribe=NO
+	step fleet srun -N 1 --exclusive --cpu-bind=none quietcore why -d 1 --json "$PWD/srun-{host}.json"
+	scontrol update PartitionName=all OverSubscribe=FORCE
+	await has_gone
+	step healthy health-check
+	node_state >healthy.state
+
+	systemd-run --unit=miner -p CPUAffinity=0,1 sh -c 'for _ in 1 2 3 4 5; do sha1sum /dev/zero & done; wait'
+	step stray health-check
+	node_state >stray.state
+	systemctl stop miner
+	scontrol update NodeName=n1 State=RESUME
+
+	(cd /tmp && runuser -u alice -- sbatch -c 2 -o /dev/null --wrap "spin one & spin two")
+	await test -e /tmp/spinning-one -a -e /tmp/spinning-two
+	step own health-check
+	node_state >own.state
+	scancel -u alice
+	await has_gone
+
+	systemd-run --unit=agent /usr/local/bin/quietcore agent --config /tmp/agent.json
+	start_two_jobs
+	await has_both_jobs
+	step shared quietcore why --job "$(<alice.job)" -d 3 --json /tmp/shared.json
+	printf 'HealthCheckProgram=/usr/local/bin/health-check\nHealthCheckInterval=90\n' >>/etc/slurm/slurm.conf
+	systemctl restart slurmctld slurmd
+	await is_drained
+	node_state >shared.state
+	scancel "$(<alice.job)" "$(<bob.job)"
+	await has_gone
+	for name in alice bob; do
+		step "$name-reads" runuser -u $name -- sh -c "cat /var/log/quietcore-jobs/$(<$name.job)-n1.txt"
+	done
+	step bob-pries runuser -u bob -- cat "/var/log/quietcore-jobs/$(<alice.job)-n1.txt"
+
+	# The wall clock is stepped by a part of the interval.
+	date -s "@$(($(date +%s) + 101)).6"
+	await bash -c "(( \$(tail -1 lines | sed 's/.* //; s/.........$//') > $(date +%s) + 6 )) || ! sleep 1"
+	systemctl stop agent slurmctld slurmd
 }
 
 # container RUNTIME

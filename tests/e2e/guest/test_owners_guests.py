@@ -11,13 +11,15 @@ from roots import bootstrap, inside
 
 pytestmark = [needs_root, pytest.mark.guest, pytest.mark.long]
 PACKAGES = """systemd dbus libpam-systemd dbus-user-session jq slurmd slurmctld slurm-client podman
-    crun docker.io busybox-static libjson-c5 libtraceevent1 libpfm4 libncursesw6 libbpf1 libdw1"""
+    curl procps crun docker.io busybox-static libjson-c5 libtraceevent1 libpfm4 libncursesw6
+    libbpf1 libdw1"""
 # The guest starts these when it needs them. Some would switch the cpuset controller on at boot.
 IDLE = ["slurmd", "slurmctld", "munge", "docker", "docker.socket", "containerd", "podman",
         "podman.socket", "podman-restart", "podman-auto-update"]
 # The root has neither udev, for which the console's getty would wait, nor AppArmor's tools.
 OPTIONS = "systemd.mask=serial-getty@ttyS0.service apparmor=0"
 GUESTS = {"v2": ["6.12", "", "unit", "user", "slurm", "containers"],
+          "site": ["6.12", "", "site"],
           "old": ["6.1", "", "unit"],
           "v1": ["6.1", "systemd.unified_cgroup_hierarchy=0", "unit", "slurm"]}
 UNIT = dict(kind="unit", name=r"noisy\x2dloop.service")
@@ -38,7 +40,8 @@ def boot(debian, tmp_path_factory):
     def boot(name):
         kernel, options, *parts = GUESTS[name]
         folder = tmp_path_factory.mktemp(name)
-        for file in [QUIETCORE, *(PROJECT / "tests/e2e/guest").glob("*.sh")]:
+        for file in [QUIETCORE, *(PROJECT / "tests/e2e/guest").glob("*.sh"),
+                     *(PROJECT / "examples/slurm").iterdir()]:
             shutil.copy(file, folder)
         done = run("-k", kernel, "-a", f"{OPTIONS} {options}", "-m", 2048, "-t", 1500,
                    "--systemd", debian, "./owners.sh", *parts, cwd=folder,
