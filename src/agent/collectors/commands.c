@@ -3,66 +3,15 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/collectors/stuck.h"
 #include "base/child.h"
 #include "base/duration.h"
 
 #define READ_BYTES 65536
-
-/* A program that outlives SIGKILL, as on a dead mount. More copies of it would only pile up. */
-struct stuck_program {
-	pid_t pid;
-	char *command;
-};
-
-static struct stuck_program *stuck;
-static size_t stuck_count;
-static pthread_mutex_t stuck_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static char *command_of(const struct command_job *job)
-{
-	struct buf text = { 0 };
-
-	for (const char *const *word = job->words; *word; word++)
-		buf_printf(&text, "%s\n", *word);
-	return text.data;
-}
-
-static void remember_stuck(const struct command_job *job)
-{
-	pthread_mutex_lock(&stuck_lock);
-
-	struct stuck_program *place = ARRAY_PUSH(stuck, stuck_count);
-	if (place)
-		*place = (struct stuck_program){ job->pid, command_of(job) };
-	pthread_mutex_unlock(&stuck_lock);
-}
-
-/* Reaps those that have ended since. Returns the pid of the job's earlier copy, or 0. */
-static pid_t find_stuck(const struct command_job *job)
-{
-	AUTO_FREE char *command = command_of(job);
-	size_t kept = 0;
-	pid_t found = 0;
-
-	pthread_mutex_lock(&stuck_lock);
-	FOR_EACH(program, stuck, stuck_count) {
-		if (waitpid(program->pid, NULL, WNOHANG) != 0) {
-			free(program->command);
-			continue;
-		}
-		if (command && program->command && str_equal(command, program->command))
-			found = program->pid;
-		stuck[kept++] = *program;
-	}
-	stuck_count = kept;
-	pthread_mutex_unlock(&stuck_lock);
-	return found;
-}
 
 /* Returns the reading end of a pipe that holds `text` and is closed, or -1. */
 static int pipe_with(const char *text)
@@ -80,7 +29,7 @@ static int pipe_with(const char *text)
 static void start(struct command_job *job)
 {
 	AUTO_CLOSE int input = job->input ? pipe_with(job->input) : -1;
-	pid_t earlier = find_stuck(job);
+	pid_t earlier = stuck_find(job->words);
 	int ends[2];
 
 	job->fd = -1;
@@ -129,7 +78,7 @@ static void finish(struct command_job *job, const char *why)
 	int status = child_stop(job->pid, &how);
 
 	if (status < 0 && waitpid(job->pid, NULL, WNOHANG) == 0)
-		remember_stuck(job);
+		stuck_remember(job->words, job->pid);
 	job->pid = 0;
 	close_fd(&job->fd);
 	if (!why && status == 0)

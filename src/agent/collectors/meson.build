@@ -30,6 +30,7 @@ core_sources += files(
   'self.c',
   'slurm_cgroup.c',
   'smartmon.c',
+  'stuck.c',
   'table.c',
   'tempstat.c',
   'topprocs.c',
