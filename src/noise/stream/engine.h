@@ -76,6 +76,7 @@ struct noise_passive_options {
 	const char *cgroup; /* or the folder of a cgroup whose threads to watch; may be NULL */
 	uint64_t limit_ns;  /* the shortest gap that must be reported to the user; may be 0 */
 	bool skips_faults;  /* page faults are not counted */
+	bool prefers_jobs; /* a job's active thread is watched in place of a busier one of no job */
 	struct noise_picked_threads picked;
 	bool follows_stalls, traces_calls;
 	uint64_t stall_limit_ns;	 /* for the stalls' `over_limit`; may be 0 */

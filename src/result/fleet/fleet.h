@@ -84,7 +84,8 @@ struct fleet_node {
 	/* From its latest file. */
 	uint64_t start_unix_ns;
 	const char *file;
-	const char *victim; /* the owner of the watched threads, or NULL */
+	const char *victim;   /* the owner of the watched threads, or NULL */
+	const char *occupant; /* what kept the probe off its first such CPU, or NULL */
 	const struct words_entry **traits;
 	size_t trait_count;
 

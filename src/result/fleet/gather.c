@@ -10,10 +10,22 @@
 /* Only a damaged file has a higher one. */
 #define FASTEST_CLOCK_HZ 1e12
 
-/*
- * Numbers are comparable only if they were measured alike. A probe's run in which some CPUs were
- * occupied still counts as a probe's, as a stray process may be just what is wrong with that node.
- */
+/* Occupied CPUs are watched passively, so a run can have two engines. */
+static const char *engine_of_most(const struct noise_result *noise)
+{
+	const struct noise_cpu *examples[2] = { NULL };
+	size_t counts[2] = { 0 };
+
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count) {
+		examples[noise_cpu_is_passive(cpu)] = cpu;
+		counts[noise_cpu_is_passive(cpu)]++;
+	}
+
+	const struct noise_cpu *example = examples[counts[true] > counts[false]];
+	return example ? example->engine : noise->engine;
+}
+
+/* Numbers are comparable only if they were measured alike. */
 static const char *describe_method(struct words *words, const struct result *result)
 {
 	const struct noise_result *noise = &result->noise;
@@ -25,8 +37,7 @@ static const char *describe_method(struct words *words, const struct result *res
 		buf_printf(&text, "wake-ups every %s",
 			   duration_label_exact(noise->loop.period_ns).text);
 	else
-		buf_printf(&text, "%s mode from %s",
-			   str_equal(noise->engine, NOISE_MIXED_ENGINES) ? "probe" : noise->engine,
+		buf_printf(&text, "%s mode from %s", engine_of_most(noise),
 			   duration_label_exact(noise->threshold_ns).text);
 	if (noise->loop.priority[0] && !str_equal(noise->loop.priority, "o:0"))
 		buf_printf(&text, " at priority %s", noise->loop.priority);
@@ -260,6 +271,16 @@ static const char *find_victim(struct words *words, const struct noise_workload 
 				     : NULL;
 }
 
+static const char *find_occupant(struct words *words, const struct noise_result *noise)
+{
+	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
+		if (cpu->passive.occupied[0])
+			return words_print(words, "CPU %d was in use: %s", cpu->cpu,
+					   cpu->passive.occupied)
+				->text;
+	return NULL;
+}
+
 static bool has_measured_cpu(const struct noise_result *noise)
 {
 	FOR_EACH(cpu, noise->cpus, noise->cpu_count)
@@ -288,6 +309,7 @@ int gather_result(struct fleet *fleet, const char *file, const struct result *re
 		node->start_unix_ns = noise->start_unix_ns;
 		node->file = words_print(words, "%s", file)->text;
 		node->victim = find_victim(words, &noise->workload);
+		node->occupant = find_occupant(words, noise);
 		if (traits_read(words, node, result) < 0)
 			return -ENOMEM;
 	}

@@ -184,6 +184,7 @@ static const struct schema_field node_fields[] = {
 	KEY(fleet_node, leading_cause, SCHEMA_STRING, .optional = true),
 	FIELD(struct fleet_node, longest_cause, "longest_gap_cause", SCHEMA_STRING,
 	      .optional = true),
+	FIELD(struct fleet_node, occupant, "occupied", SCHEMA_STRING, .optional = true),
 	KEY(fleet_node, victim, SCHEMA_STRING, .optional = true),
 	FIELD(struct fleet_node, earlier, "before", SCHEMA_GROUP, .fields = earlier_fields,
 	      .applies = has_earlier),

@@ -79,8 +79,6 @@ static void read_cpus(const struct reader *reader, const struct noise_result *no
 			  "thermal throttling");
 		add_fault(reader, has_happened(cpu->contention.power_throttles),
 			  "power throttling");
-		add_fault(reader, cpu->passive.occupied[0],
-			  "a CPU that was in use, and not probed");
 	}
 	STR_FORMAT(text, "%zu measured CPU%s", measured, measured == 1 ? "" : "s");
 	set_trait(reader, WORD_SETTING, "CPUs", text);

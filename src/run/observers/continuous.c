@@ -350,6 +350,7 @@ static struct measurement *measurement_new(struct continuous_run *continuous,
 	struct run_request *copy = &measurement->request;
 	*copy = *request;
 	copy->options.passive.skips_faults = true;
+	copy->options.passive.prefers_jobs = true;
 	copy->cpus.keeps_affinity = true;
 	cpuset_get_affinity(0, &copy->cpus.housekeeping);
 	copy->hooks = (struct run_hooks){ .observer = { on_gap, .context = continuous },

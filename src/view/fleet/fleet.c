@@ -85,10 +85,35 @@ static void write_remarks(struct page *page, const struct fleet_remark *remarks,
 			       label_more(count - shown, "difference").text);
 }
 
+static size_t count_occupied(const struct fleet *fleet)
+{
+	size_t count = 0;
+
+	FOR_EACH(node, fleet->nodes, fleet->count)
+		count += node->occupant != NULL;
+	return count;
+}
+
+static void write_occupied(struct page *page, const struct fleet *fleet)
+{
+	size_t count = count_occupied(fleet), limit = page_limit(page, SHOWN_ROWS), shown = 0;
+
+	if (count)
+		page_heading(page, "Nodes whose CPUs were in use");
+	FOR_EACH(node, fleet->nodes, fleet->count)
+		if (node->occupant && shown < limit) {
+			page_paragraph(page, STYLE_PLAIN, "  ", "%s: %s.", node->name,
+				       node->occupant);
+			shown++;
+		}
+	if (shown < count)
+		page_paragraph(page, STYLE_DIM, "  ", "%s", label_more(count - shown, "node").text);
+}
+
 static void write_headline(struct page *page, const struct fleet *fleet)
 {
 	const struct fleet_node *worst = fleet->nodes;
-	size_t unjudged = fleet->count - fleet->judged_count;
+	size_t unjudged = fleet->count - fleet->judged_count, occupied = count_occupied(fleet);
 
 	if (fleet->outlier_count)
 		page_paragraph(page, STYLE_BAD, "",
@@ -107,6 +132,12 @@ static void write_headline(struct page *page, const struct fleet *fleet)
 			"%zu node%s not judged: that takes %d nodes with the same CPU model, "
 			"measured in the same way.",
 			unjudged, unjudged == 1 ? " was" : "s were", FLEET_LEAST_PEERS);
+	if (occupied)
+		page_paragraph(page, STYLE_WARNING, "",
+			       "%zu node%s had CPUs in use, whose work was watched and does not "
+			       "count as noise. "
+			       "If no job ran there, that work is a fault; see below.",
+			       occupied, plural(occupied));
 	if (fleet->unread.count)
 		page_paragraph(page, STYLE_WARNING, "", "%zu file%s left out; see the end.",
 			       fleet->unread.count, fleet->unread.count == 1 ? " was" : "s were");
@@ -247,8 +278,10 @@ static void write_change(struct page *page, const struct fleet *fleet, const str
 
 	write_remark(page, &change->new_outliers, "Now standing out: ", "");
 	write_remark(page, &change->former_outliers, "No longer standing out: ", "");
-	write_remark(page, &change->only_before, "Not compared, as only measured before: ", "");
-	write_remark(page, &change->only_after, "Not compared, as only measured after: ", "");
+	write_remark(page, &change->only_before,
+		     "Not compared, as not measured this way after: ", "");
+	write_remark(page, &change->only_after,
+		     "Not compared, as not measured this way before: ", "");
 	write_remarks(page, change->gained, change->gained_count, ": now with ");
 	write_remarks(page, change->lost, change->lost_count, ": no longer with ");
 	table_begin(page, &table);
@@ -293,6 +326,7 @@ void fleet_write(struct page *page, const struct fleet *fleet, const struct chan
 	if (fleet->oddity_count)
 		page_heading(page, "Nodes that differ, but do not stand out");
 	write_remarks(page, fleet->oddities, fleet->oddity_count, ": ");
+	write_occupied(page, fleet);
 	write_groups(page, fleet);
 	write_sums(page, fleet, false);
 	write_sums(page, fleet, true);

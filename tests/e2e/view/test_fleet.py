@@ -108,6 +108,15 @@ def test_only_nodes_that_were_measured_alike_are_peers(tmp_path):
     assert "2 nodes were not judged" in run("report", tmp_path).stdout
 
 
+def test_a_process_that_kept_the_probe_off_a_cpu_is_named(tmp_path):
+    nodes = [node(2 * number) for number in range(4)]
+    nodes[1]["engine"] = "mixed"
+    nodes[1]["cpus"][2] |= dict(engine="passive", occupied="miner is pinned there", busy_ns=1)
+    text = check_page(run("report", save(tmp_path, nodes)).stdout)
+    assert text.startswith("None of 4 nodes stands out among its peers. 1 node had CPUs in use")
+    assert "n0002: CPU 2 was in use: miner is pinned there." in text
+
+
 def test_the_files_of_one_host_are_summed_and_a_bad_one_is_named(tmp_path):
     runs = [node(0, seed) | dict(start_unix_ns=9 - seed) for seed in (1, 2)]
     blind = node(2)
@@ -147,7 +156,7 @@ def test_two_folders_are_compared_node_by_node(tmp_path):
     folders = [save(tmp_path / "after", after), "--compare", save(tmp_path / "before", before)]
     text = check_page(run("report", *folders).stdout)
     for words in ["8 compared nodes", "Now standing out: n0010.", "No longer standing out: n0002.",
-                  "only measured before: n0000.", "only measured after: n0018.",
+                  "this way after: n0000.", "this way before: n0018.",
                   "n0010: now with kernel 6.12.1.", "thread backup 1.00% 0.0% gone",
                   "irq nvme0q1 0.0% 0.200% new"]:
         assert words in text

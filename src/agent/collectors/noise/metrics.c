@@ -326,7 +326,7 @@ static void send_spike_duration(const struct sender *out, const struct continuou
 		buf_puts(&cause, " ");
 		owner_times_add_tag_text(&cause, id.name);
 	}
-	start(&metric, out, spike->cpu, SPIKE_DURATION, "cause", buf_str(&cause));
+	start(&metric, out, spike->cpu, SPIKE_DURATION, "spike", buf_str(&cause));
 	message_set_tag(&metric.message, "cause", buf_str(&cause));
 	tag_parties(&metric.message, &spike->parties);
 	if (!cause.failed)

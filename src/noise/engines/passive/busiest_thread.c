@@ -1,14 +1,18 @@
 /*
  * Chooses the thread to watch on each CPU, when no process was named: the busiest one. The choice
- * never changes while the watched thread waits, or a long gap would end itself.
+ * never changes while the watched thread waits, or a long gap would end itself. The exception is a
+ * job that comes to a CPU where something else is watched.
  */
 
 #include "noise/engines/passive/sched_state.h"
+#include "result/owner_table.h"
 
 /* How long another thread must have been the busiest, to replace one that is still active. */
 #define CHALLENGE_NS NS_PER_S
 /* A thread is active if it has run this long in about the last second. */
 #define ACTIVE_NS (100 * NS_PER_US)
+/* A job's thread has come to stay if it has run this long in that time. */
+#define JOB_ARRIVED_NS (10 * NS_PER_MS)
 
 static bool is_preferred(const struct sched_tracker_cpu *cpu, const struct task_ids *ids)
 {
@@ -41,6 +45,34 @@ static bool wins_over(const struct sched_tracker *tracker, struct sched_tracker_
 	return leads && tracker->now_ns >= cpu->takeover_ns;
 }
 
+static bool is_of_job(const struct sched_tracker *tracker, const struct task_ids *ids)
+{
+	const struct owner_table *owners = tracker->queues->owner_table;
+	const struct owner_table_cgroup *cgroup = owner_table_find(
+		owners, owner_table_cgroup_id(owners, &(struct cause_id){ .task = *ids }));
+
+	return cgroup && str_equal(cgroup->owner.kind, "job");
+}
+
+/* Whether the thread that runs, and is not the watched one, takes its place. */
+static bool takes_over(const struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
+{
+	const struct task_ids *old = cpu->busiest ? &cpu->busiest->sums.ids : NULL;
+	pid_t host_tid = cpu->task.ids.host_tid;
+
+	if (old && tracker->prefers_jobs) {
+		bool is_job = is_of_job(tracker, &cpu->task.ids), was_job = is_of_job(tracker, old);
+
+		if (is_job && !was_job && cpu_share_of(&cpu->share, host_tid) >= JOB_ARRIVED_NS)
+			return true;
+		if (was_job && !is_job && cpu_share_of(&cpu->share, old->host_tid) >= ACTIVE_NS)
+			return false;
+	}
+	if (cpu->waiters && tracker->now_ns > tracker->threads.window.start_ns)
+		return false;
+	return !old || wins_over(tracker, cpu, host_tid);
+}
+
 void busiest_thread_choose(struct sched_tracker *tracker, struct sched_tracker_cpu *cpu)
 {
 	pid_t host_tid = cpu->task.ids.host_tid;
@@ -51,8 +83,7 @@ void busiest_thread_choose(struct sched_tracker *tracker, struct sched_tracker_c
 	if (tracker->follows_processes || !cpu->is_known || !host_tid || cpu->task.is_quietcore)
 		return;
 	cpu_share_add(&cpu->share, host_tid, ns, tracker->now_ns);
-	if (cpu->running || (cpu->waiters && tracker->now_ns > tracker->threads.window.start_ns) ||
-	    (old && !wins_over(tracker, cpu, host_tid)))
+	if (cpu->running || !takes_over(tracker, cpu))
 		return;
 	cpu->challenger = 0;
 	cpu->writer.queue->result->passive.thread_changes +=

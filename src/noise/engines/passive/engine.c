@@ -226,6 +226,7 @@ static int passive_open(void **state, const struct noise_setup *setup, struct cp
 				setup->options.passive.cgroup);
 	sched_tracker_pick_threads(passive->tracker, &setup->options.passive.picked);
 	sched_tracker_set_limit(passive->tracker, setup->options.passive.limit_ns);
+	sched_tracker_prefer_jobs(passive->tracker, setup->options.passive.prefers_jobs);
 	if (workload_is_named(&setup->options.passive) && setup->tasks->in_pid_namespace)
 		sched_tracker_expect_pid_namespace(passive->tracker);
 	FOR_EACH(queue, queues->queues, queues->count)

@@ -42,7 +42,7 @@ struct sched_tracker {
 	size_t process_count;
 	sched_tracker_filter *is_member; /* NULL unless a group is followed */
 	void *member_context;
-	bool follows_processes, has_quota, is_in_pid_namespace;
+	bool follows_processes, prefers_jobs, has_quota, is_in_pid_namespace;
 	struct unmatched_waits unmatched;
 	uint64_t now_ns;
 	int error; /* for sched_tracker_advance and sched_tracker_finish to return */

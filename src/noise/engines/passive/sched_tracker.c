@@ -36,6 +36,11 @@ void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns)
 	tracker->threads.waking_limit_ns = MIN(limit_ns ?: UINT64_MAX, WAIT_SPAN_WAKING_LIMIT_NS);
 }
 
+void sched_tracker_prefer_jobs(struct sched_tracker *tracker, bool prefers_jobs)
+{
+	tracker->prefers_jobs = prefers_jobs;
+}
+
 void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_completer *complete,
 				 void *context)
 {

@@ -18,6 +18,8 @@ struct sched_tracker *sched_tracker_new(struct cpu_queues *queues, struct noise_
 					uint64_t threshold_ns);
 /* A wake-up that takes longer than this is a gap, even on an idle CPU. 0 keeps the default. */
 void sched_tracker_set_limit(struct sched_tracker *tracker, uint64_t limit_ns);
+/* See `prefers_jobs` of struct noise_passive_options. */
+void sched_tracker_prefer_jobs(struct sched_tracker *tracker, bool prefers_jobs);
 void sched_tracker_set_completer(struct sched_tracker *tracker, thread_table_completer *complete,
 				 void *context);
 /* Has the two others watch the same threads. Call it before any thread is added. */

@@ -55,6 +55,20 @@ def test_two_owners_that_share_a_cpu_are_victim_and_culprit(tmp_path, top):
 
 
 @needs_root
+@needs_two_cpus
+@pytest.mark.timing
+def test_a_job_is_the_victim_of_a_busier_process_that_came_first(tmp_path, top):
+    config = configure(tmp_path, {"noise": {"cpus": CPU}}, housekeeping_cpus=str(OTHER))
+    with running_in(top / "hog.service", SPIN), running(config) as agent:
+        agent.more("noise_percent", 2)
+        with running_in(top / "slurmstepd.scope/job_7/step_0/user/task_0",
+                        f"renice -n -14 $$ >/dev/null; {SPIN}"):
+            wait_for(lambda: [line for line in agent.lines("noise_culprit_time") if line.value > 0.3
+                              and (line.tags["victim"], line.tags["culprit"]) == (
+                                  "job\\ 7", "hog.service")], "the job's lost time")
+
+
+@needs_root
 def test_a_node_can_send_its_gauges_alone_with_its_throttling(tmp_path):
     cpu_folder = tmp_path / "root/sys/devices/system/cpu"
     counters = cpu_folder / f"cpu{CPU}/thermal_throttle"
