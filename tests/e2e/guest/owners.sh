@@ -76,7 +76,7 @@ user() {
 	systemctl stop user@1000
 }
 
-# start_slurm [LINE...]: with these further lines in slurm.conf.
+# start_slurm NODE_SETTINGS [LINE...]: with these further lines in slurm.conf.
 start_slurm() {
 	hostname n1
 	# getaddrinfo finds no IPv4 address while 127.0.0.1 is the machine's only one.
@@ -95,26 +95,26 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 MessageTimeout=60
 ReturnToService=2
-NodeName=n1 CPUs=2
-PartitionName=all Nodes=n1 Default=YES OverSubscribe=FORCE
 END
-	printf '%s\n' "$@" >>/etc/slurm/slurm.conf
+	printf '%s\n' "NodeName=n1 CPUs=2 $1" 'PartitionName=all Nodes=n1 Default=YES OverSubscribe=FORCE' \
+		"${@:2}" >>/etc/slurm/slurm.conf
 	printf 'CgroupAutomount=yes\nConstrainCores=yes\n' >/etc/slurm/cgroup.conf
 	sed -i /^User=/d /lib/systemd/system/slurmctld.service
 	systemctl daemon-reload
 	systemctl start slurmctld slurmd
 }
 
+# start_two_jobs CPUS
 start_two_jobs() {
 	for name in alice bob; do
-		(cd /tmp && runuser -u $name -- sbatch --parsable -c 2 -o /dev/null --wrap "spin $name") >$name.job
+		(cd /tmp && runuser -u $name -- sbatch --parsable -c "$1" -o /dev/null --wrap "spin $name") >$name.job
 	done
 	await test -e /tmp/spinning-alice -a -e /tmp/spinning-bob || journalctl -u slurmd -u slurmctld
 }
 
 slurm() {
-	start_slurm
-	start_two_jobs
+	start_slurm ''
+	start_two_jobs 2
 	step job quietcore why --job "$(<alice.job)" -d 4 --json /tmp/job.json
 	step job-hint bash -c "$(jq -r 'first(.findings[] | select(.hint and .id == "thread-on-core")).command | @sh' job.json)"
 	scancel "$(<alice.job)"
@@ -134,48 +134,54 @@ is_drained() { [[ $(node_state) == drain* ]] || ! sleep 1; }
 has_gone() { [[ ! $(squeue -h) ]] || ! sleep 1; }
 has_both_jobs() { curl -s 127.0.0.1:9273/metrics | grep 'culprit_time.*alice' | grep -q bob || ! sleep 1; }
 
-# The page for Slurm sites, with the scripts as they are shipped. Emulation is so noisy that only
-# the limit is raised.
+# check_health NAME: twice, confined as slurmd is to the spare CPU.
+check_health() {
+	step "$1-first" taskset -c 0 health-check
+	node_state >"$1-first.state"
+	step "$1" taskset -c 0 health-check
+	node_state >"$1.state"
+}
+
+# The page for Slurm sites, with the scripts as they are shipped. Only their settings are changed.
 site() {
-	sed -i 's/^percent=.*/percent=40/' health-check
+	sed -i -E 's/^(cpus=).*/\11/; s/^(percent=).*/\135/; s/^(strikes=).*/\12/; s/^(seconds=).*/\13/
+		s/^(least_uptime_s=).*/\10/' health-check
 	install quietcore health-check noise-epilog /usr/local/bin/
 	cat >/tmp/agent.json <<END
-{"main": {"interval": "2s", "align_ticks": true, "housekeeping_cpus": "0"}, "collectors": {"noise": {}},
+{"main": {"interval": "2s", "align_ticks": true, "housekeeping_cpus": "0"}, "collectors": {"noise": {"cpus": "1"}},
  "sinks": {"file": {"type": "stdout", "output_file": "$PWD/lines"},
            "local": {"type": "prometheus", "host": "127.0.0.1", "port": "9273", "path": "metrics"}}}
 END
-	start_slurm Epilog=/usr/local/bin/noise-epilog
+	start_slurm CpuSpecList=0 Epilog=/usr/local/bin/noise-epilog
 	export SLURMD_NODENAME=n1
 	scontrol update PartitionName=all OverSubscribe=NO
-	step fleet srun -N 1 --exclusive --cpu-bind=none quietcore why -d 1 --json "$PWD/srun-{host}.json"
+	step fleet srun -N 1 --exclusive --cpu-bind=none quietcore why --force -d 1 --json "$PWD/srun-{host}.json"
 	scontrol update PartitionName=all OverSubscribe=FORCE
 	await has_gone
-	step healthy health-check
-	node_state >healthy.state
+	check_health healthy
 
-	systemd-run --unit=miner -p CPUAffinity=0,1 sh -c 'for _ in 1 2 3 4 5; do sha1sum /dev/zero & done; wait'
-	step stray health-check
-	node_state >stray.state
+	systemd-run --unit=miner -p CPUAffinity=1 sh -c 'for _ in 1 2 3; do sha1sum /dev/zero & done; wait'
+	check_health stray
 	systemctl stop miner
 	scontrol update NodeName=n1 State=RESUME
 
-	(cd /tmp && runuser -u alice -- sbatch -c 2 -o /dev/null --wrap "spin one & spin two")
+	(cd /tmp && runuser -u alice -- sbatch -o /dev/null --wrap "spin one & spin two")
 	await test -e /tmp/spinning-one -a -e /tmp/spinning-two
-	step own health-check
-	node_state >own.state
+	check_health own
 	scancel -u alice
 	await has_gone
 
 	systemd-run --unit=agent /usr/local/bin/quietcore agent --config /tmp/agent.json
-	start_two_jobs
+	start_two_jobs 1
 	await has_both_jobs
 	step shared quietcore why --job "$(<alice.job)" -d 3 --json /tmp/shared.json
-	printf 'HealthCheckProgram=/usr/local/bin/health-check\nHealthCheckInterval=90\n' >>/etc/slurm/slurm.conf
+	printf 'HealthCheckProgram=/usr/local/bin/health-check\nHealthCheckInterval=30\n' >>/etc/slurm/slurm.conf
 	systemctl restart slurmctld slurmd
-	await is_drained
+	await is_drained || await is_drained || await is_drained
 	node_state >shared.state
 	scancel "$(<alice.job)" "$(<bob.job)"
 	await has_gone
+	journalctl -o cat -t quietcore-health >health.log
 	for name in alice bob; do
 		step "$name-reads" runuser -u $name -- sh -c "cat /var/log/quietcore-jobs/$(<$name.job)-n1.txt"
 	done

@@ -1,18 +1,21 @@
 """Owners that real systemd, Slurm, Docker and Podman have made. See guest/owners.sh."""
 
 import functools
+import json
+import re
 import shutil
 
 import pytest
 
 from guests import Step
-from harness import PROJECT, QUIETCORE, needs_root, run
+from harness import PROJECT, QUIETCORE, needs_root, run, wait_for
 from roots import bootstrap, inside
+from servers import ask, free_port, query, serving
 
 pytestmark = [needs_root, pytest.mark.guest, pytest.mark.long]
 PACKAGES = """systemd dbus libpam-systemd dbus-user-session jq slurmd slurmctld slurm-client podman
     curl procps crun docker.io busybox-static libjson-c5 libtraceevent1 libpfm4 libncursesw6
-    libbpf1 libdw1"""
+    libbpf1 libdw1 libmicrohttpd12"""
 # The guest starts these when it needs them. Some would switch the cpuset controller on at boot.
 IDLE = ["slurmd", "slurmctld", "munge", "docker", "docker.socket", "containerd", "podman",
         "podman.socket", "podman-restart", "podman-auto-update"]
@@ -135,3 +138,61 @@ def test_a_container_is_named_and_confined(boot, runtime):
     found = about(Step(folder, runtime).result(), f"container in-{runtime}")
     assert knobs(found) == {f"{runtime}-cpus": "0"}
     assert (folder / f"{runtime}.allowed").read_text() == "0\n"
+
+
+def jobs_of(site):
+    return {user: f"job {(site / f'{user}.job').read_text().strip()}" for user in ("alice", "bob")}
+
+
+def test_one_srun_measures_the_nodes_of_a_fleet(boot):
+    assert Step(boot("site"), "fleet").status == 0
+    [host] = json.loads(run("report", boot("site") / "srun-n1.json", "--json", "-").stdout)["hosts"]
+    assert host["name"] == "n1"
+
+
+def test_the_health_check_drains_only_for_a_fault_of_the_node(boot):
+    site = boot("site")
+    states = {name: (site / f"{name}.state").read_text().strip()
+              for name in ("healthy", "own", "stray-first", "stray", "shared")}
+    assert {Step(site, name).status for name in ("healthy", "own", "stray")} == {0}
+    assert (states["healthy"], states["own"]) == ("idle none", "allocated none")
+    assert states["stray-first"] == "idle none"
+    assert re.fullmatch(r"drained quietcore: CPU 1 loses \d+% to thread sha1sum in miner.service",
+                        states["stray"])
+    pair = re.fullmatch(r"draining quietcore: (.*) on CPU 1 loses \d+% to thread "
+                        r"spin in (.*)", states["shared"])
+    assert set(pair.groups()) == {f"{job} of {user}" for user, job in jobs_of(site).items()}
+
+
+def test_the_report_and_the_store_name_victim_and_culprit(boot, tmp_path):
+    site, port = boot("site"), free_port()
+    jobs = jobs_of(site)
+    [host] = json.loads(run("report", site / "shared.json", "--json", "-").stdout)["hosts"]
+    assert host["victim"] == f"Slurm {jobs['alice']} of alice"
+    assert host["leading_cause"] == f"thread spin in Slurm {jobs['bob']} of bob"
+
+    lines = (site / "lines").read_text()
+    with serving(tmp_path, port, "victoria-metrics", f"-httpListenAddr=127.0.0.1:{port}",
+                 f"-storageDataPath={tmp_path}/data", "-search.latencyOffset=0s"):
+        def largest():
+            ask(port, "/internal/force_flush")
+            return query(port, "/api/v1/query", time=lines.split()[-1][:-9], nocache=1, query=(
+                'topk(1, max_over_time(noise_culprit_time_value{victim=~"job.*"}[1h]))'))[
+                    "data"]["result"]
+        assert ask(port, "/write", lines.encode())[0] == 204
+        tags = wait_for(largest, "the series")[0]["metric"]
+    assert {tags[f"{role}_user"]: tags[role] for role in ("victim", "culprit")} == jobs
+
+    summary = Step(site, f"{tags['victim_user']}-reads").out.splitlines()
+    assert summary[1].endswith(f" s to {tags['culprit']} of {tags['culprit_user']}")
+    assert float(summary[-1].split()[0]) == pytest.approx(
+        sum(float(line.split()[0]) for line in summary[1:-1]), abs=1e-4)
+    assert "Permission denied" in Step(site, "bob-pries").err
+
+
+def test_aligned_ticks_follow_a_step_of_the_clock(boot):
+    ticks = [int(line.split()[-1]) / 1e9 for line in (boot("site") / "lines").open()
+             if line.startswith("noise_node_percent")]
+    [step] = [at for at in range(1, len(ticks)) if ticks[at] - ticks[at - 1] > 90]
+    for part in ticks[:step], ticks[step + 1:]:
+        assert min(tick % 2 for tick in part) < 0.1
