@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "cli/followed_flags.h"
 #include "cli/intervals.h"
 #include "cli/values.h"
 #include "rdt/reader.h"
@@ -43,6 +44,7 @@ static const struct cli_flag flags[] = {
 	  "repeated (default: each CPU by itself)" },
 	{ 0, "processes", "GROUP", parse_group, offsetof(struct rdt_run, processes),
 	  "monitor the processes with these names as one group, like sshd,qemu; may be repeated" },
+	FOLLOWED_FLAGS(offsetof(struct rdt_run, plan.selection)),
 	{ 0, "existing", NULL, parse_switch, offsetof(struct rdt_run, shows_existing),
 	  "show the groups that already exist in resctrl; this needs no root" },
 	{ 0, "multiplex", NULL, parse_switch, offsetof(struct rdt_run, may_multiplex),
@@ -51,12 +53,6 @@ static const struct cli_flag flags[] = {
 	{ 0 },
 };
 
-static void log_notice(__attribute__((unused)) void *context, const char *text, bool has_cleared)
-{
-	if (!has_cleared)
-		log_line("%s", text);
-}
-
 static int add_core_groups(struct rdt_run *run, const char *root, struct error *err)
 {
 	struct host host;
@@ -64,7 +60,8 @@ static int add_core_groups(struct rdt_run *run, const char *root, struct error *
 
 	if (rc < 0)
 		return rc;
-	if (!run->cores.count && (run->processes.count || run->shows_existing))
+	if (!run->cores.count && (run->processes.count || run->shows_existing ||
+				  followed_selects_any(&run->plan.selection)))
 		return 0;
 	FOR_EACH(text, run->cores.items, run->cores.count) {
 		rc = rdt_plan_add_cores(&run->plan, &host, *text, err);
@@ -94,7 +91,7 @@ static int make_plan(struct rdt_run *run, const char *root, struct error *err)
 	FOR_EACH(spec, run->plan.specs, run->plan.count)
 		if (rdt_spec_remark(spec, &remark))
 			log_line("%s", remark.text);
-	return 0;
+	return followed_check(root, &run->plan.selection, err);
 }
 
 /* Waits for a slow reading without limit, and for a stalled one until the run is due to end. */
@@ -130,17 +127,17 @@ static int show(void *context, uint64_t elapsed_ns, __attribute__((unused)) bool
 
 	if (rc < 0)
 		return rc;
-	for (size_t i = 0; i < run->plan.count; i++)
+	for (size_t i = 0; i < rdt_count_groups(rdt); i++)
 		FOR_EACH(value, rdt_values(rdt, i), RDT_MEASURES)
 			run->has_value |= !value->absent;
 	if (run->intervals.json)
-		rdt_write_json(&run->intervals.lines, &run->plan, rdt, clock_ns(CLOCK_REALTIME));
+		rdt_write_json(&run->intervals.lines, rdt, clock_ns(CLOCK_REALTIME));
 	rc = intervals_write(&run->intervals, err);
 	if (rc < 0 || !intervals_show_tables(&run->intervals))
 		return rc;
 
 	AUTO_PAGE struct page page = page_new();
-	rdt_write_table(&page, &run->plan, rdt, elapsed_ns);
+	rdt_write_table(&page, rdt, elapsed_ns);
 	return page_show(&page, err);
 }
 
@@ -159,7 +156,8 @@ static int monitor(struct rdt_run *run, const char *root, struct error *err)
 				       .may_multiplex = run->may_multiplex,
 				       .multiplex_switch = "--multiplex" };
 	FOR_EACH(wants, request.wants, RDT_MEASURES)
-		*wants = run->plan.specs[0].kind != RDT_EXISTING;
+		*wants = followed_selects_any(&run->plan.selection) ||
+			 run->plan.specs[0].kind != RDT_EXISTING;
 	rc = rdt_reader_open(&run->reader, &request, err);
 	if (rc < 0)
 		return rc;
@@ -179,7 +177,7 @@ static int monitor(struct rdt_run *run, const char *root, struct error *err)
 static int run_rdt(const struct command *command, int argc, char **argv, struct error *err)
 {
 	/* This is static, because a reader thread that hangs goes on using it after we return. */
-	static struct rdt_run lasting = { .notices = { log_notice } };
+	static struct rdt_run lasting = { .notices = { log_new_notice } };
 	struct rdt_run *run = &lasting;
 	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, run, &arguments, err);
@@ -200,9 +198,10 @@ static int run_rdt(const struct command *command, int argc, char **argv, struct 
 
 const struct command rdt_command = {
 	.name = "rdt",
-	.summary = "show the cache use and memory bandwidth of cores or processes",
+	.summary = "show the cache use and memory bandwidth of cores, processes or jobs",
 	.description = "Shows who fills the last-level cache (LLC) and uses the memory bandwidth. "
-		       "For each group of cores or processes, it prints the cache occupancy, the "
+		       "For each group of cores or processes, cgroup or Slurm job, it prints the "
+		       "cache occupancy, the "
 		       "bandwidth and the instructions per cycle (IPC). It needs root, a mounted "
 		       "resctrl, and a CPU with Intel RDT, AMD PQoS or Arm MPAM. It changes no "
 		       "cache allocation, and leaves other programs' resctrl groups alone. A value "
@@ -210,6 +209,7 @@ const struct command rdt_command = {
 	.flags = { flags, interval_flags },
 	.examples =
 		"  quietcore rdt -d 5\n"
+		"  quietcore rdt --job all -I 10\n"
 		"  quietcore rdt --cores 0-3 --cores '[4-7]' --processes qemu -I 500ms --json -\n",
 	.run = run_rdt,
 };

@@ -1,11 +1,11 @@
-/* The `stat` command: perf event counts of whole CPUs, shown at an interval. */
+/* The `stat` command: perf event counts of whole CPUs or of cgroups, shown at an interval. */
 #include "view/stat.h"
-
-#include <string.h>
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "cli/followed_flags.h"
 #include "cli/intervals.h"
+#include "cli/stat_counters.h"
 #include "cli/stat_groups.h"
 #include "cli/values.h"
 #include "host/tlb.h"
@@ -25,7 +25,10 @@ struct stat_run {
 	struct machine machine;
 	struct events events;
 	struct counting_request request;
-	struct perf_counting *counting;
+	struct stat_counters *whole_cpus; /* NULL if cgroups or jobs are selected */
+	struct followed_selection selection;
+	struct followed_list followed; /* each one's state is its struct stat_counters */
+	struct notices notices;
 	struct series *series;
 	size_t series_count;
 	struct buf reported; /* the reasons for absent values that have been logged */
@@ -71,9 +74,11 @@ static const struct cli_flag flags[] = {
 	  CLI_ADDED_0_2 },
 	{ 'c', "cpus", "CPUS", parse_cpus, AT(cpus),
 	  "count on these CPUs, like 1,3-5 (default: all)" },
+	FOLLOWED_FLAGS(AT(selection)),
 	{ 0, "per", "LEVEL", parse_level, AT(level),
 	  "sum the counts per hwthread (one CPU, the default), core, llc (last-level cache), die, "
-	  "memoryDomain (NUMA node), socket or node (the whole machine)" },
+	  "memoryDomain (NUMA node), socket or node (the whole machine, and the default for a "
+	  "cgroup or a job)" },
 	{ 0, "read", "HOW", parse_mode, AT(mode),
 	  "how to read the counters: interrupt sends each CPU an IPI; tick lets each CPU store its "
 	  "counts at its own timer tick; auto, the default, is tick on isolated CPUs and interrupt "
@@ -115,6 +120,11 @@ static int check_events(const struct events *events, struct error *err)
 	return wrong;
 }
 
+static void forget_cgroup(struct followed_cgroup *cgroup)
+{
+	stat_counters_close(cgroup->state);
+}
+
 static int prepare(struct stat_run *run, const char *root, struct error *err)
 {
 	int rc = machine_read(&run->machine, root, NULL, err);
@@ -124,6 +134,11 @@ static int prepare(struct stat_run *run, const char *root, struct error *err)
 	rc = host_check_online(&run->machine.host, &run->cpus, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "-c");
+	rc = followed_check(root, &run->selection, err);
+	if (rc < 0)
+		return rc;
+	run->followed =
+		(struct followed_list){ root, &run->selection, &run->notices, forget_cgroup };
 	if (cpuset_is_empty(&run->cpus))
 		run->cpus = run->machine.host.online;
 	run->request = (struct counting_request){
@@ -179,6 +194,54 @@ static void move_to_housekeeping(const struct stat_run *run)
 	tlb_forget_old_cpus();
 }
 
+static enum topology_level wanted_level(const struct stat_run *run)
+{
+	if (run->level != LEVELS)
+		return run->level;
+	return followed_selects_any(&run->selection) ? LEVEL_NODE : LEVEL_HWTHREAD;
+}
+
+/* Opens the counters of the cgroups that have none. Only at the start is a failure an error. */
+static int open_cgroups(struct stat_run *run, uint64_t elapsed_ns, struct error *err)
+{
+	FOR_EACH(entry, run->followed.cgroups, run->followed.count) {
+		struct followed_cgroup *cgroup = *entry;
+		struct stat_counters *counters;
+
+		if (cgroup->state || cgroup->has_ended)
+			continue;
+
+		int rc = stat_counters_open(&counters, &run->request,
+					    &run->groups.counts.together.request, cgroup, err);
+		if (rc == 0) {
+			counters->read_at_ns = elapsed_ns;
+			cgroup->state = counters;
+		} else if (elapsed_ns && rc != -ENOENT) {
+			notices_report(&run->notices, "%s is not counted: %s",
+				       followed_label(cgroup).text, err->text);
+		} else if (rc != -ENOENT) {
+			return error_wrap(err, rc, "%s", followed_label(cgroup).text);
+		}
+	}
+	return 0;
+}
+
+static int open_counters(struct stat_run *run, struct error *err)
+{
+	if (followed_selects_any(&run->selection)) {
+		followed_update(&run->followed);
+		if (!run->followed.count && run->selection.has_all_jobs)
+			log_line("no Slurm job runs here now; each reading looks for new ones");
+		return open_cgroups(run, 0, err);
+	}
+
+	int rc = stat_counters_open(&run->whole_cpus, &run->request,
+				    &run->groups.counts.together.request, NULL, err);
+	if (rc == 0)
+		stat_counters_warn_of_uncore(run->whole_cpus);
+	return rc;
+}
+
 static int start(struct stat_run *run, struct error *err)
 {
 	FOR_EACH(event, run->events.events, run->events.count) {
@@ -186,8 +249,8 @@ static int start(struct stat_run *run, struct error *err)
 			continue;
 
 		struct series *series = ARRAY_PUSH(run->series, run->series_count);
-		if (!series || series_init(series, &run->machine.topology, event,
-					   run->level == LEVELS ? LEVEL_HWTHREAD : run->level) < 0)
+		if (!series ||
+		    series_init(series, &run->machine.topology, event, wanted_level(run)) < 0)
 			return error_no_memory(err);
 		if (run->level != LEVELS && series->level != run->level)
 			log_line("%s cannot be given per %s, so it is per %s", event->name,
@@ -198,90 +261,76 @@ static int start(struct stat_run *run, struct error *err)
 	}
 	move_to_housekeeping(run);
 
-	int rc = counting_open(&run->counting, &run->request, err);
-	if (rc == 0)
-		rc = likwid_counts_open(&run->groups.counts, err);
+	int rc = open_counters(run, err);
 	if (rc < 0)
 		return rc;
-
-	struct cpuset disturbed = counting_quiet_uncore(run->counting);
-	if (run->groups.counts.together.counting) {
-		struct cpuset more = counting_quiet_uncore(run->groups.counts.together.counting);
-
-		disturbed = cpuset_union(&disturbed, &more);
-	}
-	if (!cpuset_is_empty(&disturbed))
-		log_line("the kernel reads uncore events on the isolated %s, so each reading may "
-			 "cause an interrupt there",
-			 cpuset_label(&disturbed).text);
 	return intervals_open(&run->intervals, false, err);
 }
 
-/* A table has only a dash for an absent value, so each reason is given once beside it. */
-static void report_reasons(struct stat_run *run, const struct perf_counter *counters, size_t count)
-{
-	FOR_EACH(counter, counters, count) {
-		run->has_value |= !counter->count.absent;
-		if (!counter->count.absent)
-			continue;
+/* One reading of all that is counted. */
+struct reading {
+	uint64_t elapsed_ns, unix_ns;
+	bool is_last;
+	struct page *page; /* NULL if no tables are shown */
+};
 
-		AUTO_BUF struct buf key = { 0 };
-		struct cpuset cpus = { 0 };
-		buf_printf(&key, "\n%s %s\n", counter->event->name, counter->count.absent);
-		if (strstr(buf_str(&run->reported), buf_str(&key)))
-			continue;
-		buf_puts(&run->reported, buf_str(&key));
-		FOR_EACH(other, counters, count)
-			if (other->event == counter->event && other->count.absent &&
-			    str_equal(other->count.absent, counter->count.absent))
-				cpuset_add(&cpus, other->cpu);
-		log_line("%s has no value on %s: %s", counter->event->name,
-			 cpuset_label(&cpus).text, counter->count.absent);
-	}
+static void write_series(struct stat_run *run, const struct reading *reading,
+			 const struct followed_cgroup *cgroup, const struct series *all,
+			 size_t count)
+{
+	FOR_EACH(series, all, run->intervals.json ? count : 0)
+		stat_write_json(&run->intervals.lines, &run->machine.topology, series, cgroup,
+				reading->unix_ns);
+	if (reading->page)
+		stat_write_table(reading->page, &run->machine.topology, all, count);
+}
+
+static void read_counters(struct stat_run *run, const struct reading *reading,
+			  struct stat_counters *counters)
+{
+	uint64_t interval_ns = MAX(reading->elapsed_ns - counters->read_at_ns, 1);
+	size_t count;
+
+	/* Closing will interrupt the CPUs anyway, so the last reading may, and is complete. */
+	counting_read(counters->of_events, reading->is_last);
+	counters->read_at_ns = reading->elapsed_ns;
+	run->has_value |= stat_counters_report(counters, &run->reported);
+	run->has_value |=
+		stat_groups_read(&run->groups, counters->of_groups, interval_ns, reading->is_last);
+
+	const struct perf_counter *all = counting_counters(counters->of_events, &count);
+	FOR_EACH(series, run->series, run->series_count)
+		series_update(series, &run->machine.topology, all, count);
+	if (reading->page && counters->cgroup)
+		stat_write_cgroup(reading->page, counters->cgroup);
+	write_series(run, reading, counters->cgroup, run->groups.series, run->groups.count);
+	write_series(run, reading, counters->cgroup, run->series, run->series_count);
 }
 
 static int show(void *context, uint64_t elapsed_ns, bool is_last, struct error *err)
 {
 	struct stat_run *run = context;
-	size_t count;
-
-	/* Closing will interrupt the CPUs anyway, so the last reading may, and is complete. */
-	counting_read(run->counting, is_last);
-
-	uint64_t unix_ns = clock_ns(CLOCK_REALTIME);
-	const struct perf_counter *counters = counting_counters(run->counting, &count);
-
-	report_reasons(run, counters, count);
-	run->has_value |= stat_groups_read(&run->groups, elapsed_ns, is_last);
-	FOR_EACH(series, run->groups.series, run->intervals.json ? run->groups.count : 0)
-		stat_write_json(&run->intervals.lines, &run->machine.topology, series, unix_ns);
-	FOR_EACH(series, run->series, run->series_count) {
-		series_update(series, &run->machine.topology, counters, count);
-		if (run->intervals.json)
-			stat_write_json(&run->intervals.lines, &run->machine.topology, series,
-					unix_ns);
-	}
-
-	int rc = intervals_write(&run->intervals, err);
-	if (rc < 0 || !intervals_show_tables(&run->intervals))
-		return rc;
 	AUTO_PAGE struct page page = page_new();
-	stat_write_time(&page, elapsed_ns);
-	stat_write_table(&page, &run->machine.topology, run->groups.series, run->groups.count);
-	stat_write_table(&page, &run->machine.topology, run->series, run->series_count);
+	struct reading reading = { elapsed_ns, clock_ns(CLOCK_REALTIME), is_last,
+				   intervals_show_tables(&run->intervals) ? &page : NULL };
+
+	if (reading.page)
+		stat_write_time(&page, elapsed_ns);
+	if (run->whole_cpus)
+		read_counters(run, &reading, run->whole_cpus);
+	followed_update(&run->followed);
+	FOR_EACH(cgroup, run->followed.cgroups, run->followed.count)
+		if ((*cgroup)->state)
+			read_counters(run, &reading, (*cgroup)->state);
+
+	int rc = is_last ? 0 : open_cgroups(run, elapsed_ns, err);
+	notices_end_round(&run->notices);
+	if (rc == 0)
+		rc = intervals_write(&run->intervals, err);
+	if (rc < 0 || !reading.page)
+		return rc;
 	page_blank(&page);
 	return page_show(&page, err);
-}
-
-static bool any_is_open(const struct perf_counting *counting)
-{
-	size_t count = 0;
-	const struct perf_counter *counters = counting ? counting_counters(counting, &count) : NULL;
-
-	FOR_EACH(counter, counters, count)
-		if (!counter->failure)
-			return true;
-	return false;
 }
 
 static int count_to_the_end(struct stat_run *run, struct error *err)
@@ -291,7 +340,7 @@ static int count_to_the_end(struct stat_run *run, struct error *err)
 	if (rc < 0)
 		return rc;
 	/* With no counter open, one reading shows the reasons. */
-	if (any_is_open(run->counting) || any_is_open(run->groups.counts.together.counting))
+	if (!run->whole_cpus || stat_counters_has_open(run->whole_cpus))
 		rc = intervals_run(&run->intervals, show, run, err);
 	else
 		rc = show(run, 0, true, err);
@@ -302,7 +351,10 @@ static int count_to_the_end(struct stat_run *run, struct error *err)
 
 static void stat_run_free(struct stat_run *run)
 {
-	counting_close(run->counting);
+	stat_counters_close(run->whole_cpus);
+	followed_clear(&run->followed);
+	followed_selection_free(&run->selection);
+	notices_free(&run->notices);
 	stat_groups_free(&run->groups);
 	FOR_EACH(series, run->series, run->series_count)
 		series_free(series);
@@ -316,7 +368,9 @@ static void stat_run_free(struct stat_run *run)
 
 static int run_stat(const struct command *command, int argc, char **argv, struct error *err)
 {
-	__attribute__((cleanup(stat_run_free))) struct stat_run run = { .level = LEVELS };
+	__attribute__((cleanup(stat_run_free))) struct stat_run run = {
+		.level = LEVELS, .notices = { log_new_notice }
+	};
 	struct cli_arguments arguments;
 	int rc = command_parse(command, argc, argv, &run, &arguments, err);
 
@@ -332,7 +386,7 @@ static int run_stat(const struct command *command, int argc, char **argv, struct
 		return wrong;
 	if (run.groups.chosen) {
 		rc = stat_groups_prepare(&run.groups, &run.machine, &run.request,
-					 run.level == LEVELS ? LEVEL_HWTHREAD : run.level, err);
+					 wanted_level(&run), err);
 		if (rc < 0)
 			return rc;
 		wrong += rc;
@@ -350,7 +404,8 @@ static int run_stat(const struct command *command, int argc, char **argv, struct
 const struct command stat_command = {
 	.name = "stat",
 	.summary = "count perf events without disturbing isolated CPUs",
-	.description = "Counts hardware and software events on whole CPUs, like perf stat -a. "
+	.description = "Counts hardware and software events on whole CPUs, like perf stat -a, or "
+		       "for cgroups and Slurm jobs. "
 		       "Unlike perf, it stays off isolated CPUs, and reads their counters without "
 		       "interrupting them, so it can run beside a latency-critical workload. It "
 		       "needs root or CAP_PERFMON. A value that was not counted is shown as -, "
@@ -359,6 +414,7 @@ const struct command stat_command = {
 	.examples = "  quietcore stat -d 5\n"
 		    "  quietcore stat -g flops,memory --per socket -I 1\n"
 		    "  quietcore stat -e '{cycles,instructions}:u' -c 2-5 -I 100ms --read tick\n"
+		    "  quietcore stat --job all -g ipc -I 10\n"
 		    "  quietcore stat -e imc/cas_count_read/ --per socket --json -\n",
 	.run = run_stat,
 };

@@ -80,19 +80,20 @@ static void report_reason(struct stat_groups *groups, const char *name, const ch
 	log_line("%s lacks a value: %s", name, reason);
 }
 
-bool stat_groups_read(struct stat_groups *groups, uint64_t elapsed_ns, bool may_interrupt)
+bool stat_groups_read(struct stat_groups *groups, struct perf_counting *counting,
+		      uint64_t interval_ns, bool may_interrupt)
 {
 	struct likwid_plan *plan = &groups->plan;
 	struct series *series = groups->series;
-	uint64_t interval_ns = MAX(elapsed_ns - groups->read_at_ns, 1);
+	struct likwid_batch batch = groups->counts.together;
 	double seconds = (double)interval_ns / (double)NS_PER_S;
 	bool has_value = false;
 
 	if (!groups->count)
 		return false;
-	groups->read_at_ns = elapsed_ns;
+	batch.counting = counting;
 	likwid_counts_clear(&groups->counts);
-	likwid_counts_take(&groups->counts, &groups->counts.together, seconds, may_interrupt);
+	likwid_counts_take(&groups->counts, &batch, seconds, may_interrupt);
 	likwid_evaluate(plan, seconds);
 	FOR_EACH(metric, plan->metrics, plan->metric_count) {
 		struct cpuset first_cpus = likwid_objects(plan, metric->level);

@@ -14,7 +14,6 @@ struct stat_groups {
 	struct series *series;
 	struct event *events;
 	size_t count;
-	uint64_t read_at_ns; /* since the start */
 	struct buf reported; /* the reasons for absent values that have been logged */
 };
 
@@ -27,6 +26,10 @@ cli_flag_parser parse_groups; /* adds to a struct stat_groups */
 int stat_groups_prepare(struct stat_groups *groups, const struct machine *machine,
 			const struct counting_request *how, enum topology_level level,
 			struct error *err);
-/* Ends an interval, and updates the series. Returns whether any has a value. */
-bool stat_groups_read(struct stat_groups *groups, uint64_t elapsed_ns, bool may_interrupt);
+/*
+ * Ends an interval of `counting`, which was opened for counts.together.request, and updates the
+ * series. Returns whether any has a value.
+ */
+bool stat_groups_read(struct stat_groups *groups, struct perf_counting *counting,
+		      uint64_t interval_ns, bool may_interrupt);
 void stat_groups_free(struct stat_groups *groups);

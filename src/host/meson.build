@@ -1,9 +1,11 @@
 core_sources += files(
   'boot_loader.c',
   'cgroup.c',
+  'cgroup_cpuset.c',
   'cgroup_threads.c',
   'cmdline.c',
   'cputime.c',
+  'followed.c',
   'host.c',
   'hwmon.c',
   'idle.c',

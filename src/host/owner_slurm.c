@@ -111,7 +111,8 @@ static bool is_job(const struct task_view *tasks, const char *folder, const char
 		str_equal(number, id));
 }
 
-bool owner_slurm_find(const struct task_view *tasks, const char *id, struct buf *folder)
+bool owner_slurm_search(const char *root, bool (*visit)(void *context, const char *folder),
+			void *context)
 {
 	/* On v1, the freezer is Slurm's way to track processes, and a cpuset is optional. */
 	static const char *const patterns[] = {
@@ -119,17 +120,42 @@ bool owner_slurm_find(const struct task_view *tasks, const char *id, struct buf 
 		"freezer/slurm*/uid_*/job_*/",
 		"cpuset/slurm*/uid_*/job_*/",
 	};
+	AUTO_BUF struct buf folder = { 0 };
 
 	FOR_EACH(pattern, patterns, ARRAY_SIZE(patterns)) {
 		AUTO_KFILE_LIST struct kfile_list folders =
-			kfile_glob(tasks->root, "/sys/fs/cgroup/%s", *pattern);
+			kfile_glob(root, "/sys/fs/cgroup/%s", *pattern);
 
 		FOR_EACH(candidate, folders.paths, folders.count) {
-			buf_clear(folder);
-			buf_add(folder, *candidate, strlen(*candidate) - 1);
-			if (!folder->failed && is_job(tasks, folder->data, id))
+			buf_clear(&folder);
+			buf_add(&folder, *candidate, strlen(*candidate) - 1);
+			if (!folder.failed && visit(context, folder.data))
 				return true;
 		}
 	}
 	return false;
+}
+
+struct wanted_job {
+	const struct task_view *tasks;
+	const char *id;
+	struct buf *folder;
+};
+
+static bool take_if_wanted(void *context, const char *folder)
+{
+	struct wanted_job *wanted = context;
+
+	if (!is_job(wanted->tasks, folder, wanted->id))
+		return false;
+	buf_clear(wanted->folder);
+	buf_puts(wanted->folder, folder);
+	return true;
+}
+
+bool owner_slurm_find(const struct task_view *tasks, const char *id, struct buf *folder)
+{
+	return owner_slurm_search(tasks->root, take_if_wanted,
+				  &(struct wanted_job){ tasks, id, folder }) &&
+	       !folder->failed;
 }

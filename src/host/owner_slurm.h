@@ -13,3 +13,9 @@ bool owner_slurm_read_id(const struct task_view *tasks, const char *folder,
 bool owner_slurm_read_uid(const struct task_view *tasks, const char *folder, uid_t *uid);
 /* Replaces `folder` with that of the job. False if the job has no cgroup here. */
 bool owner_slurm_find(const struct task_view *tasks, const char *id, struct buf *folder);
+/*
+ * Visits the folders in which Slurm's jobs are, until `visit` returns true, and returns whether it
+ * did. Not each of them is a job, and on cgroup v1 a job has several.
+ */
+bool owner_slurm_search(const char *root, bool (*visit)(void *context, const char *folder),
+			void *context);

@@ -1,13 +1,12 @@
 /* Reads the counters of each CPU, and reopens them after hotplug or a shortage of counters. */
 #include "perf/counting.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "base/descriptors.h"
 #include "base/duration.h"
-#include "perf/event_sets.h"
+#include "perf/cgroup_counts.h"
 #include "perf/scope.h"
 
 #define SPARE_DESCRIPTORS 64
@@ -20,38 +19,13 @@
 	"no hardware counter is free for it, and multiplexing would interrupt the CPU at every " \
 	"jiffy"
 
-static const char never_ran[] = "it never got a hardware counter; the NMI watchdog or another "
-				"program may hold them";
 static const char lost_counter[] = "it is pinned, and no hardware counter is free for it";
 static const char tick_stopped[] = "the CPU's tick is stopped, so it has written no new count";
+static const char no_tick_in_cgroup[] =
+	"the CPU is read at its tick, and no tick came while the cgroup ran there";
 static const char not_interrupted[] = "only an interrupt can read it, and its CPU is quiet";
 static const char is_offline[] = "the CPU is offline";
 static const char was_offline[] = "the CPU was offline for a part of the interval";
-
-struct perf_count count_between(const struct group_totals *before, const struct group_totals *after,
-				size_t index, const struct perf_counter *counter)
-{
-	struct perf_count count = { .enabled_ns = after->enabled_ns - before->enabled_ns,
-				    .running_ns = after->running_ns - before->running_ns };
-	uint64_t increase = after->values[index] - before->values[index];
-	double delta = (double)increase;
-
-	if (!count.running_ns)
-		count.absent = never_ran;
-	else if (counter->event->is_snapshot && (int64_t)after->values[index] == -1)
-		count.absent = "the hardware marks its reading as invalid";
-	else if (counter->event->is_snapshot)
-		count.value = (double)(int64_t)after->values[index] * counter->part->scale;
-	else if ((int64_t)increase < 0)
-		count.absent = "the counter went back; an emulator may not chain Arm's counters";
-	else
-		count.value =
-			counter->part->scale * (count.running_ns == count.enabled_ns
-							? delta
-							: round(delta * (double)count.enabled_ns /
-								(double)count.running_ns));
-	return count;
-}
 
 static void set_absent(struct event_set *set, const char *reason)
 {
@@ -59,6 +33,7 @@ static void set_absent(struct event_set *set, const char *reason)
 		set->members[i]->count =
 			(struct perf_count){ .absent = reason,
 					     .is_spared = reason == tick_stopped ||
+							  reason == no_tick_in_cgroup ||
 							  reason == not_interrupted };
 }
 
@@ -69,7 +44,9 @@ static const char *why_unread(const struct event_set *set)
 		return lost_counter;
 	if (!set->group.has_tick_leader)
 		return not_interrupted;
-	return set->totals.running_ns ? tick_stopped : never_ran;
+	if (set->group.cgroup)
+		return no_tick_in_cgroup;
+	return set->totals.running_ns ? tick_stopped : counter_never_ran;
 }
 
 static size_t count_crowded_out(const struct perf_counting *counting,
@@ -94,6 +71,9 @@ static void open_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 {
 	bool was_quiet = cpu->is_quiet;
 
+	cpu->is_outside = cgroup_counts_exclude(counting->cgroup, cpu->cpu);
+	if (cpu->is_outside)
+		return;
 	cpu->is_new = true;
 	cpu->generation = host_cpu_generation(counting->request->host, cpu->cpu, 0);
 	cpu->is_quiet = cpuset_has(&counting->request->host->quiet, cpu->cpu);
@@ -119,7 +99,7 @@ static void give_way(const struct perf_counting *counting, struct perf_cpu_count
 
 static bool needs_trial(const struct perf_counting *counting, const struct perf_cpu_counting *cpu)
 {
-	if (!cpu->is_new)
+	if (!cpu->is_new || counting->cgroup)
 		return false;
 	FOR_EACH(set, cpu->sets, cpu->set_count)
 		if (event_set_is_doubtful(counting, set))
@@ -192,11 +172,15 @@ static int list_counters(struct perf_counting *counting, struct error *err)
 
 static int prepare(struct perf_counting *counting, struct error *err)
 {
-	size_t ticking = 0;
+	size_t opening = 0, ticking = 0;
 	struct rlimit limit;
 
-	FOR_EACH(counter, counting->counters, counting->count)
+	FOR_EACH(counter, counting->counters, counting->count) {
+		if (cgroup_counts_exclude(counting->cgroup, counter->cpu))
+			continue;
+		opening++;
 		ticking += counter_reads_by_tick(counting, counter);
+	}
 	/* The agent's CPUs may become quiet later. */
 	if ((ticking || counting->request->is_lasting) &&
 	    tick_source_find(counting->request->host->root, &counting->tick, err) < 0)
@@ -211,25 +195,40 @@ static int prepare(struct perf_counting *counting, struct error *err)
 		error_format(&counting->crowded, CROWDED);
 
 	/* At worst, each counter that is read by the tick has a leader to itself. */
-	size_t needed = counting->count + MIN(ticking, 2 * counting->cpu_count) + SPARE_DESCRIPTORS;
+	size_t needed = opening + MIN(ticking, 2 * counting->cpu_count) + SPARE_DESCRIPTORS;
 	descriptors_reserve(needed + ticking);
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < needed)
 		return error_set(err, EMFILE,
 				 "these events need %zu open files, and the limit is %ju; raise it "
 				 "(ulimit -n), or count fewer",
 				 needed, (uintmax_t)limit.rlim_cur);
+	/* Many cgroups together must not take the last descriptors either. */
+	if (counting->cgroup && descriptors_available(needed) < needed)
+		return error_set(err, EMFILE,
+				 "too few open files are left for its counters; raise ulimit -n, "
+				 "or count fewer events");
 	return 0;
 }
 
 int counting_open(struct perf_counting **out, const struct counting_request *request,
 		  struct error *err)
 {
+	return counting_open_cgroup(out, request, NULL, err);
+}
+
+int counting_open_cgroup(struct perf_counting **out, const struct counting_request *request,
+			 const struct followed_cgroup *cgroup, struct error *err)
+{
 	AUTO(counting_close) struct perf_counting *counting = calloc(1, sizeof(*counting));
 	if (!counting)
 		return error_no_memory(err);
 	counting->request = request;
+	counting->cgroup = cgroup;
 
-	int rc = list_counters(counting, err);
+	int rc = cgroup ? cgroup_counts_check(cgroup, err) : 0;
+	if (rc < 0)
+		return rc;
+	rc = list_counters(counting, err);
 	if (rc < 0)
 		return rc;
 	rc = prepare(counting, err);
@@ -238,7 +237,18 @@ int counting_open(struct perf_counting **out, const struct counting_request *req
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count)
 		open_cpu(counting, cpu, true);
 	hold_trial(counting, true);
+	counting->read_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	*out = MOVE(counting);
+	return 0;
+}
+
+/* As group_peek. A cgroup that has never been on the CPU meets no tick, but its totals are known.
+ */
+static int peek_set(struct event_set *set, struct group_totals *out)
+{
+	if (!set->has_baseline || set->totals.enabled_ns || !group_has_seen_no_arrival(&set->group))
+		return group_peek(&set->group, out);
+	*out = set->totals;
 	return 0;
 }
 
@@ -256,10 +266,12 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 		request->quiet_max_age_ns &&
 		now_ns - set->fresh_ns + request->interval_ns / 4 >= request->quiet_max_age_ns;
 	struct group_totals totals;
-	int rc = set->group.has_tick_leader && !may_interrupt ? group_peek(&set->group, &totals)
-							      : -EAGAIN;
+	int rc = set->group.has_tick_leader && !may_interrupt ? peek_set(set, &totals) : -EAGAIN;
 	bool interrupts = rc == -EAGAIN && (may_interrupt || !is_spared || is_stale);
-	uint64_t least_ns = interrupts && set->read_ns ? (now_ns - set->read_ns) / 10 * 9 : 0;
+	/* The time of a cgroup's set stands still whenever the cgroup is off the CPU. */
+	uint64_t least_ns = interrupts && set->read_ns && !set->group.cgroup
+				    ? (now_ns - set->read_ns) / 10 * 9
+				    : 0;
 
 	if (interrupts)
 		rc = group_read(&set->group, &totals);
@@ -281,7 +293,10 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 	if (set->has_baseline) {
 		for (size_t i = 0; i < set->count; i++)
 			set->members[i]->count =
-				count_between(&set->totals, &totals, i, set->members[i]);
+				set->group.cgroup
+					? cgroup_counts_between(set, &totals, i,
+								MAX(now_ns - set->fresh_ns, 1))
+					: count_between(&set->totals, &totals, i, set->members[i]);
 	} else {
 		set_absent(set, lost_counter);
 	}
@@ -295,15 +310,23 @@ static bool read_set(const struct counting_request *request, struct event_set *s
 	return true;
 }
 
-/* A group that keeps counting proves that its CPU is online, so sysfs is read only otherwise. */
+static bool has_ended(const struct perf_counting *counting)
+{
+	return counting->cgroup && counting->cgroup->has_ended;
+}
+
+/*
+ * A group that keeps counting proves that its CPU is online, so sysfs is read only otherwise. A
+ * cgroup's group proves nothing, as a dead one looks like an idle one.
+ */
 static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *cpu,
 		     bool may_interrupt)
 {
 	const struct host *host = counting->request->host;
-	bool is_alive = !cpu->is_offline, is_silent = false;
+	bool is_alive = !cpu->is_offline, is_silent = counting->cgroup != NULL;
 	bool changes_read_mode = cpu->is_quiet != cpuset_has(&host->quiet, cpu->cpu) &&
 				 cpuset_has(&host->online, cpu->cpu);
-	bool reopens = changes_read_mode ||
+	bool reopens = changes_read_mode || cgroup_counts_exclude(counting->cgroup, cpu->cpu) ||
 		       (cpu->reopen_ns && clock_ns(CLOCK_MONOTONIC) >= cpu->reopen_ns);
 
 	FOR_EACH(set, cpu->sets, cpu->set_count) {
@@ -323,7 +346,7 @@ static void read_cpu(struct perf_counting *counting, struct perf_cpu_counting *c
 	/* Without an interrupt, a dead group looks like a stopped tick. sysfs tells them apart. */
 	if (is_alive && (!is_silent || host_cpu_generation(counting->request->host, cpu->cpu,
 							   cpu->generation) == cpu->generation)) {
-		if (reopens) {
+		if (reopens && !has_ended(counting)) {
 			event_sets_close(cpu, false);
 			open_cpu(counting, cpu, false);
 		}
@@ -355,7 +378,7 @@ static void retry_failures(struct perf_counting *counting)
 		if (!counter->may_open_later)
 			continue;
 		FOR_EACH(cpu, counting->cpus, counting->cpu_count)
-			if (cpu->cpu == counter->cpu && !cpu->is_offline)
+			if (cpu->cpu == counter->cpu && !cpu->is_offline && !cpu->is_outside)
 				event_sets_retry(counting, cpu, counter);
 	}
 }
@@ -365,8 +388,14 @@ void counting_read(struct perf_counting *counting, bool may_interrupt)
 	FOR_EACH(counter, counting->counters, counting->count)
 		if (counter->is_crowded_out)
 			counter->count = (struct perf_count){ .absent = counting->crowded.text };
+	if (counting->cgroup)
+		cgroup_counts_fill_unopened(counting);
 	FOR_EACH(cpu, counting->cpus, counting->cpu_count) {
-		read_cpu(counting, cpu, may_interrupt);
+		/* A cgroup that has ended is on no CPU, so reading it causes no interrupt. */
+		if (cpu->is_outside)
+			open_cpu(counting, cpu, false);
+		else
+			read_cpu(counting, cpu, may_interrupt || has_ended(counting));
 		if (!cpu->is_new)
 			event_sets_split_idle(counting, cpu);
 	}

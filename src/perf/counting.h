@@ -12,6 +12,12 @@ struct perf_counting;
  */
 int counting_open(struct perf_counting **out, const struct counting_request *request,
 		  struct error *err);
+/*
+ * The same, but counts only while a thread of `cgroup` or of a descendant runs, and only on the
+ * CPUs of its cpuset. The cgroup must outlive the counting. If it is NULL, whole CPUs are counted.
+ */
+int counting_open_cgroup(struct perf_counting **out, const struct counting_request *request,
+			 const struct followed_cgroup *cgroup, struct error *err);
 void counting_close(struct perf_counting *counting);
 DEFINE_AUTO(struct perf_counting *, counting_close)
 
@@ -32,7 +38,3 @@ const struct perf_counter *counting_counters(const struct perf_counting *countin
 
 /* The quiet CPUs on which the kernel reads an uncore PMU. Each reading interrupts them. */
 struct cpuset counting_quiet_uncore(const struct perf_counting *counting);
-
-/* Computes the count of member `index` between two readings of its group. */
-struct perf_count count_between(const struct group_totals *before, const struct group_totals *after,
-				size_t index, const struct perf_counter *counter);

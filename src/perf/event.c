@@ -10,8 +10,8 @@
 /* The kernel's layout never changes, so this holds whatever our headers know of it. */
 #define CONFIG3_OFFSET 128
 
-int perf_open_wide(const struct perf_event_attr *attr, uint64_t config3, int cpu, pid_t tid,
-		   int group_fd)
+int perf_open_wide(const struct perf_event_attr *attr, uint64_t config3, int cpu, pid_t pid,
+		   int group_fd, unsigned long flags)
 {
 	union {
 		struct perf_event_attr attr;
@@ -21,14 +21,14 @@ int perf_open_wide(const struct perf_event_attr *attr, uint64_t config3, int cpu
 	wide.words[ARRAY_SIZE(wide.words) - 1] = config3;
 	wide.attr.size = sizeof(wide);
 
-	int fd = (int)syscall(SYS_perf_event_open, &wide, cpu < 0 ? tid : -1, cpu, group_fd,
-			      PERF_FLAG_FD_CLOEXEC);
+	int fd = (int)syscall(SYS_perf_event_open, &wide, pid, cpu, group_fd,
+			      flags | PERF_FLAG_FD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }
 
 int perf_open_on_cpu(const struct perf_event_attr *attr, int cpu, int group_fd)
 {
-	return perf_open_wide(attr, 0, cpu, 0, group_fd);
+	return perf_open_wide(attr, 0, cpu, -1, group_fd, 0);
 }
 
 static bool is_paranoid(void)

@@ -12,6 +12,13 @@
 /* Multiplexing keeps a group waiting for a jiffy at a time, which is at least 1 ms. */
 #define MIN_WAIT_NS (NS_PER_MS / 2)
 
+bool counter_can_be_had(const struct perf_counting *counting, const struct perf_counter *counter)
+{
+	return !counting->cgroup ||
+	       (!counter_is_uncore(counter) && !counter->event->is_per_package &&
+		!counter->event->is_snapshot);
+}
+
 bool counter_reads_by_tick(const struct perf_counting *counting, const struct perf_counter *counter)
 {
 	const struct counting_request *request = counting->request;
@@ -167,7 +174,7 @@ static struct event_set *add_set(struct perf_cpu_counting *cpu, struct group *gr
 static void start_set(struct perf_counting *counting, struct perf_cpu_counting *cpu,
 		      struct perf_counter *counter, bool is_split)
 {
-	struct group group = { .cpu = cpu->cpu };
+	struct group group = { .cpu = cpu->cpu, .cgroup = counting->cgroup };
 	struct group_tick_source tick = counting->tick;
 	int rc = 0;
 
@@ -176,8 +183,9 @@ static void start_set(struct perf_counting *counting, struct perf_cpu_counting *
 		fail(counter, counting->no_tick.text);
 		return;
 	}
-	/* A nohz_full CPU ticks rarely, so it samples at every tick. Other CPUs may skip some. */
-	if (!cpuset_has(&counting->request->host->nohz_full, cpu->cpu))
+	/* Ticks are rare on a nohz_full CPU, and may be so in a cgroup. Other sets may skip some.
+	 */
+	if (!counting->cgroup && !cpuset_has(&counting->request->host->nohz_full, cpu->cpu))
 		tick.every = MIN(
 			MAX(counting->request->interval_ns / INTERVAL_PER_SKIPPED_TICK_NS, 1), 100);
 	if (by_tick && !counting->no_tick.text[0])
@@ -245,7 +253,7 @@ static void place_topdown(struct perf_counting *counting, struct perf_cpu_counti
 	if (join_set(cpu, metric))
 		return;
 
-	struct group group = { .cpu = cpu->cpu };
+	struct group group = { .cpu = cpu->cpu, .cgroup = counting->cgroup };
 	struct perf_counter *slots = find_slots(counting, cpu, metric);
 	struct event_set *set = slots ? add_set(cpu, &group, 0, slots) : NULL;
 	if (set) {
@@ -255,7 +263,7 @@ static void place_topdown(struct perf_counting *counting, struct perf_cpu_counti
 	}
 
 	struct event_part leader = topdown_slots_for(metric->part);
-	group = (struct group){ .cpu = cpu->cpu };
+	group = (struct group){ .cpu = cpu->cpu, .cgroup = counting->cgroup };
 	set = add_set(cpu, &group, group_add_extra_leader(&group, &leader), metric);
 	if (set)
 		set->is_topdown = true;
@@ -273,7 +281,8 @@ static void form_sets(struct perf_counting *counting, struct perf_cpu_counting *
 		if (counter->cpu == cpu->cpu && topdown_is_metric(counter->part))
 			place_topdown(counting, cpu, counter);
 	FOR_EACH(counter, counting->counters, counting->count)
-		if (counter->cpu == cpu->cpu && !is_placed(cpu, counter) && !join_set(cpu, counter))
+		if (counter->cpu == cpu->cpu && counter_can_be_had(counting, counter) &&
+		    !is_placed(cpu, counter) && !join_set(cpu, counter))
 			start_set(counting, cpu, counter, false);
 }
 
@@ -438,13 +447,14 @@ void event_sets_close(struct perf_cpu_counting *cpu, bool uncore_too)
 
 void event_sets_split_idle(struct perf_counting *counting, struct perf_cpu_counting *cpu)
 {
-	bool has_split = false;
+	/* A cgroup's set has no trial, as it runs only while the cgroup does. */
+	bool had_trial = cpu->is_new && !counting->cgroup, has_split = false;
 
 	for (size_t i = 0, count = cpu->set_count; i < count; i++) {
 		struct event_set old = cpu->sets[i];
 
 		if (!event_set_can_split(&old) || !old.has_baseline ||
-		    (cpu->is_new ? old.totals.running_ns : old.idle_ns < IDLE_LIMIT_NS))
+		    (had_trial ? old.totals.running_ns : old.idle_ns < IDLE_LIMIT_NS))
 			continue;
 		group_close(&cpu->sets[i].group);
 		cpu->sets[i].count = 0;

@@ -1,6 +1,6 @@
 /*
  * Packs the counters of one CPU into event sets: perf groups that fit the hardware together. Only
- * counting.c, which reads the sets, uses this header.
+ * counting.c, which reads the sets, and cgroup_counts.c use this header.
  */
 #pragma once
 
@@ -28,6 +28,7 @@ struct perf_cpu_counting {
 	struct event_set *sets; /* in the order in which they were opened */
 	size_t set_count;
 	bool is_offline;
+	bool is_outside;     /* of the cgroup's cpuset, so it has no sets */
 	bool is_quiet;	     /* when its sets were opened */
 	bool is_new;	     /* its sets have not had their trial run */
 	bool is_narrow;	     /* its Arm counters have 32 bits, as wider ones did not fit */
@@ -40,6 +41,8 @@ struct perf_cpu_counting {
 
 struct perf_counting {
 	const struct counting_request *request;
+	const struct followed_cgroup *cgroup; /* NULL for whole CPUs */
+	uint64_t read_ns;		      /* when the last interval of a cgroup ended */
 	struct perf_counter *counters;
 	size_t count;
 	struct perf_cpu_counting *cpus;
@@ -50,6 +53,8 @@ struct perf_counting {
 	struct error crowded; /* the reason of a counter that is crowded out */
 };
 
+/* False for an event that cannot be had for a cgroup. Such a counter is never opened. */
+bool counter_can_be_had(const struct perf_counting *counting, const struct perf_counter *counter);
 bool counter_reads_by_tick(const struct perf_counting *counting,
 			   const struct perf_counter *counter);
 

@@ -43,8 +43,10 @@ static int open_one(struct group *group, struct perf_event_attr attr, uint64_t c
 	attr.exclusive &= leads;
 	attr.read_format = READ_FORMAT;
 
-	AUTO_CLOSE int fd =
-		perf_open_wide(&attr, config3, group->cpu, group->tid, leads ? -1 : group->fds[0]);
+	pid_t pid = group->cpu < 0 ? group->tid : -1;
+	AUTO_CLOSE int fd = perf_open_wide(
+		&attr, config3, group->cpu, group->cgroup ? group->cgroup->fd : pid,
+		leads ? -1 : group->fds[0], group->cgroup ? PERF_FLAG_PID_CGROUP : 0);
 	if (fd < 0)
 		return fd;
 
@@ -58,6 +60,36 @@ static int open_one(struct group *group, struct perf_event_attr attr, uint64_t c
 static size_t map_bytes(void)
 {
 	return sysconf(_SC_PAGESIZE) + RING_BYTES;
+}
+
+static uint32_t arrival_lock(const struct group *group)
+{
+	const struct perf_event_mmap_page *page = group->arrival_page;
+
+	return __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
+}
+
+/*
+ * The kernel updates the page of a software event whenever it schedules the event, which it does
+ * not do for a tracepoint. The mapping keeps the event open.
+ */
+static void watch_arrivals(struct group *group)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY };
+	AUTO_CLOSE int fd =
+		perf_open_wide(&attr, 0, group->cpu, group->cgroup->fd, -1, PERF_FLAG_PID_CGROUP);
+	void *page = fd < 0 ? MAP_FAILED
+			    : mmap(NULL, sysconf(_SC_PAGESIZE), PROT_READ, MAP_SHARED, fd, 0);
+
+	if (page == MAP_FAILED)
+		return;
+	group->arrival_page = page;
+	group->arrival_lock = arrival_lock(group);
+}
+
+bool group_has_seen_no_arrival(const struct group *group)
+{
+	return group->arrival_page && arrival_lock(group) == group->arrival_lock;
 }
 
 int group_add_tick_leader(struct group *group, const struct group_tick_source *source,
@@ -87,6 +119,8 @@ int group_add_tick_leader(struct group *group, const struct group_tick_source *s
 	}
 	group->ring = ring;
 	group->has_extra_leader = group->has_tick_leader = true;
+	if (group->cgroup)
+		watch_arrivals(group);
 	return 0;
 }
 
@@ -135,10 +169,12 @@ void group_close(struct group *group)
 {
 	if (group->ring)
 		munmap(group->ring, map_bytes());
+	if (group->arrival_page)
+		munmap(group->arrival_page, sysconf(_SC_PAGESIZE));
 	FOR_EACH(fd, group->fds, group->fd_count)
 		close_fd(fd);
 	free(group->fds);
-	*group = (struct group){ .cpu = group->cpu, .tid = group->tid };
+	*group = (struct group){ .cpu = group->cpu, .tid = group->tid, .cgroup = group->cgroup };
 }
 
 static size_t reading_bytes(const struct group *group)

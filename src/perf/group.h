@@ -1,6 +1,7 @@
 /* Counters on one CPU that run together and are read together, in one of two ways. */
 #pragma once
 
+#include "host/followed.h"
 #include "perf/events.h"
 
 #define GROUP_LIMIT 64
@@ -26,12 +27,16 @@ struct group_tick_source {
 struct group {
 	int cpu; /* -1 to follow a thread */
 	pid_t tid;
-	int *fds; /* the first leads */
+	const struct followed_cgroup *cgroup; /* on a CPU, count only for this one; may be NULL */
+	int *fds;			      /* the first leads */
 	size_t fd_count;
 	bool has_extra_leader; /* the leader is no member, and its count is left out */
 	bool has_tick_leader;  /* that extra leader samples the tick */
 	void *ring;
 	uint64_t ring_head; /* at the last read or peek */
+	/* For a cgroup with a tick leader: a page that changes when the cgroup comes on the CPU. */
+	void *arrival_page;
+	uint32_t arrival_lock; /* the page's `lock` at first */
 };
 
 int tick_source_find(const char *root, struct group_tick_source *out, struct error *err);
@@ -61,3 +66,8 @@ int group_peek(struct group *group, struct group_totals *out);
  * schedule the group. This reveals a group that never runs. -EAGAIN without a tick leader.
  */
 int group_peek_times(const struct group *group, struct group_totals *out);
+/*
+ * Whether the group's cgroup has certainly not come on the CPU since the tick leader was added. It
+ * may have been there already. This causes no interrupt.
+ */
+bool group_has_seen_no_arrival(const struct group *group);

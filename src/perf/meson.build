@@ -1,4 +1,6 @@
 core_sources += files(
+  'cgroup_counts.c',
+  'counter.c',
   'counting.c',
   'energy.c',
   'energy_find.c',

@@ -19,14 +19,14 @@ void series_update(struct series *series, const struct topology *topology,
 		   const struct perf_counter *counters, size_t count)
 {
 	memset(series->values, 0, series->count * sizeof(*series->values));
-	/* Offline CPUs come last: they make a sum absent only if it has nothing else. */
+	/* Offline CPUs, and those outside a cpuset, decide a sum only if it has nothing else. */
 	for (int offline = 0; offline <= 1; offline++)
 		FOR_EACH(counter, counters, count) {
 			const struct perf_count *counted = &counter->count;
 			int object = topology_object_of(topology, series->level, counter->cpu);
 
 			if (counter->event != series->event || object < 0 ||
-			    counted->is_offline != offline)
+			    (counted->is_offline || counted->is_outside) != offline)
 				continue;
 
 			struct series_value *sum = &series->values[object];

@@ -5,7 +5,7 @@
 
 struct series_value {
 	bool is_covered; /* the event is counted somewhere in this object */
-	bool is_offline; /* all its CPUs are */
+	bool is_offline; /* all its CPUs are, or are outside the cgroup's cpuset */
 	const char *absent;
 	double value;
 	double per_ns;	      /* the sum of its counters' rates */

@@ -1,4 +1,4 @@
-/* IPC, cache references and misses: from counters on a group's CPUs, or on its threads. */
+/* IPC, cache references and misses: from counters on a group's CPUs, threads or cgroup. */
 #include <math.h>
 #include <sched.h>
 #include <string.h>
@@ -42,9 +42,11 @@ void thread_counters_free(struct thread_counters *counters)
 void rdt_release_counters(struct rdt *rdt)
 {
 	counting_close(MOVE(rdt->counting));
-	FOR_EACH(group, rdt->groups, rdt->count)
+	FOR_EACH(group, rdt->groups, rdt->count) {
+		counting_close(MOVE(group->counting));
 		FOR_EACH(thread, group->threads, group->thread_count)
 			thread_counters_free(MOVE(thread->counters));
+	}
 }
 
 static int add_events(struct rdt *rdt, struct error *err)
@@ -102,6 +104,8 @@ static int prepare(struct rdt *rdt, struct error *err)
 			request->may_multiplex ? MULTIPLEX_ANYWHERE : MULTIPLEX_UNLESS_QUIET,
 		.multiplex_switch = request->multiplex_switch,
 	};
+	rdt->cgroup_request = rdt->counting_request;
+	rdt->cgroup_request.cpus = rdt->host.online;
 
 	int rc = machine_read(&rdt->machine, request->root, request->quiet, err);
 	if (rc < 0)
@@ -114,6 +118,18 @@ static void add_count(struct sums *sums, enum rdt_count count, const char *absen
 	sums->is_covered[count] = true;
 	sums->absent[count] = sums->absent[count] ?: absent;
 	sums->values[count] += value;
+}
+
+static void add_counter(const struct rdt *rdt, struct sums *sums,
+			const struct perf_counter *counter)
+{
+	const struct perf_count *one = &counter->count;
+
+	if (one->is_offline)
+		return;
+	add_count(sums, rdt->count_of[counter->event - rdt->events.events], one->absent,
+		  one->value);
+	sums->interval_ns = MAX(sums->interval_ns, one->enabled_ns);
 }
 
 static const char *read_cpus(struct rdt *rdt, struct sums *sums)
@@ -130,16 +146,26 @@ static const char *read_cpus(struct rdt *rdt, struct sums *sums)
 	counting_read(rdt->counting, false);
 
 	const struct perf_counter *counters = counting_counters(rdt->counting, &count);
-	FOR_EACH(counter, counters, count) {
-		struct sums *own = &sums[rdt->group_of[counter->cpu] - rdt->groups];
-		const struct perf_count *one = &counter->count;
+	FOR_EACH(counter, counters, count)
+		add_counter(rdt, &sums[rdt->group_of[counter->cpu] - rdt->groups], counter);
+	return NULL;
+}
 
-		if (one->is_offline)
-			continue;
-		add_count(own, rdt->count_of[counter->event - rdt->events.events], one->absent,
-			  one->value);
-		own->interval_ns = MAX(own->interval_ns, one->enabled_ns);
-	}
+/* Returns why the cgroup has no counts, or NULL. */
+static const char *read_cgroup(const struct rdt *rdt, struct rdt_group *group, struct sums *sums)
+{
+	size_t count;
+
+	if (!group->counting)
+		return counting_open_cgroup(&group->counting, &rdt->cgroup_request,
+					    group->spec->cgroup, &group->no_counting) < 0
+			       ? group->no_counting.text
+			       : first_reading;
+	counting_read(group->counting, false);
+
+	const struct perf_counter *counters = counting_counters(group->counting, &count);
+	FOR_EACH(counter, counters, count)
+		add_counter(rdt, sums, counter);
 	return NULL;
 }
 
@@ -346,6 +372,8 @@ void rdt_read_counters(struct rdt *rdt, bool may_count)
 			absent = cpus_absent;
 		else if (group->spec->kind == RDT_EXISTING)
 			absent = "it is not counted for another program's group";
+		else if (group->spec->kind == RDT_CGROUP)
+			absent = unavailable ?: read_cgroup(rdt, group, &sums[i]);
 		else if (group->is_idle)
 			absent = group->problem.text;
 		else if (!unavailable)

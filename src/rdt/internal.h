@@ -1,8 +1,8 @@
 /*
  * What the files of rdt/ share. Three things are called a group here:
  *
- * A struct rdt_group is what the user asked to monitor: some cores, some processes, or an existing
- * resctrl group.
+ * A struct rdt_group is what the user asked to monitor: some cores, some processes, a cgroup, or
+ * an existing resctrl group.
  *
  * A struct rdt_mon_group is a directory under resctrl's mon_groups that we have made. Each one
  * takes an RMID, and those are scarce.
@@ -15,6 +15,7 @@
 #include "perf/machine.h"
 #include "rdt/mon_group.h"
 #include "rdt/rdt.h"
+#include "rdt/tids.h"
 
 /* The file of one event, such as mbm_total_bytes, with its previous value. */
 struct rdt_event_file {
@@ -55,7 +56,8 @@ struct rdt_group {
 	struct rdt_share *shares;
 	size_t share_count;
 	struct error problem; /* why resctrl has no value for it, or empty */
-	bool is_idle;	      /* a process group without a process, which is no fault */
+	bool is_idle;	      /* it has no thread to monitor, which is no fault */
+	bool is_new;	      /* a cgroup that had no monitor group before this reading */
 	bool is_disturbed;    /* its CPUs or monitor groups changed in this interval */
 	bool is_cut;	      /* its bandwidth misses a part of this interval */
 	size_t moved;	      /* how many threads this reading has moved */
@@ -65,6 +67,8 @@ struct rdt_group {
 	struct rdt_thread *threads; /* by number */
 	size_t thread_count;
 	uint64_t counted_ns;
+	struct perf_counting *counting; /* of a cgroup */
+	struct error no_counting;	/* why that could not be opened */
 	struct rdt_value values[RDT_MEASURES];
 };
 
@@ -80,8 +84,9 @@ struct rdt {
 	struct rdt_request request;
 	struct resctrl resctrl;
 	struct host host;
-	struct rdt_group *groups;
+	struct rdt_group *groups; /* with room for all cgroups, so the plan's never move */
 	size_t count;
+	struct followed_list followed; /* each one's state is its struct rdt_spec */
 	struct rdt_mon_group **mon_groups;
 	size_t mon_group_count;
 
@@ -100,7 +105,7 @@ struct rdt {
 	struct machine machine;
 	struct events events;
 	enum rdt_count count_of[COUNTS]; /* for each event */
-	struct counting_request counting_request;
+	struct counting_request counting_request, cgroup_request;
 	struct perf_counting *counting;
 };
 
@@ -124,6 +129,17 @@ void rdt_place_cores(struct rdt *rdt);
 
 /* rdt/tasks.c */
 void rdt_place_tasks(struct rdt *rdt);
+/* Moves those of a group's threads that are in none of its monitor groups. */
+void rdt_move_in(struct rdt *rdt, struct rdt_group *group, const struct tids *threads);
+
+/* rdt/cgroups.c. A reading starts with the first of these, and ends with the second. */
+void rdt_follow_cgroups(struct rdt *rdt);
+/* Frees the RMIDs of the cgroups that have ended. Their values stay until the next reading. */
+void rdt_release_ended(struct rdt *rdt);
+void rdt_forget_cgroup(struct followed_cgroup *cgroup);
+
+/* rdt/cgroup_tasks.c. `found` has the threads of each earlier group, and gets this one's. */
+void rdt_place_cgroup(struct rdt *rdt, struct rdt_group *group, struct tids *found);
 
 /* rdt/readings.c */
 void rdt_group_read(const struct rdt *rdt, struct rdt_group *group);

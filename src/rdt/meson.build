@@ -1,4 +1,6 @@
 core_sources += files(
+  'cgroup_tasks.c',
+  'cgroups.c',
   'counters.c',
   'mon_group.c',
   'place.c',
@@ -9,4 +11,5 @@ core_sources += files(
   'resctrl.c',
   'shares.c',
   'tasks.c',
+  'tids.c',
 )

@@ -245,7 +245,7 @@ static void follow_hotplug(struct rdt *rdt)
 	FOR_EACH(group, rdt->groups, rdt->count) {
 		if (group->spec->kind == RDT_EXISTING)
 			rdt_group_cover_domains(rdt, group, NULL);
-		if (group->spec->kind != RDT_PROCESSES)
+		if (group->spec->kind != RDT_PROCESSES && group->spec->kind != RDT_CGROUP)
 			continue;
 		for (size_t i = 0; i < group->share_count; i++)
 			if (!i || group->shares[i].mon_group != group->shares[i - 1].mon_group)

@@ -16,6 +16,7 @@ void rdt_plan_free(struct rdt_plan *plan)
 		free(spec->path);
 	}
 	free(plan->specs);
+	followed_selection_free(&plan->selection);
 	*plan = (struct rdt_plan){ 0 };
 }
 

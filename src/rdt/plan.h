@@ -1,12 +1,14 @@
 /* Which groups to monitor, from strings in the syntax of collectd's intel_rdt. */
 #pragma once
 
+#include "host/followed.h"
 #include "host/host.h"
 
 enum rdt_kind {
 	RDT_CORES,
 	RDT_PROCESSES,
 	RDT_EXISTING, /* someone else's group, which is only read */
+	RDT_CGROUP,   /* a cgroup or a job; the monitor makes these as it finds them */
 };
 
 struct rdt_spec {
@@ -15,12 +17,14 @@ struct rdt_spec {
 	struct cpuset cpus;
 	bool is_not_decimal; /* it was written in hexadecimal or octal, which may surprise */
 	char *path;	     /* of an existing group */
+	const struct followed_cgroup *cgroup; /* NULL for the other kinds */
 };
 
 /* Start from `{ 0 }`. */
 struct rdt_plan {
 	struct rdt_spec *specs;
 	size_t count;
+	struct followed_selection selection;
 };
 
 #define AUTO_RDT_PLAN __attribute__((cleanup(rdt_plan_free)))

@@ -20,7 +20,11 @@ static int make_tables(struct rdt *rdt)
 		cpus = cpuset_union(&cpus, &spec->cpus);
 	CPUSET_FOR_EACH(cpu, &cpus)
 		rdt->cpu_limit = cpu + 1;
-	rdt->groups = calloc(plan->count + 1, sizeof(*rdt->groups));
+	rdt->followed = (struct followed_list){ rdt->request.root, &plan->selection,
+						rdt->request.notices, rdt_forget_cgroup };
+	rdt->groups =
+		calloc(plan->count + (followed_selects_any(&plan->selection) ? FOLLOWED_LIMIT : 1),
+		       sizeof(*rdt->groups));
 	rdt->group_of = calloc(rdt->cpu_limit + 1, sizeof(void *));
 	rdt->mon_group_of = calloc(rdt->cpu_limit + 1, sizeof(void *));
 	rdt->domain_of = calloc(rdt->cpu_limit + 1, sizeof(int));
@@ -77,6 +81,7 @@ void rdt_close(struct rdt *rdt)
 	FOR_EACH(mon_group, rdt->mon_groups, rdt->mon_group_count)
 		rdt_mon_group_remove(&rdt->resctrl, *mon_group);
 	resctrl_close(&rdt->resctrl);
+	followed_clear(&rdt->followed);
 	events_free(&rdt->events);
 	machine_free(&rdt->machine);
 	free(rdt->mon_groups);
@@ -196,6 +201,7 @@ void rdt_read(struct rdt *rdt, bool may_count)
 	if (rdt->ignores_snc)
 		notices_report_once(rdt->request.notices, RESCTRL_IGNORES_SNC);
 	rdt->shortage.text[0] = '\0';
+	rdt_follow_cgroups(rdt);
 	rdt_place_cores(rdt);
 	rdt_place_tasks(rdt);
 	if (has_changed || mon_groups != rdt->mon_group_count)
@@ -203,8 +209,20 @@ void rdt_read(struct rdt *rdt, bool may_count)
 	FOR_EACH(group, rdt->groups, rdt->count)
 		rdt_group_read(rdt, group);
 	rdt_read_counters(rdt, may_count);
+	rdt_release_ended(rdt);
 	if (!rdt_refusal(rdt))
 		report_reasons(rdt);
+}
+
+size_t rdt_count_groups(const struct rdt *rdt)
+{
+	return rdt->count;
+}
+
+const struct rdt_spec *rdt_spec_of(const struct rdt *rdt, size_t index)
+{
+	assert(index < rdt->count);
+	return rdt->groups[index].spec;
 }
 
 const struct rdt_value *rdt_values(const struct rdt *rdt, size_t index)

@@ -1,4 +1,4 @@
-/* Cache occupancy, memory bandwidth and IPC for groups of cores or processes. */
+/* Cache occupancy, memory bandwidth and IPC for groups of cores or processes, and for cgroups. */
 #pragma once
 
 #include "base/notices.h"
@@ -57,7 +57,10 @@ DEFINE_AUTO(struct rdt *, rdt_close)
 void rdt_read(struct rdt *rdt, bool may_count);
 /* Gives back the hardware counters, until the next reading that may count. */
 void rdt_release_counters(struct rdt *rdt);
-/* RDT_MEASURES values of the group with this index in the plan, until the next reading. */
+/* The groups are those of the plan, and then the cgroups. They hold until the next reading. */
+size_t rdt_count_groups(const struct rdt *rdt);
+const struct rdt_spec *rdt_spec_of(const struct rdt *rdt, size_t index);
+/* A group's RDT_MEASURES values. */
 const struct rdt_value *rdt_values(const struct rdt *rdt, size_t index);
 /* Why resctrl's values may all be wrong on this machine; or NULL. */
 const char *rdt_doubt(const struct rdt *rdt);

@@ -16,6 +16,7 @@ static const char unavailable[] =
 static const char disturbed[] = "its CPUs or its monitor group changed during the interval";
 static const char restarted[] = "counting started again during the interval";
 static const char first_reading[] = "a rate needs two readings";
+static const char just_made[] = "its monitor group has only just been made";
 
 static const char *const lacking[] = {
 	[RDT_OCCUPANCY] = "this machine does not measure cache occupancy",
@@ -188,8 +189,10 @@ void rdt_group_read(const struct rdt *rdt, struct rdt_group *group)
 			*value = take_rate(bytes, now_ns, !bytes->marked_ns);
 		if (group->is_disturbed)
 			*value = (struct rdt_value){ disturbed };
+		if (group->is_new && measure == RDT_OCCUPANCY)
+			*value = (struct rdt_value){ just_made };
 		value->unix_ns = unix_ns;
-		value->is_no_fault = value->absent == first_reading;
+		value->is_no_fault = value->absent == first_reading || value->absent == just_made;
 	}
 	group->is_disturbed = group->is_cut = false;
 }

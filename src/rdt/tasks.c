@@ -1,4 +1,4 @@
-/* Keeps the threads of each process group in a monitor group under their own control group. */
+/* Keeps the threads of each group in a monitor group under their own control group. */
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -6,45 +6,6 @@
 #include "base/kfile.h"
 #include "host/tasks.h"
 #include "rdt/internal.h"
-
-struct tids {
-	pid_t *ids;
-	size_t count;
-};
-
-static void tids_free(struct tids *tids)
-{
-	free(tids->ids);
-}
-
-static int ascending(const void *a, const void *b)
-{
-	return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
-}
-
-static bool tids_have(const struct tids *tids, pid_t tid)
-{
-	return tids->count && bsearch(&tid, tids->ids, tids->count, sizeof(tid), ascending);
-}
-
-static void tids_add(struct tids *tids, pid_t tid)
-{
-	pid_t *place = ARRAY_PUSH(tids->ids, tids->count);
-
-	if (place)
-		*place = tid;
-}
-
-static void tids_read(const struct rdt *rdt, const char *path, struct tids *tids)
-{
-	AUTO_BUF struct buf text = { 0 };
-	uint64_t tid;
-
-	kfile_read(rdt->resctrl.dir, &text, "%s/tasks", path);
-	for (const char *at = buf_str(&text); scan_u64(&at, &tid); at += *at == '\n')
-		tids_add(tids, (pid_t)tid);
-	ARRAY_SORT(tids->ids, tids->count, ascending);
-}
 
 struct search {
 	struct rdt *rdt;
@@ -84,31 +45,31 @@ static void update_threads(struct rdt_group *group, const struct tids *found)
 		}
 	group->thread_count = kept;
 	FOR_EACH(tid, found->ids, found->count) {
-		if (kept && bsearch(tid, group->threads, kept, sizeof(*group->threads), ascending))
+		if (kept &&
+		    bsearch(tid, group->threads, kept, sizeof(*group->threads), tids_compare))
 			continue;
 
 		struct rdt_thread *thread = ARRAY_PUSH(group->threads, group->thread_count);
 		if (thread)
 			*thread = (struct rdt_thread){ *tid, true };
 	}
-	ARRAY_SORT(group->threads, group->thread_count, ascending);
+	ARRAY_SORT(group->threads, group->thread_count, tids_compare);
 }
 
-/* Leaves in `found` the threads that are in none of the group's monitor groups. */
-static void keep_unplaced(const struct rdt *rdt, const struct rdt_group *group, struct tids *found)
+/* Lists those of `threads` that are in none of the group's monitor groups. */
+static void find_unplaced(const struct rdt *rdt, const struct rdt_group *group,
+			  const struct tids *threads, struct tids *out)
 {
-	__attribute__((cleanup(tids_free))) struct tids inside = { 0 };
-	size_t kept = 0;
+	AUTO_TIDS struct tids inside = { 0 };
 
-	if (!found->count)
+	if (!threads->count)
 		return;
 	FOR_EACH(share, group->shares, group->share_count)
 		if (share == group->shares || share->mon_group != share[-1].mon_group)
-			tids_read(rdt, share->mon_group->path, &inside);
-	FOR_EACH(tid, found->ids, found->count)
+			tids_read(&rdt->resctrl, share->mon_group->path, &inside);
+	FOR_EACH(tid, threads->ids, threads->count)
 		if (!tids_have(&inside, *tid))
-			found->ids[kept++] = *tid;
-	found->count = kept;
+			tids_add(out, *tid);
 }
 
 static int find_or_add_mon_group(struct rdt *rdt, struct rdt_group *group, const char *control,
@@ -175,7 +136,7 @@ static int move_batch(struct rdt *rdt, struct rdt_group *group, struct tids *unp
 		return -ENOMEM;
 	for (size_t i = 1; i < listing.count; i++)
 		if (!rdt_owns(rdt, listing.groups[i].path))
-			tids_read(rdt, listing.groups[i].path, &members[i]);
+			tids_read(&rdt->resctrl, listing.groups[i].path, &members[i]);
 	for (int moved = 0; unplaced->count && moved < MOVES_PER_LOCK; moved++)
 		move_thread(rdt, group, unplaced->ids[--unplaced->count], &listing, members);
 	FOR_EACH(tids, members, listing.count)
@@ -198,45 +159,61 @@ static const char *move_threads(struct rdt *rdt, struct rdt_group *group, struct
 	return NULL;
 }
 
-void rdt_place_tasks(struct rdt *rdt)
+void rdt_move_in(struct rdt *rdt, struct rdt_group *group, const struct tids *threads)
 {
-	bool has_any = false;
+	AUTO_TIDS struct tids unplaced = { 0 };
 
-	FOR_EACH(group, rdt->groups, rdt->count)
-		has_any |= group->spec->kind == RDT_PROCESSES;
+	find_unplaced(rdt, group, threads, &unplaced);
 
-	AUTO_FREE struct tids *found = has_any ? calloc(rdt->count, sizeof(*found)) : NULL;
-	if (!found)
-		return;
+	const char *fault = move_threads(rdt, group, &unplaced);
+	if (fault)
+		STR_COPY(group->problem.text, fault);
+	/* The moved threads were counted in the wrong place until now, so a rate would be off. */
+	group->is_cut |= group->moved && 2 * group->moved >= threads->count;
+}
 
+static void place_processes(struct rdt *rdt, struct rdt_group *group, struct tids *found)
+{
+	ARRAY_SORT(found->ids, found->count, tids_compare);
+	update_threads(group, found);
+	group->is_idle = !found->count;
+	group->moved = 0;
+	STR_COPY(group->problem.text, group->is_idle ? "no process has that name" : "");
+	if (group->is_idle)
+		notices_report_once(rdt->request.notices, "no process is named \"%s\" now",
+				    group->spec->name);
+	rdt_move_in(rdt, group, found);
+}
+
+static void find_processes(struct rdt *rdt, struct tids *found)
+{
 	/* resctrl takes the numbers of our own PID namespace. */
 	struct search search = { rdt, task_view_read(rdt->request.root), found };
+
 	if (!search.view.has_our_ids)
 		search.view = task_view_read("");
 	task_for_each_process(&search.view, visit, &search);
-	for (size_t i = 0; i < rdt->count; i++) {
-		struct rdt_group *group = &rdt->groups[i];
+}
 
-		if (group->spec->kind != RDT_PROCESSES)
-			continue;
-		ARRAY_SORT(found[i].ids, found[i].count, ascending);
-		update_threads(group, &found[i]);
-		group->is_idle = !found[i].count;
-		STR_COPY(group->problem.text, group->is_idle ? "no process has that name" : "");
-		size_t threads = found[i].count;
-		keep_unplaced(rdt, group, &found[i]);
-		group->moved = 0;
+void rdt_place_tasks(struct rdt *rdt)
+{
+	bool has_processes = false;
 
-		const char *fault = move_threads(rdt, group, &found[i]);
-		/*
-		 * The moved threads were counted elsewhere until now, so a rate would be too low.
-		 */
-		group->is_cut |= 2 * group->moved >= threads;
-		if (group->is_idle)
-			notices_report_once(rdt->request.notices, "no process is named \"%s\" now",
-					    group->spec->name);
-		if (fault)
-			STR_COPY(group->problem.text, fault);
-		tids_free(&found[i]);
-	}
+	FOR_EACH(group, rdt->groups, rdt->count)
+		has_processes |= group->spec->kind == RDT_PROCESSES;
+	if (!has_processes && !rdt->followed.count)
+		return;
+
+	AUTO_FREE struct tids *found = calloc(rdt->count + 1, sizeof(*found));
+	if (!found)
+		return;
+	if (has_processes)
+		find_processes(rdt, found);
+	FOR_EACH(group, rdt->groups, rdt->count)
+		if (group->spec->kind == RDT_PROCESSES)
+			place_processes(rdt, group, &found[group - rdt->groups]);
+		else if (group->spec->kind == RDT_CGROUP)
+			rdt_place_cgroup(rdt, group, found);
+	FOR_EACH(tids, found, rdt->count)
+		tids_free(tids);
 }

@@ -16,6 +16,21 @@ void json_line_start(struct buf *out, const char *name, uint64_t unix_ns, const 
 	text_add_json(out, text);
 }
 
+void json_line_add_cgroup(struct buf *out, const struct followed_cgroup *cgroup)
+{
+	if (!cgroup)
+		return;
+
+	const char *tags[][2] = { { "cgroup", cgroup->path },
+				  { "job", cgroup->job.id },
+				  { "user", cgroup->job.user } };
+	FOR_EACH(tag, tags, ARRAY_SIZE(tags))
+		if ((*tag)[1][0]) {
+			buf_printf(out, ", \"%s\": ", (*tag)[0]);
+			text_add_json(out, (*tag)[1]);
+		}
+}
+
 void json_line_add_number(struct buf *out, double value)
 {
 	if (value >= 0 && value < 9e18 && value == (double)(uint64_t)value)

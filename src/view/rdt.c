@@ -19,8 +19,7 @@ static const struct column {
 	{ "misses k", RDT_MISSES, 10, 0, 1e3 },
 };
 
-void rdt_write_table(struct page *page, const struct rdt_plan *plan, const struct rdt *rdt,
-		     uint64_t elapsed_ns)
+void rdt_write_table(struct page *page, const struct rdt *rdt, uint64_t elapsed_ns)
 {
 	AUTO_BUF struct buf row = { 0 };
 	char first[NAME_WIDTH + 8];
@@ -29,7 +28,7 @@ void rdt_write_table(struct page *page, const struct rdt_plan *plan, const struc
 	FOR_EACH(column, columns, ARRAY_SIZE(columns))
 		buf_printf(&row, "%*s", column->width, column->head);
 	page_row(page, STYLE_BOLD, first, NAME_WIDTH, "%s", buf_str(&row));
-	for (size_t i = 0; i < plan->count; i++) {
+	for (size_t i = 0; i < rdt_count_groups(rdt); i++) {
 		buf_clear(&row);
 		FOR_EACH(column, columns, ARRAY_SIZE(columns)) {
 			const struct rdt_value *value = &rdt_values(rdt, i)[column->measure];
@@ -40,20 +39,21 @@ void rdt_write_table(struct page *page, const struct rdt_plan *plan, const struc
 				buf_printf(&row, " %*.*f", column->width - 1, column->decimals,
 					   value->value / column->unit);
 		}
-		page_row(page, STYLE_PLAIN, plan->specs[i].name, NAME_WIDTH, "%s", buf_str(&row));
+		page_row(page, STYLE_PLAIN, rdt_spec_of(rdt, i)->name, NAME_WIDTH, "%s",
+			 buf_str(&row));
 	}
 	page_blank(page);
 }
 
-void rdt_write_json(struct buf *out, const struct rdt_plan *plan, const struct rdt *rdt,
-		    uint64_t unix_ns)
+void rdt_write_json(struct buf *out, const struct rdt *rdt, uint64_t unix_ns)
 {
-	for (size_t i = 0; i < plan->count; i++)
+	for (size_t i = 0; i < rdt_count_groups(rdt); i++)
 		for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++) {
 			const struct rdt_value *value = &rdt_values(rdt, i)[measure];
 
 			json_line_start(out, rdt_measure_names[measure], unix_ns, "group",
-					plan->specs[i].name);
+					rdt_spec_of(rdt, i)->name);
+			json_line_add_cgroup(out, rdt_spec_of(rdt, i)->cgroup);
 			json_line_add_value(out, value->absent, value->value, value->interval_ns);
 			if (value->has_total && !value->absent) {
 				buf_puts(out, ", \"total_bytes\": ");

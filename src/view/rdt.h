@@ -4,7 +4,5 @@
 #include "rdt/rdt.h"
 #include "view/page.h"
 
-void rdt_write_table(struct page *page, const struct rdt_plan *plan, const struct rdt *rdt,
-		     uint64_t elapsed_ns);
-void rdt_write_json(struct buf *out, const struct rdt_plan *plan, const struct rdt *rdt,
-		    uint64_t unix_ns);
+void rdt_write_table(struct page *page, const struct rdt *rdt, uint64_t elapsed_ns);
+void rdt_write_json(struct buf *out, const struct rdt *rdt, uint64_t unix_ns);

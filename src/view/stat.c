@@ -92,6 +92,12 @@ void stat_write_time(struct page *page, uint64_t elapsed_ns)
 	page_paragraph(page, STYLE_BOLD, "", "At %.3f s", (double)elapsed_ns / (double)NS_PER_S);
 }
 
+void stat_write_cgroup(struct page *page, const struct followed_cgroup *cgroup)
+{
+	page_paragraph(page, STYLE_PLAIN, "", "%s%s", followed_label(cgroup).text,
+		       cgroup->has_ended ? ", which has ended" : "");
+}
+
 void stat_write_table(struct page *page, const struct topology *topology,
 		      const struct series *series, size_t count)
 {
@@ -100,7 +106,7 @@ void stat_write_table(struct page *page, const struct topology *topology,
 }
 
 void stat_write_json(struct buf *out, const struct topology *topology, const struct series *series,
-		     uint64_t unix_ns)
+		     const struct followed_cgroup *cgroup, uint64_t unix_ns)
 {
 	for (size_t object = 0; object < series->count; object++) {
 		const struct series_value *value = &series->values[object];
@@ -114,6 +120,7 @@ void stat_write_json(struct buf *out, const struct topology *topology, const str
 			buf_add_u64(out, topology->levels[series->level].ids[object]);
 			buf_puts(out, "\"");
 		}
+		json_line_add_cgroup(out, cgroup);
 		json_line_add_value(out, value->absent, value->value, value->interval_ns);
 		if (!value->absent) {
 			buf_puts(out, ", \"running\": ");

@@ -4,6 +4,7 @@ subdir('perf')
 
 core_sources += files(
   'beegfs.c',
+  'by_cgroup.c',
   'collector.c',
   'commands.c',
   'counter_cache.c',

@@ -1,7 +1,7 @@
-/* Cache occupancy, memory bandwidth and IPC for groups of cores or processes. */
+/* Cache occupancy, memory bandwidth and IPC for groups of cores or processes, and for cgroups. */
 #include "rdt/rdt.h"
 
-#include "agent/collectors/collector.h"
+#include "agent/collectors/by_cgroup.h"
 #include "host/user.h"
 #include "perf/group.h"
 
@@ -22,7 +22,8 @@ static int read_core_groups(struct rdt_collector *self, struct error *err)
 
 	if (rc < 0)
 		return rc;
-	if (!texts_count(self->cores) && texts_count(self->processes))
+	if (!texts_count(self->cores) &&
+	    (texts_count(self->processes) || followed_selects_any(&self->plan.selection)))
 		return 0;
 	for (size_t i = 0; i < texts_count(self->cores); i++) {
 		const struct config_node *group = texts_at(self->cores, i);
@@ -89,6 +90,7 @@ static void describe(const struct collector *collector, struct buf *out)
 	FOR_EACH(spec, self->plan.specs, self->plan.count)
 		buf_printf(out, "  group %s: %s\n", spec->name,
 			   spec->kind == RDT_CORES ? cpuset_label(&spec->cpus).text : "processes");
+	by_cgroup_describe(&self->plan.selection, out);
 }
 
 static void list_unsent(struct collector *collector, struct buf *out)
@@ -109,25 +111,34 @@ static void find_tick(struct collector *collector, UNUSED bool is_paused)
 }
 
 /* cc-metric-store tells series apart by their type and its id, and ignores a tag like group. */
+static void start_metric(struct collector_metric *metric, const struct collector *collector,
+			 const struct collector_tick *tick, const char *name,
+			 const struct rdt_spec *spec)
+{
+	if (spec->cgroup) {
+		by_cgroup_start_metric(metric, collector, tick, name, spec->cgroup);
+		return;
+	}
+	if (cpuset_count(&spec->cpus) == 1)
+		metric_start(metric, collector, tick, name, LEVEL_HWTHREAD,
+			     cpuset_next(&spec->cpus, 0));
+	else
+		metric_start_named(metric, collector, tick, name, "group", spec->name);
+	message_set_tag(&metric->message, spec->kind == RDT_CORES ? "cores" : "processes",
+			spec->name);
+}
+
 static void send_group(const struct rdt_collector *self, const struct rdt_spec *spec,
 		       const struct rdt_value *values, const struct collector_tick *tick)
 {
 	static const char *const units[RDT_MEASURES] = { "bytes", "bytes/sec", "bytes/sec",
 							 "bytes/sec" };
-	bool is_one_cpu = cpuset_count(&spec->cpus) == 1;
 	struct collector_metric metric;
 
 	for (enum rdt_measure measure = 0; measure < RDT_MEASURES; measure++) {
 		if (values[measure].absent || !self->request.wants[measure])
 			continue;
-		if (is_one_cpu)
-			metric_start(&metric, &self->collector, tick, rdt_measure_names[measure],
-				     LEVEL_HWTHREAD, cpuset_next(&spec->cpus, 0));
-		else
-			metric_start_named(&metric, &self->collector, tick,
-					   rdt_measure_names[measure], "group", spec->name);
-		message_set_tag(&metric.message, spec->kind == RDT_CORES ? "cores" : "processes",
-				spec->name);
+		start_metric(&metric, &self->collector, tick, rdt_measure_names[measure], spec);
 		if (units[measure])
 			message_set_meta(&metric.message, "unit", units[measure]);
 		metric_send(&metric, tick, VALUE_FLOAT(values[measure].value));
@@ -143,8 +154,8 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	if (rc < 0)
 		return rc;
 	rdt_read(self->rdt, !tick->is_paused);
-	for (size_t i = 0; i < self->plan.count; i++)
-		send_group(self, &self->plan.specs[i], rdt_values(self->rdt, i), tick);
+	for (size_t i = 0; i < rdt_count_groups(self->rdt); i++)
+		send_group(self, rdt_spec_of(self->rdt, i), rdt_values(self->rdt, i), tick);
 	return rdt_refusal(self->rdt) ? error_set(err, EPERM, "%s", rdt_refusal(self->rdt)) : 0;
 }
 
@@ -177,6 +188,10 @@ const struct collector_type rdt_collector = {
 		(const struct option_row[]){
 			{ "cores", option_texts, offsetof(struct rdt_collector, cores) },
 			{ "processes", option_texts, offsetof(struct rdt_collector, processes) },
+			{ "cgroups", by_cgroup_read_cgroups,
+			  offsetof(struct rdt_collector, plan.selection) },
+			{ "jobs", by_cgroup_read_jobs,
+			  offsetof(struct rdt_collector, plan.selection) },
 			{ "multiplex", option_switch,
 			  offsetof(struct rdt_collector, may_multiplex) },
 			{ 0 },

@@ -3,7 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "agent/collectors/perf/outputs.h"
+#include "agent/collectors/by_cgroup.h"
+#include "agent/collectors/perf/event_cgroups.h"
 #include "base/kfile.h"
 #include "host/user.h"
 #include "perf/machine.h"
@@ -29,6 +30,8 @@ struct perf_event {
 	struct collector collector;
 	const struct config_node *event_list, *expressions;
 	bool may_multiplex;
+	enum choice counts_whole_cpus;
+	struct followed_selection selection;
 	struct entry *entries; /* one for each count of `outputs` */
 	struct outputs outputs;
 
@@ -36,7 +39,9 @@ struct perf_event {
 	struct events events;
 	struct cpuset *event_cpus;
 	struct counting_request request;
-	struct perf_counting *counting;
+	bool is_started;
+	struct perf_counting *counting; /* of whole CPUs; may be NULL */
+	struct followed_list followed;
 };
 
 static int read_choice(const struct config_node *node, void *place, struct error *err)
@@ -251,6 +256,11 @@ static int configure(struct collector *collector, const struct config_node *node
 {
 	struct perf_event *self = (void *)collector;
 
+	if (self->counts_whole_cpus == NO && !followed_selects_any(&self->selection))
+		return node_fail(node, err,
+				 "with \"whole_cpus\": false, it needs the key cgroups or jobs");
+	self->followed = (struct followed_list){ collector->settings->root, &self->selection,
+						 &collector->notices, event_cgroups_forget };
 	if (!(self->entries = calloc(self->event_list->count + 1, sizeof(*self->entries))))
 		return error_no_memory(err);
 	NODE_FOR_EACH(item, self->event_list) {
@@ -283,12 +293,30 @@ static void list_unsent(struct collector *collector, struct buf *out)
 
 static void describe(const struct collector *collector, struct buf *out)
 {
-	outputs_describe(&((const struct perf_event *)collector)->outputs, out);
+	const struct perf_event *self = (const void *)collector;
+
+	if (self->counts_whole_cpus != NO)
+		outputs_describe(&self->outputs, out);
+	by_cgroup_describe(&self->selection, out);
 }
 
 static void release(struct collector *collector)
 {
-	counting_close(MOVE(((struct perf_event *)collector)->counting));
+	struct perf_event *self = (void *)collector;
+
+	counting_close(MOVE(self->counting));
+	followed_clear(&self->followed);
+	self->is_started = false;
+}
+
+static int start(struct perf_event *self, struct error *err)
+{
+	int rc = self->counts_whole_cpus == NO
+			 ? 0
+			 : counting_open(&self->counting, &self->request, err);
+
+	self->is_started = rc == 0;
+	return rc;
 }
 
 static void open_counters(struct collector *collector, bool is_paused)
@@ -297,12 +325,10 @@ static void open_counters(struct collector *collector, bool is_paused)
 	struct group_tick_source tick;
 	struct error why;
 
-	/*
-	 * Even when paused, look up the tick's tracepoint while we are root. The id stays cached.
+	/* Counters that are opened later need the tick's tracepoint, which only root can look up.
 	 */
-	if (is_paused)
-		tick_source_find(collector->settings->root, &tick, &why);
-	else if (counting_open(&self->counting, &self->request, &why) < 0)
+	tick_source_find(collector->settings->root, &tick, &why);
+	if (!is_paused && start(self, &why) < 0)
 		notices_report(&collector->notices, "%s", why.text);
 }
 
@@ -319,23 +345,31 @@ static void advise(struct perf_event *self, const struct perf_counter *counters,
 		}
 }
 
+static void collect_whole_cpus(struct perf_event *self, const struct collector_tick *tick)
+{
+	size_t count;
+
+	counting_read(self->counting, tick->kind == TICK_BASELINE);
+
+	const struct perf_counter *counters = counting_counters(self->counting, &count);
+	if (tick->kind == TICK_SAMPLE) {
+		outputs_send(&self->outputs, counters, count, tick);
+		advise(self, counters, count);
+	}
+}
+
 static int collect(struct collector *collector, const struct collector_tick *tick,
 		   struct error *err)
 {
 	struct perf_event *self = (void *)collector;
-	size_t count;
 
 	if (tick->is_paused)
 		return 0;
-	if (self->counting) {
+	if (self->is_started) {
 		host_refresh(&self->machine.host);
-		counting_read(self->counting, tick->kind == TICK_BASELINE);
-
-		const struct perf_counter *counters = counting_counters(self->counting, &count);
-		if (tick->kind == TICK_SAMPLE) {
-			outputs_send(&self->outputs, counters, count, tick);
-			advise(self, counters, count);
-		}
+		if (self->counting)
+			collect_whole_cpus(self, tick);
+		event_cgroups_collect(&self->followed, &self->request, &self->outputs, tick);
 
 		/*
 		 * A CPU that comes back is reopened by counting_read. A CPU that was never online
@@ -349,9 +383,11 @@ static int collect(struct collector *collector, const struct collector_tick *tic
 	}
 
 	int rc = resolve(self, err);
-	if (rc < 0)
-		return rc;
-	return counting_open(&self->counting, &self->request, err);
+	if (rc == 0)
+		rc = start(self, err);
+	if (rc == 0)
+		event_cgroups_collect(&self->followed, &self->request, &self->outputs, tick);
+	return rc;
 }
 
 static void close_collector(struct collector *collector)
@@ -364,6 +400,7 @@ static void close_collector(struct collector *collector)
 	machine_free(&self->machine);
 	free(self->event_cpus);
 	free(self->entries);
+	followed_selection_free(&self->selection);
 }
 
 const struct collector_type perf_event_collector = {
@@ -376,6 +413,11 @@ const struct collector_type perf_event_collector = {
 			{ "events", option_list, offsetof(struct perf_event, event_list), true },
 			{ "expressions", option_list, offsetof(struct perf_event, expressions) },
 			{ "multiplex", option_switch, offsetof(struct perf_event, may_multiplex) },
+			{ "cgroups", by_cgroup_read_cgroups,
+			  offsetof(struct perf_event, selection) },
+			{ "jobs", by_cgroup_read_jobs, offsetof(struct perf_event, selection) },
+			{ "whole_cpus", read_choice,
+			  offsetof(struct perf_event, counts_whole_cpus) },
 			{ 0 },
 		},
 	.capabilities = CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_IPC_LOCK),

@@ -4,6 +4,7 @@ core_sources += files(
   'cmd_output.c',
   'cmd_process.c',
   'event.c',
+  'event_cgroups.c',
   'outputs.c',
   'outputs_send.c',
 )

@@ -248,6 +248,7 @@ static void plan_output(const struct outputs *outputs, struct perf_output *outpu
 				    output->name);
 		return;
 	}
+	output->for_cgroup_at = aggregates ? finest : LEVEL_NODE;
 	for (enum topology_level level = 0; level < LEVELS; level++) {
 		if (!output->wants_level[level])
 			continue;
@@ -287,6 +288,7 @@ void outputs_plan(struct outputs *outputs, const struct topology *topology)
 		forget_series(output);
 		FOR_EACH(level, output->computed_at, LEVELS)
 			*level = LEVELS;
+		output->for_cgroup_at = LEVELS;
 		if (output->is_published)
 			plan_output(outputs, output);
 		FOR_EACH(other, outputs->items, output - outputs->items)

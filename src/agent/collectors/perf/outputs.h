@@ -26,6 +26,7 @@ struct perf_output {
 
 	/* For each level that is sent, the level at which it is computed before aggregating. */
 	enum topology_level computed_at[LEVELS];
+	enum topology_level for_cgroup_at; /* the same for the one value of a cgroup */
 	struct series series[LEVELS];
 	bool is_fresh[LEVELS];
 };
@@ -59,4 +60,8 @@ void outputs_list_unsent(const struct outputs *outputs, const struct pmus *pmus,
 /* Sends the outputs that have a value, and reports why the others have none. */
 void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
 		  const struct collector_tick *tick);
+/* The same for the counters of a cgroup. Each output has one value, for all of its CPUs. */
+void outputs_send_cgroup(struct outputs *outputs, const struct followed_cgroup *cgroup,
+			 const struct perf_counter *counters, size_t count,
+			 const struct collector_tick *tick);
 void outputs_free(struct outputs *outputs);

@@ -1,6 +1,7 @@
 /* Computes and sends the outputs of one interval. */
 #include <math.h>
 
+#include "agent/collectors/by_cgroup.h"
 #include "agent/collectors/perf/outputs.h"
 #include "base/duration.h"
 
@@ -20,7 +21,8 @@ struct round {
 	const struct perf_counter *counters;
 	size_t count;
 	const struct collector_tick *tick;
-	double *numbers; /* one for each output */
+	const struct followed_cgroup *cgroup; /* NULL for whole CPUs */
+	double *numbers;		      /* one for each output */
 };
 
 static struct series_value sum_of(const struct round *round, struct perf_output *count,
@@ -104,11 +106,19 @@ static struct series_value compute(const struct round *round, struct perf_output
 			    : sum_of(round, output, level, object);
 }
 
+static enum topology_level computed_at(const struct round *round, const struct perf_output *output,
+				       enum topology_level level)
+{
+	if (!round->cgroup)
+		return output->computed_at[level];
+	return level == LEVEL_NODE ? output->for_cgroup_at : LEVELS;
+}
+
 static struct series_value fold(const struct round *round, struct perf_output *output,
 				enum topology_level level, int object)
 {
 	const struct topology *topology = round->outputs->topology;
-	enum topology_level fine = output->computed_at[level];
+	enum topology_level fine = computed_at(round, output, level);
 	AUTO_FREE double *values =
 		memory_resize(NULL, topology->levels[fine].count, sizeof(*values));
 	struct series_value result = NOTHING_MERGED;
@@ -142,8 +152,12 @@ static void send_value(const struct round *round, const struct perf_output *outp
 {
 	struct collector_metric metric;
 
-	metric_start(&metric, round->outputs->collector, round->tick, name, level,
-		     round->outputs->topology->levels[level].ids[object]);
+	if (round->cgroup)
+		by_cgroup_start_metric(&metric, round->outputs->collector, round->tick, name,
+				       round->cgroup);
+	else
+		metric_start(&metric, round->outputs->collector, round->tick, name, level,
+			     round->outputs->topology->levels[level].ids[object]);
 	if (unit && *unit)
 		message_set_meta(&metric.message, "unit", unit);
 	NODE_FOR_EACH(tag, output->tags)
@@ -162,18 +176,19 @@ static double round_share(double share)
 static void send_object(const struct round *round, struct perf_output *output,
 			enum topology_level level, int object)
 {
-	struct series_value result = output->computed_at[level] == level
+	struct series_value result = computed_at(round, output, level) == level
 					     ? compute(round, output, level, object)
 					     : fold(round, output, level, object);
 	bool has_event_unit = output->shows_event_unit && output->event->unit[0];
 
-	if (!result.is_covered || result.absent)
+	if (!result.is_covered || result.is_offline || result.absent)
 		return;
 	uint64_t longest_ns = round->outputs->longest_ns;
 	bool is_overlong = longest_ns && result.interval_ns > longest_ns;
 	if (!output->expr && !output->event->is_snapshot && (is_overlong || is_uneven(&result))) {
 		notices_report(&round->outputs->collector->notices, "%s has no value per %s: %s",
-			       output->name, level_names[level], is_overlong ? overlong : uneven);
+			       output->name, round->cgroup ? "cgroup" : level_names[level],
+			       is_overlong ? overlong : uneven);
 		return;
 	}
 
@@ -217,16 +232,28 @@ static void report_reasons(const struct round *round, const struct perf_output *
 			if (other->event == output->event && other->count.absent &&
 			    str_equal(other->count.absent, reason))
 				cpuset_add(&cpus, other->cpu);
-		notices_report(&round->outputs->collector->notices, "%s has no value: %s\t(%s)",
-			       output->name, reason, cpuset_label(&cpus).text);
+		notices_report(&round->outputs->collector->notices, "%s has no value%s: %s\t(%s)",
+			       output->name, round->cgroup ? " per cgroup" : "", reason,
+			       cpuset_label(&cpus).text);
 	}
 }
 
-void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
-		  const struct collector_tick *tick)
+/* An event may be listed for several levels under one name, and a cgroup has only one level. */
+static bool repeats_name(const struct outputs *outputs, const struct perf_output *output)
+{
+	FOR_EACH(other, outputs->items, output - outputs->items)
+		if (other->for_cgroup_at != LEVELS && !other->tags && !output->tags &&
+		    str_equal(other->name, output->name))
+			return true;
+	return false;
+}
+
+void outputs_send_cgroup(struct outputs *outputs, const struct followed_cgroup *cgroup,
+			 const struct perf_counter *counters, size_t count,
+			 const struct collector_tick *tick)
 {
 	AUTO_FREE double *numbers = memory_resize(NULL, outputs->count + 1, sizeof(*numbers));
-	struct round round = { outputs, counters, count, tick, numbers };
+	struct round round = { outputs, counters, count, tick, cgroup, numbers };
 
 	FOR_EACH(output, outputs->items, outputs->count_of_counts) {
 		FOR_EACH(is_fresh, output->is_fresh, LEVELS)
@@ -235,12 +262,21 @@ void outputs_send(struct outputs *outputs, const struct perf_counter *counters, 
 	}
 	if (!numbers)
 		return;
-	FOR_EACH(output, outputs->items, outputs->count)
+	FOR_EACH(output, outputs->items, outputs->count) {
+		if (cgroup && repeats_name(outputs, output))
+			continue;
 		for (enum topology_level level = 0; level < LEVELS; level++) {
-			if (output->computed_at[level] == LEVELS)
+			if (computed_at(&round, output, level) == LEVELS)
 				continue;
 			for (size_t object = 0; object < outputs->topology->levels[level].count;
 			     object++)
 				send_object(&round, output, level, (int)object);
 		}
+	}
+}
+
+void outputs_send(struct outputs *outputs, const struct perf_counter *counters, size_t count,
+		  const struct collector_tick *tick)
+{
+	outputs_send_cgroup(outputs, NULL, counters, count, tick);
 }
