@@ -185,8 +185,9 @@ def test_the_report_and_the_store_name_victim_and_culprit(boot, tmp_path):
 
     summary = Step(site, f"{tags['victim_user']}-reads").out.splitlines()
     assert summary[1].endswith(f" s to {tags['culprit']} of {tags['culprit_user']}")
-    assert float(summary[-1].split()[0]) == pytest.approx(
-        sum(float(line.split()[0]) for line in summary[1:-1]), abs=1e-4)
+    *parts, total = [float(line.split()[0]) for line in summary if line.startswith(" ")]
+    assert total == pytest.approx(sum(parts), abs=1e-4)
+    assert "while another job waited" in Step(site, f"{tags['culprit_user']}-reads").out
     assert "Permission denied" in Step(site, "bob-pries").err
 
 
