@@ -148,7 +148,9 @@ site() {
 		s/^(least_uptime_s=).*/\10/' health-check
 	install quietcore health-check noise-epilog /usr/local/bin/
 	cat >/tmp/agent.json <<END
-{"main": {"interval": "2s", "align_ticks": true, "housekeeping_cpus": "0"}, "collectors": {"noise": {"cpus": "1"}},
+{"main": {"interval": "2s", "align_ticks": true, "housekeeping_cpus": "0", "user": "nobody"},
+ "collectors": {"noise": {"cpus": "1"},
+                "perf_event": {"jobs": "all", "whole_cpus": false, "events": [{"name": "ran", "event": "cpu-clock"}]}},
  "sinks": {"file": {"type": "stdout", "output_file": "$PWD/lines"},
            "local": {"type": "prometheus", "host": "127.0.0.1", "port": "9273", "path": "metrics"}}}
 END
@@ -174,6 +176,7 @@ END
 	systemd-run --unit=agent /usr/local/bin/quietcore agent --config /tmp/agent.json
 	start_two_jobs 1
 	await has_both_jobs
+	step counted quietcore stat --job all -e cpu-clock -d 3 --json -
 	step shared quietcore why --job "$(<alice.job)" -d 3 --json /tmp/shared.json
 	printf 'HealthCheckProgram=/usr/local/bin/health-check\nHealthCheckInterval=30\n' >>/etc/slurm/slurm.conf
 	systemctl restart slurmctld slurmd

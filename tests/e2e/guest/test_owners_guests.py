@@ -191,6 +191,16 @@ def test_the_report_and_the_store_name_victim_and_culprit(boot, tmp_path):
     assert "Permission denied" in Step(site, "bob-pries").err
 
 
+def test_each_job_is_counted_for_its_share_of_the_cpu(boot):
+    counts = [json.loads(line) for line in Step(boot("site"), "counted").out.splitlines()]
+    jobs = jobs_of(boot("site"))
+    assert {count["tags"]["user"]: f"job {count['tags']['job']}" for count in counts} == jobs
+    assert all(0.3 < count["value"] / count["interval_ns"] < 0.6 for count in counts)
+    sent = re.findall(r"(?m)^ran,.*type=slurm_job,type-id=(\d+),user=(\w+)",
+                      (boot("site") / "lines").read_text())
+    assert {user: f"job {job}" for job, user in sent} == jobs
+
+
 def test_aligned_ticks_follow_a_step_of_the_clock(boot):
     ticks = [int(line.split()[-1]) / 1e9 for line in (boot("site") / "lines").open()
              if line.startswith("noise_node_percent")]
