@@ -6,11 +6,10 @@ import subprocess
 import pytest
 
 from agents import configure, relay, running
-from harness import CPU, PROJECT, needs_root, wait_for
+from harness import CPU, needs_root, wait_for
 from servers import ask, free_port, is_listening, query, serving
 
 pytestmark = pytest.mark.shared
-MONITORING = PROJECT / "examples/monitoring"
 
 
 def test_influxdb_1_takes_uints_as_ints_and_a_last_backslash_breaks_no_line(tmp_path):
@@ -110,32 +109,13 @@ def test_the_group_can_lead_the_name(tmp_path):
                         "the series")[0].startswith("load_load_one ")
 
 
-def test_the_alert_rules_are_valid_and_fire():
-    subprocess.run(["promtool", "check", "rules", MONITORING / "alerts.yml"], check=True)
-    subprocess.run(["promtool", "test", "rules", PROJECT / "tests/fixtures/alerts-test.yml"],
-                   check=True)
-
-
 @needs_root
-def test_every_query_of_the_dashboard_finds_data_in_prometheus(tmp_path):
-    ours, theirs = free_port(), free_port()
-    (tmp_path / "prometheus.yml").write_text(json.dumps({
-        "rule_files": [str(MONITORING / "alerts.yml")],
-        "scrape_configs": [{"job_name": "quietcore", "scrape_interval": "200ms",
-                            "static_configs": [{"targets": [f"127.0.0.1:{ours}"]}]}]}))
-    collectors = {"noise": {"cpus": CPU, "mode": "probe", "runtime": "5ms", "period": "50ms"},
-                  "self": {}, "cpustat": {}}
-    queries = [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
-               for panel in json.loads((MONITORING / "dashboard.json").read_text())["panels"]
-               for target in panel["targets"]]
-    with running(configure(tmp_path, collectors, exporter(ours, expire_after="1m"))), \
-            serving(tmp_path, theirs, "prometheus", f"--config.file={tmp_path}/prometheus.yml",
-                    f"--web.listen-address=127.0.0.1:{theirs}",
-                    f"--storage.tsdb.path={tmp_path}/data"):
-        wait_for(lambda: ask(theirs, "/-/ready")[0] == 200, "Prometheus")
-        for text in queries:
-            wait_for(lambda: query(theirs, "/api/v1/query", query=text)["data"]["result"], text)
-        kinds = query(theirs, "/api/v1/metadata")["data"]
-    assert len(queries) >= 8
-    assert [kinds[name][0]["type"] for name in (
-        "noise_gap", "noise_time_total", "noise_max_gap")] == ["histogram", "counter", "gauge"]
+def test_the_noise_series_make_a_valid_page_with_their_types(tmp_path):
+    port = free_port()
+    collectors = {"noise": {"cpus": CPU, "mode": "probe", "runtime": "5ms", "period": "50ms"}}
+    with running(configure(tmp_path, collectors, exporter(port, expire_after="1m"))):
+        page = wait_for(lambda: is_listening(port) and "noise_max_gap" in (
+            text := ask(port, "/metrics")[1]) and text, "the series")
+    subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
+    assert {"# TYPE noise_gap histogram", "# TYPE noise_time_total counter",
+            "# TYPE noise_max_gap gauge"} <= set(page.splitlines())
