@@ -22,6 +22,7 @@ from bench_latency import latency, watched
 from bench_noise import noise
 from bench_passive import passive
 from bench_recorder import recorder
+from bench_relays import jetstream
 from bench_site import site
 from bench_sources import start, storm, switch, threads
 from bench_tune import plan
@@ -190,7 +191,8 @@ def memory(quietcore: str) -> None:
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     run.__name__: run
     for run in (probe, footprint, start, stop, passive, switch, recorder, counters, rdt, agent,
-                site, noise, latency, watched, relay, threads, plan, fleet, memory, storm)
+                site, noise, latency, watched, relay, jetstream, threads, plan, fleet,
+                memory, storm)
 }
 
 

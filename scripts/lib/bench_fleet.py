@@ -1,6 +1,7 @@
 """How `report` grows with the number of nodes."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,9 +29,11 @@ def fleet(quietcore: str) -> None:
         sizes = {nodes: Path(folder) / str(nodes) for nodes in (1000, 10000)}
         for nodes, results in sizes.items():
             output_of(sys.executable, PROJECT / "tests/e2e/support/fleets.py", results, nodes, CPUS)
-        rounds = [[cost(quietcore, results) for results in sizes.values()] for _ in range(3)]
-    few, many = (min(column) for column in zip(*rounds))
-    for nodes, (seconds, megabytes) in zip(sizes, (few, many)):
-        print(f"  {nodes:5} nodes: {seconds:.2f} s, {megabytes:.0f} MB")
-    print("  growth of time", verdict(many[0] / few[0], 11))
-    print("  peak memory in MB", verdict(many[1], 200))
+        # The host's speed varies within seconds, so both sizes get the same time in each round.
+        rounds = [([cost(quietcore, sizes[1000]) for _ in range(10)], cost(quietcore, sizes[10000]))
+                  for _ in range(3)]
+    few_s = statistics.median(statistics.mean(s for s, _ in runs) for runs, _ in rounds)
+    many_s = statistics.median(seconds for _, (seconds, _) in rounds)
+    print(f"  1,000 nodes: {few_s:.2f} s; 10,000 nodes: {many_s:.1f} s")
+    print("  growth of time", verdict(many_s / few_s, 11))
+    print("  peak memory in MB", verdict(max(megabytes for _, (_, megabytes) in rounds), 200))

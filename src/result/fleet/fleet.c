@@ -5,12 +5,8 @@
 
 void fleet_free(struct fleet *fleet)
 {
-	FOR_EACH(node, fleet->nodes, fleet->count) {
-		free(node->cpus);
-		free(node->amounts);
-		free(node->traits);
+	FOR_EACH(node, fleet->nodes, fleet->count)
 		free(node->differences);
-	}
 	free(fleet->nodes);
 	free(fleet->groups);
 	free(fleet->causes);

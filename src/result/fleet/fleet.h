@@ -2,8 +2,8 @@
  * The results of many nodes, each reduced to a few sums. A node is judged only among its peers:
  * the nodes with the same CPU model that were measured in the same way.
  *
- * Feed the results to gather_result, and then call summary_make. All texts belong to the table of
- * words.
+ * Feed the results to gather_result, and then call summary_make. All texts, and a node's CPUs,
+ * amounts and traits, belong to the table of words.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 
 #include "base/duration.h"
 #include "result/cause_groups.h"
+#include "result/fleet/draft.h"
 #include "result/fleet/traits.h"
 
 /* Only a damaged file has a higher one. */
@@ -213,8 +214,8 @@ static void merge_amounts(struct fleet_node *node)
 	ARRAY_SORT(node->amounts, node->amount_count, largest_first);
 }
 
-/* Leaves each culprit once, in an array that is no larger than it needs to be. */
-static int condense_amounts(struct words *words, struct fleet_node *node)
+/* Leaves each culprit once, and sums the smallest. */
+static void condense_amounts(struct words *words, struct fleet_node *node)
 {
 	const char *other = cause_kind_names[CAUSE_OTHER];
 
@@ -223,18 +224,6 @@ static int condense_amounts(struct words *words, struct fleet_node *node)
 		node->amounts[i].culprit =
 			(struct fleet_culprit){ words_get(words, WORD_CAUSE, other, other) };
 	merge_amounts(node);
-
-	AUTO_FREE struct fleet_amount *roomy = MOVE(node->amounts);
-	size_t count = node->amount_count;
-	node->amount_count = 0;
-	FOR_EACH(amount, roomy, count) {
-		struct fleet_amount *copy = ARRAY_PUSH(node->amounts, node->amount_count);
-
-		if (!copy)
-			return -ENOMEM;
-		*copy = *amount;
-	}
-	return 0;
 }
 
 static int add_cpus(struct words *words, struct fleet_node *node, const struct noise_result *noise)
@@ -258,7 +247,8 @@ static int add_cpus(struct words *words, struct fleet_node *node, const struct n
 		}
 	}
 	ARRAY_SORT(node->cpus, node->cpu_count, by_cpu);
-	return condense_amounts(words, node);
+	condense_amounts(words, node);
+	return 0;
 }
 
 static const char *find_victim(struct words *words, const struct noise_workload *workload)
@@ -289,6 +279,24 @@ static bool has_measured_cpu(const struct noise_result *noise)
 	return false;
 }
 
+static int add_result(struct words *words, struct fleet_node *node, const char *file,
+		      const struct result *result)
+{
+	const struct noise_result *noise = &result->noise;
+
+	if (add_cpus(words, node, noise) < 0)
+		return -ENOMEM;
+	node->files++;
+	node->duration_ns = fleet_plus(node->duration_ns, noise->duration_ns);
+	if (noise->start_unix_ns < node->start_unix_ns)
+		return 0;
+	node->start_unix_ns = noise->start_unix_ns;
+	node->file = words_print(words, "%s", file)->text;
+	node->victim = find_victim(words, &noise->workload);
+	node->occupant = find_occupant(words, noise);
+	return traits_read(words, node, result);
+}
+
 int gather_result(struct fleet *fleet, const char *file, const struct result *result)
 {
 	struct words *words = fleet->words;
@@ -301,17 +309,12 @@ int gather_result(struct fleet *fleet, const char *file, const struct result *re
 				->text);
 
 	struct fleet_node *node = find_node(fleet, result);
-	if (!node || add_cpus(words, node, noise) < 0)
+	if (!node)
 		return -ENOMEM;
-	node->files++;
-	node->duration_ns = fleet_plus(node->duration_ns, noise->duration_ns);
-	if (noise->start_unix_ns >= node->start_unix_ns) {
-		node->start_unix_ns = noise->start_unix_ns;
-		node->file = words_print(words, "%s", file)->text;
-		node->victim = find_victim(words, &noise->workload);
-		node->occupant = find_occupant(words, noise);
-		if (traits_read(words, node, result) < 0)
-			return -ENOMEM;
-	}
+
+	__attribute__((cleanup(draft_free))) struct fleet_node draft = { 0 };
+	if (draft_copy(&draft, node) < 0 || add_result(words, &draft, file, result) < 0 ||
+	    draft_store(words, &draft, node) < 0)
+		return -ENOMEM;
 	return words->failed ? -ENOMEM : 0;
 }

@@ -1,5 +1,6 @@
 core_sources += files(
   'change.c',
+  'draft.c',
   'fleet.c',
   'gather.c',
   'outliers.c',

@@ -16,7 +16,7 @@ struct traits_tally {
 
 /* These return 0 or -ENOMEM. */
 
-/* Replaces the node's traits by those of the result. */
+/* Replaces the traits of a draft (result/fleet/draft.h) by those of the result. */
 int traits_read(struct words *words, struct fleet_node *node, const struct result *result);
 /*
  * Adds to each node's differences how it departs from most of the others. Nothing is said on a

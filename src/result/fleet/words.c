@@ -5,24 +5,37 @@
 
 #include "base/buf.h"
 
+#define BLOCK_SIZE ((size_t)1 << 20)
+
 static const struct words_entry empty = { .kind = "", .text = "", .subject = &empty };
 
 void words_free(struct words *words)
 {
-	struct words_entry *word = words->entries;
-
 	HASH_CLEAR(hh, words->entries);
-	while (word) {
-		struct words_entry *next = word->hh.next;
+	FOR_EACH(block, words->blocks, words->block_count)
+		free(*block);
+	free(words->blocks);
+}
 
-		free(word);
-		word = next;
+void *words_reserve(struct words *words, size_t size)
+{
+	size = roundup(MAX(size, 1), _Alignof(max_align_t));
+	if (size > words->room_size) {
+		char **block = ARRAY_PUSH(words->blocks, words->block_count);
+
+		if (!block || !(*block = malloc(MAX(size, BLOCK_SIZE))))
+			return NULL;
+		words->room = *block;
+		words->room_size = MAX(size, BLOCK_SIZE);
 	}
+	words->room_size -= size;
+	words->room += size;
+	return words->room - size;
 }
 
 static struct words_entry *add(struct words *words, enum words_type type, const struct buf *key)
 {
-	struct words_entry *word = malloc(sizeof(*word) + key->length + 1);
+	struct words_entry *word = words_reserve(words, sizeof(*word) + key->length + 1);
 
 	if (!word)
 		return NULL;
@@ -31,10 +44,8 @@ static struct words_entry *add(struct words *words, enum words_type type, const 
 	memcpy(word->key, key->data, key->length + 1);
 	word->text = word->kind + strlen(word->kind) + 1;
 	HASH_ADD(hh, words->entries, key, key->length, word);
-	if (!HASH_WAS_ADDED(word)) {
-		free(word);
+	if (!HASH_WAS_ADDED(word))
 		return NULL;
-	}
 	words->count++;
 	return word;
 }

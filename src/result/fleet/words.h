@@ -32,11 +32,21 @@ struct words {
 	struct words_entry *entries;
 	size_t count;
 	bool failed;
+
+	/* Private: the blocks for words_reserve, and the free end of the last. */
+	char **blocks, *room;
+	size_t block_count, room_size;
 };
 
 #define AUTO_WORDS __attribute__((cleanup(words_free)))
 void words_free(struct words *words);
 
+/*
+ * Memory that lasts as long as the table, or NULL. It comes from large blocks. If all that lasts
+ * were allocated between the JSON of one result and the next, it would riddle the heap with holes,
+ * and each result would take longer to parse than the one before.
+ */
+void *words_reserve(struct words *words, size_t size);
 /* Finds or adds a word. If memory runs out, it returns an empty word whose index is 0. */
 const struct words_entry *words_get(struct words *words, enum words_type type, const char *kind,
 				    const char *text);

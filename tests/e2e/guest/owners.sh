@@ -173,6 +173,8 @@ END
 	scancel -u alice
 	await has_gone
 
+	# Debian's default of 3 keeps an agent that has given up root from counting a new job.
+	echo 2 >/proc/sys/kernel/perf_event_paranoid
 	systemd-run --unit=agent /usr/local/bin/quietcore agent --config /tmp/agent.json
 	start_two_jobs 1
 	await has_both_jobs
@@ -184,7 +186,7 @@ END
 	node_state >shared.state
 	scancel "$(<alice.job)" "$(<bob.job)"
 	await has_gone
-	journalctl -o cat -t quietcore-health >health.log
+	journalctl -o cat -t quietcore-health -t quietcore
 	for name in alice bob; do
 		step "$name-reads" runuser -u $name -- sh -c "cat /var/log/quietcore-jobs/$(<$name.job)-n1.txt"
 	done

@@ -24,8 +24,9 @@ def queries():
     return found | {rule["alert"]: rule["expr"] for rule in group["rules"]}
 
 
-def line(name, value, cpu=None, sub=None, **tags):
+def line(name, value, cpu=None, sub=None, owner=None, **tags):
     tags |= {"type": "node"} if cpu is None else {"type": "hwthread", "type-id": str(cpu)}
+    tags |= {"type": "owner", "type-id": owner} if owner else {}
     tags |= dict(zip(("stype", "stype-id"), sub or ()))
     text = ",".join(f"{key}={text}" for key, text in tags.items()).replace(" ", r"\ ")
     return f"{name},{text} value={value}"
@@ -40,9 +41,9 @@ def node_lines(name, step):
         line("noise_node_max_gap", 5e-5 * weight), line("noise_node_max_latency", 2e-4 * weight),
         line("noise_node_thermal_throttles", 4 * is_loud),
         line("noise_node_power_throttles", weight),
-        line("noise_victim_time", 4 * grown, sub=("owner", "job 8"), **victim),
-        line("noise_culprit_time", 3 * grown, sub=("owner", "job 7 on job 8"), **OWNERS),
-        line("noise_culprit_time", grown, sub=("owner", "kernel on job 8"), culprit="kernel",
+        line("noise_victim_time", 4 * grown, owner="job 8", **victim),
+        line("noise_culprit_time", 3 * grown, owner="job 7 on job 8", **OWNERS),
+        line("noise_culprit_time", grown, owner="kernel on job 8", culprit="kernel",
              **victim),
         line("noise_spike_duration", 5e-5 * weight, 3, ("spike", "thread python"),
              cause="thread python", **OWNERS),

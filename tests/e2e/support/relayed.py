@@ -29,10 +29,10 @@ def noise_lines(cpus):
         percent=draw.random(), max_percent=draw.random(), max_gap=seconds(0.01),
         thermal_throttles="0i", thermal_throttle_time=0, power_throttles="0i").items()]
     for job in r"job\ 4100211", r"job\ 4100212":
-        tags = f"type=node,stype=owner,victim={job},victim_user=alice"
-        lines.append(rf"noise_victim_time,{tags},stype-id={job}\ of\ alice "
+        tags = f"type=owner,victim={job},victim_user=alice"
+        lines.append(rf"noise_victim_time,{tags},type-id={job}\ of\ alice "
                      f"value={seconds(1000)}")
-        lines += [rf"noise_culprit_time,{tags},stype-id={culprit}\ on\ {job}\ of\ alice,"
+        lines += [rf"noise_culprit_time,{tags},type-id={culprit}\ on\ {job}\ of\ alice,"
                   f"culprit={culprit} value={seconds(100)}" for culprit in CULPRITS]
     for cpu in range(cpus):
         values = {f"time,stype=kind,stype-id={kind}": seconds(100) for kind in KINDS}

@@ -258,7 +258,7 @@ static void add_party(struct buf *out, const struct owner_times_party *party)
 	buf_printf(out, "%s%s%s", party->name, party->user[0] ? " of " : "", party->user);
 }
 
-/* cc-metric-store tells series apart by stype-id, and not by the other tags. */
+/* cc-metric-store tells series apart by their type and its id, and not by the other tags. */
 static void send_owners(const struct sender *out, const struct owner_series *series,
 			enum metric name)
 {
@@ -270,7 +270,9 @@ static void send_owners(const struct sender *out, const struct owner_series *ser
 		add_party(&id, &row->pair.culprit);
 		buf_puts(&id, id.length ? " on " : "");
 		add_party(&id, &row->pair.victim);
-		start(&metric, out, WHOLE_NODE, name, "owner", buf_str(&id));
+		metric_start_named(&metric, out->collector, out->tick, metrics[name].name, "owner",
+				   buf_str(&id));
+		message_set_meta(&metric.message, "unit", "seconds");
 		tag_parties(&metric.message, &row->pair);
 		if (!id.failed)
 			metric_send(&metric, out->tick, seconds_of(row->total_ns));
