@@ -42,15 +42,15 @@ uint64_t schedule_next_tick(uint64_t last, uint64_t elapsed_ns, uint64_t interva
 
 static uint64_t time_of_tick(const struct schedule *schedule, uint64_t number)
 {
-	const struct router *router = &schedule->setup->router;
+	const struct setup *setup = schedule->setup;
 
-	return router->start_ns + number * router->context.interval_ns;
+	return setup->router.start_ns + number * setup->layout.settings.interval_ns;
 }
 
 static uint64_t tick_after(const struct schedule *schedule, uint64_t last)
 {
 	return schedule_next_tick(last, clock_ns(CLOCK_MONOTONIC) - time_of_tick(schedule, 0),
-				  schedule->setup->router.context.interval_ns);
+				  schedule->setup->layout.settings.interval_ns);
 }
 
 static void release(struct worker *worker)
