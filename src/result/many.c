@@ -148,8 +148,9 @@ static int read_file(const struct listed_file *file, const char *name, many_take
 	if (rc == -ENOMEM)
 		return rc;
 
-	const char *after_path = strstr(why.text, file->path);
-	const char *reason = after_path ? str_after(after_path + strlen(file->path), ": ") : NULL;
+	/* The list has the file's name already. */
+	const char *rest = str_after(str_after(why.text, "cannot read ") ?: why.text, file->path);
+	const char *reason = rest ? str_after(rest, ": ") : NULL;
 	return many_add_unread(unread, name, reason ?: why.text);
 }
 
