@@ -54,9 +54,10 @@ def drop(container, *capabilities):
         container["securityContext"]["capabilities"]["add"].remove(name)
 
 
+@pytest.mark.timing
 @each_source
 def test_the_job_fails_a_disturbed_node_and_names_the_thread(source):
-    """Each source gets only what it needs."""
+    """Each source gets only what it needs. A sanitized reader is too slow for this storm."""
     pod, container = manifest("qualify.yaml")
     drop(container, "IPC_LOCK" if source == "bpf" else "BPF")
     if source == "bpf":
