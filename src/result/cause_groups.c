@@ -71,6 +71,11 @@ bool cause_is_owners_sum(const struct cause *cause)
 	return cause->threads && cause->has_ended && owner_is_known(&cause->owner);
 }
 
+bool cause_name_is_list(const struct cause *cause)
+{
+	return cause_is_owners_sum(cause) && strstr(cause->id.name, ", ");
+}
+
 bool cause_has_name(const struct cause *cause, const char *name)
 {
 	return cause_is_owners_sum(cause) ? list_has(cause->id.name, name)

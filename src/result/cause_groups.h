@@ -19,6 +19,8 @@ int cause_groups_sum(struct cause_table *table);
  * list such as "sh, sed, ...".
  */
 bool cause_is_owners_sum(const struct cause *cause);
+/* Whether it is such a sum, and has a list for its name. */
+bool cause_name_is_list(const struct cause *cause);
 /* Whether `name` is the cause's name, or is in its list of names. */
 bool cause_has_name(const struct cause *cause, const char *name);
 /* Whether the cause is a pool, and the thread is a member of it. */

@@ -18,8 +18,7 @@ static bool has_list_of_names(const struct compare_cpu *pair, const struct owner
 {
 	FOR_EACH(side, pair->sides, COMPARE_SIDES)
 		FOR_EACH(cause, (*side)->causes.causes, (*side)->causes.count)
-			if (cause_is_owners_sum(cause) && strstr(cause->id.name, ", ") &&
-			    owner_equal(&cause->owner, owner))
+			if (cause_name_is_list(cause) && owner_equal(&cause->owner, owner))
 				return true;
 	return false;
 }

@@ -64,6 +64,8 @@ struct schema_field {
 		.key = (name), .type = (kind), .offset = offsetof(owner, member), \
 		.size = sizeof(__typeof__(((owner *)0)->member)), __VA_ARGS__     \
 	}
+/* A field whose key is the name of its member. */
+#define FIELD_KEY(owner, member, kind, ...) FIELD(owner, member, #member, kind, __VA_ARGS__)
 #define FIELD_ARRAY(owner, member, count, name, kind, element_fields, ...)                     \
 	{                                                                                      \
 		.key = (name), .type = (kind), .offset = offsetof(owner, member),              \

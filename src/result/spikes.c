@@ -139,27 +139,25 @@ void spikes_free(struct spikes *spikes)
 	many_free_unread(&spikes->unread);
 }
 
-#define KEY(owner, member, kind, ...) FIELD(struct owner, member, #member, kind, __VA_ARGS__)
-
 static const struct schema_field entry_fields[] = {
-	KEY(spikes_entry, file, SCHEMA_CHARS),
-	KEY(spikes_entry, host, SCHEMA_CHARS),
-	KEY(spikes_entry, unix_ns, SCHEMA_U64),
-	KEY(spikes_entry, duration_ns, SCHEMA_U64),
-	KEY(spikes_entry, kind, SCHEMA_CHARS),
-	KEY(spikes_entry, cpu, SCHEMA_INT),
-	KEY(spikes_entry, victim, SCHEMA_CHARS, .optional = true),
-	KEY(spikes_entry, victim_tid, SCHEMA_INT, .optional = true),
-	KEY(spikes_entry, cause, SCHEMA_CHARS),
-	KEY(spikes_entry, ended_by, SCHEMA_CHARS, .optional = true),
+	FIELD_KEY(struct spikes_entry, file, SCHEMA_CHARS),
+	FIELD_KEY(struct spikes_entry, host, SCHEMA_CHARS),
+	FIELD_KEY(struct spikes_entry, unix_ns, SCHEMA_U64),
+	FIELD_KEY(struct spikes_entry, duration_ns, SCHEMA_U64),
+	FIELD_KEY(struct spikes_entry, kind, SCHEMA_CHARS),
+	FIELD_KEY(struct spikes_entry, cpu, SCHEMA_INT),
+	FIELD_KEY(struct spikes_entry, victim, SCHEMA_CHARS, .optional = true),
+	FIELD_KEY(struct spikes_entry, victim_tid, SCHEMA_INT, .optional = true),
+	FIELD_KEY(struct spikes_entry, cause, SCHEMA_CHARS),
+	FIELD_KEY(struct spikes_entry, ended_by, SCHEMA_CHARS, .optional = true),
 	{ 0 },
 };
 
 static const struct schema_field count_fields[] = {
-	KEY(spikes_cause, cause, SCHEMA_CHARS),
-	KEY(spikes_cause, count, SCHEMA_U64),
-	KEY(spikes_cause, total_ns, SCHEMA_U64),
-	KEY(spikes_cause, max_ns, SCHEMA_U64),
+	FIELD_KEY(struct spikes_cause, cause, SCHEMA_CHARS),
+	FIELD_KEY(struct spikes_cause, count, SCHEMA_U64),
+	FIELD_KEY(struct spikes_cause, total_ns, SCHEMA_U64),
+	FIELD_KEY(struct spikes_cause, max_ns, SCHEMA_U64),
 	{ 0 },
 };
 

@@ -1,8 +1,6 @@
 /* Finds a result's node, and adds its CPUs and causes to that node's sums. */
 #include "result/fleet/gather.h"
 
-#include <string.h>
-
 #include "base/duration.h"
 #include "result/cause_groups.h"
 #include "result/fleet/draft.h"
@@ -109,7 +107,7 @@ static struct fleet_culprit culprit_of(struct words *words, const struct cause *
 	struct fleet_culprit culprit = { 0 };
 
 	/* The list of their names differs from run to run. */
-	if (cause_is_owners_sum(cause) && strstr(cause->id.name, ", "))
+	if (cause_name_is_list(cause))
 		culprit.cause = words_get(words, WORD_CAUSE, cause_kind_names[CAUSE_THREAD],
 					  CAUSE_SHORT_LIVED_NAME);
 	else

@@ -149,10 +149,9 @@ int summary_make(struct fleet *fleet)
 	return fleet->words->failed ? -ENOMEM : 0;
 }
 
-#define KEY(owner, member, kind, ...) FIELD(struct owner, member, #member, kind, __VA_ARGS__)
-
-static const struct schema_field difference_fields[] = { KEY(fleet_difference, text, SCHEMA_STRING),
-							 { 0 } };
+static const struct schema_field difference_fields[] = {
+	FIELD_KEY(struct fleet_difference, text, SCHEMA_STRING), { 0 }
+};
 
 static bool has_earlier(const void *record, UNUSED const struct schema_field *field)
 {
@@ -160,54 +159,54 @@ static bool has_earlier(const void *record, UNUSED const struct schema_field *fi
 }
 
 static const struct schema_field earlier_fields[] = {
-	KEY(fleet_earlier, noise_share, SCHEMA_DOUBLE),
-	KEY(fleet_earlier, max_ns, SCHEMA_U64),
+	FIELD_KEY(struct fleet_earlier, noise_share, SCHEMA_DOUBLE),
+	FIELD_KEY(struct fleet_earlier, max_ns, SCHEMA_U64),
 	FIELD(struct fleet_earlier, is_outlier, "outlier", SCHEMA_BOOL),
 	{ 0 },
 };
 
 static const struct schema_field node_fields[] = {
-	KEY(fleet_node, name, SCHEMA_STRING),
-	KEY(fleet_node, files, SCHEMA_U64),
+	FIELD_KEY(struct fleet_node, name, SCHEMA_STRING),
+	FIELD_KEY(struct fleet_node, files, SCHEMA_U64),
 	FIELD(struct fleet_node, values[FLEET_SHARE], "noise_share", SCHEMA_OPTIONAL_DOUBLE),
-	KEY(fleet_node, max_ns, SCHEMA_U64),
+	FIELD_KEY(struct fleet_node, max_ns, SCHEMA_U64),
 	FIELD(struct fleet_node, is_outlier, "outlier", SCHEMA_BOOL),
 	FIELD_ARRAY(struct fleet_node, differences, difference_count, "differs", SCHEMA_VALUES,
 		    difference_fields),
 	FIELD(struct fleet_node, is_judged, "judged", SCHEMA_BOOL),
 	FIELD(struct fleet_node, peers, "group", SCHEMA_U64),
-	KEY(fleet_node, file, SCHEMA_STRING),
-	KEY(fleet_node, worst_cpu, SCHEMA_INT),
+	FIELD_KEY(struct fleet_node, file, SCHEMA_STRING),
+	FIELD_KEY(struct fleet_node, worst_cpu, SCHEMA_INT),
 	FIELD(struct fleet_node, values[FLEET_WORST_CPU], "worst_cpu_share",
 	      SCHEMA_OPTIONAL_DOUBLE),
 	FIELD(struct fleet_node, values[FLEET_CLOCK], "frequency_hz", SCHEMA_OPTIONAL_DOUBLE),
-	KEY(fleet_node, leading_cause, SCHEMA_STRING, .optional = true),
+	FIELD_KEY(struct fleet_node, leading_cause, SCHEMA_STRING, .optional = true),
 	FIELD(struct fleet_node, longest_cause, "longest_gap_cause", SCHEMA_STRING,
 	      .optional = true),
 	FIELD(struct fleet_node, occupant, "occupied", SCHEMA_STRING, .optional = true),
-	KEY(fleet_node, victim, SCHEMA_STRING, .optional = true),
+	FIELD_KEY(struct fleet_node, victim, SCHEMA_STRING, .optional = true),
 	FIELD(struct fleet_node, earlier, "before", SCHEMA_GROUP, .fields = earlier_fields,
 	      .applies = has_earlier),
 	{ 0 },
 };
 
 static const struct schema_field group_fields[] = {
-	KEY(fleet_group, cpu_model, SCHEMA_STRING),
-	KEY(fleet_group, method, SCHEMA_STRING),
+	FIELD_KEY(struct fleet_group, cpu_model, SCHEMA_STRING),
+	FIELD_KEY(struct fleet_group, method, SCHEMA_STRING),
 	FIELD(struct fleet_group, count, "hosts", SCHEMA_U64),
-	KEY(fleet_group, outliers, SCHEMA_U64),
+	FIELD_KEY(struct fleet_group, outliers, SCHEMA_U64),
 	FIELD(struct fleet_group, typical[FLEET_SHARE], "median_noise_share",
 	      SCHEMA_OPTIONAL_DOUBLE),
 	{ 0 },
 };
 
 static const struct schema_field sum_fields[] = {
-	KEY(fleet_sum, kind, SCHEMA_STRING),
-	KEY(fleet_sum, name, SCHEMA_STRING),
-	KEY(fleet_sum, hosts, SCHEMA_U64),
-	KEY(fleet_sum, count, SCHEMA_U64),
-	KEY(fleet_sum, total_ns, SCHEMA_U64),
-	KEY(fleet_sum, max_ns, SCHEMA_U64),
+	FIELD_KEY(struct fleet_sum, kind, SCHEMA_STRING),
+	FIELD_KEY(struct fleet_sum, name, SCHEMA_STRING),
+	FIELD_KEY(struct fleet_sum, hosts, SCHEMA_U64),
+	FIELD_KEY(struct fleet_sum, count, SCHEMA_U64),
+	FIELD_KEY(struct fleet_sum, total_ns, SCHEMA_U64),
+	FIELD_KEY(struct fleet_sum, max_ns, SCHEMA_U64),
 	{ 0 },
 };
 
